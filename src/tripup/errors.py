@@ -1,0 +1,24 @@
+"""Errors that reach the user as a message, never as a traceback."""
+
+from collections.abc import Iterable
+
+
+class TripupError(Exception):
+    """Bad usage or set-up. The message names the cause and the fix; the command exits 2."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest right name, or lists the choices when none is near."""
+    import difflib  # kept off the start-up path
+
+    names = sorted(known)
+    if nearest := difflib.get_close_matches(word, names, n=1, cutoff=0.5):
+        return f'Did you mean "{nearest[0]}"?'
+    return f"The choices are: {', '.join(names)}." if names else "There are none."
+
+
+def refuse_newer(what: str, found: int, supported: int) -> None:
+    if found > supported:
+        raise TripupError(
+            f"{what} is in format {found}, and this tripup reads formats up to {supported}. Upgrade tripup to open it."
+        )

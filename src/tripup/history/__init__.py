@@ -1,0 +1,1 @@
+"""Typed, versioned records of what happened. Imports nothing else of tripup but its errors."""

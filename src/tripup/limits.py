@@ -1,0 +1,7 @@
+"""The stated limits. Each keeps one runaway agent or service from exhausting the machine."""
+
+MIB = 1024 * 1024
+MAX_BODY = 64 * MIB
+MAX_JSON_DEPTH = 200  # well inside Python's recursion limit
+MAX_CALLS = 100_000
+MAX_OUTPUT = 16 * MIB
