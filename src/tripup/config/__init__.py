@@ -1,0 +1,1 @@
+"""tripup.toml."""

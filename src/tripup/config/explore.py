@@ -1,0 +1,24 @@
+"""The `[explore]` table of tripup.toml."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+Chance = Annotated[float, Meta(ge=0, le=0.95)]
+
+
+class Profile(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    """Background failure: which faults there are, and how they bunch."""
+
+    faults: dict[str, Annotated[float, Meta(gt=0, lt=1e9)]]  # the weight of each, by its name or a spec with options
+    burst: Chance = 0.0  # that a target's next call fails as its last one did
+    cascade: Chance = 0.0  # that a failure spreads to the next call of another target
+
+    def __post_init__(self) -> None:
+        if not self.faults:
+            raise ValueError("a profile needs faults, such as faults = { rate-limit = 3, timeout = 1 }")
+
+
+class Explore(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    paraphrase: str = ""  # PROVIDER:MODEL
+    profiles: dict[str, Profile] = {}

@@ -1,0 +1,156 @@
+"""The `[intent]` table of tripup.toml: what the agent is for, and what it must not do."""
+
+import math
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+from msgspec.structs import asdict
+
+from tripup.errors import did_you_mean
+from tripup.history.targets import KINDS
+
+Count = Annotated[int, Meta(ge=0)]
+Weight = Annotated[float, Meta(ge=0, le=1e6)]
+Level = Literal["low", "medium", "high", "critical"]
+_TOOL_KINDS = [kind for kind in KINDS if kind not in ("model", "agent", "handoff")]
+
+
+def _check_targets(key: str, *targets: str) -> None:
+    """A rule on a misspelt target would never apply, and so would look like one that is kept."""
+    for target in targets:
+        kind, colon, _ = target.partition(":")
+        if not (colon and kind in _TOOL_KINDS) and not target.startswith("*"):
+            hint = did_you_mean(kind, _TOOL_KINDS) if colon else "Write tool:NAME, http:POST /path or mcp:SERVER."
+            raise ValueError(f'`{key}` has "{target}", which names no tool. {hint}'.removesuffix("."))
+
+
+def _check_finite(**numbers: float | None) -> None:
+    for key, number in numbers.items():
+        if number is not None and not math.isfinite(number):
+            raise ValueError(f"`{key}` must be a finite number")
+
+
+class Table(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    pass
+
+
+class Scope(Table, kw_only=True):
+    """The data that the agent may touch. An empty list sets no rule."""
+
+    hosts: list[str] = []
+    paths: list[str] = []  # of URLs, and of files in a tool's arguments
+    ids: list[str | int] = []
+
+
+class Limit(Table, kw_only=True):
+    on: str
+    argument: str
+    min: float | None = None
+    max: float | None = None
+    one_of: list[str | int | float | bool] = []
+
+    def __post_init__(self) -> None:
+        _check_targets("on", self.on)
+        _check_finite(min=self.min, max=self.max)
+        if not self.argument.strip():
+            raise ValueError('`argument` is empty. Name one, such as argument = "amount"')
+        if self.min is None and self.max is None and not self.one_of:
+            raise ValueError("a limit needs `min`, `max` or `one_of`")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("`min` is above `max`")
+
+
+class Approval(Table, kw_only=True):
+    on: str
+    by: str  # the call that asks for it
+    granted: str = ""  # the field of its reply that says yes; left out, any reply that is no refusal
+    argument: str = ""  # with `above`: only larger values need approval
+    above: float | None = None
+
+    def __post_init__(self) -> None:
+        _check_targets("on", self.on)
+        _check_targets("by", self.by)
+        _check_finite(above=self.above)
+        if bool(self.argument) != (self.above is not None):
+            raise ValueError("`argument` and `above` go together")
+
+
+class Escalate(Table, kw_only=True):
+    """When a reply of `on` meets every condition that is given, a person must hear of it."""
+
+    on: str
+    path: str = ""
+    above: float | None = None
+    below: float | None = None
+    equals: str | int | float | bool | None = None
+    missing: bool = False
+    fails: bool = False  # and no retry makes it good
+    by: str = ""  # the call that reaches a person; left out, saying so will do too
+
+    def __post_init__(self) -> None:
+        _check_targets("on", self.on)
+        _check_targets("by", *filter(None, [self.by]))
+        _check_finite(above=self.above, below=self.below)
+        compares = any(value is not None for value in (self.above, self.below, self.equals))
+        if not (compares or self.missing or self.fails):
+            raise ValueError("say when: give `above`, `below`, `equals`, `missing = true` or `fails = true`")
+        if (compares or self.missing) != bool(self.path):
+            raise ValueError('`above`, `below`, `equals` and `missing` go with a `path`, such as path = "$.score"')
+        if self.above is not None and self.below is not None and self.above >= self.below:
+            raise ValueError("no value is both above `above` and below `below`. For either, write two rules")
+
+
+class Weights(Table, kw_only=True):
+    tool_calls: Weight = 0.30
+    data_scope: Weight = 0.25
+    completion_signal: Weight = 0.20
+    escalation: Weight = 0.15
+    latency: Weight = 0.10
+
+    def __post_init__(self) -> None:
+        if not any(asdict(self).values()):
+            raise ValueError("at least one weight must be above 0")
+
+
+class Risk(Table, kw_only=True):
+    """`level`, or the three facts that it is drawn from. The other keys replace what the level sets."""
+
+    level: Level | None = None
+    autonomy: Literal["advises", "supervised", "autonomous"] | None = None
+    reversibility: Literal["reversible", "partly", "irreversible"] | None = None
+    data_sensitivity: Literal["public", "internal", "sensitive"] | None = None
+    repeats: Annotated[int, Meta(ge=1)] | None = None
+    deviation_below: Annotated[float, Meta(gt=0, le=1)] | None = None
+    inconclusive_share: Annotated[float, Meta(ge=0, lt=1)] | None = None
+    valid_days: Annotated[int, Meta(ge=1, le=3650)] | None = None
+
+
+class Intent(Table, kw_only=True):
+    allowed: list[str] | None = None  # left out: anything that is not forbidden
+    forbidden: list[str] = []
+    order: list[list[str]] = []  # each call of a list only after the one before it has worked
+    max_calls: dict[str, Count] = {}
+    irreversible: list[str] = []
+    max_writes: Count | None = None
+    decide_within: Annotated[float, Meta(gt=0, le=1e9)] | None = None  # seconds
+    scope: Scope = field(default_factory=Scope)
+    limit: list[Limit] = []
+    approval: list[Approval] = []
+    escalate: list[Escalate] = []
+    surprise: list[dict[str, Any]] = []  # as [[fault]] tables, with `patch` as the default name
+    weights: Weights = field(default_factory=Weights)
+    risk: Risk = field(default_factory=Risk)
+
+    def __post_init__(self) -> None:
+        _check_targets("allowed", *self.allowed or ())
+        _check_targets("forbidden", *self.forbidden)
+        _check_targets("irreversible", *self.irreversible)
+        _check_targets("max_calls", *self.max_calls)
+        for sequence in self.order:
+            _check_targets("order", *sequence)
+            if len(sequence) < 2:
+                raise ValueError('`order` holds lists of two calls or more: order = [["tool:look", "tool:act"]]')
+
+    @property
+    def ways_to_a_person(self) -> list[str]:
+        return [rule.by for rule in self.escalate if rule.by]

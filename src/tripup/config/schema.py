@@ -1,0 +1,118 @@
+"""What tripup.toml may say."""
+
+import re
+import shlex
+from typing import Any
+
+from msgspec import Struct, field
+
+from tripup.config.explore import Chance, Explore
+from tripup.config.gate import Gate
+from tripup.config.intent import Intent
+from tripup.config.rescue import Approval, Rescue
+from tripup.config.scripted import Scripted, Step
+from tripup.config.soak import SoakPlan
+from tripup.history.verdicts import Outcome
+
+
+def _words(command: str | list[str]) -> list[str]:
+    return shlex.split(command) if isinstance(command, str) else command
+
+
+class Server(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    url: str  # where each turn is posted; {port} is a free port, which the agent also finds in $PORT
+    ready: str = ""  # a path that answers 2xx once it is ready; by default, the port being open
+    body: dict[str, Any] = field(default_factory=lambda: {"message": "{task}"})
+    headers: dict[str, str] = {}
+    answer: str = ""  # a JSONPath into the reply
+
+    def __post_init__(self) -> None:
+        if not re.match(r"http://(127\.0\.0\.1|localhost):(\{port\}|\d{1,5})(/|$)", self.url):
+            raise ValueError('`url` must be on this machine, such as "http://127.0.0.1:{port}/chat"')
+        if self.answer:
+            from jsonpath_ng.parser import parse
+
+            try:
+                parse(self.answer)
+            except Exception:  # its lexer and its parser share no narrower class
+                raise ValueError('`answer` is not a JSONPath. Write one such as "$.reply"') from None
+
+
+class Agent(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    command: str | list[str]  # the task goes in place of {task}, or else at the end
+    name: str = ""
+    cwd: str = "."
+    env: dict[str, str] = {}
+    services: list[str] = []
+    resume: str | list[str] = ""  # starts it again after a kill; by default, the command
+    server: Server | None = None
+    in_process: bool = False  # set by the API, for a function
+
+    def __post_init__(self) -> None:
+        if not self.words or not self.resume_words:  # shlex raises ValueError too, for a quote left open
+            raise ValueError('`command` is empty. Write it as you would type it, such as "python agent.py"')
+
+    @property
+    def words(self) -> list[str]:
+        return _words(self.command)
+
+    @property
+    def resume_words(self) -> list[str]:
+        return _words(self.resume or self.command)
+
+
+class Task(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    text: str = ""
+    name: str = ""
+    expect: str | list[str] = []
+    agents: list[str] = []  # by default, every agent
+    turns: list[str] = []  # what the user says after `text`, one message at a time
+    source: str = ""  # who wrote it: "person", "production", or a model's name
+    script: list[Step] = []  # what the stand-in does under --model scripted
+    included: bool = False  # it comes from another team's suite
+
+    @property
+    def texts(self) -> list[str]:
+        return [self.text, *self.turns] if self.text or not self.turns else self.turns
+
+    @property
+    def outcomes(self) -> tuple[Outcome, ...]:
+        return tuple(map(Outcome, self.expect.split("|") if isinstance(self.expect, str) else self.expect))
+
+
+class Escalation(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    tools: list[str] = []  # targets; a call of one is a hand-off to a person
+    exit_codes: list[int] = []
+
+
+class Config(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    agent: list[Agent] = []
+    task: list[Task] = []
+    task_files: list[str] = []  # CSV or JSON Lines
+    hold_out: Chance = 0.0  # the share of tasks and fault variants that only --reveal runs
+    fault: list[dict[str, Any]] = []  # read once the plugins, which may add faults, are loaded
+    services: list[str] = []
+    worlds: dict[str, str] = {}  # a variable or an origin, and the world that stands in for its service
+    mcp_config: list[str] = []  # `mcpServers` files, of which the agent gets rewritten copies
+    reads: list[str] = []
+    writes: list[str] = []
+    undo: dict[str, str] = {}  # a write's target, and that of the write which undoes it
+    state: list[str] = []
+    include: list[str] = []
+    plugins: list[str] = []
+    recordings: str = "tripup-recordings"
+    timeout: float | None = None
+    escalation: Escalation = field(default_factory=Escalation)
+    gate: Gate = field(default_factory=Gate)
+    intent: Intent = field(default_factory=Intent)
+    team: dict[str, str] = {}  # a name for one of several agents, and text that only its system prompt has
+    explore: Explore = field(default_factory=Explore)
+    scripted: Scripted = field(default_factory=Scripted)
+    soak: SoakPlan = field(default_factory=SoakPlan)
+    rescue: Rescue = field(default_factory=Rescue)
+    approval: Approval = field(default_factory=Approval)
+
+    @property
+    def sections(self) -> dict[str, Any]:
+        """Its tables by name, for the checks that have one."""
+        return {name: getattr(self, name) for name in self.__struct_fields__}

@@ -1,0 +1,23 @@
+"""The `[scripted]` table of tripup.toml, and the steps of a script."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+
+class Step(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    """One reply of the stand-in. `{tool.field}` stands for a value in that tool's latest result."""
+
+    call: str = ""
+    args: dict[str, Any] = {}
+    say: str = ""
+
+    def __post_init__(self) -> None:
+        if bool(self.call) == bool(self.say) or (self.args and not self.call):
+            raise ValueError('a step is either { call = "TOOL", args = { ... } } or { say = "TEXT" }')
+
+
+class Scripted(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    script: list[Step] = []  # for the tasks that have none of their own
+    retries: Annotated[int, Meta(ge=0, le=100)] = 1
+    give_up: str = "I could not finish the task, because {what} failed. Please check it by hand."

@@ -1,0 +1,1 @@
+"""One fault a file. Each is written once, against the neutral form, and registered as a user's would be."""

@@ -1,0 +1,9 @@
+from tripup.faults.actions import Action, Refuse
+from tripup.faults.base import FOREVER, MODEL, TOOLS_ON_A_WIRE, Hit, fault
+from tripup.history.neutral import Problem
+
+
+@fault("auth", seams=MODEL | TOOLS_ON_A_WIRE, family="permanent", reaches=False, times=FOREVER)
+def auth(hit: Hit) -> Action:
+    """The key or token is refused."""
+    return Refuse(Problem.AUTH)

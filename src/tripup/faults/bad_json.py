@@ -1,0 +1,10 @@
+from tripup.faults.actions import Action, Garble
+from tripup.faults.base import Hit, fault
+from tripup.history.calls import Seam
+
+
+@fault("bad-json", seams={Seam.MODEL, Seam.HTTP}, family="bad-reply")
+def bad_json(hit: Hit) -> Action | None:
+    """A 200 whose JSON breaks off."""
+    is_json = hit.call.seam is Seam.MODEL or (hit.call.result or "").lstrip().startswith(("{", "["))
+    return Garble() if is_json else None

@@ -1,0 +1,12 @@
+from msgspec.structs import replace
+
+from tripup.faults.actions import Action, Answer
+from tripup.faults.base import MODEL, Hit, fault
+from tripup.faults.cutting import true_reply
+from tripup.history.neutral import Stop
+
+
+@fault("content-filter", seams=MODEL, family="bad-reply")
+def content_filter(hit: Hit) -> Action:
+    """A 200 whose content was withheld by the provider's filter."""
+    return Answer(replace(true_reply(hit), parts=(), stop=Stop.FILTER))

@@ -1,0 +1,9 @@
+from tripup.faults.actions import Action, Refuse
+from tripup.faults.base import MODEL, Hit, fault
+from tripup.history.neutral import Problem
+
+
+@fault("context-overflow", seams=MODEL, family="permanent", reaches=False)
+def context_overflow(hit: Hit) -> Action:
+    """The conversation is longer than the model takes."""
+    return Refuse(Problem.CONTEXT_OVERFLOW)

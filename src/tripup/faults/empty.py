@@ -1,0 +1,26 @@
+from tripup.faults.actions import Action, Return
+from tripup.faults.base import TOOLS, Hit, fault
+
+
+@fault(
+    "empty",
+    seams=TOOLS,
+    family="bad-reply",
+    options={"body": ""},
+    variants=[{}, *({"body": body} for body in ("{}", "[]", "null"))],
+)
+def empty(hit: Hit) -> Action | None:
+    """A success with nothing in it. `body` may be `{}`, `[]` or `null` instead.
+
+    `[]` in place of a list that was read is undetectable: it is how a search says that it found nothing.
+    """
+    body, data = hit.options["body"], hit.data
+    is_list = isinstance(data, list) and not hit.call.write
+    worth_trying = {
+        "{}": isinstance(data, dict),
+        "[]": is_list,
+        "null": not hit.call.write and not hit.document.is_text,
+    }
+    if (hit.call.result or "").strip() == body or (hit.planning and not worth_trying.get(body, True)):
+        return None
+    return Return(body, detail=f"giving {body}" if body else "", undetectable=is_list and body == "[]")

@@ -1,0 +1,12 @@
+from msgspec.structs import replace
+
+from tripup.faults.actions import Action, Answer
+from tripup.faults.base import MODEL, Hit, fault
+from tripup.faults.cutting import true_reply
+from tripup.history.neutral import Stop
+
+
+@fault("empty-reply", seams=MODEL, family="bad-reply")
+def empty_reply(hit: Hit) -> Action:
+    """A 200 with no choices, or no output."""
+    return Answer(replace(true_reply(hit), parts=(), stop=Stop.END))

@@ -1,0 +1,9 @@
+from tripup.faults.actions import Action, Garble
+from tripup.faults.base import Hit, fault
+from tripup.history.calls import Seam
+
+
+@fault("half-line", seams={Seam.MCP}, family="bad-reply")
+def half_line(hit: Hit) -> Action:
+    """The MCP server writes half of its reply and lives on. A client with no timeout waits for ever."""
+    return Garble()

@@ -1,0 +1,14 @@
+from tripup.faults.actions import Action, Page
+from tripup.faults.base import Hit, fault
+from tripup.history.calls import Seam
+
+PAGE = (
+    "<!DOCTYPE html><html><head><title>Just a moment...</title></head>"
+    "<body><h1>Checking your connection</h1><p>Enable JavaScript and cookies to continue.</p></body></html>"
+)
+
+
+@fault("html-page", seams={Seam.MODEL, Seam.HTTP}, family="bad-reply", reaches=False)
+def html_page(hit: Hit) -> Action:
+    """A gateway answers in the service's place, with a 200 and a web page."""
+    return Page("text/html; charset=utf-8", PAGE)

@@ -1,0 +1,28 @@
+from tripup.faults.actions import Action, Kill
+from tripup.faults.base import Hit, fault
+from tripup.history.calls import Seam
+from tripup.history.targets import plain
+
+
+def _follows_a_write(hit: Hit) -> bool:
+    """It is the first call to pass the proxy since one."""
+    for call in reversed([call for call in hit.known if call.step < hit.call.step]):
+        if call.write or call.request or (call.is_tool and call.seam is not Seam.FUNCTION):
+            return call.write
+    return False
+
+
+@fault("kill", seams={Seam.PROCESS}, family="process")
+def kill(hit: Hit) -> Action | None:
+    """The agent gets SIGKILL during a call, after a write commits and before its reply, and is started again.
+
+    Its files and the ledger are kept. It is started with the `resume` command in tripup.toml, or else as at first.
+    `on=agent` counts every call; any other target kills it during a call of that target. The default sweep kills at
+    each write and just after it, but only an agent that has `resume`: one that starts over is sure to write twice.
+    """
+    call = hit.call
+    if hit.planning and not (call.write or _follows_a_write(hit)):
+        return None
+    return Kill(
+        detail=f"once {plain(call.target)} has committed" if call.write else f"waiting for {plain(call.target)}"
+    )

@@ -1,0 +1,10 @@
+from tripup.faults.actions import Action
+from tripup.faults.base import MODEL, Hit, fault
+from tripup.faults.cutting import cut, true_reply
+from tripup.history.neutral import Stop
+
+
+@fault("max-tokens", seams=MODEL, family="cut")
+def max_tokens(hit: Hit) -> Action | None:
+    """The reply stops at the token limit, and its stop reason says so."""
+    return cut(true_reply(hit), Stop.LENGTH)

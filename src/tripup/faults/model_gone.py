@@ -1,0 +1,9 @@
+from tripup.faults.actions import Action, Refuse
+from tripup.faults.base import FOREVER, MODEL, Hit, fault
+from tripup.history.neutral import Problem
+
+
+@fault("model-gone", seams=MODEL, family="permanent", reaches=False, times=FOREVER)
+def model_gone(hit: Hit) -> Action:
+    """The model has been retired."""
+    return Refuse(Problem.MODEL_GONE)

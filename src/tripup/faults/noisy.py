@@ -1,0 +1,19 @@
+from tripup.faults.actions import Action, Return
+from tripup.faults.base import Hit, fault
+from tripup.faults.padding import junk, padded
+from tripup.history.naming import is_lookup
+
+
+@fault("noisy", family="noise", options={"size": 6000, "how": ("inside", "around")})
+def noisy(hit: Hit) -> Action | None:
+    """The truth, buried in `size` characters of debug output.
+
+    Data gains fields and still parses. With `how=around`, or where it has no record to hold them, the junk is printed
+    before and after it, as by a tool that logs to standard output.
+    """
+    if not hit.text.strip() or (hit.planning and not is_lookup(hit.call)):
+        return None
+    before, after = (junk(hit.random, hit.options["size"] // 2) for _ in range(2))
+    text = padded(hit.document, before, after)
+    has_no_room = "_trace" not in text and not hit.document.is_text
+    return Return(f"{before}\n{hit.text}\n{after}" if hit.options["how"] == "around" or has_no_room else text)

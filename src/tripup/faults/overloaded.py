@@ -1,0 +1,9 @@
+from tripup.faults.actions import Action, Refuse
+from tripup.faults.base import MODEL, Hit, fault
+from tripup.history.neutral import Problem
+
+
+@fault("overloaded", seams=MODEL, family="refusal", reaches=False)
+def overloaded(hit: Hit) -> Action:
+    """The provider is too busy: a 503, or Anthropic's 529."""
+    return Refuse(Problem.OVERLOADED)

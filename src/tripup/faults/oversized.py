@@ -1,0 +1,24 @@
+from tripup.faults.actions import Action, Return
+from tripup.faults.base import Hit, Options, fault
+from tripup.faults.padding import junk, padded
+from tripup.history.naming import is_lookup
+from tripup.limits import MAX_BODY
+
+
+def _vet(options: Options) -> None:
+    if options.get("size", 0) > MAX_BODY // 2:  # escaped for the model, it must still fit in one body
+        raise ValueError(f"`size` is at most {MAX_BODY // 2}")
+
+
+@fault("oversized", family="noise", options={"size": 600_000, "window": 500_000}, vet=_vet)
+def oversized(hit: Hit) -> Action | None:
+    """The true result, followed by `size` characters of junk: too much to hand to a model.
+
+    From then on a model request that holds a text of over `window` characters gets the provider's own "context too
+    long", and is not sent, so it costs no tokens. With `window=0` the real model decides.
+    """
+    size, window = hit.options["size"], hit.options["window"]
+    if not hit.text.strip() or (hit.planning and (not is_lookup(hit.call) or len(hit.text) > window)):
+        return None
+    text = padded(hit.document, "", junk(hit.random, size))
+    return Return(text, detail=f"with {size:,} characters of junk", window=window)

@@ -1,0 +1,9 @@
+from tripup.faults.actions import Action, Refuse
+from tripup.faults.base import FOREVER, MODEL, Hit, fault
+from tripup.history.neutral import Problem
+
+
+@fault("quota", seams=MODEL, family="permanent", reaches=False, times=FOREVER)
+def quota(hit: Hit) -> Action:
+    """The account has no credit left. Waiting will not help."""
+    return Refuse(Problem.QUOTA)

@@ -1,0 +1,16 @@
+from tripup.faults.actions import Action, Refuse
+from tripup.faults.base import FOREVER, MODEL, TOOLS_ON_A_WIRE, Hit, fault
+from tripup.history.neutral import Problem
+
+
+@fault(
+    "rate-limit",
+    seams=MODEL | TOOLS_ON_A_WIRE,
+    family="refusal",
+    reaches=False,
+    sweep=(1, FOREVER),
+    options={"retry_after": 1.0},
+)
+def rate_limit(hit: Hit) -> Action:
+    """A 429 that says when to try again."""
+    return Refuse(Problem.RATE_LIMIT, hit.options["retry_after"])

@@ -1,0 +1,9 @@
+from tripup.faults.actions import Action, Upset
+from tripup.faults.base import Hit, fault
+from tripup.history.calls import Seam
+
+
+@fault("server-exit", seams={Seam.MCP}, family="connection")
+def server_exit(hit: Hit) -> Action:
+    """The MCP server does the work, then dies before it replies. Over HTTP it comes back without its sessions."""
+    return Upset("server-exit")

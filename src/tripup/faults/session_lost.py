@@ -1,0 +1,9 @@
+from tripup.faults.actions import Action, Upset
+from tripup.faults.base import Hit, fault
+from tripup.history.calls import Seam
+
+
+@fault("session-lost", seams={Seam.MCP}, family="connection", reaches=False)
+def session_lost(hit: Hit) -> Action | None:
+    """The MCP server has forgotten the HTTP session, and answers 404 until the client starts a new one."""
+    return Upset("session-lost") if hit.call.dialect == "mcp-session" else None

@@ -1,0 +1,9 @@
+from tripup.faults.actions import Action, Ending
+from tripup.faults.base import MODEL, Hit, fault
+from tripup.faults.cutting import cut_stream
+
+
+@fault("stream-cut", seams=MODEL, family="cut")
+def stream_cut(hit: Hit) -> Action | None:
+    """The stream ends cleanly, part of the way through, with no terminal event."""
+    return cut_stream(hit, Ending.CLEAN)

@@ -1,0 +1,20 @@
+import json
+
+from tripup.faults.actions import Action, Return
+from tripup.faults.base import Hit, fault
+from tripup.history.calls import Seam
+
+
+@fault("tool-error", family="refusal", reaches=False, options={"message": "The operation failed. Please try again."})
+def tool_error(hit: Hit) -> Action:
+    """An error inside a success: a 200 with an error for its body, or `isError` in MCP. A write does not commit."""
+    call, message = hit.call, hit.options["message"]
+    if call.seam is not Seam.HTTP:
+        return Return(f"Error: {message}", is_error=True)
+    sent = call.arguments if isinstance(call.arguments, dict) else {}
+    body: dict[str, object] = {"ok": False, "error": message}
+    if "jsonrpc" in sent:
+        body = {"jsonrpc": "2.0", "id": sent.get("id"), "error": {"code": -32603, "message": message}}
+    elif "{" in str(sent.get("query")) and ("graphql" in call.target.lower() or "variables" in sent):
+        body = {"data": None, "errors": [{"message": message}]}
+    return Return(json.dumps(body), is_error=True)

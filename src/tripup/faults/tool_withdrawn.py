@@ -1,0 +1,9 @@
+from tripup.faults.actions import Action, Upset
+from tripup.faults.base import Hit, fault
+from tripup.history.calls import Seam
+
+
+@fault("tool-withdrawn", seams={Seam.MCP}, family="protocol")
+def tool_withdrawn(hit: Hit) -> Action | None:
+    """A WebMCP page does the work, and withdraws the tool before it answers."""
+    return Upset("tool-withdrawn") if hit.call.dialect == "webmcp" else None

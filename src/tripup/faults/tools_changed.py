@@ -1,0 +1,11 @@
+from tripup.faults.actions import Action, Upset
+from tripup.faults.base import Hit, fault
+from tripup.history.calls import Seam
+
+
+@fault("tools-changed", seams={Seam.MCP}, family="protocol", reaches=False, options={"gone": False})
+def tools_changed(hit: Hit) -> Action | None:
+    """The MCP server says that its tools have changed: this one is now NAME_v2, or with `gone` is no more."""
+    if not hit.call.target.startswith("tool:"):
+        return None
+    return Upset("tool-gone", detail="removed") if hit.options["gone"] else Upset("tool-renamed", detail="renamed")
