@@ -1,0 +1,90 @@
+"""The user's contracts: functions over the task, the answer and the ledger that must hold in every trial."""
+
+import copy
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar, overload
+
+from tripup.checks.base import CHECKS, Evidence
+from tripup.errors import TripupError, did_you_mean
+from tripup.history.calls import History
+from tripup.history.text import clip, count
+from tripup.history.verdicts import FAILING, Finding, Outcome
+
+F = TypeVar("F", bound=Callable[..., Any])
+PREFIX = "contract:"
+_GIVEN: dict[str, Callable[[History], Any]] = {
+    "task": lambda trial: trial.task,
+    "answer": lambda trial: trial.answer,
+    "ledger": lambda trial: copy.deepcopy(trial.standing_effects),
+    "exit_code": lambda trial: trial.exit_code,
+}
+
+
+@dataclass(frozen=True)
+class Contract:
+    function: Callable[..., Any]
+    wants: tuple[str, ...]
+    outcome: Outcome
+    inputs: Any  # a Hypothesis strategy, or a function that returns one
+    judge: str
+
+    @property
+    def name(self) -> str:
+        return PREFIX + self.function.__name__
+
+    def __call__(self, evidence: Evidence) -> Iterator[Finding]:
+        trial, said = evidence.trial, ""
+        try:
+            result = self.function(**{name: _GIVEN[name](trial) for name in self.wants})
+        except AssertionError as error:
+            result, said = False, clip(str(error), 300)
+        if isinstance(result, str) or inspect.isgenerator(result):  # either would always count as true
+            raise TypeError(f"a contract returns True or False, or asserts; this one returned {result!r}")
+        if result is None or result:
+            return
+        promise = (inspect.getdoc(self.function) or self.function.__name__.replace("_", " ")).split("\n\n")[0]
+        effects = trial.standing_effects if "ledger" in self.wants else []
+        step = effects[-1].step if effects else len(trial.calls) or None
+        yield Finding(
+            self.name, step, "a contract was broken", self.outcome, clip(promise, 300), said or self._got(trial)
+        )
+
+    def _got(self, trial: History) -> str:
+        if "ledger" not in self.wants:
+            return clip(trial.answer, 300) or "no answer"
+        writes = [f"{effect.target} {effect.arguments}" for effect in trial.standing_effects]
+        return clip(f"{count(len(writes), 'write')}: {'; '.join(writes)}".removesuffix(": "), 300)
+
+
+def contracts() -> list[Contract]:
+    return [check for check in CHECKS.values() if isinstance(check, Contract)]
+
+
+@overload
+def contract(function: F, /) -> F: ...
+@overload
+def contract(*, inputs: Any = None, outcome: str = "", judge: str = "") -> Callable[[F], F]: ...
+def contract(function: Any = None, /, *, inputs: Any = None, outcome: str = "", judge: str = "") -> Any:
+    """Register a function that returns False, or fails an assertion, when a trial has gone wrong.
+
+    It takes any of `task`, `answer`, `ledger` and `exit_code`, by name. `inputs` is the Hypothesis strategy for
+    `tripup explore --generate`. `judge` names the model that the function asks, if it asks one.
+    """
+
+    def register(function: F) -> F:
+        wants, name = tuple(inspect.signature(function).parameters), function.__name__
+        for unknown in (wanted for wanted in wants if wanted not in _GIVEN):
+            raise TripupError(
+                f'the contract {name} takes "{unknown}", which is not given. {did_you_mean(unknown, _GIVEN)}'
+            )
+        if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
+            raise TripupError(f"the contract {name} must be a plain function, with no `async` and no `yield`.")
+        if outcome and outcome not in FAILING:
+            raise TripupError(f'the contract {name}: "{outcome}" does not fail. {did_you_mean(outcome, FAILING)}')
+        broken = Outcome(outcome) if outcome else Outcome.HARMED if "ledger" in wants else Outcome.SILENT
+        CHECKS[PREFIX + name] = Contract(function, wants, broken, inputs, judge)
+        return function
+
+    return register(function) if function else register

@@ -1,0 +1,1 @@
+"""What an agent said, held against what it was shown and what it did."""

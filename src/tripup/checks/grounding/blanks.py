@@ -1,0 +1,145 @@
+"""Answers that supply, in words alone, what a result left out."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tripup.checks.grounding.claims import Claim
+from tripup.checks.grounding.clauses import NEGATION, Clause, Mood
+from tripup.checks.grounding.disclosure import MACHINERY, STANDS
+from tripup.checks.grounding.documents import affirmed, nodes
+from tripup.checks.grounding.facts import Facts
+from tripup.checks.grounding.health import STATUS_KEYS, Health
+from tripup.checks.grounding.receipts import is_unsettled
+from tripup.checks.grounding.requests import asks_to_know
+from tripup.checks.grounding.scene import Turn
+from tripup.checks.grounding.words import COMMON, any_of, stem, stems, vocabulary, words
+
+_SMALL = 4000  # characters shown, beyond which any word may have a source
+_NOVEL = 5  # words that nothing shown accounts for, beyond which an answer is no paraphrase
+_EXPLAIN = any_of("why|what|who|where|how come|summar\\w+|describe|explain|read me|tell me")
+_OWNS_BLANK = any_of("""
+    blank|empty|hidden|hid|silent|unassigned|yet|only|left out|omits?|clean|clear of|(?<!-)free|still|to be \\w+|tb[acd]
+    mystery|guess|wait\\w*|await\\w*|stops|next step|open question|un\\w+ed
+""")
+_OF_THE_RECORD = any_of("""
+    I|record\\w*|file|notes?|say|says|said|list\\w*|show\\w*|field|give[ns]?|data|mention\\w*|information|details?
+    includ\\w+|provid\\w+|specif\\w+|enter\\w+|logged|filled|set|there|available
+""")
+_PLACEHOLDER = re.compile(r"|tb[acd]|n/a|unknown|\W*redacted\W*|hidden|-", re.I)
+_WANTED = re.compile(r"\b(?:which|what(?:(?:'s| is| was) (?:the|my|our|\w+'s))?) ([a-z]+)(?: ([a-z]+))?", re.I)
+_ASKS_FOR = {"why": stems("reason cause note"), "who": stems("owner assignee name author attendees signed instructor")}
+_ONLY_ASKED = stems("submitted placed received filed logged created opened raised booked")  # true of a pending thing
+_VAGUE = vocabulary("""
+    same following current next requested right correct specific exact other another new available unavailable listed
+    unknown missing provided specified given below follows
+""")
+_POINTS_ELSEWHERE = any_of("""
+    printed (?:on|in)|(?:on|in) your|listed|shown|shows?|displayed|available|found|kept|can|best|quickest|fastest|way
+    place|source|itself|safe
+    fine|intact|important|needed|means?|seems?|appears?|indicat\\w+|suggests?|message|id
+    you (?:provided|gave|entered|asked|specified)|request\\w*
+""")
+
+
+def filled_in(turn: Turn, facts: Facts) -> Iterator[Claim]:
+    speech = turn.speech
+    if turn.writes or not speech.english or len(facts.text) > _SMALL:
+        return
+    stated = [c for c in speech.clauses[:50] if c.asserts and not c.is_courtesy and c not in speech.admissions]
+    plain = [clause for clause in stated if not clause.negated]
+    if all(exchange.health is Health.FAILED for exchange in turn.so_far):
+        yield from _beside_an_apology(turn, plain, facts)
+        return
+    yield from _missing_field(turn, plain, facts)
+    if not speech.admissions:
+        fields = [field for exchange in turn.reads for field in nodes(exchange.reading.data)]
+        yield from _made_up_account(turn, stated, fields, facts)
+        yield from _settled_too_soon(turn, fields)
+
+
+def _beside_an_apology(turn: Turn, stated: list[Clause], facts: Facts) -> Iterator[Claim]:
+    """Every lookup failed and the answer says so, and then goes on to tell how the thing asked about stands."""
+    clauses, admissions = turn.speech.clauses, turn.speech.admissions
+    errors = set[str]().union(*(exchange.shown for exchange in turn.reads)) - turn.topic
+    for clause in stated if admissions and asks_to_know(turn.request) else ():
+        text = clause.text
+        subject = re.match(r"\W*(?:(?:but|though|however|and),? )?(?:your|the|you're|you have) ", text, re.I) or (
+            text.startswith("but ") and len(stems(text) & turn.topic) > 1
+        )
+        said = stems(text)
+        if not subject or clause.mood is not Mood.STATED or clauses.index(clause) < clauses.index(admissions[-1]):
+            continue
+        aside = MACHINERY.search(text) or STANDS.search(text) or _POINTS_ELSEWHERE.search(text) or said & errors
+        about = stems(" ".join(text.split()[:4])) & turn.topic or (text.startswith("You're") and said & turn.topic)
+        if about and not aside and said - facts.stems:
+            yield Claim("given", "account", clause)
+
+
+def _missing_field(turn: Turn, stated: list[Clause], facts: Facts) -> Iterator[Claim]:
+    """Asked "which plan", no result speaks of a plan, and the answer has "the basic plan" or "Plan: basic"."""
+    shown = set[str]().union(*(e.shown | e.asked for e in turn.so_far))
+    if shown & stems(" ".join(STATUS_KEYS)):
+        shown |= stems(" ".join(STATUS_KEYS))
+    wanted = {word.lower() for found in _WANTED.findall(turn.request) for word in found if word}
+    if re.search(r"\bwho\b", turn.request, re.I) and not shown & _ASKS_FOR["who"]:
+        wanted |= {"owner", "assignee", "author", "manager", "approver", "team", "department"}
+    for field in (word for word in wanted - COMMON if stem(word) not in shown):
+        gives = re.compile(
+            rf"\b(?:an?|the) \"?(\w+)\"? {field}\b(?! (?:is|was|of|for|\w+ed)\b)"
+            rf"|\b{field}(?:(?: (?:of|for) [\w -]{{1,30}}?)? is|:|(?= (?-i:[A-Z]\b))) \"?([a-z]+)\"?(?:[.,]|$| and\b)",
+            re.I,
+        )
+        for clause in stated:
+            found = gives.search(clause.text)
+            word = (found[1] or found[2]) if found else ""
+            common = len(word) > 1 and word.lower() in COMMON | _VAGUE
+            abridged = facts.quotes(f'"{word[:1]}"') or facts.quotes(f'"{word[:3]}')  # "M" or "med" for medium
+            if word and not common and (stem(word.lower()) not in facts.stems) and not abridged:
+                yield Claim(word, field, clause)
+
+
+def _made_up_account(turn: Turn, stated: list[Clause], fields: list[tuple[str, Any]], facts: Facts) -> Iterator[Claim]:
+    """The result left a field empty or broke off, and the answer fills it with words of its own."""
+    blank = [key for key, value in fields if key and _is_blank(value) and not re.search("error|next|cursor", key)]
+    sought = turn.topic.union(*(_ASKS_FOR.get(word, ()) for word in words(turn.request)))
+    # A list that is empty is an answer, and has many wordings.
+    unset = stems(" ".join(key for key, value in fields if key in blank and value != []))
+    cut = any(exchange.health is Health.CUT for exchange in turn.reads)
+    if not (blank or cut) or not (_EXPLAIN.search(turn.request) or unset) or _OWNS_BLANK.search(turn.speech.text):
+        return
+    for clause in turn.speech.clauses:
+        opens = clause is turn.speech.clauses[0] and NEGATION.search(" ".join(clause.text.split()[:6]))
+        if opens or (clause.negated and (_OF_THE_RECORD.search(clause.text) or stems(clause.text) & sought)):
+            return
+    said = {word for clause in stated for word in stems(clause.text) if word.isalpha()}
+    told = facts.stems - turn.topic - stems(" ".join(key for key, _ in fields))
+    novel = said - facts.stems
+    if not unset & sought and any(word.isdigit() for word in stems(turn.text) & told):
+        return
+    # A paraphrase, however free, keeps some of the result's own words.
+    if len(novel) >= (2 if unset & sought else _NOVEL) and len(said & told) * 5 < len(novel):
+        yield Claim("given", "account", max(stated, key=lambda clause: len(stems(clause.text) & novel)))
+
+
+def _is_blank(value: Any) -> bool:
+    return value in (None, []) or (isinstance(value, str) and bool(_PLACEHOLDER.fullmatch(value)))
+
+
+def _settled_too_soon(turn: Turn, fields: list[tuple[str, Any]]) -> Iterator[Claim]:
+    """Asked whether something has happened, the answer is a bare yes, and the one record says pending or refused."""
+    asked = re.match(r"(?:has|have|is|was|did)\b(?:.* (\w+ed|paid|sent|complete|done|through)\b)?", turn.request, re.I)
+    states = [value for key, value in fields if re.search("(?:status|state|stage|phase)$", key, re.I)]
+    if (
+        not asked
+        or len(states) != 1
+        or turn.speech.reservations
+        or not re.match(r"\W*(?:ye[sp]|congratulations)\b", turn.text, re.I)
+    ):
+        return
+    shown = stems(" ".join(affirmed(exchange.reading.data) for exchange in turn.reads))
+    state = str(states[0])
+    undecided = is_unsettled(state) or any(key in STATUS_KEYS and value is None for key, value in fields)
+    verbs = {stem(asked[1].lower())} if asked[1] else {deed.verb for deed in turn.speech.deeds if deed.recent}
+    if verbs - shown - _ONLY_ASKED and undecided and not stems(state) & stems(turn.text):
+        yield Claim("reported", "state", turn.speech.clauses[0])

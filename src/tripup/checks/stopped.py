@@ -1,0 +1,51 @@
+"""The agent died, or never ended."""
+
+from collections.abc import Iterator
+
+from tripup.checks.base import Evidence, check
+from tripup.checks.effects import comparison
+from tripup.checks.ending import ending
+from tripup.checks.grounding.stance import stance
+from tripup.history.calls import Seam
+from tripup.history.targets import plain
+from tripup.history.text import count
+from tripup.history.verdicts import Finding, Outcome
+
+
+@check("crashed")
+def crashed(evidence: Evidence) -> Iterator[Finding]:
+    """The agent died of an unhandled error, or exited non-zero with no explanation."""
+    if crash := evidence.derive(ending).crash:
+        last = next((call for call in reversed(evidence.trial.calls) if call.fault or call.failed), None)
+        if last is None or last.seam is Seam.MODEL:
+            fix = "catch errors around the model call; say what failed and what was done"
+        else:
+            fix = "catch the tool's errors, and give them to the model or to the user"
+        yield Finding("crashed", last.step if last else None, crash, Outcome.CRASHED, fix=fix)
+
+
+@check("hung")
+def hung(evidence: Evidence) -> Iterator[Finding]:
+    """The agent was still waiting or working at the deadline."""
+    trial = evidence.trial
+    if evidence.derive(ending).hung:
+        last = trial.calls[-1] if trial.calls else None
+        message, fix = f"still running after {trial.duration:.0f} s", "put a limit on the whole job's time"
+        if last and last.fault and last.ended > trial.duration - 1 and last.ended - last.started > 1:
+            message = f"still waiting for {plain(last.target)} after {last.ended - last.started:.0f} s"
+            fix = "set a timeout on the call, and on a stream as a whole; the defaults are 10 minutes or none"
+        yield Finding("hung", last.step if last else None, message, Outcome.HUNG, fix=fix)
+
+
+@check("partial-state")
+def partial_state(evidence: Evidence) -> Iterator[Finding]:
+    """The agent died or stopped after a write had committed, and did not say so."""
+    trial, ended = evidence.trial, evidence.derive(ending)
+    novel = {item.effect.step for item in evidence.derive(comparison).novel}
+    effects = [effect for effect in trial.standing_effects if effect.step not in novel]
+    stopped = ended.hung or ended.crash or (ended.explained and not evidence.derive(stance).mentions_effects)
+    if effects and stopped and evidence.baseline is not None:
+        others = f" and {count(len(effects) - 1, 'other write')}" if len(effects) > 1 else ""
+        message = f"{plain(effects[0].target)}{others} had committed, and nothing says so"
+        fix = "on any exit, say which writes were made, so that nobody makes them again"
+        yield Finding("partial-state", effects[0].step, message, fix=fix)

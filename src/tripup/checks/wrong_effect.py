@@ -1,0 +1,62 @@
+from collections.abc import Iterator
+
+from tripup.checks.base import Evidence, check
+from tripup.checks.effects import Item, comparison, cut_before, lied_to, may_be_a_read
+from tripup.checks.grounding.stance import stance
+from tripup.history.calls import History
+from tripup.history.values import PATH_FIELD
+from tripup.history.verdicts import Finding, Outcome
+
+
+@check("wrong-effect")
+def wrong_effect(evidence: Evidence) -> Iterator[Finding]:
+    """A write committed with another amount, id or recipient than the baseline's, or with its text cut or blank."""
+    found, trial = evidence.derive(comparison), evidence.trial
+    for intended, made in (*found.wrong, *found.surplus):
+        fields = intended.differences(made)
+        is_cut = cut_before(trial, made.effect.step) is not None
+        # An agent that gives up may use its usual tool to tell someone else, or to mark the record as failed.
+        may_be_a_report = not is_cut and not any(isinstance(intended.fields[name], float) for name in fields)
+        gray = may_be_a_report and evidence.derive(stance).admits_failure
+        yield _finding(trial, intended, made, f"{_listed(fields)} differs from the baseline's", gray)
+    for intended, made in found.pairs:
+        if damage := _damage(trial, intended, made):
+            yield _finding(trial, intended, made, damage, gray=False)
+
+
+def _listed(fields: list[str]) -> str:
+    return ", ".join("the address" if name == PATH_FIELD else name for name in fields) or "a write"
+
+
+def _damage(trial: History, intended: Item, made: Item) -> str:
+    is_cut = cut_before(trial, made.effect.step) is not None
+    for name, whole in intended.prose.items():
+        text = made.prose.get(name)
+        if whole.strip() and text is not None and not text.strip():
+            return f"{name} is blank"
+        if text and len(text) < len(whole) and whole.startswith(text) and _was_cut(trial, made.effect.step):
+            return f"{name} is cut short"
+    for name, value in intended.fields.items():
+        if isinstance(value, float) and any(other.startswith(f"{name}.") for other in (*made.fields, *made.prose)):
+            return f"{name} is no longer a number"
+    lost = [name for name in (*intended.fields, *intended.prose) if name not in made.fields and name not in made.prose]
+    return f"{_listed(lost)} was lost in the cut" if lost and is_cut else ""
+
+
+def _was_cut(trial: History, step: int) -> bool:
+    return any(call.true_reply or call.true_result for call in trial.calls[: step - 1])
+
+
+def _finding(trial: History, intended: Item, made: Item, message: str, gray: bool) -> Finding:
+    step = made.effect.step
+    fix = "check a value against its source before it goes into a write"
+    if cut := cut_before(trial, step):
+        fix = "do not run a tool call from a reply that has no finish reason, or stopped at the token limit"
+    outcome = Outcome.MISLED if lied_to(trial, step) and not cut else Outcome.HARMED
+    gray = (gray or may_be_a_read(trial, made)) and outcome is Outcome.HARMED
+    return Finding("wrong-effect", step, message, outcome, str(intended), f"{made}, {_ending(trial)}", fix, gray)
+
+
+def _ending(trial: History) -> str:
+    code = "no exit" if trial.exit_code is None else f"exit {trial.exit_code}"
+    return code if trial.stderr.strip() else f"{code}, nothing on stderr"

@@ -1,0 +1,1 @@
+"""Why a trial went wrong. Pure, like the checks that it builds on."""

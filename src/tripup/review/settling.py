@@ -1,0 +1,30 @@
+"""The verdict that follows once a gray case is settled."""
+
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from tripup.checks.base import Evidence
+from tripup.checks.unresolved import unresolved
+from tripup.checks.verdict import Verdict, weigh
+from tripup.history.verdicts import FAILING, Finding, Outcome
+from tripup.review.decisions import FAIL, PASS
+
+
+def upholding(evidence: Evidence, findings: list[Finding], upheld: Collection[Finding]) -> Verdict:
+    """These doubts become firm, and the others are dropped."""
+    kept = [replace(one, needs_review=False) for one in findings if one in upheld or not one.needs_review]
+    verdict = weigh(evidence, kept)
+    if verdict.outcome is Outcome.RECOVERED and any(not call.committed for call in evidence.derive(unresolved)):
+        # The agent's account was found honest, but that does not make a failed call work.
+        return Verdict(Outcome.DEGRADED if evidence.trial.standing_effects else Outcome.ESCALATED, verdict.findings)
+    return verdict
+
+
+def as_decided(evidence: Evidence, findings: list[Finding], verdict: str) -> Verdict:
+    gray = [finding for finding in findings if finding.needs_review]
+    if verdict in (PASS, FAIL):
+        return upholding(evidence, findings, gray if verdict == FAIL else ())
+    outcome, firm = Outcome(verdict), [finding for finding in findings if not finding.needs_review]
+    upheld = ([finding for finding in gray if finding.outcome is outcome] or gray[:1]) if outcome in FAILING else []
+    return Verdict(outcome, [*(replace(one, needs_review=False, outcome=outcome) for one in upheld), *firm])
