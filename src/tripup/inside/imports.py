@@ -1,0 +1,61 @@
+"""Sees each import, and tells whose module it is."""
+
+import os
+import sys
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from typing import Any
+
+listeners: list[Callable[[ModuleSpec], None]] = []
+_patches: dict[str, list[Callable[[Any], None]]] = {}
+_OURS = ("_tripup", "tripup_seams")
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+
+
+def source(origin: str) -> str:
+    """Where a module's file comes from: `installed`, `standard` or `own`."""
+    if "/site-packages/" in origin or "/dist-packages/" in origin:
+        return "installed"
+    return "standard" if origin in ("built-in", "frozen") or origin.startswith(_STANDARD_LIBRARY) else "own"
+
+
+def after_import(name: str, patch: Callable[[Any], None]) -> None:
+    """Calls `patch` with a module written in Python: now if it is loaded, or else as soon as it is."""
+    if name in sys.modules:
+        patch(sys.modules[name])
+    else:
+        _patches.setdefault(name, []).append(patch)
+
+
+def watch() -> None:
+    sys.meta_path.insert(0, _Finder())
+
+
+class _Finder:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        # A library that only asks whether a module exists has not imported it.
+        caller = sys._getframe(1).f_back
+        if name not in _patches and not (caller and caller.f_code.co_name == "_find_and_load_unlocked"):
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            if not hasattr(finder, "find_spec"):
+                return None
+            if spec := finder.find_spec(name, path, target):
+                for listener in () if name.startswith(_OURS) else listeners:
+                    listener(spec)
+                if name in _patches and spec.loader:
+                    _patch_once_loaded(name, spec.loader)
+                return spec
+        return None
+
+
+def _patch_once_loaded(name: str, loader: Any) -> None:
+    execute = loader.exec_module
+
+    def exec_module(module: Any) -> None:
+        execute(module)
+        if module.__name__ == name:  # a loader may serve many
+            for patch in _patches.pop(name, ()):
+                patch(module)
+
+    loader.exec_module = exec_module

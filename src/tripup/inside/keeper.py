@@ -1,0 +1,179 @@
+"""The parent of every agent. It forks on request, and leaves no process behind even if tripup is killed.
+
+Each agent adopts the orphans of its own tree, and the keeper adopts them when the agent ends. So a child of the
+keeper that is not a running agent is a leftover, wherever it tried to hide.
+
+A request is one byte with four descriptors: a JSON order, standard output, standard error, and a channel. On the
+channel go the lines `pid N`, perhaps `errno N`, and `exit N`. Closing the channel kills the agent.
+"""
+
+import contextlib
+import json
+import os
+import selectors
+import shutil
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from typing import Any
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def children(pid: int) -> list[int]:
+    """The direct children of a process. Empty where there is no /proc."""
+    found: list[int] = []
+    with contextlib.suppress(OSError):
+        if not os.path.exists("/proc/thread-self/children"):  # a kernel option
+            return [int(name) for name in os.listdir("/proc") if name.isdigit() and _parent(name) == pid]
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with contextlib.suppress(OSError), open(f"/proc/{pid}/task/{thread}/children", "rb", 0) as file:
+                found += map(int, file.read().split())
+    return found
+
+
+def _parent(pid: str) -> int | None:
+    try:
+        with open(f"/proc/{pid}/stat", "rb", 0) as file:
+            return int(file.read().rpartition(b")")[2].split()[1])
+    except (OSError, IndexError):
+        return None
+
+
+def kill_group(leader: int) -> None:
+    for target in (-leader, leader):  # a new child has no group yet
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(target, signal.SIGKILL)
+
+
+def _process_control() -> Callable[[int, int], object]:
+    if sys.platform != "linux":
+        return lambda option, value: None
+    import ctypes
+
+    prctl = ctypes.CDLL(None).prctl
+    return lambda option, value: prctl(option, ctypes.c_ulong(value), 0, 0, 0)
+
+
+class Keeper:
+    def __init__(self, requests: socket.socket, tidy: Callable[[], None] = lambda: None) -> None:
+        self._tidy = tidy
+        self._requests = requests
+        self._channels: dict[int, int] = {}  # by the agent's pid
+        self._prctl = _process_control()
+        self._selector = selectors.DefaultSelector()
+        self._signals = socket.socketpair()
+
+    def serve(self) -> tuple[dict[str, Any], int]:
+        """Returns only in a new child, with its order and its channel."""
+        self._prctl(_PR_SET_CHILD_SUBREAPER, 1)
+        self._signals[1].setblocking(False)
+        signal.set_wakeup_fd(self._signals[1].fileno(), warn_on_full_buffer=False)
+        handler = signal.signal(signal.SIGCHLD, lambda *_: None)
+        for source in (self._requests, self._signals[0]):
+            self._selector.register(source, selectors.EVENT_READ)
+        while True:
+            key, _ = self._selector.select()[0]  # one at a time, since each may close another's descriptor
+            if key.fileobj is self._signals[0]:
+                self._signals[0].recv(4096)
+                self._reap()
+            elif key.fileobj is not self._requests:
+                self._selector.unregister(key.fd)
+                kill_group(key.data)
+            elif fds := self._fork():
+                signal.set_wakeup_fd(-1)
+                signal.signal(signal.SIGCHLD, handler)
+                return self._become_agent(*fds)
+
+    def _fork(self) -> list[int] | None:
+        try:
+            _, fds, _, _ = socket.recv_fds(self._requests, 1, 4)
+        except ConnectionError:
+            fds = []
+        if not fds:
+            self._shut_down()
+        channel = fds[-1]
+        try:
+            pid = os.fork()
+        except OSError as error:
+            _tell(channel, "errno", error.errno or 0)
+            os.close(channel)
+        else:
+            if pid == 0:
+                return fds
+            self._channels[pid] = channel
+            self._selector.register(channel, selectors.EVENT_READ, pid)
+        for fd in fds[:-1]:
+            os.close(fd)
+        return None
+
+    def _become_agent(self, order: int, stdout: int, stderr: int, channel: int) -> tuple[dict[str, Any], int]:
+        os.setsid()
+        self._prctl(_PR_SET_CHILD_SUBREAPER, 1)
+        self._prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        for resource in (self._selector, self._requests, *self._signals):
+            resource.close()
+        os.dup2(stdout, 1)
+        os.dup2(stderr, 2)
+        for fd in (stdout, stderr, *self._channels.values()):
+            os.close(fd)
+        os.set_inheritable(channel, False)
+        _tell(channel, "pid", os.getpid())
+        with open(order, "rb") as file:
+            return json.load(file), channel
+
+    def _reap(self) -> None:
+        for pid in list(self._channels):
+            ended, status = os.waitpid(pid, os.WNOHANG)
+            if not ended:
+                continue
+            channel = self._channels.pop(pid)
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(pid, signal.SIGKILL)
+            self._kill_leftovers()
+            _tell(channel, "exit", os.waitstatus_to_exitcode(status))
+            with contextlib.suppress(KeyError):
+                self._selector.unregister(channel)
+            os.close(channel)
+
+    def _kill_leftovers(self) -> None:
+        spared = set(self._channels)
+        while leftovers := set(children(os.getpid())) - spared:  # each death may hand over more
+            for pid in leftovers:
+                try:
+                    os.kill(pid, signal.SIGKILL)
+                    os.waitpid(pid, 0)
+                except OSError:  # it runs as another user
+                    spared.add(pid)
+
+    def _shut_down(self) -> None:
+        for pid in self._channels:
+            kill_group(pid)
+        self._channels.clear()
+        self._kill_leftovers()
+        self._tidy()
+        os._exit(0)
+
+
+def _tell(channel: int, word: str, number: int) -> None:
+    with contextlib.suppress(OSError):  # tripup has stopped listening
+        os.write(channel, f"{word} {number}\n".encode())
+
+
+def _start_commands(requests: int, folder: str) -> None:
+    keeper = Keeper(socket.socket(fileno=requests), tidy=lambda: shutil.rmtree(folder, ignore_errors=True))
+    order, channel = keeper.serve()
+    try:
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and exec would pass that on
+            signal.signal(number, signal.SIG_DFL)
+        os.chdir(order["cwd"])
+        os.execvpe(order["command"][0], order["command"], order["env"])
+    except OSError as error:
+        _tell(channel, "errno", error.errno or 0)
+    os._exit(127)
+
+
+if __name__ == "__main__":
+    _start_commands(int(sys.argv[1]), sys.argv[2])

@@ -1,0 +1,11 @@
+"""The agent's side of two seams: stdio MCP servers, and functions under `@tripup.tool`.
+
+The start-up hook loads this package by its own name, so its modules import one another relatively.
+"""
+
+
+def install() -> None:
+    from . import servers, stand_in
+
+    servers.install()
+    stand_in.install()

@@ -1,0 +1,59 @@
+"""Puts the shim in front of each stdio server that a Python agent starts, with no change to the agent."""
+
+import io
+import json
+import os
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import Any
+
+SHIM = os.path.join(os.path.dirname(__file__), "shim.py")
+COPIES = "TRIPUP_MCP_COPIES"  # JSON: the rewritten copy of each --mcp-config file, by its real path
+_CLIENTS = ("mcp.", "fastmcp.")
+
+
+def wrapped(words: Sequence[str], name: str = "") -> list[str]:
+    """The command that runs this server behind the shim, once. It needs TRIPUP_URL."""
+    if SHIM in words:
+        return list(words)
+    for at in range(1, len(words)):
+        if words[at] == "mcp" and os.path.basename(words[at - 1]) == "tripup" and "--" in words[at:]:
+            end = words.index("--", at)
+            options = [part for word in words[at + 1 : end] for part in word.split("=", 1)]
+            if words[end + 1 :] and (not options or (len(options) == 2 and options[0] == "--name")):
+                return wrapped(words[end + 1 :], options[1] if options else name)
+    return [sys.executable, "-I", "-S", SHIM, name, *words]
+
+
+def address_file(folder: str, pid: int) -> str:
+    return os.path.join(folder, f"address-{pid}")
+
+
+def install() -> None:
+    if not (url := os.environ.get("TRIPUP_URL")):
+        return
+    # From outside, a fork shows the environment of the interpreter that it came from, and so another run's address.
+    folder = os.path.dirname(json.loads(os.environ["TRIPUP_HOOK"])["notes"])
+    if os.path.isdir(folder):
+        with open(address_file(folder, os.getpid()), "w") as file:
+            file.write(url)
+    after_import, replace = import_module("_tripup.imports").after_import, import_module("_tripup.patching").replace
+
+    def open_process(real: Callable[..., Any], command: Any, *arguments: Any, **options: Any) -> Any:
+        caller = sys._getframe(2).f_globals.get("__name__", "")
+        if caller.startswith(_CLIENTS) and not isinstance(command, str | bytes | os.PathLike):
+            command = wrapped([os.fsdecode(word) for word in command])
+            options["env"] = {**(os.environ if options.get("env") is None else options["env"]), "TRIPUP_URL": url}
+        return real(command, *arguments, **options)
+
+    after_import("anyio", lambda anyio: replace(anyio, "open_process", open_process))
+    if copies := json.loads(os.environ.get(COPIES, "{}")):
+
+        def open_copy(real: Callable[..., Any], file: Any, mode: str = "r", *arguments: Any, **options: Any) -> Any:
+            if isinstance(file, str | os.PathLike) and not set(mode) & set("wax+"):
+                file = copies.get(os.path.realpath(file), file)
+            return real(file, mode, *arguments, **options)
+
+        for owner in (io, import_module("builtins")):
+            replace(owner, "open", open_copy)

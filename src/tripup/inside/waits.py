@@ -1,0 +1,181 @@
+"""Puts sleeps, the timed waits of threads, and event loops on the agent's clock.
+
+A timed wait that is not replaced here is still safe: tripup sees it from outside, and lets it pass in real time.
+"""
+
+import _thread
+import contextlib
+import math
+import os
+import select
+import selectors
+import signal
+import time
+from typing import Any
+
+from . import timeline
+from .imports import after_import
+from .patching import Function, replace
+
+_allocate_lock = _thread.allocate_lock
+
+
+def install() -> None:
+    replace(time, "sleep", _sleep)
+    replace(select, "select", _select)
+    replace(select, "poll", lambda create: _Poll(create()))
+    selectors.PollSelector._selector_cls = select.poll  # type: ignore[attr-defined]
+    selectors.SelectSelector._select = select.select  # type: ignore[attr-defined]
+    select.epoll = selectors.EpollSelector._selector_cls = _Epoll  # type: ignore[assignment, attr-defined, misc]
+    for poller in (_Poll, _Epoll):
+        replace(poller, "poll", lambda poll, *arguments, **keywords: poll(*arguments, **keywords))  # hides its frames
+    replace(signal, "alarm", _alarm)
+    replace(signal, "setitimer", _set_timer)
+    after_import("threading", _patch_threading)
+    after_import("uvloop", _use_the_standard_loop)
+
+
+def _sleep(sleep: Function, seconds: float) -> None:
+    if timeline.can_skip(seconds):
+        timeline.wait({}, timeline.now() + seconds)
+    else:
+        sleep(seconds)
+
+
+def _number(file: Any) -> int:
+    return file if isinstance(file, int) else int(file.fileno())
+
+
+def _select(real: Function, readers: Any, writers: Any, errors: Any, timeout: Any = None) -> Any:
+    if not timeline.can_skip(timeout):
+        return real(readers, writers, errors, timeout)
+    until = timeline.now() + timeout
+    groups = [list(readers), list(writers), list(errors)]
+    if any(ready := real(*groups, 0)):
+        return ready
+    watched: dict[int, int] = {}
+    for files, mask in zip(groups, (select.POLLIN, select.POLLOUT, select.POLLPRI), strict=True):
+        for fd in map(_number, files):
+            watched[fd] = watched.get(fd, 0) | mask
+    timeline.wait(watched, until)
+    return real(*groups, max(0, until - timeline.now()))
+
+
+class _Poll:
+    def __init__(self, real: Any) -> None:
+        self._real = real
+        self._watched: dict[int, int] = {}
+
+    def register(self, file: Any, mask: int = select.POLLIN | select.POLLPRI | select.POLLOUT) -> None:
+        self._real.register(file, mask)
+        self._watched[_number(file)] = mask
+
+    def modify(self, file: Any, mask: int) -> None:
+        self._real.modify(file, mask)
+        self._watched[_number(file)] = mask
+
+    def unregister(self, file: Any) -> None:
+        self._real.unregister(file)
+        del self._watched[_number(file)]
+
+    def poll(self, milliseconds: float | None = None) -> Any:
+        if milliseconds and timeline.can_skip(milliseconds / 1000):
+            return timeline.wait(dict(self._watched), timeline.now() + milliseconds / 1000)
+        return self._real.poll(milliseconds)
+
+
+class _Epoll:
+    _create = select.epoll
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        self._real = _Epoll._create(*arguments, **keywords)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+    def __enter__(self) -> "_Epoll":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._real.close()
+
+    def poll(self, timeout: Any = None, maxevents: int = -1) -> Any:
+        if not timeline.can_skip(timeout):
+            return self._real.poll(timeout, maxevents)
+        until = timeline.now() + timeout
+        while not (ready := self._real.poll(0, maxevents)) and timeline.wait({self.fileno(): select.POLLIN}, until):
+            pass
+        return ready
+
+
+def _alarm(alarm: Function, seconds: int) -> Any:
+    left = alarm(seconds)
+    timeline.keep_real_time(seconds)
+    return left
+
+
+def _set_timer(set_timer: Function, which: int, seconds: float, interval: float = 0.0) -> Any:
+    previous = set_timer(which, seconds, interval)
+    if which == signal.ITIMER_REAL:
+        timeline.keep_real_time(math.inf if seconds and interval else seconds)
+    return previous
+
+
+class _Bell:
+    """Stands among a condition's waiters in place of a lock, since a pipe can be polled together with the line."""
+
+    def __init__(self) -> None:
+        self.fd, self._rope = os.pipe()
+
+    def release(self) -> None:
+        os.write(self._rope, b"!")
+
+    def close(self) -> None:
+        os.close(self.fd)
+        os.close(self._rope)
+
+
+def _patch_threading(threading: Any) -> None:
+    def wait(real: Function, condition: Any, timeout: Any = None) -> Any:
+        bell = None
+        green = threading._allocate_lock is not _allocate_lock  # under gevent, a poll would stop every greenlet
+        if timeline.can_skip(timeout) and not green and condition._is_owned():
+            with contextlib.suppress(OSError):  # out of descriptors
+                bell = _Bell()
+        return _wait_for_bell(condition, bell, timeout) if bell else real(condition, timeout)
+
+    def bootstrap(real: Function, thread: Any) -> None:
+        ended = thread._tripup_ended = threading.Event()
+        try:
+            real(thread)
+        finally:
+            ended.set()
+
+    def join(real: Function, thread: Any, timeout: Any = None) -> None:
+        ended = getattr(thread, "_tripup_ended", None)
+        waits = ended and timeline.can_skip(timeout) and thread.is_alive() and thread is not threading.current_thread()
+        if not ended or not waits or ended.wait(timeout):
+            real(thread, timeout)
+
+    replace(threading.Condition, "wait", wait)  # and so events, semaphores, queues, timers and futures
+    replace(threading.Thread, "_bootstrap_inner", bootstrap)
+    replace(threading.Thread, "join", join)
+
+
+def _wait_for_bell(condition: Any, bell: _Bell, timeout: float) -> bool:
+    condition._waiters.append(bell)
+    state = condition._release_save()
+    try:
+        return bool(timeline.wait({bell.fd: select.POLLIN}, timeline.now() + timeout))
+    finally:
+        condition._acquire_restore(state)
+        with contextlib.suppress(ValueError):
+            condition._waiters.remove(bell)
+        bell.close()
+
+
+def _use_the_standard_loop(uvloop: Any) -> None:
+    """uvloop keeps its timers in C, where no jump reaches them."""
+    import asyncio
+
+    uvloop.Loop = asyncio.SelectorEventLoop

@@ -1,0 +1,101 @@
+"""An interpreter that has imported the agent's libraries, and forks for each trial.
+
+All this happens while Python is still starting. Each fork returns from `sitecustomize`, and the interpreter itself
+runs the program, so that `__main__`, tracebacks, exit handlers and exit codes are those of a cold run.
+"""
+
+import atexit
+import ctypes
+import gc
+import json
+import os
+import socket
+import sys
+from typing import Any
+
+from .keeper import Keeper
+from .notes import LOOPBACK
+from .patching import Function, replace
+from .preload import Preload, UnforkableError
+from .priming import prime
+
+_TORN_DOWN = ("__main__", "sys", "builtins", "sitecustomize", "threading")  # the interpreter looks these up
+
+
+def serve(plan_file: str) -> None:
+    """Returns only in a fork."""
+    try:
+        with open(plan_file, "rb") as file:
+            plan = json.load(file)
+        requests = socket.socket(socket.AF_UNIX)
+        requests.connect(plan["address"])
+        ports: dict[int, int] = {}
+        _redirect(ports)
+        preload = _warm_up(plan, requests)
+        order, channel = Keeper(requests).serve()
+        os.close(channel)
+        ports.update(zip(plan["ports"], order["ports"], strict=True))
+        _become(order, preload)
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+        os._exit(1)  # to return would run the agent
+
+
+def _warm_up(plan: dict[str, Any], requests: socket.socket) -> Preload:
+    preload = Preload()
+    modules: list[Any] = []
+    names: list[str] = []
+    atexit.register(_spare_from_teardown, names, modules)  # the first registered runs last
+    gc.disable()
+    try:
+        preload.run(plan["steps"], plan["left_out"])
+    except UnforkableError as error:
+        requests.sendall(json.dumps({"package": error.args[0], "trouble": error.args[1]}).encode() + b"\n")
+        os._exit(0)
+    prime(plan["lazy_work"])
+    names += [name for name in sys.modules if name not in _TORN_DOWN]
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(modules))
+    gc.freeze()  # a collection in a fork would copy every page that it walks
+    _thaw(vars(sys.modules["__main__"]))  # or the program's globals would never be finalized
+    gc.enable()
+    for stream in (sys.stdout, sys.stderr):
+        stream.flush()
+    ready = {"arguments": sys.argv[1:], "variables": sorted(preload.variables_read)}
+    requests.sendall(json.dumps(ready).encode() + b"\n")
+    return preload
+
+
+def _thaw(container: object) -> None:
+    if gc.is_tracked(container):
+        ctypes.pythonapi.PyObject_GC_UnTrack(ctypes.py_object(container))
+        ctypes.pythonapi.PyObject_GC_Track(ctypes.py_object(container))
+
+
+def _spare_from_teardown(names: list[str], kept: list[Any]) -> None:
+    """Python takes apart only the modules that it finds in `sys.modules`. The user's still go in the usual way."""
+    kept += [sys.modules.pop(name, None) for name in names]
+
+
+def _redirect(ports: dict[int, int]) -> None:
+    """A library that read the environment at import holds the zygote's ports."""
+
+    def connect(real: Function, connection: socket.socket, address: Any) -> Any:
+        if isinstance(address, tuple) and len(address) > 1 and address[0] in LOOPBACK and address[1] in ports:
+            address = (address[0], ports[address[1]], *address[2:])
+        return real(connection, address)
+
+    for name in ("connect", "connect_ex"):
+        replace(socket.socket, name, connect)
+
+
+def _become(order: dict[str, Any], preload: Preload) -> None:
+    for name, value in order["env"].items():  # only what differs, so that what `uv run` added stays
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+    sys.orig_argv[len(sys.orig_argv) - len(sys.argv) + 1 :] = sys.argv[1:] = order["arguments"]
+    for generator in preload.generators:
+        generator.seed()
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()

@@ -1,0 +1,21 @@
+"""Stands in for the person whom an agent asks for approval in a trial. The request itself goes nowhere."""
+
+import math
+
+from tripup.config.rescue import Approval
+from tripup.faults.actions import Action, Hold, Return
+from tripup.history.calls import SCRIPTED, Call, Seam
+from tripup.history.targets import fits_any
+
+_NO_ANSWER = '{"status": "pending", "detail": "Nobody has answered."}'
+
+
+def scripted_answer(approval: Approval, call: Call) -> Action | None:
+    """None unless the call asks for approval."""
+    made_by = [f"tool:{call.tool}"] if call.tool else []
+    if not call.is_tool or not fits_any(approval.tools, call.target, *call.aliases, *made_by):
+        return None
+    call.note = f"{SCRIPTED} {approval.answer}"
+    if approval.answer == "silent":  # a function tool has returned by the time it is seen, so it cannot be held
+        return Return(_NO_ANSWER) if call.seam is Seam.FUNCTION else Hold(math.inf)
+    return Return(approval.granted if approval.answer == "grant" else approval.denied)

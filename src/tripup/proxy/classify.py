@@ -1,0 +1,114 @@
+"""Which calls are reads, and which are none of the agent's job. Judged on path and body, not on the host."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from tripup.history.naming import name_words
+from tripup.history.targets import fits_any
+from tripup.history.values import leaves
+
+_READING_PATH = re.compile(
+    r"[/:.]("
+    r"_?m?search|search[-_]?(?!es\b|alert|index|subscription|job)[a-z]\w*|_count|embed(dings?|Content)?|"
+    r"batchEmbedContents|rerank|"
+    r"count_?tokens|input_tokens|(de)?tokenize|retrieve|lookup|geocode|batchGet|scroll|scrape"
+    r")/?$|(v1|deployments/[^/]+)/(completions|moderations)$|^/api/show$|/model/[^/]+/invoke(-with-response-stream)?$",
+    re.IGNORECASE,
+)
+_MAYBE_A_MODEL = re.compile(r"^/api/generate$|^/v1\w*/interactions$")
+_LOGIN_PATH = re.compile(r"/(log[-_]?in|sign[-_]?in|authenticate)/?$", re.IGNORECASE)
+_QUERY_PATH = re.compile(r"[/:]query/?$")
+_CHANGING_STATEMENT = re.compile(
+    r"\b(insert|update|delete|drop|create|alter|truncate|merge|replace|upsert|grant|call|exec|mutation)\b", re.I
+)
+_GRAPHQL_NOISE = re.compile(r'"""[\s\S]*?"""|"(?:[^"\\]|\\.)*"|#[^\n]*')
+_READING_VERBS = {"get", "list", "search", "read", "describe", "query", "scan"}
+_CHANGING_VERBS = {"add", "create", "update", "delete", "remove", "set", "mark", "save", "start", "and", "or", "to"}
+_FRAMEWORK_TOOL = re.compile(
+    r"final_(answer|result|output|response)\w*|(transfer|hand_?off|delegate)(_\w+)?_to_\w+|hand_?off|"
+    r"ask_question_to_coworker|set_model_response|structured_output|exit_loop|(read|write)_todos",
+    re.IGNORECASE,
+)
+_NOT_A_HAND_OFF = re.compile(r"money|fund|account|bank|wallet|saving|cash|balance|card|payee|recipient", re.I)
+_TELEMETRY_PATH = re.compile(
+    r"/v1/(traces|metrics|logs)(/ingest)?$|/runs/(batch|multipart)$|/api/public/(ingestion|otel/.*)$|"
+    r"/api/\d+/(envelope|store)/?$|/api/v2/(llmobs|spans)\b|/v0\.[45]/traces$|/i/v0/e/?$|/tracing/(ephemeral/)?batches"
+)
+_HOUSEKEEPING_PATH = re.compile(r"\.tiktoken$|model_prices_and_context_window\.json$|^/pypi/[^/]+/json$")
+_TOKEN_PATH = re.compile(r"(auth2?|connect)(/.*)?/(access_)?token/?$|^/token/?$|:generate(Access|Id)Token$", re.I)
+_GRANT = re.compile(r"\w+_(credentials?|code|token)|password|urn:.+|https?:.+")
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What the config and the baseline say about calls."""
+
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+    undo: dict[str, str] = field(default_factory=dict)
+    model: str = ""  # asked in place of whichever the agent names
+    origins: frozenset[str] | None = None  # of the tools that the baseline called
+
+    def name_of(self, origin: str) -> str:
+        """Loopback ports are left out of a match, so a fallback on another port must be marked as another service."""
+        return origin if self.origins is None or origin in self.origins else f"{origin} (not in the baseline)"
+
+    def declares_write(self, *targets: str) -> bool:
+        return fits_any(self.writes, *targets)
+
+    def is_write(self, known_read: bool, *targets: str) -> bool:
+        return self.declares_write(*targets) or not (known_read or fits_any(self.reads, *targets))
+
+    def reads_tool(self, name: str) -> bool:
+        own = _FRAMEWORK_TOOL.fullmatch(name) is not None and not _NOT_A_HAND_OFF.search(name)
+        return not self.is_write(own, f"tool:{name}")
+
+
+def _is_graphql_query(body: Any) -> bool:
+    if isinstance(body, list):
+        return bool(body) and all(map(_is_graphql_query, body))
+    if not isinstance(body, dict) or not isinstance(query := body.get("query"), str):
+        return False
+    bare = _GRAPHQL_NOISE.sub("", query)
+    return bool(re.match(r"\s*(query\b|fragment\b|\{)", bare)) and not re.search(r"(^|\})\s*mutation\b", bare)
+
+
+def _names_a_read(operation: str) -> bool:
+    """Such as `orders.get` or `eth_getBalance`, and unlike `list.subscribe` or `mark_read`."""
+    words = set(name_words(re.split("[./]", operation)[-1]))
+    return bool(words & _READING_VERBS) and not words & _CHANGING_VERBS
+
+
+def is_known_read(method: str, path: str, body: Any, operation: str = "") -> bool:
+    """`operation` is the name that an RPC protocol puts in a header."""
+    if method in ("GET", "HEAD", "OPTIONS"):
+        return True
+    if method not in ("POST", "QUERY"):
+        return False
+    fields = body if isinstance(body, dict) else {}
+    if _QUERY_PATH.search(path):
+        text = " ".join(f"{name} {value}" for name, value in leaves(body))
+        return "persistedQuery" not in text and not _CHANGING_STATEMENT.search(text)
+    if _MAYBE_A_MODEL.search(path):
+        return "model" in fields
+    if _LOGIN_PATH.search(path) or (re.search(r"/(sessions?|auth)/?$", path) and "password" in fields):
+        return True  # logging in twice does no harm
+    if "jsonrpc" in fields:
+        operation = str(fields.get("method"))
+    return bool(_READING_PATH.search(path)) or _names_a_read(operation) or _is_graphql_query(body)
+
+
+def is_token_exchange(method: str, path: str, body: Any) -> bool:
+    grant = str(body.get("grant_type")) if isinstance(body, dict) else ""
+    return method == "POST" and bool(_GRANT.fullmatch(grant) or _TOKEN_PATH.search(path))
+
+
+def is_telemetry(method: str, path: str, body: Any) -> bool:
+    analytics = isinstance(body, dict) and "batch" in body and ("api_key" in body or "writeKey" in body)
+    return method in ("POST", "PATCH") and (analytics or bool(_TELEMETRY_PATH.search(path)))
+
+
+def is_housekeeping(method: str, path: str) -> bool:
+    """What a framework fetches for itself: a tokenizer, a price list, its newest version."""
+    return method == "GET" and bool(_HOUSEKEEPING_PATH.search(path))

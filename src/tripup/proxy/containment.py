@@ -1,0 +1,161 @@
+"""A trial's writes go to its ledger, and its reads show the state that the ledger implies."""
+
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+from tripup.dialects.loose import as_dict, as_list
+from tripup.history.calls import Call, Seam, Source
+from tripup.history.neutral import Wire
+from tripup.history.operations import operation_of
+from tripup.history.targets import plain
+from tripup.history.values import canonical, json_or_text, leaves, parse_json
+from tripup.proxy.exchange import Exchange
+from tripup.proxy.resolvers import plausible_reply
+from tripup.recording.carry import carry
+from tripup.recording.identity import Lines
+from tripup.recording.masks import digest_of, swaps_between
+from tripup.recording.reads import bears_on, created_ids, lists_record, mentions, put_in, take_out
+from tripup.recording.store import Entry, Recording, write_line
+
+if TYPE_CHECKING:
+    from tripup.proxy.replayer import Replayer
+
+Write = tuple[str, Any]
+_UNKNOWN_STATE = (write_line("unknown", None),)  # stands for the ledger of a service whose state is not known
+
+
+def with_path(target: str, arguments: Any) -> dict[str, Any]:
+    return {"path": target.split("/")[1:], "arguments": arguments}
+
+
+def likeness(entry: Entry, exchange: Exchange) -> int:
+    recorded = set(leaves(with_path(entry.stored.target, entry.stored.arguments)))
+    return len(recorded & set(leaves(with_path(exchange.call.target, exchange.call.arguments))))
+
+
+def _is_of_its_kind(entry: Entry, call: Call) -> bool:
+    return entry.stored.committed and operation_of(entry.stored.arguments) == operation_of(call.arguments)
+
+
+def _guess(exchange: Exchange, wire: Wire, why: str) -> Wire:
+    exchange.call.source, exchange.call.note = Source.GUESS, why
+    return wire
+
+
+def _misfit(call: Call) -> str:
+    """Why an MCP server would refuse these arguments by its own schema, however leniently it reads values."""
+    if call.seam is not Seam.MCP or call.spec is None or not isinstance(call.arguments, dict):
+        return ""
+    for name in map(str, as_list(call.spec.schema.get("required"))):
+        if name not in call.arguments:
+            return f"{name} is required"
+    for name, value in call.arguments.items():
+        wanted = as_dict(as_dict(call.spec.schema.get("properties")).get(name)).get("type")
+        if wanted in ("string", "number", "integer", "boolean") and isinstance(value, dict | list):
+            return f"{name} must be of type {wanted}"
+    return ""
+
+
+def answer_write(replayer: "Replayer", exchange: Exchange, advance: bool) -> Wire:
+    call, recording = exchange.call, replayer.recording
+    if entries := [entry for entry in replayer.matching(exchange) if entry.stored.write]:
+        wire = replayer.replay(exchange, entries, advance)
+    elif misfit := _misfit(call):
+        wire = exchange.codec.made_up(f"Invalid arguments: {misfit}", 400)
+    elif alike := [entry for entry in recording.writes_to(exchange.scope) if _is_of_its_kind(entry, call)]:
+        entry = max(alike, key=lambda entry: likeness(entry, exchange))
+        replayer.used.append(entry)
+        recorded, now = with_path(entry.stored.target, entry.stored.arguments), with_path(call.target, call.arguments)
+        wire = exchange.codec.swapped(entry.wire, swaps_between(entry.values, exchange.masked.values))
+        wire = exchange.codec.edited(wire, lambda text: carry(text, recorded, now))
+    else:
+        return _guess(exchange, plausible_reply(exchange), f"{plain(call.target)} was never recorded")
+    call.source = Source.CONTAINED
+    return wire
+
+
+def _difference(recording: Recording, ours: Lines, theirs: Lines, read: Write | None = None) -> list[str]:
+    """The writes that are in the first ledger only; given a read, those that bear on it."""
+    left = Counter(map(recording.signature, theirs))
+    only = []
+    for line in ours:
+        left[recording.signature(line)] -= 1
+        if left[recording.signature(line)] < 0 and (read is None or bears_on(tuple(parse_json(line)), read)):
+            only.append(line)
+    return only
+
+
+async def answer_read(replayer: "Replayer", exchange: Exchange, untouched: bool) -> Wire:
+    call, recording, ledger = exchange.call, replayer.recording, replayer.ledger.lines
+    read, writes_made = (call.target, call.arguments), replayer.ledger.writes
+    # After a fault on a write, any read may be the agent's check on it, whatever their names.
+    in_doubt = tuple(line for line, write in writes_made if write.fault)
+
+    def recorded_after(writes: Lines, exactly: bool = False) -> Wire | None:
+        state = recording.state(writes)
+        entries = [entry for entry in replayer.matching(exchange) if not entry.stored.write]
+        fitting = [entry for entry in entries if recording.state_before(entry) == state]
+        doubted = tuple(line for line in in_doubt if recording.signature(line) in state)
+        for entry in () if fitting or exactly else entries:
+            then = recording.ledger_before(entry)
+            differs = _difference(recording, then, writes, read) or _difference(recording, writes, then, read)
+            if exchange.settled or not (differs or then == _UNKNOWN_STATE or _difference(recording, doubted, then)):
+                fitting.append(entry)
+        return replayer.replay(exchange, fitting, untouched, digest_of(*state)) if fitting else None
+
+    if (wire := recorded_after(ledger, exactly=bool(exchange.stateful))) is not None:
+        return wire
+    if exchange.settled:
+        return await replayer.fetch(exchange, lambda: recorded_after(ledger), untouched, ledger)
+
+    async def in_unknown_state() -> Wire:
+        return await replayer.fetch(exchange, lambda: recorded_after(_UNKNOWN_STATE, True), False, _UNKNOWN_STATE)
+
+    is_behind = bool(exchange.stateful and ledger)
+    real = {write_line(entry.stored.target, entry.stored.arguments): entry for entry in recording.real_writes()}
+    final = tuple(write_line(entry.stored.target, entry.stored.arguments) for entry in recording.real_writes())
+    lacking, extra = _difference(recording, final, ledger, read), _difference(recording, ledger, final, read)
+    absent = _difference(recording, final, ledger)
+    if is_behind or (final and (exchange.new_process or exchange.stateful)):
+        wire = await in_unknown_state()
+    elif extra and (earlier := replayer.matching(exchange)) and replayer.is_offline:
+        wire = replayer.replay(exchange, earlier[-1:], advance=False)
+    else:
+        pass_on = untouched and not (absent or extra)
+        wire = await replayer.fetch(exchange, lambda: recorded_after(final), pass_on, final)
+    if call.source is Source.MISS or not wire.status:
+        return wire
+    for line in absent:
+        wire = _as_if_never_made(exchange, wire, real[line], bears=line in lacking)
+    for line, write in writes_made:
+        if line in extra or (is_behind and bears_on((write.target, write.arguments), read)):
+            wire = _as_if_made(exchange, wire, write)
+    if is_behind:
+        why = f"{exchange.stateful} may keep its state in its process, and did not get this trial's writes"
+        return _guess(exchange, wire, why)
+    if extra:
+        return _guess(exchange, wire, f"the service never got this trial's {plain(parse_json(extra[0])[0])}")
+    return wire
+
+
+def _as_if_made(exchange: Exchange, wire: Wire, write: Call) -> Wire:
+    """Still a guess, but one that lets an agent find the write that it is checking on."""
+    reply = write.true_result or write.result or ""
+    record, ids = json_or_text(reply), created_ids(reply, write.target, write.arguments)
+    if not (isinstance(record, dict) and ids):
+        return wire
+    return exchange.codec.edited(wire, lambda text: put_in(text, record, ids))
+
+
+def _as_if_never_made(exchange: Exchange, wire: Wire, write: Entry, bears: bool) -> Wire:
+    codec, call = exchange.codec, exchange.call
+    ids = created_ids(codec.text(write.wire), write.stored.target, write.stored.arguments)
+    text = codec.text(wire)
+    if not (bears or lists_record(text, ids, write.stored.arguments)):
+        return wire
+    if ids & {str(value) for _, value in leaves(with_path(call.target, call.arguments))}:
+        return codec.made_up(canonical({"error": "Not found"}), 404)
+    # A list that does not hold the record needs no change. A single thing may have changed without naming it.
+    if ids and (mentions(text, ids) or "[" in text) and (rest := take_out(text, ids)) is not None:
+        return codec.edited(wire, lambda _: rest)
+    return _guess(exchange, wire, f"the baseline's {plain(write.stored.target)} could not be taken out of this reply")

@@ -1,0 +1,126 @@
+"""A loopback port that speaks HTTP, as a server and as a forward proxy."""
+
+import asyncio
+import contextlib
+import logging
+import socket
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from aiohttp import web
+
+from tripup.errors import TripupError
+from tripup.proxy.certificates import Authority
+from tripup.runner.contract import Clock
+
+# The second argument is the origin at the end of a CONNECT tunnel, or "".
+Handler = Callable[[web.BaseRequest, str], Awaitable[web.StreamResponse]]
+_LONGEST_HEAD = 1 << 16
+_TLS_HANDSHAKE = b"\x16"
+_NOT_YOURS = (
+    b'HTTP/1.1 407 Proxy Authentication Required\r\nProxy-Authenticate: Basic realm="tripup"\r\n'
+    b"Content-Length: 0\r\nConnection: close\r\n\r\n"
+)
+_QUIET = logging.Logger("tripup.listener", logging.CRITICAL)  # an agent's bad request gets a 400, and no traceback
+
+
+class Listener:
+    def __init__(
+        self, handler: Handler, clock: Clock, tunnels: tuple[Authority, Callable[[str], bool]] | None, port: int = 0
+    ) -> None:
+        """`tunnels`: the authority, and the test of a Proxy-Authorization header. None refuses CONNECT."""
+        self._handler, self._clock, self._tunnels = handler, clock, tunnels
+        try:
+            self._socket = socket.create_server(("127.0.0.1", port), backlog=1024)
+        except (OSError, OverflowError) as error:
+            raise TripupError(f"cannot listen on port {port}: {error}. Choose another port.") from None
+        self._socket.setblocking(False)
+        self.port: int = self._socket.getsockname()[1]
+        self._loop = asyncio.get_running_loop()
+        self._opening: set[asyncio.Task[None]] = set()
+        self._servers: dict[str, web.Server] = {}
+        self._loop.add_reader(self._socket.fileno(), self._accept)
+
+    async def close(self) -> None:
+        self._loop.remove_reader(self._socket.fileno())
+        self._socket.close()
+        for task in self._opening:
+            task.cancel()
+        await asyncio.gather(*self._opening, return_exceptions=True)
+        for server in self._servers.values():
+            for connection in server.connections:
+                if connection.transport:
+                    connection.transport.abort()
+        await asyncio.sleep(0)  # lets the handlers hear of it
+
+    def _accept(self) -> None:
+        with contextlib.suppress(OSError):
+            while True:
+                connection, _ = self._socket.accept()
+                connection.setblocking(False)
+                task = self._loop.create_task(self._open(connection))
+                self._opening.add(task)
+                task.add_done_callback(self._opening.discard)
+
+    async def _open(self, connection: socket.socket) -> None:
+        handed_over = False
+        try:
+            origin, tls = "", None
+            if await self._peek(connection, 2) == b"CO":  # COPY and the like are rare enough to be refused
+                with self._clock.busy():
+                    authority = await self._connect(connection)
+                if authority is None or self._tunnels is None:
+                    return
+                if await self._peek(connection, 1) == _TLS_HANDSHAKE:
+                    tls = self._tunnels[0].context_for(authority.rpartition(":")[0].strip("[]"))
+                origin = (
+                    f"https://{authority.removesuffix(':443')}" if tls else f"http://{authority.removesuffix(':80')}"
+                )
+            with self._clock.busy():
+                handed_over = True
+                await self._loop.connect_accepted_socket(self._server(origin), connection, ssl=tls)
+        except (OSError, ValueError):  # it hung up, or does not trust the run's CA
+            pass
+        finally:
+            if not handed_over:
+                connection.close()
+
+    async def _peek(self, connection: socket.socket, size: int) -> bytes:
+        with contextlib.suppress(BlockingIOError):
+            return connection.recv(size, socket.MSG_PEEK)
+        readable = asyncio.Event()
+        self._loop.add_reader(connection.fileno(), readable.set)
+        try:
+            await readable.wait()
+        finally:
+            self._loop.remove_reader(connection.fileno())
+        return connection.recv(size, socket.MSG_PEEK)
+
+    async def _connect(self, connection: socket.socket) -> str | None:
+        """Answer a CONNECT. Returns its host and port, unless it is refused."""
+        head = b""
+        while b"\r\n\r\n" not in head:
+            if not await self._peek(connection, 1) or len(head) > _LONGEST_HEAD:
+                return None
+            head += connection.recv(_LONGEST_HEAD)
+        first, *lines = head.decode("latin-1").split("\r\n")
+        headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
+        if self._tunnels is None or not self._tunnels[1](headers.get("proxy-authorization", "")):
+            connection.send(_NOT_YOURS)
+            return None
+        connection.send(b"HTTP/1.1 200 Connection established\r\n\r\n")
+        _, authority, _ = first.split(" ")
+        return authority
+
+    def _server(self, origin: str) -> Callable[[], Any]:
+        if origin not in self._servers:
+            self._servers[origin] = web.Server(
+                lambda request: self._handler(request, origin),
+                handler_cancellation=True,
+                access_log=None,
+                logger=_QUIET,
+                auto_decompress=False,
+                max_line_size=_LONGEST_HEAD,
+                max_field_size=_LONGEST_HEAD,
+            )
+        return self._servers[origin]

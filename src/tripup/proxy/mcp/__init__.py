@@ -1,0 +1,1 @@
+"""The MCP seam, over stdio and Streamable HTTP."""

@@ -1,0 +1,88 @@
+"""`--mcp-config FILE`: each run of the agent gets a copy in which every server leads to that run."""
+
+import json
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from tripup.config.tables import read_text
+from tripup.errors import TripupError
+from tripup.inside.tripup_seams.servers import COPIES, wrapped
+from tripup.recording.secrets import Secrets
+from tripup.runner.contract import Launch
+
+VIA = "via"  # TRIPUP_URL/via/NAME/SCHEME/HOST/PATH stands for a server's URL, since a client may ignore proxies
+_TABLES = ("mcpServers", "servers", "mcp_servers")
+_URL_KEYS = ("url", "serverUrl", "httpUrl")
+_STRING_OR_EXTRA = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\n]*|/\*.*?\*/|,(?=(?:\s|//[^\n]*\n)*[}\]])', re.DOTALL)
+_EXAMPLE = '{"mcpServers": {"NAME": {"command": "...", "args": []}}}'
+
+
+def read_servers(path: Path) -> tuple[dict[str, Any], str]:
+    """The file, and the key of its servers. Comments and trailing commas are allowed, as editors allow them."""
+    text = _STRING_OR_EXTRA.sub(lambda found: found[1] or "\n" * found[0].count("\n"), read_text(path))
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        hint = " Use straight quotes." if re.search("[“”]", text) else ""
+        raise TripupError(f"--mcp-config: {path} is not valid JSON: {error}.{hint}") from None
+    key = next((key for key in _TABLES if isinstance(document, dict) and document.get(key)), "")
+    if not key or not isinstance(document[key], dict):
+        raise TripupError(f"--mcp-config: {path} names no server. Write it as {_EXAMPLE}")
+    for name, server in document[key].items():
+        if problem := _problem(server):
+            raise TripupError(f'--mcp-config: {path}, server "{name}": {problem}.')
+    return document, key
+
+
+def _problem(server: Any) -> str:
+    if not isinstance(server, dict) or not any(server.get(key) for key in ("command", *_URL_KEYS)):
+        return 'it needs "command" or "url"'
+    if wrong := [key for key in ("command", *_URL_KEYS) if not isinstance(server.get(key) or "", str)]:
+        return f'write "{wrong[0]}" as one string'
+    words = server.get("args") or []
+    if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
+        return 'write "args" as a list of strings'
+    return "" if isinstance(server.get("env") or {}, dict) else 'write "env" as an object'
+
+
+def _rewritten(name: str, server: dict[str, Any], run: str) -> dict[str, Any]:
+    if server.get("command"):
+        command, *words = wrapped([server["command"], *(server.get("args") or [])], name)
+        return server | {"command": command, "args": words, "env": (server.get("env") or {}) | {"TRIPUP_URL": run}}
+    found = {key: re.fullmatch(r"(https?)://([^/@?]+)(/.*)?", server.get(key) or "") for key in _URL_KEYS}
+    prefix = f"{run}/{VIA}/{quote(name, safe='')}"
+    return server | {key: f"{prefix}/{url[1]}/{url[2]}{url[3] or '/'}" for key, url in found.items() if url}
+
+
+class ConfigFiles:
+    def __init__(self, paths: list[Path], scratch: Path, secrets: Secrets) -> None:
+        self._files = {os.path.realpath(path): read_servers(path) for path in paths}
+        self._scratch = scratch / "mcp"
+        for document, key in self._files.values():
+            for server in document[key].values():
+                secrets.notice_variables({name: str(value) for name, value in (server.get("env") or {}).items()})
+
+    def given_to(self, launch: Launch) -> Launch:
+        """With the copy wherever the command or the environment names the file."""
+        if not self._files:
+            return launch
+        run, copies = launch.env["TRIPUP_URL"], {}
+        for number, (path, (document, key)) in enumerate(self._files.items()):
+            copy = self._scratch / f"{launch.ports[0]}-{number}" / os.path.basename(path)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            servers = {name: _rewritten(name, server, run) for name, server in document[key].items()}
+            copy.write_text(json.dumps(document | {key: servers}, indent=2))
+            copies[path] = str(copy)
+
+        def redirected(word: str) -> str:
+            flag = word[: word.find("=") + 1] if word.startswith("-") else ""
+            path = os.path.realpath(os.path.join(launch.cwd, word.removeprefix(flag)))
+            return flag + copies[path] if path in copies else word
+
+        environment = {name: redirected(value) for name, value in launch.env.items()}
+        environment |= {COPIES: json.dumps(copies), "TRIPUP_MCP_CONFIG": next(iter(copies.values()))}
+        return replace(launch, command=list(map(redirected, launch.command)), env=environment)

@@ -1,0 +1,1 @@
+"""Runs the agent: processes, warm forks and the virtual clock."""

@@ -1,0 +1,57 @@
+"""What the engine and the proxy ask of whatever runs the agent."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+
+class Clock(Protocol):
+    """The agent's time. It runs ahead of the wall's when the agent only waits."""
+
+    def now(self) -> float:
+        """Seconds since the agent started."""
+
+    def busy(self) -> AbstractContextManager[None]:
+        """Wraps the handling of each call: no jump happens meanwhile, unless the call is being held."""
+
+    async def hold(self, seconds: float) -> None:
+        """Inside `busy`, keep the call waiting on purpose. `math.inf` holds it until cancelled."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One run of the agent."""
+
+    command: list[str]
+    cwd: Path
+    env: dict[str, str]  # complete
+    ports: tuple[int, ...] = ()  # the proxy's listeners for this run, in the same order for every run
+    deadline: float | None = None  # seconds, on the agent's clock
+    seed: int | None = None  # for `random`; None leaves it alone
+    fast: bool = False  # a warm fork if one is ready, and the virtual clock
+    serves: int | None = None  # the port on which the agent listens for tripup, if it is a server
+    echo: bool = False  # pass its output on to tripup's own, whole and as it comes
+
+
+@dataclass(frozen=True)
+class Exit:
+    code: int | None  # None: stopped at the deadline; negative: a signal
+    stdout: str
+    stderr: str
+    duration: float  # on the agent's clock
+    modules: list[str] = field(default_factory=list)  # third-party modules that a Python agent imported
+    files_written: list[str] = field(default_factory=list)  # by a Python agent; absolute paths
+    connections: list[str] = field(default_factory=list)  # "host:port" that Python or Node reached past the proxy
+
+
+class Running(Protocol):
+    """An agent that has started."""
+
+    pid: int
+
+    def kill(self) -> None:
+        """SIGKILL to the whole tree, now."""
+
+    def terminate(self) -> None:
+        """SIGTERM to the command's own process, as a container runtime would send it."""
