@@ -1,0 +1,1 @@
+"""Every run, trial and history, filed by build in SQLite."""

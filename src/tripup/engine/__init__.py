@@ -1,0 +1,1 @@
+"""Baseline, rehearsal, plan, trials and verdicts, as a stream of events."""

@@ -1,0 +1,107 @@
+"""The run with no fault that trials are held against: recorded the first time, and replayed after that."""
+
+from contextlib import AsyncExitStack
+from dataclasses import replace
+
+from tripup.engine import complaints, tiers
+from tripup.engine.bench import Bench
+from tripup.engine.rehearsal import rehearse
+from tripup.engine.stage import Performance
+from tripup.errors import TripupError
+from tripup.locking import locked
+from tripup.plan.schedule import Schedule
+from tripup.proxy.ledger import Ledger
+from tripup.proxy.resolvers import Recorder
+from tripup.recording.store import Entry
+
+
+async def prepare(bench: Bench) -> None:
+    """Raises TripupError if the scenario cannot be swept."""
+    async with AsyncExitStack() as turn:
+        if not bench.recording.path.exists():  # of several shards or workers, only one may write for real
+            await turn.enter_async_context(locked(bench.lab.root / ".tripup" / f"{bench.id}.lock"))
+        if bench.recording.path.exists():
+            await turn.aclose()
+        await _prepare(bench)
+
+
+async def _prepare(bench: Bench) -> None:
+    recording, settings = bench.recording, bench.lab.settings
+    bench.replayed = recording.path.exists() and not settings.record
+    if bench.replayed:
+        recording.load()
+        await bench.agree(recording.facts.opaque_tools)
+    elif settings.model == "replay":
+        raise TripupError(
+            f"--model {settings.model} needs a recording, and there is none at {recording.path}. "
+            "Run once without it, or point --recordings at the folder."
+        )
+    if settings.model == "scripted":
+        recording.is_frozen = not settings.record
+        bench.stand_in = tiers.stand_in_for(bench.job, settings, recording)
+    if settings.model != "live":
+        bench.lend_keys()
+    is_contained = bench.replayed or recording.is_frozen
+    first, used = await (_replay_baseline(bench) if is_contained else _record_baseline(bench))
+    recording.facts.opaque_tools = sorted({call.target[5:] for call in first.history.calls if call.opaque})
+    recording.hide_afresh(bench.lab.secrets)
+    recording.keep_draft()
+    bench.baseline = first.history  # until the rehearsal's takes its place
+    await bench.agree(recording.facts.opaque_tools)
+    if bench.fast and (reason := await bench.lab.launcher.warm(first.launch, first.exit.modules)):
+        bench.notices.append(reason)
+    await rehearse(bench, first.history, used)
+    if bench.replayed and (change := complaints.changed_write(recording, bench.baseline)):
+        bench.notices.append(change)
+
+
+async def use_model(bench: Bench, model: str) -> None:
+    """From here on, ask this model in place of the agent's own. It gets its own baseline, with writes contained."""
+    if model == bench.stage.policy.model:
+        return
+    bench.stage.policy = replace(bench.stage.policy, model=model, origins=None)
+    async with bench.workspace.trial() as watch:
+        first, used = await _contained_baseline(bench, bench.fast)
+        watch.written = first.exit.files_written
+    await rehearse(bench, first.history, used)
+
+
+async def _record_baseline(bench: Bench) -> tuple[Performance, list[Entry]]:
+    recording, stage, lab = bench.recording, bench.stage, bench.lab
+    await bench.reset()
+    recording.begin_draft()
+    ledger = Ledger(stage.policy.undo)
+    recorder = Recorder(recording, ledger, lab.secrets, bench.stand_in)
+    async with bench.workspace.baseline(recording.facts.files, rewind=False) as watch:
+        session = stage.session(recorder, ledger, Schedule(), fast=False)
+        first = await stage.perform(session, deadline=lab.settings.timeout)
+        watch.written = first.exit.files_written
+    tiers.check_scripted_baseline(bench.stand_in, first.history, has_recording=True)
+    complaints.check_baseline(bench.job, first.history, replayed=False)
+    recording.facts.duration = round(first.history.duration, 1)
+    recording.facts.key_variables = sorted(lab.secrets.variables_used)
+    return first, recorder.used
+
+
+async def _replay_baseline(bench: Bench) -> tuple[Performance, list[Entry]]:
+    recording = bench.recording
+    if bench.lab.settings.refresh_model:
+        recording.begin_draft(keep_tools=True)
+    async with bench.workspace.baseline(recording.facts.files, rewind=True) as watch:
+        first, used = await _contained_baseline(bench, fast=False)
+        watch.written = first.exit.files_written
+    return first, used
+
+
+async def _contained_baseline(bench: Bench, fast: bool) -> tuple[Performance, list[Entry]]:
+    recording, stage = bench.recording, bench.stage
+    ledger = Ledger(stage.policy.undo)
+    replayer = bench.replayer(ledger)
+    session = stage.session(replayer, ledger, Schedule(), fast=fast)
+    first = await stage.perform(session, fast=fast, deadline=bench.lab.settings.timeout)
+    first.history.trouble = first.history.trouble or replayer.trouble
+    tiers.check_scripted_baseline(bench.stand_in, first.history, bench.replayed)
+    complaints.check_baseline(bench.job, first.history, replayed=True)
+    if replayer.waited or not bench.replayed:
+        recording.facts.duration = max(recording.facts.duration, round(first.history.duration, 1))
+    return first, replayer.used

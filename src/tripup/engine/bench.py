@@ -1,0 +1,137 @@
+"""One scenario: its stage, its recording and its files, which the baseline and every trial share."""
+
+import asyncio
+import re
+
+from tripup.checks.base import Evidence, Rules
+from tripup.checks.contracts import contracts
+from tripup.checks.grounding.stance import stance
+from tripup.dialects.providers import KEY_VARIABLES
+from tripup.engine import complaints, tiers
+from tripup.engine.lab import Lab
+from tripup.engine.settings import Job
+from tripup.engine.stage import Stage
+from tripup.errors import TripupError
+from tripup.history.calls import History
+from tripup.history.text import clip
+from tripup.history.verdicts import Baseline, Scenario
+from tripup.limits import MAX_CALLS
+from tripup.plan.planner import Planner
+from tripup.proxy.ledger import Ledger
+from tripup.proxy.replayer import Replayer
+from tripup.recording.store import Recording
+from tripup.runner.workspace import Workspace
+from tripup.scripted.stand_in import StandIn
+from tripup.team.handoffs import agents_in, routes_in
+from tripup.team.roster import Roster
+
+_PATIENCE = 120  # seconds beyond three times the baseline
+_PLACEHOLDER_KEY = "tripup-placeholder-key"
+
+
+class Bench:
+    def __init__(self, lab: Lab, job: Job) -> None:
+        self.lab, self.job = lab, job
+        self.stage = Stage(lab, job, lab.settings.config.worlds)
+        ours = [lab.root / lab.settings.recordings, lab.scratch]
+        # A function shares its folder with the tests around it, whose files must be left alone.
+        folder = lab.scratch / "nothing" if job.agent.in_process else self.stage.cwd
+        self.workspace = Workspace(folder, self.stage.state_paths, lab.root / ".tripup", lab.scratch, ours)
+        self.id = job.identity(lab.secrets)
+        name = re.sub(r"\W+", "-", f"{job.title.rsplit('.', 1)[0]} {job.task.name}".strip(), flags=re.ASCII)[:60]
+        path = lab.root / lab.settings.recordings / f"{name.strip('-') or 'agent'}-{self.id}.jsonl"
+        self.recording = Recording(tiers.recording_path(path, job, lab.settings), self.id, self.stage.cwd)
+        self.stand_in: StandIn | None = None
+        self.baseline = History()  # what trials are held against
+        self.replayed = False
+        self.fast = not lab.settings.cold
+        self.notices: list[str] = []
+        self.tools_with_traffic: set[str] = set()
+        self.roster = Roster()
+
+    @property
+    def deadline(self) -> float:
+        return self.lab.settings.timeout or 3 * self.recording.facts.duration + _PATIENCE
+
+    @property
+    def most_calls(self) -> int:
+        """Past this an agent is looping, and waiting for the deadline would show nothing more."""
+        return min(MAX_CALLS, 1000 + 20 * len(self.baseline.calls))
+
+    @property
+    def rules(self) -> Rules:
+        config = self.lab.settings.config
+        escalation, volatile = config.escalation, self.recording.facts.volatile_fields
+        tools = (*escalation.tools, *config.intent.ways_to_a_person)
+        return Rules(tools, tuple(escalation.exit_codes), volatile, config.sections)
+
+    @property
+    def baseline_escalates(self) -> bool:
+        return bool(self.baseline.exit_code) or stance(Evidence(self.baseline, None, self.rules)).admits_failure
+
+    def scenario(self) -> Scenario:
+        hide, history = self.lab.secrets.hide, self.baseline
+        baseline = Baseline(
+            answer=history.answer,
+            effects=history.effects,
+            replayed=self.replayed,
+            model_calls=len(history.model_calls),
+            tool_calls=len(history.tool_calls),
+            agents=agents_in(history),
+            handoffs=routes_in(history),
+        )
+        task = self.job.task.name or clip(history.task, 200)
+        command = [hide(word) for word in self.job.command]
+        judges = sorted({contract.judge for contract in contracts() if contract.judge})
+        return Scenario(
+            id=self.id,
+            agent=self.job.title,
+            task=task,
+            command=command,
+            baseline=baseline,
+            source=self.job.task.source,
+            judges=judges,
+        )
+
+    def planner(self) -> Planner:
+        settings = self.lab.settings
+        return Planner(self.id, self.baseline, settings.seed, settings.exhaustive, bool(self.job.agent.resume))
+
+    def replayer(self, ledger: Ledger) -> Replayer:
+        lab, is_offline = self.lab, self.lab.settings.model != "live"
+        return Replayer(self.recording, ledger, lab.secrets, lab.budget, is_offline, stand_in=self.stand_in)
+
+    def lend_keys(self) -> None:
+        """Clients refuse to start without one."""
+        usual = [name for name in KEY_VARIABLES if name.endswith("_API_KEY")] if self.stand_in else []
+        names = self.recording.facts.key_variables or usual
+        self.stage.environment |= {name: _PLACEHOLDER_KEY for name in names if not self.stage.environment.get(name)}
+
+    def close(self) -> None:
+        self.recording.close()
+
+    async def reset(self) -> None:
+        """Put a disposable backend back as it was."""
+        if command := self.lab.settings.reset:
+            process = await asyncio.create_subprocess_shell(
+                command,
+                cwd=self.lab.root,
+                env=self.stage.environment,
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=asyncio.subprocess.STDOUT,
+            )
+            output, _ = await process.communicate()
+            if process.returncode:
+                said = clip(self.lab.secrets.hide(output.decode(errors="replace")[-300:]), 300)
+                raise TripupError(f"the --reset command exited {process.returncode}. Make it pass by itself. {said}")
+
+    async def agree(self, opaque: list[str]) -> None:
+        """Before the agent runs a second time."""
+        agreed = self.recording.facts.agreed_tools
+        tools = [name for name in opaque if name not in agreed and not self.stage.policy.reads_tool(name)]
+        if not tools or self.lab.settings.yes:
+            return
+        if not (self.lab.ask and await self.lab.ask(f"{complaints.about_opaque_tools(tools)} Run the trials?")):
+            raise complaints.cannot_contain(tools)
+        agreed += tools

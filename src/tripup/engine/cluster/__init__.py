@@ -1,0 +1,1 @@
+"""`--executor ray`: baselines run here, and trials on a cluster's nodes."""

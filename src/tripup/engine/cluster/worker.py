@@ -1,0 +1,89 @@
+"""One actor a node. It has the whole engine: its own proxy, warm forks and virtual clock."""
+
+import asyncio
+import os
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from tripup.engine.baseline import prepare, use_model
+from tripup.engine.bench import Bench
+from tripup.engine.lab import open_lab
+from tripup.engine.settings import Job, Settings
+from tripup.engine.trial import Sample, run_trial
+from tripup.history.calls import History
+from tripup.history.verdicts import Trial
+
+_THE_NODES_OWN = ("PATH", "HOME", "TMPDIR", "VIRTUAL_ENV")
+
+
+@dataclass
+class Order:
+    """What a worker needs to run one scenario's trials."""
+
+    root: Path
+    environment: dict[str, str]
+    settings: Settings
+    job: Job
+    model: str
+    recording: bytes
+    known: int  # how many of the librarian's additions the recording holds
+
+
+class Worker:
+    def __init__(self, name: str, librarian: Any) -> None:
+        self._name, self._librarian = name, librarian
+        self._stack = AsyncExitStack()
+        self._counted = (0, 0)
+        self._reading = asyncio.Lock()
+
+    async def prepare(self, order: Order) -> int:
+        """Returns how many trials it can take at once. Its own baseline is replayed, so no write is real."""
+        await self.close()
+        root, environment = order.root, order.environment
+        if not root.is_dir():  # Ray has brought a copy
+            root, environment = Path.cwd(), environment | {k: os.environ[k] for k in _THE_NODES_OWN if k in os.environ}
+        folder = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="tripup-"))
+        settings = replace(order.settings, recordings=folder, record=False, refresh_model=False, yes=True)
+        lab = await self._stack.enter_async_context(open_lab(root, settings, environment=environment))
+        self._bench = bench = Bench(lab, order.job)
+        self._stack.callback(bench.close)
+        self._known, self._counted = order.known, (0, 0)
+        bench.recording.path.write_bytes(order.recording)
+        bench.recording.claim = self._claim
+        await prepare(bench)
+        await use_model(bench, order.model)
+        return lab.launcher.capacity
+
+    async def run(self, sample: Sample) -> tuple[Trial, History, int, int]:
+        """Also the upstream calls and tokens that it has not yet reported."""
+        trial, history = await run_trial(self._bench, sample)
+        lab = self._bench.lab
+        (calls, tokens), self._counted = self._counted, (lab.upstream.calls, lab.budget.tokens)
+        return trial, history, lab.upstream.calls - calls, lab.budget.tokens - tokens
+
+    async def close(self) -> None:
+        await self._stack.aclose()
+
+    @asynccontextmanager
+    async def _claim(self, key: str) -> AsyncIterator[None]:
+        recording, scenario = self._bench.recording, self._bench.id
+        await self._librarian.claim.remote(self._name, key)
+        added = b""
+        try:
+            async with self._reading:
+                for lines in await self._librarian.added.remote(scenario, self._known):
+                    recording.absorb(lines)
+                    self._known += 1
+            entries = len(recording.entries)
+            yield
+            added = recording.excerpt(
+                [entry for entry in recording.entries[entries:] if recording.masked(entry).key == key]
+            )
+        finally:
+            await self._librarian.release.remote(scenario, key, added)

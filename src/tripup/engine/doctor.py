@@ -1,0 +1,108 @@
+"""Runs an agent once with no fault, and works out why some of its traffic is not seen."""
+
+import asyncio
+import contextlib
+import os
+import shutil
+from collections import Counter
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+import psutil
+
+from tripup.dialects.providers import BASE_URL_VARIABLES
+from tripup.engine import complaints
+from tripup.engine.lab import Lab
+from tripup.engine.stage import Performance, Stage
+from tripup.errors import TripupError
+from tripup.history.calls import History, Seam
+from tripup.history.targets import general, plain
+from tripup.history.text import count
+from tripup.plan.schedule import Schedule
+from tripup.proxy.ledger import Ledger
+from tripup.proxy.resolvers import PassThrough
+
+Line = tuple[str, str]  # "ok", "problem" or "note", and the text
+
+
+def examine_set_up(stage: Stage) -> Iterator[Line]:
+    program = stage.job.command[0]
+    path = shutil.which(
+        os.path.join(stage.cwd, program) if "/" in program else program, path=stage.environment.get("PATH")
+    )
+    if path is None:
+        yield "problem", f'"{program}" is not found. Activate the agent\'s environment, or give its full path.'
+        return
+    yield "ok", f"the command starts {path}"
+
+
+async def examine_run(lab: Lab, stage: Stage) -> list[Line]:
+    ledger, direct = Ledger(), set[str]()
+    session = stage.session(PassThrough(), ledger, Schedule(), fast=False)
+    watching = asyncio.create_task(_watch_connections(direct))
+    try:
+        shown = await stage.perform(session, deadline=lab.settings.timeout)
+    finally:
+        watching.cancel()
+    own = {f"127.0.0.1:{port}" for port in shown.launch.ports}
+    lines = [*_seen(shown.history), *_unseen(stage, shown, (direct | set(shown.exit.connections)) - own)]
+    try:
+        complaints.check_baseline(stage.job, shown.history, replayed=False)
+    except TripupError as error:
+        lines.append(("problem", "\n".join(line for line in str(error).splitlines() if "tripup doctor" not in line)))
+    return lines
+
+
+async def _watch_connections(direct: set[str]) -> None:
+    """For any runtime. It polls, so a very brief connection may be missed."""
+    while True:
+        for process in psutil.Process().children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                connections = process.net_connections("tcp")
+                serving = {found.laddr.port for found in connections if found.status == psutil.CONN_LISTEN}
+                outward = [found.raddr for found in connections if found.raddr and found.laddr.port not in serving]
+                direct.update(f"{address.ip}:{address.port}" for address in outward)
+        await asyncio.sleep(0.005)
+
+
+def _seen(history: History) -> Iterator[Line]:
+    for (dialect, origin), calls in Counter((call.dialect, call.origin) for call in history.model_calls).items():
+        yield "ok", f"{count(calls, 'model call')} in the {dialect} dialect, to {origin}"
+    wired = [call for call in history.tool_calls if call.seam is not Seam.FUNCTION]
+    for (target, write), calls in Counter((general(call.target), call.write) for call in wired).items():
+        yield "ok", f"{count(calls, 'call')} of {plain(target)}, taken for a {'write' if write else 'read'}"
+    for target in dict.fromkeys(call.target for call in history.calls if call.opaque):
+        yield (
+            "note",
+            f"{plain(target)} ran with no traffic: its result can be faulted, but what it does is not contained",
+        )
+    if history.calls and not history.model_calls:
+        yield "note", "no model call was seen. Its client may ignore proxy variables, or speak a protocol unknown here"
+
+
+def _unseen(stage: Stage, shown: Performance, places: set[str]) -> Iterator[Line]:
+    """What the agent reached past the proxy, or may have."""
+    seen = {call.origin for call in shown.history.tool_calls}
+    held = {name: value for name, value in stage.known_variables.items() if value.startswith(("http://", "https://"))}
+    unused = {
+        name: urlsplit(value)
+        for name, value in held.items()
+        if name not in BASE_URL_VARIABLES
+        and not name.lower().endswith("_proxy")
+        and not value.startswith(tuple(seen) or "\0")
+    }
+    for place in sorted(places):
+        names = [name for name, url in unused.items() if url.netloc.endswith(":" + place.rpartition(":")[2])]
+        advice = (
+            f"Pass --service {names[0]}"
+            if names
+            else "If that is HTTP, hold its URL in a variable and pass --service VAR"
+        )
+        yield "problem", f"it connected to {place} directly, past the proxy. {advice}."
+    if not places and unused and (not shown.history.calls or any(call.opaque for call in shown.history.calls)):
+        yield (
+            "note",
+            f"no traffic went to {', '.join(sorted(unused)[:8])}. If the agent uses one, pass --service VAR",
+        )
+    if "CERTIFICATE_VERIFY_FAILED" in shown.history.stderr or "self-signed certificate" in shown.history.stderr:
+        yield "problem", "a client does not trust the run's CA. Let it read SSL_CERT_FILE, or pass --service VAR."

@@ -1,0 +1,99 @@
+"""What the scenarios of one run share."""
+
+import os
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from dotenv import dotenv_values
+
+from tripup import registry
+from tripup.engine.held_out import HeldOut
+from tripup.engine.settings import Settings
+from tripup.errors import TripupError
+from tripup.proxy.certificates import Authority
+from tripup.proxy.replayer import Budget
+from tripup.proxy.routes import new_token
+from tripup.proxy.upstream import Upstream
+from tripup.recording.secrets import Secrets
+from tripup.review.arbiter import Arbiter
+from tripup.runner.in_process import InProcess
+from tripup.runner.launcher import Launcher
+
+Ask = Callable[[str], Awaitable[bool]]  # puts a question to a person
+
+
+@dataclass
+class Lab:
+    root: Path
+    settings: Settings
+    environment: Mapping[str, str]
+    scratch: Path
+    launcher: Launcher | InProcess
+    upstream: Upstream
+    authority: Authority
+    secrets: Secrets
+    budget: Budget
+    token: str
+    ask: Ask | None
+    arbiter: Arbiter
+
+    @cached_property
+    def held_out(self) -> HeldOut:
+        return HeldOut(self.settings)
+
+
+def dotenv(folder: Path) -> dict[str, str]:
+    """What the agent may load for itself. tripup must know its URLs to reroute them, and its keys to hide them."""
+    try:
+        found = dotenv_values(folder / ".env", encoding="utf-8-sig") if (folder / ".env").is_file() else {}
+    except (OSError, UnicodeError):
+        return {}
+    return {name: value for name, value in found.items() if value}
+
+
+def secrets_of(root: Path, settings: Settings | None, environment: Mapping[str, str]) -> Secrets:
+    secrets = Secrets({**dotenv(root), **environment})
+    for job in settings.jobs if settings else ():
+        secrets.notice_variables(dotenv(root / job.agent.cwd))
+        secrets.notice_variables(job.agent.env)
+    return secrets
+
+
+@asynccontextmanager
+async def open_lab(
+    root: Path,
+    settings: Settings,
+    ask: Ask | None = None,
+    environment: Mapping[str, str] | None = None,
+    launcher: InProcess | None = None,
+) -> AsyncIterator[Lab]:
+    environment = dict(os.environ if environment is None else environment)
+    if not root.is_dir():
+        raise TripupError(f"the folder {root} does not exist.")
+    registry.load_all(root / file for file in settings.config.plugins)
+    variables, offline = {**dotenv(root), **environment}, settings.model != "live"
+    arbiter = Arbiter.of(root, settings.config, settings.judge, variables, settings.recordings, offline)
+    with tempfile.TemporaryDirectory(prefix="tripup-") as folder:
+        scratch = Path(folder)
+        async with (
+            launcher or Launcher(scratch / "runner", settings.at_once) as starter,
+            Upstream(environment) as upstream,
+        ):
+            yield Lab(
+                root.absolute(),
+                settings,
+                environment,
+                scratch,
+                starter,
+                upstream,
+                Authority(scratch, environment),
+                secrets_of(root, settings, environment),
+                Budget(settings.token_budget),
+                new_token(),
+                ask,
+                arbiter,
+            )

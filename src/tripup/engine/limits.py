@@ -1,0 +1,33 @@
+"""What a scenario's report must say about its own evidence."""
+
+from tripup.engine.bench import Bench
+from tripup.history.calls import Seam, Source
+from tripup.history.targets import general, plain
+
+
+def limits_of(bench: Bench) -> list[str]:
+    settings, calls = bench.lab.settings, bench.baseline.calls
+    said = []
+    if settings.model == "scripted":
+        said.append("a script stood in for the model: the verdicts are about the harness, not the model")
+    else:
+        said.append("the model's replies were replayed wherever the request was the same")
+    if settings.live_writes:
+        said.append("every trial's writes reached the real service")
+    for name in bench.stage.atlas.worlds:
+        is_used = any(call.source is Source.WORLD for call in calls)
+        said.append(
+            f"the world {name} stood in for a real service; `tripup fidelity` shows where it is kinder"
+            if is_used
+            else f"the agent never called the world {name}; check the variable or the origin that it is given for"
+        )
+    contained = (call for call in calls if call.seam is not Seam.FUNCTION and call.source is not Source.WORLD)
+    for target in dict.fromkeys(general(call.target) for call in contained if call.write):
+        if not settings.live_writes and not bench.stage.policy.declares_write(target):
+            said.append(f'{plain(target)} is taken for a write, and contained; if it only reads: reads = ["{target}"]')
+    for target in dict.fromkeys(call.target for call in calls if call.opaque):
+        said.append(
+            f'{plain(target)} passes no seam, so it cannot be contained; if it only reads: reads = ["{target}"]'
+        )
+    said += [f"{what} passed no seam, and could not be contained" for what in bench.baseline.unseen[:10]]
+    return said + bench.workspace.limits

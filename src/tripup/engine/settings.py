@@ -1,0 +1,164 @@
+"""Everything that a run is asked to do. It is stored with the run, so that any trial can be run again."""
+
+import hashlib
+import os
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from tripup.config.schema import Agent, Config, Task
+from tripup.errors import TripupError, did_you_mean
+from tripup.history.values import canonical
+from tripup.plan.spec import Case
+from tripup.recording.secrets import Secrets
+
+Named = TypeVar("Named", Agent, Task)
+TASK_PLACE = "{task}"
+_TAKES_CODE = re.compile(r"-[a-z]*[ce]|--eval|--command")
+_APART = """Pass it as an argument of its own, as in: sh -c 'agent "$1"' sh {task}"""
+DEFAULT_TOKEN_BUDGET = 1_000_000
+
+
+class Job(Struct):
+    """One agent on one task."""
+
+    agent: Agent
+    task: Task
+
+    def __post_init__(self) -> None:
+        if self.task.included and self.runs_its_task:
+            raise TripupError(f"an included suite's task would be part of a script in this agent's command. {_APART}")
+
+    @property
+    def runs_its_task(self) -> bool:
+        """As code, so that only the user's own text may stand there."""
+        words = [*self.agent.words, *self.agent.resume_words]
+        as_code = any(TASK_PLACE in word and _TAKES_CODE.fullmatch(before) for before, word in pairwise(words))
+        return as_code or bool(_TAKES_CODE.fullmatch(self.agent.words[-1]))
+
+    def with_task(self, command: list[str], text: str) -> list[str]:
+        if self.agent.server:
+            return command
+        if any(TASK_PLACE in word for word in command):
+            return [word.replace(TASK_PLACE, text) for word in command]
+        return [*command, text] if text else command
+
+    @property
+    def command(self) -> list[str]:
+        return self.with_task(self.agent.words, self.task.texts[0])
+
+    @property
+    def title(self) -> str:
+        files = [os.path.basename(word) for word in self.agent.words if re.search(r"^\S+\.(py|[cm]?js|ts|sh)$", word)]
+        return self.agent.name or next(iter(files), os.path.basename(self.agent.words[0]))
+
+    @property
+    def task_text(self) -> str:
+        """Of a command given whole: its last argument that reads like a sentence."""
+        sentences = [
+            word for word in self.agent.words[1:] if " " in word and "\n" not in word and not os.path.exists(word)
+        ]
+        return "\n".join(self.task.texts) or next(reversed(sentences), "")
+
+    @property
+    def opening(self) -> str:
+        """The task's first message, which is the one that gets reworded."""
+        return self.task.texts[0] or self.task_text
+
+    def reworded(self, text: str) -> "Job":
+        agent, task, whole = self.agent, self.task, not self.task.texts[0]
+        if not self.opening:
+            raise TripupError("no argument of the command reads like a task. Give it in [[task]], or with --tasks.")
+        if whole:
+            words, resume = ([TASK_PLACE if word == self.opening else word for word in words]
+                             for words in (agent.words, agent.resume_words))  # fmt: skip
+            agent = replace(agent, command=words, resume=resume)
+        job = Job(agent, replace(task, text=text, turns=task.texts[1:]))
+        if job.runs_its_task:
+            raise TripupError(f"a reworded task would become part of a script in this agent's command. {_APART}")
+        return job
+
+    def identity(self, secrets: Secrets) -> str:
+        """The same in another folder, on another machine, and under another Python."""
+        agent = self.agent.name or [_portable(secrets.hide(word)) for word in self.agent.words]
+        return hashlib.sha256(canonical([agent, self.task.name or "\n".join(self.task.texts)]).encode()).hexdigest()[:8]
+
+
+def _portable(word: str) -> str:
+    if word.startswith(("/", "./", "../")):
+        word = os.path.basename(word.rstrip("/"))
+    word = re.sub(r"^(.*/)?python[\d.]*$", "python", word)
+    return re.sub(r"(127\.0\.0\.1|localhost):\d+", "loopback", word)
+
+
+def _chosen(kind: str, known: Sequence[Named], names: list[str] | None) -> list[Named]:
+    for name in names or ():
+        if all(item.name != name for item in known):
+            hint = did_you_mean(name, [item.name for item in known if item.name])
+            raise TripupError(f'--{kind}: the config has no {kind} named "{name}". {hint}')
+    return [item for item in known if not names or item.name in names]
+
+
+def jobs_of(
+    config: Config, command: list[str], agents: list[str] | None = None, tasks: list[str] | None = None
+) -> list[Job]:
+    """A command is run as it was typed, unless it asks for the config's tasks. `tasks=[]` asks for them all."""
+    chosen = _chosen("task", config.task, tasks)
+    if command:
+        wants_tasks = tasks is not None or any(TASK_PLACE in word for word in command)
+        return [Job(Agent(command=command), task) for task in (chosen if wants_tasks and chosen else [Task()])]
+    if not config.agent:
+        raise TripupError(
+            'no agent was given. Put its command after --, as in: tripup run -- python agent.py "task". '
+            "Or name it in tripup.toml: `tripup init` writes one."
+        )
+    jobs = [
+        Job(agent, task)
+        for agent in _chosen("agent", config.agent, agents)
+        for task in chosen or [Task()]
+        if not task.agents or agent.name in task.agents
+    ]
+    if not jobs:
+        raise TripupError("none of these tasks is for these agents. Check `agents` in each [[task]].")
+    return jobs
+
+
+class Settings(Struct, kw_only=True):
+    jobs: list[Job]
+    config: Config = field(default_factory=Config)
+    cases: list[Case] = []  # none: the sweep
+    recordings: str = "tripup-recordings"
+    seed: int = 0
+    exhaustive: bool = False
+    plan_only: bool = False
+    at_once: int | None = None
+    timeout: float | None = None
+    cold: bool = False
+    model: Literal["live", "replay", "scripted"] = "live"
+    token_budget: int = DEFAULT_TOKEN_BUDGET
+    record: bool = False
+    refresh_model: bool = False
+    live_writes: bool = False
+    reset: str = ""
+    yes: bool = False
+    repeat: int = 1
+    models: list[str] = []
+    executor: Literal["local", "ray"] = "local"
+    shard: tuple[int, int] | None = None
+    command: str = "run"  # of tripup, which made the run
+    judge: str = ""  # the model that looks at gray cases
+    reveal: bool = False  # run the held-out cases too
+
+    def stored(self, secrets: Secrets) -> dict[str, Any]:
+        config = replace(self.config, rescue=replace(self.config.rescue, webhook=""))  # its address is its password
+        text = secrets.as_variables(msgspec.json.encode(replace(self, config=config)).decode())
+        return msgspec.json.decode(text, type=dict[str, Any])
+
+    @classmethod
+    def restored(cls, stored: dict[str, Any], secrets: Secrets) -> "Settings":
+        return msgspec.json.decode(secrets.from_variables(msgspec.json.encode(stored).decode()), type=cls)

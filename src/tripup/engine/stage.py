@@ -1,0 +1,149 @@
+"""Runs a job's agent once behind the proxy."""
+
+import asyncio
+import copy
+import os
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from string import Template
+
+from tripup.engine.lab import Lab, dotenv
+from tripup.engine.serving import PORT_PLACE, Dialogue, free_port
+from tripup.engine.settings import Job
+from tripup.engine.transcript import history_of
+from tripup.history.calls import History
+from tripup.limits import MAX_CALLS
+from tripup.plan.schedule import Schedule
+from tripup.proxy.classify import Policy
+from tripup.proxy.exchange import Resolver
+from tripup.proxy.gateway import Gateway, Network
+from tripup.proxy.ledger import Ledger
+from tripup.proxy.mcp.config_file import ConfigFiles
+from tripup.proxy.routes import Routes
+from tripup.proxy.session import Session
+from tripup.runner.contract import Exit, Launch, Running
+from tripup.worlds.atlas import Atlas
+
+_MOST_RESTARTS = 20
+
+
+@dataclass
+class Performance:
+    history: History
+    exit: Exit
+    launch: Launch
+
+
+def _reseeded(launch: Launch) -> Launch:
+    """A new process draws new random keys in production too, and a repeated one would hide a double write."""
+    return replace(launch, seed=None if launch.seed is None else launch.seed + 1)
+
+
+class Stage:
+    def __init__(self, lab: Lab, job: Job, worlds: Mapping[str, str] = {}) -> None:
+        """A real job is given no `worlds`, whatever the config says."""
+        self.atlas = atlas = Atlas(lab.root, worlds)
+        self.lab, self.job = lab, job
+        self.cwd = (lab.root / job.agent.cwd).resolve()
+        config = lab.settings.config
+        known = {**dotenv(self.cwd), **lab.environment, **atlas.variables}
+        own = {name: Template(value).safe_substitute(known) for name, value in job.agent.env.items()}
+        self.environment = {**lab.environment, **own}
+        self.known_variables = {**known, **own, **atlas.variables}  # with those that the agent may load from .env
+        self.echo = False  # pass the agent's output on as it comes
+        self._ports_taken: set[int] = set()
+        self._fixed_port = asyncio.Lock()
+        routes = Routes(self.known_variables, [*config.services, *job.agent.services, *atlas.variables], lab.token)
+        self._mcp_configs = ConfigFiles([lab.root / file for file in config.mcp_config], lab.scratch, lab.secrets)
+        self.network = Network(routes, lab.upstream, lab.secrets, lab.authority)
+        self.policy = Policy((*config.reads, *atlas.reads), (*config.writes, *atlas.writes), config.undo)
+
+    def reworded(self, text: str) -> "Stage":
+        """The same stage, on which the agent is given this in place of its task."""
+        stage = copy.copy(self)
+        stage.job = self.job.reworded(text)
+        return stage
+
+    def session(
+        self, resolver: Resolver, ledger: Ledger, schedule: Schedule, *, fast: bool, most_calls: int = MAX_CALLS
+    ) -> Session:
+        session = Session(resolver, self.lab.launcher.clock(fast), schedule, ledger, self.policy, most_calls=most_calls)
+        session.team.roster.declared = self.lab.settings.config.team
+        return session
+
+    async def perform(
+        self,
+        session: Session,
+        *,
+        fast: bool = False,
+        deadline: float | None = None,
+        seed: int | None = None,
+        baseline: History | None = None,
+    ) -> Performance:
+        async with self.atlas.opened(session), Gateway(session, self.network) as gateway:
+            launch = Launch(
+                self.job.command, self.cwd, self.environment | gateway.variables, gateway.ports, deadline, seed, fast
+            )
+            runs = await (self._serve if self.job.agent.server else self._take_turns)(session, launch)
+        kept = [self.cwd, self.lab.scratch.parent, *self.state_paths]
+        history = history_of(self.job, session, [exit for _, exit in runs], baseline, self.lab.secrets.hide, kept)
+        return Performance(history, runs[-1][1], runs[-1][0])
+
+    async def _take_turns(self, session: Session, launch: Launch) -> list[tuple[Launch, Exit]]:
+        """One process a turn. One that a fault kills is started again, with its files and the ledger kept."""
+        job, runs = self.job, list[tuple[Launch, Exit]]()
+        for text in job.task.texts:
+            for attempt in range(_MOST_RESTARTS):
+                launch = replace(
+                    launch, command=job.with_task(job.agent.resume_words if attempt else job.agent.words, text)
+                )
+                runs.append((launch, await self._run(session, launch)))
+                launch = _reseeded(launch)
+                if not session.killed:
+                    break
+            if runs[-1][1].code != 0:
+                break
+        return runs
+
+    async def _serve(self, session: Session, launch: Launch) -> list[tuple[Launch, Exit]]:
+        agent, runs = self.job.agent, list[tuple[Launch, Exit]]()
+        assert agent.server
+        dialogue = self._dialogue(session)
+        port = str(dialogue.url.port)
+        own = {name: launch.env[name].replace(PORT_PLACE, port) for name in agent.env}
+        self._ports_taken.add(dialogue.port)
+        try:
+            async with nullcontext() if PORT_PLACE in agent.server.url else self._fixed_port:
+                for attempt in range(_MOST_RESTARTS):
+                    command = [
+                        word.replace(PORT_PLACE, port) for word in (agent.resume_words if attempt else agent.words)
+                    ]
+                    launch = replace(launch, command=command, env=launch.env | own | {"PORT": port}, serves=int(port))
+                    started = asyncio.Event()
+                    run = asyncio.create_task(self._run(session, launch, started.set))
+                    runs.append((launch, await dialogue.hold(run, started, session)))
+                    launch = _reseeded(launch)
+                    if not session.killed:
+                        break
+        finally:
+            self._ports_taken.discard(dialogue.port)
+        return [(launch, replace(exit, stdout="")) for launch, exit in runs[:-1]] + runs[-1:]
+
+    def _dialogue(self, session: Session) -> Dialogue:
+        server = self.job.agent.server
+        assert server
+        return Dialogue(server, self.job.task.texts, free_port(self._ports_taken), lambda: bool(session.calls))
+
+    async def _run(self, session: Session, launch: Launch, on_start: Callable[[], None] = lambda: None) -> Exit:
+        def started(running: Running) -> None:
+            session.kill, session.team.pid = running.kill, running.pid
+            on_start()
+
+        session.killed, launch = False, replace(self._mcp_configs.given_to(launch), echo=self.echo)
+        return await self.lab.launcher.run(launch, session.clock, started)
+
+    @property
+    def state_paths(self) -> list[Path]:
+        return [(self.lab.root / os.path.expanduser(path)).resolve() for path in self.lab.settings.config.state]

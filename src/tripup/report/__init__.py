@@ -1,0 +1,1 @@
+"""What people and CI read. Reads stored histories and verdicts, nothing else."""

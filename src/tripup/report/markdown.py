@@ -1,0 +1,57 @@
+"""The report as a pull request's comment, or a job's summary."""
+
+from collections.abc import Iterator
+
+from tripup.history import words
+from tripup.history.text import clip, count
+from tripup.report import drift, exploration, soak, tables
+from tripup.report.markup import block, bullets, code, prose, table
+from tripup.report.problems import Problem
+from tripup.report.summary import Summary
+
+_ROOM = 40_000  # characters for the problems; GitHub refuses a comment of more than 65,536
+
+
+def dump(summary: Summary) -> list[bytes]:
+    return ["\n\n".join(_blocks(summary)).encode(), b"\n"]
+
+
+def _blocks(summary: Summary) -> Iterator[str]:
+    yield f"## tripup: {summary.label}, {summary.verdict}"
+    yield f"Build {code(summary.run.build)}. {words.tally_line(summary.tally)}."
+    yield from drift.markdown(summary.release)
+    found = [(problem.outcome.upper(), problem) for problem in summary.problems + summary.inconclusive]
+    found += [("WARNING", problem) for problem in summary.warnings]
+    room = _ROOM
+    for number, (label, problem) in enumerate(found):
+        text = _problem(label, problem)
+        if (room := room - len(text)) < 0:
+            yield f"The JSON and HTML reports hold {count(len(found) - number, 'more problem')}."
+            break
+        yield text
+    yield from exploration.markdown(summary.scenarios)
+    yield from soak.markdown(summary.scenarios)
+    lists = {
+        "Fixed": [entry.line for entry in summary.fixed],
+        "Accepted": [problem.line for problem in summary.accepted],
+        "Thresholds": [threshold.text for threshold in summary.thresholds],
+        "How far to trust this": [f"{label}: {text}" for label, text in summary.guard.lines],
+        "Flaky": tables.flaky_lines(summary.statistics),
+    }
+    for title, lines in lists.items():
+        if lines:
+            yield from (f"### {title}", bullets(lines))
+    yield "<details><summary>Rates and costs</summary>"
+    for head, rows in tables.every_table(summary.statistics):
+        yield table(head, [[prose(cell) for cell in row] for row in rows])
+    yield from (tables.READING, "</details>", "<details><summary>Question, inputs and limits</summary>")
+    yield from (prose(summary.question), "Inputs:", bullets(summary.inputs))
+    if summary.limits:
+        yield from ("Limits:", bullets(summary.limits))
+    yield "</details>"
+
+
+def _problem(label: str, problem: Problem) -> str:
+    lines = [*problem.evidence(), words.next_step(problem.example)]
+    title = f"### {label} {prose(problem.title)}".rstrip() + f", {count(problem.trials, 'trial')}"
+    return f"{title}\n\n" + block(f"{name:<10}{clip(text, 400)}" for name, text in lines)

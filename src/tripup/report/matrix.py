@@ -1,0 +1,80 @@
+"""Fault by target by build: when each failure was first seen, last seen and fixed."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from msgspec import Struct
+
+from tripup.history import words
+from tripup.history.findings import main_finding
+from tripup.history.verdicts import Outcome, Trial
+from tripup.report.builds import Build, Case, CaseKey
+from tripup.report.problems import badness
+
+
+class Cell(Struct):
+    """The worst that a fault did to a target in one build."""
+
+    outcome: Outcome
+    passed: bool | None
+    check: str
+    cases: int
+    failed: int
+    flaky: bool
+    trial: str
+    run: str
+    index: int
+
+    def __str__(self) -> str:
+        share = f" {self.failed}/{self.cases}" if 0 < self.failed < self.cases else ""
+        return f"{self.outcome}{share}{' flaky' * self.flaky}"
+
+
+class Row(Struct):
+    agent: str
+    fault: str
+    target: str
+    model: str
+    builds: dict[str, Cell] = {}
+    first_seen: str | None = None  # these three are builds, and None for a row that never failed
+    last_seen: str | None = None
+    fixed_in: str | None = None
+
+    @property
+    def latest(self) -> Cell:
+        return self.builds[next(reversed(self.builds))]
+
+    @property
+    def failing(self) -> bool:
+        return self.first_seen is not None and self.fixed_in is None
+
+
+def rows(builds: Iterable[Build], wanted: Callable[[Trial], bool] = lambda trial: True) -> list[Row]:
+    """What still fails comes first, and then what was fixed."""
+    found: dict[tuple[str, str, str, str], Row] = {}
+    unfixed: dict[tuple[str, str, str, str], set[CaseKey]] = defaultdict(set)
+    for build in builds:
+        groups: dict[tuple[str, str, str, str], dict[CaseKey, Case]] = defaultdict(dict)
+        for key, case in build.cases.items():
+            if wanted(trial := case.trial):
+                name = (build.agent_of(trial), words.fault_label(trial), words.fault_targets(trial), trial.model)
+                groups[name][key] = case
+        for name, cases in groups.items():
+            row = found.setdefault(name, Row(*name))
+            row.builds[build.label] = _cell(list(cases.values()))
+            if failed := {key for key, case in cases.items() if case.trial.passed is False}:
+                row.first_seen, row.last_seen, row.fixed_in = row.first_seen or build.label, build.label, None
+                unfixed[name] = failed
+            elif (again := unfixed[name] & cases.keys()) and all(cases[key].trial.passed for key in again):
+                row.fixed_in, unfixed[name] = build.label, set()  # a pass at some other call would prove nothing
+    order = list(Outcome)
+    return sorted(found.values(), key=lambda row: (not row.failing, not row.fixed_in, order.index(row.latest.outcome)))
+
+
+def _cell(cases: list[Case]) -> Cell:
+    worst = min(cases, key=lambda case: badness(case.trial))
+    trial = worst.trial
+    failed = sum(case.trial.passed is False for case in cases)
+    flaky = any(case.flaky for case in cases)
+    check = main_finding(trial).check
+    return Cell(trial.outcome, trial.passed, check, len(cases), failed, flaky, trial.id, worst.run, trial.index)

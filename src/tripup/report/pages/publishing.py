@@ -1,0 +1,40 @@
+"""The catalog as a static site, with no script."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from msgspec.structs import replace
+
+from tripup.catalog import transfer
+from tripup.catalog.store import Catalog, Run
+from tripup.gate.record import FORMAT, NOTE, Record
+from tripup.report import builds
+from tripup.report.pages.site import PAGES, Publication, Site
+
+
+def evidence(catalog: Catalog, labels: list[str]) -> list[Run]:
+    """The runs that have the last word on some case of these builds, oldest first."""
+    wanted = {case.run for build in builds.each(catalog, labels) for case in build.cases.values()}
+    return [run for run in catalog.runs() if run.id in wanted]
+
+
+def pages(
+    catalog: Catalog, runs: list[Run], publication: Publication, edit: Callable[[Any], Any]
+) -> Iterator[tuple[str, str]]:
+    """By file name. No failure is accepted here: a reader sees them all."""
+    with transfer.scratch() as public:
+        for run in runs:
+            transfer.copy_run(catalog, public, run, edit)
+            if record := catalog.notes.get(NOTE, run.id, Record, format=FORMAT):  # it decides that run's verdict
+                public.notes.put(NOTE, run.id, edit(replace(record, jobs=[], services=[])), format=FORMAT)
+        site = Site(public, publication=publication)
+        for name in PAGES:
+            yield f"{name}.html", site.render(f"{name}.html")
+        for run in public.runs():
+            page = site.run_page(run)
+            yield unquote(site.links.run(run.id)), page
+            if run.id == runs[-1].id:
+                yield "index.html", page
+            for trial in public.trials(run.id):
+                yield unquote(site.links.trial(run.id, trial.index)), site.trial_page(run, trial)

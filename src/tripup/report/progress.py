@@ -1,0 +1,80 @@
+"""What the console shows while a run is under way."""
+
+import sys
+from typing import TYPE_CHECKING, TextIO
+
+from tripup.history import words
+from tripup.history.events import BaselineReady, Event, Explored, Notice, Planned, RunFinished, TrialFinished
+from tripup.history.text import count
+from tripup.terminal import Style, say
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+
+class Watcher:
+    """Call it with each event, and close it. The bar is drawn on standard error, and only on a terminal."""
+
+    def __init__(self, out: TextIO) -> None:
+        self._out = out
+        self._bar: Progress | None = None
+        self._scenarios: set[str] = set()
+        self._total = self._done = self._failed = 0
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case Notice(text):
+                self._print(sys.stderr, "note", text)
+            case BaselineReady(scenario):
+                self._scenarios.add(scenario.id)
+                name = f"{words.scenario_name(scenario)}: " if len(self._scenarios) > 1 else ""
+                self._print(self._out, "baseline", name + words.baseline_line(scenario.baseline))
+            case Planned(trials=trials, budget=budget):
+                self._total += budget or len(trials)
+                lead = f"{event.title}: " if event.title else "up to " if budget else ""
+                self._print(self._out, "plan", lead + count(budget or len(trials), "trial"))
+            case TrialFinished(trial):
+                self._done += 1
+                self._failed += trial.passed is False
+            case Explored() | RunFinished():
+                self._total = self._done
+        self._draw()
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+            self._bar = None
+
+    def _print(self, stream: TextIO, label: str, text: str) -> None:
+        self.close()
+        say(stream, [Style.of(stream).field(label, text, indent=0, longest=4000)])
+
+    def _draw(self) -> None:
+        if self._done >= self._total or not sys.stderr.isatty():
+            self.close()  # the engine may have a question to ask before the next scenario
+            return
+        self._bar = self._bar or _start_bar(self._done, self._total)
+        failed = f"{self._failed} failed" if self._failed else ""
+        self._bar.update(self._bar.task_ids[0], completed=self._done, total=self._total, description=failed)
+
+
+def _start_bar(done: int, total: int) -> "Progress":
+    from rich import progress  # slow to import, and a pipe has no use for it
+    from rich.console import Console
+
+    bar = progress.Progress(
+        "trials   ",
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(compact=True),
+        "left",
+        progress.TextColumn("{task.description}", style="red"),
+        console=Console(stderr=True),
+        transient=True,
+        refresh_per_second=4,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    bar.add_task("", total=total, completed=done)
+    bar.start()
+    return bar

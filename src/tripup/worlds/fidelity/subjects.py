@@ -1,0 +1,90 @@
+"""What is held against the real service. Each answers a recorded request, or says why it was not asked."""
+
+import itertools
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+import msgspec
+
+from tripup.errors import TripupError
+from tripup.history.neutral import Wire
+from tripup.history.values import canonical
+from tripup.proxy.relay import TooLarge, read_limited
+from tripup.worlds.fidelity.samples import Answer, Request, Sample
+from tripup.worlds.instance import Instance
+from tripup.worlds.protocols import over_http, routes_at
+from tripup.worlds.world import World
+
+_ABSENT = "it has no such route or tool"
+Answers = list[Answer | str]
+_PATIENCE = 30  # seconds
+
+
+def ask_world(name: str, world: World, requests: Sequence[Request]) -> Answers:
+    """Writes too: they go to a copy in memory."""
+    ticks = itertools.count(step=1e6)  # so that no rate limit bites
+    with closing(Instance(name, world, lambda: next(ticks))) as instance:
+        answers = [_of_a_world(instance, request) for request in requests]
+        if instance.defect:
+            raise TripupError(f"{instance.defect}.")
+        return answers
+
+
+def _of_a_world(instance: Instance, request: Request) -> Answer | str:
+    world, arguments = instance.world, request.arguments
+    if request.is_http:
+        method, path = request.method_and_path
+        if all(operation.method != method for operation, _ in routes_at(world, quote(path))):
+            return _ABSENT
+        reply = over_http(instance, method, quote(path), arguments)
+    elif operation := world.operations.get(request.target.removeprefix("tool:")):
+        reply = instance.call(operation, arguments if isinstance(arguments, dict) else {})
+    else:
+        return _ABSENT
+    return Answer(reply.status, msgspec.json.encode(reply.body).decode(), world.delay)
+
+
+def ask_recording(samples: Sequence[Sample], requests: Sequence[Request]) -> Answers:
+    """A recording of the agent on its mock. Nothing is sent, so it covers writes and MCP servers as well."""
+    exact = {(one.target, canonical(one.arguments)): answer for one, answer in reversed(samples)}
+    alike = {(one.scope, answer.ok): answer for one, answer in reversed(samples)}
+    return [
+        exact.get((one.target, canonical(one.arguments)))
+        or _only_like(alike.get((one.scope, True)))
+        or "the mock's recording has no such call"
+        for one in requests
+    ]
+
+
+def _only_like(answer: Answer | None) -> Answer | None:
+    return answer and Answer(answer.status, answer.text, answer.seconds, answer.has_next_link, is_exact=False)
+
+
+async def ask_server(url: str, requests: Sequence[Request]) -> Answers:
+    """Only GETs that were recorded as reads: tripup cannot know that the address is not a real service's."""
+    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_PATIENCE)) as client:
+        return [await _of_a_server(client, url.rstrip("/"), request) for request in requests]
+
+
+def _query(arguments: Any) -> list[tuple[str, str]]:
+    fields = arguments.items() if isinstance(arguments, dict) else ()
+    return [(name, str(one)) for name, value in fields for one in (value if isinstance(value, list) else [value])]
+
+
+async def _of_a_server(client: aiohttp.ClientSession, url: str, request: Request) -> Answer | str:
+    method, path = request.method_and_path
+    if request.write or not request.is_http or method != "GET":
+        return "only a GET that reads is sent to a URL; to compare this, give --mock a recording of the mock"
+    began = time.monotonic()
+    try:
+        async with client.get(url + quote(path), params=_query(request.arguments), allow_redirects=False) as reply:
+            body = await read_limited(reply.content, reply.content_length)
+    except (aiohttp.ClientError, OSError, TooLarge, ValueError) as error:
+        why = str(error) or type(error).__name__
+        raise TripupError(f"the mock at {url} gave no reply to GET {path}: {why}. Check that it is running.") from None
+    headers = tuple((name.lower(), value) for name, value in reply.headers.items())
+    return Answer.of(Wire(reply.status, headers, (body,)), time.monotonic() - began)

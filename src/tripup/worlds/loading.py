@@ -1,0 +1,33 @@
+"""Finds the world that a name stands for."""
+
+import importlib
+import sys
+from pathlib import Path
+from types import ModuleType
+
+from tripup.errors import TripupError, did_you_mean
+from tripup.registry import explain
+from tripup.worlds.world import World
+
+SHIPPED = ("shop",)
+
+
+def load_world(root: Path, source: str) -> tuple[str, World]:
+    """`source` is a shipped world's name, or a Python file that makes one `World`. Also gives its name."""
+    if source in SHIPPED:
+        return source, importlib.import_module(f"tripup.worlds.{source}").world
+    file = root / source
+    if not source.lower().endswith(".py"):
+        raise TripupError(f'there is no world named "{source}". {did_you_mean(source, SHIPPED)} Or name a .py file.')
+    if not file.is_file():
+        raise TripupError(f"the world's file {file} does not exist. Correct its path.")
+    module = sys.modules[f"tripup_world_{file.stem}"] = ModuleType(f"tripup_world_{file.stem}")
+    module.__file__ = str(file)
+    try:
+        exec(compile(file.read_bytes(), file, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        raise TripupError(f"the world {source} failed to load: {explain(error, str(file))}") from error
+    worlds = {value for value in vars(module).values() if isinstance(value, World)}
+    if len(worlds) != 1:
+        raise TripupError(f"{source} must make one world, as in `world = tripup.World(SQL)`; it makes {len(worlds)}.")
+    return file.stem, worlds.pop()
