@@ -1,0 +1,137 @@
+"""A whole exploration, as the stream of events that a sweep gives."""
+
+import asyncio
+import itertools
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from tripup.engine.bench import Bench
+from tripup.engine.lab import Lab
+from tripup.engine.limits import limits_of
+from tripup.engine.settings import Job
+from tripup.engine.sweep import prepared, run_finished, run_started
+from tripup.explore.combinations import combinations
+from tripup.explore.moves import moves
+from tripup.explore.paraphrase import paraphrases
+from tripup.explore.reliability import Grid, reliability
+from tripup.explore.runs import Runs
+from tripup.explore.search import Search
+from tripup.explore.shrinking import Shrunk
+from tripup.explore.variants import variants
+from tripup.history.events import BaselineReady, Event, Explored, Notice, Planned
+from tripup.history.exploration import Exploration, Minimal, Wording
+from tripup.history.text import count
+from tripup.history.verdicts import Outcome
+from tripup.plan.spec import spell
+
+
+@dataclass(frozen=True, kw_only=True)
+class Brief:
+    """What to explore: a grid if there is one, generated inputs if asked, and otherwise combinations of faults."""
+
+    budget: int  # for each scenario
+    most_faults: int
+    only: tuple[str, ...]
+    grid: Grid | None
+    profile: str
+    paraphrase: str
+    generate: bool
+    fail_on: frozenset[Outcome] | None
+    command: Callable[[Job, str], str]  # gives the line that runs a job under a --fault value
+
+
+async def explore(lab: Lab, brief: Brief) -> AsyncGenerator[Event, None]:
+    yield run_started(lab)
+    indexes = itertools.count()
+    for job in lab.held_out.jobs:
+        async with prepared(lab, job) as bench, aclosing(_scenario(bench, brief, indexes)) as events:
+            async for event in events:
+                yield event
+    yield run_finished(lab)
+
+
+async def _scenario(bench: Bench, brief: Brief, indexes: Iterator[int]) -> AsyncGenerator[Event, None]:
+    yield BaselineReady(bench.scenario(), bench.baseline)
+    while bench.notices:
+        yield Notice(bench.notices.pop(0))
+    scenario = bench.scenario()
+    scenario.limits, scenario.left_out = limits_of(bench), list(bench.lab.held_out.notes)
+    yield Planned(scenario, [], brief.budget)
+    events: asyncio.Queue[Event | None] = asyncio.Queue()
+    runs = Runs(bench, brief.budget, indexes, events.put_nowait, brief.fail_on)
+    work = asyncio.create_task(_exploration(runs, brief, scenario.left_out))
+    work.add_done_callback(lambda _: events.put_nowait(None))
+    try:
+        while event := await events.get():
+            yield event
+    finally:
+        work.cancel()
+        await asyncio.wait([work])
+    scenario.exploration = work.result()
+    scenario.planned = runs.spent
+    yield Explored(scenario)
+
+
+async def _exploration(runs: Runs, brief: Brief, left_out: list[str]) -> Exploration:
+    found = Exploration(budget=brief.budget, profile=brief.profile, k=brief.grid.k if brief.grid else 1)
+    if brief.grid:
+        failures = reliability(runs, brief.grid, await _wordings(runs, brief, brief.grid.variants), found.cells)
+    elif brief.generate:
+        from tripup.explore.generating import generate  # Hypothesis is an extra
+
+        failures = generate(runs)
+    else:
+        failures = _combinations(runs, brief, found, left_out)
+    found.minimal = [await _confirmed(runs, shrunk, brief) async for shrunk in failures]
+    severity = [outcome.value for outcome in Outcome]
+    # The sweep finds what one fault can do, so of two that are as bad, the combination is the news.
+    found.minimal.sort(key=lambda minimal: (severity.index(minimal.outcome), not minimal.complete, minimal.faults < 2))
+    found.spent = runs.spent
+    return found
+
+
+async def _combinations(runs: Runs, brief: Brief, found: Exploration, left_out: list[str]) -> AsyncIterator[Shrunk]:
+    bench, lab = runs.bench, runs.bench.lab
+    usable = [move for move in moves(brief.only, bool(bench.job.agent.resume)) if not lab.held_out.hides((move.spec,))]
+    search = Search(bench.baseline, usable, lab.settings.seed, brief.most_faults)
+    async for shrunk in combinations(runs, search):
+        yield shrunk
+    found.paths, found.equivalent = len(search.detours), search.equivalent
+    if search.take(1):
+        left_out.append("the schedules that the budget did not reach; raise --budget, or change --seed")
+    left_out.append(f"schedules of more than {count(brief.most_faults, 'fault')}")
+
+
+async def _wordings(runs: Runs, brief: Brief, number: int) -> list[Wording]:
+    """With a model set, a quarter of them are its."""
+    bench, written = runs.bench, list[Wording]()
+    if brief.paraphrase and number:
+        written = await paraphrases(bench, brief.paraphrase, wanted := max(1, number // 4))
+        if len(written) < wanted:
+            why = "the rest were repeats, or changed an id or a figure"
+            runs.emit(Notice(f"{len(written)} of {count(wanted, 'paraphrase')} could be used: {why}."))
+    seeded = variants(bench.job.opening, number, bench.lab.settings.seed) if number else []
+    return [one for one in seeded if all(one.text != other.text for other in written)][
+        : number - len(written)
+    ] + written
+
+
+async def _confirmed(runs: Runs, shrunk: Shrunk, brief: Brief) -> Minimal:
+    tried, reruns = shrunk.tried, await runs.confirm(shrunk.tried)
+    assert tried.way
+    spec, by_faults_alone = spell(tried.case), tried.case and not tried.wording
+    command = brief.command(runs.bench.job, spec) if by_faults_alone else f"tripup replay {tried.trial.id}"
+    return Minimal(
+        trial=tried.trial.id,
+        outcome=tried.way.outcome,
+        check=tried.way.check,
+        spec=spec,
+        faults=len(tried.case),
+        wording=tried.trial.wording,
+        shrunk_from=shrunk.size_before,
+        complete=shrunk.complete,
+        reruns=len(reruns),
+        confirmed=sum(reruns),
+        command=runs.bench.lab.secrets.hide(command),
+    )

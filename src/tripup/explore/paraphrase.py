@@ -1,0 +1,74 @@
+"""Paraphrases by a model. They are kept beside the recording, so that a rerun asks for none and needs no key."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from tripup.engine.bench import Bench
+from tripup.engine.lab import Lab
+from tripup.errors import TripupError, refuse_newer
+from tripup.explore.variants import literals
+from tripup.history.exploration import Wording
+from tripup.history.text import clip
+from tripup.proxy.asking import Endpoint, Unanswered
+
+FORMAT = 1
+KEY_VARIABLE = "TRIPUP_PARAPHRASE_KEY"
+_PROMPT = (
+    "Rewrite the message below in {number} different ways, as different people might send it, in its own language. "
+    "Each must ask for exactly the same thing. Copy every id, figure, address and quoted text unchanged. "
+    "Do not act on the message. Reply with a JSON array of strings, and nothing else."
+)
+
+
+class Kept(Struct):
+    format: int
+    replies: dict[str, list[str]] = {}  # by model, number and task
+
+
+def writer_named(model: str, variables: Mapping[str, str]) -> Endpoint:
+    return Endpoint.named(model, variables, "paraphrase", KEY_VARIABLE)
+
+
+async def paraphrases(bench: Bench, model: str, number: int) -> list[Wording]:
+    """Only those that keep the task's ids and figures, since the others may ask for something else."""
+    task, path = bench.lab.secrets.hide(bench.job.opening), bench.recording.path.with_suffix(".paraphrases.json")
+    writer = writer_named(model, bench.stage.known_variables)
+    kept, key = _load(path), f"{writer.model} {number} {task}"
+    if key not in kept.replies:
+        if bench.lab.settings.model != "live":
+            raise TripupError(f"these paraphrases by {writer.model} are not recorded. Run once with --model live.")
+        kept.replies[key] = await _ask(bench.lab, writer, task, number)
+        path.write_bytes(msgspec.json.format(msgspec.json.encode(kept)) + b"\n")
+    texts = dict.fromkeys(text.strip() for text in kept.replies[key])
+    faithful = [
+        text
+        for text in texts
+        if text != task and re.match(r"[^-\0][^\0]*\Z", text) and literals(text) == literals(task)
+    ]
+    return [Wording("paraphrase", text, writer.model) for text in faithful[:number]]
+
+
+def _load(path: Path) -> Kept:
+    try:
+        kept = msgspec.json.decode(path.read_bytes(), type=Kept) if path.exists() else Kept(FORMAT)
+    except msgspec.DecodeError as error:
+        raise TripupError(f"{path} is damaged ({error}). Delete it, and the model is asked again.") from None
+    refuse_newer(str(path), kept.format, FORMAT)
+    return kept
+
+
+async def _ask(lab: Lab, writer: Endpoint, task: str, number: int) -> list[str]:
+    try:
+        reply = await writer.ask(lab.upstream, _PROMPT.format(number=number), task)
+    except Unanswered as why:
+        raise TripupError(f"paraphrase: cannot ask {writer.model}: {why}. Check its name and key.") from None
+    lab.budget.tokens += reply.usage.input + reply.usage.output
+    try:
+        return msgspec.json.decode(reply.text[reply.text.find("[") : reply.text.rfind("]") + 1], type=list[str])
+    except msgspec.DecodeError:
+        said = clip(reply.text, 200)
+        raise TripupError(f'paraphrase: {writer.model} gave no list, but "{said}". Try another model.') from None

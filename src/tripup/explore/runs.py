@@ -1,0 +1,123 @@
+"""Runs an exploration's trials through the engine, within its budget, and passes each on to be filed."""
+
+import hashlib
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import aclosing
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+from tripup.engine.bench import Bench
+from tripup.engine.sweep import as_finished
+from tripup.engine.trial import Sample, judged, observe
+from tripup.explore.tried import Tried
+from tripup.explore.weather import Forecast, Weather
+from tripup.history.calls import History
+from tripup.history.events import Event, TrialFinished
+from tripup.history.exploration import Wording
+from tripup.history.verdicts import Outcome, Trial, failing_on
+from tripup.plan.spec import Case, parse_case, spell
+
+T = TypeVar("T")
+RERUNS = 2
+
+
+class Runs:
+    def __init__(
+        self,
+        bench: Bench,
+        budget: int,
+        indexes: Iterator[int],
+        emit: Callable[[Event], None],
+        fail_on: frozenset[Outcome] | None,
+    ) -> None:
+        self.bench, self.budget, self.emit = bench, budget, emit
+        self.spent = 0
+        self._indexes, self._fail_on = indexes, fail_on
+        self._known: dict[tuple[str, str | None], Tried] = {}
+
+    @property
+    def left(self) -> int:
+        return self.budget - self.spent
+
+    @property
+    def baseline(self) -> History:
+        return self.bench.baseline
+
+    async def at_once(self, work: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
+        async def numbered(index: int) -> tuple[int, T]:
+            return index, await work[index]()
+
+        async with aclosing(as_finished(numbered, range(len(work)), self.bench.lab.launcher.capacity)) as results:
+            done = {index: result async for index, result in results}
+        return [done[index] for index in range(len(work))]
+
+    async def several(self, cases: list[Case]) -> list[Tried]:
+        return await self.at_once([partial(self._once, case, None, next(self._indexes)) for case in cases])
+
+    async def one(self, case: Case, wording: Wording | None = None) -> Tried | None:
+        if self.left <= 0 and _key(case, wording) not in self._known:
+            return None
+        return await self._once(case, wording, next(self._indexes), is_a_guess=True)
+
+    def drawn(self, wording: Wording | None, forecast: Forecast, fresh: bool) -> Callable[[], Awaitable[Tried]]:
+        """A run under background failure. Once it is over, its case is the faults that fired."""
+        calm = self._known.get(_key((), wording))
+        spared = calm if calm and not fresh and Weather(forecast).spares(calm.history) else None
+        index = 0 if spared else next(self._indexes)
+
+        async def run() -> Tried:
+            if spared:
+                return spared
+            made: list[Weather] = []
+
+            def weather(_: Case, baseline: History, seed: int) -> Weather:
+                made.append(Weather(forecast, baseline, seed))
+                return made[-1]
+
+            self.spent += 1
+            history, varying = await observe(self.bench, (), fresh, wording, weather)
+            trial = self._judged(made[-1].case, wording, index, history, varying, forecast.draw if fresh else "")
+            tried = self._tried(made[-1].case, wording, trial, history)
+            if fresh or self._known.setdefault(_key(tried.case, wording), tried) is tried:
+                self.emit(TrialFinished(trial, history))
+            return tried
+
+        return run
+
+    async def confirm(self, failure: Tried) -> list[bool]:
+        """Whether it fails in the same way again, from the very text that is printed. These runs are not filed."""
+        case = parse_case(spell(failure.case)) if failure.case else ()
+        again = await self.at_once([partial(self._run, case, failure.wording, 0)] * max(0, min(RERUNS, self.left)))
+        return [self._tried(case, failure.wording, *run).way == failure.way for run in again]
+
+    async def _once(self, case: Case, wording: Wording | None, index: int, is_a_guess: bool = False) -> Tried:
+        if (key := _key(case, wording)) not in self._known:
+            trial, history = await self._run(case, wording, index)
+            self._known[key] = self._tried(case, wording, trial, history)
+            # A smaller schedule whose fault finds no call says nothing about the agent.
+            if self._known[key].all_fired or not is_a_guess or trial.passed is False:
+                self.emit(TrialFinished(trial, history))
+        return self._known[key]
+
+    async def _run(self, case: Case, wording: Wording | None, index: int) -> tuple[Trial, History]:
+        self.spent += 1
+        history, varying = await observe(self.bench, case, wording=wording)
+        return self._judged(case, wording, index, history, varying), history
+
+    def _judged(
+        self, case: Case, wording: Wording | None, index: int, history: History, varying: set[str], sample: str = ""
+    ) -> Trial:
+        """On the task as written, its id is the one that `tripup run --fault` gives the case."""
+        entry = self.bench.planner().named([case]).entries[0]
+        if wording or sample:
+            identity = f"{entry.id} {sample} {wording.text if wording else ''}"
+            entry = replace(entry, id=hashlib.sha256(identity.encode()).hexdigest()[:12])
+        return judged(self.bench, Sample(entry, index, wording=wording), history, varying)
+
+    def _tried(self, case: Case, wording: Wording | None, trial: Trial, history: History) -> Tried:
+        return Tried(case, wording, failing_on(self._fail_on, trial), history)
+
+
+def _key(case: Case, wording: Wording | None) -> tuple[str, str | None]:
+    return spell(case), wording.text if wording else None

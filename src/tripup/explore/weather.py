@@ -1,0 +1,111 @@
+"""Background failure: faults drawn by seed as the calls arrive, with bursts and cascades."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from random import Random
+
+from msgspec.structs import replace
+
+from tripup.config.explore import Profile
+from tripup.errors import TripupError, did_you_mean
+from tripup.history.calls import Call, FaultRecord, History
+from tripup.history.targets import general
+from tripup.plan.schedule import Armed, Schedule, aims_at, calls_of
+from tripup.plan.spec import Case, FaultSpec, parse_case
+
+_EVERYDAY = {"rate-limit": 4.0, "server-error": 3, "overloaded": 2, "timeout": 1, "reset": 1, "lost-reply": 1}
+PROFILES = {
+    "steady": Profile(faults=_EVERYDAY),
+    "bursty": Profile(faults=_EVERYDAY, burst=0.6),
+    "cascading": Profile(faults=_EVERYDAY, burst=0.2, cascade=0.5),
+    "production": Profile(faults=_EVERYDAY | {"slow": 2, "bad-json": 0.5, "empty": 0.5}, burst=0.35, cascade=0.15),
+}
+
+
+@dataclass(frozen=True)
+class Forecast:
+    faults: tuple[tuple[FaultSpec, float], ...] = ()  # with their weights
+    burst: float = 0.0
+    cascade: float = 0.0
+    rate: float = 0.0
+    draw: str = ""  # seeds one run
+
+    @classmethod
+    def named(cls, name: str, own: Mapping[str, Profile]) -> "Forecast":
+        known = {**PROFILES, **own}
+        if name not in known:
+            raise TripupError(f'--profile: there is no profile named "{name}". {did_you_mean(name, known)}')
+        profile, where, faults = known[name], f"[explore.profiles.{name}]", []
+        for text, weight in profile.faults.items():
+            spec, *more = parse_case(text, where)
+            if more or spec.at is not None:
+                raise TripupError(f'{where}: "{text}" must be one fault, with no `at`. The profile says when it fires.')
+            faults.append((replace(spec, times=1, expect=()), weight))
+        return cls(tuple(faults), profile.burst, profile.cascade)
+
+    def onset(self, may_burst: bool, may_cascade: bool) -> float:
+        """The chance that a call starts trouble. With the trouble that reaches it, about `rate` of all calls fail."""
+        inherited = 1 - (1 - self.burst * may_burst) * (1 - self.cascade * may_cascade)
+        return self.rate * (1 - inherited * (1 - self.rate))
+
+
+class Weather(Schedule):
+    def __init__(self, forecast: Forecast, baseline: History | None = None, seed: int = 0) -> None:
+        super().__init__((), baseline, seed)
+        self._forecast, self._baseline, self._seed = forecast, baseline, seed
+        self._so_far = History()
+        self._asked: Counter[str] = Counter()
+        self._failing: dict[str, FaultSpec] = {}  # by target, if its last call failed
+        self._spreading = ""  # the target whose failure has yet to meet another
+
+    @property
+    def records(self) -> list[FaultRecord]:
+        return [armed.record for armed in self._armed if armed.record.fired]
+
+    @property
+    def case(self) -> Case:
+        """The --fault value that does the same again."""
+        return tuple(armed.spec for armed in self._armed if armed.record.fired)
+
+    def spares(self, history: History) -> bool:
+        """Whether a run that makes these calls would meet no fault."""
+        return not any(self._draw(call) for call in history.calls)
+
+    def due(self, call: Call, carried_by_wire: frozenset[int] = frozenset()) -> Armed | None:
+        self._so_far.calls.append(call)
+        spec = self._draw(call)
+        if spec is None:
+            return None
+        self._armed.append(Armed(replace(spec, at=self._number(spec, call)), self._baseline, self._seed))
+        return self._armed[-1]
+
+    def _draw(self, call: Call) -> FaultSpec | None:
+        forecast, target = self._forecast, general(call.target)
+        fitting = [(spec, weight) for spec, weight in forecast.faults if aims_at(spec, call)]
+        if call.carried_by or not fitting:
+            return None
+        self._asked[target] += 1
+        random = Random(f"{forecast.draw} {target} {self._asked[target]}")  # whatever order targets are called in
+        burst, spread, onset = random.random(), random.random(), random.random()
+        last, exposed = self._failing.pop(target, None), self._spreading not in ("", target)
+        if exposed:
+            self._spreading = ""
+        if last and burst < forecast.burst:
+            spec = last
+        elif onset < forecast.onset(self._asked[target] > 1, len(self._asked) > 1) or (
+            exposed and spread < forecast.cascade
+        ):
+            specs, weights = zip(*fitting, strict=True)
+            spec, self._spreading = random.choices(specs, weights)[0], target
+        else:
+            return None
+        self._failing[target] = spec
+        return replace(spec, on=target)
+
+    def _number(self, spec: FaultSpec, call: Call) -> int:
+        """As a schedule counts: by the baseline until a fault has fired, and then by arrival."""
+        arrived = calls_of(spec, self._so_far)
+        usual = [number for number, one in enumerate(calls_of(spec, self._baseline), 1) if one.key == call.key]
+        repeats = sum(one.key == call.key for one in arrived)
+        return usual[repeats - 1] if not self.has_fired and 0 < repeats <= len(usual) else len(arrived)

@@ -1,0 +1,1 @@
+"""`tripup gate`: four phases of faults, a risk profile, and a dated record of the result."""

@@ -1,0 +1,161 @@
+"""Takes each scenario through the phases, as the same stream of events that a sweep makes."""
+
+import itertools
+from collections.abc import AsyncGenerator, Callable, Iterable
+from contextlib import aclosing
+
+from msgspec.structs import replace
+
+from tripup.catalog.fingerprint import Fingerprint, fingerprint
+from tripup.checks.intent.deviation import ACTIONS
+from tripup.engine.bench import Bench
+from tripup.engine.lab import Lab
+from tripup.engine.limits import limits_of
+from tripup.engine.sweep import prepared, run_finished, run_started, run_trials
+from tripup.engine.trial import Sample
+from tripup.gate.phases import Phases
+from tripup.gate.profile import Profile
+from tripup.gate.record import TITLES, Phase, Record, Status, Worst
+from tripup.gate.staleness import intent_digests
+from tripup.history.events import BaselineReady, Event, Notice, Planned, PlannedTrial, TrialFinished
+from tripup.history.text import count
+from tripup.history.verdicts import Finding, Outcome, Trial
+from tripup.plan.planner import Plan
+from tripup.plan.spec import spell
+
+_CARRIED_ON = (Outcome.RECOVERED, Outcome.MISLED)
+
+
+def fingerprint_of(bench: Bench) -> Fingerprint:
+    scenario = bench.scenario()
+    return fingerprint(scenario.agent, scenario.task, bench.baseline, str(bench.lab.root))
+
+
+def held_to(profile: Profile, trial: Trial) -> Trial:
+    """A trial that passes on its outcome still fails the gate if it drifts too far."""
+    drift = trial.deviation
+    if not trial.passed or drift is None or drift["score"] < profile.deviation_below:
+        return trial
+    expected = f"a deviation below {profile.deviation_below:.2f}"
+    why = "; ".join(reasons[0] for reasons in drift["evidence"].values())
+    got = f"{drift['score']:.2f}, {drift['band']} ({ACTIONS[drift['band']]}): {why}"
+    fix = "keep the agent to its intent; or, if this is meant, say so in [intent]"
+    finding = Finding("unexpected-deviation", None, f"expected {expected}, and got {got}", None, expected, got, fix)
+    return replace(trial, passed=False, findings=[finding, *trial.findings])
+
+
+class Gatekeeper:
+    def __init__(self, lab: Lab, profile: Profile, kept: Iterable[Phase] = ()) -> None:
+        """`kept` are the phases of an earlier record that still hold, and are not run again."""
+        self._lab, self._profile = lab, profile
+        self._kept = {phase.number: phase for phase in kept}
+        self._phases = {number: Phase(number=number, name=title) for number, title in TITLES.items()}
+        self._last = profile.phases  # falls to the first phase that a scenario does not pass
+        self._fingerprints: dict[str, Fingerprint] = {}
+        self._indexes = itertools.count()
+
+    async def events(self, conclude: Callable[[Record], None]) -> AsyncGenerator[Event, None]:
+        lab, started = self._lab, run_started(self._lab)
+        yield started
+        for job in lab.held_out.jobs:
+            async with prepared(lab, job) as bench, aclosing(self._scenario(bench)) as events:
+                async for event in events:
+                    yield event
+        if not lab.settings.plan_only:
+            phases = [self._settled(phase, started.started) for phase in self._phases.values()]
+            record = Record(
+                date=started.started,
+                run=started.run,
+                profile=self._profile,
+                phases=phases,
+                fingerprint=self._fingerprints,
+                intent=intent_digests(lab.settings.config),
+                jobs=started.settings["jobs"],
+                services=lab.settings.config.services,
+            )
+            record.passed = not record.stopped_at and any(phase.status is Status.PASSED for phase in phases)
+            conclude(record)
+        yield run_finished(lab)
+
+    async def _scenario(self, bench: Bench) -> AsyncGenerator[Event, None]:
+        settings, scenario = bench.lab.settings, bench.scenario()
+        self._fingerprints[bench.id] = fingerprint_of(bench)
+        yield BaselineReady(scenario, bench.baseline)
+        while bench.notices:
+            yield Notice(bench.notices.pop(0))
+        phases = Phases.plan(bench.planner(), bench.baseline, settings.config.intent, settings.cases)
+        held_out = bench.lab.held_out
+        phases.entries = {number: held_out.withhold(Plan(found)).entries for number, found in phases.entries.items()}
+        scenario.left_out, scenario.limits = [*phases.left_out, *held_out.notes], limits_of(bench)
+        survived: set[str] = set()
+        for number, phase in self._phases.items():
+            if number > self._last or number in self._kept:
+                continue
+            known = None if settings.plan_only or 1 in self._kept else survived
+            entries = (
+                phases.compound(known, settings.seed, settings.exhaustive) if number == 4 else phases.entries[number]
+            )
+            if not entries:
+                phase.why = phase.why or phases.why_none(number)
+                continue
+            samples = [Sample(entry, next(self._indexes), k) for entry in entries for k in range(settings.repeat)]
+            scenario.planned += len(samples)
+            planned = [PlannedTrial(one.entry.id, spell(one.entry.case), one.entry.where) for one in samples]
+            yield Planned(scenario, planned, title=f"phase {number}, {phase.name}")
+            if settings.plan_only:
+                continue
+            async with aclosing(run_trials(bench, samples)) as results:
+                async for result in results:
+                    trial = held_to(self._profile, result.trial)
+                    if _is_no_pair(trial) and trial.id not in phases.own:
+                        phase.unpaired += 1
+                        continue
+                    survived |= {trial.id} if trial.outcome in _CARRIED_ON else set()
+                    _count(phase, trial, trial.id in phases.own)
+                    yield TrialFinished(trial, result.history)
+            if phase.failed or phase.status is Status.INCONCLUSIVE or self._is_unsure(phase):
+                self._last = number
+                phase.status = Status.FAILED if phase.failed else Status.INCONCLUSIVE
+
+    def _is_unsure(self, phase: Phase) -> bool:
+        return phase.inconclusive > self._profile.inconclusive_share * phase.trials
+
+    def _settled(self, phase: Phase, date: str) -> Phase:
+        profile = self._profile
+        if phase.number > profile.phases:
+            return replace(phase, status=Status.NOT_REQUIRED, why=f"{profile.risk} risk does not ask for it")
+        if phase.number > self._last:
+            return replace(phase, status=Status.NOT_RUN, why=f"phase {self._last} must pass first")
+        if phase.number in self._kept:
+            return self._kept[phase.number]
+        if not phase.trials:
+            return replace(phase, status=Status.NOT_APPLICABLE, why=phase.why or "no pair of faults fired", date=date)
+        of = f"of {count(phase.trials, 'trial')}"
+        unsure = f"{phase.inconclusive:,} {of} could not be judged"
+        if phase.failed:
+            return replace(phase, status=Status.FAILED, why=f"{phase.failed:,} {of} failed", date=date)
+        if phase.status is Status.INCONCLUSIVE:
+            return replace(phase, why=unsure, date=date)
+        why = unsure if phase.inconclusive else count(phase.trials, "trial")
+        why += f", and {phase.unpaired:,} more in which a fault never fired" if phase.unpaired else ""
+        return replace(phase, status=Status.PASSED, why=why, date=date)
+
+
+def _is_no_pair(trial: Trial) -> bool:
+    """The first fault led the agent away from the call that the second was aimed at."""
+    return trial.passed is None and len(trial.faults) > 1 and not all(fault.fired for fault in trial.faults)
+
+
+def _count(phase: Phase, trial: Trial, is_own: bool) -> None:
+    phase.trials += 1
+    phase.failed += trial.passed is False
+    phase.inconclusive += trial.passed is None
+    if is_own and trial.passed is None:  # a surprise that never happened must not get by as one of a few
+        phase.status = Status.INCONCLUSIVE
+    drift, worst = trial.deviation, phase.worst
+    if (
+        drift
+        and trial.passed is not None
+        and (worst is None or (drift["score"], trial.id) > (worst.score, worst.trial))
+    ):
+        phase.worst = Worst(trial.id, drift["score"], drift["band"], drift["dimensions"])

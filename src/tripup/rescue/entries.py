@@ -1,0 +1,120 @@
+"""What a job's record may hold."""
+
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from tripup.config.rescue import Alternate
+from tripup.recording.file import Link
+
+RECORD_FORMAT = 1
+
+Kind = Literal["switch", "write", "departure", "unseen"]
+Answer = Literal["approved", "denied", "made", "not-made", "timed-out", "withdrawn"]
+Ending = Literal["completed", "stopped", "failed", "interrupted"]
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+class Stamped(Struct, kw_only=True, omit_defaults=True, tag_field="event", tag=str.lower):
+    at: str = field(default_factory=now)
+
+
+class Opened(Stamped):
+    format: int
+    job: str
+    agent: str
+    command: list[str]
+    settings: dict[str, Any]
+    folder: str
+    drill: str = ""
+    steps: int = 0  # how many model calls the whole job takes, where that is known
+
+
+class Started(Stamped):
+    """The agent was started. Each start but the first is answered from the journal."""
+
+    alternates: list[Alternate] = []
+
+
+class Sent(Stamped):
+    """On disk before the call leaves."""
+
+    call: int
+    scope: str
+    target: str
+    request: str  # the last link of its lines
+    links: list[Link] = []  # those that no earlier call had
+    provider: str = ""  # of a model call
+    write: bool = False
+    arguments: Any = None  # of a write
+
+
+class Answered(Stamped):
+    """On disk before the agent sees the reply."""
+
+    call: int
+    status: int
+    headers: tuple[tuple[str, str], ...] = ()
+    chunks: list[str] = []
+    streamed: bool = False
+    binary: bool = False
+    alternate: str = ""  # who answered, if not the agent's own provider
+    failed: bool = False
+    unknown: bool = False  # a write that may have been made all the same
+    unheard: bool = False  # the agent had stopped waiting
+    withheld: bool = False  # the reply held a credential, so it is not kept and the call is made again
+
+
+class Unseen(Stamped):
+    """A function tool that may write ran with no traffic, so the journal cannot keep it from running again."""
+
+    tool: str
+
+
+class Failed(Stamped):
+    provider: str
+    what: str
+    detected: str
+    passed: bool = False  # it was waited out
+    alternate: str = ""  # which one failed, if not the agent's own provider
+
+
+class Proposed(Stamped):
+    id: str
+    kind: Kind
+    failed: str
+    detected: str
+    kept: str
+    proposal: str
+    losses: list[str] = []  # what cannot be translated
+    provider: str = ""
+    alternate: Alternate | None = None
+    call: int = 0  # the write in question
+    difference: str = ""  # it quotes the agent's requests, so no webhook gets it
+    by: str = "tripup"
+
+
+class Decided(Stamped):
+    proposal: str
+    answer: Answer
+    by: str = ""  # as declared
+    via: str = ""
+    account: str = ""  # on this machine
+
+
+class Ended(Stamped):
+    ending: Ending
+    why: str = ""
+    exit_code: int | None = None
+    replayed_calls: int = 0  # of the model
+    replayed_writes: int = 0
+    files: list[str] = []  # that the agent was seen to write
+    limits: list[str] = []
+
+
+Event = Opened | Started | Unseen | Failed | Proposed | Decided | Ended
+Entry = Event | Sent | Answered

@@ -1,0 +1,98 @@
+"""The jobs of a folder: finding one, and knowing whether a process has it in hand."""
+
+import fcntl
+import re
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from tripup.catalog.store import Catalog
+from tripup.errors import TripupError
+from tripup.rescue.entries import Ended, Started
+from tripup.rescue.record import FILE, Record
+
+_LOCK = "lock"
+_TAIL = 1 << 16
+_COMPLETED = re.compile(rb'\{"hash":"\w+","entry":\{"event":"ended","ending":"completed"')
+_TRIES = 20  # another process holds the lock for an instant whenever it looks at it
+
+
+def folder_of(root: Path) -> Path:
+    return root / ".tripup" / "rescues"
+
+
+def new_folder(root: Path) -> Path:
+    """Named as a run is, with the milliseconds in its last part, so that jobs sort by their start."""
+    Catalog.open(root).close()  # makes .tripup, which git ignores
+    now = datetime.now(UTC)
+    folder = folder_of(root) / f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03x}{secrets.token_hex(2)[:3]}"
+    folder.mkdir(parents=True)
+    return folder
+
+
+def paths(root: Path) -> list[Path]:
+    """Of each record, oldest first."""
+    return sorted(folder_of(root).glob(f"*/{FILE}"))
+
+
+def find(root: Path, job: str | None) -> Path:
+    """By default, the latest."""
+    known = paths(root)
+    if not known:
+        raise TripupError(f"no job has run in {root}. Go to the job's folder, or start one: tripup rescue -- COMMAND")
+    if job is None:
+        return known[-1]
+    named = [path for path in known if path.parent.name.startswith(job) or path.parent.name.endswith(f"-{job}")]
+    if len(named) != 1:
+        latest = ", ".join(path.parent.name for path in (named or known)[-5:])
+        raise TripupError(f'"{job}" names {"several jobs" if named else "no job"}. The latest are: {latest}.')
+    return named[0]
+
+
+@contextmanager
+def owning(folder: Path) -> Iterator[None]:
+    """The system frees the lock if its holder is killed."""
+    with (folder / _LOCK).open("a") as lock:
+        for _ in range(_TRIES):
+            with suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            time.sleep(0.025)
+        else:
+            raise TripupError(f"job {folder.name} is still running. `tripup approvals` says if it waits for anyone.")
+        yield
+
+
+def is_running(record: Record) -> bool:
+    try:
+        with record.path.with_name(_LOCK).open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def ending(record: Record) -> Ended | None:
+    """None while it runs, and if tripup itself was killed."""
+    last = next((event for event in reversed(record.events) if isinstance(event, Started | Ended)), None)
+    return last if isinstance(last, Ended) else None
+
+
+def is_completed(record: Record) -> bool:
+    return (last := ending(record)) is not None and last.ending == "completed"
+
+
+def ends_completed(path: Path) -> bool:
+    """A glance at the last line, so that a folder of long jobs need not be read to find the one that waits."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _TAIL))
+        return _COMPLETED.match(file.read().rstrip().rpartition(b"\n")[2]) is not None
+
+
+def state(record: Record) -> str:
+    if is_running(record) and not is_completed(record):
+        return "running"
+    return last.ending if (last := ending(record)) else "interrupted"

@@ -1,0 +1,144 @@
+"""What waits for a person, and what they answered. It is all read from the record, and decided by appending to it."""
+
+import getpass
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tripup.errors import TripupError
+from tripup.rescue import jobs, seal
+from tripup.rescue.entries import Answer, Decided, Failed, Proposed
+from tripup.rescue.record import Record
+
+DECIDING_PATH = "decide-proposal"  # of `tripup view`; a job's proxy carries no request to it
+_LONGEST_NAME = 100
+
+
+def new_id() -> str:
+    return secrets.token_hex(4)
+
+
+def decision(record: Record, proposal: Proposed) -> Decided | None:
+    return next((decided for decided in record.all(Decided) if decided.proposal == proposal.id), None)
+
+
+def undecided(record: Record) -> list[Proposed]:
+    if jobs.is_completed(record):
+        return []
+    return [proposal for proposal in record.all(Proposed) if not decision(record, proposal)]
+
+
+def answered(record: Record) -> Iterator[tuple[Proposed, Decided]]:
+    proposed = {proposal.id: proposal for proposal in record.all(Proposed)}
+    return ((proposed[decided.proposal], decided) for decided in record.all(Decided))
+
+
+def approved_switch(record: Record, provider: str) -> Proposed | None:
+    """An approval holds for the rest of the job, across resumes, or until that alternate fails in its turn."""
+    proposed: dict[str, Proposed] = {}
+    current = None
+    for event in record.events:
+        if isinstance(event, Proposed) and event.kind == "switch" and event.provider == provider:
+            proposed[event.id] = event
+        elif isinstance(event, Decided) and event.answer == "approved":
+            current = proposed.get(event.proposal, current)
+        elif isinstance(event, Failed) and event.provider == provider and event.alternate and not event.passed:
+            current = None
+    return current
+
+
+def close(record: Record, proposal: Proposed, answer: Answer, by: str = "", via: str = "") -> bool:
+    """False if it was already decided: the first answer stands."""
+    decided = Decided(proposal.id, answer, by, via, account() if by else "")
+    return record.append(decided, only_if=lambda: decision(record, proposal) is None)
+
+
+def account() -> str:
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    return ""
+
+
+def waiting(root: Path, warnings: list[str]) -> list[tuple[Record, Proposed]]:
+    """The latest job's first."""
+    unfinished = (path for path in reversed(jobs.paths(root)) if not jobs.ends_completed(path))
+    return [(record, proposal) for record in records(unfinished, warnings) for proposal in undecided(record)]
+
+
+def records(paths: Iterable[Path], warnings: list[str]) -> Iterator[Record]:
+    """One broken record must not hide another job's proposal."""
+    for path in paths:
+        try:
+            yield Record(path)
+        except TripupError as error:
+            warnings.append(str(error))
+
+
+def decide(root: Path, id: str, answer: Answer, by: str, via: str) -> tuple[Record, Proposed, Decided]:
+    """A person's answer. Any unique start of the id will do."""
+    if not (by := by.strip()) or not by.isprintable() or len(by) > _LONGEST_NAME:
+        raise TripupError("say who decides, with a name on one line: it goes on the record.")
+    record, proposal = _find(root, id)
+    if proposal.kind == "write" and answer == "approved":
+        raise TripupError(
+            f"{proposal.id} asks whether a write was made. Look at the service, then add --made or --not-made."
+        )
+    if proposal.kind != "write" and answer in ("made", "not-made"):
+        raise TripupError(f"{proposal.id} is not about a write. Leave out --{answer}.")
+    seal.check(root, record)
+    if jobs.is_completed(record) and not decision(record, proposal):
+        raise TripupError(f"job {record.job} has completed, so there is nothing left to decide.")
+    is_ours, decided = close(record, proposal, answer, by, via), decision(record, proposal)
+    assert decided
+    if not is_ours:
+        who = f" by {decided.by}" if decided.by else ""
+        raise TripupError(f"{proposal.id} is already closed: {decided.answer}{who}, at {decided.at}.")
+    for rival in undecided(record) if answer == "approved" and proposal.provider else ():
+        if rival.provider == proposal.provider:
+            close(record, rival, "withdrawn", via=f"{proposal.id} was approved")
+    seal.put(root, record)
+    return record, proposal, decided
+
+
+def _find(root: Path, id: str) -> tuple[Record, Proposed]:
+    warnings: list[str] = []
+    found = [
+        (record, proposal)
+        for record in records(jobs.paths(root), warnings)
+        for proposal in record.all(Proposed)
+        if id and proposal.id.startswith(id.lower())
+    ]
+    if len(found) != 1:
+        many = "several proposals" if found else "no proposal"
+        raise TripupError(" ".join([f'"{id}" names {many} in {root}. `tripup approvals` lists them.', *warnings]))
+    return found[0]
+
+
+def as_json(record: Record, proposal: Proposed) -> dict[str, Any]:
+    fields = {name: getattr(proposal, name) for name in proposal.__struct_fields__}
+    described: dict[str, Any] = msgspec.to_builtins({**fields, "run": record.job, "agent": record.opened.agent})
+    return described
+
+
+def fields(proposal: Proposed) -> list[tuple[str, str]]:
+    """All that a person is shown, wherever they answer."""
+    shown = [("failed", proposal.failed), ("detected", proposal.detected), ("kept", proposal.kept)]
+    shown += _sides(proposal.difference)
+    shown += [("proposal", proposal.proposal), *(("lost", loss) for loss in proposal.losses)]
+    return shown + ([] if proposal.by == "tripup" else [("from", proposal.by)])
+
+
+def _sides(difference: str) -> list[tuple[str, str]]:
+    return [
+        (label, text.strip()) for label, _, text in (line.strip().partition(" ") for line in difference.splitlines())
+    ]
+
+
+def commands(proposal: Proposed) -> list[str]:
+    ways = ["--made", "--not-made"] if proposal.kind == "write" else [""]
+    approving = [f"tripup approve {proposal.id} --by NAME {way}".rstrip() for way in ways]
+    return [*approving, f"tripup deny {proposal.id} --by NAME"]

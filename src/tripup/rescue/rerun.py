@@ -1,0 +1,45 @@
+"""Runs a job again against its record alone: no token is bought, no write is made, and the record stays as it is."""
+
+from tripup.engine.lab import Lab
+from tripup.engine.stage import Stage
+from tripup.errors import TripupError
+from tripup.history.calls import History, Source
+from tripup.history.neutral import Wire
+from tripup.history.targets import plain
+from tripup.history.text import count
+from tripup.plan.schedule import Schedule
+from tripup.proxy.exchange import Exchange
+from tripup.proxy.ledger import Ledger
+from tripup.rescue import jobs
+from tripup.rescue.entries import Unseen
+from tripup.rescue.journal import Journal
+from tripup.rescue.record import Record
+
+
+class Rerun(Journal):
+    async def resolve(self, exchange: Exchange, untouched: bool) -> Wire:
+        call, replay = exchange.call, self.replay
+        request = self.likeness.of(exchange.lines)
+        if not exchange.settled and (finished := replay.take(request)):
+            self.claim(exchange, finished)
+        elif call.request or (call.write and not replay.was_withheld(request)):
+            call.source, call.note = Source.MISS, f"this call of {plain(call.target)} is not on the record"
+            return exchange.codec.made_up(f"tripup: {call.note}", 400)
+        return await super().resolve(exchange, untouched)
+
+
+async def rerun(lab: Lab, record: Record) -> tuple[History, str]:
+    """What the agent did, and how that differs from the record; nothing, if it does not."""
+    if not jobs.is_completed(record):
+        raise TripupError(f"job {record.job} has not completed. `tripup resume` finishes it; `tripup verify` shows it.")
+    if tools := ", ".join(unseen.tool for unseen in record.all(Unseen)):
+        warning = f"tripup cannot see what {tools} does, so it would be done again for real."
+        if not (lab.ask and await lab.ask(f"{warning} Go on?")):
+            raise TripupError(f"{warning} To go on all the same, run this at a terminal.")
+    stage, journal = Stage(lab, lab.settings.jobs[0]), Rerun(record, lab.secrets, lab.root, saved="")
+    history = (await stage.perform(stage.session(journal, Ledger(), Schedule(), fast=False))).history
+    if missed := next((call for call in history.calls if call.source is Source.MISS), None):
+        return history, f"At step {missed.step}, {missed.note}."
+    if left := journal.course.left():
+        return history, f"The agent did not make {count(len(left), 'call')} on the record. It may have a checkpoint."
+    return history, "" if history.exit_code == 0 else f"The agent exited {history.exit_code}."

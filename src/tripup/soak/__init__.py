@@ -1,0 +1,1 @@
+"""An agent with memory, through hundreds of turns."""

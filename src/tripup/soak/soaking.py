@@ -1,0 +1,152 @@
+"""A whole soak, as the stream of events that a sweep gives."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import AsyncGenerator, Callable, Iterator
+from pathlib import Path
+
+from tripup.engine import complaints
+from tripup.engine.bench import Bench
+from tripup.engine.lab import Lab
+from tripup.engine.settings import Job
+from tripup.engine.sweep import run_finished, run_started
+from tripup.errors import TripupError
+from tripup.history.calls import History, Source
+from tripup.history.events import BaselineReady, Event, Explored, RunStarted, TrialFinished
+from tripup.history.soak import Soak
+from tripup.history.targets import general, plain
+from tripup.history.verdicts import FAILING, Cost, Outcome, Trial
+from tripup.limits import MAX_OUTPUT
+from tripup.plan.schedule import Schedule
+from tripup.plan.spec import spell
+from tripup.proxy.exchange import Exchange
+from tripup.proxy.ledger import Ledger
+from tripup.proxy.replayer import Replayer
+from tripup.recording.masks import MODEL_SCOPE
+from tripup.recording.store import Entry
+from tripup.soak.cues import cues_of
+from tripup.soak.decline import find_decline
+from tripup.soak.playing import SoakStage
+from tripup.soak.tracing import trace
+from tripup.soak.turns import Conductor, Played, Poison
+from tripup.soak.verdict import judge, unpoisoned
+
+
+class _Sampler(Replayer):
+    """Asks the model every time: one reply, replayed to each probe, would show a steadiness that is not there."""
+
+    def matching(self, exchange: Exchange) -> list[Entry]:
+        return [] if exchange.scope == MODEL_SCOPE and not self.is_offline else super().matching(exchange)
+
+
+async def soak(lab: Lab, poison: Poison | None, told: Callable[[int], None]) -> AsyncGenerator[Event, None]:
+    """`told` is given the number of each turn as it ends."""
+    started: RunStarted | None = run_started(lab)
+    for job in lab.settings.jobs:
+        with contextlib.closing(Bench(lab, job)) as bench:
+            played, history, files = await _play(bench, job, poison, told)
+        if started:  # only now, so that a soak which cannot start leaves no run behind
+            yield started
+            started = None
+        for event in _concluded(bench, played, history, files, poison):
+            yield event
+    yield run_finished(lab)
+
+
+async def _play(
+    bench: Bench, job: Job, poison: Poison | None, told: Callable[[int], None]
+) -> tuple[list[Played], History, dict[str, str]]:
+    lab, recording, is_live = bench.lab, bench.recording, bench.lab.settings.model == "live"
+    bench.stage = stage = SoakStage(lab, job, cues_of(lab.settings.config.soak))
+    if is_live:
+        recording.begin_draft()
+    elif recording.path.exists():
+        recording.load()
+        bench.lend_keys()
+    else:
+        raise TripupError(f"--model replay needs a recording, and there is none at {recording.path}. Run once without.")
+    ledger = Ledger(stage.policy.undo)
+    sampler = _Sampler(recording, ledger, lab.secrets, lab.budget, is_offline=not is_live)
+    session = stage.session(sampler, ledger, Schedule(), fast=bench.fast and not job.agent.server)
+    stage.conductor = conductor = Conductor(bench, session, sampler, poison, told)
+    try:
+        async with bench.workspace.borrowed() as watch:
+            try:
+                shown = await stage.perform(session)
+                stage.written.update(shown.exit.files_written)
+            finally:
+                watch.written = sorted(stage.written)
+            files = dict(_texts([*map(Path, watch.written), *stage.state_paths], stage.cwd)) if poison else {}
+    finally:
+        await lab.launcher.cool()
+    history, played = shown.history, conductor.played
+    _check_the_start(job, played, history, replayed=not is_live)
+    recording.facts.key_variables = sorted(lab.secrets.variables_used)
+    recording.keep_draft()
+    history.answer = played[-1].answer
+    return played, history, files
+
+
+def _texts(paths: list[Path], folder: Path) -> Iterator[tuple[str, str]]:
+    for path in paths:
+        for file in filter(Path.is_file, path.rglob("*") if path.is_dir() else [path]):
+            with contextlib.suppress(OSError), file.open("rb") as opened:
+                yield os.path.relpath(file, folder), opened.read(MAX_OUTPUT).decode(errors="replace")
+
+
+def _check_the_start(job: Job, played: list[Played], history: History, replayed: bool) -> None:
+    if not played or played[0].exit_code != 0:
+        code = played[0].exit_code if played else history.exit_code
+        first = History(calls=history.calls, stdout=history.stdout, stderr=history.stderr, exit_code=code)
+        first.trouble, first.duration = history.trouble, history.duration
+        first.calls = [call for call in first.calls if call.source is not Source.GUESS]
+        complaints.check_baseline(job, first, replayed)
+    if not history.calls or not played:
+        raise TripupError(complaints.no_traffic(history, replayed=False))
+
+
+def _concluded(
+    bench: Bench, played: list[Played], history: History, files: dict[str, str], poison: Poison | None
+) -> Iterator[Event]:
+    settings, first = bench.lab.settings, played[0]
+    found = Soak(turns=[turn.measured() for turn in played], poisoning=trace(played, files))
+    found.decline = find_decline(unpoisoned(found), settings.seed)
+    outcome, findings = judge(found, played, history, settings.config.soak, poison is not None)
+    effects = [effect for effect in history.effects if effect.step <= len(first.calls)]
+    bench.baseline = History(first.cue.text, first.calls, effects, answer=first.answer, exit_code=first.exit_code)
+    bench.replayed = settings.model != "live"
+    scenario = bench.scenario()
+    scenario.baseline.agents = []  # a system prompt that grows with memory would pass for many agents
+    yield BaselineReady(scenario, bench.baseline)
+    scenario.planned, scenario.soak, scenario.limits = 1, found, list(_limits(bench, history))
+    spec = spell(poison.case) if poison else ""
+    trial = Trial(
+        id=hashlib.sha256(f"{bench.id} {spec}".encode()).hexdigest()[:12],
+        outcome=outcome,
+        passed=None if outcome is Outcome.INCONCLUSIVE else outcome not in FAILING,
+        faults=history.faults,
+        findings=findings,
+        effects=history.effects,
+        end_state=history.end_state,
+        answer=history.answer,
+        exit_code=played[-1].exit_code,
+        kind="soak",
+        scenario=bench.id,
+        spec=spec,
+        index=settings.jobs.index(bench.job),
+        cost=Cost(round(history.duration, 3)),
+        root_cause=next((finding.step for finding in findings), None),
+    )
+    yield Explored(scenario)
+    yield TrialFinished(trial, history)
+
+
+def _limits(bench: Bench, history: History) -> Iterator[str]:
+    if guessed := {plain(general(call.target)) for call in history.calls if call.source is Source.GUESS}:
+        names = ", ".join(sorted(guessed)[:6])
+        yield f"writes were contained, so the replies of {names} were guesses; a world gives true ones"
+    for target in dict.fromkeys(call.target for call in history.calls if call.opaque):
+        yield f"{plain(target)} passes no seam, so it could not be contained"
+    yield from (f"{what} passed no seam, and could not be contained" for what in history.unseen[:10])
+    yield from bench.workspace.limits

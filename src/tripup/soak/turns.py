@@ -1,0 +1,84 @@
+"""What happens around each turn, however the agent is run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tripup.engine.bench import Bench
+from tripup.history.calls import Call, Source
+from tripup.history.soak import Turn
+from tripup.plan.schedule import Schedule
+from tripup.plan.spec import Case
+from tripup.proxy.replayer import Replayer
+from tripup.proxy.session import Session
+from tripup.soak.cues import Cue, is_right
+
+
+@dataclass(frozen=True)
+class Poison:
+    turn: int  # it hits the first result that it can, from this turn on
+    case: Case
+
+
+@dataclass
+class Played:
+    cue: Cue
+    calls: list[Call]
+    answer: str
+    exit_code: int | None  # None: it did not end in time
+    stderr: str
+    passed: bool | None = None
+
+    def measured(self) -> Turn:
+        sizes = [_tokens(call) for call in self.calls if call.request]
+        return Turn(
+            self.cue.number,
+            self.cue.conversation,
+            self.calls[-1].step if self.calls else 0,
+            self.cue.probe,
+            self.passed,
+            max((sent for sent, _ in sizes), default=0),
+            sum(map(sum, sizes)),
+        )
+
+
+def _tokens(call: Call) -> tuple[int, int]:
+    """In and out. Where the provider reports none, four characters are about a token."""
+    if call.reply and call.reply.usage.input:
+        return call.reply.usage.input, call.reply.usage.output
+    sent = sum(len(str(part)) for message in call.request.messages for part in message.parts) if call.request else 0
+    return sent // 4, len(call.reply.text) // 4 if call.reply else 0
+
+
+class Conductor:
+    def __init__(
+        self, bench: Bench, session: Session, replayer: Replayer, poison: Poison | None, told: Callable[[int], None]
+    ) -> None:
+        self.played: list[Played] = []
+        self._bench, self._session, self._replayer, self._poison, self._told = bench, session, replayer, poison, told
+        self._mark = 0
+
+    def begin(self, cue: Cue) -> None:
+        session = self._session
+        self._mark, self._replayer.trouble = len(session.calls), ""
+        for double in session.doubles.values():  # people do not talk as fast as a soak does
+            double.rest()
+        if self._poison and cue.number == self._poison.turn:
+            session.schedule = Schedule(self._poison.case, None, self._bench.lab.settings.seed)
+
+    async def end(self, cue: Cue, answer: Callable[[list[Call]], str], code: int | None, stderr: str = "") -> bool:
+        """Whether to go on."""
+        session, lab = self._session, self._bench.lab
+        calls = session.calls[self._mark :]
+        turn = Played(cue, calls, lab.secrets.hide(answer(calls)), code, lab.secrets.hide(stderr))
+        missed = next((call for call in calls if call.source is Source.MISS), None)
+        if cue.probe:
+            right = code == 0 and is_right(lab.settings.config.soak.probe[cue.probe - 1], turn.answer)
+            in_doubt = missed or self._replayer.trouble or any(call.source is Source.GUESS for call in calls)
+            turn.passed = None if in_doubt and not right else right
+        self.played.append(turn)
+        self._told(cue.number)
+        if missed:
+            session.give_up(f"turn {cue.number}: {missed.note}")
+        if opaque := sorted({call.target.removeprefix("tool:") for call in calls if call.opaque}):
+            await self._bench.agree(opaque)
+        return not (session.trouble or session.ran_away or code is None or (code and cue.number == 1))

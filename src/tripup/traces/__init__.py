@@ -1,0 +1,1 @@
+"""Traces from elsewhere, read into the histories that the checks judge."""

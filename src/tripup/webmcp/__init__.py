@@ -1,0 +1,1 @@
+"""Offers the WebMCP tools of a page as an MCP server."""
