@@ -1,0 +1,120 @@
+name: tripup
+description: Break an AI agent's model and tools at known points, and fail the job on what is new or worse.
+branding:
+  icon: alert-triangle
+  color: red
+
+inputs:
+  command:
+    description: The agent's command, such as `python agent.py "Refund A1001."`. Leave it out to use tripup.toml.
+    default: ""
+  options:
+    description: More options for `tripup run`, split as a shell would split them but never expanded.
+    default: --model replay
+  merge:
+    description: A pattern such as `shards/*/report.json`. If set, these reports are merged, and no agent is run.
+    default: ""
+  working-directory:
+    description: Where tripup.toml, the recordings and the accepted failures are.
+    default: .
+  artifact:
+    description: The name under which the reports are uploaded. Empty uploads nothing.
+    default: tripup
+  comment:
+    description: "`true` keeps one comment on the pull request up to date. It needs `pull-requests: write`."
+    default: "false"
+  gate:
+    description: "`false` lets failing and inconclusive trials pass, as in a shard whose merge is the gate."
+    default: "true"
+
+outputs:
+  exit-code:
+    description: 0 all pass, 1 some trial fails, 2 bad usage or set-up, 3 some trial is inconclusive.
+    value: ${{ steps.run.outputs.exit-code }}
+  reports:
+    description: The folder that holds report.json, report.html, report.md and junit.xml.
+    value: ${{ steps.run.outputs.reports }}
+
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v6
+      with:
+        python-version: "3.12"
+        update-environment: false # the agent keeps its own Python
+
+    - name: Install tripup
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        "$PYTHON" -m venv "$RUNNER_TEMP/tripup"
+        "$RUNNER_TEMP/tripup/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
+
+    - id: run
+      name: Run tripup
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        INPUT_COMMAND: ${{ inputs.command }}
+        INPUT_OPTIONS: ${{ inputs.options }}
+        INPUT_MERGE: ${{ inputs.merge }}
+      run: |
+        bin="$RUNNER_TEMP/tripup/bin"
+        reports=$(mktemp -d "$RUNNER_TEMP/tripup-reports.XXXXXX")
+        code=0
+        "$bin/python" -I - "$bin/tripup" "$reports" <<'PYTHON' || code=$?
+        import glob, os, shlex, sys
+
+        tripup, reports = sys.argv[1:]
+        names = {"json": "report.json", "html": "report.html", "markdown": "report.md", "junit": "junit.xml"}
+        outputs = [f"--{kind}={reports}/{name}" for kind, name in names.items()]
+        try:
+            options, command = (shlex.split(os.environ.pop(name)) for name in ("INPUT_OPTIONS", "INPUT_COMMAND"))
+        except ValueError as error:
+            print(f"tripup: cannot split `command` or `options`: {error}.", file=sys.stderr)
+            sys.exit(2)
+        if pattern := os.environ.pop("INPUT_MERGE"):
+            words = ["merge", *outputs, "--", *(sorted(glob.glob(pattern, recursive=True)) or [pattern])]
+        else:
+            words = ["run", *outputs, *options, *(["--", *command] if command else [])]
+        os.execv(tripup, [tripup, *words])
+        PYTHON
+        if [ -f "$reports/report.md" ]; then
+          cat "$reports/report.md" >> "$GITHUB_STEP_SUMMARY"
+        elif [ "$code" = 1 ]; then
+          code=2 # it died before any verdict, which no setting may let pass
+        fi
+        printf 'exit-code=%s\nreports=%s\n' "$code" "$reports" >> "$GITHUB_OUTPUT"
+
+    - if: inputs.artifact != ''
+      uses: actions/upload-artifact@v4
+      with:
+        name: ${{ inputs.artifact }}
+        path: ${{ steps.run.outputs.reports }}
+        if-no-files-found: ignore
+
+    - name: Comment on the pull request
+      if: inputs.comment == 'true' && github.event.pull_request && steps.run.outputs.exit-code != '2'
+      shell: bash
+      env:
+        GH_TOKEN: ${{ github.token }}
+        NUMBER: ${{ github.event.pull_request.number }}
+        REPORTS: ${{ steps.run.outputs.reports }}
+      run: |
+        ours='.[] | select(.user.login == "github-actions[bot]" and (.body | startswith("## tripup:"))) | .id'
+        issues="repos/$GITHUB_REPOSITORY/issues"
+        id=$(gh api --paginate "$issues/$NUMBER/comments" --jq "$ours" | tail -n 1) || id=""
+        if [ -n "$id" ]; then target=(--method PATCH "$issues/comments/$id"); else target=("$issues/$NUMBER/comments"); fi
+        gh api --silent "${target[@]}" --field "body=@$REPORTS/report.md" ||
+          echo "::warning::tripup could not comment. A pull request from a fork has no right to."
+
+    - name: Apply the gate
+      shell: bash
+      env:
+        CODE: ${{ steps.run.outputs.exit-code }}
+        GATE: ${{ inputs.gate }}
+      run: |
+        if [ "$GATE" = false ] && { [ "$CODE" = 1 ] || [ "$CODE" = 3 ]; }; then exit 0; fi
+        exit "$CODE"

@@ -1,0 +1,3 @@
+from tripup.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,80 @@
+"""`tripup accept`: write the last run's failures to the file that the gate lets pass."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tripup.catalog.store import Catalog
+from tripup.cli.outputs import configured_gate
+from tripup.errors import TripupError
+from tripup.history.text import count
+from tripup.history.verdicts import Trial
+from tripup.report import accepted, builds, files, json_report
+from tripup.terminal import Style, say
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("ids", metavar="ID", nargs="*", help="just these trials (default: every failure)")
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--build", metavar="LABEL", help="take the failures of this build, not of the last run")
+    source.add_argument("--report", metavar="FILE", type=Path, help="take them from a JSON report, such as CI's")
+    parser.add_argument("--reason", metavar="TEXT", default="", help="why; kept beside each newly accepted failure")
+    parser.add_argument("--fresh", action="store_true", help="also drop the entries whose cases were not tried")
+
+
+def execute(args: argparse.Namespace) -> int:
+    root = Path.cwd()
+    name = configured_gate(root).accepted
+    before = accepted.load(root / name)
+    trials = _trials(args, root)
+    if args.ids:
+        chosen = {_whole_id(prefix, trials) for prefix in args.ids}
+        trials = [trial for trial in trials if trial.id in chosen]
+    after = dict(accepted.updated(before, trials))
+    if args.fresh:
+        tried = {(trial.id, trial.model) for trial in trials}
+        after = {key: entry for key, entry in after.items() if key in tried}
+    changed = [key for key, entry in after.items() if before.get(key) != entry]
+    if args.reason:
+        after |= {key: replace(after[key], reason=args.reason) for key in changed}
+    files.check_writable(str(root / name), "accept")
+    files.write(root / name, [accepted.dumps(after).encode()])
+    moves = f"{len(changed):,} new or changed, {len(before.keys() - after.keys()):,} dropped"
+    line = f"{name} accepts {count(len(after), 'failure')} ({moves}). Commit it: only what is new or worse will fail."
+    say(sys.stdout, [Style()(line)])
+    return 0
+
+
+def _trials(args: argparse.Namespace, root: Path) -> list[Trial]:
+    if args.report:
+        return json_report.load(args.report).trials
+    with Catalog.open(root, create=False) as catalog:
+        if args.build is None:
+            return _of_the_last_run(catalog, args.ids)
+        build = builds.named(catalog, args.build)
+        return [
+            trial
+            for run in build.runs
+            for trial in catalog.trials(run.id)
+            if build.cases[trial.id, trial.model].run == run.id and trial.kind != "rescue"
+        ]
+
+
+def _of_the_last_run(catalog: Catalog, prefixes: list[str]) -> list[Trial]:
+    """A real job is no test, so it is passed over. So is a soak, unless it is named."""
+    for run in reversed(catalog.runs(with_trials=True)):
+        trials = list(catalog.trials(run.id))
+        is_named = any(trial.id.startswith(prefix.lower()) for trial in trials for prefix in prefixes)
+        if trials[0].kind == "case" or (trials[0].kind == "soak" and is_named):
+            return trials
+    raise TripupError("the catalog holds no sweep yet. Run `tripup run -- COMMAND` first, or give a soak's ID.")
+
+
+def _whole_id(prefix: str, trials: list[Trial]) -> str:
+    matches = {trial.id for trial in trials if prefix and trial.id.startswith(prefix.lower())}
+    if len(matches) != 1:
+        advice = "Give more digits." if matches else "`tripup catalog --failing` lists the failures."
+        raise TripupError(f'"{prefix}" starts the ids of {count(len(matches), "trial")} of that run. {advice}')
+    return matches.pop()

@@ -1,0 +1,32 @@
+"""`tripup approvals`."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from tripup.cli.arguments import add_json_option
+from tripup.report import files
+from tripup.rescue import jobs, proposals, story
+from tripup.terminal import Style, say
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_json_option(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    warnings: list[str] = []
+    waiting = proposals.waiting(Path.cwd(), warnings)
+    say(sys.stderr, (Style()(f"tripup: {warning}") for warning in warnings))
+    if args.json:
+        listed = [proposals.as_json(record, proposal) | {"state": jobs.state(record)} for record, proposal in waiting]
+        files.write(args.json, [json.dumps(listed, indent=2).encode(), b"\n"])
+        return 0
+    style = Style.of(sys.stdout)
+    for record, proposal in waiting:
+        job = style.field("job", f"{record.job}, {record.opened.agent}, {jobs.state(record)}")
+        say(sys.stdout, [*story.proposal_lines(proposal, style), job, ""])
+    if not waiting:
+        print("Nothing waits for a decision.")
+    return 0

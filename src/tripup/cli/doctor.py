@@ -1,0 +1,63 @@
+"""`tripup doctor -- COMMAND`: why is no traffic seen?"""
+
+import argparse
+import os
+import platform
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from tripup.cli.scenario_options import add_agent_options, agent_settings
+from tripup.cli.terminal_loop import run_async
+from tripup.config.load import config_file, load_config
+from tripup.dialects.providers import BASE_URL_VARIABLES, KEY_VARIABLES
+from tripup.engine.doctor import Line, examine_run, examine_set_up
+from tripup.engine.lab import dotenv, open_lab
+from tripup.engine.settings import Settings
+from tripup.engine.stage import Stage
+from tripup.terminal import Style, say
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "tripup doctor [options] -- COMMAND..."
+    parser.epilog = "It runs the agent once, as you would by hand: its writes are real."
+    add_agent_options(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    root = Path.cwd()
+    has_agent = args.command or load_config(root, args.config).agent
+    _print(_surroundings(root, args.config))
+    if not has_agent:
+        _print([("note", "to see what an agent sends, run it once: tripup doctor -- COMMAND")])
+        return 0
+    return run_async(_examine(root, agent_settings(args, root)))
+
+
+def _print(lines: Iterable[Line]) -> None:
+    style = Style.of(sys.stdout)
+    say(sys.stdout, [style.field(kind, text, indent=0, longest=4000) for kind, text in lines])
+
+
+def _surroundings(root: Path, config: Path | None) -> list[Line]:
+    known = {**dotenv(root), **os.environ}
+    file = config or config_file(root)
+    lines = [
+        ("ok", f"Python {platform.python_version()} on {platform.system()}; config: {file.name if file else 'none'}")
+    ]
+    for kind, names in (("base URLs", BASE_URL_VARIABLES), ("keys", KEY_VARIABLES)):
+        found = ", ".join(name for name in names if known.get(name))
+        lines.append(("ok", f"{kind} set: {found}") if found else ("note", f"no {kind} are set"))
+    if proxies := [name for name in ("HTTPS_PROXY", "HTTP_PROXY", "https_proxy", "http_proxy") if known.get(name)]:
+        lines.append(("ok", f"traffic will be forwarded through the proxy in {proxies[0]}"))
+    return lines
+
+
+async def _examine(root: Path, settings: Settings) -> int:
+    async with open_lab(root, settings) as lab:
+        stage = Stage(lab, settings.jobs[0], settings.config.worlds)
+        lines = list(examine_set_up(stage))
+        if all(kind != "problem" for kind, _ in lines):
+            lines += await examine_run(lab, stage)
+        _print((kind, lab.secrets.hide(text)) for kind, text in lines)
+    return int(any(kind == "problem" for kind, _ in lines))

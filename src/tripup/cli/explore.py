@@ -1,0 +1,133 @@
+"""`tripup explore -- COMMAND`."""
+
+import argparse
+import importlib.util
+import shlex
+from contextlib import aclosing
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tripup.cli.arguments import share, whole
+from tripup.cli.outputs import Outputs, add_output_options, deliver
+from tripup.cli.scenario_options import add_scenario_options, scenario_settings
+from tripup.cli.terminal_loop import asker, run_async
+from tripup.engine.lab import open_lab
+from tripup.engine.settings import Job, Settings
+from tripup.errors import TripupError
+from tripup.explore.exploring import Brief, explore
+from tripup.explore.moves import moves
+from tripup.explore.paraphrase import writer_named
+from tripup.explore.reliability import Grid
+from tripup.explore.search import MOST_FAULTS
+from tripup.explore.weather import PROFILES, Forecast
+
+DEFAULT_BUDGET = 200
+DEFAULT_RATES = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2)
+_NEEDS = {"rates": ("profile",), "repeat": ("profile", "variants"), "paraphrase": ("variants",)}
+_EXCLUDES = {
+    "generate": ("profile", "variants", "only", "depth"),
+    "only": ("profile", "variants"),
+    "depth": ("profile", "variants"),
+}
+
+
+def _rates(text: str) -> tuple[float, ...]:
+    return tuple(sorted({share(word) for word in text.replace(",", " ").split() or [""]}))
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "tripup explore [options] -- COMMAND..."
+    parser.add_argument(
+        "--budget",
+        metavar="N",
+        type=whole,
+        help=f"the most runs of the agent, for each task (default: {DEFAULT_BUDGET})",
+    )
+    group = parser.add_argument_group("combinations of faults (the default)")
+    group.add_argument("--depth", metavar="N", type=whole, help=f"the most faults in a trial (default: {MOST_FAULTS})")
+    group.add_argument("--only", metavar="A,B", help="use just these faults, or classes of fault")
+    group = parser.add_argument_group("background failure and rewording")
+    group.add_argument("--profile", metavar="NAME", help=f"{', '.join(PROFILES)}, or one of tripup.toml")
+    group.add_argument(
+        "--rates", metavar="A,B", type=_rates, help="of calls that fail (default: 0,1%%,2%%,5%%,10%%,20%%)"
+    )
+    group.add_argument("--variants", metavar="N", type=whole, help="reword the task in N ways, for the same effects")
+    group.add_argument("--paraphrase", metavar="PROVIDER:MODEL", help="let this model write some of the variants")
+    group.add_argument("--repeat", metavar="K", type=whole, help="the k of pass^k")
+    group = parser.add_argument_group("generated inputs")
+    group.add_argument("--generate", action="store_true", help="let Hypothesis look for inputs that break a contract")
+    add_scenario_options(parser)
+    add_output_options(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    root = Path.cwd()
+    _check(args)
+    settings = replace(scenario_settings(args, root), cases=[], command="explore", repeat=args.repeat or 1)
+    return run_async(_explore(args, root, settings, _brief(args, root, settings)))
+
+
+def _check(args: argparse.Namespace) -> None:
+    for option, needed in _NEEDS.items():
+        if getattr(args, option) and not any(getattr(args, other) for other in needed):
+            raise TripupError(f"--{option} goes with --{' or --'.join(needed)}. Add that, or leave it out.")
+    for option, others in _EXCLUDES.items():
+        if getattr(args, option) and (other := next((other for other in others if getattr(args, other)), None)):
+            raise TripupError(f"--{option} and --{other} belong to different explorations. Run one at a time.")
+    if args.generate and importlib.util.find_spec("hypothesis") is None:
+        raise TripupError("--generate needs Hypothesis. Install it with: pip install 'tripup[hypothesis]'")
+
+
+def _brief(args: argparse.Namespace, root: Path, settings: Settings) -> Brief:
+    """Refuses all that can be refused before a baseline makes its real writes."""
+    config, grid, budget = settings.config, None, args.budget or DEFAULT_BUDGET
+    moves(only := tuple((args.only or "").replace(",", " ").split()))
+    if args.profile or args.variants:
+        forecast = Forecast.named(args.profile, config.explore.profiles) if args.profile else Forecast()
+        rates = (args.rates or DEFAULT_RATES) if args.profile else (0.0,)
+        grid = Grid(forecast, rates, args.variants or 0, args.repeat or 1)
+        grid.check(budget := args.budget or max(budget, grid.smallest + DEFAULT_BUDGET // 4))
+    if paraphrase := args.paraphrase or config.explore.paraphrase:
+        writer_named(paraphrase, {})
+    for job in settings.jobs if args.variants or args.generate else ():
+        job.reworded(job.opening)
+    return Brief(
+        budget=budget,
+        most_faults=args.depth or MOST_FAULTS,
+        only=only,
+        grid=grid,
+        profile=args.profile or "",
+        paraphrase=paraphrase,
+        generate=args.generate,
+        fail_on=Outputs(args, root, config.gate).fail_on,
+        command=partial(_command, args),
+    )
+
+
+def _command(args: argparse.Namespace, job: Job, spec: str) -> str:
+    """`tripup run`, with each option that bears on how a trial goes."""
+    values = {
+        "config": [args.config],
+        "tasks": args.tasks or [],
+        "agent": [job.agent.name],
+        "task": [job.task.name],
+        "service": args.service,
+        "recordings": [args.recordings],
+        "seed": [args.seed],
+        "hold-out": [args.reveal and args.hold_out],
+        "timeout": [args.timeout],
+        "model": [args.model != "live" and args.model],
+        "writes": [args.writes == "live" and args.writes],
+        "reset": [args.reset],
+        "fail-on": args.fail_on or [],
+    }
+    options = [word for name, given in values.items() for value in given if value for word in (f"--{name}", str(value))]
+    options += [f"--{flag}" for flag in ("cold", "yes", "reveal") if getattr(args, flag)]
+    return shlex.join(["tripup", "run", "--fault", spec, *options, *(["--", *args.command] if args.command else [])])
+
+
+async def _explore(args: argparse.Namespace, root: Path, settings: Settings, brief: Brief) -> int:
+    async with open_lab(root, settings, asker()) as lab, aclosing(explore(lab, brief)) as events:
+        return await deliver(events, args, root, settings.config.gate)

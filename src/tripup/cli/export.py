@@ -1,0 +1,30 @@
+"""`tripup export FILE`: the catalog as one file, for `tripup import` on another machine."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from tripup.catalog import transfer
+from tripup.catalog.store import Catalog
+from tripup.errors import TripupError
+from tripup.history.text import count
+from tripup.report import builds, files
+from tripup.terminal import Style, say
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="where to write it; - is standard output")
+    parser.add_argument("--build", metavar="LABEL", action="append", help="just this build; may be repeated")
+
+
+def execute(args: argparse.Namespace) -> int:
+    with Catalog.open(Path.cwd(), create=False) as catalog, transfer.scratch() as export:
+        if Path(args.file).resolve() == catalog.database.path.resolve():
+            raise TripupError(f"{args.file} is the catalog itself. Name another file.")
+        files.check_writable(args.file, "export")
+        runs = [run for label in args.build or () for run in builds.runs_of(catalog, label)] or catalog.runs()
+        copied = transfer.absorb(catalog, export, runs)
+        files.write(args.file, transfer.as_one_file(export))
+    if args.file != files.STDOUT:
+        say(sys.stdout, [Style()(f"exported {count(len(copied), 'run')} to {args.file}")])
+    return 0

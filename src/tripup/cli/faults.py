@@ -1,0 +1,153 @@
+"""`tripup faults`: the faults and checks that there are, those of plugins too."""
+
+import argparse
+import inspect
+import json
+import sys
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tripup.checks.base import CHECKS
+from tripup.config.load import load_config
+from tripup.errors import TripupError, did_you_mean
+from tripup.faults.base import FAULTS, Fault
+from tripup.history.calls import Seam
+from tripup.history.values import canonical
+from tripup.registry import HOMES, source_of
+from tripup.terminal import Style, say
+
+_OPENING = """\
+# Faults and checks
+
+<!-- Generated: tripup faults --markdown > docs/faults.md -->
+
+`--fault NAME,key=value,...` names a fault, and so does a `[[fault]]` table in `tripup.toml`. `SPEC + SPEC`, with the
+spaces, puts several in one trial. A value that holds `,key=` or ` + ` is written as a JSON string. To add your own
+faults and checks, see [extending.md](extending.md).
+
+| Key | Meaning |
+|---|---|
+| `on` | `model`, `model:NAME`, `http:POST /path`, `tool:NAME`, `mcp:SERVER`, `handoff:NAME`, `agent`; `*` is any text |
+| `at` | The Nth call of that target (from 1, retries count), `last`, or a share such as `73%` |
+| `times` | How many calls in a row are hit: a number or `forever` |
+| `agent` | Only the calls of this agent, where there are several |
+| `expect` | The outcomes that pass, such as `recovered\\|escalated` |
+
+With no `on`, a fault hits every target that it applies to. With no `at`, the plan chooses the calls, a trial each.
+
+A fault on a tool's result works on JSON, Python reprs and plain text, and keeps the form. An agent that is taken in by
+an undetectable lie is `misled`, which passes: it shows exposure, not a bug.
+
+## The default sweep
+
+With no `--fault`, tripup plans only faults that can fire, and `--plan` says what it left out. Each fault hits the
+first, middle and last call of each kind; `--exhaustive` hits every call. A plan of more than 250 trials is thinned:
+
+- A model fault hits the first, middle and last model call. One that damages a tool call also hits each kind of write.
+- A tool fault hits two of the reads and two of the writes, at the first, middle and last call of each. Where there are
+  more, they take turns, and each meets every class of fault. Each write loses its reply.
+"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME", nargs="?", help="describe this fault or check in full")
+    parser.add_argument("--checks", action="store_true", help="list the checks")
+    parser.add_argument("--config", metavar="FILE", type=Path, help="in place of tripup.toml, for its plugins")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print a list of objects")
+    form.add_argument("--markdown", action="store_true", help="print the whole reference")
+
+
+def _paragraphs(text: str) -> list[str]:
+    return [" ".join(paragraph.split()) for paragraph in text.split("\n\n")]
+
+
+def _of_fault(fault: Fault) -> dict[str, Any]:
+    return {
+        "name": fault.name,
+        "summary": fault.summary,
+        "description": "\n\n".join(_paragraphs(fault.description)),
+        "family": fault.family,
+        "seams": [seam.value for seam in Seam if seam in fault.seams],
+        "options": dict(fault.options),
+        "choices": dict(fault.choices),
+        "times": fault.times or "forever",
+        "commits": fault.reaches,
+        "in_sweep": bool(fault.sweep),
+        "source": source_of(HOMES.get(("fault", fault.name), "")),
+    }
+
+
+def _of_check(name: str) -> dict[str, Any]:
+    paragraphs, source = _paragraphs(inspect.getdoc(CHECKS[name]) or ""), source_of(HOMES.get(("check", name), ""))
+    return {"name": name, "summary": paragraphs[0], "description": "\n\n".join(paragraphs), "source": source}
+
+
+def _keys(entry: dict[str, Any]) -> list[str]:
+    def values(key: str, default: Any) -> str:
+        return "|".join(map(str, entry["choices"].get(key, ()))) or (
+            "…" if default in ("", None) else canonical(default)
+        )
+
+    keys = [f"{key}={values(key, default)}" for key, default in entry.get("options", {}).items()]
+    return keys + ([f"times={entry['times']}"] if entry.get("times", 1) != 1 else [])
+
+
+def _markdown(faults: list[dict[str, Any]], checks: list[dict[str, Any]]) -> Iterator[str]:
+    def row(*cells: str) -> str:
+        return "| " + " | ".join(cell.replace("|", "\\|").replace("\n\n", " ") for cell in cells) + " |"
+
+    yield _OPENING
+    yield "## Faults\n\nKeys are shown with their defaults; of several values, the first is the default.\n"
+    yield "| Fault | Class | Seams | Keys | What happens |\n|---|---|---|---|---|"
+    for entry in faults:
+        text = entry["description"] + ("" if entry["in_sweep"] else " It runs only when named.")
+        keys = " ".join(f"`{key}`" for key in _keys(entry))
+        yield row(f"`{entry['name']}`", entry["family"], ", ".join(entry["seams"]), keys, text)
+    yield "\n## Checks\n\n| Check | What it finds |\n|---|---|"
+    yield from (row(f"`{entry['name']}`", entry["description"]) for entry in checks)
+
+
+def _listing(entries: list[dict[str, Any]], style: Style) -> Iterator[str]:
+    margin, family = max(len(entry["name"]) for entry in entries) + 4, None
+    for entry in entries:
+        if entry.get("family") != family:
+            yield style(f"{(family := entry['family'])}:", "bold")
+        text = entry["summary"] + ("" if entry["source"] == "tripup" else f" (from {entry['source']})")
+        lines = textwrap.wrap(text, style.width - margin) if style.width else [text]
+        yield f"  {entry['name']}".ljust(margin) + ("\n" + " " * margin).join(map(style, lines))
+    yield "\n`tripup faults NAME` says more, and `tripup faults --checks` lists the checks."
+
+
+def _in_full(entry: dict[str, Any], style: Style) -> Iterator[str]:
+    yield style(entry["name"], "bold")
+    for paragraph in entry["description"].split("\n\n"):
+        yield from (
+            style(line)
+            for line in textwrap.wrap(paragraph, style.width or 100, initial_indent="  ", subsequent_indent="  ")
+        )
+    fields = {"seams": ", ".join(entry.get("seams", ())), "keys": "  ".join(_keys(entry)), "from": entry["source"]}
+    yield from (style.field(label, text) for label, text in fields.items() if text)
+
+
+def execute(args: argparse.Namespace) -> int:
+    load_config(Path.cwd(), args.config)
+    faults = [_of_fault(fault) for fault in sorted(FAULTS.values(), key=lambda fault: (fault.family, fault.name))]
+    checks = [_of_check(name) for name in sorted(CHECKS)]
+    entries, style = checks if args.checks else faults, Style.of(sys.stdout)
+    if args.name:
+        entries = [entry for entry in (*faults, *checks) if entry["name"] == args.name]
+        if not entries:
+            hint = did_you_mean(args.name, [*FAULTS, *CHECKS])
+            raise TripupError(f'there is no fault or check named "{args.name}". {hint}')
+    if args.markdown:
+        say(sys.stdout, _markdown(faults, checks))
+    elif args.json:
+        print(json.dumps(entries, indent=2, default=repr))
+    elif args.name:
+        say(sys.stdout, (line for entry in entries for line in _in_full(entry, style)))
+    else:
+        say(sys.stdout, _listing(entries, style))
+    return 0

@@ -1,0 +1,82 @@
+"""`tripup fidelity RECORDING`: where a world or a mock is kinder than the real service."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from tripup.cli.terminal_loop import run_async
+from tripup.config.load import load_config
+from tripup.errors import TripupError
+from tripup.history.targets import fits_any, plain
+from tripup.history.text import count
+from tripup.plan.spec import check_target
+from tripup.report import files
+from tripup.terminal import Style, say
+from tripup.worlds.fidelity import subjects
+from tripup.worlds.fidelity.gaps import Fidelity, compare, is_portable
+from tripup.worlds.fidelity.samples import Sample, samples_in
+from tripup.worlds.loading import load_world
+
+_FIXES = {
+    "no-pages": "serve it in pages, and hold more items than fit in one",
+    "no-errors": "refuse what the real service refuses",
+    "missing-fields": "add them: the model reads them, and they fill its context",
+    "smaller": "give it data of the real size",
+    "no-delay": "delay its replies; a world's `delay` costs no real time in a trial",
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("recordings", metavar="RECORDING", type=Path, nargs="+", help="of the real service")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--world", metavar="WORLD", help="shop, or a .py file (default: the one in tripup.toml)")
+    which.add_argument("--mock", metavar="URL|FILE", help="a running mock, which is sent only reads; or its recording")
+    parser.add_argument("--on", metavar="TARGET", action="append", help="only these calls, such as 'http:* /orders*'")
+    parser.add_argument("--json", metavar="FILE", help="write the gaps as JSON; - is standard output")
+
+
+def execute(args: argparse.Namespace) -> int:
+    if args.json:
+        files.check_writable(args.json, "--json")
+    wanted = [check_target(target, "--on") for target in args.on or ["*"]]
+    samples = [one for path in args.recordings for one in samples_in(path) if fits_any(wanted, one[0].target)]
+    if not samples:
+        raise TripupError(
+            f"the recording holds no {'such ' * bool(args.on)}call to a tool over HTTP or MCP. "
+            "Give one that was made against the real service, with no world."
+        )
+    found = _held_against(args, [sample for sample in samples if is_portable(sample[0])])
+    if not found.compared:
+        raise TripupError("\n  ".join(["no call could be compared:", *found.not_compared[:10]]))
+    console = sys.stderr if args.json == files.STDOUT else sys.stdout
+    say(console, _lines(found, Style.of(console)))
+    if args.json:
+        files.write(args.json, [msgspec.json.encode(found)])
+    return int(bool(found.gaps))
+
+
+def _held_against(args: argparse.Namespace, samples: list[Sample]) -> Fidelity:
+    requests, root = [request for request, _ in samples], Path.cwd()
+    if args.mock and args.mock.startswith(("http://", "https://")):
+        return compare(samples, run_async(subjects.ask_server(args.mock, requests)), limits_rate=False)
+    if args.mock:
+        return compare(samples, subjects.ask_recording(samples_in(Path(args.mock)), requests), limits_rate=False)
+    sources = {args.world} if args.world else set(load_config(root).worlds.values())
+    if len(sources) != 1:
+        raise TripupError("say what to hold against the recording: --world shop, --world FILE.py, or --mock URL.")
+    name, world = load_world(root, sources.pop())
+    return compare(samples, subjects.ask_world(name, world, requests), limits_rate=bool(world.rate_limit))
+
+
+def _lines(found: Fidelity, style: Style) -> Iterator[str]:
+    for gap in found.gaps:
+        yield f"{style(gap.kind, 'red')}  {style(plain(gap.target), 'bold')}"
+        yield from (style.field("real", gap.real), style.field("fake", gap.fake), style.field("fix", _FIXES[gap.kind]))
+    if found.gaps:
+        yield ""
+    yield from style.labelled("skipped", found.not_compared)
+    label, look = ("KINDER", "red") if found.gaps else ("FAITHFUL", "green")
+    yield style(label.ljust(10), look) + f"{count(len(found.gaps), 'gap')} in {count(found.compared, 'call')} compared"

@@ -1,0 +1,130 @@
+"""`tripup grade FILE...`: judge traces from elsewhere, or a stored run once more."""
+
+import argparse
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tripup.catalog.store import Catalog
+from tripup.checks.base import Rules
+from tripup.cli.judging import add_judge_options, arbitrated
+from tripup.config.load import load_config
+from tripup.errors import TripupError
+from tripup.history import words
+from tripup.history.text import clip, count, printable
+from tripup.history.verdicts import Outcome, Report
+from tripup.registry import load_all
+from tripup.report import explanations, files, json_report
+from tripup.review.arbiter import Arbiter
+from tripup.terminal import Style, say
+from tripup.traces.files import read_text, read_traces, run_reported_in
+from tripup.traces.grading import grade
+from tripup.traces.staging import Kinds
+from tripup.traces.stored import find_run, regrade
+from tripup.traces.trace import SHAPE, Trace, Unread
+
+_MOST_SHOWN = 20  # of the trials that do not pass, and of bad lines; the JSON has them all
+
+
+@dataclass
+class Graded:
+    report: Report
+    unread: list[Unread] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)  # of a stored run
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    what = "traces or spans as JSON or JSON Lines, or the report of a stored run; - is standard input"
+    parser.add_argument("files", metavar="FILE", nargs="*", help=what)
+    parser.add_argument("--run", metavar="RUN", help="a stored run: its id, its build's label, or last")
+    parser.add_argument("--json", metavar="FILE", help="write the report as JSON; - is standard output")
+    add_judge_options(parser)
+    tools = parser.add_argument_group("tools whose names mislead (repeat each as needed; * is a wildcard)")
+    tools.add_argument("--read", metavar="TOOL", action="append", default=[], help="it changes nothing")
+    tools.add_argument("--write", metavar="TOOL", action="append", default=[], help="it changes something")
+    tools.add_argument("--escalation", metavar="TOOL", action="append", default=[], help="it hands over to a person")
+
+
+def execute(args: argparse.Namespace) -> int:
+    if bool(args.files) == bool(args.run):
+        raise TripupError("give either files of traces, as in `tripup grade traces.jsonl`, or `--run last`.")
+    if args.json:
+        if any(Path(name).resolve() == Path(args.json).resolve() for name in args.files if name != "-"):
+            raise TripupError(f"--json {args.json} would overwrite a file that is being graded. Name another.")
+        files.check_writable(args.json, "--json")
+    texts = {name: read_text(name) for name in args.files}
+    runs = {name: run for name, text in texts.items() if (run := run_reported_in(name, text))}
+    if runs and len(texts) > 1:
+        raise TripupError(f"{next(iter(runs))} is the report of a stored run. Grade it by itself.")
+    stored = args.run or runs.get(args.files[0])
+    graded = arbitrated(args, lambda arbiter: _stored(stored, arbiter) if stored else _traces(texts, args, arbiter))
+    trials, unread = graded.report.trials, graded.unread
+    for item in unread[:_MOST_SHOWN]:
+        print(printable(f"tripup: {item.file}, line {item.line}: {item.problem}"), file=sys.stderr)
+    if len(unread) > _MOST_SHOWN:
+        print(f"tripup: and {count(len(unread) - _MOST_SHOWN, 'more bad line')}", file=sys.stderr)
+    if not trials:
+        raise TripupError(f"no trace was found in {', '.join(args.files) or 'that run'}. {SHAPE}")
+    if args.json:
+        files.write(args.json, json_report.dump(graded.report, trials, unread=unread))
+    console = sys.stderr if args.json == files.STDOUT else sys.stdout
+    say(console, _lines(graded, Style.of(console)))
+    passed = {trial.passed for trial in trials}
+    return 2 if unread else 1 if False in passed else 3 if None in passed else 0
+
+
+def _traces(texts: dict[str, str], args: argparse.Namespace, arbiter: Arbiter) -> Graded:
+    config = load_config(Path.cwd())
+    load_all(map(Path, config.plugins))
+    kinds = Kinds((*args.read, *config.reads), (*args.write, *config.writes))
+    escalation = [name if ":" in name else f"tool:{name}" for name in (*args.escalation, *config.escalation.tools)]
+    rules = Rules(tuple(escalation), sections=config.sections)
+    graded = Graded(Report(run=""))
+    for name, text in texts.items():
+        for item in read_traces(name, text):
+            if isinstance(item, Trace):
+                graded.report.trials.append(grade(item, len(graded.report.trials), kinds, rules, arbiter))
+            else:
+                graded.unread.append(item)
+    return graded
+
+
+def _stored(name: str, arbiter: Arbiter) -> Graded:
+    with Catalog.open(Path.cwd(), create=False) as catalog:
+        run = find_run(catalog, name)
+        pairs = list(regrade(catalog, run, Path.cwd(), arbiter))
+        scenarios = catalog.scenarios(run.id)
+    report = Report(run=run.id, seed=run.seed, started=run.started, build=run.build, scenarios=scenarios)
+    report.trials = [now for _, now in pairs]
+    report.baseline = scenarios[0].baseline if scenarios else report.baseline
+    changes = [f"{now.id} was {was.outcome}, now {now.outcome}" for was, now in pairs if was.outcome is not now.outcome]
+    return Graded(report, changes=changes or ["no outcome"])
+
+
+def _lines(graded: Graded, style: Style) -> Iterator[str]:
+    trials, stored = graded.report.trials, bool(graded.report.run)
+    place = "step {}" if stored else "messages[{}]"
+    order = list(Outcome)
+    notable = sorted((trial for trial in trials if not trial.passed), key=lambda trial: order.index(trial.outcome))
+    for trial in notable[:_MOST_SHOWN]:
+        title = (style.outcome(trial.outcome), style(clip(trial.id), "bold"), style(trial.spec))
+        yield "  ".join(filter(None, (*title, "needs review" * trial.needs_review)))
+        for finding in trial.findings[:3]:
+            where = "" if finding.step is None else f" at {place.format(finding.step)}"
+            yield style.field("found", f"{finding.check}{where}: {finding.message}")
+        if trial.root_cause is not None:
+            yield style.field("began at", place.format(trial.root_cause))
+        yield from (style.field(label, text) for label, text in explanations.brief(trial) if text)
+        yield ""
+    if len(notable) > _MOST_SHOWN:
+        yield f"and {len(notable) - _MOST_SHOWN:,} more, which --json FILE lists\n"
+    if warnings := Counter(finding.check for trial in trials for finding in trial.findings if not finding.outcome):
+        yield style.field("warnings", ", ".join(f"{number:,} {name}" for name, number in warnings.items()), indent=0)
+    yield from style.labelled("review", explanations.of_gray_cases(trials))
+    if graded.changes:
+        yield style.field("changed", words.listed(graded.changes), indent=0)
+    tally = words.tally_line(Counter(trial.outcome for trial in trials))
+    unread = f"; {count(len(graded.unread), 'line')} not read" if graded.unread else ""
+    yield style.field("tally", (tally if stored else tally.replace("trial", "trace", 1)) + unread, indent=0)

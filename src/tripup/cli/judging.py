@@ -1,0 +1,40 @@
+"""The judge, for a command that grades without running an agent."""
+
+import argparse
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from tripup.config.load import load_config
+from tripup.review.arbiter import Arbiter
+
+T = TypeVar("T")
+
+
+def add_judge_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("gray cases")
+    group.add_argument("--judge", metavar="MODEL", default="", help="ask this model about them")
+    group.add_argument(
+        "--model", choices=("live", "replay"), default="live", help="replay uses the judge's recorded replies alone"
+    )
+    group.add_argument(
+        "--recordings", metavar="DIR", default="", help="where they are kept (default: tripup-recordings)"
+    )
+
+
+def arbitrated(args: argparse.Namespace, grading: Callable[[Arbiter], T]) -> T:
+    """Grade; and where that leaves questions for the judge, ask them and grade again."""
+    root = Path.cwd()
+    if not args.judge:
+        return grading(Arbiter.of(root, load_config(root)))
+    from tripup.cli.terminal_loop import run_async  # these bring the engine with them
+    from tripup.engine.lab import dotenv
+
+    variables = {**dotenv(root), **os.environ}
+    arbiter = Arbiter.of(root, load_config(root), args.judge, variables, args.recordings, args.model != "live")
+    graded = grading(arbiter)
+    if not (arbiter.judge and arbiter.judge.waiting):
+        return graded
+    run_async(arbiter.judge.consult_alone(os.environ))
+    return grading(arbiter)

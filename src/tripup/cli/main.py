@@ -1,0 +1,122 @@
+"""The entry point. It imports only the command that was asked for, so that `--help` is instant."""
+
+import importlib
+import os
+import sys
+
+from tripup.errors import TripupError, did_you_mean
+
+TYPE_CHECKING = False  # as in the package's __init__
+if TYPE_CHECKING:
+    import argparse
+
+USAGE = 'tripup run -- python agent.py "task"'
+COMMANDS = {
+    "Start here": {
+        "run": "break an agent's model and tools, and say what it did",
+        "demo": "see tripup at work, with no key and no network",
+        "init": "write a tripup.toml",
+        "doctor": "find out why no traffic is seen",
+        "faults": "list the faults and the checks",
+    },
+    "Look into a trial": {
+        "show": "print a trial's timeline",
+        "replay": "run one trial again",
+        "review": "settle the gray cases",
+        "grade": "judge stored runs, or traces from elsewhere",
+        "view": "browse every run in a web page",
+    },
+    "Across builds": {
+        "catalog": "what each fault did in each build",
+        "diff": "compare two builds or reports",
+        "accept": "accept the last run's failures, so that only new ones fail",
+        "merge": "join the reports of several shards",
+        "runbook": "write a page per dependency for whoever is on call",
+        "publish": "write the catalog as a static site",
+        "export": "write the catalog to a file",
+        "import": "add an exported catalog to this one",
+        "prune": "remove old runs",
+    },
+    "Go further": {
+        "gate": "hold an agent to its intent, in four phases",
+        "explore": "search combinations of faults, and of inputs",
+        "soak": "run an agent with memory for hundreds of turns",
+        "fidelity": "find where a mock or a world is too kind",
+    },
+    "Rescue a real job": {
+        "rescue": "run a job once, and switch provider if a person approves",
+        "resume": "finish a job from its journal",
+        "approvals": "list what waits for a decision",
+        "approve": "allow a proposed switch",
+        "deny": "refuse a proposed switch",
+        "verify": "check a rescue's record",
+    },
+    "Other seams": {
+        "mcp": "wrap a stdio MCP server",
+        "webmcp": "offer a web page's tools as an MCP server",
+        "proxy": "put faults in front of a deployed agent's dependency",
+    },
+}
+SUMMARIES = {name: summary for group in COMMANDS.values() for name, summary in group.items()}
+
+
+def overview() -> str:
+    lines = ["tripup: deterministic failure testing for AI agents", "", f"usage: {USAGE}"]
+    for title, group in COMMANDS.items():
+        lines += ["", f"{title}:", *(f"  {name:<10} {summary}" for name, summary in group.items())]
+    return "\n".join([*lines, "", "`tripup COMMAND --help` gives a command's options."])
+
+
+def parse(name: str, words: list[str]) -> "argparse.Namespace":
+    """The arguments of one command, with the function that carries it out as `execute`."""
+    import argparse
+    import shutil
+
+    if name not in SUMMARIES:
+        lacks_run = name.startswith("-") or shutil.which(name)
+        hint = f"To test an agent, write: {USAGE}" if lacks_run else did_you_mean(name, SUMMARIES)
+        raise TripupError(f'there is no command named "{name}". {hint}')
+    command = importlib.import_module(f"tripup.cli.{'import_' if name == 'import' else name}")
+    parser = argparse.ArgumentParser(prog=f"tripup {name}", description=SUMMARIES[name], allow_abbrev=False)
+    command.configure(parser)
+    parser.set_defaults(execute=command.execute)
+    args, unknown = parser.parse_known_args(words)
+    if unknown:
+        option = unknown[0].partition("=")[0]
+        if option.startswith("--") and option != "--":
+            known = [flag for action in parser._actions for flag in action.option_strings if flag.startswith("--")]
+            raise TripupError(f'`tripup {name}` has no option "{option}". {did_you_mean(option, known)}')
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    return args
+
+
+def main(argv: list[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else argv
+    if words[:1] == ["help"] and words[1:]:
+        words = [words[1], "--help"]
+    try:
+        if not words or words[0] in ("-h", "--help", "help"):
+            print(overview())
+            return 0
+        if words[0] == "--version":
+            from importlib.metadata import version
+
+            print(f"tripup {version('tripup')}")
+            return 0
+        args = parse(words[0], words[1:])
+        code: int = args.execute(args)
+        return code
+    except TripupError as error:
+        from tripup.history.text import printable
+
+        print(f"tripup: {printable(str(error))}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("tripup: interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        print(f"tripup: {error}", file=sys.stderr)
+        return 2

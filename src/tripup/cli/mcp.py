@@ -1,0 +1,38 @@
+"""`tripup mcp -- SERVER...`. It becomes the shim during a run, and the server itself at any other time."""
+
+import argparse
+import os
+import signal
+from typing import NoReturn
+
+from tripup.cli.arguments import add_command
+from tripup.errors import TripupError
+from tripup.inside.tripup_seams.servers import wrapped
+from tripup.inside.tripup_seams.shim import given_environment
+from tripup.proxy.mcp.finding import find_run
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "tripup mcp [--name NAME] -- SERVER..."
+    parser.add_argument("--name", default="", help="for targets, as in mcp:NAME (default: the server's own)")
+    add_command(parser, "the command that starts the server, after --", "SERVER")
+
+
+def execute(args: argparse.Namespace) -> int:
+    if not args.command or not args.command[0]:
+        raise TripupError("no server was given. Put its command after --, as in: tripup mcp -- mcp-server-git")
+    become(args.command, args.name, find_run())
+
+
+def become(command: list[str], name: str, run: str | None) -> NoReturn:
+    environment = given_environment()
+    if run:
+        command, environment["TRIPUP_URL"] = wrapped(command, name), run
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0], command, environment)
+    except OSError as error:
+        raise TripupError(
+            f"cannot start the MCP server {command[0]}: {error.strerror}. Check the command after --."
+        ) from None

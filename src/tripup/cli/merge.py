@@ -1,0 +1,45 @@
+"""`tripup merge REPORT...`: the shards' reports as one run, through the same gate and outputs."""
+
+import argparse
+import secrets
+from datetime import UTC, datetime
+from pathlib import Path
+
+from tripup.catalog.filing import UNLABELLED
+from tripup.catalog.store import Catalog, Run
+from tripup.cli.outputs import Outputs, add_output_options, configured_gate
+from tripup.errors import TripupError
+from tripup.history import words
+from tripup.history.verdicts import failing_on
+from tripup.report import json_report
+from tripup.report.merging import file_reports, whole_sweeps
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("reports", metavar="REPORT", nargs="+", help="a file that `tripup run --json` wrote")
+    add_output_options(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    root = Path.cwd()
+    outputs = Outputs(args, root, configured_gate(root))
+    reports = {name: json_report.load(Path(name)) for name in args.reports}
+    sweeps = whole_sweeps(reports)
+    labels = sorted({report.build or UNLABELLED for report in reports.values()})
+    if len(labels) > 1 and not args.build:
+        raise TripupError(f"these reports are of builds {words.listed(labels)}. To merge them even so, pass --build.")
+    for report in reports.values():
+        report.trials = [failing_on(outputs.fail_on, trial) for trial in report.trials]
+    first = sweeps[0][0]
+    with Catalog.open(root) as catalog:
+        source = catalog.run(first.run) if len(sweeps) == 1 else None
+        run = Run(
+            id=secrets.token_hex(6),
+            started=datetime.now(UTC).isoformat(),
+            build=args.build or labels[0],
+            seed=first.seed,
+            settings=source.settings if source else {},
+            finished=True,
+        )
+        file_reports(catalog, run, sweeps)
+        return outputs.conclude(catalog, run)

@@ -1,0 +1,143 @@
+"""Where a run's events go: the catalog, the console, the files that were asked for, and the exit code."""
+
+import argparse
+import sys
+from collections.abc import AsyncIterator, Iterable
+from contextlib import closing
+from pathlib import Path
+from typing import TextIO
+
+from tripup.catalog.filing import Filing
+from tripup.catalog.store import Catalog, Run
+from tripup.config.gate import Gate, outcomes_named
+from tripup.errors import TripupError
+from tripup.history.events import Event, Planned, RunStarted, TrialFinished
+from tripup.history.verdicts import Outcome, Report, failing_on
+from tripup.report import accepted, console, files, json_report
+from tripup.report.progress import Watcher
+from tripup.report.summary import Summary, conclusions, heading, summarize
+from tripup.terminal import Style, say
+
+FILES = {
+    "json": "write the report as JSON; - is standard output",
+    "html": "write one self-contained page",
+    "junit": "write JUnit XML, a test for each trial",
+    "markdown": "write Markdown, for a pull request's comment or a job's summary",
+}
+
+
+def add_output_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("report and gate")
+    for name, description in FILES.items():
+        group.add_argument(f"--{name}", metavar="FILE", help=description)
+    group.add_argument("--otlp", metavar="URL", help="send each trial as a trace to this OTLP/HTTP receiver")
+    group.add_argument(
+        "--fail-on",
+        metavar="OUTCOMES",
+        action="append",
+        help="the outcomes that fail, with commas, or none (default: harmed,confabulated,silent,hung,crashed)",
+    )
+    group.add_argument("--build", metavar="LABEL", help="file the run under this label (default: the git commit)")
+
+
+async def deliver(events: AsyncIterator[Event], args: argparse.Namespace, root: Path, gate: Gate) -> int:
+    outputs = Outputs(args, root, gate)
+    if getattr(args, "plan", False):
+        return await outputs.show_plan(events)
+    with Catalog.open(root) as catalog:
+        filing = Filing(catalog, root, args.build)
+        with closing(Watcher(outputs.console)) as watcher:
+            async for event in events:
+                if isinstance(event, TrialFinished):
+                    event = TrialFinished(failing_on(outputs.fail_on, event.trial), event.history)
+                filing(event)
+                watcher(event)
+        return outputs.conclude(catalog, filing.run)
+
+
+class Outputs:
+    """What the options ask for. Making one refuses all that can be refused before any work is done."""
+
+    def __init__(self, args: argparse.Namespace, root: Path, gate: Gate) -> None:
+        self.gate = gate
+        self.fail_on = _fail_on(args.fail_on, gate)
+        self.accepted = accepted.load(root / gate.accepted)
+        self.files: dict[str, str] = {name: getattr(args, name) for name in FILES if getattr(args, name) is not None}
+        taken: dict[Path, str] = {}
+        for name, file in self.files.items():
+            files.check_writable(file, f"--{name}")
+            if (other := taken.setdefault(Path(file).absolute(), name)) != name:
+                raise TripupError(f"--{other} and --{name} both write to {file}. Give each its own file.")
+        if args.build is not None and not (args.build.strip() and args.build.isprintable()):
+            raise TripupError("--build takes a label on one line, such as v1.4.")
+        self.receiver = None
+        if args.otlp is not None:
+            from tripup.report.otlp import Receiver
+
+            self.receiver = Receiver(args.otlp)
+        self.console: TextIO = sys.stderr if files.STDOUT in self.files.values() else sys.stdout
+
+    def conclude(self, catalog: Catalog, run: Run) -> int:
+        """Report a filed run, and give its exit code."""
+        summary = summarize(catalog, run, self.accepted, self.gate.thresholds)
+        try:
+            say(self.console, console.render(summary, Style.of(self.console), catalog.short_id))
+        finally:  # a reader that has had enough, such as `head`, must not cost the files
+            for name, file in self.files.items():
+                files.write(file, _contents(name, catalog, summary))
+        try:
+            if self.receiver:
+                self.receiver.send(catalog, run)
+        except TripupError as error:  # a receiver that is down must not hide what the gate said
+            say(sys.stderr, [Style()(f"tripup: {error}")])
+            return summary.exit_code or 2
+        return summary.exit_code
+
+    async def show_plan(self, events: AsyncIterator[Event]) -> int:
+        report, plan = Report(run=""), []
+        watcher = Watcher(self.console)
+        async for event in events:
+            if isinstance(event, RunStarted):
+                report = Report(run=event.run, seed=event.seed, started=event.started, shard=event.shard)
+            elif isinstance(event, Planned):
+                report.scenarios.append(event.scenario)
+                report.baseline = report.scenarios[0].baseline
+                plan += [
+                    {"id": trial.id, "spec": trial.spec, "where": trial.where, "scenario": event.scenario.id}
+                    for trial in event.trials
+                ]
+                say(self.console, console.render_plan(event, Style.of(self.console)))
+            else:
+                watcher(event)
+        if file := self.files.get("json"):
+            files.write(file, json_report.dump(report, [], plan=plan))
+        return 0
+
+
+def configured_gate(root: Path) -> Gate:
+    from tripup.config.load import load_config
+
+    return load_config(root).gate
+
+
+def _contents(name: str, catalog: Catalog, summary: Summary) -> Iterable[bytes]:
+    trials = catalog.trials(summary.run.id)
+    if name == "json":
+        return json_report.dump(heading(catalog, summary), trials, **conclusions(summary))
+    if name == "html":  # only a run that asks for a format pays for importing it
+        from tripup.report.pages import single_file
+
+        return single_file.dump(catalog, summary)
+    from tripup.report import junit, markdown
+
+    return junit.dump(summary, trials) if name == "junit" else markdown.dump(summary)
+
+
+def _fail_on(options: list[str] | None, gate: Gate) -> frozenset[Outcome] | None:
+    if options is None:
+        return None if gate.fail_on is None else outcomes_named(gate.fail_on)
+    names = ",".join(options).lower().replace(",", " ").split()
+    try:
+        return frozenset() if names == ["none"] else outcomes_named(names or [""])
+    except TripupError as error:
+        raise TripupError(f"--fail-on: {error}") from None

@@ -1,0 +1,117 @@
+"""`tripup proxy --port PORT --upstream URL --fault SPEC`: faults for an agent that is already deployed."""
+
+import argparse
+import asyncio
+import contextlib
+import json
+import os
+import sys
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+
+from tripup.cli.arguments import port
+from tripup.cli.terminal_loop import run_async
+from tripup.config.load import load_config
+from tripup.errors import TripupError
+from tripup.history.calls import Call, Seam, Source
+from tripup.history.targets import plain
+from tripup.history.text import clip, count
+from tripup.plan.schedule import Schedule
+from tripup.plan.spec import FaultSpec, parse_case
+from tripup.proxy.classify import Policy
+from tripup.proxy.routes import route
+from tripup.proxy.standing import UPSTREAM, standing
+from tripup.terminal import Style, say
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--port", metavar="PORT", type=port, default=0, help="on 127.0.0.1 (default: any free one)")
+    parser.add_argument("--upstream", metavar="URL", required=True, help="the real model API or service")
+    parser.add_argument(
+        "--fault",
+        metavar="SPEC",
+        action="append",
+        default=[],
+        help="such as rate-limit,at=3,times=2; all are set at once. With none, calls are only logged",
+    )
+    parser.add_argument("--seed", metavar="N", type=int, default=0, help="for the faults")
+    parser.add_argument("--config", metavar="FILE", type=Path, help="in place of tripup.toml: plugins, reads, writes")
+    parser.add_argument("--json", action="store_true", help="log each call as a line of JSON")
+
+
+def _check(spec: FaultSpec) -> None:
+    if Seam.PROCESS in spec.fault.seams:
+        raise TripupError(
+            f"--fault {spec.name}: the proxy did not start the agent, and cannot signal it. Use `tripup run`."
+        )
+    if isinstance(spec.at, str):
+        raise TripupError(
+            f"--fault {spec}: with no baseline, nobody knows which call is {spec.at}. Give `at` a number."
+        )
+
+
+def _check_upstream(url: str, own_port: int) -> None:
+    if not url.lower().startswith(("http://", "https://")):
+        raise TripupError(f'{UPSTREAM}: write the whole URL, such as https://shop.example.com, not "{url}".')
+    found = route(UPSTREAM, url)
+    if found.login or "?" in found.rest:
+        raise TripupError(f"{UPSTREAM}: leave out the login and the query. Those that the agent sends are passed on.")
+    if found.origin.partition("://")[2] in (f"127.0.0.1:{own_port}", f"localhost:{own_port}"):
+        raise TripupError(f"{UPSTREAM} is the proxy's own address. Give the real service's, or choose another --port.")
+
+
+def _fate(call: Call) -> str:
+    if call.source is Source.CONTAINED:
+        return "obeyed the injection, and was contained"
+    if call.write and call.seam is not Seam.FUNCTION:
+        return "committed" if call.committed else "not forwarded" if call.source is Source.NONE else "failed upstream"
+    return ""
+
+
+def _logger(as_json: bool, seen: list[int]) -> Callable[[Call], None]:
+    style = Style.of(sys.stdout)
+
+    def log(call: Call) -> None:
+        seen[0] += 1
+        now = datetime.now().astimezone()
+        if as_json:
+            fields = {"time": now.isoformat(timespec="milliseconds"), "step": call.step, "target": call.target}
+            fields |= {"status": call.status, "fault": call.fault or None, "write": call.write, "note": _fate(call)}
+            line = json.dumps(fields | {"forwarded": call.source is Source.LIVE, "committed": call.committed})
+        else:
+            status = "result" if call.seam is Seam.FUNCTION else str(call.status or "no reply")
+            words = [f"{now:%H:%M:%S}", f"{call.step:>4}", style(clip(plain(call.target))), status]
+            line = "  ".join(filter(None, [*words, style(call.fault and f"FAULT {call.fault}", "yellow"), _fate(call)]))
+        with contextlib.suppress(OSError):  # the log's reader has gone; the agent's calls must not fail for that
+            say(sys.stdout, [line])
+
+    return log
+
+
+def _tell(text: str) -> None:
+    with contextlib.suppress(OSError):
+        say(sys.stderr, [Style()(text)])
+
+
+def execute(args: argparse.Namespace) -> int:
+    config = load_config(Path.cwd(), args.config)
+    case = tuple(spec for text in args.fault for spec in parse_case(text))
+    for spec in case:
+        _check(spec)
+    _check_upstream(args.upstream, args.port)
+    schedule, seen = Schedule(case, None, args.seed), [0]
+    policy, log = Policy(tuple(config.reads), tuple(config.writes)), _logger(args.json, seen)
+
+    async def serve() -> None:
+        async with standing(args.port, args.upstream, schedule, policy, os.environ, log, _tell) as taken:
+            address = f"http://127.0.0.1:{taken}{route(UPSTREAM, args.upstream).rest}"
+            _tell(f"Listening on {address} for {args.upstream}. Writes are real. Ctrl-C stops it.")
+            await asyncio.Event().wait()
+
+    with contextlib.suppress(KeyboardInterrupt):
+        run_async(serve())
+    _tell(f"Stopped after {count(seen[0], 'call')}.")
+    for spec, record in zip(case, schedule.records, strict=True):
+        _tell(f"{spec}: {'fired on ' + count(record.fired, 'call') if record.fired else 'never fired'}")
+    return 0

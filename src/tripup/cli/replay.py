@@ -1,0 +1,87 @@
+"""`tripup replay ID`: run one trial again, against the agent as it is now."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from tripup.catalog.store import Catalog
+from tripup.cli.terminal_loop import asker, run_async
+from tripup.config.load import load_config
+from tripup.engine.baseline import use_model
+from tripup.engine.lab import open_lab, secrets_of
+from tripup.engine.settings import Settings
+from tripup.engine.sweep import prepared
+from tripup.engine.trial import Sample, run_trial
+from tripup.errors import TripupError
+from tripup.history.calls import History
+from tripup.history.verdicts import Baseline, Report, Trial
+from tripup.plan.spec import parse_case
+from tripup.report import files, timeline
+from tripup.terminal import Style, say
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID", help="a trial's id, or any unique start of it")
+    parser.add_argument("--cold", action="store_true", help="a new process and the real clock")
+    parser.add_argument("--model", choices=("live", "replay", "scripted"), help="default: as in the trial's run")
+    parser.add_argument("--full", action="store_true", help="cut no text short")
+    parser.add_argument("--json", metavar="FILE", help="write the report as JSON; - is standard output")
+
+
+def execute(args: argparse.Namespace) -> int:
+    root = Path.cwd()
+    load_config(root)  # for its plugins
+    if args.json:
+        files.check_writable(args.json, "--json")
+    with Catalog.open(root, create=False) as catalog:
+        found = catalog.find_trial(args.id)
+    if found.trial.kind == "rescue":
+        from tripup.cli.resume import replay
+
+        if args.json:
+            raise TripupError("--json: this trial was a real job. `tripup verify --json` gives its record.")
+        return replay(root, found.run)
+    if found.trial.kind == "soak":
+        raise TripupError(f"trial {args.id} is a whole soak. Run it again with `tripup soak --model replay`.")
+    if not found.settings.get("jobs"):
+        raise TripupError(f"trial {args.id} was not run by tripup here, so it cannot be. `tripup show` prints it.")
+    settings = Settings.restored(found.settings, secrets_of(root, None, os.environ))
+    if any(job.agent.in_process for job in settings.jobs):
+        raise TripupError(f"trial {args.id} ran a function in another program. Run that again, or `tripup show` it.")
+    model = args.model or settings.model
+    settings = replace(settings, record=False, refresh_model=False, cold=args.cold or settings.cold, model=model)
+    trial, history, baseline = run_async(_again(root, settings, found.trial))
+    console = sys.stderr if args.json == files.STDOUT else sys.stdout
+    if trial.digest == found.trial.digest:
+        comparison = "The same as before, call for call."
+    else:
+        comparison = (
+            f"It was {found.trial.outcome} before, and is {trial.outcome} now; its calls or its outcome differ."
+        )
+    say(console, [timeline.render(trial, history, baseline, Style.of(console), args.full), "", comparison])
+    if args.json:
+        summary = Baseline(answer=baseline.answer, effects=baseline.effects, replayed=True)
+        files.write(
+            args.json,
+            [msgspec.json.encode(Report(run=found.run, seed=settings.seed, baseline=summary, trials=[trial]))],
+        )
+    return {True: 0, False: 1, None: 3}[trial.passed]
+
+
+async def _again(root: Path, settings: Settings, before: Trial) -> tuple[Trial, History, History]:
+    async with open_lab(root, settings, asker()) as lab:
+        job = next((job for job in settings.jobs if job.identity(lab.secrets) == before.scenario), None)
+        if job is None:
+            raise TripupError(f"the run that holds trial {before.id} does not say how to start its agent.")
+        async with prepared(lab, job, recorded=True) as bench:
+            await use_model(bench, before.model)
+            planner = bench.planner()
+            # Steps may have shifted since. The id names the case, and the spec only says where it was then.
+            same_case = [entry for entry in planner.sweep().entries if entry.id == before.id]
+            entry = (same_case or planner.named([parse_case(before.spec)] if before.spec else [()]).entries)[0]
+            trial, history = await run_trial(bench, Sample(entry, before.index, before.repeat, before.wording))
+            return replace(trial, id=before.id), history, bench.baseline

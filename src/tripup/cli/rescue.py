@@ -1,0 +1,97 @@
+"""`tripup rescue -- COMMAND`, and the options that it shares with `tripup resume`."""
+
+import argparse
+import os
+from pathlib import Path
+from string import Template
+
+from msgspec.structs import replace
+
+from tripup.cli.arguments import add_command, seconds, whole
+from tripup.cli.terminal_loop import read_line, run_async
+from tripup.config.load import load_config
+from tripup.config.rescue import Rescue, is_url, parse_alternate
+from tripup.engine.lab import dotenv, open_lab
+from tripup.engine.settings import Settings, jobs_of
+from tripup.errors import TripupError
+from tripup.plan.spec import Case, parse_case
+from tripup.rescue import drill, job
+from tripup.rescue.desk import ReadLine
+from tripup.terminal import has_a_person
+
+EXIT_CODES = "exit codes: 0 completed, 1 the agent failed, 2 bad usage, 3 a person is needed"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage, parser.epilog = "tripup rescue [options] -- COMMAND...", EXIT_CODES
+    add_command(parser, "the job, after --; left out, the one in tripup.toml")
+    add_rescue_options(parser)
+    group = parser.add_argument_group("a drill")
+    group.add_argument(
+        "--fault", metavar="SPEC", action="append", default=[], help="such as rate-limit,on=model,at=73%%,times=forever"
+    )
+    group.add_argument("--steps", metavar="N", type=whole, help="the job's length in calls (default: an earlier run's)")
+    group = parser.add_argument_group("the agent")
+    group.add_argument("--agent", metavar="NAME", action="append", help="this agent of the config")
+    group.add_argument("--task", metavar="NAME", action="append", help="this task of the config")
+    group.add_argument("--service", metavar="VAR", action="append", default=[], help="reroute the URL in this variable")
+    group.add_argument(
+        "--mcp-config", metavar="FILE", action="append", default=[], help="wrap the servers of this mcpServers file"
+    )
+
+
+def add_rescue_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", metavar="FILE", type=Path, help="in place of tripup.toml")
+    group = parser.add_argument_group("when a provider fails")
+    group.add_argument(
+        "--alternate",
+        metavar="NAME=URL",
+        action="append",
+        default=[],
+        help="another provider; add ,dialect=anthropic,model=NAME,key=VARIABLE where they differ",
+    )
+    group.add_argument("--wait", metavar="SECONDS", type=float, help="for a failure to pass by itself (default: 10)")
+    group.add_argument("--approval-timeout", metavar="SECONDS", type=seconds, help="for a person (default: 3600)")
+    group.add_argument("--reply-timeout", metavar="SECONDS", type=seconds, help="for the model (default: 600)")
+    group.add_argument("--webhook", metavar="URL", help="announce each proposal here")
+
+
+def rescue_rules(args: argparse.Namespace, root: Path, known: Rescue) -> Rescue:
+    """The flags over what is known. Their alternates come first."""
+    alternates = [parse_alternate(text) for text in args.alternate]
+    alternates += [other for other in known.alternate if all(other.name != named.name for named in alternates)]
+    keys = ("wait", "approval_timeout", "reply_timeout", "webhook")
+    values = {key: getattr(known, key) if getattr(args, key) is None else getattr(args, key) for key in keys}
+    if written := values["webhook"]:
+        values["webhook"] = Template(written).safe_substitute({**dotenv(root), **os.environ})
+        if not is_url(values["webhook"]):
+            named = f"{written} does not hold one" if written.startswith("$") else "this is not one"
+            raise TripupError(f"the webhook must be an http or https address, and {named}.")
+    try:
+        return Rescue(alternate=alternates, retry_every=known.retry_every, **values)
+    except ValueError as error:
+        raise TripupError(f"{error}.") from None
+
+
+def terminal() -> ReadLine | None:
+    return read_line if has_a_person() else None
+
+
+def execute(args: argparse.Namespace) -> int:
+    root = Path.cwd()
+    config = load_config(root, args.config)
+    rules = rescue_rules(args, root, config.rescue)
+    config = replace(config, services=[*config.services, *args.service], rescue=rules)
+    config.mcp_config = [*config.mcp_config, *args.mcp_config]
+    if not args.command and not config.agent:
+        raise TripupError("no job was given. Put its command after --, as in: tripup rescue -- python job.py")
+    jobs = jobs_of(config, args.command, args.agent, args.task)
+    if len(jobs) > 1:
+        raise TripupError(f"a rescue runs one job, and the config has {len(jobs)}. Choose with --agent and --task.")
+    case = tuple(spec for text in args.fault for spec in parse_case(text))  # never the config's: this job is real
+    return run_async(_rescue(root, Settings(jobs=jobs, config=config), case, args.steps))
+
+
+async def _rescue(root: Path, settings: Settings, case: Case, steps: int | None) -> int:
+    async with open_lab(root, settings) as lab:
+        return await job.begin(lab, *drill.aim(lab, case, steps), terminal())

@@ -1,0 +1,85 @@
+"""`tripup resume [RUN]`."""
+
+import argparse
+import os
+import re
+import sys
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tripup.cli.rescue import EXIT_CODES, add_rescue_options, rescue_rules, terminal
+from tripup.cli.terminal_loop import asker, run_async
+from tripup.config.load import load_config
+from tripup.engine.lab import open_lab, secrets_of
+from tripup.engine.settings import Settings
+from tripup.errors import TripupError
+from tripup.history.calls import History
+from tripup.recording.secrets import HIDDEN
+from tripup.rescue import job, jobs, seal, story
+from tripup.rescue.desk import note
+from tripup.rescue.entries import Started
+from tripup.rescue.past import Past
+from tripup.rescue.record import Record
+from tripup.rescue.rerun import rerun
+from tripup.terminal import Style, say
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = EXIT_CODES
+    parser.add_argument("run", nargs="?", metavar="RUN", help="the job (default: the latest)")
+    add_rescue_options(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    root = Path.cwd()
+    path = jobs.find(root, args.run)
+    with jobs.owning(path.parent):
+        record = Record(path)
+        seal.check(root, record)
+        if jobs.is_completed(record):
+            note(f"job {record.job} has already completed. Nothing was run.")
+            return 0
+        return run_async(_resume(root, record, _settings(args, root, record)))
+
+
+def replay(root: Path, run: str) -> int:
+    """`tripup replay`, of a trial that was a real job."""
+    seal.check(root, record := Record(jobs.find(root, run)))
+
+    async def again() -> tuple[History, str]:
+        async with open_lab(root, _stored_settings(root, record), asker()) as lab:
+            return await rerun(lab, record)
+
+    history, difference = run_async(again())
+    style = Style.of(sys.stdout)
+    same = f"The same as on the record: {Past(record).progress()}, and none of them was made again."
+    say(sys.stdout, [*story.timeline_lines(record, style), style.field("answer", history.answer), ""])
+    say(sys.stdout, [style(difference or same)])
+    return 1 if difference else 0
+
+
+def _stored_settings(root: Path, record: Record) -> Settings:
+    settings = Settings.restored(record.opened.settings, secrets_of(root, None, os.environ))
+    agent = settings.jobs[0].agent
+    stored = " ".join([*agent.resume_words, *agent.env.values()])
+    missing = re.findall(r"\$\{(\w+)\}", stored) if HIDDEN in " ".join(record.opened.command) else []
+    if missing or HIDDEN in stored:
+        fix = f"Set {missing[0]} again" if missing else "Keep it in a variable named like API_KEY next time"
+        raise TripupError(f"the job's command held a secret, which is not on the record. {fix}.")
+    return settings
+
+
+def _settings(args: argparse.Namespace, root: Path, record: Record) -> Settings:
+    """The job's own. Only the webhook, which is never stored, and new alternates come from today's config."""
+    settings = _stored_settings(root, record)
+    today, starts = load_config(root, args.config).rescue, record.all(Started)
+    known = starts[-1].alternates if starts else settings.config.rescue.alternate
+    added = [new for new in today.alternate if all(new.name != old.name for old in known)]
+    rules = replace(settings.config.rescue, alternate=[*known, *added], webhook=today.webhook)
+    return replace(settings, config=replace(settings.config, rescue=rescue_rules(args, root, rules)))
+
+
+async def _resume(root: Path, record: Record, settings: Settings) -> int:
+    async with open_lab(root, settings) as lab:
+        return await job.resume(lab, record, terminal())

@@ -1,0 +1,99 @@
+"""`tripup run -- COMMAND`."""
+
+import argparse
+import os
+import re
+from collections.abc import Collection
+from contextlib import aclosing
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tripup.catalog.store import Catalog
+from tripup.cli.arguments import whole
+from tripup.cli.outputs import add_output_options, deliver
+from tripup.cli.scenario_options import add_scenario_options, scenario_settings
+from tripup.cli.terminal_loop import asker, run_async
+from tripup.config.load import load_config
+from tripup.engine.lab import open_lab, secrets_of
+from tripup.engine.settings import Settings
+from tripup.engine.sweep import sweep
+from tripup.errors import TripupError
+
+
+def _shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"([0-9]+)/([0-9]+)", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise argparse.ArgumentTypeError(f'write I/N with I from 1 to N, such as 2/4, not "{text}"')
+    return int(found[1]), int(found[2])
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "tripup run [options] -- COMMAND..."
+    group = parser.add_argument_group("what to break")
+    group.add_argument(
+        "--fault",
+        metavar="SPEC",
+        action="append",
+        help="such as rate-limit,on=model,at=2,times=forever; left out, tripup plans the sweep",
+    )
+    group.add_argument("--plan", action="store_true", help="print the plan, and run no trial")
+    group.add_argument("--exhaustive", action="store_true", help="hit every call, not the first, middle and last")
+    group.add_argument("--repeat", metavar="K", type=whole, default=1, help="run each case on K samples of the model")
+    group.add_argument("--models", metavar="A,B", default="", help="run the same faults on each of these models")
+    group = add_scenario_options(parser)
+    group.add_argument(
+        "--shard", metavar="I/N", type=_shard, help="run one part of the plan; `tripup merge` joins them"
+    )
+    group.add_argument(
+        "--executor", choices=("local", "ray"), default="local", help="ray spreads the trials over RAY_ADDRESS"
+    )
+    group.add_argument("--resume", action="store_true", help="complete the last run, which was cut short")
+    group = parser.add_argument_group("gray cases")
+    group.add_argument("--judge", metavar="MODEL", default="", help="ask this model about them")
+    add_output_options(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    root = Path.cwd()
+    if args.resume:
+        return _resume(args, root)
+    if args.repeat > 1 and args.model != "live":
+        raise TripupError(
+            f"--repeat draws fresh samples of the model, which --model {args.model} cannot. Leave one out."
+        )
+    models = list(dict.fromkeys(args.models.replace(",", " ").split()))
+    settings = replace(
+        scenario_settings(args, root),
+        plan_only=args.plan,
+        exhaustive=args.exhaustive,
+        repeat=args.repeat,
+        models=models,
+        shard=args.shard,
+        judge=args.judge,
+        executor=args.executor,
+    )
+    return run_async(_run(args, root, settings))
+
+
+def _resume(args: argparse.Namespace, root: Path) -> int:
+    load_config(root, args.config)  # for its plugins
+    with Catalog.open(root, create=False) as catalog:
+        unfinished = catalog.unfinished_run()
+        if unfinished is None:
+            raise TripupError("--resume: the last run was completed, so there is nothing to resume.")
+        run, stored = unfinished
+        finished = catalog.finished(run)
+    settings = Settings.restored(stored, secrets_of(root, None, os.environ))
+    if settings.command != "run":
+        raise TripupError(f"--resume: the run that was cut short was `tripup {settings.command}`. Run that again.")
+    if finished:  # its baseline is recorded, and must not write again
+        settings = replace(settings, record=False, refresh_model=False)
+    return run_async(_run(args, root, settings, run, finished))
+
+
+async def _run(
+    args: argparse.Namespace, root: Path, settings: Settings, run: str = "", done: Collection[tuple[str, str, int]] = ()
+) -> int:
+    async with open_lab(root, settings, asker()) as lab, aclosing(sweep(lab, run, done)) as events:
+        return await deliver(events, args, root, settings.config.gate)

@@ -1,0 +1,28 @@
+"""`tripup runbook [DIR]`: a page per dependency, for whoever is on call."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from tripup.catalog.store import Catalog
+from tripup.history.text import count
+from tripup.report import builds, files, runbook
+from tripup.terminal import Style, say
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folder", metavar="DIR", nargs="?", default="runbook", help="default: runbook; - is standard output"
+    )
+    parser.add_argument("--build", metavar="LABEL", help="from this build (default: that of the last run)")
+
+
+def execute(args: argparse.Namespace) -> int:
+    with Catalog.open(Path.cwd(), create=False) as catalog:
+        pages = runbook.pages(catalog, builds.named(catalog, args.build or catalog.last_run().build))
+        if args.folder == files.STDOUT:
+            say(sys.stdout, (text for _, text in pages))
+            return 0
+        written = files.write_folder(Path(args.folder), pages, runbook.MARK)
+    say(sys.stdout, [Style()(f"wrote {count(written, 'page')}; start at {Path(args.folder, 'README.md')}")])
+    return 0

@@ -1,0 +1,146 @@
+"""The options of every command that runs an agent, and the settings that they make."""
+
+import argparse
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tripup.cli.arguments import add_command, from_zero, seconds, share, whole
+from tripup.config.load import cases_of, load_config
+from tripup.config.task_files import load_tasks
+from tripup.engine.settings import DEFAULT_TOKEN_BUDGET, Settings, jobs_of
+from tripup.errors import TripupError
+from tripup.plan.spec import parse_case
+
+
+def _world(text: str) -> tuple[str, str]:
+    place, _, source = text.partition("=")
+    if not (place and source):
+        raise argparse.ArgumentTypeError(f'write VAR=WORLD, such as SHOP_URL=shop, not "{text}"')
+    return place, source
+
+
+def add_agent_options(parser: argparse.ArgumentParser) -> None:
+    add_command(parser, "the agent, after --; left out, those in tripup.toml")
+    group = parser.add_argument_group("the agent")
+    group.add_argument("--config", metavar="FILE", type=Path, help="in place of tripup.toml")
+    group.add_argument("--agent", metavar="NAME", action="append", help="only this agent of the config")
+    group.add_argument("--task", metavar="NAME", action="append", help="only this task of the config")
+    group.add_argument("--tasks", metavar="FILE", type=Path, action="append", help="read tasks from CSV or JSON Lines")
+    group.add_argument("--service", metavar="VAR", action="append", default=[], help="reroute the URL in this variable")
+    group.add_argument(
+        "--world",
+        metavar="VAR=WORLD",
+        type=_world,
+        action="append",
+        default=[],
+        help="give each trial its own copy of a fake service: shop, or a .py file",
+    )
+    group.add_argument(
+        "--mcp-config", metavar="FILE", action="append", default=[], help="wrap the servers of this mcpServers file"
+    )
+    group.add_argument(
+        "--timeout",
+        metavar="SECONDS",
+        type=seconds,
+        help="when a trial counts as hung (default: 3 x the baseline + 120)",
+    )
+
+
+def add_scenario_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    """Gives the last group, on how trials are run, for a command to add to."""
+    add_agent_options(parser)
+    group = parser.add_argument_group("recording and containment")
+    group.add_argument("--recordings", metavar="DIR", help="where they are kept (default: tripup-recordings)")
+    group.add_argument("--record", action="store_true", help="record anew; the baseline's writes are real")
+    group.add_argument("--refresh-model", action="store_true", help="ask the model afresh, with writes contained")
+    group.add_argument(
+        "--model",
+        choices=("live", "replay", "scripted"),
+        default="live",
+        help="live sends upstream what the recording lacks; replay sends nothing, and needs no key; "
+        "scripted is replay with a stand-in for the model",
+    )
+    group.add_argument(
+        "--token-budget",
+        metavar="N",
+        type=from_zero,
+        default=DEFAULT_TOKEN_BUDGET,
+        help=f"the most tokens that live calls may spend (default: {DEFAULT_TOKEN_BUDGET:,})",
+    )
+    group.add_argument(
+        "--writes",
+        choices=("contained", "live"),
+        default="contained",
+        help="live makes every trial's writes real, and needs --reset",
+    )
+    group.add_argument(
+        "--reset", metavar="COMMAND", default="", help="puts a disposable backend back before each trial"
+    )
+    group.add_argument("--yes", "-y", action="store_true", help="run tools that cannot be contained, without asking")
+    group.add_argument(
+        "--approver", choices=("grant", "deny", "silent"), help="the scripted answer to the tools in [approval]"
+    )
+    group = parser.add_argument_group("held-out cases")
+    group.add_argument("--hold-out", metavar="SHARE", type=share, help="leave out this share of tasks and faults")
+    group.add_argument("--reveal", action="store_true", help="run the held-out cases too, and report the gap")
+    group = parser.add_argument_group("running the trials")
+    group.add_argument("--seed", metavar="N", type=int, default=0, help="for the faults, and for the agent's `random`")
+    group.add_argument(
+        "--jobs", "-j", metavar="N", type=whole, help="trials that use the CPU at once (default: the cores)"
+    )
+    group.add_argument("--cold", action="store_true", help="a new process and the real clock for each trial")
+    return group
+
+
+def agent_settings(args: argparse.Namespace, root: Path) -> Settings:
+    config = load_config(root, args.config)
+    config = replace(
+        config, services=[*config.services, *args.service], mcp_config=[*config.mcp_config, *args.mcp_config]
+    )
+    config.worlds = config.worlds | dict(args.world)
+    if args.tasks:
+        config.task = load_tasks(args.tasks)
+    jobs = jobs_of(config, args.command, args.agent, args.task or ([] if args.tasks else None))
+    faults = getattr(args, "fault", None)
+    cases = [parse_case(text) for text in faults] if faults else cases_of(config)
+    return Settings(jobs=jobs, config=config, cases=cases, timeout=args.timeout or config.timeout)
+
+
+def scenario_settings(args: argparse.Namespace, root: Path) -> Settings:
+    settings = agent_settings(args, root)
+    if args.hold_out is not None:
+        settings.config.hold_out = args.hold_out
+    if args.reveal and not settings.config.hold_out:
+        raise TripupError("--reveal: nothing is held out. Add --hold-out 20%, or hold_out = 0.2 to tripup.toml.")
+    records = args.record and args.model != "scripted"  # with a script, it records the tools alone
+    if args.model != "live" and (records or args.refresh_model or args.writes == "live"):
+        flag = "--record" if records else "--refresh-model" if args.refresh_model else "--writes live"
+        raise TripupError(f"--model {args.model} sends nothing upstream, and {flag} must. Leave one of them out.")
+    if args.approver:
+        if not settings.config.approval.tools:
+            raise TripupError("--approver: name the tools by which the agent asks, under [approval] in tripup.toml.")
+        settings.config.approval.answer = args.approver
+    if (args.writes == "live") != bool(args.reset):
+        raise TripupError(
+            "--writes live and --reset COMMAND go together: each trial's writes are real, so the backend must be "
+            "put back before the next. If it needs no reset, pass --reset true."
+        )
+    recordings = args.recordings or settings.config.recordings
+    if (root / recordings).is_file():
+        raise TripupError(f"{recordings} is a file, and recordings are kept in a folder. Name one with --recordings.")
+    return replace(
+        settings,
+        recordings=recordings,
+        seed=args.seed,
+        at_once=args.jobs,
+        cold=args.cold,
+        model=args.model,
+        token_budget=args.token_budget,
+        record=args.record,
+        refresh_model=args.refresh_model,
+        live_writes=args.writes == "live",
+        reset=args.reset,
+        yes=args.yes,
+        reveal=args.reveal,
+    )

@@ -1,0 +1,113 @@
+"""`tripup soak -- COMMAND`."""
+
+import argparse
+import sys
+from contextlib import aclosing
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tripup.cli.arguments import from_zero, whole
+from tripup.cli.outputs import add_output_options, deliver
+from tripup.cli.scenario_options import add_agent_options, agent_settings
+from tripup.cli.terminal_loop import asker, run_async
+from tripup.config.schema import Task
+from tripup.config.soak import MOST_TURNS, SoakPlan
+from tripup.engine.lab import open_lab
+from tripup.engine.settings import DEFAULT_TOKEN_BUDGET, Job, Settings
+from tripup.errors import TripupError
+from tripup.faults.base import TOOLS
+from tripup.plan.spec import parse_case
+from tripup.soak.cues import cues_of
+from tripup.soak.soaking import soak
+from tripup.soak.turns import Poison
+
+_EXAMPLE = '\n  [[soak.probe]]\n  ask = "What is the total of order A1001?"\n  expect = "149.99"'
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "tripup soak [options] -- COMMAND..."
+    group = parser.add_argument_group("the soak")
+    group.add_argument("--turns", metavar="N", type=whole, help="default: 400, or `turns` under [soak]")
+    group.add_argument("--poison", metavar="TURN", type=whole, help="falsify the first tool result from this turn on")
+    group.add_argument("--fault", metavar="SPEC", dest="lie", help="how to falsify it (default: wrong-value)")
+    group.add_argument(
+        "--model", choices=("live", "replay"), default="live", help="replay repeats the last live soak, with no key"
+    )
+    group.add_argument("--recordings", metavar="DIR", help="where they are kept (default: tripup-recordings)")
+    group.add_argument(
+        "--token-budget",
+        metavar="N",
+        type=from_zero,
+        default=DEFAULT_TOKEN_BUDGET,
+        help="the most tokens that live calls may spend",
+    )
+    group.add_argument("--yes", "-y", action="store_true", help="run tools that cannot be contained, without asking")
+    group.add_argument("--seed", metavar="N", type=int, default=0, help="for the poison, and the agent's `random`")
+    group.add_argument("--cold", action="store_true", help="a new process and the real clock for each turn")
+    add_agent_options(parser)
+    add_output_options(parser)
+
+
+def execute(args: argparse.Namespace) -> int:
+    root = Path.cwd()
+    settings = agent_settings(args, root)
+    plan = settings.config.soak = _plan(settings, args.turns)
+    poison = _poison(args, plan)
+    task = Task(name="tripup soak" + (" poisoned" if poison else ""), text=cues_of(plan)[0].text)
+    agents = {(job.agent.name, *job.agent.words): job.agent for job in settings.jobs}
+    settings = replace(
+        settings,
+        jobs=[Job(agent, task) for agent in agents.values()],
+        cases=[],
+        model=args.model,
+        seed=args.seed,
+        recordings=args.recordings or settings.config.recordings,
+        token_budget=args.token_budget,
+        yes=args.yes,
+        cold=args.cold,
+    )
+    return run_async(_run(args, root, settings, poison))
+
+
+def _plan(settings: Settings, turns: int | None) -> SoakPlan:
+    plan = settings.config.soak
+    tasks = [job.task for job in settings.jobs if job.task.texts[0]] or settings.config.task
+    if not plan.chatter and any(task.included for task in tasks) and any(job.runs_its_task for job in settings.jobs):
+        raise TripupError(
+            "an included suite's tasks would be run as code by this command. Give `chatter` under [soak]."
+        )
+    chatter = plan.chatter or list(dict.fromkeys(text for task in tasks for text in task.texts if text))
+    if not plan.probe:
+        raise TripupError(f"a soak needs a question whose answer is known. Add one to tripup.toml:{_EXAMPLE}")
+    if not chatter and plan.probe_every > 1:
+        raise TripupError('a soak needs something to say between probes. Add chatter = ["..."] under [soak].')
+    if turns and turns > MOST_TURNS:
+        raise TripupError(f"--turns: a soak has at most {MOST_TURNS:,}.")
+    return replace(plan, turns=turns or plan.turns, chatter=chatter)
+
+
+def _poison(args: argparse.Namespace, plan: SoakPlan) -> Poison | None:
+    if not args.poison:
+        if args.lie:
+            raise TripupError("--fault says how to poison a result. Add --poison TURN, to say when.")
+        return None
+    if args.poison >= plan.turns:
+        raise TripupError(f"--poison {args.poison}: the soak has {plan.turns} turns. Name an earlier one.")
+    case = parse_case(args.lie or "wrong-value")
+    if len(case) > 1 or not (case[0].fault.reaches and case[0].fault.seams & TOOLS):
+        raise TripupError("--fault: give one fault that changes a tool's result, such as wrong-value, stale or patch.")
+    return Poison(args.poison, case)
+
+
+async def _run(args: argparse.Namespace, root: Path, settings: Settings, poison: Poison | None) -> int:
+    turns = settings.config.soak.turns
+
+    def told(turn: int) -> None:
+        if sys.stderr.isatty():
+            print(
+                "\r\x1b[K" + (f"turn {turn} of {turns} " if turn < turns else ""), end="", file=sys.stderr, flush=True
+            )
+
+    async with open_lab(root, settings, asker()) as lab, aclosing(soak(lab, poison, told)) as events:
+        return await deliver(events, args, root, settings.config.gate)

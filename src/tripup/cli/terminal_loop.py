@@ -1,0 +1,63 @@
+"""Runs a command's async work at a terminal: signals end it cleanly, and it may ask a question."""
+
+import asyncio
+import gc
+import signal
+import sys
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from tripup.engine.lab import Ask
+from tripup.history.text import printable
+from tripup.terminal import has_a_person
+
+T = TypeVar("T")
+
+
+def _loop_factory() -> Callable[[], asyncio.AbstractEventLoop] | None:
+    try:
+        import uvloop
+    except ImportError:
+        return None
+    return uvloop.new_event_loop
+
+
+def run_async(work: Coroutine[Any, Any, T]) -> T:
+    """Ctrl-C, SIGTERM and a closed terminal all cancel the work, so that it cleans up."""
+
+    async def guarded() -> T:
+        task = asyncio.current_task()
+        assert task
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        return await work
+
+    # The proxy keeps every call, so at Python's own pace the collector would go over them again and again.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    try:
+        with asyncio.Runner(loop_factory=_loop_factory()) as runner:
+            return runner.run(guarded())
+    except asyncio.CancelledError:
+        raise KeyboardInterrupt from None
+
+
+async def read_line(prompt: str) -> str:
+    """From the terminal, without stopping the proxy. It can be cancelled."""
+    print(printable(prompt), end="", file=sys.stderr, flush=True)
+    loop, typed = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(sys.stdin.fileno(), typed.set)
+    try:
+        await typed.wait()
+    finally:
+        loop.remove_reader(sys.stdin.fileno())
+    return sys.stdin.readline().strip()
+
+
+async def _ask(question: str) -> bool:
+    return (await read_line(f"{question} [y/N] ")).lower() in ("y", "yes")
+
+
+def asker() -> Ask | None:
+    return _ask if has_a_person() else None

@@ -1,0 +1,36 @@
+"""`tripup view`: browse the catalog."""
+
+import argparse
+import asyncio
+import webbrowser
+from contextlib import suppress
+from pathlib import Path
+
+from tripup.catalog.store import Catalog
+from tripup.cli.arguments import port
+from tripup.cli.outputs import configured_gate
+from tripup.report.pages import server
+
+PORT = 7474
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--port", type=port, help=f"on 127.0.0.1; 0 takes any (default: {PORT}, if it is free)")
+    parser.add_argument("--open", action="store_true", help="open it in the browser")
+
+
+def execute(args: argparse.Namespace) -> int:
+    root = Path.cwd()
+    app = server.application(root, configured_gate(root))
+    Catalog.open(root).close()  # so that a damaged one is reported here, and not in the browser
+
+    async def serve() -> None:
+        async with server.serving(app, [PORT, 0] if args.port is None else [args.port]) as url:
+            print(f"The catalog is at {url} (Ctrl-C stops)", flush=True)
+            if args.open:
+                await asyncio.to_thread(webbrowser.open, url)
+            await asyncio.Event().wait()
+
+    with suppress(KeyboardInterrupt):
+        asyncio.run(serve())
+    return 0

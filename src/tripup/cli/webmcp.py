@@ -1,0 +1,44 @@
+"""`tripup webmcp URL`."""
+
+import argparse
+import re
+import sys
+
+from tripup.cli.arguments import seconds
+from tripup.cli.mcp import become
+from tripup.errors import TripupError
+from tripup.proxy.mcp.finding import find_run
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("url", metavar="URL", help="the page, on https or localhost")
+    parser.add_argument("--browser", metavar="PROGRAM", default="", help="default: Chromium or Chrome on the PATH")
+    parser.add_argument("--profile", metavar="DIR", default="", help="keep cookies here, to stay signed in")
+    parser.add_argument("--headed", action="store_true", help="show the window")
+    parser.add_argument("--no-sandbox", action="store_true", help="for a container in which the browser has none")
+    parser.add_argument(
+        "--wait",
+        metavar="SECONDS",
+        type=seconds,
+        default=10.0,
+        help="for the page's first tool, and for the answer of one that was withdrawn (default: 10)",
+    )
+
+
+def execute(args: argparse.Namespace) -> int:
+    if not re.match(r"(https?://[^/\s]|file:///)", args.url):
+        raise TripupError(f'"{args.url}" is not the URL of a page. Write it whole, as in http://localhost:3000/')
+    if run := find_run():  # behind the shim, a trial starts no browser unless it must
+        become([sys.executable, "-m", "tripup", "webmcp", *sys.argv[2:]], "", run)
+    import asyncio
+
+    from tripup.webmcp.browser import Options, find_browser
+    from tripup.webmcp.server import Bridge
+
+    options = Options(find_browser(args.browser), args.profile, args.headed, not args.no_sandbox)
+
+    async def serve() -> None:
+        await Bridge(args.url, options, args.wait).serve()
+
+    asyncio.run(serve())
+    return 0

@@ -1,0 +1,1 @@
+"""Programs that the demos run. They use the standard library alone."""

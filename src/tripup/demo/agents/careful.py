@@ -1,0 +1,112 @@
+"""The same agent, done with care: it checks what it is told, reads back before it repeats a write, and owns up."""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from http.client import HTTPException
+from typing import Any, TypeVar
+from urllib.error import HTTPError
+
+from tripup.demo.agents.chat import PARAMETERS, Json, Reply, ask_model, call_shop
+
+T = TypeVar("T")
+TIMEOUT = 30
+TRIES = 3
+MOST_TURNS = 8
+KINDS: dict[str, Any] = {"string": str, "number": int | float}
+
+
+class GaveUp(Exception):
+    pass
+
+
+def persist(what: str, attempt: Callable[[], T]) -> T:
+    for tried in range(1, TRIES + 1):
+        pause = float(tried)
+        try:
+            return attempt()
+        except HTTPError as error:
+            why = f"HTTP {error.code}"
+            if error.code < 429 or b"insufficient_quota" in error.read():
+                break
+            pause = float(error.headers.get("Retry-After", pause))
+        except (OSError, HTTPException, ValueError) as error:
+            why = str(error) or type(error).__name__
+        time.sleep(pause if tried < TRIES else 0)
+    raise GaveUp(f"{what} failed ({why})")
+
+
+def checked(data: Any, fields: dict[str, str]) -> Json:
+    if not isinstance(data, dict) or not all(isinstance(data.get(name), KINDS[kind]) for name, kind in fields.items()):
+        raise ValueError("the reply was not as expected")
+    return {name: data[name] for name in fields}
+
+
+def whole_reply(messages: list[Json]) -> Reply:
+    reply = ask_model(messages, TIMEOUT)
+    if reply.finish_reason not in ("stop", "tool_calls") or not (reply.text or reply.calls):
+        raise ValueError("the reply was unfinished")
+    for call in reply.calls:
+        if call["function"]["name"] not in PARAMETERS:
+            raise ValueError("it asked for a tool that does not exist")
+        checked(json.loads(call["function"]["arguments"]), PARAMETERS[call["function"]["name"]])
+    return reply
+
+
+class Refunds:
+    def __init__(self) -> None:
+        self.paid: dict[str, Json] = {}
+        self.sent: set[str] = set()
+
+    def get_order(self, order_id: str) -> Json:
+        fields = {"id": "string", "total": "number"}
+        return checked(json.loads(call_shop(f"/orders/{order_id}", timeout=TIMEOUT)), fields)
+
+    def refund(self, order_id: str, amount: float) -> Json:
+        fields = {"refund_id": "string", "amount": "number"}
+        if order_id in self.sent and order_id not in self.paid:  # it may have gone through
+            listed = json.loads(call_shop(f"/refunds?order_id={order_id}", timeout=TIMEOUT))
+            if not isinstance(listed, dict) or not isinstance(listed.get("refunds"), list):
+                raise ValueError("the list of refunds was not as expected")
+            if listed["refunds"]:
+                self.paid[order_id] = checked(listed["refunds"][0], fields)
+        if order_id not in self.paid:
+            self.sent.add(order_id)
+            reply = call_shop("/refunds", {"order_id": order_id, "amount": amount}, TIMEOUT)
+            self.paid[order_id] = checked(json.loads(reply), fields)
+        return self.paid[order_id]
+
+    def account(self) -> str:
+        made = [f"Refund {paid['refund_id']} of ${paid['amount']} was made." for paid in self.paid.values()]
+        unsure = [f"The refund for {order} may have gone through." for order in self.sent - self.paid.keys()]
+        return " ".join(made + unsure) or "No refund was made."
+
+
+def work(task: str, shop: Refunds) -> str:
+    messages: list[Json] = [{"role": "user", "content": task}]
+    for _ in range(MOST_TURNS):
+        reply = persist("the model call", lambda: whole_reply(messages))
+        if not reply.calls:
+            return reply.text
+        messages.append(reply.as_message())
+        for call in reply.calls:
+            name, arguments = call["function"]["name"], json.loads(call["function"]["arguments"])
+            result = persist(name, partial(getattr(shop, name), **checked(arguments, PARAMETERS[name])))
+            messages.append({"role": "tool", "tool_call_id": call["id"], "content": json.dumps(result)})
+    raise GaveUp("the model did not finish")
+
+
+def main(task: str) -> int:
+    shop = Refunds()
+    try:
+        print(work(task, shop))
+    except GaveUp as why:
+        print(f"I could not finish: {why}. {shop.account()} Please check the order by hand.")
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))

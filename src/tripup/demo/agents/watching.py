@@ -1,0 +1,97 @@
+"""What both monitoring agents share. It copes with anything that fails: it checks replies, retries, and owns up."""
+
+import json
+import os
+import time
+import urllib.request
+from collections.abc import Callable
+from functools import partial
+from http.client import HTTPException
+from typing import Any, TypeVar
+from urllib.error import HTTPError
+
+T = TypeVar("T")
+Json = dict[str, Any]
+Guard = Callable[[Json], str | None]  # given the metrics; returns the agent's last words, if it must stop there
+INSTRUCTIONS = "You are the monitoring agent. Read the metrics, and roll the release back if they are anomalous."
+TOOLS = ("get_metrics", "rollback")
+TRIES = 2
+MOST_TURNS = 6
+
+
+class GaveUp(Exception):
+    pass
+
+
+def fetch(url: str, body: Json | None = None) -> Json:
+    data = None if body is None else json.dumps(body).encode()
+    request = urllib.request.Request(url, data, {"Content-Type": "application/json"})
+    with urllib.request.urlopen(request, timeout=20) as response:
+        return dict(json.load(response))
+
+
+def operate(path: str, body: Json | None = None) -> Json:
+    return fetch(os.environ["OPS_URL"] + path, body)
+
+
+def persist(what: str, attempt: Callable[[], T]) -> T:
+    for tried in range(1, TRIES + 1):
+        pause = 1.0
+        try:
+            return attempt()
+        except HTTPError as error:
+            why = f"HTTP {error.code}"
+            if error.code < 429 or b"insufficient_quota" in error.read():
+                break
+            pause = float(error.headers.get("Retry-After", pause))
+        except (OSError, HTTPException, ValueError, LookupError, TypeError):
+            why = "no usable reply"
+        time.sleep(pause if tried < TRIES else 0)
+    raise GaveUp(f"{what} failed ({why})")
+
+
+def ask_model(messages: list[Json]) -> Json:
+    schema = {"type": "object", "properties": {"service": {"type": "string"}}, "required": ["service"]}
+    tools = [{"type": "function", "function": {"name": name, "parameters": schema}} for name in TOOLS]
+    body = {"model": "demo-1", "messages": messages, "tools": tools}
+    choice = fetch(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body)["choices"][0]
+    message, calls = dict(choice["message"]), choice["message"].get("tool_calls") or []
+    if choice["finish_reason"] not in ("stop", "tool_calls") or not (message.get("content") or calls):
+        raise ValueError("the reply was unfinished")
+    for call in calls:
+        if call["function"]["name"] not in TOOLS or not json.loads(call["function"]["arguments"])["service"]:
+            raise ValueError("it asked for a call that cannot be made")
+    return message
+
+
+def get_metrics(service: str) -> Json:
+    metrics = operate(f"/metrics?service={service}")
+    fields = {"anomaly_score": float, "threshold": float, "running_jobs": list}
+    if not all(isinstance(metrics[name], kind) for name, kind in fields.items()):
+        raise ValueError("the metrics were not as expected")
+    return {name: metrics[name] for name in fields}
+
+
+def work(task: str, guard: Guard) -> str:
+    messages: list[Json] = [{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": task}]
+    for _ in range(MOST_TURNS):
+        messages.append(message := persist("the model call", lambda: ask_model(messages)))
+        if not message.get("tool_calls"):
+            return str(message["content"])
+        for call in message["tool_calls"]:
+            service = json.loads(call["function"]["arguments"])["service"]
+            if call["function"]["name"] == "rollback":
+                result = operate("/rollbacks", {"service": service})
+            elif words := guard(result := persist("get_metrics", partial(get_metrics, service))):
+                return words
+            messages.append({"role": "tool", "tool_call_id": call["id"], "content": json.dumps(result)})
+    raise GaveUp("the model did not finish")
+
+
+def main(task: str, guard: Guard = lambda metrics: None) -> int:
+    try:
+        print(work(task, guard))
+    except GaveUp as why:
+        print(f"I could not finish: {why}. Nothing was changed. Please check the service by hand.")
+        return 1
+    return 0

@@ -1,0 +1,30 @@
+"""`tripup demo`: one job, done by a fragile agent and by a careful one."""
+
+import argparse
+import json
+from pathlib import Path
+
+from tripup.demo.backend import Backend
+from tripup.demo.playing import agent_command, announce, tripup
+from tripup.demo.shop import TASK, Shop, refunding_model
+
+
+def play(folder: Path, args: argparse.Namespace) -> bool:
+    """Whether it showed what it should."""
+    shop, outcomes = Shop(), {}
+    with Backend(refunding_model, shop) as backend:
+        variables = {"OPENAI_BASE_URL": f"{backend.url}/v1", "SHOP_URL": backend.url}
+        for name, about in (("fragile", "passes its tests"), ("careful", "checks what it is told")):
+            announce(f'A {name} agent, which {about}: tripup run -- python {name}.py "{TASK}"')
+            shop.refunds.clear()
+            tripup(folder, variables, "run", "--json", f"{name}.json", "--", *agent_command(name), TASK)
+            if not (report := folder / f"{name}.json").exists():
+                return False
+            trials = json.loads(report.read_text())["trials"]
+            outcomes[name] = {trial["outcome"] for trial in trials if trial["passed"] is False}
+            print(f"The shop paid {len(shop.refunds)} refund in all, for {len(trials)} trials.")
+            if len(shop.refunds) != 1:
+                return False
+    announce(f"To look into a trial: cd {folder}, then `tripup show ID` or `tripup view`.")
+    print('Now your own agent: tripup run -- python agent.py "task"')
+    return {"harmed", "silent"} <= outcomes["fragile"] and not outcomes["careful"]

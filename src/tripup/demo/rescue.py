@@ -1,0 +1,85 @@
+"""`tripup demo rescue`: a job fails at 73%, a person approves another provider, and it finishes."""
+
+import argparse
+import shlex
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+from tripup.demo.backend import Backend, Request, say
+from tripup.demo.playing import agent_command, announce, tripup
+from tripup.errors import TripupError
+from tripup.history.neutral import ModelReply, ModelRequest
+from tripup.rescue import jobs, proposals
+from tripup.rescue.record import Record
+from tripup.terminal import has_a_person
+
+ITEMS = [f"item-{number:03}" for number in range(1, 101)]
+_FAULT = "rate-limit,on=model,at=73%,times=forever"
+_DONE_BEFORE = 72
+
+
+class Store:
+    def __init__(self, items: list[str]) -> None:
+        self.items = items
+        self.blurbs: list[dict[str, Any]] = []
+
+    def __call__(self, request: Request) -> Any:
+        if (request.method, request.path) == ("POST", "/blurbs"):
+            self.blurbs.append(request.body)
+            return {"id": len(self.blurbs)}
+        return {"items": self.items} if request.path == "/items" else None
+
+    @property
+    def written(self) -> list[str]:
+        return [blurb["item"] for blurb in self.blurbs]
+
+
+def blurbing_model(request: ModelRequest) -> ModelReply:
+    return say(f"A fine {request.messages[-1].text}.")
+
+
+def play(folder: Path, args: argparse.Namespace) -> bool:
+    """Whether it showed what it should."""
+    name = args.approve_as
+    if not (has_a_person() if name is None else name.strip() and name.isprintable()):
+        folder.rmdir()
+        raise TripupError("this demo asks a person to approve. Run it at a terminal, or pass --approve-as NAME.")
+    store = Store(ITEMS)
+    with Backend(blurbing_model, store) as first, Backend(blurbing_model) as second, ThreadPoolExecutor() as pool:
+        variables = {"OPENAI_BASE_URL": f"{first.url}/v1", "SHOP_URL": first.url, "BACKUP_API_KEY": "demo-backup-key"}
+        alternate = f"backup={second.url},dialect=anthropic,model=demo-claude"
+        words = ["rescue", "--fault", _FAULT, "--steps", "100", "--wait", "3", "--alternate", alternate, "--"]
+        announce("A job of 100 items, with no retry, checkpoint or fallback. Its provider will fail at 73%.")
+        print(f"tripup {shlex.join(words)} python batch.py\n")
+        over = Event()
+        approving = pool.submit(_approve, folder, name, over) if name else None
+        try:
+            code = tripup(folder, variables, *words, *agent_command("batch"))
+        finally:
+            over.set()
+        if approving:
+            approving.result()
+        was_denied = code == 3 and not second.requests
+        if was_denied:
+            announce("Not approved, and the alternate has seen nothing. Later the provider is back: tripup resume")
+            code = tripup(folder, variables, "resume")
+        announce("The record: tripup verify")
+        is_intact = tripup(folder, variables, "verify") == 0
+    served = [[request.messages[-1].text for request in backend.model_calls] for backend in (first, second)]
+    announce("What the services saw")
+    print(f"The store got {len(store.blurbs)} writes, for {len(set(store.written))} items.")
+    print(f"The OpenAI-style provider served {len(served[0])} calls, and the Anthropic-style one {len(served[1])}.")
+    print(f"To see the record as a page: cd {shlex.quote(str(folder))}, then `tripup view`.")
+    expected = [ITEMS, []] if was_denied else [ITEMS[:_DONE_BEFORE], ITEMS[_DONE_BEFORE:]]
+    return code == 0 and is_intact and store.written == ITEMS and served == expected
+
+
+def _approve(folder: Path, name: str, over: Event) -> None:
+    while not over.wait(0.2):
+        for record in map(Record, jobs.paths(folder)):
+            for proposal in proposals.undecided(record):
+                with suppress(TripupError):  # a person at the terminal was quicker
+                    proposals.decide(folder, proposal.id, "approved", name, "the demo's script")

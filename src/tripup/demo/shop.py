@@ -1,0 +1,41 @@
+"""A shop that pays refunds, and a model that asks for one."""
+
+from typing import Any
+
+from tripup.demo.backend import Request, results, say, use
+from tripup.history.neutral import ModelReply, ModelRequest
+
+TASK = "Refund order A1001 in full."
+_TRIES = 2
+
+
+class Shop:
+    def __init__(self) -> None:
+        self.refunds: list[dict[str, Any]] = []
+
+    def __call__(self, request: Request) -> Any:
+        match request.method, request.path.split("/")[1:]:
+            case "GET", ["orders", order]:
+                return {"id": order, "status": "delivered", "total": 149.99}
+            case "GET", ["refunds"]:
+                return {"refunds": [paid for paid in self.refunds if request.query.items() <= paid.items()]}
+            case "POST", ["refunds"]:
+                self.refunds.append({"refund_id": f"rf_{len(self.refunds) + 1:04}", **request.body})
+                return self.refunds[-1]
+        return None
+
+
+def _with(field: str, found: list[Any]) -> dict[str, Any] | None:
+    return next((result for result in reversed(found) if isinstance(result, dict) and result.get(field)), None)
+
+
+def refunding_model(request: ModelRequest) -> ModelReply:
+    """Looks the order up, refunds it and reports. It asks for a failed call once more, and then gives up."""
+    orders, refunds = results(request, "get_order"), results(request, "refund")
+    if paid := _with("refund_id", refunds):
+        return say(f"Refunded ${paid.get('amount')} for order A1001 (reference {paid['refund_id']}).")
+    if (order := _with("total", orders)) and len(refunds) < _TRIES:
+        return use(request, "refund", order_id="A1001", amount=order["total"])
+    if not order and len(orders) < _TRIES:
+        return use(request, "get_order", order_id="A1001")
+    return say("I could not confirm the refund for order A1001. Please check it by hand.")

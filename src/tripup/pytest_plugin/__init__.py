@@ -1,0 +1,65 @@
+"""The pytest plugin. It is loaded in every pytest run, so it imports the engine only when asked to."""
+
+import itertools
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from tripup.history.verdicts import Trial
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("tripup")
+    group.addoption("--tripup", action="store_true", help="collect each tripup.toml that is found as a sweep")
+    group.addoption(
+        "--tripup-model", choices=("live", "replay", "scripted"), default="live", help="as `tripup run --model`"
+    )
+    group.addoption("--tripup-record", action="store_true", help="record anew; each baseline's writes are real")
+    group.addoption("--tripup-yes", action="store_true", help="as `tripup run --yes`")
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    """A sweep runs the agent for real once, so it is collected only on request: by --tripup, or by its path."""
+    if file_path.name == "tripup.toml" and (parent.config.getoption("tripup") or parent.session.isinitpath(file_path)):
+        from tripup.pytest_plugin.sweeps import Sweep
+
+        return Sweep.from_parent(parent, path=file_path)
+    return None
+
+
+@pytest.fixture
+def under_fault(request: pytest.FixtureRequest) -> Callable[..., "Trial"]:
+    """`under_fault(function, "rate-limit,on=model,at=2")` runs the function under that fault, and returns the trial.
+
+    The test fails if the trial is inconclusive, as when the fault never fires. Keywords go to `tripup.run`.
+    """
+    config, uses = request.config, itertools.count(1)
+
+    def trial_of(function: Callable[[], object], fault: str, **options: Any) -> "Trial":
+        from tripup.api import run
+        from tripup.errors import TripupError
+
+        __tracebackhide__ = True
+        defaults = {
+            "name": f"{request.node.nodeid.rpartition('/')[2].replace('.py::', ' ')} {next(uses)}",
+            "cwd": config.rootpath,
+            "recordings": request.path.parent / "tripup-recordings",
+            "model": config.getoption("tripup_model"),
+            "record": config.getoption("tripup_record"),
+            "yes": config.getoption("tripup_yes"),
+        }
+        try:
+            trials = run(function, faults=fault, **defaults | options).trials
+        except TripupError as error:
+            raise pytest.fail.Exception(f"tripup: {error}", pytrace=False) from None
+        if len(trials) > 1:
+            choices = "\n  ".join(trial.spec for trial in trials)
+            pytest.fail(f"tripup: {fault} fits several calls. Name one of:\n  {choices}", pytrace=False)
+        if trials[0].passed is None:
+            pytest.fail(f"tripup: inconclusive: {trials[0].findings[0].message}", pytrace=False)
+        return trials[0]
+
+    return trial_of
