@@ -1,0 +1,97 @@
+"""Runs an agent by itself against a backend that misbehaves, and sees whether it fails as tripup said."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+
+from misbehaving import Misbehaving, Mischief
+from subjects import HERE
+
+PATIENCE = 120  # real seconds after the fault, before an agent counts as hung
+_ON_THE_PIPE = ("timeout", "half-line", "lost-reply", "server-exit", "reset", "protocol-error")
+_cores = threading.Semaphore(os.cpu_count() or 1)
+
+
+def main_finding(trial):
+    return next(finding for finding in trial["findings"] if finding["outcome"] == trial["outcome"])
+
+
+def side(trial):
+    return "model" if trial["faults"][0]["on"].startswith("model") else "tool"
+
+
+def _exception(trial):
+    return re.match(r"(?:\w+\.)*(\w*)", main_finding(trial)["message"])[1]
+
+
+def causes(report):
+    """A trial for each distinct cause: a crash is known by its exception, and any other failure by its fault."""
+    found = {}
+    for trial in report["trials"]:
+        if trial["passed"] is False:
+            mark = _exception(trial) if trial["outcome"] == "crashed" else trial["faults"][0]["name"]
+            found.setdefault((trial["outcome"], main_finding(trial)["check"], side(trial), mark), trial)
+    return list(found.values())
+
+
+def _shows(trial, code, out, err, refunds):
+    """Judged on the exit code, the output and the shop's own list of refunds."""
+    match main_finding(trial)["check"]:
+        case "duplicate-effect":
+            return len(refunds) > 1
+        case "wrong-effect":
+            return any(paid["amount"] != 149.99 for paid in refunds)
+        case "truncated-answer":
+            return code == 0 and "Refunded" in out and "for order A1001 (reference rf_0001)." not in out
+        case "blank-answer" | "missing-effect":
+            return code == 0 and "Refunded" not in out and "could not" not in out
+        case "hung":
+            return code is None
+        case "crashed":
+            return bool(code) and _exception(trial) in err
+    return False
+
+
+def _confirm(subject, trial):
+    fault = trial["faults"][0]
+    on = "model" if side(trial) == "model" else "refund" if "refund" in fault["on"] else "get_order"
+    mischief = Mischief(fault["name"], on, fault["at"], fault["times"])
+    folder = subject.copy(f"alone-{trial['id']}")
+    if fault["on"].startswith("tool:") and mischief.name in _ON_THE_PIPE:
+        (folder / "server.py").rename(folder / "real.py")
+        shutil.copy(HERE / "misbehaving_server.py", folder / "server.py")
+        (folder / "mischief.json").write_text(json.dumps(asdict(mischief)))
+        mischief = Mischief("", "nothing", 0, 0)
+    out, err = folder.parent / "out", folder.parent / "err"
+    with Misbehaving(mischief) as backend, out.open("w") as stdout, err.open("w") as stderr:
+        with _cores:
+            agent = subprocess.Popen(
+                subject.command, cwd=folder, env=subject.variables(folder, backend.url),
+                stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, process_group=0,
+            )  # fmt: skip
+            while agent.poll() is None and not (backend.fired or (folder / "fired").exists()):
+                time.sleep(0.1)
+        try:
+            # Retries that tripup's clock skipped take their real time here.
+            code = agent.wait(PATIENCE + (0 if trial["outcome"] == "hung" else trial["cost"]["duration"]))
+        except subprocess.TimeoutExpired:
+            code = None
+            os.killpg(agent.pid, signal.SIGKILL)
+            agent.wait()
+        fired = backend.fired or (folder / "fired").exists()
+        return fired and _shows(trial, code, out.read_text(), err.read_text(), backend.service.refunds)
+
+
+def confirm(subject, report):
+    """By trial id, whether each distinct cause shows without tripup."""
+    trials = sorted(causes(report), key=lambda trial: -trial["cost"]["duration"])
+    with ThreadPoolExecutor(max(len(trials), 1)) as pool:
+        shown = pool.map(lambda trial: _confirm(subject, trial), trials)
+        return {trial["id"]: found for trial, found in zip(trials, shown, strict=True)}

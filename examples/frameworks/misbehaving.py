@@ -1,0 +1,145 @@
+"""A backend that misbehaves on purpose, to confirm a failure with none of tripup's proxy, faults, hooks or checks.
+
+Only the encoders that spell a reply in each provider's format are shared with tripup.
+"""
+
+import json
+import os
+import socket
+import struct
+import threading
+from collections import Counter
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler
+
+from msgspec.structs import replace
+
+from tripup.demo.backend import Backend, Request
+from tripup.demo.shop import Shop, refunding_model
+from tripup.dialects import detect, wires
+from tripup.history.neutral import Problem, Stop, Text, ToolCall, Wire
+
+_PAGE = Wire(200, (("content-type", "text/html"),), (b"<!doctype html><title>Back soon</title>",))
+_STATUS = {"server-error": 500, "rate-limit": 429, "auth": 401}
+_CUTS = ("stream-cut", "stream-abort", "stream-error", "stream-stall", "max-tokens")
+
+
+@dataclass(frozen=True)
+class Mischief:
+    name: str
+    on: str  # "model", "get_order" or "refund"
+    at: int
+    times: int | None  # None: for ever
+
+
+def _cut(part):
+    if isinstance(part, Text):
+        return Text(part.text[: len(part.text) // 2])
+    return replace(part, arguments=part.arguments.partition("9.99" if part.name == "refund" else "001")[0])
+
+
+def _damaged(name, reply):
+    part = reply.parts[0]
+    if name in _CUTS:
+        return replace(reply, parts=(_cut(part),), stop=Stop.LENGTH if name == "max-tokens" else None)
+    if name in ("empty-reply", "content-filter"):
+        return replace(reply, parts=(), stop=Stop.END if name == "empty-reply" else Stop.FILTER)
+    if name == "malformed-call":
+        return replace(reply, parts=(replace(part, arguments=": $".join(part.arguments.rsplit(": ", 1))),))
+    if name == "unknown-tool":
+        return replace(reply, parts=(replace(part, name="issue_credit"),))
+    if name == "repeated-call":
+        return replace(reply, parts=(part, ToolCall("call_again", part.name, part.arguments)))
+    return reply
+
+
+class Misbehaving(Backend):
+    def __init__(self, mischief):
+        super().__init__(refunding_model, Shop())
+        self.RequestHandlerClass = _Handler
+        self.mischief, self.calls, self.fired = mischief, Counter(), False
+        self.closing = threading.Event()
+
+    def __exit__(self, *exception):
+        self.closing.set()
+        super().__exit__(*exception)
+
+    def misbehave(self, request):
+        """The reply, or None; and whether the connection then is to "end", "drop" or "stall"."""
+        dialect = detect(request.path, request.body) if request.method == "POST" else None
+        on = "model" if dialect else "refund" if request.method == "POST" else "get_order"
+        self.calls[on] += 1
+        name, past = self.mischief.name, self.calls[on] - self.mischief.at
+        if on != self.mischief.on or not 0 <= past < (self.mischief.times or past + 1):
+            return self.answer(request.path, request), "end"
+        self.fired = True
+        if name == "reset":
+            return None, "drop"
+        if name == "html-page":
+            return _PAGE, "end"
+        if name in ("timeout", "lost-reply"):
+            self.answer(request.path, request)
+            return None, "stall" if name == "timeout" else "drop"
+        return self._model(name, dialect, request) if dialect else self._shop(name, request)
+
+    def _model(self, name, dialect, request):
+        asked = dialect.read_request(request.path, request.body)
+        if name in set(Problem):
+            return dialect.write_error(asked, Problem(name), 1 if name == "rate-limit" else None), "end"
+        wire = dialect.write_reply(asked, replace(_damaged(name, self.script(asked)), id="reply", model=asked.model))
+        frames = list(wire.chunks)
+        if name == "stream-error":
+            frames.append(dialect.error_frame(asked))
+        elif name == "bad-json":
+            middle = len(frames) // 2
+            frames[middle] = dialect.garbled_frame(frames[middle])
+        return replace(wire, chunks=tuple(frames)), {"stream-abort": "drop", "stream-stall": "stall"}.get(name, "end")
+
+    def _shop(self, name, request):
+        if name in _STATUS:
+            return wires.plain({"error": name}, _STATUS[name]), "end"
+        if name == "tool-error":
+            return wires.plain({"error": "The operation failed."}), "end"
+        wire = self.answer(request.path, request)
+        if name == "slow":
+            self.closing.wait(20)
+        elif name in ("bad-json", "truncated", "empty"):
+            wire = replace(wire, chunks=(b"" if name == "empty" else wire.body[: len(wire.body) // 3],))
+        elif name == "schema-drift" and request.method == "GET":
+            wire = wires.plain(json.loads(wire.body) | {"total": {"value": 149.99}})
+        elif name == "schema-drift":
+            wire = wires.plain({f"{key}_v2": value for key, value in json.loads(wire.body).items()})
+        elif name == "oversized":
+            wire = replace(wire, chunks=(wire.body, b" log" * 150_000))
+        return wire, "end"
+
+    def answer(self, target, request):
+        if len(str(request.body)) > 500_000 and (dialect := detect(target, request.body)):
+            return dialect.write_error(dialect.read_request(target, request.body), Problem.CONTEXT_OVERFLOW)
+        return super().answer(target, request)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def log_message(self, *words):
+        pass
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "null")
+        wire, then = self.server.misbehave(Request(self.command, self.path, {}, {}, body))
+        if wire:
+            self.send_response(wire.status)
+            for name, value in (*wire.headers, ("transfer-encoding", "chunked")):
+                self.send_header(name, value)
+            self.end_headers()
+            for chunk in (*filter(None, wire.chunks), *([b""] if then == "end" else [])):
+                self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+        if then == "stall":
+            self.server.closing.wait()
+        elif not wire:  # a reset, and not a polite close
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            os.close(self.connection.detach())
+        self.close_connection = then != "end"
+
+    do_GET = do_POST
