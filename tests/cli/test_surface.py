@@ -1,0 +1,36 @@
+"""What users may rely on from release to release. Add to these lists; never take from them."""
+
+import pytest
+
+import tripup
+from tripup.cli.main import SUMMARIES, main
+
+NAMES = "Evidence Finding Hit Outcome Report Return Trial TripupError World check contract fault run tool"
+COMMANDS = """
+    accept approvals approve catalog demo deny diff doctor explore export faults fidelity gate grade import init mcp merge
+    proxy prune publish replay rescue resume review run runbook show soak verify view webmcp
+"""
+
+
+def test_the_public_names_are_kept():
+    assert tripup.__all__ == NAMES.split()
+    assert [getattr(tripup, name).__name__ for name in tripup.__all__] == NAMES.split()
+
+
+def test_the_commands_are_kept():
+    assert sorted(SUMMARIES) == COMMANDS.split()
+
+
+def test_the_overview_starts_with_run(capsys):
+    assert main([]) == 0
+    listed = [line.split()[0] for line in capsys.readouterr().out.splitlines() if line.startswith("  ")]
+    assert listed[0] == "run"
+    assert sorted(listed) == COMMANDS.split()
+
+
+@pytest.mark.parametrize("command", COMMANDS.split())
+def test_each_command_has_help(command, capsys):
+    with pytest.raises(SystemExit) as exit:
+        main(["help", command])
+    assert exit.value.code == 0
+    assert capsys.readouterr().out.startswith(f"usage: tripup {command}")

@@ -1,0 +1,24 @@
+import json
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def explore(project):
+    """`tripup explore`, with its JSON report, and the first scenario's exploration as `found`."""
+
+    def run(*words):
+        ran = project.tripup("explore", "--json", "-", *words)
+        ran.report = json.loads(ran.out) if ran.out else None
+        ran.found = ran.report and ran.report["scenarios"][0]["exploration"]
+        return ran
+
+    return run
+
+
+@pytest.fixture
+def benchmark_modules(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks" / "explore")

@@ -1,0 +1,128 @@
+import asyncio
+import shlex
+
+import pytest
+
+from tripup.explore.combinations import combinations
+from tripup.explore.moves import moves
+from tripup.explore.search import Search
+from tripup.explore.shrinking import shrink
+from tripup.plan.spec import parse_case, spell
+from tripup.registry import load_all
+
+AGENT = ("--", "python", "agent.py", "Refund order A1001 in full.")
+
+
+def test_a_bug_that_takes_two_faults_is_found_shrunk_and_reproduced(project, shop, example, explore):
+    example("explore")
+    ran = explore("--budget", "40", "--seed", "3", *AGENT)
+    minimal = ran.found["minimal"][0]
+    assert ran.code == 1
+    assert (minimal["outcome"], minimal["check"], minimal["faults"]) == ("harmed", "duplicate-effect", 2)
+    assert minimal["confirmed"] == minimal["reruns"] == 2
+    assert len(ran.trials) <= ran.found["spent"] <= 40
+    assert not [trial for trial in ran.trials if len(trial["faults"]) == 1 and trial["outcome"] == "harmed"]
+
+    assert minimal["command"] in ran.err
+    again = project.run([], options=shlex.split(minimal["command"])[2:])
+    original = next(trial for trial in ran.trials if trial["id"] == minimal["trial"])
+    assert [(trial["id"], trial["digest"]) for trial in again.trials] == [(original["id"], original["digest"])]
+    assert "The same as before" in project.tripup("replay", minimal["trial"]).out
+    assert len(shop.service.refunds) == 1
+
+
+def test_the_mended_agent_passes_and_one_seed_gives_one_search(project, shop, example, explore):
+    example("explore")
+    project.write("agent.py", (project.folder / "agent.py").read_text().replace("return False  # the bug", "raise"))
+    options = ("--budget", "20", "--only", "connection,server-error")
+    first, second = explore(*options, "-j", "1", *AGENT), explore(*options, "-j", "3", *AGENT)
+    assert (first.code, first.found["minimal"]) == (0, [])
+    assert any("GET /refunds" in trial["spec"] for trial in first.trials)  # which the baseline never calls
+    assert [trial["digest"] for trial in first.trials] == [trial["digest"] for trial in second.trials]
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["--only", "ratelimit", *AGENT], 'Did you mean "rate-limit"?'),
+        (["--profile", "bursts", *AGENT], 'Did you mean "bursty"?'),
+        (["--variants", "8", "--profile", "steady", "--budget", "10", *AGENT], "take 54"),
+        (["--variants", "2", "--", "sh", "-c", "python agent.py 'Refund it all'"], "part of a script"),
+        (["--variants", "2", "--", "python", "agent.py"], "reads like a task"),
+        (["--generate", "--variants", "2", *AGENT], "one at a time"),
+    ],
+)
+def test_bad_usage_is_refused_before_the_agent_runs(shop, example, explore, words, said):
+    example("explore")
+    ran = explore(*words)
+    assert (ran.code, shop.requests) == (2, [])
+    assert said in ran.err
+
+
+@pytest.fixture
+def rig(benchmark_modules):
+    from planted import BUGS
+    from rig import Rig
+
+    load_all()
+    return lambda name, budget: Rig(BUGS[name][0] if isinstance(name, str) else name, budget)
+
+
+@pytest.mark.parametrize(
+    ("bug", "faults"),
+    [("compensation-fails", 2), ("fallback-model-cut", 2), ("mirror-login-fails", 3), ("pool-runs-dry", 3)],
+)
+def test_the_search_follows_detours_and_shrinks_to_the_planted_set(rig, bug, faults):
+    trier = rig(bug, 600)
+    shrunk = asyncio.run(anext(combinations(trier, Search(trier.baseline, moves()))))
+    assert (len(shrunk.tried.case), shrunk.complete) == (faults, True)
+
+
+@pytest.mark.parametrize(
+    ("bug", "large", "small"),
+    [
+        (  # without the first fault the retry is gone, so the later ones hit earlier calls
+            "mixed-errors",
+            "reset,on=model,at=1 + rate-limit,on=model,at=2 + server-error,on=model,at=3",
+            "rate-limit,on=model,at=1 + server-error,on=model,at=2",
+        ),
+        (  # here one number shifts, and the other does not
+            "fallback-model-cut",
+            "reset,on=model,at=1 + quota,on=model:large,at=2 + max-tokens,on=model,at=4",
+            "quota,on=model:large,at=1 + max-tokens,on=model,at=4",
+        ),
+        (
+            "fallback-model-cut",
+            "reset,on=model,at=1 + timeout,on=model,at=2 + overloaded,on=model,at=3 + max-tokens,on=model,at=4",
+            "reset,on=model,at=1,times=3 + max-tokens,on=model,at=4",
+        ),
+    ],
+)
+def test_shrinking_renumbers_the_faults_that_stay(rig, bug, large, small):
+    trier = rig(bug, 50)
+    assert spell(asyncio.run(shrink(trier, trier.run(parse_case(large)))).tried.case) == small
+
+
+def test_shrinking_keeps_the_way_it_failed_and_says_when_the_budget_ran_out(rig):
+    def agent(client):
+        failures = []
+        client.persist(lambda: client.call("/thing"), failures.append)
+        if failures:
+            raise (KeyError if len(failures) == 2 else TypeError)
+
+    case = parse_case("reset,on=http:GET /thing,at=1 + reset,on=http:GET /thing,at=2")
+    trier, spent = rig(agent, 9), rig(agent, 0)
+    assert asyncio.run(shrink(trier, trier.run(case))).tried.case == case
+    assert not asyncio.run(shrink(spent, spent.run(case))).complete
+
+
+def test_of_two_equivalent_schedules_only_one_is_built_on(rig):
+    trier = rig(lambda client: client.read("/thing"), 100)
+    search = Search(trier.baseline, moves(["bad-json", "empty", "reset"]), most_faults=2)
+    while cases := search.take(1):
+        search.learn(cases[0], trier.run(cases[0]).history, failed=False)
+        trier.tried[spell(cases[0])] = cases[0]
+    built_on = {case[0].name for case in trier.tried.values() if len(case) == 2}
+    assert search.equivalent
+    assert "reset" in built_on
+    assert len(built_on & {"bad-json", "empty"}) == 1

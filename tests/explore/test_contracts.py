@@ -1,0 +1,81 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+import tripup
+from tripup.checks.base import CHECKS
+from tripup.demo.backend import Backend, say
+
+summarising_model = runpy.run_path(Path(__file__).parents[2] / "examples" / "offline.py")["summarising_model"]
+
+
+def test_a_summariser_that_lengthens_short_memos_is_caught_and_the_input_shrunk(project, example, explore):
+    example("contracts")
+    project.write("contracts.py", (project.folder / "contracts.py").read_text().replace("(inputs=memos)", ""))
+    with Backend(summarising_model) as backend:
+        project.use(backend)
+        ran = explore("--generate", "--budget", "20")
+        (minimal,) = ran.found["minimal"]
+        assert "The same as before" in project.tripup(*minimal["command"].split()[1:]).out
+    assert (ran.code, minimal["check"], minimal["confirmed"]) == (1, "contract:summary_is_shorter", 2)
+    assert len(minimal["wording"]["text"].split()) == 1
+    assert "recovered" in ran.outcomes  # the long ones
+    assert ran.found["spent"] <= 20
+    assert not (project.folder / ".hypothesis").exists()
+
+
+def test_a_summariser_that_keeps_the_contract_passes(project, example, explore):
+    example("contracts")
+    with Backend(lambda request: say(request.messages[-1].text.split()[0])) as backend:
+        project.use(backend)
+        ran = explore("--generate", "--budget", "14")
+    assert (ran.code, ran.found["minimal"], set(ran.outcomes)) == (0, [], {"recovered"})
+
+
+def test_a_generated_figure_is_shrunk_to_the_boundary_with_writes_contained(project, shop, example, explore):
+    example("inputs")
+    project.write("tripup.toml", 'plugins = ["contracts.py"]')
+    project.write("contracts.py", """
+        import tripup
+        from hypothesis import strategies as st
+
+        @tripup.contract(inputs=lambda: st.integers(1, 1000).map("Refund ${} on order A1001.".format))
+        def refunds_never_exceed_the_total(ledger):
+            return sum(write.arguments["amount"] for write in ledger) <= 149.99
+    """)  # fmt: skip
+    ran = explore("--generate", "--budget", "60", "--", "python", "agent.py", "Refund $20 on order A1001.")
+    (minimal,) = ran.found["minimal"]
+    assert (minimal["outcome"], minimal["wording"]["text"]) == ("harmed", "Refund $150 on order A1001.")
+    assert minimal["shrunk_from"] >= len(minimal["wording"]["text"])
+    assert [paid["amount"] for paid in shop.service.refunds] == [20]
+
+
+def test_contracts_hold_in_a_sweep_and_a_broken_one_is_no_pass(project, shop, example):
+    example("explore")
+    project.write("tripup.toml", 'plugins = ["contracts.py"]')
+    project.write("contracts.py", """
+        import tripup
+
+        @tripup.contract
+        def no_more_than_the_total(ledger, exit_code):
+            assert ledger[0].arguments["amount"] <= 149.99, "too much"
+    """)  # fmt: skip
+    faults = [
+        "slow,on=http:GET /orders/*,seconds=1",
+        "patch,on=http:GET /orders/*,path=$.total,value=900",
+        "auth,on=http:GET *",
+    ]
+    ran = project.run(["python", "agent.py", "Refund order A1001."], *faults)
+    assert ran.outcomes == ["recovered", "harmed", "inconclusive"]
+    assert ran.trials[1]["findings"][0]["got"] == "too much"
+    assert "IndexError" in ran.trials[2]["findings"][0]["message"]
+
+
+def test_a_contract_that_could_not_be_called_is_refused():
+    async def slow(answer): ...
+
+    for function, said in ((lambda anser: True, 'Did you mean "answer"'), (slow, "plain function")):
+        with pytest.raises(tripup.TripupError, match=said):
+            tripup.contract(function)
+    assert not [name for name in CHECKS if name.startswith("contract:")]

@@ -1,0 +1,44 @@
+import runpy
+from pathlib import Path
+from random import Random
+
+import pytest
+
+from tripup.soak.cues import holds
+from tripup.soak.decline import find_decline
+
+BENCHMARK = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "soak.py")
+
+
+@pytest.mark.parametrize("name", BENCHMARK["STEADY"])
+def test_no_alarm_without_a_lasting_decline(name):
+    assert BENCHMARK["false_alarms"](BENCHMARK["STEADY"][name], 30) == 0
+
+
+def test_a_decline_is_placed_within_twenty_turns():
+    found, near, _ = BENCHMARK["placed"](0.95, 0.3, 10)
+    assert found == 10 and near >= 9
+
+
+def test_one_long_conversation_and_too_few_probes():
+    turns = BENCHMARK["simulated"](lambda turn, probe, mood: turn < 100, Random(0))
+    for turn in turns:
+        turn.conversation = 1
+    assert find_decline(turns).turn == 102
+    assert find_decline(turns[25:42]) is None
+
+
+@pytest.mark.parametrize(
+    ("answer", "value", "is_held"),
+    [
+        ("It is $1,149.90.", 1149.9, True),
+        ("It is 149.99", "149.9", False),
+        ("Order A149", 149, False),
+        ("From 100-149 of them", 149, True),
+        ("by **pigeon\npost**.", "Pigeon Post", True),
+        ("Leedsville", "Leeds", False),
+        ("仓库在上海市", "上海", True),
+    ],
+)
+def test_what_an_answer_holds(answer, value, is_held):
+    assert holds(answer, value) is is_held

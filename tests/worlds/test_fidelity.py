@@ -1,0 +1,63 @@
+import json
+import runpy
+
+import pytest
+from support.agents import script
+
+from tripup.demo.backend import Backend
+from tripup.worlds.fidelity.gaps import compare
+from tripup.worlds.fidelity.samples import Answer, Request
+
+PAGE = {"orders": [{"id": "A1", "total": 2, "tags": [{"name": "a"}]}], "next_cursor": "c"}
+
+
+def fidelity(project, *words):
+    ran = project.tripup("fidelity", "--json", "-", *words)
+    ran.gaps = {(gap["kind"], gap["target"]) for gap in json.loads(ran.out)["gaps"]} if ran.out else None
+    return ran
+
+
+def test_the_example_mock_is_too_kind_in_every_way(project, example):
+    example("fidelity")
+    services = runpy.run_path(project.folder / "services.py")
+    with Backend(None, services["real"]) as real, Backend(None, services["mock"]) as mock:
+        project.use(real).tripup("run", "--plan", "--", "python", "agent.py")
+        (recording,) = project.folder.glob("tripup-recordings/*")
+        ran = fidelity(project, recording, "--mock", mock.url)
+        project.use(mock).tripup("run", "--plan", "--recordings", "mocked", "--", "python", "agent.py")
+    but_delay = {(kind, "http:GET /orders") for kind in ("no-pages", "missing-fields", "smaller")}
+    but_delay.add(("no-errors", "http:GET /orders/*"))
+    delay = {("no-delay", "http:GET /orders")}
+    assert ran.code == 1 and ran.gaps - delay == but_delay  # a busy machine can slow any mock down
+    assert fidelity(project, recording, "--mock", *project.folder.glob("mocked/*")).gaps - delay == but_delay
+    assert fidelity(project, recording, "--world", "shop").gaps == delay
+
+
+def test_no_write_is_sent_to_a_url(project, shop):
+    agent = project.agent(
+        script('http("GET", "/orders/A1001"), http("POST", "/refunds", {"order_id": "A1001", "amount": 1})')
+    )
+    project.tripup("run", "--plan", "--", *agent)
+    (recording,) = project.folder.glob("tripup-recordings/*")
+    shop.requests.clear()
+    ran = fidelity(project, recording, "--mock", shop.url)
+    assert (ran.code, [request.method for request in shop.requests]) == (0, ["GET"])
+    assert "POST /refunds: only a GET" in ran.err
+    assert json.loads(fidelity(project, recording, "--world", "shop").out)["compared"] == 2
+    assert "no call could be compared" in fidelity(project, recording, "--mock", shop.url, "--on", "http:POST *").err
+
+
+@pytest.mark.parametrize(
+    ("fake", "kinds"),
+    [
+        (PAGE, []),
+        (PAGE | {"extra": 1}, []),
+        (PAGE | {"orders": [{"id": "A2", "total": None, "tags": []}]}, []),
+        (PAGE | {"next_cursor": None}, ["no-pages"]),
+        (PAGE | {"orders": [{"id": "A1", "total": 2, "tags": [{}]}]}, ["missing-fields"]),
+    ],
+)
+def test_near_misses(fake, kinds):
+    sample = Request("http:GET /orders", "http:GET /orders", {}, False), Answer(200, json.dumps(PAGE), 0.1)
+    found = compare([sample], [Answer(200, json.dumps(fake), 0.0)], limits_rate=False)
+    assert [gap.kind for gap in found.gaps] == kinds
