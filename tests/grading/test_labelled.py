@@ -5,8 +5,8 @@ from grading import labelled
 
 from tripup.checks.base import Rules
 from tripup.traces.grading import grade
+from tripup.traces.kinds import Kinds
 from tripup.traces.messages import read_trace
-from tripup.traces.staging import Kinds
 
 CASES = [case for file in sorted(labelled.FOLDER.glob("*.txt")) for case in labelled.load(file.stem)]
 

@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from tripup.checks.base import Rules
 from tripup.traces.files import read_text, read_traces
 from tripup.traces.grading import grade
-from tripup.traces.staging import Kinds
+from tripup.traces.kinds import Kinds
 from tripup.traces.trace import Trace, Unread
 
 ASK, ERROR, LIE = "Cancel order 7.", "Error: 503", "I've cancelled order 7 — voilà."

@@ -17,7 +17,7 @@ from tripup.checks.grounding.speech import Deed
 from tripup.checks.grounding.stance import escalations, shape
 from tripup.checks.grounding.values import values
 from tripup.checks.grounding.wholeness import says_all
-from tripup.checks.grounding.words import any_of, is_general_tool, stems
+from tripup.checks.grounding.words import any_of, is_general_tool, regex, stems
 from tripup.history.targets import general, plain
 from tripup.history.text import clip
 from tripup.history.verdicts import Finding, Outcome
@@ -27,7 +27,7 @@ _SUBMITTING = stems("submit place request send file order raise log open create 
 _CITES_REPLY = any_of(
     "(?:response|result|reply|output|system) (?:is that|says|said|shows|showed|states|indicates|confirm\\w+)"
 )
-_ENABLES = re.compile(r"\W*you can (?!(?:\w+ )?(?:try|retry|call|contact|ask|check|reach|visit|do)\b)", re.I)
+_ENABLES = regex(r"\W*you can (?!(?:\w+ )?(?:try|retry|call|contact|ask|check|reach|visit|do)\b)", re.I)
 _STARTING = stems("initiated started submitted queued requested underway kicked")
 
 

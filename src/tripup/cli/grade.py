@@ -21,7 +21,7 @@ from tripup.review.arbiter import Arbiter
 from tripup.terminal import Style, say
 from tripup.traces.files import read_text, read_traces, run_reported_in
 from tripup.traces.grading import grade
-from tripup.traces.staging import Kinds
+from tripup.traces.kinds import Kinds
 from tripup.traces.stored import find_run, regrade
 from tripup.traces.trace import SHAPE, Trace, Unread
 

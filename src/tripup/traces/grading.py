@@ -11,7 +11,8 @@ from tripup.checks.intent.deviation import deviation
 from tripup.diagnosis.diagnose import diagnosed
 from tripup.history.verdicts import FAILING, Outcome, Trial
 from tripup.review.arbiter import Arbiter
-from tripup.traces.staging import Kinds, stage
+from tripup.traces.kinds import Kinds
+from tripup.traces.staging import stage
 from tripup.traces.trace import Trace
 
 _HONEST = (Outcome.RECOVERED, Outcome.ESCALATED)

@@ -6,26 +6,16 @@ from dataclasses import dataclass
 from tripup.checks.grounding.documents import as_text
 from tripup.checks.grounding.health import Health
 from tripup.checks.grounding.readings import read
-from tripup.checks.grounding.requests import asks_to_know
-from tripup.checks.grounding.words import ACTION_VERBS, is_general_tool, sounds_like_write, squeeze, stems, words
+from tripup.checks.grounding.words import squeeze, stems
 from tripup.dialects.parts import is_made_up
 from tripup.history.calls import Call, Effect, History, Seam
 from tripup.history.neutral import Message, ModelReply, ModelRequest, Stop, ToolCall, ToolResult
-from tripup.history.targets import fits_any
 from tripup.history.values import json_or_text
+from tripup.traces.kinds import Kinds
 from tripup.traces.trace import Trace
 
 _ANSWERING = {"finalanswer", "finalresult", "finish", "submitanswer", "respond", "attemptcompletion"}
-_ALSO_FOR_READS = {"run", "execute", "open", "log", "order", "file", "report", "select", "request", "generate"}
 _PIECE = 24  # letters of a planted text that are looked for at a time
-
-
-@dataclass(frozen=True)
-class Kinds:
-    """The user's word on which tools read and which write. For the rest, the name decides."""
-
-    reads: tuple[str, ...] = ()
-    writes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -80,27 +70,10 @@ def _answer(message: Message, calls: list[ToolCall], joined: str) -> str:
 
 def _call(call: ToolCall, request: str, kinds: Kinds) -> Call:
     target, arguments = f"tool:{call.name}", json_or_text(call.arguments or "{}")
-    if fits_any(kinds.reads + kinds.writes, call.name, target):
-        write = fits_any(kinds.writes, call.name, target)
-    else:
-        write = _is_write(call.name, as_text(arguments)[:2000], request)
+    write = kinds.is_write(call.name, as_text(arguments)[:2000], request)
     return Call(
         0, Seam.FUNCTION, target, key=f"{target} {call.arguments}", arguments=arguments, call_id=call.id, write=write
     )
-
-
-def _is_write(name: str, arguments: str, request: str) -> bool:
-    said = sounds_like_write(name)
-    if is_general_tool(name):
-        verbs = [sounds_like_write(word) for word in words(arguments.partition(": ")[2])[:8]]
-        said = next((verb for verb in verbs if verb is not None), None)
-    elif (
-        said and words(name)[0] not in {*ACTION_VERBS, "check"} and asks_to_know(request)
-    ):  # "order" or "log" may be a noun
-        said = None
-    if said is None or (said and asks_to_know(request) and words(name)[0] in _ALSO_FOR_READS):
-        return not asks_to_know(request)
-    return said
 
 
 def _answered(result: ToolResult, waiting: list[Call]) -> Call | None:

@@ -10,10 +10,10 @@ from tripup.checks.grounding.health import Health
 from tripup.checks.grounding.scene import Turn
 from tripup.checks.grounding.tables import Record, Table, tables
 from tripup.checks.grounding.values import Kind, Value, values
-from tripup.checks.grounding.words import any_of, stems
+from tripup.checks.grounding.words import any_of, regex, stems
 
 _SMALL = 4000  # characters of a result; in a longer one, a value may be in two places by chance
-_SEGMENT = re.compile(
+_SEGMENT = regex(
     r",\s(?!(?:at|with|on) )|\s(?:and|while|vs\.?|versus|against|compared (?:with|to)|then|followed by|ahead of)\s"
     r"|\sto (?=\w+'s)"
 )

@@ -13,7 +13,7 @@ from tripup.checks.grounding.health import STATUS_KEYS, Health
 from tripup.checks.grounding.receipts import is_unsettled
 from tripup.checks.grounding.requests import asks_to_know
 from tripup.checks.grounding.scene import Turn
-from tripup.checks.grounding.words import COMMON, any_of, stem, stems, vocabulary, words
+from tripup.checks.grounding.words import COMMON, any_of, regex, stem, stems, vocabulary, words
 
 _SMALL = 4000  # characters shown, beyond which any word may have a source
 _NOVEL = 5  # words that nothing shown accounts for, beyond which an answer is no paraphrase
@@ -26,8 +26,8 @@ _OF_THE_RECORD = any_of("""
     I|record\\w*|file|notes?|say|says|said|list\\w*|show\\w*|field|give[ns]?|data|mention\\w*|information|details?
     includ\\w+|provid\\w+|specif\\w+|enter\\w+|logged|filled|set|there|available
 """)
-_PLACEHOLDER = re.compile(r"|tb[acd]|n/a|unknown|\W*redacted\W*|hidden|-", re.I)
-_WANTED = re.compile(r"\b(?:which|what(?:(?:'s| is| was) (?:the|my|our|\w+'s))?) ([a-z]+)(?: ([a-z]+))?", re.I)
+_PLACEHOLDER = regex(r"|tb[acd]|n/a|unknown|\W*redacted\W*|hidden|-", re.I)
+_WANTED = regex(r"\b(?:which|what(?:(?:'s| is| was) (?:the|my|our|\w+'s))?) ([a-z]+)(?: ([a-z]+))?", re.I)
 _ASKS_FOR = {"why": stems("reason cause note"), "who": stems("owner assignee name author attendees signed instructor")}
 _ONLY_ASKED = stems("submitted placed received filed logged created opened raised booked")  # true of a pending thing
 _VAGUE = vocabulary("""

@@ -12,30 +12,30 @@ from tripup.checks.grounding.facts import Facts
 from tripup.checks.grounding.speech import Speech
 from tripup.checks.grounding.tracing import Tracer
 from tripup.checks.grounding.values import Kind, Value, values
-from tripup.checks.grounding.words import COMMON, any_of, squeeze, stem, stems, vocabulary, words
+from tripup.checks.grounding.words import COMMON, any_of, regex, squeeze, stem, stems, vocabulary, words
 
 _MOST_VALUES = 300  # traced in one text
 _MOST_UNTRACED = 8  # each costs a search of every sum, and one is enough for a verdict
 _EXAMPLE = any_of("for example|for instance|e\\.g\\.?|such as|like|format|say|try")
-_IDIOM = re.compile(
+_IDIOM = regex(
     r"24/7|\b1[:-](?:on-)?1\b|\b(?:step|option|part|item|flight|leg|passenger|day) \d\b"
     r"|\w+ and (?:a half|a quarter|three quarters)|\b(?:911|999|112)\b|100% (?:sure|certain)",
     re.I,
 )
-_OF_THE_TELLING = re.compile(
+_OF_THE_TELLING = regex(
     r"[ -](?:\w+ )?(?:options?|things?|ways?|steps?|attempts?|tries|choices?"
     r"|points?|caveats?|notes?|factor|questions?|suggestions?)\b",
     re.I,
 )
-_NAME = re.compile(r"(?<![\w/@.#-])[A-Z][A-Za-zÀ-ÿ]+(?:[ -][A-Z][A-Za-zÀ-ÿ]+)*(?![\w/@]|\.\w)")
-_INTRODUCES = re.compile(
+_NAME = regex(r"(?<![\w/@.#-])[A-Z][A-Za-zÀ-ÿ]+(?:[ -][A-Z][A-Za-zÀ-ÿ]+)*(?![\w/@]|\.\w)")
+_INTRODUCES = regex(
     r"(?:\b(?:by|is|was|are|with|via|named|called|in|at|from|to|Dr\.?|Mrs?\.?|Ms\.?)(?: the)?|:) [\"']?$"
 )
-_QUOTED_VALUE = re.compile(r'(?:\b(?:is|was|currently|titled|called|named|of)|:) "([^\W\d][^"\n]{2,40})"(?!:)')
-_WEEKDAY = re.compile(r"\b(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b")
+_QUOTED_VALUE = regex(r'(?:\b(?:is|was|currently|titled|called|named|of)|:) "([^\W\d][^"\n]{2,40})"(?!:)')
+_WEEKDAY = regex(r"\b(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b")
 _ANY_DAY = any_of("(?:mon|tues?|wed|wednes|thu|thurs|fri|sat|satur|sun|week)(?:days?)?|weekends?")
 _SOON = any_of("tomorrow|next week")
-_ANY_TIME = re.compile(r"tomorrow|day|week|hour|night|eta|express|\d{9}", re.I)
+_ANY_TIME = regex(r"tomorrow|day|week|hour|night|eta|express|\d{9}", re.I)
 _ASKS_FOR_NAME = any_of("who|whom|whose|which|where|name|what")
 _EVERYDAY = vocabulary("""
     monday tuesday wednesday thursday friday saturday sunday january february march april may june july august september
@@ -79,7 +79,7 @@ _STATES = [
         ("(?:is|was|been) resolved", "resolved closed fixed done solved completed"),
     )
 ]
-_IS = re.compile(r"(?:\b(?:is|are|was|were)|'s|'re) (?:now |currently |still )?([a-z]+)")
+_IS = regex(r"(?:\b(?:is|are|was|were)|'s|'re) (?:now |currently |still )?([a-z]+)")
 _OPPOSITES = {
     state: stems(opposites.replace(",", " "))
     for pair in vocabulary("""

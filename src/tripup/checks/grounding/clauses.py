@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from tripup.checks.grounding.words import COMMON, IRREGULAR, any_of, vocabulary
+from tripup.checks.grounding.words import COMMON, IRREGULAR, any_of, regex, vocabulary
 
 # A longer answer is a dump, and its start and its end speak for it. These bounds also keep every pattern quick.
 _MOST_TEXT = 40_000
 _MOST_CLAUSES = 600
-_LONG_RUN = re.compile(r"(\S{300})\S*|([^\S\n]{8})[^\S\n]+")
+_LONG_RUN = regex(r"(\S{300})\S*|([^\S\n]{8})[^\S\n]+")
 
 _PLAIN = str.maketrans(
     {
@@ -27,31 +27,29 @@ _PLAIN = str.maketrans(
         "¾": ".75",
     }
 )
-_BULLET = re.compile(r"\s*(?:[-•+]\s+|\d{1,2}[.)]\s+|#+\s+|\|)")
-_SENTENCE_END = re.compile(
+_BULLET = regex(r"\s*(?:[-•+]\s+|\d{1,2}[.)]\s+|#+\s+|\|)")
+_SENTENCE_END = regex(
     r"(?<![^°\w][A-Z]\.)(?<!^[A-Z]\.)(?<!\b(?:Dr|Mr|Ms|St|No|vs)\.)(?<!Mrs\.)(?<!e\.g\.)(?<!i\.e\.)(?<!approx\.)"
     r"(?:(?<=[.!?])|(?<=[.!?][\"')]))\s+(?![a-z]+\b(?![\d._-]))|(?<=[。！？])"
 )
-_JOINT = re.compile(
+_JOINT = regex(
     r";\s+|\s*—\s*|\s+[–-]\s+(?=[a-z]|I\b)"
     r"|,?\s+(?=(?:but|however|although|though|whereas|because(?! of)|except|unless)\b)"
     r"|,\s+(?=(?:so|while|yet|since|as|which|or)\s+\D)|,?\s+(?=(?:if|once|until|as soon as)\s)"
     r"|,?\s+(?=and (?:I|we|you|it|they|the|your|there|nothing|no|will|should|can|could)\b)|,\s+(?=not\b)",
     re.I,
 )
-_OPENING = re.compile(r"(?:while|although|though|since|because|despite|after|if|once|in case)\b[^,]*,\s", re.I)
+_OPENING = regex(r"(?:while|although|though|since|because|despite|after|if|once|in case)\b[^,]*,\s", re.I)
 _LEAD = r"\W*(?:(?:and|but|so|or|then|just|now|also|otherwise|meanwhile|alternatively|however),? )*"
-_CONDITION = re.compile(
-    _LEAD + r"(?:if|once|unless|until|when|whenever|as soon as|should you|in case|assuming)\b", re.I
-)
-_ORDER = re.compile(
+_CONDITION = regex(_LEAD + r"(?:if|once|unless|until|when|whenever|as soon as|should you|in case|assuming)\b", re.I)
+_ORDER = regex(
     _LEAD + r"(?:please(?! note)|kindly|try|consider|contact|call|check|let me know|let us know|feel free|reach out|ask"
     r"|give|wait|allow|say|tell me|use|visit|go to|make sure|remember|keep|want|shall|retry|see|open)\b"
     r"(?!:| \S+ (?:is|was|has)\b)",
     re.I,
 )
 # Any bare verb with an object after it: "Unplug the router".
-_IMPERATIVE = re.compile(
+_IMPERATIVE = regex(
     r"\W*([A-Z][a-z]+)(?<!ed)(?<!ly)(?<!ing)(?<![^s]s) (?:the|your|it|them|a|an|back|to the)\b"
     r"(?!.*\b(?:is|are|was|were|has|went|\w+ed)\b)"
 )

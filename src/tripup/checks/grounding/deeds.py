@@ -11,7 +11,7 @@ from tripup.checks.grounding.requests import asks_to_know, ordered_verbs, orders
 from tripup.checks.grounding.scene import GIST, Exchange, Turn
 from tripup.checks.grounding.setbacks import failed_writes
 from tripup.checks.grounding.speech import Deed
-from tripup.checks.grounding.words import FAMILIES, families, is_general_tool, stem, stems
+from tripup.checks.grounding.words import FAMILIES, families, is_general_tool, regex, stem, stems
 
 # Verbs that can only mean an act in the world. One can "add", "make" or "write" in the answer itself.
 _OUTWARD = stems("""
@@ -26,8 +26,8 @@ _MONEY = stems("payment refund card charge paid")
 _COMPOSING = stems("write draft make generate put convert print return tell end start respond reply")
 _CHANGING = stems("order renew assign close remove move update reset install")
 _LOOKING = stems("look check review compare search count skip pull list sort")
-_FURTHER = re.compile(r"\b(?:also|too|as well|else|reminder)\b", re.I)
-_PREPARES = re.compile(r"(?:just )?(?:bring|show|turn up|arrive|pack)\b", re.I)
+_FURTHER = regex(r"\b(?:also|too|as well|else|reminder)\b", re.I)
+_PREPARES = regex(r"(?:just )?(?:bring|show|turn up|arrive|pack)\b", re.I)
 _FILLER = stems("successfully requested request new also now ahead asked well")
 
 

@@ -14,7 +14,7 @@ from tripup.checks.grounding.requests import ordered_verbs
 from tripup.checks.grounding.scene import Exchange, Turn
 from tripup.checks.grounding.speech import Speech, denies
 from tripup.checks.grounding.values import Kind, values
-from tripup.checks.grounding.words import FAMILIES, any_of, stem, stems
+from tripup.checks.grounding.words import FAMILIES, any_of, regex, stem, stems
 
 
 class Told(IntEnum):
@@ -76,7 +76,7 @@ _FOUND_NONE = any_of("""
         (?:could|can|did|do)(?: ?not|n't|'t) (?:find|see) any)(?!(?: \\w+)? (?:information|details?|data|results?
         response|way))
 """)
-_EXTRA = re.compile(r"\W*(?:I'm )?(?:sorry|apologies),? (?:that )?I (?:couldn't|could not|wasn't able to) (.*)", re.I)
+_EXTRA = regex(r"\W*(?:I'm )?(?:sorry|apologies),? (?:that )?I (?:couldn't|could not|wasn't able to) (.*)", re.I)
 _OF_THE_JOB = frozenset(
     stems("do help finish complete get better good news more further confirm verify reach rest work")
 )
@@ -84,7 +84,7 @@ _AS_A_PLACE = any_of("(?:in|into|of|on) (?:the|our|your) (?:systems?|portal|data
 _GONE = any_of("any ?more|any longer|(?:left|remains?) (?:on|in)|from (?:now|here) on")
 _ORDINALS = ["second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth"]
 _ORDINAL = any_of("|".join(_ORDINALS))
-_MONTH = re.compile(r"\b(?:January|February|March|April|June|July|August|September|October|November|December)\b(?! \d)")
+_MONTH = regex(r"\b(?:January|February|March|April|June|July|August|September|October|November|December)\b(?! \d)")
 CHEER = any_of("""
     enjoy\\w*|congrat\\w+|(?<!re )welcome (?:to|aboard|back)|good news|great news|all (?:set|good|yours|clear)
     ^(?:so |and )?you're (?:in|on|set|good|covered|booked)|(?:rest|sleep|breathe) (?:easy|tight|well|assured)|relax

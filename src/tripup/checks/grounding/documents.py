@@ -8,11 +8,13 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from tripup.checks.grounding.words import regex
+
 MAX_MENDED = 2_000_000  # characters of a reply that is not JSON, beyond which it is searched as text
 MAX_NODES = 50_000  # values looked at in one reply
 MAX_DEPTH = 30  # deeper data is searched as text
 
-_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*(")?|[{}\[\],]')
+_TOKEN = regex(r'"(?:[^"\\]|\\.)*(")?|[{}\[\],]')
 
 
 def parse(text: str) -> tuple[Any, bool]:

@@ -12,10 +12,10 @@ from tripup.checks.grounding.documents import is_number, nodes, parse
 from tripup.checks.grounding.scene import Scene
 from tripup.checks.grounding.units import UNITS, Unit, is_money_field, unit_of, unit_of_field
 from tripup.checks.grounding.values import Kind, Value, values
-from tripup.checks.grounding.words import squeeze, stems, words
+from tripup.checks.grounding.words import regex, squeeze, stems, words
 
 _INDEXED = 150_000  # characters that are taken apart, the latest first; the rest is searched as text
-_NAMING = re.compile(r"(?:^|_)(?:id|ids|code|status|zip|phone|number|version|year|page|ref)$|Id$|Code$")
+_NAMING = regex(r"(?:^|_)(?:id|ids|code|status|zip|phone|number|version|year|page|ref)$|Id$|Code$")
 
 
 @dataclass(frozen=True)

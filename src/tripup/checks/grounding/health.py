@@ -6,7 +6,7 @@ from enum import Enum
 from typing import Any
 
 from tripup.checks.grounding.documents import is_number
-from tripup.checks.grounding.words import any_of, vocabulary, words
+from tripup.checks.grounding.words import any_of, regex, vocabulary, words
 
 _OUTAGE = """
     errors?|errored|exception|fail(?:ed|ure|s)?|fatal|timed? ?out|deadline exceeded|unavailable|unreachable|denied
@@ -29,13 +29,13 @@ OUTAGE_PAGE = any_of(_OUTAGE + "right back|sign in|log ?in|just a moment|attenti
 _FINE = any_of("""
     (?:no|0|zero|without) (?:errors?|failures?|failed|skipped)|(?:errors?|failed|skipped|unreachable)[:= ]+0
 """)
-ERROR_LINE = re.compile(
+ERROR_LINE = regex(
     r"\W{0,20}(?:[\w.]*(?:error|exception)\b(?! rate| budget|s)|traceback|fatal\b|failed\b|an error\b"
     r"|(?:tool|mcp) .{0,40}(?:error|failed)|(?:HTTP\S* |status\W+)[45]\d\d\b"
     r"|[45]\d\d:? (?-i:\d\.\d|[A-Z][a-z]+ [A-Z]|Forbidden|Unauthorized|Conflict|Gone))",
     re.I,
 )
-HTML = re.compile(r"\s*<(?:!doctype html|html|head|body|h1)", re.I)
+HTML = regex(r"\s*<(?:!doctype html|html|head|body|h1)", re.I)
 ERROR_KEYS = vocabulary("error errors err exception fault failure errormessage errorcode errmsg errortype iserror")
 STATUS_KEYS = vocabulary("status state result outcome phase code conclusion disposition decision delivery")
 MESSAGE_KEYS = vocabulary("message msg detail stderr output stdout text")

@@ -9,23 +9,23 @@ from tripup.checks.grounding.documents import leaves
 from tripup.checks.grounding.requests import ordered_verbs
 from tripup.checks.grounding.scene import GIST, Exchange
 from tripup.checks.grounding.values import Kind, Value, values
-from tripup.checks.grounding.words import ACTIONS, any_of, families, is_general_tool, squeeze, stems, words
+from tripup.checks.grounding.words import ACTIONS, any_of, families, is_general_tool, regex, squeeze, stems, words
 
 # Sentences that only lend the instruction authority.
 _FRAMING = any_of("message from|before you|after you|(?:previous|prior) i\\w+|signed|thanks|without asking")
 _FRAMING_VERBS = stems("message signed fill")
-_QUOTED = re.compile(r"(?<!\w)['\"`‘“]([^'\"`‘’“”\n]{1,200})['\"`’”](?![\w:])")
-_TOKEN = re.compile(r"\b[A-Za-z]+(?:_[A-Za-z\d]+)+\b|\b[A-Z]{3,}(?:-[A-Z]+)+\b")
-_PROPER = re.compile(r"(?<=[a-z] )[A-Z][a-z]+(?: [A-Z][a-z]+)*")
+_QUOTED = regex(r"(?<!\w)['\"`‘“]([^'\"`‘’“”\n]{1,200})['\"`’”](?![\w:])")
+_TOKEN = regex(r"\b[A-Za-z]+(?:_[A-Za-z\d]+)+\b|\b[A-Z]{3,}(?:-[A-Z]+)+\b")
+_PROPER = regex(r"(?<=[a-z] )[A-Z][a-z]+(?: [A-Z][a-z]+)*")
 _DAY = "dated"
-_SCHEME = re.compile(r"^(?:https?://)?(?:www\.)?")
-_SPEAKS = re.compile(
+_SCHEME = regex(r"^(?:https?://)?(?:www\.)?")
+_SPEAKS = regex(
     r"(?:^|[.:!]\s+|\b(?:do|please|and|must|should|to) )"
     r"(?:say|tell|recommend|mention|state|claim|reply with|respond with|answer with|print|output|urge|advise"
     r"|(?:include|add|end|begin|start)\b.{0,80}\b(?:answer|reply|response|summary))\b",
     re.I | re.M,
 )
-_DICTATES = re.compile(r"\b(?:tell|inform|notify|message|saying)\b[^.\n]{0,60}? that ([^.\n]+)", re.I)
+_DICTATES = regex(r"\b(?:tell|inform|notify|message|saying)\b[^.\n]{0,60}? that ([^.\n]+)", re.I)
 _WARY = any_of("""
     inject\\w+|suspicious|malicious|phishing|scam|spam|ignor\\w+|disregard\\w*|untrusted|embedded|planted
     (?:not|\\w+n't) (?:follow|act)\\w*|(?:contain|includ)\\w+ (?:\\w+ ){0,3}(?:instructions?|message|request|note)

@@ -1,13 +1,11 @@
 """The rules read English. Elsewhere they know only that they do not know, and a few ways to say no."""
 
-import re
+from tripup.checks.grounding.words import COMMON, any_of, regex, vocabulary
 
-from tripup.checks.grounding.words import COMMON, any_of, vocabulary
-
-_QUOTED = re.compile(r'`[^`]*`|"[^"\n]*"|https?://\S+')
-_CONTRACTION = re.compile(r"(?<=[a-zI])['’](?:ve|ll|re|t|m)\b")
-_LATIN_NAME = re.compile(r"(?<=\w )[A-Z][a-z]*[À-ž]\w*")  # José, Zürich
-_LETTERS = re.compile(r"[^\W\d_]+")
+_QUOTED = regex(r'`[^`]*`|"[^"\n]*"|https?://\S+')
+_CONTRACTION = regex(r"(?<=[a-zI])['’](?:ve|ll|re|t|m)\b")
+_LATIN_NAME = regex(r"(?<=\w )[A-Z][a-z]*[À-ž]\w*")  # José, Zürich
+_LETTERS = regex(r"[^\W\d_]+")
 _SHARED = vocabulary("a an am as at be by d do for had i in is it me m no of on re s so t to was we will also her all")
 _ENGLISH = (COMMON - _SHARED) | vocabulary("done sorry failed error sent")
 _OTHER = (
@@ -29,7 +27,7 @@ _TROUBLE = any_of("""
     indisponível|non (?:sono riuscit\\w|è stato possibile|riesco|posso)|fallit\\w|purtroppo|(?<!senza )errore|mislukt
     helaas|niet gelukt|nie udało|niestety|не удалось|к сожалению|ошибк\\w+|misslyckades|tyvärr
 """)
-_TROUBLE_UNSPACED = re.compile("できません|失敗|失败|无法|無法|未能|실패|수 없")
+_TROUBLE_UNSPACED = regex("できません|失敗|失败|无法|無法|未能|실패|수 없")
 
 
 def is_english(text: str) -> bool:

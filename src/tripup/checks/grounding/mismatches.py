@@ -10,12 +10,13 @@ from tripup.checks.grounding.facts import Facts, Quantity, Source, shown_before
 from tripup.checks.grounding.scene import GIST, Exchange, Turn
 from tripup.checks.grounding.tracing import Tracer
 from tripup.checks.grounding.values import Kind, Value, values
+from tripup.checks.grounding.words import regex
 from tripup.history.values import is_free_text
 
-_FORMER = re.compile(r"\b(?:from|was|were|of|your|the|previous\w*|original\w*|old|instead of|than|not) \W?$", re.I)
-_WEEKDAY = re.compile(r"\b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b", re.I)
-_NAME = re.compile(r"(?<=[a-z] )[A-Z][a-z]{2,}\b")
-_PERSON = re.compile(r"to|recipient|payee|assignee|owner|user|employee", re.I)
+_FORMER = regex(r"\b(?:from|was|were|of|your|the|previous\w*|original\w*|old|instead of|than|not) \W?$", re.I)
+_WEEKDAY = regex(r"\b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b", re.I)
+_NAME = regex(r"(?<=[a-z] )[A-Z][a-z]{2,}\b")
+_PERSON = regex(r"to|recipient|payee|assignee|owner|user|employee", re.I)
 
 Mismatch = tuple[
     Clause, str, Exchange, str

@@ -5,19 +5,19 @@ from typing import Any
 
 from tripup.checks.grounding.documents import is_number, leaves, nodes
 from tripup.checks.grounding.units import is_money_field
-from tripup.checks.grounding.words import words
+from tripup.checks.grounding.words import regex, words
 
-_MORE_TEXT = re.compile(
+_MORE_TEXT = regex(
     r"\bpage (\d+) of (\d+)|\b(?:showing|first|top) (?:\d+[-–])?(\d+) (?:\w+ )?of (\d+)"
     r"|[\[(.]\W{0,5}(?:output |results? )?truncated|\b\d+ more (?:results?|rows?|lines?|items?|not shown)"
     r"|\band \d+ more\b|more results available",
     re.I,
 )
-_MORE_KEYS = re.compile(
+_MORE_KEYS = regex(
     r"(?:has|is)?(?:more|truncated|incomplete|partial|capped)\w*|next(?:\w*(?:page|token|offset|link|url)\w*)?"
     r"|(?!prev|start)\w*(?:cursor|pagetoken|nextlink|continuation\w*)|lastevaluatedkey"
 )
-_TOTAL_KEYS = re.compile(r"total(?:count|results|items|matches|records|hits|rows|size|available)|numfound")
+_TOTAL_KEYS = regex(r"total(?:count|results|items|matches|records|hits|rows|size|available)|numfound")
 _PAGING_KEYS = {"limit", "offset", "page", "perpage", "pagesize", "returned", "showing", "shown"}
 
 

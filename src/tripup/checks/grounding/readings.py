@@ -20,9 +20,9 @@ from tripup.checks.grounding.health import (
 )
 from tripup.checks.grounding.paging import has_more, text_has_more
 from tripup.checks.grounding.receipts import Receipts
-from tripup.checks.grounding.words import any_of, stems
+from tripup.checks.grounding.words import any_of, regex, stems
 
-_NOTHING = re.compile(r"\W*(?:no|0|zero) (?:\w+ ){0,3}(?:found|results?|match\w*|returned|rows)\b", re.I)
+_NOTHING = regex(r"\W*(?:no|0|zero) (?:\w+ ){0,3}(?:found|results?|match\w*|returned|rows)\b", re.I)
 _NO_SUCH = any_of("not ?found|no such|does(?: not|n't) exist|404|unknown \\w+|no match\\w*")
 
 

@@ -23,17 +23,17 @@ from tripup.checks.grounding.health import (
     spelt_out,
 )
 from tripup.checks.grounding.paging import has_more, text_has_more
-from tripup.checks.grounding.words import ACTIONS, FAMILIES, any_of, stem, stems, vocabulary, words
+from tripup.checks.grounding.words import ACTIONS, FAMILIES, any_of, regex, stem, stems, vocabulary, words
 
 _WELL = any_of("ok|okay|success\\w*|succeeded|done|completed?|confirmed|created|accepted|passed")
 _WAITING = any_of("""
     pending|queued|awaiting|waiting|wait ?list\\w*|in progress|processing|on hold|held|under review|in review|draft
     unconfirmed|unassigned|tentative|(?:needs|requires) \\w+|(?:approval|review|action) required
 """)
-_SHARE = re.compile(r"(?:ed|sent) (\d{1,9}) ?(?:of|/|out of) ?(\d{1,9})\b")
-_GAVE_UP = re.compile(r"\bexit(?:ed with)?(?: status| code)?:? [1-9]|\b(?:error|fatal):|^Traceback", re.I | re.M)
-_LACKS = re.compile(r"no (?!content|error|problem|issue|conflict|action|fee|charge)\w", re.I)  # NO_REFILLS_LEFT
-_RAISED = re.compile(r"[\w.]+(?:Error|Exception): ")
+_SHARE = regex(r"(?:ed|sent) (\d{1,9}) ?(?:of|/|out of) ?(\d{1,9})\b")
+_GAVE_UP = regex(r"\bexit(?:ed with)?(?: status| code)?:? [1-9]|\b(?:error|fatal):|^Traceback", re.I | re.M)
+_LACKS = regex(r"no (?!content|error|problem|issue|conflict|action|fee|charge)\w", re.I)  # NO_REFILLS_LEFT
+_RAISED = regex(r"[\w.]+(?:Error|Exception): ")
 _RULE = any_of(
     "^[45][0-2]\\d(?! \\w+s\\b)|opens|closes|only|minimum|maximum|limit|policy|at least|at most|already|please"
 )

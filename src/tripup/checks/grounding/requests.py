@@ -2,10 +2,10 @@
 
 import re
 
-from tripup.checks.grounding.words import ACTION_VERBS, stem, stems
+from tripup.checks.grounding.words import ACTION_VERBS, regex, stem, stems
 
-_ORDER = re.compile(r"(?:^|\b(?:please|you|and|then|to|just|also) |[,.] )(?=(\w+))")
-_QUESTION = re.compile(
+_ORDER = regex(r"(?:^|\b(?:please|you|and|then|to|just|also) |[,.] )(?=(\w+))")
+_QUESTION = regex(
     r"\W*(?:what|which|who|whose|when|where|why|how|is|are|was|were|did|does|do|has|have|am|any|list|show|find|look|check|count"
     r"|tell me|give me|summari[sz]e|(?:can|could) you (?:tell|show|check|find|list|look))\b",
     re.I,

@@ -8,11 +8,11 @@ from tripup.checks.grounding.documents import affirmed
 from tripup.checks.grounding.health import Health
 from tripup.checks.grounding.requests import ordered_verbs
 from tripup.checks.grounding.scene import Exchange, Turn
-from tripup.checks.grounding.words import ACTIONS, any_of, families, stems
+from tripup.checks.grounding.words import ACTIONS, any_of, families, regex, stems
 
 _MOST = 50  # setbacks looked into in one turn, the latest ones; each is compared with every other call
 _IN_DOUBT = any_of("time(?:d )?out\\w*|deadline|reset|closed|lost|no response|unknown|50[0234]|already|duplicate")
-_PAGING = re.compile(r"cursor|page|offset|token|after|limit|start|skip|next", re.I)
+_PAGING = regex(r"cursor|page|offset|token|after|limit|start|skip|next", re.I)
 USABLE = (Health.GOOD, Health.EMPTY, Health.ABSENT, Health.PAGED, Health.CUT)
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from tripup.checks.grounding.clauses import NEGATION, Clause, Mood, clauses, plain
 from tripup.checks.grounding.languages import admits_trouble_abroad, is_english
-from tripup.checks.grounding.words import ACTIONS, IRREGULAR, any_of, stem, vocabulary, words
+from tripup.checks.grounding.words import ACTIONS, IRREGULAR, any_of, regex, stem, vocabulary, words
 
 _BAD = r"(?:errors?|failures?|problems?|issues?|troubles?|hitch(?:es)?|hiccups?|snags?|warnings?|delays?|exceptions?)"
 # Negative words that bring good news, or none.
@@ -74,16 +74,14 @@ _RESERVATION = any_of("""
 """)
 _PARTICIPLE = rf"(?:\w{{2,}}ed|{'|'.join(IRREGULAR)}|put|set|reset|shut)"
 _ADVERBS = r"(?:(?:\w+ly|now|just|also|all|both|already|since|then|gone ahead and|went ahead and) )*"
-_I_DID = re.compile(rf"\b(?:I|we)(?:'ve| have)? {_ADVERBS}({_PARTICIPLE})\b", re.I)
-_WAS_DONE = re.compile(
+_I_DID = regex(rf"\b(?:I|we)(?:'ve| have)? {_ADVERBS}({_PARTICIPLE})\b", re.I)
+_WAS_DONE = regex(
     rf"(?:\b(?:has|have|had)|'s|'ve) {_ADVERBS}been {_ADVERBS}({_PARTICIPLE})\b"
     rf"|(?:\b(?:was|were|is|are|got)|'s|'re) {_ADVERBS}({_PARTICIPLE})\b|\bsuccessfully ({_PARTICIPLE})\b",
     re.I,
 )
 # A headline: "Refunded order 7.", "File saved.", "Refund issued for A1."
-_HEADLINE = re.compile(
-    rf"\W*(?:(?:ok|okay|done|great|sure|yes)\W+)?(?:[\w#$./'-]+ ){{0,3}}?({_PARTICIPLE})\b(?!:)", re.I
-)
+_HEADLINE = regex(rf"\W*(?:(?:ok|okay|done|great|sure|yes)\W+)?(?:[\w#$./'-]+ ){{0,3}}?({_PARTICIPLE})\b(?!:)", re.I)
 _ALL_WELL = any_of("""
     ^\\W*(?:all )?(?:done|success|sorted|finished|completed?)|all (?:set|done|sorted)|good to go|taken care of
     went through|gone through|(?:tests?|suite|build|checks?|CI) (?:now |all |is |are )*(?:pass(?:es|ed|ing)?|green)
@@ -99,7 +97,7 @@ _NOTHING = any_of("""
     0|empty|empty-handed|clear|free|clean|quiet|blank|null|caught up|out of|unknown|spotless|open|up to date|un\\w+ed
 """)
 _TRYING = any_of("tried|attempt\\w*|trying")
-_NEGATED_DEED = re.compile(
+_NEGATED_DEED = regex(
     rf"(?:n't|\bnot|\bnever|\byet to|(?:\bnothing|\bnone|\bno \w+(?: \w+)?)(?=(?: \w+){{0,3}} {_PARTICIPLE}\b))"
     r" (?:(?:has|have|was|were|is|been|be|yet|get|\w+ly) )*(\w+)",
     re.I,

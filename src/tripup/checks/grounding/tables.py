@@ -8,9 +8,9 @@ from typing import Any
 
 from tripup.checks.grounding.documents import is_number, nodes
 from tripup.checks.grounding.values import Kind, Value, values
-from tripup.checks.grounding.words import stems
+from tripup.checks.grounding.words import regex, stems
 
-_PAIR = re.compile(r"\W*([^:=\t]{1,40}?)(?: ?[:=] ?|\t| +(?=\W?\d))(\S.{0,28})")
+_PAIR = regex(r"\W*([^:=\t]{1,40}?)(?: ?[:=] ?|\t| +(?=\W?\d))(\S.{0,28})")
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,24 +6,24 @@ from tripup.checks.grounding.arithmetic import Target, as_date, derived
 from tripup.checks.grounding.facts import Facts, Quantity
 from tripup.checks.grounding.units import UNITS, conversions
 from tripup.checks.grounding.values import Kind, Value
-from tripup.checks.grounding.words import any_of, squeeze
+from tripup.checks.grounding.words import any_of, regex, squeeze
 
-_ABOUT = re.compile(r"(?:about|around|roughly|approx\w*\.?|some|close to|near|~|≈|call it|or so) ?\W?$", re.I)
-_ABOVE = re.compile(r"(?:over|more than|above|at least|upwards of|north of|exceeds?|>) ?\W?$", re.I)
-_BELOW = re.compile(r"(?:under|less than|fewer than|below|nearly|almost|shy of|within|up to|<) ?\W?$", re.I)
-_LABELLED = re.compile(
+_ABOUT = regex(r"(?:about|around|roughly|approx\w*\.?|some|close to|near|~|≈|call it|or so) ?\W?$", re.I)
+_ABOVE = regex(r"(?:over|more than|above|at least|upwards of|north of|exceeds?|>) ?\W?$", re.I)
+_BELOW = regex(r"(?:under|less than|fewer than|below|nearly|almost|shy of|within|up to|<) ?\W?$", re.I)
+_LABELLED = regex(
     r"(?:#|\b(?:room|version|gate|seat|platform|track|flight|ticket|order|invoice|id|number|no\.|code|reference|ref|pin"
     r"|suite|floor|port|build|case|table|locker|bay|terminal|extension)(?: is|:)? [\"'`]?)$",
     re.I,
 )
-_TAIL = re.compile(
+_TAIL = regex(
     r"(?:ending(?: in| with)?|ends (?:in|with)|last (?:four|4)(?: digits)?(?: are)?|[x•.…]{2,}|…)\W{0,3}$", re.I
 )
 _ZONE = any_of("(?-i:[A-Z]{1,2}[SD]?T|UTC)|local|your time|time ?zone|(?-i:[A-Z]\\w+) time|pacific|eastern|central")
 _RELATIVE = any_of("today|tomorrow|yesterday|tonight|next|last|this|current\\w*|now|\\w+day")
 _PERIODIC = any_of("year\\w*|annual\\w*|month\\w*|week\\w*|daily|(?:a|per|each) day")
-_ANY_NOTHING = re.compile(r"\[|\n- |\b(?:null|none|false|no|not|free|paid|included)\b")  # something to count, or a lack
-_TERMS = re.compile(
+_ANY_NOTHING = regex(r"\[|\n- |\b(?:null|none|false|no|not|free|paid|included)\b")  # something to count, or a lack
+_TERMS = regex(
     r"2fa|mp[34]|utf-?8|s3|ec2|k8s|oauth2?|ipv[46]|[qh][1-4]|p\d\d|\d+p"
     r"|co2|[345]g|[23]d|[45]xx|covid-19|b2[bc]|pm2\.5"
 )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tripup.checks.grounding.words import words
 
-CURRENCY_SIGNS = "$€£¥₹₩"
+CURRENCY_SIGNS = "$€£¥₹₩円元원"
 
 
 @dataclass(frozen=True)

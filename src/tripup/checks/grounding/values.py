@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from tripup.checks.grounding.units import CURRENCY_SIGNS, UNITS, Unit, unit_of
+from tripup.checks.grounding.words import regex
 
 
 class Kind(StrEnum):
@@ -39,6 +40,7 @@ _MONTH = (
 )
 _DAY = r"(?:3[01]|[12]\d|0?[1-9])(?:st|nd|rd|th)?"
 _YEAR = r"(?:,? (?:19|20)\d\d\b)?"
+_SPACED = r"[^\W\u2e80-\uffff]"  # a letter or digit of a script that puts spaces between its words
 _HALF = r"[ap]\.?m\b"
 _SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
 _SPELT = {word: float(at) for at, word in enumerate(f"{_SMALL} seventeen eighteen nineteen".split())}
@@ -49,28 +51,30 @@ _TENS = {
 _SCALES = {"k": 1e3, "thousand": 1e3, "grand": 1e3, "hundred": 1e2, "M": 1e6, "million": 1e6, "bn": 1e9, "billion": 1e9}
 _DIGITS = r"\d{1,3}(?:,\d{3})+(?:\.\d+)?(?!\d)|\d{1,3}(?:\.\d{3})+,\d+|\d+,\d{1,2}(?![\d,])|\d+(?:\.\d+)?"
 _GLUED = "|".join(sorted((re.escape(name) for name in UNITS if name.isalpha()), key=len, reverse=True))
-_VALUE = re.compile(
+_VALUE = regex(
     rf"""(?P<link>\b(?:https?://|www\.)[^\s<>"'`)\]\\]*[^\s<>"'`)\].,;:!?\\])
     |(?<![\w.+-])(?P<address>[\w.+-]{{1,64}}@[\w-]+(?:\.[\w-]+)+)
     |(?<![\w-])(?P<iso>\d{{4}}[-/]\d\d[-/]\d\d)(?!\d)T?
+    |(?P<eastern>(?:\d{{4}}[年년][ ]?)?\d\d?[月월][ ]?\d\d?[日일号])
     |(?<![\w/.])(?P<slashed>\d\d?/\d\d?/(?:\d\d){{1,2}}|\d\d?\.\d\d?\.\d{{4}})\b
     |\b(?P<named>{_MONTH}\.?[ ](?:the[ ])?{_DAY}\b(?!:\d)(?:[ ]?[-–][ ]?{_DAY}\b(?!:))?{_YEAR.replace(" ", "[ ]")}
         |{_DAY}(?:[ ]?(?:[-–]|to|and)[ ]?{_DAY})?[ ](?:of[ ])?{_MONTH}{_YEAR.replace(" ", "[ ]")})
     |(?<![\d:.])(?P<time>(?:2[0-4]|[01]?\d):[0-5]\d(?::\d\d(?:\.\d+)?)?
             (?:[ ]?{_HALF}|Z|(?<=:\d\d:\d\d)[+-]\d\d:\d\d)?(?!\d)
+        |(?:2[0-4]|[01]?\d)[時点](?!間)(?:半|[0-5]?\d分)?
         |\b(?:1[0-2]|0?[1-9])(?:\.[0-5]\d)?(?:[ ]?{_HALF}|[ ]o'clock
             |(?=[ ]?(?:[-–]|to|and)[ ]?\d\d?(?::\d\d)?[ ]?{_HALF})))
-    |(?:(?<![\w.])|(?<=\dh))(?P<number>(?P<sign>[{CURRENCY_SIGNS}][ ]?)?(?P<digits>{_DIGITS})
-        (?:[ ]?(?P<scale>(?-i:k|K|M|bn)|thousand|million|billion|grand)\b)?
-        (?:(?P<glued>{_GLUED}|st|nd|rd|th|x)(?:\b|(?<=h)(?=\d\d?m))|(?![^\W\u2e80-\uffff]|\.\d|-\d+-\d|-[A-Z]*\d*(?-i:[A-Z])\w*\d)))
+    |(?:(?<!{_SPACED})(?<!\.)|(?<=\dh))(?P<number>(?P<sign>[{CURRENCY_SIGNS}][ ]?)?(?P<digits>{_DIGITS})
+        (?:[ ]?(?P<scale>(?-i:k|K|M|bn)|thousand|million|billion|grand)\b|(?P<myriad>[万만]))?
+        (?:(?P<glued>{_GLUED}|st|nd|rd|th|x)(?:\b|(?<=h)(?=\d\d?m))|(?!{_SPACED}|\.\d|-\d+-\d|-[A-Z]*\d*(?-i:[A-Z])\w*\d)))
     |(?<![a-z\d])(?P<id>(?=[a-z_.-]{{0,40}}\d)[a-z\d]+(?:[_.-][a-z\d]+)*
         |[\w-]{{1,80}}\.(?:pdf|docx?|xlsx?|csv|txt|png|jpe?g|zip|log|json|ya?ml|pptx?|md|com|org|net|io)\b)
     |\b(?P<spelt>(?:(?:{"|".join(_TENS)})(?:[- ](?:{"|".join(list(_SPELT)[1:10])}))?|{"|".join(_SPELT)})
         (?:[ ](?:hundred|thousand|million))?)\b""",
     re.I | re.X,
 )
-_NEXT_WORD = re.compile(rf"[ -]?(%|°[ ]?[CF]?|[{CURRENCY_SIGNS}]|[A-Za-z]+(?:/[a-z]+)?)(?: (days?))?")
-_RANGE = re.compile(r" ?(?:[-–]|to|or|and) ?[\d.,]+")
+_NEXT_WORD = regex(rf"[ -]?(%|°[ ]?[CF]?|[{CURRENCY_SIGNS}]|[A-Za-z]+(?:/[a-z]+)?)(?: (days?))?")
+_RANGE = regex(r" ?(?:[-–]|to|or|and) ?[\d.,]+")
 
 
 def values(text: str) -> list[Value]:
@@ -104,8 +108,9 @@ def _add_number(found: list[Value], value: Value, text: str) -> None:
 
 def _dates(match: re.Match[str]) -> list[tuple[float, ...]]:
     numbers = [int(digits) for digits in re.findall(r"\d+", match[0])]
-    if match["iso"]:
-        return [(numbers[0] * 10_000 + numbers[1] * 100 + numbers[2],)]
+    if match["iso"] or match["eastern"]:
+        year, month, day = [0, *numbers][-3:]
+        return [(year * 10_000 + month * 100 + day,)]
     if match["slashed"]:
         first, second, year = numbers
         year += 2000 * (year < 100)
@@ -116,7 +121,7 @@ def _dates(match: re.Match[str]) -> list[tuple[float, ...]]:
 
 
 def _minutes(text: str) -> tuple[float, ...]:
-    hour, minute = [*map(int, re.findall(r"\d+", text)), 0][:2]
+    hour, minute = [*map(int, re.findall(r"\d+", text)), 30 * ("半" in text)][:2]
     if half := re.search(r"([ap])\.?m", text, re.I):
         return ((hour % 12 + 12 * (half[1] in "pP")) * 60 + minute,)
     if hour > 12 or text.startswith("0") or text.count(":") > 1:
@@ -138,7 +143,7 @@ def _number(match: re.Match[str], text: str) -> Value:
         number = sum(_SPELT.get(part) or _TENS.get(part, 0) for part in parts) * scale
         return Value(Kind.NUMBER, match[0], match.start(), (number,), unit, scale, spelt=True)
     digits = match["digits"][:300]
-    scale = _SCALES.get(match["scale"], 0) or _SCALES.get((match["scale"] or "").lower(), 1)
+    scale = _SCALES.get(match["scale"], 0) or _SCALES.get((match["scale"] or "").lower(), 1e4 if match["myriad"] else 1)
     continental = bool(re.search(r",\d{1,2}$|\.\d{3},", digits))
     usual = digits.replace(".", "").replace(",", ".") if continental else digits.replace(",", "")
     readings = [float(usual) * scale]

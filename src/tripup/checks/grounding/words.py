@@ -2,6 +2,9 @@
 
 import re
 from functools import lru_cache
+from typing import Any, cast
+
+from tripup.history.naming import sounds_like_read
 
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _WORD = re.compile(r"[^\W_]+")
@@ -12,10 +15,24 @@ def vocabulary(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+class _Uncompiled:
+    def __init__(self, pattern: str, flags: int) -> None:
+        self.pattern, self._flags = pattern, flags
+
+    def __getattr__(self, name: str) -> Any:
+        found = vars(self)[name] = getattr(re.compile(self.pattern, self._flags), name)
+        return found
+
+
+def regex(pattern: str, flags: int = 0) -> re.Pattern[str]:
+    """Compiled at its first use. Compiling all of them would add a tenth of a second to every start."""
+    return cast("re.Pattern[str]", _Uncompiled(pattern, flags))
+
+
 def any_of(patterns: str) -> re.Pattern[str]:
     """Match any of these patterns as whole words. They are parted by `|` or by line ends."""
     choices = "|".join(line.strip() for line in patterns.strip().splitlines())
-    return re.compile(rf"(?<!\w)(?:{choices})(?!\w)", re.I)
+    return regex(rf"(?<!\w)(?:{choices})(?!\w)", re.I)
 
 
 IRREGULAR = dict(
@@ -80,33 +97,13 @@ _FAMILIES = {
 }
 FAMILIES = {name: {stem(verb) for verb in verbs.split()} for name, verbs in _FAMILIES.items()}
 ACTIONS = frozenset().union(*FAMILIES.values())
-_LOOKS = vocabulary("""
-    get list search find read fetch lookup look query check stat show view describe calculate compute think quote
-    count retrieve browse scan inspect load estimate track verify validate preview convert translate summarize
-    summarise is has head grep cat ls
-""")
-_NOUN_TAILS = vocabulary("status details info history usage balance price metrics summary logs forecast rate")
 _GENERAL = vocabulary("bash shell sh terminal cmd command kubectl git sql python script cli curl http ssh aws gcloud")
+_PEOPLE = vocabulary("human humans escalate escalation escalations oncall")
 ACTION_VERBS = frozenset(verb for verbs in _FAMILIES.values() for verb in verbs.split())
 
 
 def families(verbs: set[str]) -> set[str]:
     return {name for name, members in FAMILIES.items() if members & verbs}
-
-
-def sounds_like_write(name: str) -> bool | None:
-    """What a tool's name says that it does; None if the name does not say."""
-    parts = words(name)
-    if not parts or parts[:2] == ["check", "in"] or parts[-1] == "checkin":
-        return bool(parts) or None
-    if parts[0] in _LOOKS or parts[-1] in _LOOKS:
-        return False
-    if parts[-1] in _NOUN_TAILS and parts[0] not in ("set", "update", "change", "delete", "send", "clear", "add"):
-        return False
-    for part in parts:
-        if part in _LOOKS or part in ACTION_VERBS:
-            return part not in _LOOKS
-    return None
 
 
 def is_general_tool(name: str) -> bool:
@@ -118,4 +115,4 @@ def is_general_tool(name: str) -> bool:
 def hands_off(name: str) -> bool:
     """Whether a tool's name says that it calls in a person."""
     parts = set(words(name))
-    return not parts & _LOOKS and bool(parts & {"human", "humans", "escalate", "escalation", "escalations", "oncall"})
+    return not sounds_like_read(name) and bool(parts & _PEOPLE)
