@@ -10,12 +10,12 @@ from tripup.config.load import load_config
 from tripup.config.rescue import Alternate, parse_alternate
 from tripup.dialects import detect
 from tripup.errors import TripupError
+from tripup.proxy.detour import Detour
 from tripup.proxy.model_seam import Asked, ModelCodec
 from tripup.recording.secrets import Secrets
 from tripup.rescue import jobs, proposals, seal
 from tripup.rescue.entries import Decided, Ended, Opened, Proposed, Started
 from tripup.rescue.record import Record
-from tripup.rescue.switch import Detour
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from tripup.config.rescue import Alternate, Rescue
 from tripup.history.calls import Call
 from tripup.history.text import count
+from tripup.proxy.detour import Detour
 from tripup.proxy.exchange import Delivery, Exchange
 from tripup.proxy.model_seam import ModelCodec
 from tripup.proxy.upstream import Upstream
@@ -22,7 +23,6 @@ from tripup.rescue.flights import Flight, first_of
 from tripup.rescue.journal import is_write
 from tripup.rescue.past import Past
 from tripup.rescue.record import Record
-from tripup.rescue.switch import Detour
 
 Attempt = Callable[[Exchange], Awaitable[Delivery]]
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8.0

@@ -11,6 +11,7 @@ from tripup.engine.stage import Performance, Stage
 from tripup.errors import TripupError
 from tripup.plan.schedule import Schedule
 from tripup.plan.spec import Case, spell
+from tripup.proxy.detour import check_keys
 from tripup.rescue import checkpoints, doubts, filing, jobs, proposals, story
 from tripup.rescue.desk import Desk, ReadLine, note, tell
 from tripup.rescue.entries import RECORD_FORMAT, Ended, Ending, Opened, Started
@@ -19,7 +20,6 @@ from tripup.rescue.journal import Journal
 from tripup.rescue.past import Past
 from tripup.rescue.record import Record
 from tripup.rescue.session import RescueSession
-from tripup.rescue.switch import check_keys
 from tripup.terminal import Style
 
 NEEDS_A_PERSON = 3
