@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
+from tripup.checks.grounding.stderr import without_logged
 from tripup.engine.answer import find_answer
 from tripup.engine.settings import Job
 from tripup.history.calls import History
@@ -29,6 +30,7 @@ def history_of(
         faults=session.schedule.records,
         stdout=hide("".join(exit.stdout for exit in exits)),
         stderr=hide("".join(exit.stderr for exit in exits)),
+        library_logs=[hide(record) for exit in exits for record in exit.library_logs],
         exit_code=None if session.ran_away else last.code,
         duration=last.duration,
         unseen=[*session.unseen, *(f"a connection to {place}" for place in last.connections)],
@@ -39,7 +41,8 @@ def history_of(
         history.trouble = f"the agent made more than {MAX_CALLS:,} calls, which is tripup's limit for one run"
     history.unseen += [f"a write to {file}" for file in last.files_written if _is_astray(file, kept)]
     is_dialogue = job.agent.server or len(job.task.texts) > 1
-    history.answer = history.stdout.strip() if is_dialogue else find_answer(hide(last.stdout), session.calls, baseline)
+    printed = without_logged(hide(last.stdout), history)
+    history.answer = history.stdout.strip() if is_dialogue else find_answer(printed, session.calls, baseline)
     return history
 
 

@@ -114,7 +114,10 @@ class Wire(Struct, frozen=True):
         return b"".join(self.chunks)
 
     def header(self, name: str) -> str | None:
-        return next((value for key, value in self.headers if key == name), None)
+        for key, value in self.headers:
+            if key == name:
+                return value
+        return None
 
 
 def is_passing_trouble(wire: Wire) -> bool:

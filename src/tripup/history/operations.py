@@ -22,6 +22,8 @@ def operation_of(arguments: Any) -> str:
     """Empty for any other write."""
     if mutation := _mutation(arguments):
         return mutation[1]
+    if isinstance(arguments, dict) and isinstance(envelope := arguments.get("Envelope"), dict):  # SOAP
+        return " ".join(body) if isinstance(body := envelope.get("Body"), dict) else ""
     return str(arguments.get("method")) if _is_rpc(arguments) else ""
 
 

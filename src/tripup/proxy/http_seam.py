@@ -18,6 +18,7 @@ from tripup.history.naming import name_words
 from tripup.history.neutral import Problem, Wire
 from tripup.history.targets import general
 from tripup.history.values import TooDeep, canonical, field_name, idempotency_key_in, json_or_text, leaves, parse_json
+from tripup.proxy.bodies import structured
 from tripup.proxy.classify import Policy, is_known_read
 from tripup.proxy.exchange import NO_REPLY, Codec, Delivery, Exchange
 from tripup.proxy.relay import Relay
@@ -45,7 +46,7 @@ _OF_THE_BODY = ("etag", "content-md5", "digest", "content-digest")
 def retry_after(wire: Wire) -> float | None:
     for name, scale in (("retry-after-ms", 1000), ("retry-after", 1)):
         try:
-            if math.isfinite(seconds := float(wire.header(name) or "") / scale):
+            if (value := wire.header(name)) and math.isfinite(seconds := float(value) / scale):
                 return seconds
         except ValueError:
             continue
@@ -135,7 +136,7 @@ def read_body(content: bytes, content_type: str) -> Any:
     """Raises TooDeep past the stated depth."""
     if not content:
         return None
-    if boundary := re.search(r'^multipart/.*boundary="?([^";]+)', content_type):
+    if content_type.startswith("multipart/") and (boundary := re.search(r'boundary="?([^";]+)', content_type)):
         return _multipart(content, boundary[1].encode())
     try:
         return parse_json(content)
@@ -143,7 +144,7 @@ def read_body(content: bytes, content_type: str) -> Any:
         raise
     except ValueError:
         text = as_text(content)
-    return _pairs(text) if "x-www-form-urlencoded" in content_type and "=" in text else text
+    return _pairs(text) if "x-www-form-urlencoded" in content_type and "=" in text else structured(text, content_type)
 
 
 def _arguments(query: dict[str, Any], body: Any) -> Any:
@@ -165,7 +166,7 @@ def http_exchange(policy: Policy, relay: Relay, body: Any) -> Exchange:
         secrets.notice_query(field_name(name), str(value))
     arguments = secrets.hide_in(_arguments(query, body))
     target = f"http:{method} {secrets.hide(unquote(path))}"
-    operation = relay.headers.get("x-amz-target", "")
+    operation = relay.headers.get("x-amz-target") or relay.headers.get("soapaction", "").strip('"')
     write = policy.is_write(is_known_read(method, path, body, operation), target)
     call = Call(0, Seam.HTTP, target, origin=relay.origin, arguments=arguments, write=write)
     variant = " ".join(filter(None, [operation, relay.headers.get("range", "")]))

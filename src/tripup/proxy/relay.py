@@ -7,6 +7,7 @@ import socket
 import struct
 import zlib
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 import aiohttp
 from aiohttp import web
@@ -17,6 +18,7 @@ from tripup.dialects import sigv4
 from tripup.faults.actions import Ending
 from tripup.history.neutral import Wire
 from tripup.limits import MAX_BODY, MIB
+from tripup.proxy.bodies import with_links_moved
 from tripup.proxy.exchange import NO_REPLY, UNSENT, Delivery
 from tripup.proxy.upstream import Upstream
 from tripup.recording.secrets import Secrets
@@ -28,8 +30,9 @@ ONE_HOP = frozenset({
 })  # fmt: skip
 _STREAMS = ("text/event-stream", "application/x-ndjson", "application/vnd.amazon.eventstream", "application/jsonl")
 _READABLE = ("gzip", "deflate", "identity")
-_ADDRESSES = ("location", "content-location", "operation-location", "link")
+_ADDRESSES = frozenset({"location", "content-location", "operation-location", "link"})
 _PING_EVERY = 15.0
+_Headers = CIMultiDict[str] | Iterable[tuple[str, str]]
 
 
 class TooLarge(Exception):
@@ -39,11 +42,23 @@ class TooLarge(Exception):
 
 def _as_text(value: str) -> str:
     """Latin-1 in a header arrives as surrogates, which can be neither stored nor sent on."""
-    return value if value.isascii() else re.sub("[\udc80-\udcff]", lambda byte: chr(ord(byte[0]) & 0xFF), value)
+    return re.sub("[\udc80-\udcff]", lambda byte: chr(ord(byte[0]) & 0xFF), value)
 
 
-def _end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:
-    return CIMultiDict((name, _as_text(value)) for name, value in headers.items() if name.lower() not in ONE_HOP)
+def end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:
+    kept = CIMultiDict(headers)
+    for name in ONE_HOP.intersection(map(str.lower, headers)):
+        del kept[name]
+    if "".join(kept.values()).isascii():
+        return kept
+    return CIMultiDict((name, _as_text(value)) for name, value in kept.items())
+
+
+@lru_cache(maxsize=64)
+def _readable(encodings: str) -> str:
+    offered = [word.strip() for word in encodings.split(",") if word.strip()]
+    readable = [word for word in offered if word.startswith(_READABLE)]
+    return encodings if readable == offered else ", ".join(readable) or "identity"
 
 
 def decompress(raw: bytes, encoding: str) -> bytes | None:
@@ -67,6 +82,8 @@ async def read_limited(stream: aiohttp.StreamReader, length: int | None) -> byte
         chunks.append(chunk)
         if (size := size + len(chunk)) > MAX_BODY:
             raise TooLarge
+        if stream.at_eof():
+            break
     return b"".join(chunks)
 
 
@@ -76,12 +93,14 @@ class Relay:
     ) -> None:
         """`rerouted`: the agent addressed the proxy itself, and not the service through it."""
         self.method, self.origin, self.path, self.url = request.method, origin, path, origin + path
-        self.headers = _end_to_end(request.headers)
+        self.headers = end_to_end(request.headers)
         self.secrets = secrets
         self.content = b""  # the body, not compressed
         self.failure = ""  # why the service gave no whole reply
         self.request = request
         self.upstream, self._is_rerouted, self._sign_again = upstream, rerouted, rerouted
+        # The origin at which the agent knows the service, if that is not the service's own.
+        self._stand_in = f"http://{request.host}" if rerouted and request.rel_url.raw_path_qs == path else ""
         self._body = b""
         self._response: web.StreamResponse | None = None  # once a stream is being passed on
         self._as_it_came: tuple[Wire, CIMultiDict[str], bytes] | None = None
@@ -97,8 +116,9 @@ class Relay:
             request.writer.output_size = 0
         self._body = await read_limited(request.content, request.content_length)
         self.content = decompress(self._body, self.headers.get("content-encoding", "")) or self._body
-        for name, value in self.headers.items():
-            self.secrets.notice_header(name.lower(), value)
+        self.secrets.notice_headers(self.headers)
+        if self._stand_in and (link := f"{self._stand_in}/".encode()) in self.content:  # as `send` gave it
+            self.replace_body(self.content.replace(link, f"{self.origin}/".encode()))
 
     def replace_body(self, content: bytes) -> None:
         self.headers.popall("content-encoding", None)
@@ -120,9 +140,8 @@ class Relay:
 
     def _outgoing_headers(self) -> Mapping[str, str]:
         headers = self.headers
-        offered = [word.strip() for word in headers.get("accept-encoding", "").split(",") if word.strip()]
-        if len(readable := [word for word in offered if word.startswith(_READABLE)]) < len(offered):
-            headers["Accept-Encoding"] = ", ".join(readable) or "identity"
+        if (offered := headers.get("accept-encoding")) and (readable := _readable(offered)) != offered:
+            headers["Accept-Encoding"] = readable
         keys = self.upstream.environment
         if self._sign_again and sigv4.is_signed(headers.get("authorization", "")) and "AWS_SECRET_ACCESS_KEY" in keys:
             key = keys.get("AWS_ACCESS_KEY_ID", ""), keys["AWS_SECRET_ACCESS_KEY"], keys.get("AWS_SESSION_TOKEN")
@@ -130,27 +149,28 @@ class Relay:
         return headers
 
     async def _receive(self, reply: aiohttp.ClientResponse, pass_on: bool) -> Wire:
-        headers = _end_to_end(reply.headers)
+        headers = end_to_end(reply.headers)
         streamed = headers.get("content-type", "").startswith(_STREAMS)
         if self.method == "HEAD" and "content-length" in reply.headers:
             headers["Content-Length"] = reply.headers["content-length"]
+        if self._stand_in and not streamed and "json" in headers.get("content-type", ""):
+            pass_on = False  # it may hold links to be moved
         if pass_on and reply.content_length is None and self.method != "HEAD" and reply.status not in (204, 304):
             raw = await self._pass_on(reply, headers)
         else:
             raw = await read_limited(reply.content, None if self.method == "HEAD" else reply.content_length)
         content = decompress(raw, headers.get("content-encoding", "").lower())
-        kept = [(name.lower(), value) for name, value in headers.items()]
-        for name, value in kept:
-            self.secrets.notice_header(name, value)
-        if content is not None:
-            kept = [header for header in kept if header[0] != "content-encoding"]
-        wire = Wire(reply.status, tuple(kept), (raw if content is None else content,), streamed)
+        self.secrets.notice_headers(headers)
+        kept = tuple(zip(map(str.lower, headers), headers.values(), strict=True))
+        if content is not None and "content-encoding" in headers:
+            kept = tuple(header for header in kept if header[0] != "content-encoding")
+        wire = Wire(reply.status, kept, (raw if content is None else content,), streamed)
         self._as_it_came = wire, headers, raw
         return wire
 
     async def _pass_on(self, reply: aiohttp.ClientResponse, headers: CIMultiDict[str]) -> bytes:
         """Each chunk goes on as it arrives. The rest is still read if the agent hangs up, to be recorded."""
-        self._response = response = web.StreamResponse(status=reply.status, headers=self._led_back(headers.items()))
+        self._response = response = web.StreamResponse(status=reply.status, headers=self._led_back(headers))
         chunks, size = [], 0
         with contextlib.suppress(ConnectionError):
             await response.prepare(self.request)
@@ -168,9 +188,12 @@ class Relay:
             return self._drop(reset=self._response is None)
         if self._response is not None:
             return self._response
+        if self._stand_in and not wire.streamed:
+            body = with_links_moved(wire.body, self.origin.partition("://")[2], self._stand_in)
+            wire = wire if body == wire.body else Wire(wire.status, wire.headers, (body,))
         if self._as_it_came and self._as_it_came[0] is wire:
             _, headers, raw = self._as_it_came
-            return await self._whole(wire.status, headers.items(), raw)
+            return await self._whole(wire.status, headers, raw)
         if not wire.streamed and delivery.ending is Ending.CLEAN:
             return await self._whole(wire.status, wire.headers, wire.body)
         response = web.StreamResponse(status=wire.status, headers=self._led_back(wire.headers))
@@ -186,20 +209,21 @@ class Relay:
         await response.write_eof()
         return response
 
-    def _led_back(self, headers: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    def _led_back(self, pairs: _Headers) -> CIMultiDict[str]:
         """A rerouted client would follow a redirect to the service's own address, and so write past the proxy."""
-        if not self._is_rerouted:
-            return list(headers)
+        headers = CIMultiDict(pairs)
+        if not self._is_rerouted or _ADDRESSES.isdisjoint(map(str.lower, headers)):
+            return headers
         asked = self.request.rel_url.raw_path_qs
         ours = f"http://{self.request.host}{asked.removesuffix(self.path) if asked.endswith(self.path) else ''}"
         # Behind a load balancer a service often names itself with the wrong scheme.
         theirs = rf"(?<![^<])https?://{re.escape(self.origin.partition('://')[2])}(?![^/?>])"
-        return [
+        return CIMultiDict(
             (name, re.sub(theirs, lambda _: ours, value) if name.lower() in _ADDRESSES else value)
-            for name, value in headers
-        ]
+            for name, value in headers.items()
+        )
 
-    async def _whole(self, status: int, headers: Iterable[tuple[str, str]], body: bytes) -> web.Response:
+    async def _whole(self, status: int, headers: _Headers, body: bytes) -> web.Response:
         """Sent here and now, so that the agent's clock cannot jump while the reply is on its way."""
         response = web.Response(status=status, headers=self._led_back(headers), body=body)
         await response.prepare(self.request)

@@ -24,7 +24,8 @@ _FIELD = re.compile(
 )
 _QUERY_ONLY = {"key", "token", "sig", "signature"}
 _IN_JSON = re.compile(rb'"(?:%s)"\s*:\s*"([^"\\]{8,})"' % _FIELD.pattern.encode(), re.IGNORECASE)
-_HINTS = (b"key", b"Key", b"oken", b"ecret", b"assword")  # a quick look before the slow pattern
+# How the names of JSON fields with a secret end: a quick look before the slow pattern.
+_NAME_ENDS = re.compile(rb'"(?<=(?i:..key|token|ecret|sword|ature|ntial)")')
 _ANY_KEY = re.compile(r"(?!.*(API|SECRET|ACCESS|PRIVATE|AUTH|SIGN|CRYPT)).*_KEY", re.IGNORECASE)
 _WORDS = re.compile(r"[a-z]{2,12}([_-][a-z]{2,12}|[A-Z][a-z]{1,11})?|[A-Z]{2,12}")
 _IN_WEBHOOK = re.compile(r"://.*/(?![a-z_-]+/?$)([\w-]{16,})/?$")  # the address is the key
@@ -59,9 +60,12 @@ class Secrets:
             self._latest.extend((value, quote(value, safe="")))
             self._values = sorted(set(self._latest), key=len, reverse=True)
 
-    def notice_header(self, name: str, value: str) -> None:
-        if not is_secret_header(name) or value in self._seen_headers:
-            return
+    def notice_headers(self, headers: Mapping[str, str]) -> None:
+        for name, value in headers.items():
+            if is_secret_header(name) and value not in self._seen_headers:
+                self._notice_header(name.lower(), value)
+
+    def _notice_header(self, name: str, value: str) -> None:
         if len(self._seen_headers) < 10_000 and self._latest.maxlen is None:
             self._seen_headers.add(value)
         if "cookie" in name:
@@ -78,7 +82,7 @@ class Secrets:
             self.add(value)
 
     def notice_json(self, body: bytes) -> None:
-        if any(hint in body for hint in _HINTS):
+        if _NAME_ENDS.search(body):
             for found in _IN_JSON.finditer(body):
                 self.add(found[found.re.groups].decode(errors="replace"))
 
@@ -126,4 +130,4 @@ class Secrets:
 
 @lru_cache(maxsize=512)
 def is_secret_header(name: str) -> bool:
-    return _HEADER.search(name) is not None and _NOT_SECRET.search(name) is None
+    return _HEADER.search(name.lower()) is not None and _NOT_SECRET.search(name.lower()) is None
