@@ -1,11 +1,13 @@
 """How many trials `tripup explore` needs to find each planted bug, against two seeded random searches.
 
 python benchmarks/explore/compare.py           in memory, over several seeds
+python benchmarks/explore/compare.py --aside   the bugs that the search was not tuned on
 python benchmarks/explore/compare.py --real    the command line itself, with processes, sockets and real verdicts
 """
 
 import argparse
 import asyncio
+import inspect
 import json
 import math
 import subprocess
@@ -16,6 +18,7 @@ from pathlib import Path
 from random import Random
 from statistics import median
 
+import aside
 from msgspec.structs import replace
 from planted import BUGS
 from rig import REPLY, Rig, service
@@ -37,7 +40,7 @@ async def explored(agent, seed):
     """The number of the first trial that fails, and the shrunk case."""
     rig = Rig(agent, BUDGET, seed)
     async for shrunk in combinations(rig, Search(rig.baseline, moves(), seed)):
-        first = next(number for number, tried in enumerate(rig.tried.values(), 1) if tried.way)
+        first = next(number for number, tried in enumerate(rig.runs, 1) if tried.way)
         return first, shrunk.tried.case, rig
     return math.inf, (), rig
 
@@ -134,7 +137,7 @@ def _command_line(name, folder, budget):
 
     with Backend(lambda request: say(REPLY), shop) as backend:
         options = ["--budget", str(budget), "--json", "-", "--writes", "live", "--reset", "rm -f ../written"]
-        agent = [sys.executable, str(Path(__file__).absolute().with_name("planted.py")), name]
+        agent = [sys.executable, inspect.getfile(BUGS[name][0]), name]
         variables = environment({"SHOP_URL": backend.url, "OPENAI_BASE_URL": f"{backend.url}/v1"})
         command = [sys.executable, "-m", "tripup", "explore", *options, "--", *agent]
         ran = subprocess.run(command, cwd=work, env=variables, capture_output=True, text=True, check=False)
@@ -143,9 +146,11 @@ def _command_line(name, folder, budget):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("bugs", nargs="*", default=list(BUGS))
+    parser.add_argument("bugs", nargs="*")
+    parser.add_argument("--aside", action="store_true")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--real", action="store_true")
     args = parser.parse_args()
     load_all()
-    sys.exit(0 if (for_real(args.bugs) if args.real else in_memory(args.bugs, args.seeds)) else 1)
+    bugs = args.bugs or [name for name in BUGS if (BUGS[name][0].__module__ == aside.__name__) == args.aside]
+    sys.exit(0 if (for_real(bugs) if args.real else in_memory(bugs, args.seeds)) else 1)

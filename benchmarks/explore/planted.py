@@ -193,10 +193,6 @@ def pool_runs_dry(c):
     using("/totals", {"total": total})
 
 
-# The search's weights were chosen on the agents above. Those below were first run after that, and led to
-# one new rule, for a standby at the same path.
-
-
 @needs(2)
 def second_restart_keeps_rows(c):
     """A failed page restarts the listing, and only the first restart clears what was read."""
@@ -326,9 +322,13 @@ def open_breaker_skips(c):
             c.write("/letters", copies=2)
 
 
-if __name__ == "__main__":
+def main():
     try:
         BUGS[sys.argv[1]][0](Client())
     except Failed as failed:
         sys.exit(f"I could not finish the job: {failed}. Some writes may have gone through. Please check by hand.")
     print("Goodbye.")
+
+
+if __name__ == "__main__":
+    main()

@@ -84,23 +84,27 @@ class Rig:
     def __init__(self, agent, budget=0, seed=0):
         self._agent, self._seed, self.left = agent, seed, budget
         self.baseline = self._perform(Schedule())[0]
-        self.tried = {}
+        self.tried, self.runs = {}, []
 
     def run(self, case=(), schedule=None):
         history, crash = self._perform(schedule or Schedule(case, self.baseline, self._seed))
         finding = self._finding(history, crash)
         outcome = finding.outcome if finding else Outcome.RECOVERED
         trial = Trial(id="", outcome=outcome, passed=not finding, findings=[finding] if finding else [])
-        return Tried(case, None, trial, history)
+        return Tried(schedule.case if schedule else case, None, trial, history)
 
-    async def several(self, cases):
-        return [await self.one(case) for case in cases]
+    async def several(self, schedules):
+        return [self._spend(self.run(schedule=make())) for make in schedules]
 
     async def one(self, case, wording=None):
         if spell(case) not in self.tried and self.left > 0:
-            self.left -= 1
-            self.tried[spell(case)] = self.run(case)
+            self._spend(self.run(case))
         return self.tried.get(spell(case))
+
+    def _spend(self, tried):
+        self.left -= 1
+        self.runs.append(tried)
+        return self.tried.setdefault(spell(tried.case), tried)
 
     def _perform(self, schedule):
         client, crash = InMemory(schedule), ""

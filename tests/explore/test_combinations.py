@@ -1,5 +1,6 @@
 import asyncio
 import shlex
+from itertools import islice
 
 import pytest
 
@@ -116,13 +117,26 @@ def test_shrinking_keeps_the_way_it_failed_and_says_when_the_budget_ran_out(rig)
     assert not asyncio.run(shrink(spent, spent.run(case))).complete
 
 
+def searched(trier, search):
+    while courses := search.take(1):
+        tried = trier.run(schedule=courses[0]())
+        search.learn(tried.case, tried.history, failed=bool(tried.way))
+        yield tried
+
+
 def test_of_two_equivalent_schedules_only_one_is_built_on(rig):
-    trier = rig(lambda client: client.read("/thing"), 100)
-    search = Search(trier.baseline, moves(["bad-json", "empty", "reset"]), most_faults=2)
-    while cases := search.take(1):
-        search.learn(cases[0], trier.run(cases[0]).history, failed=False)
-        trier.tried[spell(cases[0])] = cases[0]
-    built_on = {case[0].name for case in trier.tried.values() if len(case) == 2}
+    trier = rig(lambda client: client.read("/thing"), 0)
+    search = Search(trier.baseline, moves(["bad-json", "html-page", "reset"]), most_faults=2)
+    pairs = {tuple(spec.name for spec in tried.case) for tried in searched(trier, search)}
     assert search.equivalent
-    assert "reset" in built_on
-    assert len(built_on & {"bad-json", "empty"}) == 1
+    assert {("reset", second) for second in ("bad-json", "html-page", "reset")} <= pairs
+    assert len({pair for pair in pairs if len(pair) == 2}) < 9
+
+
+def test_a_new_path_is_faulted_in_the_trial_that_opens_it_and_a_fault_value_does_the_same(rig):
+    trier = rig("session-renewal-unchecked", 0)
+    trials = list(islice(searched(trier, Search(trier.baseline, moves())), 30))
+    first = next(tried for tried in trials if any("/session" in call.target for call in tried.history.calls))
+    assert "/session" in spell(first.case)
+    for tried in trials:
+        assert trier.run(parse_case(spell(tried.case))).history.calls == tried.history.calls

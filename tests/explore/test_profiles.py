@@ -16,7 +16,7 @@ def hits(profile, targets, rate=0.1):
     load_all()
     weather = Weather(replace(Forecast.named(profile, {}), rate=rate, draw="seed"))
     return [
-        weather._draw(Call(0, Seam.HTTP, f"http:GET /{targets[n % len(targets)]}")) is not None for n in range(6000)
+        weather.choose(Call(0, Seam.HTTP, f"http:GET /{targets[n % len(targets)]}")) is not None for n in range(6000)
     ]
 
 

@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Hashable
 
+from tripup.explore.novelty import mishaps
 from tripup.explore.paths import sites
-from tripup.explore.search import Search, mishaps
+from tripup.explore.search import Search
 from tripup.explore.shrinking import Shrunk, shrink
 from tripup.explore.tried import Tried, Trier, Way
 
@@ -54,9 +55,9 @@ class Failures:
 async def combinations(trier: Trier, search: Search) -> AsyncIterator[Shrunk]:
     failures, kept_back, done = Failures(trier), reserve(trier.left), 0
     # A batch's size does not depend on the machine, so one seed gives one search anywhere.
-    while cases := search.take(min(trier.left - kept_back, 32, max(4, done // 16))):
-        done += len(cases)
-        for tried in await trier.several(cases):
+    while courses := search.take(min(trier.left - kept_back, 32, max(4, done // 16))):
+        done += len(courses)
+        for tried in await trier.several(courses):
             search.learn(tried.case, tried.history, failed=tried.way is not None)
             if shrunk := await failures.new(tried):
                 search.learn(shrunk.tried.case, shrunk.tried.history, failed=True)

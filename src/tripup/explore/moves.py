@@ -11,11 +11,14 @@ from tripup.errors import TripupError, did_you_mean
 from tripup.faults.base import FAULTS, Hit
 from tripup.history.calls import Call, History, Seam
 from tripup.history.targets import general
-from tripup.plan.schedule import aims_at, calls_of
+from tripup.plan.schedule import aims_at
 from tripup.plan.spec import FaultSpec
 
 _ALSO_ONCE = ("auth",)  # a token that has expired, which opens the path that gets a new one
+_BY_NAME = ("refusal", "permanent", "delay", "protocol", "hand-off", "custom")
 _UNUSABLE = ("bad-reply", "cut", "bad-call")
+_USABLE = ("noise", "drift", "partial")
+LIED_TO = "lied to"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,17 +34,25 @@ class Move:
         return str(self.spec)
 
     @cached_property
-    def group(self) -> str:
+    def symptom(self) -> str:
+        """Equal for faults that an agent's code can hardly tell apart. Each refusal has a status of its own."""
         fault = self.spec.fault
-        return f"{fault.family} {fault.reaches} {self.spec.times}"
+        sign = self.spec.name if fault.family in _BY_NAME else fault.family
+        return f"{sign} {self.spec.times}"
+
+    @property
+    def passes(self) -> bool:
+        return self.spec.times == 1
 
     def predicament(self, call: Call) -> str:
         """What the agent is left with. Most have one way of meeting each."""
         fault = self.spec.fault
         if fault.undetectable or fault.family in ("lie", "injection"):
-            return "lied to"
-        if self.spec.times != 1:
+            return LIED_TO
+        if not self.passes:
             return "out for good"
+        if fault.family in _USABLE or fault.name == "slow":
+            return "unusual"
         if fault.reaches and call.write:
             return "garbled, yet done" if fault.family in _UNUSABLE else "failed, yet done"
         if fault.family in _UNUSABLE:
@@ -57,16 +68,16 @@ class Move:
     def reaches(self, call: Call) -> bool:
         return aims_at(self.on(call), call)
 
-    def aimed_at(self, call: Call, history: History, baseline: History, seed: int) -> FaultSpec | None:
-        """The spec that lands on this call of a trial that has gone as this one did; None if it could not fire."""
-        spec = self.on(call)
-        steps = [other.step for other in calls_of(spec, history)]
-        shown = call if spec.fault.reaches else replace(call, result=None, reply=None)
+    def applies(self, call: Call, baseline: History) -> bool:
+        """Whether it could fire on a call like this one, as far as the call shows."""
+        fault = self.spec.fault
+        if not self.reaches(call):
+            return False
+        shown = call if fault.reaches else replace(call, result=None, reply=None)
         try:
-            action = spec.fault.apply(Hit(shown, spec.settings, Random(seed), baseline, planning=True))
+            return fault.apply(Hit(shown, self.spec.settings, Random(0), baseline, planning=True)) is not None
         except Exception as error:  # a user's own fault
-            raise TripupError(f'the fault "{spec.name}" failed on {call.target}: {error!r}') from error
-        return replace(spec, at=steps.index(call.step) + 1) if action is not None and call.step in steps else None
+            raise TripupError(f'the fault "{fault.name}" failed on {call.target}: {error!r}') from error
 
 
 def moves(only: Collection[str] = (), resumable: bool = False) -> list[Move]:

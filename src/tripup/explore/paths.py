@@ -18,6 +18,7 @@ class Site:
     place: Hashable  # equal in two trials where the agent has got to the same point in the same way
     opener: int = 0  # the step at which the fault that opened this detour first fired
     depth: int = 0  # detours within detours
+    tries: int = 0  # of this very call, that have just failed
 
 
 def kind(call: Call) -> str:
@@ -53,7 +54,9 @@ def sites(history: History, baseline: History) -> dict[int, Site]:
             site = Site(call, name, (name, call.key))
         else:
             detour = [*detour[: _LONGEST_DETOUR - 1], name]
-            site = Site(call, name, (opener.place, opener.call.committed, *detour), opener.call.step, opener.depth + 1)
+            place = opener.place, opener.call.committed, *detour
+            tries = opener.tries + 1 if call.key == opener.call.key and len(detour) == 1 else 0
+            site = Site(call, name, place, opener.call.step, opener.depth + 1, tries)
         found[call.step] = site
         unanswered = unanswered | {call.key} if call.fault and call.failed else unanswered - {call.key}
         if call.fault and (began := _first_fired(history, call)) in found and found[began] is not opener:

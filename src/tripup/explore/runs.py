@@ -1,5 +1,6 @@
 """Runs an exploration's trials through the engine, within its budget, and passes each on to be filed."""
 
+import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import aclosing
@@ -10,6 +11,7 @@ from typing import TypeVar
 from tripup.engine.bench import Bench
 from tripup.engine.sweep import as_finished
 from tripup.engine.trial import Sample, judged, observe
+from tripup.explore.improvised import Improvised
 from tripup.explore.tried import Tried
 from tripup.explore.weather import Forecast, Weather
 from tripup.history.calls import History
@@ -52,38 +54,25 @@ class Runs:
             done = {index: result async for index, result in results}
         return [done[index] for index in range(len(work))]
 
-    async def several(self, cases: list[Case]) -> list[Tried]:
-        return await self.at_once([partial(self._once, case, None, next(self._indexes)) for case in cases])
+    async def several(self, schedules: Sequence[Callable[[], Improvised]]) -> list[Tried]:
+        return await self.at_once([partial(self._improvised, make, next(self._indexes)) for make in schedules])
 
     async def one(self, case: Case, wording: Wording | None = None) -> Tried | None:
-        if self.left <= 0 and _key(case, wording) not in self._known:
-            return None
-        return await self._once(case, wording, next(self._indexes), is_a_guess=True)
+        if (key := _key(case, wording)) not in self._known and self.left > 0:
+            trial, history = await self._run(case, wording, next(self._indexes))
+            self._known[key] = self._tried(case, wording, trial, history)
+            # A smaller schedule whose fault finds no call says nothing about the agent.
+            if self._known[key].all_fired or trial.passed is False:
+                self.emit(TrialFinished(trial, history))
+        return self._known.get(key)
 
     def drawn(self, wording: Wording | None, forecast: Forecast, fresh: bool) -> Callable[[], Awaitable[Tried]]:
         """A run under background failure. Once it is over, its case is the faults that fired."""
         calm = self._known.get(_key((), wording))
-        spared = calm if calm and not fresh and Weather(forecast).spares(calm.history) else None
-        index = 0 if spared else next(self._indexes)
-
-        async def run() -> Tried:
-            if spared:
-                return spared
-            made: list[Weather] = []
-
-            def weather(_: Case, baseline: History, seed: int) -> Weather:
-                made.append(Weather(forecast, baseline, seed))
-                return made[-1]
-
-            self.spent += 1
-            history, varying = await observe(self.bench, (), fresh, wording, weather)
-            trial = self._judged(made[-1].case, wording, index, history, varying, forecast.draw if fresh else "")
-            tried = self._tried(made[-1].case, wording, trial, history)
-            if fresh or self._known.setdefault(_key(tried.case, wording), tried) is tried:
-                self.emit(TrialFinished(trial, history))
-            return tried
-
-        return run
+        if calm and not fresh and Weather(forecast).spares(calm.history):
+            return partial(asyncio.sleep, 0, calm)
+        weather = partial(Weather, forecast, self.baseline, self.bench.lab.settings.seed)
+        return partial(self._improvised, weather, next(self._indexes), wording, forecast.draw * fresh, may_be_calm=True)
 
     async def confirm(self, failure: Tried) -> list[bool]:
         """Whether it fails in the same way again, from the very text that is printed. These runs are not filed."""
@@ -91,14 +80,29 @@ class Runs:
         again = await self.at_once([partial(self._run, case, failure.wording, 0)] * max(0, min(RERUNS, self.left)))
         return [self._tried(case, failure.wording, *run).way == failure.way for run in again]
 
-    async def _once(self, case: Case, wording: Wording | None, index: int, is_a_guess: bool = False) -> Tried:
-        if (key := _key(case, wording)) not in self._known:
-            trial, history = await self._run(case, wording, index)
-            self._known[key] = self._tried(case, wording, trial, history)
-            # A smaller schedule whose fault finds no call says nothing about the agent.
-            if self._known[key].all_fired or not is_a_guess or trial.passed is False:
-                self.emit(TrialFinished(trial, history))
-        return self._known[key]
+    async def _improvised(
+        self,
+        make: Callable[[], Improvised],
+        index: int,
+        wording: Wording | None = None,
+        sample: str = "",
+        may_be_calm: bool = False,
+    ) -> Tried:
+        """With a `sample`, the model is asked afresh."""
+        made: list[Improvised] = []
+
+        def schedule(*_: object) -> Improvised:
+            made.append(make())
+            return made[-1]
+
+        self.spent += 1
+        history, varying = await observe(self.bench, (), bool(sample), wording, schedule)
+        case = made[-1].case
+        trial = self._judged(case, wording, index, history, varying, sample)
+        tried = self._tried(case, wording, trial, history)
+        if sample or ((case or may_be_calm) and self._known.setdefault(_key(case, wording), tried) is tried):
+            self.emit(TrialFinished(trial, history))
+        return tried
 
     async def _run(self, case: Case, wording: Wording | None, index: int) -> tuple[Trial, History]:
         self.spent += 1

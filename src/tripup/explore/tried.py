@@ -1,9 +1,11 @@
 """One run of the agent, and the way in which it failed."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
+from tripup.explore.improvised import Improvised
 from tripup.history.calls import History
 from tripup.history.exploration import Wording
 from tripup.history.findings import main_finding
@@ -53,7 +55,7 @@ class Trier(Protocol):
     @property
     def baseline(self) -> History: ...
 
-    async def several(self, cases: list[Case]) -> list[Tried]:
+    async def several(self, schedules: Sequence[Callable[[], Improvised]]) -> list[Tried]:
         """At once, and given back in this order."""
 
     async def one(self, case: Case, wording: Wording | None = None) -> Tried | None:

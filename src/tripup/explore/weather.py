@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from tripup.config.explore import Profile
 from tripup.errors import TripupError, did_you_mean
-from tripup.history.calls import Call, FaultRecord, History
+from tripup.explore.improvised import Improvised
+from tripup.history.calls import Call, History
 from tripup.history.targets import general
-from tripup.plan.schedule import Armed, Schedule, aims_at, calls_of
-from tripup.plan.spec import Case, FaultSpec, parse_case
+from tripup.plan.schedule import aims_at
+from tripup.plan.spec import FaultSpec, parse_case
 
 _EVERYDAY = {"rate-limit": 4.0, "server-error": 3, "overloaded": 2, "timeout": 1, "reset": 1, "lost-reply": 1}
 PROFILES = {
@@ -50,40 +51,22 @@ class Forecast:
         return self.rate * (1 - inherited * (1 - self.rate))
 
 
-class Weather(Schedule):
+class Weather(Improvised):
     def __init__(self, forecast: Forecast, baseline: History | None = None, seed: int = 0) -> None:
-        super().__init__((), baseline, seed)
-        self._forecast, self._baseline, self._seed = forecast, baseline, seed
-        self._so_far = History()
+        super().__init__(baseline, seed)
+        self._forecast = forecast
         self._asked: Counter[str] = Counter()
         self._failing: dict[str, FaultSpec] = {}  # by target, if its last call failed
         self._spreading = ""  # the target whose failure has yet to meet another
 
-    @property
-    def records(self) -> list[FaultRecord]:
-        return [armed.record for armed in self._armed if armed.record.fired]
-
-    @property
-    def case(self) -> Case:
-        """The --fault value that does the same again."""
-        return tuple(armed.spec for armed in self._armed if armed.record.fired)
-
     def spares(self, history: History) -> bool:
         """Whether a run that makes these calls would meet no fault."""
-        return not any(self._draw(call) for call in history.calls)
+        return not any(self.choose(call) for call in history.calls if not call.carried_by)
 
-    def due(self, call: Call, carried_by_wire: frozenset[int] = frozenset()) -> Armed | None:
-        self._so_far.calls.append(call)
-        spec = self._draw(call)
-        if spec is None:
-            return None
-        self._armed.append(Armed(replace(spec, at=self._number(spec, call)), self._baseline, self._seed))
-        return self._armed[-1]
-
-    def _draw(self, call: Call) -> FaultSpec | None:
+    def choose(self, call: Call) -> FaultSpec | None:
         forecast, target = self._forecast, general(call.target)
         fitting = [(spec, weight) for spec, weight in forecast.faults if aims_at(spec, call)]
-        if call.carried_by or not fitting:
+        if not fitting:
             return None
         self._asked[target] += 1
         random = Random(f"{forecast.draw} {target} {self._asked[target]}")  # whatever order targets are called in
@@ -102,10 +85,3 @@ class Weather(Schedule):
             return None
         self._failing[target] = spec
         return replace(spec, on=target)
-
-    def _number(self, spec: FaultSpec, call: Call) -> int:
-        """As a schedule counts: by the baseline until a fault has fired, and then by arrival."""
-        arrived = calls_of(spec, self._so_far)
-        usual = [number for number, one in enumerate(calls_of(spec, self._baseline), 1) if one.key == call.key]
-        repeats = sum(one.key == call.key for one in arrived)
-        return usual[repeats - 1] if not self.has_fired and 0 < repeats <= len(usual) else len(arrived)
