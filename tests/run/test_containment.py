@@ -161,6 +161,19 @@ def test_a_file_that_only_a_failure_writes_does_not_reach_other_trials(project, 
     assert not (project.folder / "retry-later").exists()
 
 
+def test_a_file_that_an_earlier_turn_writes_is_taken_back_too(project, shop):
+    agent = script("""
+        try:
+            print(http("GET", "/orders/A1"))
+        except OSError:
+            open("retry-later", "w").write("x")
+            print("I could not read the order.")
+    """)
+    project.write("tripup.toml", '[[task]]\nturns = ["Look it up.", "Look again."]')
+    assert project.run(project.agent(agent), "server-error,at=1").trials[0]["faults"][0]["fired"] == 1
+    assert not (project.folder / "retry-later").exists()
+
+
 UNSEEN = """
     import json, sys, openai
     client, messages = openai.OpenAI(), [{"role": "user", "content": "Mail Ann."}]

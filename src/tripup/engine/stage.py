@@ -41,6 +41,13 @@ def _reseeded(launch: Launch) -> Launch:
     return replace(launch, seed=None if launch.seed is None else launch.seed + 1)
 
 
+def _with_all_traces(exits: list[Exit]) -> list[Exit]:
+    """The last process also answers for what those of earlier turns wrote and reached."""
+    files = dict.fromkeys(file for exit in exits for file in exit.files_written)
+    connections = dict.fromkeys(place for exit in exits for place in exit.connections)
+    return [*exits[:-1], replace(exits[-1], files_written=list(files), connections=list(connections))]
+
+
 class Stage:
     def __init__(self, lab: Lab, job: Job, worlds: Mapping[str, str] = {}) -> None:
         """A real job is given no `worlds`, whatever the config says."""
@@ -88,8 +95,9 @@ class Stage:
             )
             runs = await (self._serve if self.job.agent.server else self._take_turns)(session, launch)
         kept = [self.cwd, self.lab.scratch.parent, *self.state_paths]
-        history = history_of(self.job, session, [exit for _, exit in runs], baseline, self.lab.secrets.hide, kept)
-        return Performance(history, runs[-1][1], runs[-1][0])
+        exits = _with_all_traces([exit for _, exit in runs])
+        history = history_of(self.job, session, exits, baseline, self.lab.secrets.hide, kept)
+        return Performance(history, exits[-1], runs[-1][0])
 
     async def _take_turns(self, session: Session, launch: Launch) -> list[tuple[Launch, Exit]]:
         """One process a turn. One that a fault kills is started again, with its files and the ledger kept."""

@@ -97,6 +97,14 @@ def plan_of(bench: Bench, indexes: Iterator[int]) -> tuple[Scenario, list[Sample
     return scenario, samples
 
 
+def planned(samples: Iterable[Sample]) -> list[PlannedTrial]:
+    """The repeats of a case share one record."""
+    trials: list[PlannedTrial] = []
+    for entry, repeats in itertools.groupby(samples, key=lambda sample: sample.entry):
+        trials += [PlannedTrial(entry.id, spell(entry.case), entry.where)] * sum(1 for _ in repeats)
+    return trials
+
+
 async def _scenario(
     bench: Bench, indexes: Iterator[int], finished: Collection[tuple[str, str, int]], execute: Execute
 ) -> AsyncGenerator[Event, None]:
@@ -111,7 +119,7 @@ async def _scenario(
         for sample in samples
         if sample.index % shards == shard - 1 and (sample.entry.id, model, sample.repeat) not in finished
     ]
-    yield Planned(scenario, [PlannedTrial(s.entry.id, spell(s.entry.case), s.entry.where) for s in ours])
+    yield Planned(scenario, planned(ours))
     if not settings.plan_only:
         async with aclosing(execute(bench, ours)) as events:
             async for event in events:

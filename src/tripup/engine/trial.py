@@ -26,7 +26,7 @@ from tripup.team.spread import spread
 _ATTEMPTS = 3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Sample:
     """Which of a run's trials this is."""
 

@@ -35,7 +35,7 @@ Part = Text | ToolCall | ToolResult | Opaque
 Role = Literal["system", "user", "assistant", "tool"]
 
 
-class Message(Struct, frozen=True):
+class Message(Struct, frozen=True, cache_hash=True):
     role: Role  # tool results always stand in "tool" messages, and system prompts in "system" ones
     parts: tuple[Part, ...]
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from tripup.recording.identity import Lines, shared_start
 from tripup.recording.masks import MODEL_SCOPE, Masked, Masker
 from tripup.recording.secrets import HIDDEN, Secrets, is_secret_header
 
+_DRAFT_BATCH = 256  # records; a draft that is cut short is thrown away, so it need not be on disk after each call
 _Excerpt = tuple[list[str], list[str], list[tuple[StoredCall, Lines, Lines]]]
 
 
@@ -38,6 +39,7 @@ class Entry:
         return file.unpack(self.stored)
 
 
+@lru_cache(maxsize=512)
 def _is_kept(header: str) -> bool:
     """Not secrets, nor what names the account, nor what only makes a recording's diff noisy."""
     return not is_secret_header(header) and not header.endswith(
@@ -62,6 +64,7 @@ class Recording:
         self._chains = Chains()
         self._appender: Appender | None = None
         self._draft: Path | None = None
+        self._unwritten: list[Record] = []
         self._saved = b""
         self.remask()
 
@@ -88,14 +91,16 @@ class Recording:
         chains, self._chains, self.entries = self._chains, Chains(), []
         self._draft = self.path.with_name(f".{self.path.name}.{os.getpid()}.draft")
         self._draft.unlink(missing_ok=True)
-        self._appender = None
+        self._appender, self._unwritten = None, []
         self._write([Header(RECORDING_FORMAT, self._scenario)])
+        self._flush()  # a folder that cannot be written to shows before the agent has done anything
         self.remask()
         for stored, lines in kept if keep_tools else []:
             self._store(stored, lines, chains.lines(stored.ledger))
 
     def hide_afresh(self, secrets: Secrets) -> None:
         """A token in a reply is known for one only when a later request bears it."""
+        self._flush()
         text = self._draft.read_bytes() if self._draft else b""
         if secrets.hide_bytes(text) == text:
             return
@@ -113,6 +118,7 @@ class Recording:
     def keep_draft(self) -> None:
         if self._draft:
             self.save_facts()
+            self._flush()
             self._draft.replace(self.path)
             self._draft = None
 
@@ -152,9 +158,9 @@ class Recording:
             secrets.notice_json(wire.body)
         chunks, binary = file.pack(secrets.hide_wire(wire))
         headers = tuple((name, secrets.hide(value)) for name, value in wire.headers if _is_kept(name))
-        # A client may look for its cookie, so the name stays.
-        cookies = (value.partition("=")[0] for name, value in wire.headers if name == "set-cookie")
-        headers += tuple(("set-cookie", f"{name}={HIDDEN}; Path=/") for name in cookies if scope != MODEL_SCOPE)
+        if scope != MODEL_SCOPE:  # a client may look for its cookie, so the name stays
+            cookies = (value.partition("=")[0] for name, value in wire.headers if name == "set-cookie")
+            headers += tuple(("set-cookie", f"{name}={HIDDEN}; Path=/") for name in cookies)
         stored = StoredCall(scope, "", wire.status, headers, chunks, wire.streamed, binary, **known)
         entry = self._store(stored, lines, ledger)
         if scope != MODEL_SCOPE:
@@ -188,8 +194,15 @@ class Recording:
     def _write(self, records: list[Record]) -> None:
         if self.is_frozen:
             return
-        self._appender = self._appender or Appender(self._draft or self.path)
-        self._appender.append(records)
+        self._unwritten += records
+        if not self._draft or len(self._unwritten) >= _DRAFT_BATCH:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._unwritten:
+            records, self._unwritten = self._unwritten, []
+            self._appender = self._appender or Appender(self._draft or self.path)
+            self._appender.append(records)
 
     def _index_new(self) -> None:
         """Put off until a match is wanted, so that recording costs a call next to nothing."""
