@@ -10,6 +10,7 @@ import pytest
 import trustme
 from support.agents import script
 
+from tripup.catalog.store import Catalog
 from tripup.demo.backend import Backend, results, say, use
 from tripup.demo.shop import TASK, Shop
 from tripup.history.neutral import ModelReply, Stop, ToolCall, Wire
@@ -216,6 +217,30 @@ SERVER = script("""
 
     HTTPServer(("127.0.0.1", int(sys.argv[1])), Chat).serve_forever()
 """)
+
+
+@pytest.mark.parametrize("written", ["${CHAT_PASS}", "open-sesame-0123"])
+def test_a_server_gets_its_key_and_no_file_does(project, written):
+    check = "assert self.headers['Authorization'] == 'Bearer open-' + 'sesame-0123'; said = "
+    project.agent(SERVER.replace("said = ", check))
+    project.write(
+        "tripup.toml",
+        f"""
+        [[agent]]
+        command = [{sys.executable!r}, "agent.py", "{{port}}"]
+        [agent.server]
+        url = "http://127.0.0.1:{{port}}/chat"
+        body = {{ history = "{{messages}}" }}
+        headers = {{ Authorization = "Bearer {written}" }}
+        [[task]]
+        text = "Hello"
+        """,
+    )
+    with Backend(lambda request: say("Good day.")) as backend:
+        ran = project.use(backend).run([], "overloaded", env={"CHAT_PASS": "open-sesame-0123"})
+    assert ran.outcomes == ["escalated"]
+    with Catalog.open(project.folder) as catalog:
+        assert "sesame" not in str(catalog.find_trial(ran.trials[0]["id"]).settings)
 
 
 def test_an_agent_may_be_a_server_and_a_task_may_have_turns(project):

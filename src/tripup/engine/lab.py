@@ -60,6 +60,8 @@ def secrets_of(root: Path, settings: Settings | None, environment: Mapping[str, 
     for job in settings.jobs if settings else ():
         secrets.notice_variables(dotenv(root / job.agent.cwd))
         secrets.notice_variables(job.agent.env)
+        headers = job.agent.server.headers if job.agent.server else {}
+        secrets.notice_headers({name: text for name, text in headers.items() if "$" not in text})
     return secrets
 
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from string import Template
 
+import msgspec
+
 from tripup.engine.lab import Lab, dotenv
 from tripup.engine.serving import PORT_PLACE, Dialogue, free_port
 from tripup.engine.settings import Job
@@ -142,6 +144,8 @@ class Stage:
     def _dialogue(self, session: Session) -> Dialogue:
         server = self.job.agent.server
         assert server
+        headers = {name: Template(text).safe_substitute(self.known_variables) for name, text in server.headers.items()}
+        server = msgspec.structs.replace(server, headers=headers)
         return Dialogue(server, self.job.task.texts, free_port(self._ports_taken), lambda: bool(session.calls))
 
     async def _run(self, session: Session, launch: Launch, on_start: Callable[[], None] = lambda: None) -> Exit:
