@@ -27,6 +27,9 @@ def names(*agents, declared=None):
         [("Help the user.", "a"), ("Help the user.", "b")],
         [("Help the user.", "a"), ("", "")],
         [("Plan and act. Memory: nothing", "a"), ("Plan and act. Memory: likes tea, lives in Oslo", "a")],
+        [("Classify the email.", ""), ("Extract the invoice as JSON.", ""), ("Write a polite reply.", "")],
+        [("Pick a route.", ""), ("You are a support agent.", "a"), ("Summarise the above.", ""), ("Pick a route.", "")],
+        [("Help the user.", "a"), ("Write a title for this chat.", ""), ("Help the user.", "a")],
     ],
 )
 def test_an_agent_whose_prompt_or_tools_change_is_still_one(requests):
@@ -43,7 +46,17 @@ def test_agents_are_named_as_they_are_introduced():
         "faq",
     ]
     assert names(('You are an agent. Your internal name is "flight_booker".', "")) == ["flight-booker"]
-    assert names(("Argue for it.", ""), ("Find the flaws in what was said.", "")) == ["agent-1", "agent-2"]
+    assert names(("You argue for it.", ""), ("You find the flaws in what was said.", "")) == ["agent-1", "agent-2"]
+
+
+def test_a_bare_instruction_is_an_agent_only_where_something_names_it():
+    pair = [("Argue for it.", ""), ("Find the flaws in what was said.", "")]
+    assert names(*pair, declared={"critic": "flaws"}) == ["agent-1", "critic"]
+    assert names(*pair, declared={"advocate": "Argue", "critic": "flaws"}) == ["advocate", "critic"]
+    assert names(pair[0], (*pair[1], "", "critic")) == ["agent-1", "critic"]
+    roster = Roster()
+    first = roster.identify(Clues(pair[0][0], frozenset()))
+    assert roster.identify(Clues(pair[1][0], frozenset()), first, transfer="critic") == "critic"
 
 
 def test_a_header_a_process_or_the_config_tells_twins_apart():

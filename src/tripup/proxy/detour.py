@@ -8,7 +8,7 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from tripup.config.rescue import Alternate
+from tripup.config.rescue import Alternate, Rescue
 from tripup.dialects import DIALECTS
 from tripup.dialects.providers import KEY_VARIABLES
 from tripup.dialects.translate import translate, translate_reply
@@ -26,6 +26,14 @@ _HARMLESS_QUERY = ("alt", "api-version", "beta")
 _VERSION = re.compile(r"^/v\d\w*(?=/)")
 _OWN_PATH = re.compile(r"/(chat/completions|responses|v1/messages|v\d\w*/models/[^/]+|model/[^/]+/[^/]+|api/chat)/?$")
 _AZURE_PATH = re.compile(r"/openai/.*")
+
+
+def alternate_named(name: str, rescue: Rescue) -> Alternate | None:
+    """A name in --models may be a whole provider."""
+    alternate = next((alternate for alternate in rescue.alternate if alternate.name == name), None)
+    if alternate and not alternate.model:
+        raise TripupError(f'--models: the alternate "{name}" needs a `model` in the config, to be compared by it.')
+    return alternate
 
 
 def check_keys(alternates: list[Alternate], variables: Mapping[str, str], secrets: Secrets) -> None:

@@ -4,18 +4,22 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from typing import Any
 
+from tripup.dialects.loose import as_dicts, as_str
 from tripup.history.naming import name_words
-from tripup.history.neutral import ModelRequest
+from tripup.history.neutral import ModelReply, ModelRequest
 
 HEADERS = ("x-tripup-agent", "x-agent-name")
 _MOST_AGENTS = 64
+_LOOK_BACK = 8  # messages
 _READ = 4000  # characters of a prompt
 _ALIKE = 0.75  # the share of the shorter prompt's words that the longer must have
 _INTRODUCTION = re.compile(
     r"""\b(?:name is|named)[ :]+["'`*]*(?P<name>[\w-]+)|\b(?:you are|you're|act as|role:)\s+(?P<role>[\w' -]{2,60})""",
     re.IGNORECASE,
 )
+_PERSONA = re.compile(r"\b(you are|you're|your (name|role|job) is|act as|role:)|^\W*you\b", re.IGNORECASE)
 _ROLE_ENDS = re.compile(r"\s(?:who|that|which|for|of|in|at|on|with|and|to|part|responsible|designed|tasked)\b.*", re.I)
 _FILLER = {"a", "an", "the", "our", "agent", "assistant", "ai", "helpful", "expert", "specialist", "bot", "tool"}
 _CALLING = {"transfer", "handoff", "hand", "off", "delegate", "to", "back", "ask", "call", "consult", "run", "invoke"}
@@ -34,6 +38,11 @@ class Clues:
     def of(cls, request: ModelRequest, header: str = "", process: str = "") -> "Clues":
         prompt = next((message.text for message in request.messages if message.role == "system"), "")
         return cls(prompt, frozenset(tool.name for tool in request.tools), header, process)
+
+    @property
+    def is_chore(self) -> bool:
+        """A bare instruction with no tools, such as "Summarise this": a step of some agent's work, and no agent."""
+        return not (self.tools or self.header or _PERSONA.search(self.prompt[:_READ]))
 
 
 def slug(words: Iterable[str]) -> str:
@@ -91,9 +100,24 @@ class Roster:
     declared: Mapping[str, str] = field(default_factory=dict)  # a name, and text that only its prompt has
     members: dict[str, Clues] = field(default_factory=dict)
     is_team: bool = False  # there is a second agent, here or over A2A
+    signed: dict[bytes, str] = field(default_factory=dict)  # by prompt; it comes too late for the run that shows it
+    _authors: dict[str, str] = field(default_factory=dict)  # the prompts of the latest replies
 
     def copy(self) -> "Roster":
-        return replace(self, members=dict(self.members))
+        return replace(self, members=dict(self.members), signed=dict(self.signed), _authors={})
+
+    def replied(self, request: ModelRequest, reply: ModelReply) -> None:
+        if len(self._authors) >= _MOST_AGENTS:
+            del self._authors[next(iter(self._authors))]
+        self._authors[reply.tool_calls[0].id if reply.tool_calls else reply.text] = Clues.of(request).prompt
+
+    def read_signature(self, body: Mapping[str, Any]) -> None:
+        """Frameworks such as LangGraph put an agent's name on its reply when they send that back in a request."""
+        for message in as_dicts(body.get("messages"))[-_LOOK_BACK:]:
+            if message.get("role") == "assistant" and (name := name_in(as_str(message.get("name")))):
+                calls = as_dicts(message.get("tool_calls"))
+                if prompt := self._authors.get(as_str(calls[0].get("id") if calls else message.get("content"))):
+                    self.signed.setdefault(_without_digits(prompt), name)
 
     def identify(self, clues: Clues, last: str = "", transfer: str = "", called_as: Callable[[], str] = str) -> str:
         """`last` made the call before this one. `transfer` and `called_as` give names from the tool that led here."""
@@ -105,9 +129,21 @@ class Roster:
         if fitting:
             exact = [name for name in fitting if self.members[name] == clues]
             return exact[0] if exact else last if last in fitting else fitting[0]
+        signed, called = self.signed.get(_without_digits(clues.prompt), ""), called_as()
+        before = last if last in self.members else next(iter(self.members), "")
         if len(self.members) >= _MOST_AGENTS:
-            return last
-        names = (name_in(clues.header), transfer, _introduced_as(clues.prompt), name_in(clues.process), called_as())
+            return before
+        if before and self.members[before].process == clues.process and not (signed or transfer or called):
+            if clues.is_chore:
+                return before
+            if self._has_only_done_chores(before) and not clues.header:
+                self.members[before] = clues
+                return before
+        names = (name_in(clues.header), signed, transfer, _introduced_as(clues.prompt), name_in(clues.process), called)
         name = next((name for name in names if name and name not in self.members), f"agent-{len(self.members) + 1}")
         self.members[name] = clues
         return name
+
+    def _has_only_done_chores(self, name: str) -> bool:
+        is_named = name in self.declared or name in self.signed.values()
+        return len(self.members) == 1 and self.members[name].is_chore and not is_named
