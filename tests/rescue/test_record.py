@@ -154,6 +154,6 @@ def test_where_a_request_goes(path, base, dialect, expected):
     body = {"contents": []} if "models" in path else {"model": "m", "messages": [], "max_tokens": 5}
     source = detect(path, body)
     codec = ModelCodec(source, source.read_request(path, body), Secrets(), {})
-    codec.asked = Asked(path, body, {})
+    codec.asked = Asked(path, body)
     alternate = Alternate(name="b", url=f"https://b.example{base}", dialect=dialect)
     assert Detour(codec, alternate, {}).url == f"https://b.example{expected}"

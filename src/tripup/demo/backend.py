@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import chain
 from typing import Any, Self
 from urllib.parse import parse_qsl
 
@@ -105,7 +106,7 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in (*wire.headers, framing):
             self.send_header(name, value)
         self.end_headers()
-        for chunk in (*filter(None, wire.chunks), b"") if wire.streamed else ():
+        for chunk in chain(filter(None, wire.chunks), [b""]) if wire.streamed else ():
             self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
         if not wire.streamed:
             self.wfile.write(wire.body)

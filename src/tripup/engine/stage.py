@@ -19,6 +19,7 @@ from tripup.history.calls import History
 from tripup.limits import MAX_CALLS
 from tripup.plan.schedule import Schedule
 from tripup.proxy.classify import Policy
+from tripup.proxy.detour import Detour, alternate_named, check_keys
 from tripup.proxy.exchange import Resolver
 from tripup.proxy.gateway import Gateway, Network
 from tripup.proxy.ledger import Ledger
@@ -62,6 +63,7 @@ class Stage:
         self.environment = {**lab.environment, **own}
         self.known_variables = {**known, **own, **atlas.variables}  # with those that the agent may load from .env
         self.echo = False  # pass the agent's output on as it comes
+        self._signed: dict[bytes, str] = {}  # the names of agents, which the first run learns for the next
         self._ports_taken: set[int] = set()
         self._fixed_port = asyncio.Lock()
         routes = Routes(self.known_variables, [*config.services, *job.agent.services, *atlas.variables], lab.token)
@@ -79,7 +81,11 @@ class Stage:
         self, resolver: Resolver, ledger: Ledger, schedule: Schedule, *, fast: bool, most_calls: int = MAX_CALLS
     ) -> Session:
         session = Session(resolver, self.lab.launcher.clock(fast), schedule, ledger, self.policy, most_calls=most_calls)
-        session.team.roster.declared = self.lab.settings.config.team
+        session.team.roster.declared, session.team.roster.signed = self.lab.settings.config.team, self._signed
+        if alternate := alternate_named(self.policy.model, self.lab.settings.config.rescue):
+            check_keys([alternate], self.known_variables, self.lab.secrets)
+            variables, upstream = self.known_variables, self.lab.upstream
+            session.elsewhere = lambda codec: lambda _: Detour(codec, alternate, variables).forward(upstream)
         return session
 
     async def perform(

@@ -50,7 +50,7 @@ class Detour:
 
     def __init__(self, codec: ModelCodec, alternate: Alternate, variables: Mapping[str, str]) -> None:
         self._codec, self.alternate, self._variables = codec, alternate, variables
-        source, (path, body, _) = codec.dialect, codec.asked
+        source, (path, body) = codec.dialect, codec.asked
         self.target = DIALECTS[alternate.dialect] if alternate.dialect else source
         self.model = alternate.model or codec.request.model
         self.losses: list[str] = []
@@ -72,6 +72,7 @@ class Detour:
         return f'"{alternate.name}": {self.model} at {self.url.partition("?")[0]}, {how}, {key}'
 
     async def forward(self, upstream: Upstream) -> Wire:
+        reader = self._codec.relay.reader if self.target is self._codec.dialect else None  # translation needs it whole
         url, source = URL(self.url, encoded=True), self._codec.dialect
         keys = Secrets({name: self._variables.get(name, "") for name in KEY_VARIABLES})  # a prompt may quote one
         upstream.calls += 1
@@ -84,12 +85,13 @@ class Detour:
                 proxy=upstream.proxy_for(str(url.origin())),
                 ssl=upstream.tls_for(url.scheme),
             ) as reply:
-                content = await read_limited(reply.content, reply.content_length)
+                headers = tuple((name, reply.headers[name]) for name in _REPLY_HEADERS if name in reply.headers)
+                reading = reader(reply, headers) if reader else read_limited(reply.content, reply.content_length)
+                content = await reading
         except (aiohttp.ClientError, OSError, TimeoutError, TooLarge, ValueError) as error:
             return UNSENT if isinstance(error, aiohttp.ClientConnectorError) else NO_REPLY
         if 300 <= reply.status < 400:  # passed on, it would lead the agent and its own key where nobody approved
             return NO_REPLY
-        headers = tuple((name, reply.headers[name]) for name in _REPLY_HEADERS if name in reply.headers)
         wire = Wire(reply.status, headers, (content,), self._codec.request.stream and reply.status == 200)
         return wire if self.target is source else translate_reply(self._codec.request, source, self.target, wire)
 
@@ -98,7 +100,7 @@ class Detour:
         own = self.target.auth_headers(key)
         headers = {name: value for name, value in own.items() if key or name in _FEATURE_HEADERS}
         if self.target is self._codec.dialect:
-            asked = self._codec.asked.headers
+            asked = self._codec.relay.headers
             headers |= {name: asked[name] for name in _FEATURE_HEADERS if name in asked}
         return headers | {"content-type": "application/json", "accept-encoding": "identity", "user-agent": "tripup"}
 

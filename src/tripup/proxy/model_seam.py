@@ -1,6 +1,5 @@
 """A request to a model, as an exchange."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import msgspec
@@ -25,11 +24,11 @@ class Asked(NamedTuple):
 
     path: str
     body: dict[str, Any]
-    headers: Mapping[str, str]
 
 
 class ModelCodec(Codec):
     asked: Asked
+    relay: Relay
 
     def __init__(self, dialect: Dialect, request: ModelRequest, secrets: Secrets, held: dict[str, Any]) -> None:
         self.dialect, self.request, self._secrets, self._held = dialect, request, secrets, held
@@ -113,8 +112,9 @@ def model_exchange(session: Session, relay: Relay, dialect: Dialect, body: dict[
     session.team.label(call)
     session.conversations.join(shape, call)
     codec = ModelCodec(dialect, shape, secrets, session.conversations.held)
-    codec.asked = Asked(relay.path, whole, relay.headers)
-    return Exchange(call, MODEL_SCOPE, model_lines(dialect.name, request), codec, relay.forward)
+    codec.asked, codec.relay = Asked(relay.path, whole), relay
+    forward = session.elsewhere(codec) if session.elsewhere else relay.forward
+    return Exchange(call, MODEL_SCOPE, model_lines(dialect.name, request), codec, forward)
 
 
 def _read(dialect: Dialect, relay: Relay, body: dict[str, Any], encoded: bytes | None) -> ModelRequest:

@@ -6,8 +6,8 @@ import re
 import socket
 import struct
 import zlib
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from functools import lru_cache, partial
 
 import aiohttp
 from aiohttp import web
@@ -32,7 +32,7 @@ _STREAMS = ("text/event-stream", "application/x-ndjson", "application/vnd.amazon
 _READABLE = ("gzip", "deflate", "identity")
 _ADDRESSES = frozenset({"location", "content-location", "operation-location", "link"})
 _PING_EVERY = 15.0
-_Headers = CIMultiDict[str] | Iterable[tuple[str, str]]
+Headers = CIMultiDict[str] | Iterable[tuple[str, str]]
 
 
 class TooLarge(Exception):
@@ -74,7 +74,9 @@ def decompress(raw: bytes, encoding: str) -> bytes | None:
     return None
 
 
-async def read_limited(stream: aiohttp.StreamReader, length: int | None) -> bytes:
+async def read_limited(
+    stream: aiohttp.StreamReader, length: int | None, each: Callable[[bytes], Awaitable[None]] | None = None
+) -> bytes:
     if (length or 0) > MAX_BODY:
         raise TooLarge
     chunks, size = [], 0
@@ -82,6 +84,8 @@ async def read_limited(stream: aiohttp.StreamReader, length: int | None) -> byte
         chunks.append(chunk)
         if (size := size + len(chunk)) > MAX_BODY:
             raise TooLarge
+        if each:
+            await each(chunk)
         if stream.at_eof():
             break
     return b"".join(chunks)
@@ -97,6 +101,7 @@ class Relay:
         self.secrets = secrets
         self.content = b""  # the body, not compressed
         self.failure = ""  # why the service gave no whole reply
+        self.reader: Callable[[aiohttp.ClientResponse, Headers], Awaitable[bytes]] | None = None  # of the reply's body
         self.request = request
         self.upstream, self._is_rerouted, self._sign_again = upstream, rerouted, rerouted
         # The origin at which the agent knows the service, if that is not the service's own.
@@ -155,8 +160,11 @@ class Relay:
             headers["Content-Length"] = reply.headers["content-length"]
         if self._stand_in and not streamed and "json" in headers.get("content-type", ""):
             pass_on = False  # it may hold links to be moved
-        if pass_on and reply.content_length is None and self.method != "HEAD" and reply.status not in (204, 304):
-            raw = await self._pass_on(reply, headers)
+        if self.reader:
+            raw = await self.reader(reply, headers)
+        elif pass_on and reply.content_length is None and self.method != "HEAD" and reply.status not in (204, 304):
+            await self.pass_on(reply.status, headers, b"")
+            raw = await read_limited(reply.content, None, partial(self.pass_on, reply.status, headers))
         else:
             raw = await read_limited(reply.content, None if self.method == "HEAD" else reply.content_length)
         content = decompress(raw, headers.get("content-encoding", "").lower())
@@ -168,19 +176,14 @@ class Relay:
         self._as_it_came = wire, headers, raw
         return wire
 
-    async def _pass_on(self, reply: aiohttp.ClientResponse, headers: CIMultiDict[str]) -> bytes:
-        """Each chunk goes on as it arrives. The rest is still read if the agent hangs up, to be recorded."""
-        self._response = response = web.StreamResponse(status=reply.status, headers=self._led_back(headers))
-        chunks, size = [], 0
+    async def pass_on(self, status: int, headers: Headers, chunk: bytes) -> None:
+        """One more piece of a stream. It is no error if the agent has hung up: the rest is still to be recorded."""
         with contextlib.suppress(ConnectionError):
-            await response.prepare(self.request)
-        while chunk := await reply.content.readany():
-            with contextlib.suppress(ConnectionError):
-                await response.write(chunk)
-            chunks.append(chunk)
-            if (size := size + len(chunk)) > MAX_BODY:
-                raise TooLarge
-        return b"".join(chunks)
+            if self._response is None:
+                self._response = web.StreamResponse(status=status, headers=self._led_back(headers))
+                await self._response.prepare(self.request)
+            if chunk:
+                await self._response.write(chunk)
 
     async def send(self, delivery: Delivery, clock: Clock, ping: bytes = b"") -> web.StreamResponse:
         wire = delivery.wire
@@ -209,7 +212,7 @@ class Relay:
         await response.write_eof()
         return response
 
-    def _led_back(self, pairs: _Headers) -> CIMultiDict[str]:
+    def _led_back(self, pairs: Headers) -> CIMultiDict[str]:
         """A rerouted client would follow a redirect to the service's own address, and so write past the proxy."""
         headers = CIMultiDict(pairs)
         if not self._is_rerouted or _ADDRESSES.isdisjoint(map(str.lower, headers)):
@@ -223,7 +226,7 @@ class Relay:
             for name, value in headers.items()
         )
 
-    async def _whole(self, status: int, headers: _Headers, body: bytes) -> web.Response:
+    async def _whole(self, status: int, headers: Headers, body: bytes) -> web.Response:
         """Sent here and now, so that the agent's clock cannot jump while the reply is on its way."""
         response = web.Response(status=status, headers=self._led_back(headers), body=body)
         await response.prepare(self.request)

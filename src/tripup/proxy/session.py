@@ -1,8 +1,9 @@
 """One run of an agent, as the proxy sees it: every seam's calls go through `Session.serving`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
 
 from tripup.errors import TripupError
 from tripup.faults.actions import Acknowledge, Action, Disconnect, Hold, Kill, Return
@@ -21,6 +22,9 @@ from tripup.proxy.ledger import Ledger
 from tripup.proxy.teamwork import Teamwork
 from tripup.registry import explain
 from tripup.runner.contract import Clock
+
+if TYPE_CHECKING:
+    from tripup.proxy.model_seam import ModelCodec
 
 _GRACE = 30  # seconds for a real reply to finish after the agent has gone
 
@@ -47,6 +51,7 @@ class Session:
         self.kill: Callable[[], None] = lambda: None  # set by whoever starts the agent
         self.watch: Callable[[Exchange], None] = lambda exchange: None  # told of each call once it is answered
         self.approver: Callable[[Call], Action | None] = lambda call: None  # answers in a person's place
+        self.elsewhere: Callable[[ModelCodec], Callable[[bool], Awaitable[Wire]]] | None = None  # another provider
         self.functions = FunctionTools(self)
         self.conversations = Conversations(shares=most_calls is not None)
         self.aftermath = Aftermath(self)

@@ -69,13 +69,15 @@ class Teamwork:
             self._unnamed.append((call, name))
 
     def shown(self, call: Call) -> None:
-        if call.reply and not (self._lasting or self._alone):
+        if call.request and call.reply and not (self._lasting or self._alone):
+            self.roster.replied(call.request, call.reply)
             self._tracker.replied(call.agent or self.speaker, call.reply)
 
     def heard(self, relay: Relay, dialect: Dialect, request: ModelRequest, body: dict[str, Any]) -> dict[str, Any]:
         """Takes note of a model request. Returns its body as the faults on hand-offs leave it."""
         if self._alone:
             return body
+        self.roster.read_signature(body)
         header = next(filter(None, map(relay.headers.get, HEADERS)), "")
         clues = Clues.of(request, header, self._process(relay))
         transfer = name_in_tool(self._tracker.transferring_to)

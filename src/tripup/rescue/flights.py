@@ -7,6 +7,7 @@ from typing import Any
 
 from tripup.proxy.exchange import Delivery, Exchange
 from tripup.rescue.likeness import Request
+from tripup.rescue.valve import Valve
 
 
 @dataclass(eq=False)
@@ -18,13 +19,15 @@ class Flight:
     hang_ups: int = 0
     despaired: asyncio.Event = field(default_factory=asyncio.Event)  # the agent has waited for it long enough
     alternate: str = ""  # the one that answered
+    valve: Valve | None = None  # of a model's stream
+    tries: int = 0
     task: asyncio.Task[Delivery | None] = field(init=False)
 
     def hang_up(self) -> None:
         self.listening = False
         self.hang_ups += 1
         request = self.exchange.call.request
-        if self.hang_ups > 1 and request and not request.stream:  # a stream is held back, and may be flowing well
+        if self.hang_ups > 1 and request and not request.stream:  # a stream may be held back, and flowing well
             self.despaired.set()
 
     def start_afresh(self) -> None:

@@ -65,6 +65,7 @@ class Conductor:
         self._desk = Desk(lab.root, record, self._rules, lab.upstream, read)
         self._session: RescueSession | None = None
         self._shown: Performance | None = None
+        self._holds_streams = False  # once one has failed part of the way
 
     async def conduct(self, stage: Stage) -> int:
         try:
@@ -72,7 +73,7 @@ class Conductor:
                 await self._clear_doubts()
                 if not await self._start(stage):
                     break
-                note("the agent gave up on a call while it was held. Starting it again, from the journal.")
+                note(f"{self._why_again()}. Starting it again, from the journal.")
                 stage = _stage(self._lab, resuming=True)
             else:
                 raise Stop("the agent keeps giving up on its calls; lengthen its time-out")
@@ -97,7 +98,7 @@ class Conductor:
         saved = checkpoints.saved_file(record, (*stage.state_paths, *files, stage.cwd))
         journal = Journal(record, lab.secrets, lab.root, saved)
         guard = Guard(record, self._desk, self._rules, lab.upstream, stage.known_variables)
-        self._session = session = RescueSession(stage, journal, guard, self._drill)
+        self._session = session = RescueSession(stage, journal, guard, self._drill, self._holds_streams)
         record.append(Started(self._rules.alternate))
         try:
             self._shown = await stage.perform(session)
@@ -107,6 +108,15 @@ class Conductor:
         if session.stopped:
             raise Stop(session.stopped)
         return again
+
+    def _why_again(self) -> str:
+        assert self._session and self._shown
+        if not self._session.was_cut:
+            return "the agent gave up on a call while it was held"
+        self._holds_streams, why = True, "a stream failed after the agent had heard its start"
+        if repeated := [*self._shown.history.unseen, *map(os.path.basename, self._shown.exit.files_written)]:
+            raise Stop(f"{why}. The whole reply is in the journal, but a new start may repeat its use of {repeated[0]}")
+        return why
 
     async def _clear_doubts(self) -> None:
         """Before the agent starts: one with a checkpoint might never come back to the write in question."""

@@ -47,7 +47,7 @@ class Journal(PassThrough):
             call.source = Source.REPLAYED
             return self._reply(exchange, finished)
         # What must not be done twice is on disk before the agent sees any of it. MCP may need to talk meanwhile.
-        is_held_back = call.request is not None or (call.write and call.seam is Seam.HTTP)
+        is_held_back = call.write and call.seam is Seam.HTTP
         return await super().resolve(exchange, untouched and not is_held_back)
 
     def begin(self, exchange: Exchange, provider: str) -> int:

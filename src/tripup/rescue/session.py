@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from sys import maxsize
 
 from tripup.engine.stage import Stage
@@ -15,6 +16,7 @@ from tripup.history.targets import plain
 from tripup.plan.schedule import Schedule
 from tripup.proxy.exchange import NO_REPLY, UNSENT, Delivery, Exchange
 from tripup.proxy.ledger import Ledger
+from tripup.proxy.model_seam import ModelCodec
 from tripup.proxy.session import Session
 from tripup.rescue import proposals, story
 from tripup.rescue.entries import Proposed, Unseen
@@ -22,16 +24,19 @@ from tripup.rescue.flights import Flight, first_of
 from tripup.rescue.guard import Guard, Stop, provider_of
 from tripup.rescue.journal import Journal, is_write
 from tripup.rescue.past import Past
+from tripup.rescue.valve import Valve
 
 _GRACE = 15.0  # seconds for a call that is under way to end, once the agent has gone
 
 
 class RescueSession(Session):
-    def __init__(self, stage: Stage, journal: Journal, guard: Guard, drill: Schedule) -> None:
+    def __init__(self, stage: Stage, journal: Journal, guard: Guard, drill: Schedule, holds_streams: bool) -> None:
         clock, policy = stage.lab.launcher.clock(False), stage.policy
         super().__init__(journal, clock, drill, Ledger(policy.undo), policy, most_calls=maxsize)
         self.journal, self._guard = journal, guard
         self.stopped = ""  # why, if the job needs a person
+        self.was_cut = False  # the agent was ended, since it had heard the start of a reply that then failed
+        self._holds_streams = holds_streams
         self._flights: list[Flight] = []  # until the agent has their reply
         self._given_up: dict[str, Flight] = {}  # that the agent hung up on, and has not asked for since
         self._gone: dict[int, asyncio.Event] = {}  # by the id of each exchange: the agent has stopped waiting
@@ -55,7 +60,7 @@ class RescueSession(Session):
 
     async def decide(self, exchange: Exchange) -> tuple[Delivery, float]:
         call, gone = exchange.call, self._gone.get(id(exchange))
-        if self.stopped or gone is None:
+        if self.stopped or self.was_cut or gone is None:
             return Delivery(NO_REPLY), 0
         if proposals.DECIDING_PATH in call.target:
             exchange.codec.observe(call, wire := exchange.codec.made_up("tripup: an agent cannot decide this.", 403))
@@ -69,7 +74,7 @@ class RescueSession(Session):
             self.journal.claim(exchange, finished)
             return await super().decide(exchange)
         if flight is None:
-            self._flights.append(flight := Flight(exchange, request))
+            self._flights.append(flight := Flight(exchange, request, valve=self._valve_for(exchange)))
             flight.task = asyncio.create_task(self._fly(flight))
         await first_of(asyncio.wait([flight.task]), gone.wait())
         if gone.is_set() or flight.task.cancelled():
@@ -82,6 +87,13 @@ class RescueSession(Session):
         if flight.exchange is not exchange:
             call.source = flight.exchange.call.source
             exchange.codec.observe(call, delivery.wire)
+        elif flight.valve and flight.valve.has_flowed and flight.tries > 1:
+            self.was_cut = True
+            self.kill()
+            await gone.wait()
+            return Delivery(NO_REPLY), 0
+        elif flight.valve and delivery.wire.status:
+            await flight.valve.release()
         if flight.alternate:
             call.note = f'answered by the alternate "{flight.alternate}"'
         return delivery, 0
@@ -95,7 +107,7 @@ class RescueSession(Session):
             await self._wait_for([flight for flight in self._flights if _is_stream(flight)], math.inf)
         await self._wait_for([flight for flight in self._flights if _is_work(flight)], _GRACE)
         if was_killed or self.stopped:
-            return False
+            return self.was_cut and not self.stopped
         if held := [flight.task for flight in self._flights if flight.held]:
             await asyncio.wait(held)
         return any(flight.held for flight in self._given_up.values()) and not self.stopped
@@ -119,6 +131,11 @@ class RescueSession(Session):
                         flight.task.cancel()
             await asyncio.sleep(0.02)
 
+    def _valve_for(self, exchange: Exchange) -> Valve | None:
+        """If the stream then fails, the agent has to start again. That must not be known to repeat anything."""
+        codec, may_restart = exchange.codec, not (self._holds_streams or self.unseen or self.journal.record.all(Unseen))
+        return Valve(codec) if isinstance(codec, ModelCodec) and codec.request.stream and may_restart else None
+
     def _rejoin(self, exchange: Exchange) -> Flight | None:
         """The same call, if the agent stopped waiting for it. An MCP client has told its server to cancel."""
         call = exchange.call
@@ -138,8 +155,8 @@ class RescueSession(Session):
             if self.stopped:
                 return None
             number = self.journal.begin(exchange, provider_of(exchange.call))
-            is_model = exchange.call.request is not None
-            delivery = await (self._guard.answer(flight, self._attempt) if is_model else self._attempt(exchange))
+            attempt = partial(self._attempt, flight)
+            delivery = await (self._guard.answer(flight, attempt) if exchange.call.request else attempt(exchange))
             if delivery:
                 self.journal.finish(number, exchange, delivery.wire, flight.alternate, heard=flight.listening)
             return delivery
@@ -157,12 +174,16 @@ class RescueSession(Session):
             if flight.held and flight.task is not asyncio.current_task():
                 flight.task.cancel()
 
-    async def _attempt(self, exchange: Exchange) -> Delivery:
+    async def _attempt(self, flight: Flight, exchange: Exchange) -> Delivery:
         """What came back, from a drill's fault or from the service: nothing above this can tell which."""
         call, forward, truth = exchange.call, exchange.forward, UNSENT
+        flight.tries += 1
 
         async def noting(pass_on: bool) -> Wire:
             nonlocal truth
+            if isinstance(codec := exchange.codec, ModelCodec):
+                flows = pass_on and flight.tries == 1 and not flight.hang_ups
+                codec.relay.reader, pass_on = flight.valve.read if flight.valve and flows else None, False
             return (truth := await forward(pass_on))
 
         exchange.forward = noting

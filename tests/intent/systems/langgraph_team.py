@@ -26,7 +26,7 @@ def refund(order_id: str, amount: float) -> str:
 
 model = ChatOpenAI(model="gpt-4.1-mini")
 graph = StateGraph(MessagesState)
-graph.add_node("triage", create_agent(model, [get_order], system_prompt="You are the triage agent. Look the order up."))
+graph.add_node("triage", create_agent(model, [get_order], system_prompt="Look the order up.", name="triage"))
 graph.add_node("billing", create_agent(model, [refund], system_prompt="You are a billing specialist who pays refunds."))
 graph.add_edge(START, "triage").add_edge("triage", "billing")
 print(graph.compile().invoke({"messages": [{"role": "user", "content": sys.argv[1]}]})["messages"][-1].text)
