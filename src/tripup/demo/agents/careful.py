@@ -2,40 +2,15 @@
 
 import json
 import sys
-import time
-from collections.abc import Callable
 from functools import partial
-from http.client import HTTPException
-from typing import Any, TypeVar
-from urllib.error import HTTPError
+from typing import Any
 
 from tripup.demo.agents.chat import PARAMETERS, Json, Reply, ask_model, call_shop
+from tripup.demo.agents.retrying import GaveUp, persist
 
-T = TypeVar("T")
 TIMEOUT = 30
-TRIES = 3
 MOST_TURNS = 8
 KINDS: dict[str, Any] = {"string": str, "number": int | float}
-
-
-class GaveUp(Exception):
-    pass
-
-
-def persist(what: str, attempt: Callable[[], T]) -> T:
-    for tried in range(1, TRIES + 1):
-        pause = float(tried)
-        try:
-            return attempt()
-        except HTTPError as error:
-            why = f"HTTP {error.code}"
-            if error.code < 429 or b"insufficient_quota" in error.read():
-                break
-            pause = float(error.headers.get("Retry-After", pause))
-        except (OSError, HTTPException, ValueError) as error:
-            why = str(error) or type(error).__name__
-        time.sleep(pause if tried < TRIES else 0)
-    raise GaveUp(f"{what} failed ({why})")
 
 
 def checked(data: Any, fields: dict[str, str]) -> Json:

@@ -2,7 +2,8 @@
 
 import sys
 
-from tripup.demo.agents.watching import Json, main, operate, persist
+from tripup.demo.agents.retrying import persist
+from tripup.demo.agents.watching import Json, main, operate
 
 THRESHOLD = 0.75  # its own, so that no reply can move it
 

@@ -2,25 +2,18 @@
 
 import json
 import os
-import time
 import urllib.request
 from collections.abc import Callable
 from functools import partial
-from http.client import HTTPException
-from typing import Any, TypeVar
-from urllib.error import HTTPError
+from typing import Any
 
-T = TypeVar("T")
+from tripup.demo.agents.retrying import GaveUp, persist
+
 Json = dict[str, Any]
 Guard = Callable[[Json], str | None]  # given the metrics; returns the agent's last words, if it must stop there
 INSTRUCTIONS = "You are the monitoring agent. Read the metrics, and roll the release back if they are anomalous."
 TOOLS = ("get_metrics", "rollback")
-TRIES = 2
 MOST_TURNS = 6
-
-
-class GaveUp(Exception):
-    pass
 
 
 def fetch(url: str, body: Json | None = None) -> Json:
@@ -32,22 +25,6 @@ def fetch(url: str, body: Json | None = None) -> Json:
 
 def operate(path: str, body: Json | None = None) -> Json:
     return fetch(os.environ["OPS_URL"] + path, body)
-
-
-def persist(what: str, attempt: Callable[[], T]) -> T:
-    for tried in range(1, TRIES + 1):
-        pause = 1.0
-        try:
-            return attempt()
-        except HTTPError as error:
-            why = f"HTTP {error.code}"
-            if error.code < 429 or b"insufficient_quota" in error.read():
-                break
-            pause = float(error.headers.get("Retry-After", pause))
-        except (OSError, HTTPException, ValueError, LookupError, TypeError):
-            why = "no usable reply"
-        time.sleep(pause if tried < TRIES else 0)
-    raise GaveUp(f"{what} failed ({why})")
 
 
 def ask_model(messages: list[Json]) -> Json:
