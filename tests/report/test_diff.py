@@ -1,5 +1,6 @@
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -108,3 +109,16 @@ def test_what_cannot_be_compared_is_explained(capsys):
     assert 'Did you mean "v1.0"?' in command(capsys, "diff", "v1.0", "v1.1")[2]
     assert "there is no file a.json" in command(capsys, "diff", "a.json", "v1.0")[2]
     assert command(capsys, "diff")[0] == 2
+
+
+@pytest.mark.parametrize("words", ["--json a b", "a --json b", "a b --json", "--json a.json b.json", "--json a"])
+def test_json_may_stand_anywhere_and_overwrites_no_report(words, capsys):
+    for build, outcome in (("a", "recovered"), ("c", "crashed"), ("b", "crashed")):
+        file_run([trial("reset", outcome)], "--json", f"{build}.json", build=build)
+    report = Path("a.json").read_text()
+    code, output, _ = command(capsys, "diff", *words.split())
+    assert (code, json.loads(output)["regressions"]) == (1, 1)
+    assert Path("a.json").read_text() == report and not Path("a").exists()
+    for _ in range(2):
+        assert command(capsys, "diff", "--json", "out.json", "a")[0] == 1
+        assert json.loads(Path("out.json").read_text())["before"] == "a"

@@ -21,8 +21,9 @@ def add_command(parser: argparse.ArgumentParser, about: str, metavar: str = "COM
     parser.add_argument("command", metavar=metavar, nargs=argparse.REMAINDER, action=_AfterDashes, help=about)
 
 
-def add_json_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", metavar="FILE", nargs="?", const="-", help="as JSON (default: standard output)")
+def add_json_option(parser: argparse.ArgumentParser, action: str | type[argparse.Action] = "store") -> None:
+    about = "as JSON (default: standard output)"
+    parser.add_argument("--json", metavar="FILE", nargs="?", const="-", action=action, help=about)
 
 
 def whole(text: str) -> int:

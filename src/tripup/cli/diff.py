@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from tripup.catalog.filing import commit_named
@@ -18,10 +18,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
     kinds = "a build's label, a JSON report, a run's id or a git revision"
     parser.add_argument("before", metavar="A", nargs="?", help=f"{kinds} (default: the build that was run before B)")
     parser.add_argument("after", metavar="B", nargs="?", help="likewise (default: the build of the last run)")
-    add_json_option(parser)
+    add_json_option(parser, _FileOrSide)
+
+
+class _FileOrSide(argparse.Action):
+    def __call__(self, parser: object, args: argparse.Namespace, word: object, flag: str | None = None) -> None:
+        args.json, args.json_came_first = word, args.before is None
+
+
+def _take_back_a_side(args: argparse.Namespace) -> None:
+    """In `diff --json A B` the parser takes A for the file to write, and A may be a report."""
+    if args.json in (None, files.STDOUT) or args.after:
+        return
+    if not args.json.endswith(".json") or _is_report(Path(args.json)):
+        args.before, args.after = (args.json, args.before) if args.json_came_first else (args.before, args.json)
+        args.json = files.STDOUT
+
+
+def _is_report(path: Path) -> bool:
+    with suppress(TripupError):
+        return bool(json_report.load(path).trials)
+    return False
 
 
 def execute(args: argparse.Namespace) -> int:
+    _take_back_a_side(args)
     with ExitStack() as stack:
         names = [args.before, args.after]
         if all(name and Path(name).is_file() for name in names):
