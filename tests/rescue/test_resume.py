@@ -272,3 +272,12 @@ def test_the_writes_of_a_real_mcp_server_are_made_once(job, project):
     resumed = project.tripup("resume")
     assert (resumed.code, resumed.out) == (0, "saved A fine a.\nsaved A fine b.\nsaved A fine c.\n")
     assert (project.folder / "notes.log").read_text() == "A fine a.\nA fine b.\nA fine c.\n"
+
+
+def test_prune_takes_a_completed_jobs_record_and_spares_one_that_can_be_resumed(job, project):
+    assert job.run().code == 0
+    completed = job.record.path
+    assert job.run("--fault", "quota,at=2").code == 3
+    pruned = project.tripup("prune", "--keep", "0")
+    assert "1 run, with the records of 1 rescue" in pruned.out and f"kept job {job.record.job}" in pruned.out
+    assert not completed.parent.exists() and project.tripup("resume").code == 0
