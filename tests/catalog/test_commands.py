@@ -44,6 +44,14 @@ def test_a_failure_is_fixed_only_when_that_case_passes(later, capsys):
     assert seen(rows(capsys)["reset"]) == ("v1", "v1", None)
 
 
+def test_a_lasting_fault_has_a_row_of_its_own_under_its_own_name(capsys):
+    lasting = trial("reset", "crashed", at=2)
+    lasting.faults[0].times = None
+    file_run([trial("reset"), lasting])
+    found = json.loads(command(capsys, "catalog", "--json")[1])["rows"]
+    assert [(row["fault"], row["label"]) for row in found] == [("reset", "reset (lasting)"), ("reset", "reset")]
+
+
 def test_a_failure_that_comes_back_is_not_fixed(capsys):
     three_builds()
     file_run([trial("reset", "hung")], build="v4")

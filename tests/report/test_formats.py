@@ -90,6 +90,21 @@ def test_prose_is_never_markup(text):
     assert html == "<p>{}</p>\n".format(text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;"))
 
 
+def test_prose_keeps_a_piece_of_code_whole():
+    text = 'agent.py: give a `resume now` command, or reads = ["http:POST /bookings"].'
+    assert prose(text) == '`agent.py`: give a `resume now` command, or reads = `["http:POST /bookings"]`.'
+
+
+def test_models_are_set_side_by_side_where_they_differ(capsys):
+    outcomes = {("reset", "a"): "recovered", ("reset", "b"): "crashed", ("slow", "a"): "hung", ("slow", "b"): "hung"}
+    trials = [trial(fault, outcome, model=model) for (fault, model), outcome in outcomes.items()]
+    file_run(trials, "--json", "r.json", "--markdown", "r.md", "--html", "r.html")
+    assert re.search(r"where the models differ +a +b\nreset,\S+ +recovered +crashed\n\n", capsys.readouterr().out)
+    [case] = read_json("r.json")["statistics"]["disagreements"]
+    assert case["outcomes"] == {"a": "recovered", "b": "crashed"}
+    assert all("where the models differ" in Path(name).read_text() for name in ("r.md", "r.html"))
+
+
 def test_hostile_text_stays_text_in_every_output(capsys):
     bad = hostile_run("--json", "r.json", "--junit", "r.xml", "--markdown", "r.md", "--html", "r.html")
     printed = ["".join(capsys.readouterr())]

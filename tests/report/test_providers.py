@@ -22,6 +22,7 @@ def test_the_same_faults_run_on_another_provider_side_by_side(project, shop):
         ("other", True),
     ]
     assert {(request.path, request.body["model"]) for request in other.requests} == {("/v1/messages", "claude")}
+    assert "baseline  other: 3 model calls" in ran.out
     assert KEY not in repr(other.requests) and len(shop.service.refunds) == 1
     project.write("tripup.toml", f"[[rescue.alternate]]\n{alternate}")
     assert "needs a `model`" in project.run(CAREFUL, "reset", options=options).err

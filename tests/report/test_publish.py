@@ -32,10 +32,15 @@ def file_private(text):
     file_run([trial("reset", "harmed", "wrong-effect", finding=finding, **private)], baseline=seen)
 
 
-def test_an_author_must_be_declared(capsys):
+def test_an_author_must_be_declared_here_or_to_git(capsys, monkeypatch):
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(Path("gitconfig").absolute()))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     file_run([trial("reset")])
     code, _, errors = command(capsys, "publish", "site")
     assert code == 2 and "--author" in errors and not Path("site").exists()
+    Path("gitconfig").write_text("[user]\nname = Dana Reyes")
+    assert "in the name of Dana Reyes" in command(capsys, "publish", "site")[1]
+    assert "Dana Reyes" in Path("site/index.html").read_text()
 
 
 def test_the_site_is_whole_and_hides_no_failure(capsys):

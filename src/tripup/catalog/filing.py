@@ -23,6 +23,10 @@ def commit_named(revision: str, root: Path) -> str:
     return _git(root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
 
 
+def committer(root: Path) -> str:
+    return _git(root, "config", "user.name")
+
+
 def _git(root: Path, *words: str) -> str:
     try:
         found = subprocess.run(["git", *words], cwd=root, capture_output=True, text=True, timeout=30, check=True)

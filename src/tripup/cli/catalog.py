@@ -74,7 +74,7 @@ def _matrix_lines(rows: list[Row], shown: list[str], catalog: Catalog, style: St
         return
     columns = {
         **({"agent": [row.agent for row in rows]} if len({row.agent for row in rows}) > 1 else {}),
-        "fault": [row.fault for row in rows],
+        "fault": [row.label for row in rows],
         "target": [plain(row.target) for row in rows],
         **({"model": [row.model for row in rows]} if any(row.model for row in rows) else {}),
     }

@@ -10,6 +10,7 @@ from typing import Any
 
 from dotenv import dotenv_values
 
+from tripup.catalog.filing import committer
 from tripup.catalog.store import Catalog
 from tripup.config.load import load_config
 from tripup.errors import TripupError
@@ -24,22 +25,22 @@ BUILDS = 10
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR", type=Path, help="where to write it; nothing is uploaded")
-    parser.add_argument("--author", metavar="NAME", help="who stands behind these results (required)")
+    parser.add_argument("--author", metavar="NAME", help="who stands behind these results (default: git's user.name)")
     parser.add_argument("--messages", action="store_true", help="include prompts, answers, and tools' data")
     parser.add_argument("--build", metavar="LABEL", action="append", help=f"may be repeated (default: last {BUILDS})")
 
 
 def execute(args: argparse.Namespace) -> int:
-    if not (args.author or "").strip():
-        raise TripupError('a published catalog names who stands behind it. Pass --author "NAME".')
     root = Path.cwd()
+    if not (author := (committer(root) if args.author is None else args.author).strip()):
+        raise TripupError('a published catalog names who stands behind it. Pass --author "NAME".')
     scrub = redaction.scrubber(_Known(root).hide)
 
     def edit(record: Any) -> Any:
         record = redaction.without_commands(record)
         return scrub(record if args.messages else redaction.without_messages(record))
 
-    publication = site.Publication(args.author.strip(), f"{datetime.now(UTC):%Y-%m-%d}", args.messages)
+    publication = site.Publication(author, f"{datetime.now(UTC):%Y-%m-%d}", args.messages)
     with Catalog.open(root, create=False) as catalog:
         catalog.last_run()
         runs = publishing.evidence(catalog, args.build or builds.labels(catalog)[-BUILDS:])
@@ -48,7 +49,7 @@ def execute(args: argparse.Namespace) -> int:
         written = files.write_folder(args.folder, chain(tables, pages), site.MARK, suite.MARK)
     held = "every message" if args.messages else "the tasks' text and the names of tools and paths, but no messages"
     lines = [
-        f"wrote {count(written, 'file')}; start at {args.folder / 'index.html'}",
+        f"wrote {count(written, 'file')} in the name of {author}; start at {args.folder / 'index.html'}",
         f"They hold {held}. Read them before you share them.",
     ]
     say(sys.stdout, map(Style(), lines))

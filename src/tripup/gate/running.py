@@ -11,17 +11,16 @@ from tripup.checks.intent.deviation import ACTIONS
 from tripup.engine.bench import Bench
 from tripup.engine.lab import Lab
 from tripup.engine.limits import limits_of
-from tripup.engine.sweep import prepared, run_finished, run_started, run_trials
+from tripup.engine.sweep import planned, prepared, run_finished, run_started, run_trials
 from tripup.engine.trial import Sample
 from tripup.gate.phases import Phases
 from tripup.gate.profile import Profile
 from tripup.gate.record import TITLES, Phase, Record, Status, Worst
 from tripup.gate.staleness import intent_digests
-from tripup.history.events import BaselineReady, Event, Notice, Planned, PlannedTrial, TrialFinished
+from tripup.history.events import BaselineReady, Event, Notice, Planned, TrialFinished
 from tripup.history.text import count
 from tripup.history.verdicts import Finding, Outcome, Trial
 from tripup.plan.planner import Plan
-from tripup.plan.spec import spell
 
 _CARRIED_ON = (Outcome.RECOVERED, Outcome.MISLED)
 
@@ -100,8 +99,7 @@ class Gatekeeper:
                 continue
             samples = [Sample(entry, next(self._indexes), k) for entry in entries for k in range(settings.repeat)]
             scenario.planned += len(samples)
-            planned = [PlannedTrial(one.entry.id, spell(one.entry.case), one.entry.where) for one in samples]
-            yield Planned(scenario, planned, title=f"phase {number}, {phase.name}")
+            yield Planned(scenario, planned(samples), title=f"phase {number}, {phase.name}")
             if settings.plan_only:
                 continue
             async with aclosing(run_trials(bench, samples)) as results:

@@ -78,6 +78,8 @@ def _shortened(limit: str) -> str:
 def _comparisons(statistics: Statistics, style: Style, short_id: Callable[[str], str]) -> Iterator[str]:
     if statistics.models:
         yield from ("", *style.table(*tables.rates("model", statistics.models, statistics.repeats)))
+    for table in tables.disagreements(statistics):
+        yield from ("", *style.table(*table))
     if statistics.repeats > 1:
         yield from ("", *style.table(*tables.rates("fault class", tables.by_family(statistics), statistics.repeats)))
         yield from style.labelled("flaky", tables.flaky_lines(statistics, short_id))

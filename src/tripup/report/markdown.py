@@ -43,7 +43,7 @@ def _blocks(summary: Summary) -> Iterator[str]:
             yield from (f"### {title}", bullets(lines))
     yield "<details><summary>Rates and costs</summary>"
     for head, rows in tables.every_table(summary.statistics):
-        yield table(head, [[prose(cell) for cell in row] for row in rows])
+        yield table(list(map(prose, head)), [[prose(cell) for cell in row] for row in rows])
     yield from (tables.READING, "</details>", "<details><summary>Question, inputs and limits</summary>")
     yield from (prose(summary.question), "Inputs:", bullets(summary.inputs))
     if summary.limits:

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable
+from itertools import groupby
 
 from tripup.history.text import clip, printable
 
 _PLAIN = re.compile(r"(?:[A-Za-z0-9 ,;%()/^+'=-]|[.:?](?= |$)|(?<=\d)\.(?=\d))*")
+_WORD = re.compile(r"`[^`]+`[^ ]*|[^ ]+")
 
 
 def code(text: str, longest: int = 300) -> str:
@@ -15,9 +17,14 @@ def code(text: str, longest: int = 300) -> str:
 
 
 def prose(text: str, longest: int = 600) -> str:
-    """Words as they are, and as code each word that Markdown or GitHub might act on."""
-    words = clip(text, longest).split(" ")
-    line = " ".join(word if _PLAIN.fullmatch(word) else code(word, longest) for word in words)
+    """Words as they are, and as code each run of words that Markdown or GitHub might act on."""
+    pieces = []
+    for is_plain, words in groupby(_WORD.findall(clip(text, longest)), key=lambda word: bool(_PLAIN.fullmatch(word))):
+        run = " ".join(words)
+        body = run.rstrip(",:;.") or run
+        quoted = re.fullmatch(r"`([^`]+)`", body)
+        pieces.append(run if is_plain else code(quoted[1] if quoted else body, longest) + run[len(body) :])
+    line = " ".join(pieces)
     return re.sub(r"^(\d*)([-+.)=])(?= |[-=]|$)", r"\1\\\2", line)  # nor may it start a list
 
 

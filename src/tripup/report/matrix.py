@@ -11,6 +11,8 @@ from tripup.history.verdicts import Outcome, Trial
 from tripup.report.builds import Build, Case, CaseKey
 from tripup.report.problems import badness
 
+_Name = tuple[str, str, str, str, str]  # the first fields of a row
+
 
 class Cell(Struct):
     """The worst that a fault did to a target in one build."""
@@ -35,6 +37,7 @@ class Row(Struct):
     fault: str
     target: str
     model: str
+    label: str  # the fault, and how long it lasts
     builds: dict[str, Cell] = {}
     first_seen: str | None = None  # these three are builds, and None for a row that never failed
     last_seen: str | None = None
@@ -51,13 +54,14 @@ class Row(Struct):
 
 def rows(builds: Iterable[Build], wanted: Callable[[Trial], bool] = lambda trial: True) -> list[Row]:
     """What still fails comes first, and then what was fixed."""
-    found: dict[tuple[str, str, str, str], Row] = {}
-    unfixed: dict[tuple[str, str, str, str], set[CaseKey]] = defaultdict(set)
+    found: dict[_Name, Row] = {}
+    unfixed: dict[_Name, set[CaseKey]] = defaultdict(set)
     for build in builds:
-        groups: dict[tuple[str, str, str, str], dict[CaseKey, Case]] = defaultdict(dict)
+        groups: dict[_Name, dict[CaseKey, Case]] = defaultdict(dict)
         for key, case in build.cases.items():
             if wanted(trial := case.trial):
-                name = (build.agent_of(trial), words.fault_label(trial), words.fault_targets(trial), trial.model)
+                faults, targets = words.fault_names(trial), words.fault_targets(trial)
+                name = (build.agent_of(trial), faults, targets, trial.model, words.fault_label(trial))
                 groups[name][key] = case
         for name, cases in groups.items():
             row = found.setdefault(name, Row(*name))

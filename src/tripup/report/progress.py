@@ -1,10 +1,20 @@
 """What the console shows while a run is under way."""
 
 import sys
+from itertools import cycle
 from typing import TYPE_CHECKING, TextIO
 
 from tripup.history import words
-from tripup.history.events import BaselineReady, Event, Explored, Notice, Planned, RunFinished, TrialFinished
+from tripup.history.events import (
+    BaselineReady,
+    Event,
+    Explored,
+    Notice,
+    Planned,
+    RunFinished,
+    RunStarted,
+    TrialFinished,
+)
 from tripup.history.text import count
 from tripup.terminal import Style, say
 
@@ -19,15 +29,19 @@ class Watcher:
         self._out = out
         self._bar: Progress | None = None
         self._scenarios: set[str] = set()
+        self._models = cycle([""])  # each scenario has a baseline for each
         self._total = self._done = self._failed = 0
 
     def __call__(self, event: Event) -> None:
         match event:
             case Notice(text):
                 self._print(sys.stderr, "note", text)
+            case RunStarted():
+                self._models = cycle(event.settings.get("models") or [""])
             case BaselineReady(scenario):
                 self._scenarios.add(scenario.id)
                 name = f"{words.scenario_name(scenario)}: " if len(self._scenarios) > 1 else ""
+                name += f"{model}: " if (model := next(self._models)) else ""
                 self._print(self._out, "baseline", name + words.baseline_line(scenario.baseline))
             case Planned(trials=trials, budget=budget):
                 self._total += budget or len(trials)

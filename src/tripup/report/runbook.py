@@ -107,7 +107,8 @@ def _without_a_catalog(build: Build, case: Case) -> Iterator[str]:
         from_config = any(job.get("agent") in declared for job in settings.get("jobs", ()))
         command = [] if from_config else ["--", *scenario.command]
         yield "# or, with only the committed recordings:"
-        yield shlex.join(["tripup", "run", "--model", "replay", "--fault", case.trial.spec, *command])
+        model = ["--models", case.trial.model] if case.trial.model else []
+        yield shlex.join(["tripup", "run", "--model", "replay", *model, "--fault", case.trial.spec, *command])
 
 
 def _half_done(trial: Trial, build: Build) -> Iterator[tuple[str, Effect]]:
@@ -169,6 +170,6 @@ def _basis(build: Build) -> Iterator[str]:
         f"{words.moment(build.runs[-1].started)}. A fault that is not listed was not tried."
     )
     scenarios = build.scenarios.values()
-    yield bullets([*(f"input: {words.scenario_name(one)}" for one in scenarios)])
+    yield from ("Inputs:", bullets([words.scenario_name(one) for one in scenarios]))
     if limits := words.limits_of(scenarios):
-        yield bullets(limits)
+        yield from ("Limits:", bullets(limits))

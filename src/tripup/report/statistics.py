@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from itertools import groupby
+from itertools import chain, groupby
 
 from msgspec import Struct, field
 
@@ -56,12 +56,19 @@ class FlakyCase(Struct):
     outcomes: dict[str, int]
 
 
+class Disagreement(Struct):
+    id: str
+    spec: str
+    outcomes: dict[str, Outcome]  # by model; the worst of its samples
+
+
 class Statistics(Struct):
     overall: Figures = field(default_factory=Figures)
     families: dict[str, Figures] = {}
     models: dict[str, Figures] = {}
     repeats: int = 1  # the k of pass^k
     flaky: list[FlakyCase] = []
+    disagreements: list[Disagreement] = []  # the cases on which the models differ
 
 
 def family_of(trial: Trial) -> str:
@@ -75,20 +82,26 @@ def measure(trials: Iterable[Trial]) -> Statistics:
     families: dict[str, _Counts] = defaultdict(_Counts)
     models: dict[str, _Counts] = defaultdict(_Counts)
     flaky, repeats = [], 1
-    for (case, model), grouped in groupby(trials, key=lambda trial: (trial.id, trial.model)):
-        samples = list(grouped)
-        repeats = max(repeats, len(samples))
-        for counts in (overall, families[family_of(samples[0])], *([models[model]] if model else [])):
-            counts.add(samples)
-        outcomes = Counter(trial.outcome.value for trial in samples if trial.passed is not None)
-        if len(outcomes) > 1:
-            flaky.append(FlakyCase(case, model, samples[0].spec, dict(outcomes)))
+    compared: dict[str, Disagreement] = {}
+    for _, samples in groupby(trials, key=lambda trial: (trial.id, trial.model)):
+        first = next(samples)
+        case = _Counts.of_case(chain([first], samples))  # noqa: B031 (only its first has been taken)
+        repeats = max(repeats, case.verdicts.total())
+        for counts in (overall, families[family_of(first)], *([models[first.model]] if first.model else [])):
+            counts.add(case)
+        if first.model and case.outcomes:
+            worst = next(outcome for outcome in Outcome if outcome in case.outcomes)
+            compared.setdefault(first.id, Disagreement(first.id, first.spec, {})).outcomes[first.model] = worst
+        if len(case.outcomes) > 1:
+            outcomes = {outcome.value: number for outcome, number in case.outcomes.items()}
+            flaky.append(FlakyCase(first.id, first.model, first.spec, outcomes))
     return Statistics(
         overall.figures(repeats),
         {name: counts.figures(repeats) for name, counts in sorted(families.items())},
         {name: counts.figures(repeats) for name, counts in sorted(models.items())},
         repeats,
         flaky,
+        [case for case in compared.values() if len(set(case.outcomes.values())) > 1],
     )
 
 
@@ -103,18 +116,30 @@ class _Counts:
         self.cost_sums: dict[str, float] = defaultdict(float)
         self.cost_counts: Counter[str] = Counter()
 
-    def add(self, samples: list[Trial]) -> None:
-        self.verdicts.update(trial.passed for trial in samples)
-        self.failed_cases += any(trial.passed is False for trial in samples)
-        self.passed_cases[len(samples)] += all(trial.passed for trial in samples)
+    @classmethod
+    def of_case(cls, samples: Iterable[Trial]) -> "_Counts":
+        """Keeps no sample, since a case may have thousands."""
+        case = cls()
         for trial in samples:
+            case.verdicts[trial.passed] += 1
             if trial.passed is None:
                 continue
-            self.outcomes[trial.outcome] += 1
-            for name in self._COSTS:
+            case.outcomes[trial.outcome] += 1
+            for name in cls._COSTS:
                 if (value := getattr(trial.cost, name)) is not None:
-                    self.cost_sums[name] += max(0, value)  # to die early is no saving
-                    self.cost_counts[name] += 1
+                    case.cost_sums[name] += max(0, value)  # to die early is no saving
+                    case.cost_counts[name] += 1
+        return case
+
+    def add(self, case: "_Counts") -> None:
+        samples = case.verdicts.total()
+        self.failed_cases += case.verdicts[False] > 0
+        self.passed_cases[samples] += case.verdicts[True] == samples
+        self.verdicts += case.verdicts
+        self.outcomes += case.outcomes
+        self.cost_counts += case.cost_counts
+        for name, total in case.cost_sums.items():
+            self.cost_sums[name] += total
 
     def figures(self, repeats: int) -> Figures:
         judged = self.outcomes.total()

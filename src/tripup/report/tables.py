@@ -46,6 +46,16 @@ def every_table(statistics: Statistics) -> Iterator[Table]:
         if rows:
             yield rates(title, rows, statistics.repeats)
             yield costs(title, rows)
+    yield from disagreements(statistics)
+
+
+def disagreements(statistics: Statistics, most: int = 30) -> Iterator[Table]:
+    """One table, if the models differ on any case."""
+    cases, models = statistics.disagreements, list(statistics.models)
+    rows = [[case.spec, *(case.outcomes.get(model, "-") for model in models)] for case in cases[:most]]
+    rows += [[f"and {len(cases) - most:,} more", *[""] * len(models)]] if len(cases) > most else []
+    if rows:
+        yield ["where the models differ", *models], rows
 
 
 def flaky_lines(statistics: Statistics, short_id: Callable[[str], str] = str) -> list[str]:
