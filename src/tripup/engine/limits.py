@@ -23,7 +23,11 @@ def limits_of(bench: Bench) -> list[str]:
         )
     contained = (call for call in calls if call.seam is not Seam.FUNCTION and call.source is not Source.WORLD)
     for target in dict.fromkeys(general(call.target) for call in contained if call.write):
-        if not settings.live_writes and not bench.stage.policy.declares_write(target):
+        if settings.live_writes or bench.stage.policy.declares_write(target):
+            continue
+        if target.startswith(("http:DELETE ", "http:PUT ", "http:PATCH ")):
+            said.append(f"{plain(target)} is a write, and contained")
+        else:
             said.append(f'{plain(target)} is taken for a write, and contained; if it only reads: reads = ["{target}"]')
     for target in dict.fromkeys(call.target for call in calls if call.opaque):
         said.append(

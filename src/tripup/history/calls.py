@@ -118,7 +118,7 @@ class History(Struct, omit_defaults=True):
     trouble: str = ""  # why tripup could not carry the run through, such as a limit
     wording: Wording | None = None  # what the agent was given in place of its task
     end_state: EndState | None = None  # of its worlds
-    library_logs: list[str] = []  # the records in its output that libraries logged, and not the agent
+    library_logs: list[str] = []  # libraries' records in its output, and tracebacks that it caught and logged
 
     @property
     def model_calls(self) -> list[Call]:
