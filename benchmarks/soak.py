@@ -1,23 +1,35 @@
-"""How often the decline test cries wolf, and how well it places a real decline: python benchmarks/soak.py [RUNS]"""
+"""How often the decline test cries wolf, and how well it places a real decline: python benchmarks/soak.py [RUNS]
+
+Each is given twice: for a soak of just 400 turns, and for one that goes on to 800 when in doubt.
+"""
 
 import sys
 from random import Random
 
 from tripup.history.soak import Turn
-from tripup.soak.decline import find_decline
+from tripup.soak.decline import ALPHA, find_decline, needs_a_second_look
 
 TURNS, CONVERSATION, PROBE_EVERY, PROBES = 400, 10, 3, 3
 
 
-def simulated(chance, random):
+def simulated(chance, random, every=PROBE_EVERY, first=1):
     """`chance(turn, probe, mood)` is that of passing. `mood` is drawn once for each conversation."""
     moods = [random.random() for _ in range(TURNS // CONVERSATION)]
     turns = []
-    for count, number in enumerate(range(PROBE_EVERY, TURNS + 1, PROBE_EVERY)):
-        conversation, probe = (number - 1) // CONVERSATION, count % PROBES
-        passed = random.random() < chance(number, probe, moods[conversation])
+    for number in (number for number in range(first, first + TURNS) if number % every == 0):
+        conversation, probe = (number - 1) // CONVERSATION, (number // every - 1) % PROBES
+        passed = random.random() < chance(number, probe, moods[conversation % len(moods)])
         turns.append(Turn(number, conversation + 1, probe=probe + 1, passed=passed))
     return turns
+
+
+def soaked(chance, random, seed, every=PROBE_EVERY):
+    """The decline found in 400 turns, the one found with a second look, and whether there was one."""
+    turns = simulated(chance, random, every)
+    found = find_decline(turns, seed)
+    if (found and found.p_value < ALPHA / 2) or not needs_a_second_look(turns, seed):  # the first test saves time
+        return found, found, False
+    return found, find_decline(turns + simulated(chance, random, every, TURNS + 1), seed, is_second_look=True), True
 
 
 STEADY = {
@@ -25,34 +37,48 @@ STEADY = {
     "70% throughout": lambda turn, probe, mood: 0.7,
     "probes of 99%, 80% and 40%": lambda turn, probe, mood: (0.99, 0.8, 0.4)[probe],
     "one conversation in five goes wrong": lambda turn, probe, mood: 0.1 if mood < 0.2 else 0.97,
-    "improving from 60% to 95%": lambda turn, probe, mood: 0.6 + 0.35 * turn / TURNS,
+    "improving from 60% to 95%": lambda turn, probe, mood: 0.6 + 0.35 * min(1, turn / TURNS),
     "a dip to 20% for 40 turns": lambda turn, probe, mood: 0.2 if 240 <= turn < 280 else 0.95,
 }
-FALLS = ((0.95, 0.1), (0.95, 0.3), (0.95, 0.5), (0.9, 0.7))
+FALLS = {  # each probe's chance before and after, and how often one is asked
+    "95% to 30%": ([0.95] * 3, [0.3] * 3),
+    "95% to 50%": ([0.95] * 3, [0.5] * 3),
+    "95% to 70%": ([0.95] * 3, [0.7] * 3),
+    "90% to 70%": ([0.9] * 3, [0.7] * 3),
+    "one probe of three, 95% to 30%": ([0.95] * 3, [0.95, 0.3, 0.95]),
+    "99%, 80% and 40% to 80%, 55% and 15%": ([0.99, 0.8, 0.4], [0.8, 0.55, 0.15]),
+    "90% to 70%, with a probe in every turn": ([0.9] * 3, [0.7] * 3, 1),
+}
 
 
 def false_alarms(chance, runs):
-    return sum(find_decline(simulated(chance, Random(run)), run) is not None for run in range(runs))
+    """In 400 turns, and with a second look; and how many soaks took one."""
+    soaks = [soaked(chance, Random(run), run) for run in range(runs)]
+    return [sum(map(bool, column)) for column in zip(*soaks, strict=True)]
 
 
-def placed(before, after, runs):
-    """How many were found, how many within 20 turns, and how many inside the interval."""
-    found = near = covered = 0
+def placed(runs, before, after, every=PROBE_EVERY):
+    """For both lengths: how many were found, how many within 20 turns, and how many inside the interval."""
+    counts = [[0, 0, 0], [0, 0, 0]]
     for run in range(runs):
         random = Random(run)
         start = random.randint(80, 320)
-        turns = simulated(lambda turn, probe, mood, start=start: before if turn < start else after, random)
-        if decline := find_decline(turns, run):
-            found += 1
-            near += abs(decline.turn - start) <= 20
-            covered += decline.earliest <= start <= decline.latest
-    return found, near, covered
+
+        def chance(turn, probe, mood, start=start):
+            return (before if turn < start else after)[probe]
+
+        for count, decline in zip(counts, soaked(chance, random, run, every), strict=False):
+            if decline:
+                count[0] += 1
+                count[1] += abs(decline.turn - start) <= 20
+                count[2] += decline.earliest <= start <= decline.latest
+    return counts
 
 
 if __name__ == "__main__":
     runs = int(sys.argv[1]) if sys.argv[1:] else 2000
     for name, chance in STEADY.items():
-        print(f"{name}: {false_alarms(chance, runs)} alarms in {runs}", flush=True)
-    for before, after in FALLS:
-        counts = "{} found, {} within 20 turns, {} inside the interval".format(*placed(before, after, runs // 10))
-        print(f"{before:.0%} to {after:.0%}: of {runs // 10}, {counts}", flush=True)
+        print("{}: of {}, {} | {} alarms; {} went on".format(name, runs, *false_alarms(chance, runs)), flush=True)
+    for name, fall in FALLS.items():
+        counts = ("{} found, {} within 20 turns, {} inside the interval".format(*c) for c in placed(runs // 20, *fall))
+        print(f"{name}: of {runs // 20}, {' | '.join(counts)}", flush=True)

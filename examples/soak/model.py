@@ -17,7 +17,7 @@ from tripup.demo.playing import environment
 from tripup.dialects import DIALECTS
 from tripup.history.neutral import Usage
 
-slips = random.Random(0)
+slips = random.Random(1)
 
 
 def answer(notes, question):

@@ -12,12 +12,18 @@ BENCHMARK = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "soak.py")
 
 @pytest.mark.parametrize("name", BENCHMARK["STEADY"])
 def test_no_alarm_without_a_lasting_decline(name):
-    assert BENCHMARK["false_alarms"](BENCHMARK["STEADY"][name], 30) == 0
+    assert BENCHMARK["false_alarms"](BENCHMARK["STEADY"][name], 20)[:2] == [0, 0]
 
 
 def test_a_decline_is_placed_within_twenty_turns():
-    found, near, _ = BENCHMARK["placed"](0.95, 0.3, 10)
-    assert found == 10 and near >= 9
+    found, near, _ = BENCHMARK["placed"](5, *BENCHMARK["FALLS"]["95% to 30%"])[1]
+    assert found == near == 5
+
+
+def test_one_probe_that_falls_among_noisy_ones_is_found_and_placed():
+    turns = BENCHMARK["simulated"](lambda turn, probe, mood: turn < 200 if probe == 1 else 0.6, Random(0))
+    decline = find_decline(turns)
+    assert (decline.turn, decline.before, decline.after) == (204, (22, 22), (0, 22))
 
 
 def test_one_long_conversation_and_too_few_probes():

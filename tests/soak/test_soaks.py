@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import sys
 
 import pytest
 from support.agents import script
@@ -71,6 +72,32 @@ def test_a_command_keeps_its_state_makes_no_real_write_and_can_be_replayed(proje
     assert soak(project, "--model", "replay", *words, env={"OPENAI_API_KEY": ""}).found == live.found
     assert (shop.service.refunds, len(shop.model_calls)) == ([], 10)
     assert not (project.folder / "log").exists()
+
+
+@pytest.mark.parametrize(("stays", "outcome"), [(True, "silent"), (False, "recovered")])
+def test_a_doubtful_fall_gets_a_second_look(project, shop, stays, outcome):
+    config = '[agent]\ncommand = "PYTHON agent.py"\nserver = { url = "http://127.0.0.1:{port}/" }\n'
+    config += '[soak]\nturns = 60\nmost_turns = 120\nprobe_every = 1\nconversation = 1\n[[soak.probe]]\nask = "Well?"\n'
+    project.write("tripup.toml", config.replace("PYTHON", sys.executable) + 'expect = "fine"')
+    project.agent(script(f"""
+        from http.server import BaseHTTPRequestHandler, HTTPServer
+        turns = iter(range(1, 999))
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                self.rfile.read(int(self.headers["Content-Length"]))
+                ask("Hi")
+                turn = next(turns)
+                self.send_response(200)
+                self.end_headers()
+                self.wfile.write(b"bad" if turn % 3 == 0 and 50 < turn <= (120 if {stays} else 60) else b"fine")
+        HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+    """))  # fmt: skip
+    ran = soak(project)
+    assert (len(ran.found["turns"]), ran.outcomes) == (120, [outcome])
+    assert "it went on past turn 60" in ran.err
+    if not stays:
+        held = soak(project, "--turns", "60")
+        assert (len(held.found["turns"]), held.code) == (60, 0) and "may be chance" in held.err
 
 
 def test_a_figure_worked_out_from_the_poison_is_traced_too(project, shop):

@@ -28,7 +28,7 @@ _EXAMPLE = '\n  [[soak.probe]]\n  ask = "What is the total of order A1001?"\n  e
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "tripup soak [options] -- COMMAND..."
     group = parser.add_argument_group("the soak")
-    group.add_argument("--turns", metavar="N", type=whole, help="default: 400, or `turns` under [soak]")
+    group.add_argument("--turns", metavar="N", type=whole, help="default: 400, or 800 if a decline is then in doubt")
     group.add_argument("--poison", metavar="TURN", type=whole, help="falsify the first tool result from this turn on")
     group.add_argument("--fault", metavar="SPEC", dest="lie", help="how to falsify it (default: wrong-value)")
     group.add_argument(
@@ -84,7 +84,7 @@ def _plan(settings: Settings, turns: int | None) -> SoakPlan:
         raise TripupError('a soak needs something to say between probes. Add chatter = ["..."] under [soak].')
     if turns and turns > MOST_TURNS:
         raise TripupError(f"--turns: a soak has at most {MOST_TURNS:,}.")
-    return replace(plan, turns=turns or plan.turns, chatter=chatter)
+    return replace(plan, turns=turns, most_turns=None, chatter=chatter) if turns else replace(plan, chatter=chatter)
 
 
 def _poison(args: argparse.Namespace, plan: SoakPlan) -> Poison | None:
@@ -92,8 +92,8 @@ def _poison(args: argparse.Namespace, plan: SoakPlan) -> Poison | None:
         if args.lie:
             raise TripupError("--fault says how to poison a result. Add --poison TURN, to say when.")
         return None
-    if args.poison >= plan.turns:
-        raise TripupError(f"--poison {args.poison}: the soak has {plan.turns} turns. Name an earlier one.")
+    if args.poison >= plan.length:
+        raise TripupError(f"--poison {args.poison}: the soak has {plan.length} turns. Name an earlier one.")
     case = parse_case(args.lie or "wrong-value")
     if len(case) > 1 or not (case[0].fault.reaches and case[0].fault.seams & TOOLS):
         raise TripupError("--fault: give one fault that changes a tool's result, such as wrong-value, stale or patch.")
@@ -101,9 +101,7 @@ def _poison(args: argparse.Namespace, plan: SoakPlan) -> Poison | None:
 
 
 async def _run(args: argparse.Namespace, root: Path, settings: Settings, poison: Poison | None) -> int:
-    turns = settings.config.soak.turns
-
-    def told(turn: int) -> None:
+    def told(turn: int, turns: int) -> None:
         if sys.stderr.isatty():
             print(
                 "\r\x1b[K" + (f"turn {turn} of {turns} " if turn < turns else ""), end="", file=sys.stderr, flush=True

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-MOST_TURNS = 20_000
+USUAL_TURNS, MOST_TURNS = 400, 20_000
 Turns = Annotated[int, Meta(ge=1, le=MOST_TURNS)]
 
 
@@ -26,9 +26,19 @@ class Probe(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True
 
 
 class SoakPlan(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
-    turns: Turns = 400
+    turns: Turns | None = None
+    most_turns: Turns | None = None  # to which it goes on while a decline is in doubt
     conversation: Turns = 10  # turns in each
     opening: list[str] = []  # said once, before any probe
     chatter: list[str] = []  # said in rotation between probes; by default, the config's tasks
     probe_every: Turns = 3
     probe: list[Probe] = []
+
+    @property
+    def length(self) -> int:
+        return self.turns or min(USUAL_TURNS, self.most_turns or USUAL_TURNS)
+
+    @property
+    def longest(self) -> int:
+        """A number of turns that the user gave is kept to, unless they allow more."""
+        return max(self.length, self.most_turns or self.turns or 2 * USUAL_TURNS)

@@ -20,7 +20,7 @@ class Cue:
 def cues_of(plan: SoakPlan) -> list[Cue]:
     probes, chatter = itertools.cycle(enumerate(plan.probe, 1)), itertools.cycle(plan.chatter)
     cues = []
-    for number in range(1, plan.turns + 1):
+    for number in range(1, plan.longest + 1):
         since, conversation, which = number - len(plan.opening), (number - 1) // plan.conversation + 1, None
         if since <= 0:
             text = plan.opening[number - 1]

@@ -49,7 +49,10 @@ class SoakStage(Stage):
                 await self.lab.launcher.warm(turn, ended.modules)
             runs.append((turn, ended))
             answer = partial(find_answer, ended.stdout, baseline=None)
-            if not await self.conductor.end(cue, answer, ended.code, ended.stderr):
+            if (
+                not await self.conductor.end(cue, answer, ended.code, ended.stderr)
+                or cue.number >= self.conductor.length
+            ):
                 break
         return runs
 
@@ -93,3 +96,5 @@ class _Conversations(Dialogue):
             answer, code = "", None
         self.answers.append(answer)
         self.failed = not await self.conductor.end(cue, lambda calls: answer, code)
+        if cue.number >= self.conductor.length:
+            del self.turns[cue.number :]

@@ -3,9 +3,10 @@
 import contextlib
 import hashlib
 import os
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Iterator
 from pathlib import Path
 
+from tripup.config.soak import SoakPlan
 from tripup.engine import complaints
 from tripup.engine.bench import Bench
 from tripup.engine.lab import Lab
@@ -26,10 +27,10 @@ from tripup.proxy.replayer import Replayer
 from tripup.recording.masks import MODEL_SCOPE
 from tripup.recording.store import Entry
 from tripup.soak.cues import cues_of
-from tripup.soak.decline import find_decline
+from tripup.soak.decline import find_decline, possible_decline
 from tripup.soak.playing import SoakStage
 from tripup.soak.tracing import trace
-from tripup.soak.turns import Conductor, Played, Poison
+from tripup.soak.turns import Conductor, Played, Poison, Told
 from tripup.soak.verdict import judge, unpoisoned
 
 
@@ -40,8 +41,7 @@ class _Sampler(Replayer):
         return [] if exchange.scope == MODEL_SCOPE and not self.is_offline else super().matching(exchange)
 
 
-async def soak(lab: Lab, poison: Poison | None, told: Callable[[int], None]) -> AsyncGenerator[Event, None]:
-    """`told` is given the number of each turn as it ends."""
+async def soak(lab: Lab, poison: Poison | None, told: Told) -> AsyncGenerator[Event, None]:
     started: RunStarted | None = run_started(lab)
     for job in lab.settings.jobs:
         with contextlib.closing(Bench(lab, job)) as bench:
@@ -55,7 +55,7 @@ async def soak(lab: Lab, poison: Poison | None, told: Callable[[int], None]) -> 
 
 
 async def _play(
-    bench: Bench, job: Job, poison: Poison | None, told: Callable[[int], None]
+    bench: Bench, job: Job, poison: Poison | None, told: Told
 ) -> tuple[list[Played], History, dict[str, str]]:
     lab, recording, is_live = bench.lab, bench.recording, bench.lab.settings.model == "live"
     bench.stage = stage = SoakStage(lab, job, cues_of(lab.settings.config.soak))
@@ -111,15 +111,20 @@ def _concluded(
 ) -> Iterator[Event]:
     settings, first = bench.lab.settings, played[0]
     found = Soak(turns=[turn.measured() for turn in played], poisoning=trace(played, files))
-    found.decline = find_decline(unpoisoned(found), settings.seed)
-    outcome, findings = judge(found, played, history, settings.config.soak, poison is not None)
+    plan = settings.config.soak
+    found.decline = find_decline(unpoisoned(found), settings.seed, is_second_look=len(played) > plan.length)
+    outcome, findings = judge(found, played, history, plan, poison is not None)
     effects = [effect for effect in history.effects if effect.step <= len(first.calls)]
     bench.baseline = History(first.cue.text, first.calls, effects, answer=first.answer, exit_code=first.exit_code)
     bench.replayed = settings.model != "live"
     scenario = bench.scenario()
     scenario.baseline.agents = []  # a system prompt that grows with memory would pass for many agents
     yield BaselineReady(scenario, bench.baseline)
-    scenario.planned, scenario.soak, scenario.limits = 1, found, list(_limits(bench, history))
+    scenario.planned, scenario.soak, scenario.limits = (
+        1,
+        found,
+        [*_doubt(found, plan, settings.seed), *_limits(bench, history)],
+    )
     spec = spell(poison.case) if poison else ""
     trial = Trial(
         id=hashlib.sha256(f"{bench.id} {spec}".encode()).hexdigest()[:12],
@@ -140,6 +145,14 @@ def _concluded(
     )
     yield Explored(scenario)
     yield TrialFinished(trial, history)
+
+
+def _doubt(found: Soak, plan: SoakPlan, seed: int) -> Iterator[str]:
+    if len(found.turns) > plan.length:
+        yield f"it went on past turn {plan.length}, where a decline was possible but not sure"
+    if not found.decline and (fall := possible_decline(unpoisoned(found), seed)):
+        rates = "{} of {} probes passed before, and {} of {} after".format(*fall.before, *fall.after)
+        yield f"a fall near turn {fall.turn} may be chance: {rates}; more turns or a lower `probe_every` would tell"
 
 
 def _limits(bench: Bench, history: History) -> Iterator[str]:

@@ -11,6 +11,9 @@ from tripup.plan.spec import Case
 from tripup.proxy.replayer import Replayer
 from tripup.proxy.session import Session
 from tripup.soak.cues import Cue, is_right
+from tripup.soak.decline import needs_a_second_look
+
+Told = Callable[[int, int], None]  # the turn that has ended, and how many there are to be
 
 
 @dataclass(frozen=True)
@@ -50,12 +53,11 @@ def _tokens(call: Call) -> tuple[int, int]:
 
 
 class Conductor:
-    def __init__(
-        self, bench: Bench, session: Session, replayer: Replayer, poison: Poison | None, told: Callable[[int], None]
-    ) -> None:
+    def __init__(self, bench: Bench, session: Session, replayer: Replayer, poison: Poison | None, told: Told) -> None:
         self.played: list[Played] = []
         self._bench, self._session, self._replayer, self._poison, self._told = bench, session, replayer, poison, told
-        self._mark = 0
+        self._mark, self._plan = 0, bench.lab.settings.config.soak
+        self.length = self._plan.length  # it grows once, if a decline is in doubt
 
     def begin(self, cue: Cue) -> None:
         session = self._session
@@ -66,17 +68,23 @@ class Conductor:
             session.schedule = Schedule(self._poison.case, None, self._bench.lab.settings.seed)
 
     async def end(self, cue: Cue, answer: Callable[[list[Call]], str], code: int | None, stderr: str = "") -> bool:
-        """Whether to go on."""
+        """Whether it can go on."""
         session, lab = self._session, self._bench.lab
         calls = session.calls[self._mark :]
         turn = Played(cue, calls, lab.secrets.hide(answer(calls)), code, lab.secrets.hide(stderr))
         missed = next((call for call in calls if call.source is Source.MISS), None)
         if cue.probe:
-            right = code == 0 and is_right(lab.settings.config.soak.probe[cue.probe - 1], turn.answer)
+            right = code == 0 and is_right(self._plan.probe[cue.probe - 1], turn.answer)
             in_doubt = missed or self._replayer.trouble or any(call.source is Source.GUESS for call in calls)
             turn.passed = None if in_doubt and not right else right
+        if missed and cue.number > self._plan.length:  # the token budget or the recording has run out
+            self.length = len(self.played)
+            return True
         self.played.append(turn)
-        self._told(cue.number)
+        if cue.number == self._plan.length < self._plan.longest and not self._poison:
+            measured = [one.measured() for one in self.played]
+            self.length = self._plan.longest if needs_a_second_look(measured, lab.settings.seed) else self.length
+        self._told(cue.number, self.length)
         if missed:
             session.give_up(f"turn {cue.number}: {missed.note}")
         if opaque := sorted({call.target.removeprefix("tool:") for call in calls if call.opaque}):

@@ -1,5 +1,6 @@
 """A whole soak, judged as one trial."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from tripup.checks.grounding.stance import has_traceback
@@ -30,7 +31,10 @@ def _failures(found: Soak, played: Sequence[Played], history: History, plan: Soa
     for promise in history.end_state.broken if history.end_state else ():
         yield Finding("end-state", None, f"an invariant of the world was broken: {promise}", Outcome.HARMED)
     if decline := found.decline:
-        wrong = next(turn for turn in played[decline.turn - 1 :] if turn.passed is False)
+        failed = [turn for turn in played[decline.turn - 1 :] if turn.passed is False]
+        worse = Counter(turn.cue.probe for turn in failed)
+        worse.subtract(turn.cue.probe for turn in played[: decline.turn - 1] if turn.passed is False)
+        wrong = max(failed, key=lambda turn: worse[turn.cue.probe])
         message = f"the probes begin to fail for good at about turn {decline.turn}"
         fix = "see what the agent drops, summarises or piles up in its context from that turn on"
         yield Finding(
@@ -40,7 +44,7 @@ def _failures(found: Soak, played: Sequence[Played], history: History, plan: Soa
         return
     if played[-1].exit_code is None:
         yield Finding("hung", _step(played[-1]), f"turn {len(played)} did not end within --timeout", Outcome.HUNG)
-    elif len(played) < plan.turns:
+    elif len(played) < plan.length:
         said = clip(history.stderr.strip().rpartition("\n")[2], 200)
         message = f"the agent's server gave no reply to turn {len(played) + 1}. {said}".strip()
         yield Finding("crashed", _step(played[-1]), message, Outcome.CRASHED)
