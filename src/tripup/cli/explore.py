@@ -3,6 +3,7 @@
 import argparse
 import importlib.util
 import shlex
+from collections.abc import Iterable
 from contextlib import aclosing
 from functools import partial
 from pathlib import Path
@@ -108,12 +109,15 @@ def _brief(args: argparse.Namespace, root: Path, settings: Settings) -> Brief:
 
 def _command(args: argparse.Namespace, job: Job, spec: str) -> str:
     """`tripup run`, with each option that bears on how a trial goes."""
-    values = {
+    values: dict[str, Iterable[object]] = {
         "config": [args.config],
         "tasks": args.tasks or [],
         "agent": [job.agent.name],
         "task": [job.task.name],
         "service": args.service,
+        "world": map("=".join, args.world),
+        "mcp-config": args.mcp_config,
+        "approver": [args.approver],
         "recordings": [args.recordings],
         "seed": [args.seed],
         "hold-out": [args.reveal and args.hold_out],

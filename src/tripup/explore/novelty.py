@@ -83,7 +83,8 @@ def _fading(site: Site) -> float:
 
 def _firsts(one: Mishap) -> Iterator[tuple[Hashable, float]]:
     """A kind of call that has never failed comes before one more way to get to a kind that has."""
-    for where, weight in ((one.site.kind, 6), (one.site.place, 3 * _fading(one.site))):
+    site = one.site
+    for where, weight in [(site.place, 3 * _fading(site)), *([] if site.tries else [(site.kind, 6)])]:
         yield (where, one.plight), weight
         yield (where, one.move.symptom), weight / 3
         yield (where, one.move.label, None), weight / 25

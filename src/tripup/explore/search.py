@@ -7,7 +7,7 @@ first. A trial that the agent lives through can try several things, so each take
 import heapq
 import itertools
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from random import Random
@@ -26,6 +26,7 @@ from tripup.plan.spec import Case
 
 MOST_FAULTS = 5
 _RIDER = 0.3  # of what its lead is worth
+_MOST_MISSES = 2  # trials that were aimed at a call alone, and did not hit it
 _CARRIED = 0.7  # for each fault of a lead that is not needed to reach its call: it takes the place of a rider
 
 
@@ -43,7 +44,9 @@ class Search:
         self._waiting: list[tuple[float, float, Faults, Site]] = []
         self._queued: set[Hashable] = set()
         self._urgent: list[Faults] = []
-        self._unsettled: dict[frozenset[Hashable], Faults] = {}  # leads whose riders may have spoilt their trials
+        # Leads that no trial has yet shown whole. One that riders may have spoilt is run again without them.
+        self._unsettled: dict[frozenset[Hashable], tuple[Faults, bool]] = {}
+        self._misses: Counter[Hashable] = Counter()
         self._behaviours: dict[Hashable, set[Hashable]] = defaultdict(set)  # the sets of faults that led to each
         self.detours: set[Hashable] = set()
         placed = sites(baseline, baseline)
@@ -56,23 +59,38 @@ class Search:
 
     def take(self, number: int) -> list[Callable[[], Course]]:
         """The best that are left, which may be run at once. None when there is no more to try."""
-        self._urgent += self._unsettled.values()
+        for lead, had_riders in self._unsettled.values():
+            if had_riders:
+                self._urgent.append(lead)
+            else:
+                self._misses[names(lead[:-1]), lead[-1].site.place] += 1
         self._unsettled = {}
-        course, courses = partial(Course, self._chart, self._seed), list[Callable[[], Course]]()
+        courses: list[Callable[[], Course]] = []
+        taken = []
         while self._urgent and len(courses) < number:
-            courses.append(partial(course, self._urgent.pop(0), 0, 0, 0))
+            courses.append(self._course(self._urgent.pop(0)))
         while self._waiting and len(courses) < number:
             _, lot, earlier, site = heapq.heappop(self._waiting)
-            if not (best := self._chart.lead(earlier, site, Random(lot))):
+            is_lost = self._misses[names(earlier), site.place] >= _MOST_MISSES
+            if is_lost or not (best := self._chart.lead(earlier, site, Random(lot))):
                 continue
             worth, lead = best[0] * _CARRIED ** (len(earlier) - site.depth), (*earlier, best[1])
-            heapq.heappush(self._waiting, (-worth, lot, earlier, site))
-            if self._waiting[0][1] == lot:  # the others can only have fallen since they were queued
+            entry = -worth, lot, earlier, site
+            if (
+                self._waiting and entry[0] > self._waiting[0][0]
+            ):  # the others can only have fallen since they were queued
+                heapq.heappush(self._waiting, entry)
+            else:
+                taken.append(entry)
                 self._chart.note(lead)
-                if riders := self._most_faults - len(lead):
-                    self._unsettled[names(lead)] = lead
-                courses.append(partial(course, lead, riders, worth * _RIDER, self._random.random()))
+                courses.append(self._course(lead, self._most_faults - len(lead), worth * _RIDER))
+        for entry in taken:  # one trial at a time, since the call may turn out to be beyond reach
+            heapq.heappush(self._waiting, entry)
         return courses
+
+    def _course(self, lead: Faults, riders: int = 0, bar: float = 0) -> Callable[[], Course]:
+        self._unsettled[names(lead)] = lead, riders > 0
+        return partial(Course, self._chart, self._seed, lead, riders, bar, self._random.random())
 
     def learn(self, case: Case, history: History, failed: bool) -> None:
         """What came of a schedule. One that failed, or went astray, is not built on."""

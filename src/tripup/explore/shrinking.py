@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from tripup.explore.paths import Site, kind, sites
 from tripup.explore.tried import Tried, Trier
 from tripup.history.calls import Call, History
+from tripup.history.findings import main_finding
 from tripup.plan.schedule import calls_of
 from tripup.plan.spec import FaultSpec
 
@@ -46,8 +47,11 @@ def _smaller(failure: Tried, baseline: History) -> Iterator[list[Aim]]:
     if len(aims) < len(failure.case):
         yield aims
     steps = [call.step for _, call in aims]
-    needed, step = set(), max(steps, default=0)
-    while step:  # the last fault, and those that opened the way to it
+    shown_at = main_finding(failure.trial).step or len(history.calls)
+    before = [call for _, call in aims if call.step <= shown_at]
+    alike = [call for call in before if call.write and kind(call) == kind(history.calls[shown_at - 1])]
+    needed, step = set(), max((call.step for call in alike or before), default=0)
+    while step:  # the fault nearest to where it showed, and those that opened the way to it
         needed.add(step)
         step = placed[step].opener if step in placed else 0
     for gone in (set(steps) - needed, *({step} for step in steps)):
