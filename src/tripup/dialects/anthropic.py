@@ -1,7 +1,7 @@
 """Anthropic Messages."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from tripup.dialects import options as opt
@@ -18,8 +18,16 @@ from tripup.dialects.anthropic_blocks import (
 )
 from tripup.dialects.base import Dialect
 from tripup.dialects.loose import Json, as_dict, as_dicts, as_int, as_list, as_str, loads, present, without
-from tripup.dialects.parts import natural_stop, own_parts, system_parts, tool_spec, turns
-from tripup.history.neutral import ModelReply, ModelRequest, Part, Problem, Stop, ToolResult, ToolSpec, Usage, Wire
+from tripup.dialects.parts import (
+    Replacements,
+    natural_stop,
+    own_parts,
+    replacing,
+    system_parts,
+    tool_spec,
+    turns,
+)
+from tripup.history.neutral import ModelReply, ModelRequest, Part, Problem, Stop, ToolSpec, Usage, Wire
 
 API_VERSION = "2023-06-01"  # the version that gateways and compatible servers also know
 _VERTEX = re.compile(r"/models/([^/:]+):(?:rawPredict|streamRawPredict)")
@@ -146,9 +154,11 @@ class Anthropic(Dialect):
     def can_carry_broken_arguments(self, request: ModelRequest) -> bool:
         return request.stream
 
-    def replace_results(self, body: Json, results: Mapping[str, ToolResult]) -> Json:
+    def replace_results(self, body: Json, results: Replacements) -> Json:
+        replacement = replacing(results)
+
         def replace(block: Any) -> Any:
-            new = results.get(as_str(block.get("tool_use_id"))) if is_result(block) else None
+            new = replacement(as_str(block.get("tool_use_id"))) if is_result(block) else None
             return without(block, "is_error") | without(write_block(new), "tool_use_id") if new else block
 
         messages = [

@@ -15,25 +15,28 @@ from tripup.dialects.loose import (
     dumps,
     present,
 )
-from tripup.dialects.parts import Conversation, native, opaque, own_parts, role_of, text_parts
+from tripup.dialects.parts import (
+    Conversation,
+    content_parts,
+    native,
+    own_parts,
+    role_of,
+    text_block,
+    text_parts,
+)
 from tripup.history.neutral import Message, Opaque, Part, Text, ToolCall, ToolResult
 
 PROTOCOL = "anthropic"
 
 
+def _read_block(block: Json) -> list[Part] | None:
+    if block.get("type") == "tool_use":
+        return [ToolCall(as_str(block.get("id")), as_str(block.get("name")), as_text(block.get("input")))]
+    return text_block(block)
+
+
 def read_content(content: Any) -> list[Part]:
-    if not isinstance(content, list):
-        return text_parts(as_text(content))
-    parts: list[Part] = []
-    for block in content:
-        kind = as_dict(block).get("type")
-        if kind == "text":
-            parts += text_parts(block.get("text"))
-        elif kind == "tool_use":
-            parts.append(ToolCall(as_str(block.get("id")), as_str(block.get("name")), as_text(block.get("input"))))
-        else:
-            parts.append(opaque(kind, PROTOCOL, block))
-    return parts
+    return content_parts(content, PROTOCOL, _read_block)
 
 
 def is_result(block: Any) -> bool:

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from tripup.dialects import problems, wires
-from tripup.history.neutral import Message, ModelReply, ModelRequest, Problem, ToolResult, Wire
+from tripup.dialects.parts import Replacements
+from tripup.history.neutral import Message, ModelReply, ModelRequest, Problem, Wire
 
 Json = dict[str, Any]
 
@@ -63,7 +64,7 @@ class Dialect(ABC):
         """A frame that keeps a stream open and says nothing; empty where the protocol has none."""
 
     @abstractmethod
-    def replace_results(self, body: Json, results: Mapping[str, ToolResult]) -> Json:
+    def replace_results(self, body: Json, results: Replacements) -> Json:
         """A copy of a request's body with these tool results, by call id, in place of its own."""
 
     def with_model(self, path: str, body: Json, model: str) -> tuple[str, Json]:

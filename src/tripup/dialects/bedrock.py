@@ -1,7 +1,7 @@
 """Amazon Bedrock's Converse and ConverseStream."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
@@ -18,8 +18,18 @@ from tripup.dialects.bedrock_blocks import (
     write_blocks,
 )
 from tripup.dialects.loose import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps, loads, present, without
-from tripup.dialects.parts import delivered, malformed_call, natural_stop, own_parts, system_parts, tool_spec, turns
-from tripup.history.neutral import ModelReply, ModelRequest, Problem, Stop, ToolResult, ToolSpec, Usage, Wire
+from tripup.dialects.parts import (
+    Replacements,
+    delivered,
+    malformed_call,
+    natural_stop,
+    own_parts,
+    replacing,
+    system_parts,
+    tool_spec,
+    turns,
+)
+from tripup.history.neutral import ModelReply, ModelRequest, Problem, Stop, ToolSpec, Usage, Wire
 
 _MODEL = re.compile(r"/model/(.+)/converse(?:-stream)?$")
 _OPTIONS = {"maxTokens": opt.MAX_TOKENS, "stopSequences": opt.STOP, "topP": "top_p", "temperature": "temperature"}
@@ -136,10 +146,12 @@ class Bedrock(BedrockService):
         message = {"role": "assistant", "content": write_blocks(parts)}
         return wires.plain({"output": {"message": message}, **present(stopReason=reason), **metadata}, 200, headers)
 
-    def replace_results(self, body: Json, results: Mapping[str, ToolResult]) -> Json:
+    def replace_results(self, body: Json, results: Replacements) -> Json:
+        replacement = replacing(results)
+
         def replace(block: Any) -> Any:
             old = as_dict(as_dict(block).get("toolResult"))
-            if not old or not (new := results.get(as_str(old.get("toolUseId")))):
+            if not old or not (new := replacement(as_str(old.get("toolUseId")))):
                 return block
             result = write_block(new)["toolResult"] | {"toolUseId": old.get("toolUseId")}
             if any("json" in held for held in as_dicts(old.get("content"))) and (value := as_dict(loads(new.content))):

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Mapping
 from typing import Any
 
 from tripup.dialects import options as opt
@@ -21,16 +20,18 @@ from tripup.dialects.gemini_parts import (
 )
 from tripup.dialects.loose import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps, loads, present, without
 from tripup.dialects.parts import (
+    Replacements,
     count_calls,
     delivered,
     malformed_call,
     natural_stop,
+    replacing,
     results_in,
     system_parts,
     tool_spec,
     turns,
 )
-from tripup.history.neutral import ModelReply, ModelRequest, Problem, Stop, ToolResult, ToolSpec, Usage, Wire
+from tripup.history.neutral import ModelReply, ModelRequest, Problem, Stop, ToolSpec, Usage, Wire
 
 _MODEL = re.compile(r"/([^/:]+):(?:generateContent|streamGenerateContent)$")
 _OPTIONS = {
@@ -188,11 +189,12 @@ class Gemini(Dialect):
     def ping_frame(self) -> bytes:
         return b""
 
-    def replace_results(self, body: Json, results: Mapping[str, ToolResult]) -> Json:
+    def replace_results(self, body: Json, results: Replacements) -> Json:
+        replacement = replacing(results)
         old = iter(results_in(read_contents(camel(body))))
 
         def replace(block: Json) -> Json:
-            if "functionResponse" not in block or not (new := results.get(next(old).call_id)):
+            if "functionResponse" not in block or not (new := replacement(next(old).call_id)):
                 return block
             sent = as_dict(block["functionResponse"])
             response = write_response(new, as_dict(sent.get("response")))

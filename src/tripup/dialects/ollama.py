@@ -1,6 +1,6 @@
 """Ollama's own chat protocol, which streams one JSON object a line."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from tripup.dialects import options as opt
 from tripup.dialects import problems, wires
@@ -9,6 +9,7 @@ from tripup.dialects.loose import Json, as_dict, as_dicts, as_int, as_list, as_s
 from tripup.dialects.openai_common import read_tools, write_function
 from tripup.dialects.parts import (
     Conversation,
+    Replacements,
     attributes,
     count_calls,
     delivered,
@@ -18,6 +19,7 @@ from tripup.dialects.parts import (
     natural_stop,
     opaque,
     own_parts,
+    replacing,
     results_in,
     role_of,
     text_parts,
@@ -131,11 +133,12 @@ class Ollama(Dialect):
     def can_carry_broken_arguments(self, request: ModelRequest) -> bool:
         return False  # the server parses each call, and one that it cannot parse is a plain server error
 
-    def replace_results(self, body: Json, results: Mapping[str, ToolResult]) -> Json:
+    def replace_results(self, body: Json, results: Replacements) -> Json:
+        replacement = replacing(results)
         old = iter(results_in(_read_messages(body).messages))
         messages = []
         for message in as_dicts(body.get("messages")):
-            new = results.get(next(old).call_id) if message.get("role") == "tool" else None
+            new = replacement(next(old).call_id) if message.get("role") == "tool" else None
             messages.append({**message, "content": new.content} if new else message)
         return {**body, "messages": messages}
 

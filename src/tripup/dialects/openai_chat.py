@@ -1,7 +1,6 @@
 """OpenAI Chat Completions, which most other providers and gateways also speak."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from tripup.dialects import options as opt
 from tripup.dialects import sse, wires
@@ -22,15 +21,18 @@ from tripup.dialects.loose import (
 from tripup.dialects.openai_common import SERVER_ERROR, OpenAIDialect, read_format, read_tools, write_function
 from tripup.dialects.parts import (
     Conversation,
+    Replacements,
     attributes,
+    content_parts,
     count_calls,
     made_up_id,
     native,
     natural_stop,
     opaque,
     own_parts,
+    replacing,
     role_of,
-    text_parts,
+    text_block,
 )
 from tripup.history.neutral import (
     Message,
@@ -148,11 +150,12 @@ class OpenAIChat(OpenAIDialect):
         error = {"message": SERVER_ERROR, "type": "server_error", "param": None, "code": None}
         return sse.frame(dumps({"error": error}))
 
-    def replace_results(self, body: Json, results: Mapping[str, ToolResult]) -> Json:
+    def replace_results(self, body: Json, results: Replacements) -> Json:
+        replacement = replacing(results)
         messages = []
         for message, read in zip(as_list(body.get("messages")), _read_messages(body).messages, strict=True):
             old = read.parts[0] if read.role == "tool" else None
-            new = results.get(old.call_id) if isinstance(old, ToolResult) else None
+            new = replacement(old.call_id) if isinstance(old, ToolResult) else None
             messages.append({**message, "content": new.content} if new else message)
         return {**body, "messages": messages}
 
@@ -163,26 +166,16 @@ def _read_messages(body: Json) -> Conversation:
         if not isinstance(message, dict):
             conversation.add("user", [opaque("unknown", PROTOCOL, message)])
         elif message.get("role") in ("tool", "function"):
-            content = _read_content(message.get("content"))
+            content = content_parts(message.get("content"), PROTOCOL, text_block)
             conversation.add_result(as_str(message.get("tool_call_id")), content, as_str(message.get("name")))
         else:
             conversation.add(role_of(message.get("role")), _read_parts(message, conversation.calls))
     return conversation
 
 
-def _read_content(content: Any) -> list[Part]:
-    if not isinstance(content, list):
-        return text_parts(as_text(content))
-    parts: list[Part] = []
-    for block in content:
-        kind = as_dict(block).get("type")
-        parts += text_parts(block.get("text")) if kind == "text" else [opaque(kind, PROTOCOL, block)]
-    return parts
-
-
 def _read_parts(message: Json, earlier_calls: int) -> list[Part]:
     parts: list[Part] = [opaque(name, PROTOCOL, {name: message[name]}) for name in _SIDE_FIELDS if message.get(name)]
-    parts += _read_content(message.get("content"))
+    parts += content_parts(message.get("content"), PROTOCOL, text_block)
     for call in as_dicts(message.get("tool_calls")):
         if not isinstance(function := call.get("function"), dict):
             parts.append(opaque("tool_call", PROTOCOL, call))

@@ -6,7 +6,7 @@ from tripup.dialects import options as opt
 from tripup.dialects import wires
 from tripup.dialects.loose import Json, as_dict, as_dicts, as_int, as_list, as_str, present, without
 from tripup.dialects.openai_common import SERVER_ERROR, OpenAIDialect, read_format, read_tools, write_function
-from tripup.dialects.parts import natural_stop, text_parts
+from tripup.dialects.parts import Replacements, natural_stop, replacing, text_parts
 from tripup.dialects.responses_events import read_response, write_events
 from tripup.dialects.responses_items import (
     PROTOCOL,
@@ -17,7 +17,7 @@ from tripup.dialects.responses_items import (
     write_input,
     write_output,
 )
-from tripup.history.neutral import Message, ModelReply, ModelRequest, Opaque, Stop, ToolResult, Usage, Wire
+from tripup.history.neutral import Message, ModelReply, ModelRequest, Opaque, Stop, Usage, Wire
 
 _OPTIONS = {"max_output_tokens": opt.MAX_TOKENS, **opt.same_names("temperature", "top_p", opt.PARALLEL)}
 _READ_ELSEWHERE = ("model", "input", "instructions", "tools", "stream", "previous_response_id")
@@ -126,12 +126,13 @@ class OpenAIResponses(OpenAIDialect):
         error = {"type": "server_error", "code": "server_error", "message": SERVER_ERROR, "param": None}
         return wires.named_frame({"type": "error", "sequence_number": 0, "error": error})
 
-    def replace_results(self, body: Json, results: Mapping[str, ToolResult]) -> Json:
+    def replace_results(self, body: Json, results: Replacements) -> Json:
+        replacement = replacing(results)
         if not isinstance(body.get("input"), list):
             return dict(body)
         items = []
         for item in body["input"]:
-            new = results.get(as_str(item.get("call_id"))) if as_dict(item).get("type") == RESULT_KIND else None
+            new = replacement(as_str(item.get("call_id"))) if as_dict(item).get("type") == RESULT_KIND else None
             items.append({**item, "output": new.content} if new else item)
         return {**body, "input": items}
 

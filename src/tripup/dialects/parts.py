@@ -1,13 +1,16 @@
 """Building and reading neutral parts, in the ways that all dialects share."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from tripup.dialects.loose import Json, as_dict, as_str, dumps, is_object, loads, without
+from tripup.dialects.loose import Json, as_dict, as_str, as_text, dumps, is_object, loads, without
 from tripup.history.neutral import Message, ModelReply, Opaque, Part, Role, Stop, Text, ToolCall, ToolResult, ToolSpec
 
 # The kind of an Opaque that holds more fields of the part after it, such as a signature or an item id.
 ATTRIBUTES = "attributes"
+# By call id; or, since some providers use an id again, by that and the number of earlier results that have it.
+Replacements = Mapping[str | tuple[str, int], ToolResult]
 
 
 def opaque(kind: Any, protocol: str, value: Any) -> Opaque:
@@ -39,6 +42,32 @@ def own_parts(parts: Iterable[Part], protocol: str) -> Iterator[tuple[Part, Json
 
 def text_parts(text: Any) -> list[Part]:
     return [Text(text)] if text and isinstance(text, str) else []
+
+
+def content_parts(content: Any, protocol: str, read_block: Callable[[Json], list[Part] | None]) -> list[Part]:
+    """A string, or a list of blocks. `read_block` gives None for one that the neutral form has no part for."""
+    if not isinstance(content, list):
+        return text_parts(as_text(content))
+    parts: list[Part] = []
+    for block in content:
+        read = read_block(as_dict(block))
+        parts += [opaque(as_dict(block).get("type"), protocol, block)] if read is None else read
+    return parts
+
+
+def text_block(block: Json) -> list[Part] | None:
+    return text_parts(block.get("text")) if block.get("type") in ("text", "input_text", "output_text") else None
+
+
+def replacing(results: Replacements) -> Callable[[str], ToolResult | None]:
+    """To be asked about each result of a request in turn, by its call id."""
+    seen: Counter[str] = Counter()
+
+    def replacement(call_id: str) -> ToolResult | None:
+        seen[call_id] += 1
+        return results.get((call_id, seen[call_id] - 1)) or results.get(call_id)
+
+    return replacement
 
 
 def result_parts(call_id: str, content: Sequence[Part], name: str = "", is_error: bool = False) -> list[Part]:

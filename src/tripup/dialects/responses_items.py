@@ -3,8 +3,18 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tripup.dialects.loose import Json, as_dict, as_dicts, as_list, as_str, as_text, present, without
-from tripup.dialects.parts import Conversation, attributes, native, opaque, own_parts, role_of, text_parts
+from tripup.dialects.loose import Json, as_dicts, as_list, as_str, as_text, present, without
+from tripup.dialects.parts import (
+    Conversation,
+    attributes,
+    content_parts,
+    native,
+    opaque,
+    own_parts,
+    role_of,
+    text_block,
+    text_parts,
+)
 from tripup.history.neutral import Message, Opaque, Part, Text, ToolCall, ToolResult
 
 PROTOCOL = "openai-responses"
@@ -21,21 +31,10 @@ def referred_id(entry: Any) -> str:
     return as_str(entry.get("id")) if isinstance(entry, dict) and _kind(entry) == "item_reference" else ""
 
 
-def _read_content(content: Any) -> list[Part]:
-    if not isinstance(content, list):
-        return text_parts(as_text(content))
-    parts: list[Part] = []
-    for block in content:
-        kind = as_dict(block).get("type")
-        is_text = kind in ("input_text", "output_text", "text")
-        parts += text_parts(block.get("text")) if is_text else [opaque(kind, PROTOCOL, block)]
-    return parts
-
-
 def _read_item(item: Json) -> list[Part]:
     kind = _kind(item)
     if kind == "message":
-        return _read_content(item.get("content"))
+        return content_parts(item.get("content"), PROTOCOL, text_block)
     if kind == "function_call":
         return [ToolCall(as_str(item.get("call_id")), as_str(item.get("name")), as_text(item.get("arguments")))]
     return [opaque(kind, PROTOCOL, item)]
@@ -60,7 +59,9 @@ def read_input(body: Json) -> tuple[Message, ...]:
             conversation.add("assistant", turn)
             turn = []
         if kind == RESULT_KIND:
-            conversation.add_result(as_str(item.get("call_id")), _read_content(item.get("output")))
+            conversation.add_result(
+                as_str(item.get("call_id")), content_parts(item.get("output"), PROTOCOL, text_block)
+            )
         else:
             conversation.add(role, _read_item(item))
     if turn:

@@ -1,16 +1,18 @@
 """Function tools pass no socket. They are seen in the model's traffic, and tied to the calls that they make."""
 
 import re
-from collections.abc import Callable
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
+from tripup.dialects.parts import Replacements
 from tripup.faults.actions import Return
 from tripup.history.calls import Call, Seam
 from tripup.history.naming import is_arithmetic, name_words, sounds_like_read
-from tripup.history.neutral import ModelRequest, ToolCall, ToolResult
+from tripup.history.neutral import Message, ModelRequest, ToolCall, ToolResult
 from tripup.history.targets import plain
 from tripup.history.values import canonical, comparable, json_or_text, leaves
 from tripup.recording.masks import digest_of
@@ -26,20 +28,53 @@ _ERROR = re.compile(
     re.IGNORECASE,
 )
 _MOST_WAITING = 256  # a tool for the final answer never gets a result
-_MOST_REWRITTEN = 4096  # results; a proxy may run for months
+_MOST_REMEMBERED = 4096  # results; a proxy may run for months
+
+
+class _Identity(NamedTuple):
+    """Some providers give every tool call one id, or none, so an id alone does not name a call."""
+
+    id: str
+    name: str = ""  # empty for a result whose call the provider keeps
+    arguments: str = ""
+    repeat: int = 0  # how many such calls came before it in the conversation
+
+
+def _identified(
+    messages: Collection[Message], ids: Collection[str]
+) -> Iterator[tuple[_Identity, ToolCall | ToolResult]]:
+    """The calls and results that have one of these ids, each result with the identity of its call."""
+    seen: Counter[_Identity] = Counter()
+    unanswered: dict[str, deque[_Identity]] = defaultdict(deque)
+    for part in (part for message in messages for part in message.parts):
+        if isinstance(part, ToolCall) and part.id in ids:
+            first = _Identity(part.id, part.name, canonical(json_or_text(part.arguments)))
+            unanswered[part.id].append(first._replace(repeat=seen[first]))
+            seen[first] += 1
+            yield unanswered[part.id][-1], part
+        elif isinstance(part, ToolResult) and part.call_id in ids:
+            calls = unanswered[part.call_id]
+            yield calls.popleft() if calls else _Identity(part.call_id), part
+
+
+def _remember(table: dict[Any, Any], key: Any, value: Any, most: int) -> None:
+    table[key] = value
+    if len(table) > most:
+        del table[next(iter(table))]
 
 
 @dataclass
 class _Asked:
     call: ToolCall
     step: int
+    request_key: str
     made: list[Call] = field(default_factory=list)
 
     def affinity(self, call: Call) -> tuple[bool, int, int, int, int]:
         """How likely this tool is to have made the call. Parallel tools are told apart by their values."""
         asked = {comparable(value) for _, value in leaves(json_or_text(self.call.arguments))}
         sent = {comparable(value) for _, value in leaves([call.arguments, call.target.split("/")])}
-        words = {word.removesuffix("s") for word in name_words(call.target)}
+        words = {word.removesuffix("s") for word in name_words(call.target.split(" ")[-1])}
         named = sum(word.removesuffix("s") in words for word in name_words(self.call.name))
         same_tool = call.target.startswith("tool:") and self.call.name.endswith(plain(call.target))
         return same_tool, len(asked & sent), self.step, named, -len(self.made)
@@ -48,18 +83,24 @@ class _Asked:
 class FunctionTools:
     def __init__(self, session: "Session") -> None:
         self._session = session
-        self._waiting: dict[str, _Asked] = {}
+        self._waiting: dict[_Identity, _Asked] = {}
+        self._entered: dict[_Identity, None] = {}
         self._untied: list[Call] = []
-        self._rewritten: dict[tuple[str, str], ToolResult] = {}  # by call id and true content
+        self._rewritten: dict[tuple[_Identity, str], ToolResult] = {}  # by call and true content
         self.with_traffic: set[str] = set()  # tools whose effects show at a seam
         self.watch: Callable[[Call], None] = lambda call: None  # told of each result as it is entered
 
     def expect(self, call: Call) -> None:
         """Note the tool calls in a reply that the agent was shown."""
-        for asked in call.reply.tool_calls if call.reply else ():
-            self._waiting[asked.id] = _Asked(asked, call.step)
-            if len(self._waiting) > _MOST_WAITING:
-                del self._waiting[next(iter(self._waiting))]
+        if call.request and call.reply and (ids := {asked.id for asked in call.reply.tool_calls}):
+            self._waiting = {  # the reply to a retry takes the place of the first
+                identity: asked
+                for identity, asked in self._waiting.items()
+                if not (identity.id in ids and asked.request_key == call.key != "")
+            }
+            known = list(_identified([*call.request.messages, Message("assistant", call.reply.parts)], ids))
+            for (identity, _), asked in zip(known[-len(call.reply.tool_calls) :], call.reply.tool_calls, strict=True):
+                _remember(self._waiting, identity, _Asked(asked, call.step, call.key), _MOST_WAITING)
         if call.reply and self._untied:
             # An agent may act on a stream before the proxy has seen its end.
             early, self._untied = [made for made in self._untied if made.step > call.step], []
@@ -81,29 +122,32 @@ class FunctionTools:
 
     def arguments_of(self, call: Call) -> str:
         """What the model gave the function tool that is making this call."""
-        asked = self._waiting.get(call.call_id)
-        return asked.call.arguments if asked else ""
+        makers = (asked for asked in self._waiting.values() if any(made is call for made in asked.made))
+        return next((asked.call.arguments for asked in makers), "")
 
-    def results_in(self, request: ModelRequest) -> dict[str, ToolResult]:
-        """Enter the results that are new. Returns those to rewrite in this request, by call id."""
-        if not self._waiting and not self._rewritten:
-            return {}
-        results = {
-            part.call_id: part
-            for message in request.messages
-            if message.role == "tool"
-            for part in message.parts
-            if isinstance(part, ToolResult)
-        }
-        for call_id in [call_id for call_id in self._waiting if call_id in results]:
-            self._enter(self._waiting.pop(call_id), results[call_id], request)
-        return {
-            call_id: rewritten
-            for (call_id, content), rewritten in self._rewritten.items()
-            if call_id in results and results[call_id].content == content
-        }
+    def results_in(self, request: ModelRequest) -> Replacements:
+        """Enter the results that are new. Returns those to rewrite in this request."""
+        ids = {identity.id for identity in self._waiting} | {identity.id for identity, _ in self._rewritten}
+        found = _identified(request.messages, ids) if ids else ()
+        results = [(identity, part) for identity, part in found if isinstance(part, ToolResult)]
+        for identity, result in results:
+            if asked := self._waiting.pop(identity, None):
+                self._enter(identity, asked, result, request)
+        # A framework may have mended the call, or left it out of the request.
+        for identity, result in {identity.id: (identity, result) for identity, result in results}.values():
+            alike = [other for other in self._waiting if other.id == identity.id]
+            if alike and not (identity.name and identity in self._entered):
+                self._enter(identity, self._waiting.pop(alike[-1]), result, request)
+        replacements: dict[str | tuple[str, int], ToolResult] = {}
+        places: Counter[str] = Counter()
+        for identity, result in results:
+            if rewritten := self._rewritten.get((identity, result.content)):
+                replacements[identity.id, places[identity.id]] = rewritten
+            places[identity.id] += 1
+        return replacements
 
-    def _enter(self, asked: _Asked, result: ToolResult, request: ModelRequest) -> None:
+    def _enter(self, identity: _Identity, asked: _Asked, result: ToolResult, request: ModelRequest) -> None:
+        _remember(self._entered, identity, None, _MOST_REMEMBERED)
         session, name = self._session, asked.call.name
         wired = [call for call in asked.made if call.is_tool]
         call = Call(
@@ -122,11 +166,8 @@ class FunctionTools:
         commits = call.write and not call.failed
         shown = self._fault(call, wired)
         if shown is not None:
-            self._rewritten[result.call_id, result.content] = replace(
-                result, content=shown.text, is_error=shown.is_error
-            )
-            if len(self._rewritten) > _MOST_REWRITTEN:
-                del self._rewritten[next(iter(self._rewritten))]
+            rewritten = replace(result, content=shown.text, is_error=shown.is_error)
+            _remember(self._rewritten, (identity, result.content), rewritten, _MOST_REMEMBERED)
             call.true_result, call.result = call.result, shown.text
             call.failed = shown.is_unusable
             for made in wired if shown.is_error else ():
