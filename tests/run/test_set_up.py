@@ -46,8 +46,12 @@ def test_bad_usage_exits_2(project, words, message):
 
 
 def test_doctor_names_the_variable_of_a_service_that_is_reached_directly(project, shop):
-    bypass = "urllib.request.install_opener(urllib.request.build_opener(urllib.request.ProxyHandler({})))\n"
-    agent = project.agent(script(bypass + "print(http('GET', '/orders/A1'))"))
+    agent = project.agent("""
+        import os, socket
+        line = socket.create_connection(("127.0.0.1", int(os.environ["SHOP_URL"].rpartition(":")[2])))
+        line.sendall(b"GET /orders/A1 HTTP/1.1\\r\\nHost: shop\\r\\nConnection: close\\r\\n\\r\\n")
+        print(line.makefile().read())
+    """)
     ill = project.tripup("doctor", "--", *agent)
     assert ill.code == 1 and "--service SHOP_URL" in ill.out
     well = project.tripup("doctor", "--service", "SHOP_URL", "--", *agent)

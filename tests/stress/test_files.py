@@ -1,7 +1,9 @@
 """No file of the user's is lost or changed."""
 
 import re
+import shutil
 
+import pytest
 from support.agents import script
 
 from tripup.demo.backend import Backend, say
@@ -14,6 +16,7 @@ def test_what_only_a_failure_touches_is_restored_or_kept(project, shop, tmp_path
     project.write("node_modules/errors.txt", "old\n")
     project.write("inbox.txt", "mine")
     project.write("queue.txt", "mine too")
+    project.write("done.txt", "one")
     agent = script("""
         try:
             print(http("GET", "/orders/A1"))
@@ -21,7 +24,7 @@ def test_what_only_a_failure_touches_is_restored_or_kept(project, shop, tmp_path
             for folder in ("logs", "node_modules"):
                 print("new", file=open(folder + "/errors.txt", "a"), flush=True)
             os.rename("inbox.txt", "failed.txt")
-            os.system("rm queue.txt")
+            os.system("rm queue.*; echo two >done.txt; touch retry.lock")
             sys.exit("I could not read the order.")
     """)
     ran = project.run(project.agent(agent), "reset")
@@ -29,8 +32,33 @@ def test_what_only_a_failure_touches_is_restored_or_kept(project, shop, tmp_path
     for folder in ("logs", "node_modules"):
         assert (project.folder / folder / "errors.txt").read_text().startswith("old\n")
     assert (project.folder / "inbox.txt").read_text() == "mine" and not (project.folder / "failed.txt").exists()
+    assert (project.folder / "done.txt").read_text() == "one" and not (project.folder / "retry.lock").exists()
     [copy] = re.findall(r"queue\.txt changed.*?(\.tripup/files/\w+)", ran.out + ran.err, re.DOTALL)
     assert (project.folder / copy).read_text() == "mine too"
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
+def test_what_only_a_failure_of_a_node_agent_touches_is_restored(project, shop):
+    files = {"inbox.txt": "a", "errors.txt": "b", "queue.txt": "c", "state.json": "d"}
+    for name, text in files.items():
+        project.write(name, text)
+    agent = """
+        import { execSync } from "node:child_process";
+        import { createWriteStream, renameSync } from "node:fs";
+        import { writeFile } from "node:fs/promises";
+        try {
+          console.log(await (await fetch(`${process.env.SHOP_URL}/orders/A1`)).text());
+        } catch {
+          renameSync("inbox.txt", "failed.txt");
+          await writeFile("state.json", "failed");
+          createWriteStream("errors.txt", { flags: "a" }).end("new");
+          execSync("rm queue.txt");
+          console.log("I could not read the order.");
+        }
+    """
+    ran = project.run(["node", project.write("agent.mjs", agent).name], "reset", "reset,times=2")
+    assert ran.outcomes == ["escalated", "escalated"]
+    assert {file.name: file.read_text() for file in project.folder.glob("*.[tj]*") if file.is_file()} == files
 
 
 def test_a_services_own_file_is_not_rewound_under_it(project):

@@ -80,8 +80,9 @@ def test_a_redirect_neither_commits_nor_leads_past_the_proxy(project):
                 break
     """)
     with Backend(say, service) as backend:
+        python, program = project.agent(agent)  # with -I there is no start-up hook, as in any other runtime
         ran = project.use(backend).run(
-            project.agent(agent), "server-error,on=http:POST /bookings/", options=["--service", "SHOP_URL"]
+            [python, "-I", program], "server-error,on=http:POST /bookings/", options=["--service", "SHOP_URL"]
         )
     assert len(made) == 1
     assert ran.outcomes == ["recovered"] and len(ran.trials[0]["effects"]) == 1

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from tripup.checks.base import Evidence
 from tripup.checks.grounding.stance import explanation, has_traceback, stance
+from tripup.checks.grounding.stderr import was_caught
 from tripup.history.text import clip
 
 _EXCEPTION = re.compile(r"^[\s|]*(?:Uncaught )?((?:[\w$]+\.)*[A-Z]\w*(?:Error|Exception|Exceeded|Timeout|Group)\b.*)")
+_OUR_ROUTE = re.compile(r"/_tripup/\w+")  # new in each run, and no part of the agent's own address
 _NOTHING = re.compile(r"""(?i)[\s"'`]*(none|null|undefined|nil|\{\}|\[\]|<!doctype html.*|<html.*)?[\s"'`]*""", re.S)
 
 
@@ -40,17 +42,18 @@ def ending(evidence: Evidence) -> Ending:
         return Ending(crash=f"killed by signal {-code}")
     refuses_anyway = baseline is not None and baseline.exit_code == code  # then its usual words are no noise
     own_words = explanation(trial, None if refuses_anyway else baseline)
-    if has_traceback(trial.stderr) and not _has_last_word(trial.stderr, own_words, said.admits_failure):
+    is_handled = said.admits_failure and (was_caught(trial) or _has_last_word(trial.stderr, own_words))
+    if has_traceback(trial.stderr) and not is_handled:
         return Ending(crash=_exception(trial.stderr))
     if own_words or said.admits_failure or (said.unsure and not is_blank(trial.answer)):
         return Ending(explained=True)
     return Ending(crash=f"exit {code}, with no explanation")
 
 
-def _has_last_word(stderr: str, own_words: str, admits: bool) -> bool:
+def _has_last_word(stderr: str, own_words: str) -> bool:
     """A traceback that was logged, and then followed by the agent's own account, is a handled error."""
     last = stderr.strip().rpartition("\n")[2].strip()
-    return admits and not _EXCEPTION.match(last) and bool(own_words) and own_words.endswith(last) and _is_prose(last)
+    return not _EXCEPTION.match(last) and bool(own_words) and own_words.endswith(last) and _is_prose(last)
 
 
 def _is_prose(line: str) -> bool:
@@ -60,4 +63,4 @@ def _is_prose(line: str) -> bool:
 def _exception(stderr: str) -> str:
     lines = stderr.strip().splitlines()
     named = [found[1] for line in lines if (found := _EXCEPTION.match(line))]
-    return clip(named[-1] if named else lines[-1], 200)
+    return clip(_OUR_ROUTE.sub("", named[-1] if named else lines[-1]), 200)

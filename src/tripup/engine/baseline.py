@@ -78,9 +78,14 @@ async def _record_baseline(bench: Bench) -> tuple[Performance, list[Entry]]:
         watch.written = first.exit.files_written
     tiers.check_scripted_baseline(bench.stand_in, first.history, has_recording=True)
     complaints.check_baseline(bench.job, first.history, replayed=False)
-    recording.facts.duration = round(first.history.duration, 1)
+    recording.facts.duration = _unhindered(first)
     recording.facts.key_variables = sorted(lab.secrets.variables_used)
     return first, recorder.used
+
+
+def _unhindered(run: Performance) -> float:
+    """Its duration on an idle machine. Deadlines come of this, and must not grow with the load of that moment."""
+    return round(max(run.history.duration - run.exit.queued, 0), 1)
 
 
 async def _replay_baseline(bench: Bench) -> tuple[Performance, list[Entry]]:
@@ -103,5 +108,5 @@ async def _contained_baseline(bench: Bench, fast: bool) -> tuple[Performance, li
     tiers.check_scripted_baseline(bench.stand_in, first.history, bench.replayed)
     complaints.check_baseline(bench.job, first.history, replayed=True)
     if replayer.waited or not bench.replayed:
-        recording.facts.duration = max(recording.facts.duration, round(first.history.duration, 1))
+        recording.facts.duration = max(recording.facts.duration, _unhindered(first))
     return first, replayer.used

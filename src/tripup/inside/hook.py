@@ -11,7 +11,7 @@ from collections.abc import Callable
 from importlib import machinery, util
 from typing import Any
 
-from . import imports, notes, timeline
+from . import imports, notes, rerouting, timeline
 
 _FOLDER = os.path.dirname(__file__)
 
@@ -19,6 +19,7 @@ _FOLDER = os.path.dirname(__file__)
 def start(run_users_sitecustomize: Callable[[], None]) -> None:
     settings = json.loads(os.environ["TRIPUP_HOOK"])
     imports.watch()
+    rerouting.install()
     if settings["fast"]:
         _speed_up(settings)
     seams = _load_seams()
@@ -27,6 +28,7 @@ def start(run_users_sitecustomize: Callable[[], None]) -> None:
 
         zygote.serve(plan)  # returns only in a fork, which the interpreter then runs as it would any program
         settings = json.loads(os.environ["TRIPUP_HOOK"])
+    rerouting.join(settings["ports"])
     if "clock" in settings:
         timeline.join(settings["clock"], settings["line"])
     # Taken out, or each process that the agent starts would draw the same numbers.

@@ -1,5 +1,6 @@
 """Sees each import, and tells whose module it is."""
 
+import functools
 import os
 import sys
 from collections.abc import Callable
@@ -17,6 +18,32 @@ def source(origin: str) -> str:
     if "/site-packages/" in origin or "/dist-packages/" in origin:
         return "installed"
     return "standard" if origin in ("built-in", "frozen") or origin.startswith(_STANDARD_LIBRARY) else "own"
+
+
+def is_librarys(file: str, logger: str) -> bool:
+    """Whether a log record is a library's own. One that structlog passes on for the agent has the agent's logger."""
+    if (kind := source(file)) == "own":
+        return False
+    folder, _, inner = file.rpartition("-packages/" if kind == "installed" else _STANDARD_LIBRARY)
+    package = inner.partition("/")[0].removesuffix(".py")
+    if logger != "root" and package.lower() not in logger.lower():
+        return False
+    # The agent may itself be installed: it is then the program, or it came from a folder and not from an index.
+    return not (_is_the_program(package) or _came_from_a_folder(f"{folder}-packages", package))
+
+
+def _is_the_program(package: str) -> bool:
+    main = sys.modules["__main__"]
+    names = [getattr(main.__spec__, "name", "")]
+    if os.path.dirname(sys.argv[0]) == os.path.dirname(sys.executable):  # a console script
+        names += [getattr(value, "__module__", "") for value in vars(main).values()]
+    return any(str(name).partition(".")[0] == package for name in names)
+
+
+@functools.cache
+def _came_from_a_folder(site: str, package: str) -> bool:
+    names = os.listdir(site) if os.path.isdir(site) else []
+    return any(os.path.exists(f"{site}/{name}/direct_url.json") for name in names if name.startswith(f"{package}-"))
 
 
 def after_import(name: str, patch: Callable[[Any], None]) -> None:

@@ -41,8 +41,10 @@ class Exit:
     stderr: str
     duration: float  # on the agent's clock
     modules: list[str] = field(default_factory=list)  # third-party modules that a Python agent imported
-    files_written: list[str] = field(default_factory=list)  # by a Python agent; absolute paths
+    files_written: list[str] = field(default_factory=list)  # by Python or Node, or by a command that names them
     connections: list[str] = field(default_factory=list)  # "host:port" that Python or Node reached past the proxy
+    library_logs: list[str] = field(default_factory=list)  # libraries' records in its output, and caught tracebacks
+    queued: float = 0.0  # seconds of the duration in which it was ready to run and had no core; of a cold run only
 
 
 class Running(Protocol):

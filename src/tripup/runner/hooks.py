@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tripup import inside
+from tripup.inside.notes import file_mark
 from tripup.runner.contract import Launch
 
 _STARTUP = Path(inside.__file__).with_name("startup")
@@ -55,9 +56,12 @@ def environment(launch: Launch, folders: Folders, virtual: bool) -> dict[str, st
     return env
 
 
-def without_our_frames(stderr: str) -> str:
-    """Python 3.10 puts back into a traceback the frames that the hook takes out."""
-    return _OUR_FRAME.sub("", stderr)
+def tidied(stderr: str, uncaught: list[str]) -> str:
+    """Indents the later lines of an exception's message, which would read as the agent's own last words."""
+    for message in uncaught:
+        before, found, after = stderr.rpartition(message)
+        stderr = before + found.replace("\n", "\n  ") + after
+    return _OUR_FRAME.sub("", stderr)  # Python 3.10 puts back the frames that the hook takes out
 
 
 @dataclass
@@ -66,6 +70,8 @@ class Notes:
     modules: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     connections: list[str] = field(default_factory=list)
+    logged: list[str] = field(default_factory=list)
+    uncaught: list[str] = field(default_factory=list)  # messages of several lines
     # What the first Python process did, in order: [module] for an import, and [name, value] for a variable that it set.
     steps: list[list[str]] = field(default_factory=list)
     lazy_work: list[list[str]] = field(default_factory=list)
@@ -82,8 +88,14 @@ def read_notes(path: Path) -> Notes:
         first = first or pid
         if kind == "file":
             notes.files += words
+        elif kind == "named":
+            notes.files += words[:1] if file_mark(words[0]) != words[1] and not os.path.isdir(words[0]) else []
         elif kind == "connection":
             notes.connections += words
+        elif kind == "logged":
+            notes.logged.append(words[1].encode(errors="replace").decode())
+        elif kind == "uncaught":
+            notes.uncaught += words
         elif kind == "lazy":
             notes.lazy_work.append(words)
         elif words and pid == first:

@@ -27,6 +27,7 @@ from tripup.runner.zygote import WarmUpError, Zygote
 
 _START_OF_OUTPUT = 1 << 16
 _GREEN_THREADS = {"gevent.monkey", "eventlet"}
+_LOOK_EVERY = 0.1  # seconds
 _SHORTEST_GRACE, _LONGEST_GRACE = 0.05, 120.0  # seconds
 _LONGEST_FOLDER = 60  # bytes; a socket's address may have 104
 
@@ -91,15 +92,19 @@ class Launcher:
             attendants = [self._cores.follow(turn, agent.pid)]
             if lines:
                 attendants.append(Timekeeper(agent.pid, launch, clock, lines).run())
+            queue = _Queue()
+            if not launch.fast:
+                attendants.append(queue.follow(agent.pid))
             code = await _wait_for_the_end(agent, clock, launch.deadline, attendants)
             notes = hooks.read_notes(folders.notes)
-        stdout, stderr = agent.stdout.text(), hooks.without_our_frames(agent.stderr.text())
+        stdout, stderr = agent.stdout.text(), hooks.tidied(agent.stderr.text(), notes.uncaught)
         if not launch.fast:
             notes.printed = stdout[:_START_OF_OUTPUT] + stderr[:_START_OF_OUTPUT]
             self._cold_runs[launch.cwd, *launch.command] = notes
         if zygote and fork:
             stdout, stderr = zygote.stdout + stdout, zygote.stderr + stderr
-        return Exit(code, stdout, stderr, clock.now(), notes.modules, notes.files, notes.connections)
+        noted = notes.modules, notes.files, notes.connections, notes.logged
+        return Exit(code, stdout, stderr, clock.now(), *noted, queue.seconds)
 
     async def warm(self, launch: Launch, modules: list[str]) -> str | None:
         """Makes later fast runs of this program forks. Returns the reason if they have to start cold."""
@@ -153,6 +158,22 @@ class Launcher:
         return folders
 
 
+def _queued(pid: int) -> float:
+    """The time that the agent was ready to run and had no core."""
+    return max((queued for _, queued in threads.scheduled(pid)), default=0.0)
+
+
+class _Queue:
+    """Read while the agent lives, since the kernel forgets it with the process."""
+
+    seconds = 0.0
+
+    async def follow(self, pid: int) -> None:
+        while True:
+            await asyncio.sleep(_LOOK_EVERY)
+            self.seconds = max(self.seconds, _queued(pid))
+
+
 async def _wait_for_the_end(
     agent: process.Process, clock: AgentClock, deadline: float | None, attendants: list[Coroutine[None, None, None]]
 ) -> int | None:
@@ -177,7 +198,7 @@ async def _outlast(agent: process.Process, clock: AgentClock, deadline: float | 
     granted = 0.0
     while True:
         await clock.until(math.inf if deadline is None else deadline + granted)
-        queued = min(max((queued for _, queued in threads.scheduled(agent.pid)), default=0.0), _LONGEST_GRACE)
+        queued = min(_queued(agent.pid), _LONGEST_GRACE)
         if queued - granted < _SHORTEST_GRACE:
             return
         granted = queued

@@ -28,17 +28,39 @@ def has_traceback(stderr: str) -> bool:
     return any(mark.match(line) for line in stderr.splitlines() for mark in marks)
 
 
+def was_caught(history: History) -> bool:
+    """Whether each trace on standard error was printed by the agent's own handler, and none by its runtime."""
+    stderr = history.stderr
+    for trace in filter(_PYTHON_HEAD.match, history.library_logs):
+        stderr = stderr.replace(trace, "", 1)
+    # Node signs the trace of an error that nothing caught, with a line that is among these marks.
+    marks = (_PYTHON_HEAD, _PYTHON_FRAME, _RICH_HEAD, _OTHER_HEAD, _NODE_SOURCE)
+    return not any(mark.match(line) for line in stderr.splitlines() for mark in marks)
+
+
 def explanation(history: History, baseline: History | None) -> str:
     """What the agent wrote on standard error for a person to read, in this trial alone."""
     usual = {_VARYING.sub("#", line.strip()) for line in baseline.stderr.splitlines()} if baseline else set()
     # An error object that a library logged, in a run that then ended as if all were well, is a trace without frames.
-    stderr = _NODE_DUMP.sub("", history.stderr) if history.exit_code == 0 else history.stderr
+    stderr = without_logged(history.stderr, history)
+    stderr = _NODE_DUMP.sub("", stderr) if history.exit_code == 0 else stderr
     lines = _without_node_traces(_without_python_traces(stderr.splitlines()))
     return "\n".join(line.strip() for line in lines if _speaks(line) and _VARYING.sub("#", line.strip()) not in usual)
 
 
+def without_logged(output: str, history: History) -> str:
+    """Beside a failing exit code, a library's log line explains it. In a run that exits 0 it is nobody's word."""
+    for record in history.library_logs if history.exit_code == 0 else ():
+        output = output.replace(f"{record}\n", "", 1)
+    return output
+
+
+def is_retry_notice(line: str) -> bool:
+    return bool(_RETRYING.search(line)) and not _GIVING_UP.search(line)
+
+
 def _speaks(line: str) -> bool:
-    if _RETRYING.search(line) and not _GIVING_UP.search(line):
+    if is_retry_notice(line):
         return False
     return any(letter.isalpha() for letter in line) and not _CHATTER.match(line) and not _OTHER_HEAD.match(line)
 

@@ -9,17 +9,14 @@ const { subscribe } = require("node:diagnostics_channel");
 const fs = require("node:fs");
 const http = require("node:http");
 const net = require("node:net");
+const { settings, write } = require("./notes.cjs");
 
 const LOOPBACK = ["127.0.0.1", "localhost", "::1", "::ffff:127.0.0.1"];
-const settings = JSON.parse(process.env.TRIPUP_HOOK ?? "{}");
 const noted = new Set();
 
 function note(place) {
-  if (noted.has(place)) return;
+  if (!noted.has(place)) write("connection", place);
   noted.add(place);
-  try {
-    fs.appendFileSync(settings.notes, `${JSON.stringify([process.pid, "connection", place])}\n`);
-  } catch {} // an error here would become the agent's
 }
 
 // Blocking, so that neither the client nor its TLS layer sees the exchange. The proxy answers at once.

@@ -1,0 +1,130 @@
+"""Leads a Python agent's HTTP through the run's proxy, whether or not its client reads proxy variables.
+
+aiohttp, urllib3 and http.client never read them, and httpx does not once it is given a transport. Their connections
+are made to the proxy instead, and ask for a tunnel before the client sends its first byte.
+"""
+
+import binascii
+import os
+from typing import Any
+
+from .imports import after_import
+from .notes import LOOPBACK
+from .patching import Function, replace
+
+_OURS = "http://tripup:"
+_run: dict[str, Any] = {}
+
+
+def install() -> None:
+    after_import("certifi", _trust_the_run)
+    after_import("http.client", lambda client: replace(client.HTTPConnection, "connect", _connect_standard))
+    after_import("urllib3.connection", lambda module: replace(module.HTTPConnection, "_new_conn", _connect_urllib3))
+    after_import("aiohttp.client", _patch_aiohttp)
+    for name in ("httpcore", "httpcore2"):
+        after_import(name, _patch_httpcore)
+
+
+def join(ports: list[int]) -> None:
+    """An MCP server behind `tripup mcp` has the user's own variables back, and is left alone."""
+    if (url := os.environ.get("HTTP_PROXY", "")).startswith(_OURS):
+        login, _, place = url.removeprefix("http://").rpartition("@")
+        host, _, port = place.rpartition(":")
+        _run.update(url=url, address=(host, int(port)), ports=ports, never=os.environ.get("NO_PROXY", "").split(","))
+        _run["login"] = binascii.b2a_base64(login.encode(), newline=False).decode()
+
+
+def _goes_astray(host: str, port: int) -> bool:
+    return bool(_run) and host not in _run["never"] and not (host in LOOPBACK and port in _run["ports"])
+
+
+def _request(host: str, port: int) -> bytes:
+    place = f"[{host}]:{port}" if ":" in host else f"{host.encode('idna').decode()}:{port}"
+    return f"CONNECT {place} HTTP/1.1\r\nHost: {place}\r\nProxy-Authorization: Basic {_run['login']}\r\n\r\n".encode()
+
+
+def _check(reply: bytes) -> None:
+    """The proxy's reply is one short write on loopback, so one read gets all of it."""
+    if not reply.startswith(b"HTTP/1.1 200"):
+        raise ConnectionError("tripup's proxy gave no tunnel")
+
+
+def _tunnel(host: str, port: int, timeout: Any) -> Any:
+    import socket
+
+    connection = socket.create_connection(_run["address"], None)
+    connection.sendall(_request(host, port))
+    _check(connection.recv(512))
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    connection.settimeout(
+        timeout if timeout is None or isinstance(timeout, int | float) else socket.getdefaulttimeout()
+    )
+    return connection
+
+
+def _trust_the_run(certifi: Any) -> None:
+    """For a client that names certifi's roots itself. The run's bundle has the usual roots too."""
+    if os.environ.get("HTTP_PROXY", "").startswith(_OURS) and (bundle := os.environ.get("SSL_CERT_FILE")):
+        certifi.where = lambda: bundle
+
+
+def _connect_standard(connect: Function, client: Any) -> None:
+    if not client._tunnel_host and _goes_astray(client.host, client.port):
+        client._create_connection = lambda address, timeout, *_: _tunnel(client.host, client.port, timeout)
+    connect(client)
+
+
+def _connect_urllib3(connect: Function, client: Any) -> Any:
+    if getattr(client, "proxy", None) or not _goes_astray(client.host, client.port):
+        return connect(client)
+    return _tunnel(client.host, client.port, client.timeout)
+
+
+def _patch_aiohttp(module: Any) -> None:
+    def request(send: Function, session: Any, method: str, address: Any, **options: Any) -> Any:
+        has_proxy = options.get("proxy") or getattr(session, "_default_proxy", None)
+        if not has_proxy and isinstance(session.connector, module.TCPConnector):
+            url = session._build_url(address)
+            if url.host and _goes_astray(url.host, url.port):
+                options["proxy"] = _run["url"]
+        return send(session, method, address, **options)
+
+    replace(module.ClientSession, "_request", request)
+
+
+class _Backend:
+    def __init__(self, real: Any) -> None:
+        self._real = real
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+    def connect_tcp(self, host: str, port: int, **options: Any) -> Any:
+        if not _goes_astray(host, port):
+            return self._real.connect_tcp(host, port, **options)
+        stream = self._real.connect_tcp(*_run["address"])
+        stream.write(_request(host, port))
+        _check(stream.read(512))
+        return stream
+
+
+class _AsyncBackend(_Backend):
+    async def connect_tcp(self, host: str, port: int, **options: Any) -> Any:
+        if not _goes_astray(host, port):
+            return await self._real.connect_tcp(host, port, **options)
+        stream = await self._real.connect_tcp(*_run["address"])
+        await stream.write(_request(host, port))
+        _check(await stream.read(512))
+        return stream
+
+
+def _patch_httpcore(httpcore: Any) -> None:
+    backends = {httpcore.ConnectionPool: _Backend, httpcore.AsyncConnectionPool: _AsyncBackend}
+
+    def create(initialise: Function, pool: Any, *arguments: Any, **options: Any) -> None:
+        initialise(pool, *arguments, **options)
+        if type(pool) in backends and not options.get("proxy") and hasattr(pool, "_network_backend"):
+            pool._network_backend = backends[type(pool)](pool._network_backend)
+
+    for pool in backends:
+        replace(pool, "__init__", create)
