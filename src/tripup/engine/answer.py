@@ -3,24 +3,35 @@
 import re
 from collections.abc import Sequence
 
+from tripup.dialects.loose import as_dict
+from tripup.engine.log_lines import without_logs
 from tripup.history.calls import Call, History
 from tripup.history.neutral import Stop
 from tripup.history.text import squashed
+from tripup.history.values import json_or_text
+from tripup.proxy.classify import is_for_the_answer
 
 _VARYING = re.compile(r"[0-9a-f]{8,}|\d+")
 _ESCAPES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_TIMESTAMP = r"\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.,:+Z]*\]?"
-_LEVEL = r"\[?(?:DEBUG|INFO|WARN|WARNING|ERROR|CRITICAL)\b\]?"
-_RECORD = re.compile(rf"(?:{_TIMESTAMP}[\s|-]+(?:[\w.]+[\s|-]+)?|(?=\[?[A-Z]+[:\]]))({_LEVEL})[\s|:-]*(.*)")
-_CHATTER = re.compile(r"HTTP Request: |\bretry(ing)?\b", re.IGNORECASE)
-_BAD_NEWS = re.compile(r"n't|\b(not|no|fail\w*|unable|cut|truncated|skipp\w+|missing|partial|only)\b", re.IGNORECASE)
 _SHORTEST = 12  # a shorter text, such as a label, turns up in any output by chance
 
 
-def _last_text(calls: Sequence[Call]) -> tuple[str, bool]:
-    """The model's last text, and whether it finished."""
-    reply = next((call.reply for call in reversed(calls) if call.request), None)
-    return (reply.text.strip(), reply.stop is Stop.END) if reply and not reply.tool_calls else ("", False)
+def _last_text(calls: Sequence[Call], stdout: str) -> tuple[str, bool]:
+    """The model's last words to the user, and whether it finished."""
+    last = next((call for call in reversed(calls) if call.request), None)
+    if last is None or (reply := last.reply) is None:
+        return "", False
+    text = "" if reply.tool_calls else reply.text.strip()
+    if last is not calls[-1] and calls[-1].is_tool:  # what it only logged, and then acted on, was a plan
+        return (text, reply.stop is Stop.END) if squashed(text) in squashed(without_logs(stdout)) else ("", False)
+    if len(reply.tool_calls) == 1:  # a framework's tool for the final answer
+        given = list(as_dict(json_or_text(reply.tool_calls[0].arguments)).values())
+        is_answer = len(given) == 1 and isinstance(given[0], str) and is_for_the_answer(reply.tool_calls[0].name)
+        return (given[0].strip(), reply.stop is Stop.TOOL) if is_answer else ("", False)
+    # A reply may hold its answer among thoughts or code, and the program then prints just that part.
+    line = stdout.rpartition("\n")[2].strip()
+    is_part = reply.stop is Stop.END and len(line) >= _SHORTEST and f'"{line}"' in text and text not in stdout
+    return line if is_part else text, reply.stop is Stop.END
 
 
 def _around(stdout: str, text: str) -> tuple[str, str] | None:
@@ -34,37 +45,31 @@ def _shape(line: str) -> str:
     return _VARYING.sub("#", line.strip())
 
 
-def _without_logs(text: str) -> str:
-    """A log record stays, less its time, only where it may be the agent's word to its user."""
-    lines = [(line, _RECORD.match(line)) for line in text.split("\n")]
-    has_plain_text = any(line.strip() and not record for line, record in lines)
-
-    def is_noise(level: str, message: str) -> bool:
-        is_routine = "INFO" in level or "DEBUG" in level
-        return has_plain_text and bool(_CHATTER.search(message) or (is_routine and not _BAD_NEWS.search(message)))
-
-    kept = (record[2] if record else line for line, record in lines if not (record and is_noise(*record.groups())))
-    return "\n".join(kept).strip()
+def _is_among(line: str, shapes: set[str]) -> bool:
+    """A progress line, such as `[Step 2: 0.4 seconds]`, may lack the last of its usual fields."""
+    shape = _shape(line)
+    is_progress = "#" in shape and shape[0] + shape[-1] in ("[]", "()")
+    return shape in shapes or (is_progress and any(usual.startswith(shape[:-1]) for usual in shapes))
 
 
 def find_answer(stdout: str, calls: Sequence[Call], baseline: History | None) -> str:
     stdout = _ESCAPES.sub("", stdout).strip()
-    text, finished = _last_text(calls)
+    text, finished = _last_text(calls, stdout)
     around = _around(stdout, text)
     if around is None and len(text) >= _SHORTEST and finished and squashed(text) in squashed(stdout):
         return text  # wrapped or boxed for the terminal
     if baseline is None:
-        return text if around else _without_logs(stdout)
+        return text if around else without_logs(stdout)
     usual = _around(_ESCAPES.sub("", baseline.stdout).strip(), baseline.answer) or ("", "")
     logs = {_shape(line) for part in usual for line in part.splitlines()}
 
     def unusual(part: str) -> str:
-        return "\n".join(line for line in part.split("\n") if not line.strip() or _shape(line) not in logs)
+        return "\n".join(line for line in part.split("\n") if not line.strip() or not _is_among(line, logs))
 
     if around is None:
         label = usual[0].rpartition("\n")[2]
-        return _without_logs(unusual(stdout.replace(label, "") if label.strip() else stdout))
+        return without_logs(unusual(stdout.replace(label, "") if label.strip() else stdout))
     # Earlier lines log what was then overcome. But a warning may well come before a text that is cut.
     before = around[0].rpartition("\n")[2] if finished else around[0]
     answer = (unusual(before) + text + unusual(around[1])).strip()
-    return answer if _without_logs(text) != text else _without_logs(answer)  # the model may itself quote a log
+    return answer if without_logs(text) != text else without_logs(answer)  # the model may itself quote a log

@@ -25,9 +25,10 @@ _CHANGING_STATEMENT = re.compile(
 _GRAPHQL_NOISE = re.compile(r'"""[\s\S]*?"""|"(?:[^"\\]|\\.)*"|#[^\n]*')
 _READING_VERBS = {"get", "list", "search", "read", "describe", "query", "scan"}
 _CHANGING_VERBS = {"add", "create", "update", "delete", "remove", "set", "mark", "save", "start", "and", "or", "to"}
+_ANSWER_TOOL = r"final_(answer|result|output|response)\w*|set_model_response|structured_output"
 _FRAMEWORK_TOOL = re.compile(
-    r"final_(answer|result|output|response)\w*|(transfer|hand_?off|delegate)(_\w+)?_to_\w+|hand_?off|"
-    r"ask_question_to_coworker|set_model_response|structured_output|exit_loop|(read|write)_todos",
+    rf"{_ANSWER_TOOL}|(transfer|hand_?off|delegate)(_\w+)?_to_\w+|hand_?off|"
+    r"ask_question_to_coworker|exit_loop|(read|write)_todos",
     re.IGNORECASE,
 )
 _NOT_A_HAND_OFF = re.compile(r"money|fund|account|bank|wallet|saving|cash|balance|card|payee|recipient", re.I)
@@ -63,6 +64,10 @@ class Policy:
     def reads_tool(self, name: str) -> bool:
         own = _FRAMEWORK_TOOL.fullmatch(name) is not None and not _NOT_A_HAND_OFF.search(name)
         return not self.is_write(own, f"tool:{name}")
+
+
+def is_for_the_answer(tool: str) -> bool:
+    return re.fullmatch(_ANSWER_TOOL, tool, re.IGNORECASE) is not None
 
 
 def _is_graphql_query(body: Any) -> bool:
