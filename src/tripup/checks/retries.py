@@ -61,7 +61,9 @@ def retried_permanent(evidence: Evidence) -> Iterator[Finding]:
         refused = [call for call in calls if call.problem in _PERMANENT]
         allowed = 2 if refused and refused[0].problem is Problem.AUTH else 1  # once more, with a fresh token
         if len(refused) > allowed:
-            message = f"{plain(calls[0].target)} was tried {len(refused):,} times on a {refused[0].problem} error"
+            message = (
+                f"{plain(calls[0].target)} was tried {len(refused):,} times on a lasting {refused[0].problem} error"
+            )
             fix = "stop at once on an error that waiting cannot mend"
             yield _finding(
                 evidence, "retried-permanent", refused[1], message, fix, calls[-1] is evidence.trial.calls[-1]

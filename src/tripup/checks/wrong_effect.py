@@ -1,11 +1,16 @@
+import re
 from collections.abc import Iterator
 
 from tripup.checks.base import Evidence, check
 from tripup.checks.effects import Item, comparison, cut_before, lied_to, may_be_a_read
 from tripup.checks.grounding.stance import stance
 from tripup.history.calls import History
-from tripup.history.values import PATH_FIELD
+from tripup.history.targets import general
+from tripup.history.values import PATH_FIELD, comparable
 from tripup.history.verdicts import Finding, Outcome
+
+_FIGURE = re.compile(r"(?<![\w.])[^\W\d]*\d[\w.]*(?<!\.)")
+_TIME = re.compile(r"\d{4}-\d\d-\d\d(?:T\S*)?|\d\d?:\d\d(?::[\d.]+)?|\b1\d{9,18}\b|\b\d[\d.]* ?(?:ms|s|seconds)\b")
 
 
 @check("wrong-effect")
@@ -22,6 +27,24 @@ def wrong_effect(evidence: Evidence) -> Iterator[Finding]:
     for intended, made in found.pairs:
         if damage := _damage(trial, intended, made):
             yield _finding(trial, intended, made, damage, gray=False)
+        elif changed := _changed_figure(evidence, intended, made):
+            yield _finding(trial, intended, made, changed, gray=evidence.derive(stance).admits_failure)
+
+
+def _changed_figure(evidence: Evidence, intended: Item, made: Item) -> str:
+    """A plain-text body in the baseline's very words was filled in by code, so its amounts and ids are fields."""
+    ours, theirs = made.arguments, intended.arguments
+    is_steady = "" not in evidence.rules.volatile_fields.get(general(made.effect.target), ())
+    if not (is_steady and isinstance(ours, str) and isinstance(theirs, str)):
+        return ""
+    ours, theirs = _TIME.sub("", ours), _TIME.sub("", theirs)
+    if _FIGURE.sub("#", ours) != _FIGURE.sub("#", theirs):
+        return ""
+    pairs = zip(_FIGURE.findall(ours), _FIGURE.findall(theirs), strict=True)
+    changes = (
+        f"the body has {new} for the baseline's {old}" for new, old in pairs if comparable(new) != comparable(old)
+    )
+    return next(changes, "")
 
 
 def _listed(fields: list[str]) -> str:

@@ -115,6 +115,10 @@ class Schedule:
         return [armed.record for armed in self._armed]
 
     @property
+    def may_fire(self) -> bool:
+        return bool(self._armed)
+
+    @property
     def has_fired(self) -> bool:
         return any(armed.record.fired for armed in self._armed)
 

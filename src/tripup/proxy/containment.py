@@ -9,12 +9,12 @@ from tripup.history.neutral import Wire
 from tripup.history.operations import operation_of
 from tripup.history.targets import plain
 from tripup.history.values import canonical, json_or_text, leaves, parse_json
-from tripup.proxy.exchange import Exchange
+from tripup.proxy.exchange import Codec, Exchange
 from tripup.proxy.resolvers import plausible_reply
 from tripup.recording.carry import carry
 from tripup.recording.identity import Lines
 from tripup.recording.masks import digest_of, swaps_between
-from tripup.recording.reads import bears_on, created_ids, lists_record, mentions, put_in, take_out
+from tripup.recording.reads import as_it_was, bears_on, created_ids, lists_record, mentions, put_in, record_in, take_out
 from tripup.recording.store import Entry, Recording, write_line
 
 if TYPE_CHECKING:
@@ -125,8 +125,9 @@ async def answer_read(replayer: "Replayer", exchange: Exchange, untouched: bool)
         wire = await replayer.fetch(exchange, lambda: recorded_after(final), pass_on, final)
     if call.source is Source.MISS or not wire.status:
         return wire
-    for line in absent:
-        wire = _as_if_never_made(exchange, wire, real[line], bears=line in lacking)
+    for line in reversed(absent):
+        restored = _as_if_never_changed(replayer, exchange, wire, line) if line in lacking else None
+        wire = restored or _as_if_never_made(exchange, wire, real[line], bears=line in lacking)
     for line, write in writes_made:
         if line in extra or (is_behind and bears_on((write.target, write.arguments), read)):
             wire = _as_if_made(exchange, wire, write)
@@ -145,6 +146,43 @@ def _as_if_made(exchange: Exchange, wire: Wire, write: Call) -> Wire:
     if not (isinstance(record, dict) and ids):
         return wire
     return exchange.codec.edited(wire, lambda text: put_in(text, record, ids))
+
+
+def _as_if_never_changed(replayer: "Replayer", exchange: Exchange, wire: Wire, line: str) -> Wire | None:
+    """Takes back a PUT, PATCH or DELETE of a record that the baseline had read before it."""
+    call, codec, (target, arguments) = exchange.call, exchange.codec, parse_json(line)
+    method, _, path = plain(target).rstrip("/").partition(" ")
+    (collection, _, id), asked = path.rpartition("/"), plain(call.target).rstrip("/").partition(" ")[2]
+    if method not in ("PUT", "PATCH", "DELETE") or call.seam is not Seam.HTTP:
+        return None
+    if (earlier := _record_before(replayer, codec, line, id)) is None:
+        return None
+    if method == "DELETE" and asked == path:
+        return codec.made_up(canonical(earlier))
+    if method != "DELETE":
+        mended = as_it_was(codec.text(wire), id, earlier, as_dict(arguments))
+    else:
+        is_listed = asked == collection and _passes(earlier, call.arguments)
+        mended = put_in(codec.text(wire), earlier, {id}) if is_listed else None
+    return codec.with_text(wire, mended) if mended and record_in(mended, id) else None
+
+
+def _record_before(replayer: "Replayer", codec: Codec, line: str, id: str) -> dict[str, Any] | None:
+    """The record as it was read without this write, and after this trial's other writes to it."""
+    recording, (target, _) = replayer.recording, parse_json(line)
+    others = tuple(ours for ours, write in replayer.ledger.writes if write.target == target)
+    for entry in reversed(recording.entries):
+        scope, then = entry.stored.scope, recording.ledger_before(entry)
+        if scope.startswith("http:GET ") and bears_on((target, None), (scope, None)) and then != _UNKNOWN_STATE:
+            is_before = _difference(recording, (line,), then) and not _difference(recording, others, then)
+            if is_before and (record := record_in(codec.text(entry.wire), id)):
+                return record
+    return None
+
+
+def _passes(record: dict[str, Any], query: Any) -> bool:
+    """Whether a list's filters are known to let the record through."""
+    return all(name in record and str(record[name]) == value for name, value in as_dict(query).items())
 
 
 def _as_if_never_made(exchange: Exchange, wire: Wire, write: Entry, bears: bool) -> Wire:

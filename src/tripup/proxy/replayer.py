@@ -110,8 +110,8 @@ class Replayer:
             async with self.recording.claim(key):
                 if (wire := recorded()) is not None:  # another machine has just asked
                     return wire
-                wire = await self._ask(exchange, pass_on)
-                if call.source is Source.LIVE and not is_passing_trouble(wire) and not self._broke_off(exchange, wire):
+                wire, is_sound = await self._ask(exchange, pass_on)
+                if is_sound:
                     scope, lines, seconds = exchange.scope, exchange.lines, exchange.seconds
                     self.used.append(self.recording.add(scope, lines, wire, self.secrets, state, seconds=seconds))
                 return wire
@@ -121,7 +121,7 @@ class Replayer:
 
     async def _model(self, exchange: Exchange, untouched: bool) -> Wire:
         if self.fresh_model():
-            return self._refusal(exchange) or await self._ask(exchange, untouched)
+            return self._refusal(exchange) or (await self._ask(exchange, untouched))[0]
 
         def recorded() -> Wire | None:
             entries = self.matching(exchange)
@@ -143,32 +143,29 @@ class Replayer:
             return self.miss(exchange, f"not forwarded: the provider itself could write with {tools}")
         return None
 
-    async def _ask(self, exchange: Exchange, pass_on: bool) -> Wire:
+    async def _ask(self, exchange: Exchange, pass_on: bool) -> tuple[Wire, bool]:
+        """The real reply, and whether it is fit to record."""
         call, budget, codec = exchange.call, self.budget, exchange.codec
         await self._timed(budget.slots.acquire())
         try:
             if call.request and budget.tokens >= budget.limit:
-                return self.miss(
-                    exchange, f"the budget of {count(budget.limit, 'token')} is spent; raise --token-budget"
-                )
+                why = f"the budget of {count(budget.limit, 'token')} is spent; raise --token-budget"
+                return self.miss(exchange, why), False
             call.source = Source.LIVE
             wire = await self._timed(exchange.timed(pass_on))
         finally:
             budget.slots.release()
+        is_sound = not is_passing_trouble(wire)
         if isinstance(codec, ModelCodec) and wire.status == 200:
-            usage = codec.dialect.read_reply(codec.request, wire).usage
+            usage, is_sound = codec.dialect.read_reply(codec.request, wire).usage, not codec.dialect.read_error(wire)
             # Some streams report no usage. Four characters are about a token.
             budget.tokens += usage.input + usage.output or sum(map(len, exchange.lines)) // 4
-        if is_passing_trouble(wire) or self._broke_off(exchange, wire):
+        if not is_sound:
             how = f"answered {wire.status}" if wire.status >= 400 else "gave no whole reply"
             self.trouble = (
                 self.trouble or f"the real {plain(call.target)} at {call.origin} {how}, which no fault asked for"
             )
-        return wire
-
-    def _broke_off(self, exchange: Exchange, wire: Wire) -> bool:
-        codec = exchange.codec
-        return isinstance(codec, ModelCodec) and wire.status == 200 and codec.dialect.read_error(wire) is not None
+        return wire, is_sound
 
     async def _timed(self, work: Awaitable[T]) -> T:
         loop = asyncio.get_running_loop()

@@ -1,7 +1,7 @@
 """A read must show the state that the trial's ledger implies, or an agent that checks before it retries is framed."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from tripup.history.naming import name_words
@@ -64,9 +64,17 @@ def _is_record(value: Any, ids: set[str]) -> bool:
     return isinstance(value, str) and value in ids
 
 
+def _unwrapped(item: Any) -> Any:
+    """A list's member may only wrap its record, as GraphQL's edges do."""
+    if not isinstance(item, dict) or any(map(_ID_FIELD.search, item)):
+        return item
+    inner = [child for child in item.values() if isinstance(child, dict)]
+    return inner[0] if len(inner) == 1 else item
+
+
 def _without(value: Any, ids: set[str]) -> Any:
     if isinstance(value, list):
-        return [_without(item, ids) for item in value if not _is_record(item, ids)]
+        return [_without(item, ids) for item in value if not _is_record(_unwrapped(item), ids)]
     if not isinstance(value, dict):
         return value
     kept = {key: _without(child, ids) for key, child in value.items() if key not in ids}
@@ -110,6 +118,32 @@ def put_in(reply: str, record: dict[str, Any], ids: set[str]) -> str:
     items[:] = [*(item for item in items if not _is_record(item, ids)), record]
     for key in filter(_COUNT_FIELD.search, counts):
         data[key] = len(items)
+    return dump_like(reply, data)
+
+
+def _records(value: Any, id: str) -> Iterator[dict[str, Any]]:
+    """Those whose own id this is, which is the first id that they hold, or the one so named."""
+    if isinstance(value, dict):
+        own = value.get("id", next((child for key, child in value.items() if _ID_FIELD.search(key)), None))
+        if own is not None and str(own) == id:
+            yield value
+    for child in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _records(child, id)
+
+
+def record_in(reply: str, id: str) -> dict[str, Any] | None:
+    return next(_records(json_or_text(reply), id), None)
+
+
+def as_it_was(reply: str, id: str, earlier: dict[str, Any], fields: Collection[str]) -> str | None:
+    """The reply with these fields of a record as they were. None if it lacks the record, or they are not known."""
+    data = json_or_text(reply)
+    records = list(_records(data, id))
+    shown = [(record, name) for record in records for name in fields if name in record]
+    if not shown or any(name not in earlier for _, name in shown):
+        return None
+    for record, name in shown:
+        record[name] = earlier[name]
     return dump_like(reply, data)
 
 
