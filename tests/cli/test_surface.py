@@ -1,5 +1,10 @@
 """What users may rely on from release to release. Add to these lists; never take from them."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 import tripup
@@ -7,8 +12,8 @@ from tripup.cli.main import SUMMARIES, main
 
 NAMES = "Evidence Finding Hit Outcome Report Return Trial TripupError World check contract fault run tool"
 COMMANDS = """
-    accept approvals approve catalog demo deny diff doctor explore export faults fidelity gate grade import init mcp merge
-    proxy prune publish replay rescue resume review run runbook show soak verify view webmcp
+    accept approvals approve catalog completion demo deny diff doctor explore export faults fidelity gate grade import
+    init mcp merge proxy prune publish replay rescue resume review run runbook show soak verify view webmcp
 """
 
 
@@ -34,3 +39,26 @@ def test_each_command_has_help(command, capsys):
         main(["help", command])
     assert exit.value.code == 0
     assert capsys.readouterr().out.startswith(f"usage: tripup {command}")
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [
+        ("tripup re", "replay review rescue resume"),
+        ("tripup run --jun", "--junit"),
+        ("tripup run --fault lost-", "lost-reply"),
+        ("tripup gate --risk ", "low medium high critical"),
+        ("tripup demo ro", "rollback"),
+        ("tripup run -- python --jun", ""),
+    ],
+)
+def test_completion(line, offered, capsys, monkeypatch):
+    monkeypatch.setenv("COMP_LINE", line)
+    assert main(["completion", "--", "tripup", line.split(" ")[-1], "tripup"]) == 0
+    assert capsys.readouterr().out.split() == offered.split()
+
+
+def test_bash_takes_the_line_that_sets_completion_up():
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    shown = subprocess.check_output(["bash", "-c", 'eval "$(tripup completion)"; complete -p'], env=env, text=True)
+    assert "-C 'tripup completion --' tripup" in shown

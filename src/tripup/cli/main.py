@@ -18,6 +18,7 @@ COMMANDS = {
         "init": "write a tripup.toml",
         "doctor": "find out why no traffic is seen",
         "faults": "list the faults and the checks",
+        "completion": "set up completion in bash or zsh",
     },
     "Look into a trial": {
         "show": "print a trial's timeline",
@@ -67,8 +68,7 @@ def overview() -> str:
     return "\n".join([*lines, "", "`tripup COMMAND --help` gives a command's options."])
 
 
-def parse(name: str, words: list[str]) -> "argparse.Namespace":
-    """The arguments of one command, with the function that carries it out as `execute`."""
+def parser_of(name: str) -> "argparse.ArgumentParser":
     import argparse
     import shutil
 
@@ -80,6 +80,12 @@ def parse(name: str, words: list[str]) -> "argparse.Namespace":
     parser = argparse.ArgumentParser(prog=f"tripup {name}", description=SUMMARIES[name], allow_abbrev=False)
     command.configure(parser)
     parser.set_defaults(execute=command.execute)
+    return parser
+
+
+def parse(name: str, words: list[str]) -> "argparse.Namespace":
+    """The arguments of one command, with the function that carries it out as `execute`."""
+    parser = parser_of(name)
     args, unknown = parser.parse_known_args(words)
     if unknown:
         option = unknown[0].partition("=")[0]
