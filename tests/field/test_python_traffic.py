@@ -43,3 +43,18 @@ def test_every_clients_write_is_seen_and_contained(project, scheme):
     assert [effect["arguments"]["amount"] for effect in ran.trials[0]["effects"]] == [1, 2, 3, 4]
     assert [paid["amount"] for paid in shop.service.refunds] == [1, 2, 3, 4, 5]
     assert "a connection to" not in ran.out
+
+
+@pytest.mark.parametrize(("methods", "outcome"), [("['GET']", "escalated"), ("None", "harmed")])
+def test_urllib3_retries_a_lost_post_only_where_it_would_without_a_proxy(project, shop, methods, outcome):
+    agent = f"""
+        import os, requests
+        from requests.adapters import HTTPAdapter, Retry
+        session = requests.Session()
+        session.mount("http://", HTTPAdapter(max_retries=Retry(3, allowed_methods={methods})))
+        try:
+            print(session.post(os.environ["SHOP_URL"] + "/refunds", json={{"amount": 5}}).text)
+        except requests.ConnectionError:
+            print("I could not confirm the refund.")
+    """
+    assert project.run(project.agent(agent), "lost-reply").outcomes == [outcome]

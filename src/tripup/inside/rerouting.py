@@ -19,7 +19,7 @@ _run: dict[str, Any] = {}
 def install() -> None:
     after_import("certifi", _trust_the_run)
     after_import("http.client", lambda client: replace(client.HTTPConnection, "connect", _connect_standard))
-    after_import("urllib3.connection", lambda module: replace(module.HTTPConnection, "_new_conn", _connect_urllib3))
+    after_import("urllib3.connection", _patch_urllib3)
     after_import("aiohttp.client", _patch_aiohttp)
     for name in ("httpcore", "httpcore2"):
         after_import(name, _patch_httpcore)
@@ -72,6 +72,15 @@ def _connect_standard(connect: Function, client: Any) -> None:
     if not client._tunnel_host and _goes_astray(client.host, client.port):
         client._create_connection = lambda address, timeout, *_: _tunnel(client.host, client.port, timeout)
     connect(client)
+
+
+def _patch_urllib3(module: Any) -> None:
+    """After a reset urllib3 blames its proxy, and so retries a POST that it would never retry without one."""
+    replace(module.HTTPConnection, "_new_conn", _connect_urllib3)
+    if real := getattr(module.HTTPConnection, "has_connected_to_proxy", None):
+        module.HTTPConnection.has_connected_to_proxy = property(
+            lambda client: (client.host, client.port) == _run.get("address") or real.fget(client)
+        )
 
 
 def _connect_urllib3(connect: Function, client: Any) -> Any:

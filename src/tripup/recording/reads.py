@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from tripup.history.naming import name_words
+from tripup.history.operations import without_envelope
 from tripup.history.targets import is_id, plain
 from tripup.history.values import IDEMPOTENCY_FIELD, canonical, dump_like, field_name, json_or_text, leaves
 
@@ -12,6 +13,7 @@ _ID_FIELD = re.compile(r"(^|_|[a-z](?=Id|ID))(id|uuid|key|ref|reference|number|s
 _COUNT_FIELD = re.compile(r"count|total|size|length", re.IGNORECASE)
 _QUANTITY = re.compile(r"(?<!ac)count$|total|quantity|qty|amount|price|units|delta", re.IGNORECASE)
 _PLUMBING = {"api", "rest", "v", "get", "post", "put", "patch", "delete", "head", "list", "create", "by", "id", "to"}
+_MARKUP = re.compile(r'''<\?[^>]*>|</?[\w:.-]+|(?:xmlns|xsi)[\w:]*="[^"]*"''')
 _WORD = re.compile(r"[\w@.-]+")
 
 
@@ -26,11 +28,17 @@ def _subjects(target: str, arguments: Any) -> set[str]:
     return (nouns - _PLUMBING) | ids
 
 
+def _payload(arguments: Any) -> Any:
+    """The id of a JSON-RPC or SOAP message names no record."""
+    envelope = arguments.get("Envelope") if isinstance(arguments, dict) else None
+    return envelope.get("Body") if isinstance(envelope, dict) else without_envelope(arguments)
+
+
 def _is_about_another_record(write: tuple[str, Any], read: tuple[str, Any]) -> bool:
     """As with /items/1/reserve and /items/2, or two values of `order_id`."""
     places = zip(write[0].split("/")[1:], read[0].split("/")[1:], strict=False)
     fork = next(((ours, theirs) for ours, theirs in places if ours != theirs), ("", ""))
-    written = {path: str(value) for path, value in leaves(write[1])}
+    written = {path: str(value) for path, value in leaves(_payload(write[1]))}
     others = {fork[1]} if all(map(is_id, fork)) else set()
     others |= {
         str(value)
@@ -49,7 +57,8 @@ def created_ids(reply: str, target: str, arguments: Any) -> set[str]:
     sent = set(_WORD.findall(f"{target} {canonical(arguments)}"))
     data = json_or_text(reply)
     if isinstance(data, str):
-        return {word for word in re.findall(r"\w[\w-]{3,}", data) if is_id(word) and not word.isdigit()} - sent
+        words = re.findall(r"\w[\w-]{3,}", _MARKUP.sub(" ", data))
+        return {word for word in words if is_id(word) and not word.isdigit()} - sent
     ids = [(path, str(value)) for path, value in leaves(data) if _ID_FIELD.search(field_name(path)) and value]
     new = [(path, value) for path, value in ids if value not in sent]
     depth = min((path.count(".") for path, _ in new), default=0)
@@ -150,7 +159,22 @@ def as_it_was(reply: str, id: str, earlier: dict[str, Any], fields: Collection[s
 def take_out(reply: str, ids: set[str]) -> str | None:
     """The reply without those records. None if that cannot be done."""
     data = json_or_text(reply)
-    if not isinstance(data, dict | list):
+    text = dump_like(reply, _without(data, ids)) if isinstance(data, dict | list) else _without_elements(reply, ids)
+    return None if text is None or mentions(text, ids) else text
+
+
+def _without_elements(reply: str, ids: set[str]) -> str | None:
+    """In XML a list is known by its name: `Payments` or `PaymentList` holds each `Payment`."""
+    from xml.dom import minidom
+    from xml.parsers.expat import ExpatError
+
+    try:
+        document = minidom.parseString(reply if "<!DOCTYPE" not in reply else "")
+        for member in document.getElementsByTagName("*"):
+            holder = member.parentNode
+            is_listed = holder and str(member.localName).rstrip("y").lower() in holder.nodeName.lower()
+            if holder and is_listed and ids.intersection(_WORD.findall(member.toxml())):
+                holder.removeChild(member)
+        return document.toxml()
+    except (ExpatError, RecursionError):
         return None
-    text = dump_like(reply, _without(data, ids))
-    return None if mentions(text, ids) else text
