@@ -89,11 +89,20 @@ def _forget(module: str) -> None:
         HOMES.pop((kind, name), None)
 
 
-def _load_file(name: str, file: Path, source: bytes) -> None:
+def run_file(name: str, file: Path, source: bytes) -> ModuleType:
+    """A user's Python file, as a module that can import those beside it."""
     module = sys.modules[name] = ModuleType(name)
-    module.__file__, _FILES[name] = str(file), (file, source)
+    module.__file__ = str(file)
+    if (folder := str(file.absolute().parent)) not in sys.path:
+        sys.path.append(folder)  # last, so that none hides one of tripup's
+    exec(compile(source, file, "exec"), vars(module))
+    return module
+
+
+def _load_file(name: str, file: Path, source: bytes) -> None:
+    _FILES[name] = file, source
     try:
-        exec(compile(source, file, "exec"), vars(module))
+        run_file(name, file, source)
     except (Exception, SystemExit) as error:
         _forget(name)
         raise TripupError(f"the plugin file {file} failed to load: {explain(error, str(file))}") from error
