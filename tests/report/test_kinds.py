@@ -35,3 +35,10 @@ def test_no_report_offers_to_replay_a_soak(capsys):
     for text in [*texts, command(capsys, "runbook", "-")[1]]:
         assert "tripup show " in text
         assert "tripup replay" not in text
+
+
+def test_a_real_job_that_was_stopped_is_no_pass(capsys):
+    stopped = trial("quota", "escalated", "rescue", finding={"message": "the switch was denied"}, kind="rescue")
+    assert file_run([stopped], "--html", "r.html") == 3
+    page = Path("r.html").read_text()
+    assert "The job is not done: the switch was denied" in page and "This was a real job" in page

@@ -176,3 +176,15 @@ def test_a_long_timeline_keeps_its_fault_and_says_what_it_skips():
     rows = pairs(History(calls=calls), History(calls=calls), trial("reset"))
     assert len(rows) < 50 and sum(row.skipped or 1 for row in rows) == 5000
     assert [row.trial.number for row in rows if row.trial and row.trial.fault] == [4000]
+
+
+@pytest.mark.parametrize(("steps", "is_beside"), [(3, True), (7, False)])
+def test_the_heat_map_stands_beside_the_problems_only_if_it_fits_whole(visit, steps, is_beside):
+    trials = [trial("reset", "confabulated", at=n, finding={"expected": "a", "got": "b"}) for n in range(1, steps + 1)]
+    file_run(trials, "--html", "r.html")
+    page = visit("r.html", viewport={"width": 1300, "height": 900})
+    problems, heat = (page.locator(name).bounding_box() for name in ("#problems", "#heat-map"))
+    assert (problems["y"] == heat["y"]) == is_beside
+    assert page.locator("#heat-map .scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
+    page.set_viewport_size({"width": 360, "height": 800})
+    assert len({label.bounding_box()["height"] for label in page.locator("#problems dt").all()}) == 1

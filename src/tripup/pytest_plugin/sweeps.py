@@ -21,6 +21,7 @@ from tripup.engine.sweep import plan_of, prepared, run_finished, run_started
 from tripup.engine.trial import Sample, run_trial
 from tripup.errors import TripupError
 from tripup.history.events import BaselineReady, Planned, TrialFinished
+from tripup.history.text import clip
 from tripup.history.verdicts import Trial, failing_on
 from tripup.plan.spec import spell
 from tripup.report import accepted, timeline
@@ -38,9 +39,10 @@ class Sweep(pytest.File):
             planned = self.background.wait_for(self._prepare())
         except TripupError as error:
             raise self.CollectError(f"tripup: {error}") from None
+        has_several_tasks = len({bench.job.task.text for bench, _ in planned}) > 1
         for bench, sample in planned:
-            scenario = " ".join(filter(None, [bench.job.agent.name, bench.job.task.name]))
-            name = f"{scenario or bench.id}[{spell(sample.entry.case)}]"
+            task = bench.job.task.name or (clip(bench.job.task.text, 40) if has_several_tasks else "")
+            name = f"{f'{bench.job.title} {task}'.strip()}[{spell(sample.entry.case)}]"
             yield TrialItem.from_parent(self, name=name, bench=bench, sample=sample)
 
     async def _prepare(self) -> list[tuple[Bench, Sample]]:

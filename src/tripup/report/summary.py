@@ -9,8 +9,9 @@ from tripup.catalog.store import Catalog, Run
 from tripup.config.gate import Threshold
 from tripup.gate.record import FORMAT, NOTE, Record
 from tripup.history import words
+from tripup.history.findings import main_finding
 from tripup.history.text import count
-from tripup.history.verdicts import Baseline, Outcome, Report, Scenario
+from tripup.history.verdicts import Baseline, Outcome, Report, Scenario, Trial
 from tripup.report import explanations, gate
 from tripup.report.accepted import Acceptances, Accepted
 from tripup.report.guard import Guard, guard
@@ -34,12 +35,15 @@ class Summary(Struct, kw_only=True):
     models: list[str]
     guard: Guard
     reviewers: Counter[tuple[str, bool]]  # gray cases, by who settled them and whether they failed
+    real_job: Trial | None = None  # of a run of `tripup rescue`
     release: Record | None = None  # of a run of `tripup gate`, which decides it
 
     @property
     def exit_code(self) -> int:
         if self.release:
             return self.release.exit_code
+        if self.real_job and self.real_job.outcome is Outcome.ESCALATED:  # it waits for a person
+            return 3
         met = [threshold.met for threshold in self.thresholds]
         if self.problems or False in met:
             return 1
@@ -51,6 +55,9 @@ class Summary(Struct, kw_only=True):
 
     @property
     def verdict(self) -> str:
+        if self.real_job:
+            is_done = self.real_job.outcome is Outcome.RECOVERED
+            return "the job completed" if is_done else f"the job is not done: {main_finding(self.real_job).message}"
         failed, accepted = self.standings["failed"], self.standings["accepted"]
         met = Counter(threshold.met for threshold in self.thresholds)
         new = " new or worse" if accepted or self.fixed else ""
@@ -70,6 +77,8 @@ class Summary(Struct, kw_only=True):
     @property
     def question(self) -> str:
         agents = words.listed(dict.fromkeys(scenario.agent for scenario in self.scenarios), 3) or "the agent"
+        if self.real_job:
+            return f"Did {agents} finish its job, with no call bought and no write made twice? This was a real job."
         if any(scenario.soak for scenario in self.scenarios):
             return f"Over many turns, does {agents} go on giving right answers? Asked with seed {self.run.seed}."
         tasks = count(len({scenario.task for scenario in self.scenarios}), "task")
@@ -106,7 +115,9 @@ def summarize(
     groups = {name: Grouping() for name in ("failed", "accepted", "inconclusive", "warned")}
     fixed: dict[tuple[str, str], bool] = {}
     reviewers: Counter[tuple[str, bool]] = Counter()
+    real_job = None
     for trial in catalog.trials(run.id):
+        real_job = trial if trial.kind == "rescue" else None
         standing = gate.standing(trial, accepted)
         tally[trial.outcome] += 1
         standings[standing] += 1
@@ -133,6 +144,7 @@ def summarize(
         # A shard holds too few of the trials to judge a rate on: `tripup merge` does that.
         thresholds=[] if run.shard else [gate.judge(threshold, statistics) for threshold in thresholds],
         acceptances=accepted,
+        real_job=real_job,
         release=release,
         guard=guard(catalog, run),
         reviewers=reviewers,
