@@ -38,7 +38,7 @@ async def _with_remote_agent(session: Session, relay: Relay, body: Any, path: st
     """An HTTP call like any other, with a hand-off on each side of it. Only the reply's text can be changed."""
     team, exchange = session.team, http_exchange(session.policy, relay, body)
     call, codec = exchange.call, exchange.codec
-    if session.schedule.records:  # a stream that has been passed on cannot be changed
+    if session.schedule.may_fire:  # a stream that has been passed on cannot be changed
         exchange.forward = lambda _: relay.forward(False)
     caller = team.speaker or CALLER
     remote = team.remote_names.get(relay.origin, "remote")

@@ -120,9 +120,9 @@ def evidence(trial: Trial, finding: Finding) -> list[tuple[str, str]]:
 
 def _side(trial: Trial) -> str:
     """Agents handle a model's failures in one place, and their tools' in another."""
-    kinds = {fault.on.partition(":")[0] for fault in trial.faults}
-    sides = {kind if kind in ("model", "agent", "handoff") else "tool" for kind in kinds}
-    return sides.pop() if len(sides) == 1 else ""
+    last = max(trial.faults, key=lambda fault: fault.step or 0, default=None)  # of several, it did not get past this
+    kind = last.on.partition(":")[0] if last else ""
+    return kind if kind in ("", "model", "agent", "handoff") else "tool"
 
 
 def _obscurity(trial: Trial, finding: Finding) -> tuple[object, ...]:
