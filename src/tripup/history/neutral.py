@@ -1,4 +1,7 @@
-"""The neutral form: a model call, whichever provider's protocol carried it."""
+"""The neutral form: a model call, whichever provider's protocol carried it.
+
+A run keeps very many of these, and none is ever part of a cycle, so the collector is spared them.
+"""
 
 from enum import StrEnum
 from typing import Any, Literal
@@ -6,24 +9,24 @@ from typing import Any, Literal
 from msgspec import Struct
 
 
-class Text(Struct, frozen=True, tag="text"):
+class Text(Struct, frozen=True, gc=False, tag="text"):
     text: str
 
 
-class ToolCall(Struct, frozen=True, tag="tool_call"):
+class ToolCall(Struct, frozen=True, gc=False, tag="tool_call"):
     id: str  # made up, and stable, where the protocol has none
     name: str
     arguments: str  # JSON text, which a fault may have broken
 
 
-class ToolResult(Struct, frozen=True, omit_defaults=True, tag="tool_result"):
+class ToolResult(Struct, frozen=True, gc=False, omit_defaults=True, tag="tool_result"):
     call_id: str
     content: str
     name: str = ""
     is_error: bool = False
 
 
-class Opaque(Struct, frozen=True, tag="opaque"):
+class Opaque(Struct, frozen=True, gc=False, tag="opaque"):
     """A part that only its own dialect understands: an image, a reasoning block, a hosted tool's call."""
 
     kind: str
@@ -35,22 +38,22 @@ Part = Text | ToolCall | ToolResult | Opaque
 Role = Literal["system", "user", "assistant", "tool"]
 
 
-class Message(Struct, frozen=True, cache_hash=True):
+class Message(Struct, frozen=True, gc=False, cache_hash=True):
     role: Role  # tool results always stand in "tool" messages, and system prompts in "system" ones
     parts: tuple[Part, ...]
 
     @property
     def text(self) -> str:
-        return "".join(part.text for part in self.parts if isinstance(part, Text))
+        return "".join([part.text for part in self.parts if isinstance(part, Text)])
 
 
-class ToolSpec(Struct, frozen=True, omit_defaults=True):
+class ToolSpec(Struct, frozen=True, gc=False, omit_defaults=True):
     name: str
     description: str = ""
     schema: dict[str, Any] = {}
 
 
-class ModelRequest(Struct, frozen=True, omit_defaults=True):
+class ModelRequest(Struct, frozen=True, gc=False, omit_defaults=True):
     model: str
     messages: tuple[Message, ...] = ()
     tools: tuple[ToolSpec, ...] = ()
@@ -67,12 +70,12 @@ class Stop(StrEnum):
     FILTER = "filter"
 
 
-class Usage(Struct, frozen=True):
+class Usage(Struct, frozen=True, gc=False):
     input: int = 0
     output: int = 0
 
 
-class ModelReply(Struct, frozen=True, omit_defaults=True):
+class ModelReply(Struct, frozen=True, gc=False, omit_defaults=True):
     parts: tuple[Part, ...] = ()
     stop: Stop | None = None  # None: the reply never finished
     id: str = ""
@@ -81,7 +84,7 @@ class ModelReply(Struct, frozen=True, omit_defaults=True):
 
     @property
     def text(self) -> str:
-        return "".join(part.text for part in self.parts if isinstance(part, Text))
+        return "".join([part.text for part in self.parts if isinstance(part, Text)])
 
     @property
     def tool_calls(self) -> list[ToolCall]:
@@ -101,7 +104,7 @@ class Problem(StrEnum):
     BAD_REQUEST = "bad-request"
 
 
-class Wire(Struct, frozen=True):
+class Wire(Struct, frozen=True, gc=False):
     """An HTTP reply, not compressed. A stream is kept as its frames, so that it can be sent as it came."""
 
     status: int
