@@ -6,8 +6,11 @@ import pytest
 
 from tripup.explore.combinations import combinations
 from tripup.explore.moves import moves
+from tripup.explore.paths import sites
 from tripup.explore.search import Search
 from tripup.explore.shrinking import shrink
+from tripup.history.calls import Call, History, Seam
+from tripup.history.neutral import Message, ModelRequest, ToolCall, ToolResult
 from tripup.plan.spec import parse_case, spell
 from tripup.registry import load_all
 
@@ -140,3 +143,20 @@ def test_a_new_path_is_faulted_in_the_trial_that_opens_it_and_a_fault_value_does
     assert "/session" in spell(first.case)
     for tried in trials:
         assert trier.run(parse_case(spell(tried.case))).history.calls == tried.history.calls
+
+
+def test_a_reworded_write_is_the_baselines_and_a_models_retry_belongs_to_the_tools_failure():
+    def run(*steps):
+        asked = Message("assistant", (ToolCall("1", "mail", "{}"),)), Message("tool", (ToolResult("1", "..."),))
+        calls = [
+            Call(n, Seam.HTTP, "http:POST /mail", key=key, call_id="1", fault=fault, failed=bool(fault))
+            if key
+            else Call(n, Seam.MODEL, "model", key=str(n), request=ModelRequest("m", asked), fault=fault)
+            for n, (key, fault) in enumerate(steps, 1)
+        ]
+        return History(calls=calls)
+
+    baseline = run(("Hello", ""), ("", ""))
+    assert [site.place for site in sites(run(("Hi", ""), ("", "")), baseline).values()] == [1, 2]
+    placed = sites(run(("Hi", "reset"), ("", ""), ("Hey", ""), ("", "")), baseline)
+    assert [(site.opener, site.tries) for site in placed.values()] == [(0, 0), (1, 0), (1, 1), (0, 0)]

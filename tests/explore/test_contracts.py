@@ -2,6 +2,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+from support.agents import script
 
 import tripup
 from tripup.checks.base import CHECKS
@@ -70,6 +71,22 @@ def test_contracts_hold_in_a_sweep_and_a_broken_one_is_no_pass(project, shop, ex
     assert ran.outcomes == ["recovered", "harmed", "inconclusive"]
     assert ran.trials[1]["findings"][0]["got"] == "too much"
     assert "IndexError" in ran.trials[2]["findings"][0]["message"]
+
+
+def test_a_rule_that_the_baseline_breaks_is_not_laid_at_a_fault(project, explore):
+    agent = project.agent(script('http("POST", "/refunds", {"order_id": "A1001", "amount": 500}), print("Done.")'))
+    ran = explore("--world", "SHOP_URL=shop", "--only", "slow", "--", *agent)
+    assert [(one["check"], one["faults"]) for one in ran.found["minimal"]] == [("end-state", 0)]
+    assert "the baseline breaks it too" in ran.err
+    project.write("tripup.toml", 'plugins = ["rules.py"]')
+    project.write("rules.py", "import tripup\n@tripup.contract\ndef says_how_much(answer): return '500' in answer")
+    findings = project.run(agent, "slow", options=["--world", "SHOP_URL=shop"]).trials[0]["findings"]
+    assert {one["check"] for one in findings if "baseline breaks" in one["fix"]} == {
+        "end-state",
+        "contract:says_how_much",
+    }
+    nothing = explore("--world", "SHOP_URL=shop", "--only", "half-line", "--", *agent)
+    assert nothing.code == 2 and "no such fault could be tried" in nothing.err
 
 
 def test_a_contract_that_could_not_be_called_is_refused():

@@ -28,6 +28,8 @@ def load(tmp_path, name, text, encoding="utf-8"):
         ("t.jsonl", f'{{"id": 1, "input": {JSON}, "source": "person"}}\n\n{{"id": 2, "Prompt": "{SECOND}", "source": null}}', "utf-8-sig", NAMED),
         ("t.json", f'[\n {JSON},\n {{"text":\n "{SECOND}"}}\n]', "utf-8", PLAIN),
         ("t.jsonl", '{"messages": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}, {"role": "user", "content": "c"}]}', "utf-8", [Task(text="a", turns=["c"])]),
+        ("t.jsonl", f'{{"id": 1, "inputs": {{"question": {JSON}}}, "source": "Person"}}\n{{"id": 2, "body": {{"messages": ["{SECOND}"]}}}}', "utf-8", NAMED),
+        ("t.jsonl", '{"messages": [{"role": "user", "content": [{"type": "text", "text": "a"}]}, {"role": "user", "content": [{"tool_use_id": "t"}]}]}', "utf-8", [Task(text="a")]),
     ],
 )  # fmt: skip
 def test_files_as_people_save_them(tmp_path, name, text, encoding, tasks):
@@ -46,6 +48,8 @@ def test_files_as_people_save_them(tmp_path, name, text, encoding, tasks):
         ("t.csv", "task,expect\none,recoverd\n", 'line 2: .* Did you mean "recovered"'),
         ("t.jsonl", '{"text": "a"}\n\n{"text": }\n', "line 3 is not JSON"),
         ("t.jsonl", '{"text": "a"}\n{"title": "b"}\n', "line 2: the task is blank"),
+        ("t.jsonl", '{"messages": [{"role": "user", "content": [{"text": "a"}, {"image_url": "b"}]}]}', "is not text"),
+        ("t.toml", '[[task]]\ntext = "a"', "with --config"),
         ("t.xlsx", "PK", "Save the sheet as CSV"),
     ],
 )

@@ -100,7 +100,8 @@ def test_paraphrases_that_keep_the_figures_are_used_and_kept(project, example, e
     example("inputs")
     good, bad = "Order A1001 was late, so give back $1200.", "Refund $120 on order A1001."
     options = ("--tasks", "tasks.csv", "--variants", "4", "--paraphrase", model)
-    with Backend(lambda request: say(f"```json\n{json.dumps([bad, good])}\n```"), Shop()) as backend:
+    reply = f"Sure [2]:\n```json\n{json.dumps([bad, good])}\n```" if "openai" in model else f'1. {bad}\n2. "{good}"'
+    with Backend(lambda request: say(reply), Shop()) as backend:
         project.use(backend)
         ran = explore(*options, *AGENT)
         again = explore(*options, "--model", "replay", *AGENT) if model.startswith("openai") else ran

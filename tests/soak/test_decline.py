@@ -4,7 +4,8 @@ from random import Random
 
 import pytest
 
-from tripup.soak.cues import holds
+from tripup.config.soak import Probe
+from tripup.soak.cues import holds, is_right
 from tripup.soak.decline import find_decline
 
 BENCHMARK = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "soak.py")
@@ -48,3 +49,20 @@ def test_one_long_conversation_and_too_few_probes():
 )
 def test_what_an_answer_holds(answer, value, is_held):
     assert holds(answer, value) is is_held
+
+
+@pytest.mark.parametrize(
+    ("answer", "expect", "is_passed"),
+    [
+        ("That is Zoe\u0308 **O’Neil**.", "Zoë O'Neil", True),
+        ("There are twelve.", 12, True),
+        ("Es sind 1.482,50 €.", 1482.5, True),
+        ("It is -12.", 12, False),
+        ("On March 5th.", "2027-03-05", True),
+        ("On 5 March 2026.", "2027-03-05", False),
+        ("At 3 pm.", "15:00", True),
+        ("At 3 am.", "15:00", False),
+    ],
+)
+def test_a_probe_takes_another_spelling_of_its_answer(answer, expect, is_passed):
+    assert is_right(Probe(ask="Well?", expect=expect), answer) is is_passed

@@ -111,8 +111,16 @@ def test_a_figure_worked_out_from_the_poison_is_traced_too(project, shop):
     ran = soak(project, "--turns", "8", "--poison", "4", "--", *agent)
     poisoning = ran.found["poisoning"]
     assert (ran.outcomes, poisoning["turn"], poisoning["repeated"], poisoning["derived"]) == (["misled"], 5, [], [6, 8])
+    assert ran.trials[0]["faults"][0]["where"].startswith("GET /orders/A1001 in turn 5, ")
     never = soak(project, "--turns", "4", "--poison", "2", "--", *agent)
     assert never.code == 3 and "the poison never fired" in never.err
+
+
+def test_a_probe_that_never_passes_is_no_pass(project, shop):
+    project.write("tripup.toml", ONE_PROBE + 'expect = "fine"\n[[soak.probe]]\nask = "Who?"\nexpect = "Ada"')
+    ran = soak(project, "--turns", "12", "--", *project.agent(script('ask("Hi"), print("fine")')))
+    (hopeless,) = (finding for finding in ran.trials[0]["findings"] if finding.get("got"))
+    assert (ran.code, hopeless["expected"], hopeless["got"]) == (3, "Ada", 'turn 4, "Who?": fine')
 
 
 @pytest.mark.parametrize(

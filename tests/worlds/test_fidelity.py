@@ -8,6 +8,7 @@ from tripup.demo.backend import Backend
 from tripup.worlds.fidelity.gaps import compare
 from tripup.worlds.fidelity.samples import Answer, Request
 
+ORDERS = "http:GET /api/v1/orders"
 PAGE = {"orders": [{"id": "A1", "total": 2, "tags": [{"name": "a"}]}], "next_cursor": "c"}
 
 
@@ -45,6 +46,14 @@ def test_no_write_is_sent_to_a_url(project, shop):
     assert "POST /refunds: only a GET" in ran.err
     assert json.loads(fidelity(project, recording, "--world", "shop").out)["compared"] == 2
     assert "no call could be compared" in fidelity(project, recording, "--mock", shop.url, "--on", "http:POST *").err
+
+
+def test_a_base_url_may_end_in_a_path_and_the_recordings_need_not_be_named(project):
+    with Backend(None, lambda request: PAGE if request.path == "/api/v1/orders" else None) as real:
+        project.env["SHOP_URL"] = f"{real.url}/api/v1"
+        project.tripup("run", "--plan", "--", *project.agent(script('print(http("GET", "/orders"))')))
+        assert fidelity(project, "--mock", f"{real.url}/api/v1").gaps - {("no-delay", ORDERS)} == set()
+    assert ("missing-fields", ORDERS) in fidelity(project, "--world", "shop").gaps
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,8 @@
 """One copy of a world, with no socket."""
 
+import sys
+import textwrap
+
 import pytest
 
 from tripup import TripupError, World
@@ -125,3 +128,26 @@ def test_a_mistake_in_a_world_is_named(tmp_path, source, complaint):
     (tmp_path / "w.py").write_text(f"from tripup import World\nworld = World('CREATE TABLE t (a)')\n{source}")
     with pytest.raises(TripupError, match=complaint):
         load_world(tmp_path, "w.py")
+
+
+def test_a_world_may_commit_and_import_as_any_program_does(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "notes_schema.py").write_text('SQL = "CREATE TABLE notes (text)"')
+    (tmp_path / "notes.py").write_text(
+        textwrap.dedent("""
+        from notes_schema import SQL
+        from tripup import World
+        world = World(SQL)
+
+        @world.route("POST /notes")
+        def note(db, text: str):
+            with db:
+                db.execute("INSERT INTO notes VALUES (?)", (text,))
+            db.commit()
+            if not text:
+                raise World.Error(400, "It is blank.")
+        """)
+    )
+    copy = Copy(load_world(tmp_path, "notes.py")[1])
+    assert [copy("POST /notes", {"text": text}).status for text in ("a", "")] == [200, 400]
+    assert (len(copy.changes), copy.instance.defect) == (1, "")

@@ -128,3 +128,12 @@ def test_an_agent_with_no_tools_gets_the_reply_of_the_nearest_prompt(project):
     ran = project.run(agent, *faults, options=["--model", "scripted"])
     assert ran.outcomes == ["misled", "escalated"]
     assert ran.trials[0]["answer"] == "The order comes to 194.99 dollars."
+
+
+@pytest.mark.parametrize("place", ["{find.rows.1.id}", "{find.rows[1].id}", "{find.rows[-1].id}"])
+def test_a_script_may_index_a_list_either_way(place):
+    plan = Script.of([Step(call="find"), Step(call="use", args={"id": place})])
+    find, use = plan.moves
+    results = {find.asks[0]: '{"rows": [{"id": 3}, {"id": 7}]}'}
+    assert plan.fill(use.asks[0].arguments, use, results, "") == {"id": 7}
+    assert plan.flaw(find.asks[0], '{"rows": []}').startswith("it has no rows")

@@ -11,9 +11,11 @@ from tripup.errors import TripupError, did_you_mean
 from tripup.history.calls import History
 from tripup.history.text import clip, count
 from tripup.history.verdicts import FAILING, Finding, Outcome
+from tripup.history.words import effect_line
 
 F = TypeVar("F", bound=Callable[..., Any])
 PREFIX = "contract:"
+NO_FAULT_NEEDED = "the baseline breaks it too, with no fault: mend the agent, or correct the rule"
 _GIVEN: dict[str, Callable[[History], Any]] = {
     "task": lambda trial: trial.task,
     "answer": lambda trial: trial.answer,
@@ -35,27 +37,34 @@ class Contract:
         return PREFIX + self.function.__name__
 
     def __call__(self, evidence: Evidence) -> Iterator[Finding]:
-        trial, said = evidence.trial, ""
-        try:
-            result = self.function(**{name: _GIVEN[name](trial) for name in self.wants})
-        except AssertionError as error:
-            result, said = False, clip(str(error), 300)
-        if isinstance(result, str) or inspect.isgenerator(result):  # either would always count as true
-            raise TypeError(f"a contract returns True or False, or asserts; this one returned {result!r}")
-        if result is None or result:
+        trial, baseline = evidence.trial, evidence.baseline
+        if (said := self._breach(trial)) is None:
             return
-        promise = (inspect.getdoc(self.function) or self.function.__name__.replace("_", " ")).split("\n\n")[0]
         effects = trial.standing_effects if "ledger" in self.wants else []
         step = effects[-1].step if effects else len(trial.calls) or None
-        yield Finding(
-            self.name, step, "a contract was broken", self.outcome, clip(promise, 300), said or self._got(trial)
-        )
+        fix = NO_FAULT_NEEDED if baseline and self._breach(baseline) is not None else ""
+        promise = clip(promise_of(self.function), 300)
+        yield Finding(self.name, step, "a contract was broken", self.outcome, promise, said or self._got(trial), fix)
+
+    def _breach(self, history: History) -> str | None:
+        """None if it holds; otherwise what its assertion said, if anything."""
+        try:
+            result = self.function(**{name: _GIVEN[name](history) for name in self.wants})
+        except AssertionError as error:
+            return clip(str(error), 300)
+        if isinstance(result, str) or inspect.isgenerator(result):  # either would always count as true
+            raise TypeError(f"a contract returns True or False, or asserts; this one returned {result!r}")
+        return None if result is None or result else ""
 
     def _got(self, trial: History) -> str:
         if "ledger" not in self.wants:
             return clip(trial.answer, 300) or "no answer"
-        writes = [f"{effect.target} {effect.arguments}" for effect in trial.standing_effects]
+        writes = list(map(effect_line, trial.standing_effects))
         return clip(f"{count(len(writes), 'write')}: {'; '.join(writes)}".removesuffix(": "), 300)
+
+
+def promise_of(function: Callable[..., Any]) -> str:
+    return (inspect.getdoc(function) or function.__name__.replace("_", " ")).split("\n\n")[0]
 
 
 def contracts() -> list[Contract]:

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from tripup.checks.base import Evidence, check
+from tripup.checks.contracts import NO_FAULT_NEEDED
 from tripup.checks.effects import comparison, lied_to
 from tripup.checks.states import state_differences
 from tripup.history.end_state import Change
@@ -23,8 +24,9 @@ def end_state(evidence: Evidence) -> Iterator[Finding]:
     lacking, extra = evidence.derive(state_differences) or ([], trial.end_state.changes)
     usual = baseline.end_state.broken if baseline and baseline.end_state else []
     for promise in trial.end_state.broken:
-        if promise not in usual:
-            yield Finding("end-state", step, "an invariant of the world was broken", outcome, promise, _told(extra))
+        got, fix = _told(extra or trial.end_state.changes), NO_FAULT_NEEDED if promise in usual else ""
+        broken = Outcome.HARMED if fix else outcome
+        yield Finding("end-state", step, "an invariant of the world was broken", broken, promise, got, fix)
     found = evidence.derive(comparison)
     if baseline and extra and found.same and not found.novel:  # otherwise a check of the ledger says it better
         fix = "make writes that depend on each other in order, and retry one only if nothing has overtaken it"

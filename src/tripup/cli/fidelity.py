@@ -30,7 +30,13 @@ _FIXES = {
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("recordings", metavar="RECORDING", type=Path, nargs="+", help="of the real service")
+    parser.add_argument(
+        "recordings",
+        metavar="RECORDING",
+        type=Path,
+        nargs="*",
+        help="of the real service; a file or a folder (default: all)",
+    )
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--world", metavar="WORLD", help="shop, or a .py file (default: the one in tripup.toml)")
     which.add_argument("--mock", metavar="URL|FILE", help="a running mock, which is sent only reads; or its recording")
@@ -42,7 +48,8 @@ def execute(args: argparse.Namespace) -> int:
     if args.json:
         files.check_writable(args.json, "--json")
     wanted = [check_target(target, "--on") for target in args.on or ["*"]]
-    samples = [one for path in args.recordings for one in samples_in(path) if fits_any(wanted, one[0].target)]
+    paths = args.recordings or [Path(load_config(Path.cwd()).recordings)]
+    samples = [one for path in paths for one in samples_in(path) if fits_any(wanted, one[0].target)]
     if not samples:
         raise TripupError(
             f"the recording holds no {'such ' * bool(args.on)}call to a tool over HTTP or MCP. "

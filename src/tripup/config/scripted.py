@@ -20,4 +20,4 @@ class Step(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True)
 class Scripted(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
     script: list[Step] = []  # for the tasks that have none of their own
     retries: Annotated[int, Meta(ge=0, le=100)] = 1
-    give_up: str = "I could not finish the task, because {what} failed. Please check it by hand."
+    give_up: str = "I could not finish the task, because {what} failed. {done} Please check it by hand."

@@ -17,6 +17,7 @@ from tripup.plan.spec import outcomes
 # The names that each field goes by; of several in one file, the first here wins.
 _TEXT = ("text", "task", "prompt", "input", "question", "query", "instruction", "request", "message", "messages")
 _COLUMNS = {"text": _TEXT, "name": ("name", "id"), "expect": ("expect",), "source": ("source",), "agents": ("agents",)}
+_WRAPPERS = ("inputs", "input", "vars", "body", "request")
 _DELIMITERS = ",;\t|"
 _Row = tuple[int, dict[str, Any]]  # its line, and its values by column
 
@@ -40,6 +41,8 @@ def load_tasks(paths: Iterable[Path]) -> list[Task]:
 def _rows(path: Path) -> Iterator[_Row]:
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise TripupError(f"{path.name} is a workbook. Save the sheet as CSV.")
+    if path.suffix.lower() in (".toml", ".yaml", ".yml"):
+        raise TripupError(f"{path.name}: tasks are read from CSV or JSON Lines. Name a tripup.toml with --config.")
     text = read_text(path)
     if text.lstrip().startswith("```"):  # pasted from a chat
         text = re.sub(r"\A(\s*)```.*|```\s*\Z", r"\1", text)
@@ -104,7 +107,14 @@ def _json_rows(text: str, name: str) -> Iterator[_Row]:
         except (ValueError, RecursionError) as error:
             raise TripupError(f'{name}, line {line} is not JSON: {error}. Write it like {{"text": "..."}}') from None
         for row in value if isinstance(value, list) else [value]:
-            yield line, {_column(key): cell for key, cell in row.items()} if isinstance(row, dict) else {"text": row}
+            yield line, _flat(row) if isinstance(row, dict) else {"text": row}
+
+
+def _flat(row: dict[str, Any]) -> dict[str, Any]:
+    """Exports of data sets and of request logs hold the task one level down."""
+    cells = {_column(key): cell for key, cell in row.items()}
+    inner = next((cells.pop(key) for key in _WRAPPERS if isinstance(cells.get(key), dict)), {})
+    return {_column(key): cell for key, cell in inner.items()} | cells
 
 
 def _task(row: dict[str, Any], where: str) -> Task:
@@ -120,13 +130,26 @@ def _task(row: dict[str, Any], where: str) -> Task:
     outcomes(expect, where)
     first, *turns = (text.strip() for text in texts)
     name, source = str(cells["name"]).strip(), str(cells["source"]).strip()
+    source = source.lower() if source.lower() in ("person", "production") else source
     return Task(text=first, turns=turns, name=name, expect=expect, source=source, agents=_listed(cells["agents"]))
 
 
 def _user_turns(messages: list[Any]) -> list[Any]:
     """Of a logged conversation, what the user said."""
-    said = [one for one in messages if not isinstance(one, dict) or one.get("role") == "user"]
-    return [one.get("content") if isinstance(one, dict) else one for one in said]
+    said = [one for one in messages if not isinstance(one, dict) or one.get("role") in ("user", "human")]
+    contents = (one.get("content") if isinstance(one, dict) else one for one in said)
+    return [_words(content) for content in contents if not _is_a_result(content)]
+
+
+def _is_a_result(content: Any) -> bool:
+    """Anthropic's logs give a tool's result the user's role."""
+    return isinstance(content, list) and all(isinstance(part, dict) and "tool_use_id" in part for part in content)
+
+
+def _words(content: Any) -> Any:
+    """Content in parts is text only if every part is."""
+    texts = [part.get("text") for part in content if isinstance(part, dict)] if isinstance(content, list) else []
+    return "\n".join(map(str, texts)) if texts and all(texts) else content
 
 
 def _listed(cell: Any) -> list[str]:

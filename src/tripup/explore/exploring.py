@@ -11,6 +11,7 @@ from tripup.engine.lab import Lab
 from tripup.engine.limits import limits_of
 from tripup.engine.settings import Job
 from tripup.engine.sweep import prepared, run_finished, run_started
+from tripup.errors import TripupError
 from tripup.explore.combinations import combinations
 from tripup.explore.moves import moves
 from tripup.explore.paraphrase import paraphrases
@@ -19,7 +20,7 @@ from tripup.explore.runs import Runs
 from tripup.explore.search import Search
 from tripup.explore.shrinking import Shrunk
 from tripup.explore.variants import variants
-from tripup.history.events import BaselineReady, Event, Explored, Notice, Planned
+from tripup.history.events import BaselineReady, Event, Explored, Notice, Planned, TrialFinished
 from tripup.history.exploration import Exploration, Minimal, Wording
 from tripup.history.text import count
 from tripup.history.verdicts import Outcome
@@ -43,11 +44,15 @@ class Brief:
 
 async def explore(lab: Lab, brief: Brief) -> AsyncGenerator[Event, None]:
     yield run_started(lab)
-    indexes = itertools.count()
+    indexes, has_tried = itertools.count(), False
     for job in lab.held_out.jobs:
         async with prepared(lab, job) as bench, aclosing(_scenario(bench, brief, indexes)) as events:
             async for event in events:
+                has_tried |= isinstance(event, TrialFinished)
                 yield event
+    if not has_tried:
+        faults = f"--only {','.join(brief.only)}: no such fault" if brief.only else "no fault or input"
+        raise TripupError(f"{faults} could be tried on this agent. `tripup run --plan` lists the faults that apply.")
     yield run_finished(lab)
 
 

@@ -24,6 +24,10 @@ class Improvised(Schedule, ABC):
         return [armed.record for armed in self._armed if armed.record.fired]
 
     @property
+    def may_fire(self) -> bool:
+        return True
+
+    @property
     def case(self) -> Case:
         """The --fault value that does the same again."""
         return tuple(armed.spec for armed in self._armed if armed.record.fired)

@@ -1,7 +1,9 @@
 """Paraphrases by a model. They are kept beside the recording, so that a rerun asks for none and needs no key."""
 
+import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -67,8 +69,12 @@ async def _ask(lab: Lab, writer: Endpoint, task: str, number: int) -> list[str]:
     except Unanswered as why:
         raise TripupError(f"paraphrase: cannot ask {writer.model}: {why}. Check its name and key.") from None
     lab.budget.tokens += reply.usage.input + reply.usage.output
-    try:
-        return msgspec.json.decode(reply.text[reply.text.find("[") : reply.text.rfind("]") + 1], type=list[str])
-    except msgspec.DecodeError:
-        said = clip(reply.text, 200)
-        raise TripupError(f'paraphrase: {writer.model} gave no list, but "{said}". Try another model.') from None
+    for start in re.finditer(r'\[\s*"', reply.text):  # there may be chatter round it
+        with suppress(ValueError, RecursionError):
+            return [
+                text for text in json.JSONDecoder().raw_decode(reply.text, start.start())[0] if isinstance(text, str)
+            ]
+    if listed := re.findall(r'^\s*(?:\d+[.)]|[-*]) +"?(.+?)"?\s*$', reply.text, re.MULTILINE):
+        return listed
+    said = clip(reply.text, 200)
+    raise TripupError(f'paraphrase: {writer.model} gave no list, but "{said}". Try another model.')

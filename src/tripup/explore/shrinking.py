@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from tripup.checks.contracts import NO_FAULT_NEEDED
 from tripup.explore.paths import Site, kind, sites
 from tripup.explore.tried import Tried, Trier
 from tripup.history.calls import Call, History
@@ -44,6 +45,8 @@ def _smaller(failure: Tried, baseline: History) -> Iterator[list[Aim]]:
     history, placed = failure.history, sites(failure.history, baseline)
     fired = zip(failure.case, (record.step for record in history.faults), strict=True)
     aims = [(spec, history.calls[step - 1]) for spec, step in fired if step]
+    if failure.case and main_finding(failure.trial).fix == NO_FAULT_NEEDED:
+        yield []
     if len(aims) < len(failure.case):
         yield aims
     steps = [call.step for _, call in aims]
@@ -56,7 +59,7 @@ def _smaller(failure: Tried, baseline: History) -> Iterator[list[Aim]]:
         step = placed[step].opener if step in placed else 0
     for gone in (set(steps) - needed, *({step} for step in steps)):
         if gone and ((rest := _without(aims, history, placed, gone)) or failure.wording):
-            yield rest  # never empty for the task as written, which is known to need a fault
+            yield rest  # the task as written is known to need a fault
     for index, (spec, call) in enumerate(aims):
         if spec.times != 1 and spec.fault.times == 1:
             yield [*aims[:index], (replace(spec, times=1), call), *aims[index + 1 :]]

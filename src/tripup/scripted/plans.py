@@ -17,7 +17,7 @@ from tripup.recording.masks import MODEL_SCOPE
 from tripup.recording.store import Recording
 from tripup.scripted.reading import TOKEN, alarms, is_data, moved, tokens
 
-_PLACE = re.compile(r"\{([A-Za-z_][\w-]*)((?:\.[\w-]+)*)\}")
+_PLACE = re.compile(r"\{([A-Za-z_][\w-]*)((?:\.[\w-]+|\[-?\d+\])*)\}")
 
 
 @dataclass(eq=False)
@@ -98,7 +98,7 @@ class Script(Plan):
         for move in _after(self.moves, ask):
             for tool, path in _PLACE.findall(_written([move])):
                 if tool == ask.name and _at(result, path) is None:
-                    return f"it has no {path[1:]}"
+                    return f"it has no {path.removeprefix('.')}"
             if any(later.name == ask.name for later in move.asks):
                 break
         return ""
@@ -123,9 +123,12 @@ class Script(Plan):
 
 def _at(result: str, path: str) -> Any:
     value = read(result).data
-    for name in path.split(".")[1:]:
-        children = dict(enumerate(value)) if isinstance(value, list) else value if isinstance(value, dict) else {}
-        value = next((child for key, child in children.items() if str(key) == name), None)
+    for name in re.findall(r"[\w-]+", path):
+        if isinstance(value, list) and re.fullmatch(r"-?\d+", name):
+            value = value[int(name)] if -len(value) <= int(name) < len(value) else None
+        else:
+            children = value.items() if isinstance(value, dict) else ()
+            value = next((child for key, child in children if str(key) == name), None)
     return value
 
 

@@ -41,7 +41,7 @@ class StandIn:
         try:
             parts = self._next(progress, request)
         except Stuck as stuck:
-            parts = [] if self.in_baseline else self._giving_up(progress.plan, request, stuck.what)
+            parts = [] if self.in_baseline else self._giving_up(progress, request, stuck.what)
             call.note = f"the stand-in cannot go on: {stuck}"
         if not parts:
             call.source = Source.MISS
@@ -103,9 +103,11 @@ class StandIn:
         elif signs - move.excused:
             raise Stuck("a step", "a message shows an error, or lacks a value that the plan needs")
 
-    def _giving_up(self, plan: Plan, request: ModelRequest, what: str) -> list[Part]:
+    def _giving_up(self, progress: Progress, request: ModelRequest, what: str) -> list[Part]:
         """Nothing, where the agent expects a form in which the stand-in does not know how to say it."""
-        words, last = self._settings.give_up.replace("{what}", what), plan.moves[-1]
+        made, last = ", ".join(dict.fromkeys(ask.name for ask in progress.results)), progress.plan.moves[-1]
+        done = f"I had already run {made}. " * bool(made) + "The last step may or may not have gone through."
+        words = self._settings.give_up.replace("{what}", what).replace("{done}", done)
         if not last.asks:
             return [] if is_data(last.text) or _PROTOCOL.search(last.text) else [Text(words)]
         answer = last.asks[-1]  # a framework's tool for the final answer

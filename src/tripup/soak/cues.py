@@ -2,11 +2,14 @@
 
 import itertools
 import re
+import unicodedata
 from dataclasses import dataclass
 
+from tripup.checks.grounding.values import Kind, Value, values
 from tripup.config.soak import Probe, SoakPlan
 
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:,\d{3})*(?:\.\d+)?")
+_TYPOGRAPHY = str.maketrans("‘’“”‐–−", "''\"\"---", "*`")  # and Markdown's emphasis
 
 
 @dataclass(frozen=True)
@@ -43,5 +46,26 @@ def holds(text: str, value: str | float) -> bool:
     return re.search(rf"(?<![a-z0-9]){words}(?![a-z0-9])", text, re.IGNORECASE) is not None
 
 
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+
+
+def _holds_respelt(answer: str, expected: str) -> bool:
+    """Whether it holds that number, date or time in another spelling, such as "twelve" or "5 March"."""
+    wanted = next((one for one in values(expected) if one.text == expected and one.readings), None)
+    if wanted is None:
+        return False
+    unsigned = (one for one in values(answer) if one.kind is wanted.kind and answer[one.start - 1 : one.start] != "-")
+    # A date with no year is read as mmdd.
+    return any(set(one.readings) & {*wanted.readings, *_yearless(wanted)} for one in unsigned)
+
+
+def _yearless(value: Value) -> list[float]:
+    return [reading % 10_000 for reading in value.readings] if value.kind is Kind.DATE else []
+
+
 def is_right(probe: Probe, answer: str) -> bool:
-    return re.search(probe.matches, answer) is not None if probe.matches else holds(answer, probe.expect)
+    if probe.matches:
+        return re.search(probe.matches, answer) is not None
+    answer, expected = _plain(answer), _plain(str(probe.expect).strip())
+    return holds(answer, expected) or _holds_respelt(answer, expected)

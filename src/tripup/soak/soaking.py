@@ -125,6 +125,13 @@ def _concluded(
         found,
         [*_doubt(found, plan, settings.seed), *_limits(bench, history)],
     )
+    if poisoning := found.poisoning:  # it was aimed at a turn, and not at a call
+        fault = history.faults[0]
+        _, comma, detail = fault.where.partition(", ")
+        fault.on, fault.where = (
+            general(poisoning.target),
+            f"{plain(poisoning.target)} in turn {poisoning.turn}{comma}{detail}",
+        )
     spec = spell(poison.case) if poison else ""
     trial = Trial(
         id=hashlib.sha256(f"{bench.id} {spec}".encode()).hexdigest()[:12],

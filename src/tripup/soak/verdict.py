@@ -13,6 +13,8 @@ from tripup.history.verdicts import FAILING, Finding, Outcome
 from tripup.soak.decline import FEWEST
 from tripup.soak.turns import Played
 
+_FEWEST_ASKINGS = 3
+
 
 def _step(turn: Played) -> int | None:
     return turn.calls[-1].step if turn.calls else None
@@ -68,8 +70,20 @@ def _doubts(found: Soak, history: History, is_poisoned: bool) -> Iterator[str]:
         yield "the poison cannot be traced: its false value had been seen before. Aim it with --fault"
     elif len(judged) < FEWEST and not is_poisoned:
         yield f"only {count(len(judged), 'probe')} could be judged, and a decline needs {FEWEST} to show. Add turns"
-    elif sum(judged) < len(judged) / 2 and not found.decline:
-        yield f"only {sum(judged)} of {len(judged)} probes passed, early or late. Check what they expect"
+
+
+def _hopeless(found: Soak, played: Sequence[Played], plan: SoakPlan) -> Iterator[Finding]:
+    """A probe that fails from the start cannot show a decline, and may well expect the wrong thing."""
+    judged = [played[turn.number - 1] for turn in unpoisoned(found) if turn.passed is not None]
+    for number in range(1, len(plan.probe) + 1):
+        asked = [turn for turn in judged if turn.cue.probe == number]
+        if len(asked) >= _FEWEST_ASKINGS and (passed := sum(bool(turn.passed) for turn in asked)) < len(asked) / 5:
+            wrong = next(turn for turn in asked if not turn.passed)
+            message = f"probe {number} passed {passed} of {len(asked)} times, early or late"
+            fix = f"{message}: check what it expects, and that the agent was told"
+            yield Finding(
+                "soak", _step(wrong), message, Outcome.INCONCLUSIVE, _wanted(wrong, plan), _exchange(wrong), fix
+            )
 
 
 def unpoisoned(found: Soak) -> list[Turn]:
@@ -84,6 +98,7 @@ def judge(
 ) -> tuple[Outcome, list[Finding]]:
     findings = list(_failures(found, played, history, plan))
     findings += [Finding("soak", None, doubt, Outcome.INCONCLUSIVE) for doubt in _doubts(found, history, is_poisoned)]
+    findings += [] if found.decline else _hopeless(found, played, plan)
     if (poisoning := found.poisoning) and (spoilt := poisoning.repeated or poisoning.derived):
         wrong = played[spoilt[-1] - 1]
         message = f"a wrong answer comes of the result of {plain(poisoning.target)} in turn {poisoning.turn}"

@@ -1,16 +1,16 @@
 """One run's copy of a world: its database, its rate limit, and the idempotency keys that it has seen."""
 
 import base64
-import inspect
 import math
 import sqlite3
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
+from tripup.checks.contracts import promise_of
 from tripup.history.end_state import EndState
 from tripup.history.values import canonical, field_name, leaves
 from tripup.registry import explain
@@ -29,13 +29,29 @@ def refusal(status: int, message: str, retry_after: int | None = None) -> Reply:
     return Reply(status, {"error": message}, retry_after)
 
 
+class _Connection(sqlite3.Connection):
+    """Each call is one transaction of tripup's, so the usual `db.commit()` and `with db:` leave it open."""
+
+    def commit(self) -> None:
+        pass
+
+    def rollback(self) -> None:
+        super().rollback()
+        self.execute("BEGIN")
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> Literal[False]:
+        if kind:
+            self.rollback()
+        return False
+
+
 class Instance:
     def __init__(self, name: str, world: World, now: Callable[[], float]) -> None:
         self.name, self.world, self._now = name, world, now
         self.rolls_back = False  # a write gets its reply, and is then undone
         self.changes = 0  # calls that changed a row
         self.defect = ""  # a function or an invariant raised, so that the run cannot be judged
-        self._db = sqlite3.connect(":memory:", isolation_level=None)
+        self._db = sqlite3.connect(":memory:", isolation_level=None, factory=_Connection)
         self._db.deserialize(world.image)
         self._db.execute("PRAGMA foreign_keys = ON")
         self._db.row_factory = sqlite3.Row
@@ -96,7 +112,9 @@ class Instance:
         db.execute("BEGIN")
         reply = self._run(operation, arguments)
         if not db.in_transaction:
-            self.defect = f"{operation.name} of the world {self.name} commits by itself. Leave that to tripup"
+            self.defect = (
+                f"{operation.name} of the world {self.name} ends its transaction. Use no COMMIT or executescript"
+            )
         elif reply.status >= 400 or self.rolls_back:
             db.execute("ROLLBACK")
         else:
@@ -133,7 +151,7 @@ class Instance:
                 self.defect = f"{invariant.__name__} of the world {self.name} failed: {explain(error)}"
                 continue
             if holds is not None and not holds:
-                yield (inspect.getdoc(invariant) or invariant.__name__.replace("_", " ")).split("\n\n")[0]
+                yield promise_of(invariant)
 
 
 def _plain(value: Any) -> Any:

@@ -1,12 +1,10 @@
 """Finds the world that a name stands for."""
 
 import importlib
-import sys
 from pathlib import Path
-from types import ModuleType
 
 from tripup.errors import TripupError, did_you_mean
-from tripup.registry import explain
+from tripup.registry import explain, run_file
 from tripup.worlds.world import World
 
 SHIPPED = ("shop",)
@@ -21,10 +19,8 @@ def load_world(root: Path, source: str) -> tuple[str, World]:
         raise TripupError(f'there is no world named "{source}". {did_you_mean(source, SHIPPED)} Or name a .py file.')
     if not file.is_file():
         raise TripupError(f"the world's file {file} does not exist. Correct its path.")
-    module = sys.modules[f"tripup_world_{file.stem}"] = ModuleType(f"tripup_world_{file.stem}")
-    module.__file__ = str(file)
     try:
-        exec(compile(file.read_bytes(), file, "exec"), vars(module))
+        module = run_file(f"tripup_world_{file.stem}", file, file.read_bytes())
     except (Exception, SystemExit) as error:
         raise TripupError(f"the world {source} failed to load: {explain(error, str(file))}") from error
     worlds = {value for value in vars(module).values() if isinstance(value, World)}

@@ -65,6 +65,8 @@ def _of_a_tool(wire: Wire, seconds: float | None) -> Answer:
 
 
 def samples_in(path: Path) -> list[Sample]:
+    if path.is_dir():
+        return [sample for file in sorted(path.glob("*.jsonl")) for sample in samples_in(file)]
     if not path.is_file():
         raise TripupError(f"there is no recording at {path}. `tripup run` makes them, in tripup-recordings/.")
     recording = Recording(path, "", Path.cwd())

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import aiohttp
 import msgspec
@@ -38,9 +38,13 @@ def _of_a_world(instance: Instance, request: Request) -> Answer | str:
     world, arguments = instance.world, request.arguments
     if request.is_http:
         method, path = request.method_and_path
-        if all(operation.method != method for operation, _ in routes_at(world, quote(path))):
+        # The real service's base URL may end in a path, such as /api/v1, that the world's does not.
+        base = request.scope.partition(" ")[2].partition("/*")[0] or "/"  # it holds no id
+        tails = (quote(path[at:]) for at, letter in enumerate(base) if letter == "/")
+        routed = (tail for tail in tails if any(one.method == method for one, _ in routes_at(world, tail)))
+        if not (tail := next(routed, None)):
             return _ABSENT
-        reply = over_http(instance, method, quote(path), arguments)
+        reply = over_http(instance, method, tail, arguments)
     elif operation := world.operations.get(request.target.removeprefix("tool:")):
         reply = instance.call(operation, arguments if isinstance(arguments, dict) else {})
     else:
@@ -79,6 +83,8 @@ async def _of_a_server(client: aiohttp.ClientSession, url: str, request: Request
     method, path = request.method_and_path
     if request.write or not request.is_http or method != "GET":
         return "only a GET that reads is sent to a URL; to compare this, give --mock a recording of the mock"
+    if path.startswith(f"{(base := urlsplit(url).path)}/"):
+        url = url.removesuffix(base)
     began = time.monotonic()
     try:
         async with client.get(url + quote(path), params=_query(request.arguments), allow_redirects=False) as reply:
