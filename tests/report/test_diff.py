@@ -6,6 +6,9 @@ import pytest
 from msgspec.structs import replace
 from support.filed import command, events, file_run, history, report, trial
 
+from tripup.history.calls import Call, Seam
+from tripup.history.neutral import Message, ModelReply, ModelRequest, Text
+
 
 def diff(capsys, before="a", after="b"):
     code, output, _ = command(capsys, "diff", before, after, "--json")
@@ -72,6 +75,30 @@ def test_a_case_that_varies_is_marked_flaky(capsys):
 def test_just_what_changed_beneath_is_named(change, kinds, capsys):
     file_run([trial("reset")], build="a")
     file_run([trial("reset")], build="b", baseline=history(**change))
+    assert [cause["kind"] for cause in diff(capsys)[1]["causes"]] == kinds
+
+
+def chain(template="Sum up: {}", notes=("Late.",), model="m", **options):
+    """A step with no system prompt, which is given what a read returned."""
+    asked = ModelRequest(model, (Message("user", (Text(template.format(" | ".join(notes))),)),), options=options)
+    read = Call(1, Seam.HTTP, "http:GET /notes", result=json.dumps({"notes": notes}))
+    later = Call(2, Seam.MODEL, "model", request=asked, reply=ModelReply(model="m-1"))
+    return replace(history(), calls=[*history().calls, read, later])
+
+
+@pytest.mark.parametrize(
+    ("change", "kinds"),
+    [
+        ({"template": "Sum up, and be kind: {}"}, ["prompt"]),
+        ({"notes": ("It came early.", "The box was wet.")}, ["content"]),
+        ({"model": "m-mini"}, ["model"]),
+        ({"temperature": 1.2}, ["model"]),
+        ({"user": "someone-else"}, []),
+    ],
+)
+def test_a_later_steps_instructions_and_settings_count_and_its_data_does_not(change, kinds, capsys):
+    file_run([trial("reset")], build="a", baseline=chain())
+    file_run([trial("reset")], build="b", baseline=chain(**change))
     assert [cause["kind"] for cause in diff(capsys)[1]["causes"]] == kinds
 
 

@@ -47,6 +47,9 @@ def _between(old: Fingerprint, new: Fingerprint) -> Iterator[Cause]:
     if old.models != new.models:
         was, now = (words.listed(one.models) or "none" for one in (old, new))
         yield Cause("model", f"the model that answered was {was} and is now {now}")
+    elif old.requested and new.requested and old.requested != new.requested:
+        was, now = (words.listed(one.requested) for one in (old, new))
+        yield Cause("model", f"the agent asked for {was} and now asks for {now}")
     if old.prompts != new.prompts:
         yield Cause("prompt", "the prompt changed")
     for tool in sorted(old.tool_schemas.keys() | new.tool_schemas.keys()):

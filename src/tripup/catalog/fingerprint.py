@@ -5,6 +5,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from msgspec import Struct
@@ -12,6 +13,7 @@ from msgspec import Struct
 from tripup.catalog.packing import encode
 from tripup.history.calls import History
 from tripup.history.targets import general
+from tripup.history.values import json_or_text, leaves
 
 # Clock readings, random ids, ports and the like differ between two runs of one build.
 _VOLATILE = re.compile(
@@ -25,6 +27,8 @@ _VOLATILE = re.compile(
 )
 _KEY_IS_DATA = re.compile(r"\d{3}|@")  # as in {"A1001": {...}}
 _SHAPE_DEPTH = 8
+_SAMPLING = ("temperature", "top_p", "top_k", "reasoning_effort")
+_TEMPLATES_WITHIN, _MOST_VALUES = 60, 200  # calls, and the values of each
 
 
 class Fingerprint(Struct, kw_only=True):
@@ -33,6 +37,7 @@ class Fingerprint(Struct, kw_only=True):
     agent: str = ""
     task: str = ""
     models: list[str] = []  # as the provider named them in its replies
+    requested: list[str] = []  # as the agent named them, each with its sampling settings
     prompts: list[str] = []
     tool_schemas: dict[str, str] = {}  # by tool
     reply_shapes: dict[str, list[str]] = {}  # by target: "total: number"
@@ -42,18 +47,18 @@ class Fingerprint(Struct, kw_only=True):
 def fingerprint(agent: str, task: str, baseline: History, folder: str = "") -> Fingerprint:
     """`folder` is the working folder, which is left out as dates are."""
     models: set[str] = set()
-    prompts: set[str] = set()
+    requested: set[str] = set()
+    prompts = set(_templates(task, baseline))
     schemas = {}
     for call in baseline.model_calls:
         if call.request is None:
             continue
         if call.reply:
             models.add(call.reply.model or call.request.model)
+        settings = (f"{name}={call.request.options[name]}" for name in _SAMPLING if name in call.request.options)
+        requested.add(" ".join([call.request.model, *settings]))
         prompts.update(message.text for message in call.request.messages if message.role == "system")
         schemas.update({tool.name: tool for tool in call.request.tools})
-    if first := next((call.request for call in baseline.model_calls if call.request), None):
-        # Some agents have no system prompt, and wrap the task in their instructions instead.
-        prompts.update(message.text.replace(task, "") for message in first.messages if message.role == "user")
     shapes: dict[str, set[str]] = defaultdict(set)
     content: dict[str, set[str]] = defaultdict(set)
     writes = {call.step for call in baseline.calls if call.write}
@@ -66,6 +71,7 @@ def fingerprint(agent: str, task: str, baseline: History, folder: str = "") -> F
         agent=agent,
         task=task,
         models=sorted(models),
+        requested=sorted(requested),
         prompts=_digests(filter(str.strip, prompts), folder),
         tool_schemas={
             name: _digests([json.dumps([tool.description, tool.schema], sort_keys=True)], folder)[0]
@@ -74,6 +80,29 @@ def fingerprint(agent: str, task: str, baseline: History, folder: str = "") -> F
         reply_shapes={target: sorted(shape) for target, shape in sorted(shapes.items())},
         content={target: _digests(results, folder) for target, results in sorted(content.items())},
     )
+
+
+def _templates(task: str, baseline: History) -> Iterator[str]:
+    """The instructions that stand in the user's turn, around the task or around what earlier calls gave.
+
+    Such data comes in any amount and layout, so where there may be some, only the set of the other words counts.
+    """
+    data: set[str] = set()
+    others: set[str] = set()
+    for place, call in enumerate(baseline.calls[:_TEMPLATES_WITHIN]):
+        messages = call.request.messages if call.request else ()
+        opens = not place or all(message.role != "assistant" for message in messages)
+        for text in (message.text.replace(task, "") for message in messages if opens and message.role == "user"):
+            if not data:
+                yield text
+                continue
+            for piece in sorted(data, key=lambda piece: (-len(piece), piece)):
+                text = text.replace(piece, " ")
+            others.update(re.findall(r"\b[^\W\d]+\b", _VOLATILE.sub("", text)))
+        given = (call.reply.text if call.reply else call.result or "").strip()
+        values = (value for _, value in islice(leaves(json_or_text(given)), _MOST_VALUES) if isinstance(value, str))
+        data.update(piece for piece in (given, *values) if len(piece) > 2)
+    yield " ".join(sorted(others))
 
 
 def _digests(texts: Iterable[str], folder: str) -> list[str]:
