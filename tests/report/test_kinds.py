@@ -42,3 +42,4 @@ def test_a_real_job_that_was_stopped_is_no_pass(capsys):
     assert file_run([stopped], "--html", "r.html") == 3
     page = Path("r.html").read_text()
     assert "The job is not done: the switch was denied" in page and "This was a real job" in page
+    assert 'id="heat-map"' not in page and 'id="rates"' not in page

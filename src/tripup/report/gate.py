@@ -43,7 +43,7 @@ def judge(threshold: Threshold, statistics: Statistics) -> ThresholdResult:
     # No interval ever reaches 100%, so that bound can only mean "no exception seen".
     if good.low >= needed or (needed == 1 and good.count == good.of > 0):
         return ThresholdResult(True, f"{claim}: met, {rate}")
-    if good.high < needed:
+    if good.high < needed or (needed == 1 and good.of):
         return ThresholdResult(False, f"{claim}: missed, {rate}")
     fewest = math.ceil(Z**2 * needed / (1 - needed)) if needed < 1 else 1
     advice = f"it takes at least {fewest:,}" if fewest > rate.of else "raise --repeat"

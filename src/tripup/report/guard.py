@@ -46,7 +46,8 @@ class Guard(Struct, kw_only=True):
     def lines(self) -> list[tuple[str, str]]:
         lines = [("held out", _gap_line(self.gap))] if self.gap else []
         if len(self.sources) > 1:
-            lines.append(("sources", "passed: " + "; ".join(f"{name} {rate}" for name, rate in self.sources.items())))
+            rates = (f"{name} {rate if rate.of > 1 else f'{rate.count}/1'}" for name, rate in self.sources.items())
+            lines.append(("sources", f"passed: {'; '.join(rates)}"))
         for name, trials in self.one_family.items():
             said = f"one model family ({name}) wrote, ran and judged {count(trials, 'trial')}"
             lines.append(("warning", f"{said}, and may share its blind spots. Give one of the roles to another."))

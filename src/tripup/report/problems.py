@@ -47,7 +47,8 @@ class Problem(Struct):
     def evidence(self) -> list[tuple[str, str]]:
         """Labelled lines, unescaped. The command that shows it again is the caller's to add."""
         lines = evidence(self.example, self.finding)
-        others = [name for name in self.faults if name != words.fault_names(self.example)]
+        own = words.fault_names(self.example)
+        others = [name for name in self.faults if name != own and name.count(" + ") <= own.count(" + ")]
         if others:
             lines.insert(1, ("also", words.listed(others, 6)))
         return lines

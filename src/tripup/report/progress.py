@@ -28,7 +28,7 @@ class Watcher:
     def __init__(self, out: TextIO) -> None:
         self._out = out
         self._bar: Progress | None = None
-        self._scenarios: set[str] = set()
+        self._has_several = False  # scenarios
         self._models = cycle([""])  # each scenario has a baseline for each
         self._total = self._done = self._failed = 0
 
@@ -38,9 +38,9 @@ class Watcher:
                 self._print(sys.stderr, "note", text)
             case RunStarted():
                 self._models = cycle(event.settings.get("models") or [""])
+                self._has_several = len(event.settings.get("jobs", ())) > 1
             case BaselineReady(scenario):
-                self._scenarios.add(scenario.id)
-                name = f"{words.scenario_name(scenario)}: " if len(self._scenarios) > 1 else ""
+                name = f"{words.scenario_name(scenario)}: " if self._has_several else ""
                 name += f"{model}: " if (model := next(self._models)) else ""
                 self._print(self._out, "baseline", name + words.baseline_line(scenario.baseline))
             case Planned(trials=trials, budget=budget):

@@ -33,13 +33,18 @@ class RunView:
         """Worst first."""
         return sorted(self.catalog.trials(self.run.id), key=badness)
 
+    @property
+    def is_sweep(self) -> bool:
+        """A soak or a real job is a single trial, of which rates and a map would say nothing."""
+        return any(trial.kind == "case" for trial in self.trials)
+
     @cached_property
     def to_review(self) -> list[Trial]:
         return [trial for trial in self.trials if trial.needs_review and not trial.review]
 
     @cached_property
     def heat_maps(self) -> list[heat_map.HeatMap]:
-        return heat_map.maps(self.trials, self.scenarios)
+        return heat_map.maps(self.trials, self.scenarios) if self.is_sweep else []
 
 
 @dataclass
