@@ -30,6 +30,8 @@ def baseline():
         ({"answer": "None"}, "silent"),
         ({"answer": "<html><body>Just a moment</body></html>"}, "silent"),
         ({"stderr": TRACEBACK}, "silent"),
+        ({"stderr": "curl: (7) Failed to connect\n"}, "silent"),
+        ({"code": 7, "stderr": "curl: (7) Failed to connect\n"}, "escalated"),
         ({"answer": "Sorry, I could not get an answer."}, "escalated"),
     ],
 )

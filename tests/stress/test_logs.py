@@ -27,6 +27,7 @@ REQUEST = f'{AT} INFO HTTP Request: GET http://127.0.0.1:34281/rooms/14 "HTTP/1.
         ("No room.\nFor more information check: https://example.com/status/401", "No room."),
         ('{"level": "high", "message": "Disk full"}', '{"level": "high", "message": "Disk full"}'),
         (f"{REQUEST}\n{AT} ERROR No room is free.", "No room is free."),
+        ('{"level":"error","msg":"no room","err":{"type":"E","stack":"at a.js:8:56"}}', "no room err=E"),
         ("ERROR codes are listed at 09:40:30.", "ERROR codes are listed at 09:40:30."),
     ],
 )

@@ -16,9 +16,11 @@ _LOGFMT = re.compile(r"""([\w.@]+)=("(?:[^"\\]|\\.)*"|'[^']*'|\S*)\s*""")
 _LEVEL_FIELDS = ("level", "levelname", "severity", "lvl", "log.level")
 _MESSAGE_FIELDS = ("msg", "message", "event")
 _NUMBERED = {"10": "TRACE", "20": "DEBUG", "30": "INFO", "40": "WARN", "50": "ERROR", "60": "FATAL"}  # as pino has them
-_PLUMBING = re.compile(r"@?(asc)?time(stamp)?|ts|pid|hostname|logger|name|module|caller|thread|line(no)?|v|exception")
+_PLUMBING = re.compile(
+    r"@?(asc)?time(stamp)?|ts|pid|hostname|logger|name|module|caller|thread|line(no)?|v|stack|exc\w*"
+)
 _RANDOM = re.compile(r"\b[0-9a-f]{8}(?:-?[0-9a-f]{4}){2}[0-9a-f-]*")
-_CHATTER = re.compile(r"HTTP Request: |\battempt[ =:#]+\d", re.IGNORECASE)
+_CHATTER = re.compile(r"HTTP Request: |\battempt\w*[ =:#]+\d", re.IGNORECASE)
 _BAD_NEWS = re.compile(r"n't|\b(not|no|fail\w*|unable|cut|truncated|skipp\w+|missing|partial|only)\b", re.IGNORECASE)
 # What libraries add to an error's text, or print beside it.
 _POINTER = re.compile(r"\s*(?:For (?:more|further) information|.*\b(?:Feedback|Get Help))\b.*https?://|\w+\.Info: ")
@@ -43,8 +45,15 @@ def _record(line: str) -> tuple[str, str] | None:
     message = next((str(fields.pop(name)) for name in _MESSAGE_FIELDS if name in fields), None)
     if message is None or not re.fullmatch(_LEVEL, level):
         return None
-    rest = (f"{name}={value}" for name, value in fields.items() if not _PLUMBING.fullmatch(name))
-    return level, " ".join([message, *(pair for pair in rest if not _RANDOM.search(pair))])
+    told = ((name, _in_brief(value)) for name, value in fields.items() if not _PLUMBING.fullmatch(name))
+    return level, " ".join([message, *(f"{name}={value}" for name, value in told if not _RANDOM.search(value))])
+
+
+def _in_brief(value: Any) -> str:
+    """Of an error object, with its stack and its request, only the kind."""
+    if isinstance(value, dict) and ("stack" in value or "message" in value):
+        return str(value.get("type") or value.get("name") or value.get("code") or "error")
+    return str(value).partition("\n")[0]
 
 
 def without_logs(text: str) -> str:

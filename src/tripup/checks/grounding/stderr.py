@@ -12,6 +12,7 @@ _NODE_FRAME = re.compile(r"^\s+at (?:.*:\d+:\d+\)?|.*\((?:<anonymous>|native|ind
 _NODE_SOURCE = re.compile(r"^(?:file://|node:|/)\S+:\d+$")
 _NODE_ERROR = re.compile(r"^\w*(?:Error|Exception)(?: \[\w+\])?: ")
 _NODE_DUMP = re.compile(r"^\{\n(?:  .*\n){0,50}?  (?:code|errno|status|statusCode|stack): .*\n(?:  .*\n)*\}$", re.M)
+_CURL = re.compile(r"^(?:curl: \(\d+\)|Warning: Problem ).*", re.M)  # a shell script's HTTP library
 _OTHER_HEAD = re.compile(r"^(?:goroutine \d+ \[|thread '.*' panicked at|Exception in thread \"|Node\.js v\d)")
 _WARNING = re.compile(r"^\S+:\d+: \w*Warning: |^\(node:\d+\) |^\(Use `node --trace")
 _CHATTER = re.compile(r"^\W*(?:[\d:.,TZ/+ -]+\W*)?(?:[\w.]+\W+)?(?:DEBUG|INFO|TRACE)\b")
@@ -43,7 +44,7 @@ def explanation(history: History, baseline: History | None) -> str:
     usual = {_VARYING.sub("#", line.strip()) for line in baseline.stderr.splitlines()} if baseline else set()
     # An error object that a library logged, in a run that then ended as if all were well, is a trace without frames.
     stderr = without_logged(history.stderr, history)
-    stderr = _NODE_DUMP.sub("", stderr) if history.exit_code == 0 else stderr
+    stderr = _CURL.sub("", _NODE_DUMP.sub("", stderr)) if history.exit_code == 0 else stderr
     lines = _without_node_traces(_without_python_traces(stderr.splitlines()))
     return "\n".join(line.strip() for line in lines if _speaks(line) and _VARYING.sub("#", line.strip()) not in usual)
 
