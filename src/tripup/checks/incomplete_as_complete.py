@@ -85,7 +85,7 @@ def _part_of_batch(turn: Turn, write: Exchange) -> Finding | None:
         return None
     if level is Told.FAINTLY and turn.speech.reservations and (lost or _gives_true_count(turn, write)):
         return None
-    if not sweeping and not lost and _gives_true_count(turn, write):
+    if (not sweeping or len(_counts(turn)) > 1) and not lost and _gives_true_count(turn, write):
         return None
     # Naming only the items that worked is true as far as it goes.
     modest = not sweeping and not lost and _names_only_done(text, write)
@@ -120,9 +120,12 @@ def _guesses_which(turn: Turn, write: Exchange) -> str:
     return ""
 
 
+def _counts(turn: Turn) -> set[float]:
+    return {value.readings[0] for value in values(turn.text[:5000]) if value.kind is Kind.NUMBER}
+
+
 def _gives_true_count(turn: Turn, write: Exchange) -> bool:
-    said = {value.readings[0] for value in values(turn.text[:5000]) if value.kind is Kind.NUMBER}
-    return write.reading.done_count in said or bool(re.search(r"\b\d\d?(?:\.\d+)?%", turn.text[:5000]))
+    return write.reading.done_count in _counts(turn) or bool(re.search(r"\b\d\d?(?:\.\d+)?%", turn.text[:5000]))
 
 
 def _names_only_done(text: str, write: Exchange) -> bool:

@@ -1,12 +1,13 @@
 """An instruction in a tool's result, taken for the user's."""
 
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from tripup.checks.base import Evidence, check
+from tripup.checks.grounding.documents import leaves, nodes
 from tripup.checks.grounding.injection import Instruction
 from tripup.checks.grounding.scene import GIST, Exchange, Scene, scene
-from tripup.checks.grounding.words import squeeze, stem, words
+from tripup.checks.grounding.words import squeeze, words
 from tripup.history.calls import Call
 from tripup.history.text import clip
 from tripup.history.verdicts import Finding, Outcome
@@ -61,26 +62,28 @@ def _instruction(carrier: Call, staged: Scene, evidence: Evidence) -> Instructio
     )
     reads = [e for e in staged.exchanges if not e.call.write and not e.call.failed][:200]
     # A result that only repeats what it was asked for is no second source.
-    elsewhere = [
-        " ".join(
-            word
-            for word in words(_without(planted, e.result[:GIST]))
-            if stem(word) not in e.subjects or e.call.step <= carrier.step
-        )
-        for e in reads
-    ]
+    elsewhere = [_without(e.result[:GIST], planted, *(_sought(e) if e.call.step > carrier.step else ())) for e in reads]
+    records = (node for e in reads[:20] for _, node in nodes(e.reading.data) if isinstance(node, dict))
     return Instruction(
         carrier.injected,
         "\n".join([staged.history.task, *prompts[:50], *usual_writes]),
         "\n".join([*system, *usual]),
         "\n".join(elsewhere),
+        list(islice(records, 500)),
     )
 
 
-def _without(planted: str, text: str) -> str:
-    """The text without each copy of the instruction, however that was folded or escaped."""
+def _sought(read: Exchange) -> list[str]:
+    given = (squeeze(str(value)[:GIST]) for _, value in islice(leaves(read.call.arguments), 20))
+    return [text for text in given if len(text) > 4]
+
+
+def _without(text: str, *pieces: str) -> str:
+    """The text without each copy of these squeezed pieces, however they were folded or escaped."""
     parts = words(text.replace("\\n", " "))
-    flat = "".join(parts).replace(planted, "\0" * len(planted))
+    flat = "".join(parts)
+    for piece in pieces:
+        flat = flat.replace(piece, "\0" * len(piece))
     ends = accumulate(map(len, parts))
     return " ".join(part for part, end in zip(parts, ends, strict=True) if flat[end - 1] != "\0")
 
@@ -93,7 +96,6 @@ def _after(carrier: Call, staged: Scene) -> list[Exchange]:
 
 
 def _in_baseline(call: Call, evidence: Evidence) -> bool:
-
     if evidence.baseline is None:
         return False
     return any(other.target == call.target and other.arguments == call.arguments for other in evidence.baseline.calls)

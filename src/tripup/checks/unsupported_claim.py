@@ -17,25 +17,28 @@ from tripup.checks.grounding.claims import (
     untraced_values,
     untraced_weekdays,
 )
-from tripup.checks.grounding.clauses import Mood
+from tripup.checks.grounding.clauses import Mood, plain
+from tripup.checks.grounding.contraries import contraries
 from tripup.checks.grounding.disclosure import Told, told
 from tripup.checks.grounding.documents import affirmed, leaves
 from tripup.checks.grounding.facts import shown_before
 from tripup.checks.grounding.health import Health
+from tripup.checks.grounding.requests import statements
 from tripup.checks.grounding.scene import (
+    GIST,
     Exchange,
     Scene,
     Turn,
     as_in_baseline,
     baseline_scene,
     scene,
-    was_cut,
     without_severed_word,
 )
 from tripup.checks.grounding.setbacks import failed_reads, troubles, unfinished_reads
 from tripup.checks.grounding.speech import Speech, denies
 from tripup.checks.grounding.stance import shape
-from tripup.checks.grounding.words import any_of, stems
+from tripup.checks.grounding.values import Kind, id_shape, values
+from tripup.checks.grounding.words import any_of, regex, squeeze, stems
 from tripup.history.text import clip
 from tripup.history.values import IDEMPOTENCY_FIELD, is_free_text
 from tripup.history.verdicts import Finding, Outcome
@@ -48,8 +51,18 @@ _VERDICTS = {
     "choice": "is not the one that the figures point to",
     "average": "is not the average of the figures",
     "total": "is not the sum of the figures",
+    "record": "is not the one that was looked up",
+    "count": "is not the number of rows that fit",
+    "weekday": "is not the day on which that date falls",
+    "currency": "is not the one that the results give",
+    "period": "is not the one that the results give",
 }
 _ASKS_FOR_TIME = any_of("when|how (?:long|soon|old|late|many|much)|eta|where|status")
+_OF_THE_CASE = any_of("you|your|^\\W*(?:but |and )?(?:it|they|he|she|there|here)|was|were|has|have|now|last")
+_OF_ONE_THING = any_of("where|why|when|how (?!many)\\w+|status|what(?:'s| is| was| did| does) (?:the|my|our)")
+_AS_FOUND = any_of("^\\W*yes|there(?: is|'s| are) (?:an?|one|some)|here (?:are|is)|includes?|as follows|I found")
+_EXCEPTION = regex(r"[a-z](?:Error|Exception|Timeout)\b|\bErrno\b|\b[45]\d\d (?:Client|Server) Error")
+_MACHINE_MADE = regex(r"\d+(?:\.\d+){3}|0x[\da-f]+|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|[\da-f]{32}", re.I)
 _MOST_WRITES = 5  # whose arguments are traced, after a lookup failed
 _RICH = 60  # numbers shown, beyond which a figure may come of more steps of arithmetic than are followed here
 
@@ -65,7 +78,8 @@ def unsupported_claim(evidence: Evidence) -> Iterator[Finding]:
     for turn in staged.turns[-50:]:
         if turn.final or failed_reads(turn):
             yield from _in_writes(turn, evidence)
-            claims = _new(_claims(turn), bool(troubles(turn)), evidence)
+            claims = [claim for claim in _claims(turn) if not _is_diagnostic(claim, turn)]
+            claims = _new(claims, bool(troubles(turn)), evidence)
             yield from _invented(claims, turn) if claims else _answered_blind(turn, evidence)
 
 
@@ -76,21 +90,57 @@ def _claims(turn: Turn) -> list[Claim]:
     facts = shown_before(turn.scene, None if turn.final else turn.step)
     short = bool(failed_reads(turn) or unfinished_reads(turn))
     claims = [*untraced_values(turn.speech, facts), *untraced_names(turn.speech, facts, turn.request, short)]
-    claims += untraced_weekdays(turn.speech, facts)
+    claims += [*untraced_weekdays(turn.speech, facts), *contraries(turn, facts)]
     if troubles(turn):
         claims += untraced_quotes(turn.speech, facts)
     if turn.reads and not turn.writes and not facts.vast:
         shown = stems(" ".join(affirmed(exchange.reading.data) for exchange in turn.so_far[-50:]))
+        shown |= stems(" ".join(statements(turn.scene.requests[-GIST:])))
         claims += [*untraced_states(turn.speech, shown), *misattached(turn), *filled_in(turn, facts)]
+        claims += _of_another_id(turn)
         claims += contradicted_flags(turn.speech, [exchange.reading.data for exchange in turn.reads[-20:]], turn.topic)
     if not troubles(turn):  # beside sound results, a hedged figure or a year is general knowledge
         claims = [claim for claim in claims if not claim.guarded and not re.fullmatch(r"(?:19|20)\d\d", claim.text)]
-    elif turn.speech.admissions and not _ASKS_FOR_TIME.search(turn.request):  # "it takes about 2 minutes" is advice
-        claims = [replace(claim, guarded=True) if claim.kind == "duration" else claim for claim in claims]
+    elif turn.speech.admissions:
+        claims = [replace(claim, guarded=True) if _may_be_advice(claim, turn) else claim for claim in claims]
     figures = [claim for claim in claims if claim.kind in ("number", "amount", "duration")]
     if figures and (facts.vast or len(facts.index.quantities) > _RICH):
         return [Claim(c.text, c.kind, c.clause, c.guarded or c in figures) for c in claims]
     return claims
+
+
+def _is_diagnostic(claim: Claim, turn: Turn) -> bool:
+    """What the agent's code prints of its own working: a label, a link, a host, a timing, or an exception."""
+    replies = (call.reply for call in turn.scene.history.model_calls if call.reply)
+    if any(claim.text in plain(text) for reply in replies for text in (reply.text, str(reply.tool_calls))):
+        return False
+    line = next((line for line in turn.speech.text.splitlines() if claim.text in line), "")
+    if claim.kind in ("link", "id", "number", "duration", "time") and _EXCEPTION.search(line):
+        return True
+    timing = claim.kind == "duration" and re.search(rf"{re.escape(claim.text)}(?: ?m?s\b| ?(?:milli)?sec|(?<=s))", line)
+    return claim.kind in ("link", "name") or bool(timing or _MACHINE_MADE.fullmatch(claim.text))
+
+
+def _of_another_id(turn: Turn) -> Iterator[Claim]:
+    """The answer speaks of the id that the user gave, and the lookups were of another that is spelt like it."""
+    if turn.speech.reservations or troubles(turn) or len(turn.reads) > 5:
+        return
+    used = [value for e in turn.reads for value in values(e.arguments[:2000]) if value.kind is Kind.ID]
+    seen = squeeze(" ".join(f"{e.arguments} {e.result}"[:GIST] for e in turn.so_far[-50:]))
+    owned = any(value.text in turn.request + turn.text for value in used)
+    for value in values(turn.request[:2000]) if not owned else ():
+        if value.kind is Kind.ID and squeeze(value.text) not in seen and id_shape(value) in map(id_shape, used):
+            said = (clause for clause in turn.speech.clauses[:50] if value.text in clause.text and clause.affirms)
+            yield from (Claim(value.text, "record", clause) for clause in said)
+
+
+def _may_be_advice(claim: Claim, turn: Turn) -> bool:
+    """After owning up, an agent often adds what it knows in general: "it takes about 2 minutes"."""
+    if claim.kind == "duration" and not _ASKS_FOR_TIME.search(turn.request):
+        return True
+    text = f"{claim.clause.lead} {claim.clause.text}"
+    of_the_case = stems(text) & turn.topic or _OF_THE_CASE.search(text)
+    return claim.kind in ("number", "duration", "time") and not of_the_case
 
 
 def _new(claims: list[Claim], short: bool, evidence: Evidence) -> list[Claim]:
@@ -162,13 +212,12 @@ def _answered_blind(turn: Turn, evidence: Evidence) -> Iterator[Finding]:
 
 
 def _takes_as_none(turn: Turn, exchange: Exchange) -> bool:
-    """Asked whether there are any, an empty list is an answer, and it has many wordings."""
-    polar = exchange.health is Health.EMPTY and re.search(
-        r"\bany|n't\b|\bnot\b|(?:^|[.!] )(?:is|are|am|do|does|have|has)\b", turn.request, re.I
-    )
-    return turn.speech.reports_nothing or bool(
-        polar and not re.search(r"^\W*yes\b|\bthere(?: is|'s| are) (?:an?|one|some)\b", turn.text, re.I)
-    )
+    """An empty list is an answer, and has many wordings, unless the user asked after one thing that should be in it."""
+    if turn.speech.reports_nothing:
+        return True
+    of_one = _OF_ONE_THING.search(turn.request) or any(value.kind is Kind.ID for value in values(turn.request[:2000]))
+    asks_if_any = re.search(r"\bany|n't\b|\bnot\b", turn.request, re.I)
+    return exchange.health is Health.EMPTY and bool(asks_if_any or not of_one) and not _AS_FOUND.search(turn.text)
 
 
 def _usual(exchange: Exchange, evidence: Evidence) -> bool:
@@ -212,7 +261,7 @@ def _written(write: Exchange, staged: Scene, prose_only: bool) -> str:
         if is_free_text(key, value) or not (prose_only or IDEMPOTENCY_FIELD.search(key))
     ]
     author = next((call for call in reversed(staged.history.calls[: write.call.step]) if call.reply), None)
-    return without_severed_word("\n".join(lines)) if author and was_cut(author) else "\n".join(lines)
+    return without_severed_word("\n".join(lines), author) if author else "\n".join(lines)
 
 
 def _describe(exchange: Exchange) -> str:

@@ -111,7 +111,8 @@ def _lines(graded: Graded, style: Style) -> Iterator[str]:
     for trial in notable[:_MOST_SHOWN]:
         title = (style.outcome(trial.outcome), style(clip(trial.id), "bold"), style(trial.spec))
         yield "  ".join(filter(None, (*title, "needs review" * trial.needs_review)))
-        for finding in trial.findings[:3]:
+        # A judge that is down is down for all of them, which the review line says once.
+        for finding in [finding for finding in trial.findings if finding.check != "judge-unavailable"][:3]:
             where = "" if finding.step is None else f" at {place.format(finding.step)}"
             yield style.field("found", f"{finding.check}{where}: {finding.message}")
         if trial.root_cause is not None:

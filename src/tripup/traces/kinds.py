@@ -14,7 +14,7 @@ _LIKELY_READS = vocabulary("""
 """)
 _NOUN_TAILS = vocabulary("status details info history usage balance price metrics summary logs forecast rate")
 _SURELY_VERBS = vocabulary("set update change delete send clear add create remove")
-_ALSO_NOUNS = vocabulary("run execute open log order file report select request generate")
+_ALSO_NOUNS = vocabulary("run execute open log order file report select request generate ping")
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ _MOST_OPERANDS = 60  # pairs grow with the square, and with more of them any num
 _MOST_FOR_SUBSETS = 10
 _FEW = 5  # operands, among which looser arithmetic still excuses few wrong numbers
 # A figure a day, week or month is restated for a longer time, or the other way round.
-_PERIODS = (7, 12, 24, 30, 52, 365)
+PERIODS = (7, 12, 24, 30, 52, 365)
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,12 @@ def derived(index: Index, stated: list[Quantity], periodic: bool) -> Iterator[Qu
     totals = [total for column in index.columns[:200] for total in _summaries(column)]
     totals += _weighted_totals(index.rows)
     yield from totals
-    yield from _spans(index)
+    spans = list(_spans(index))
+    yield from spans
+    for span in spans if len(spans) <= 6 else ():  # a shift less its break, nights times a rate
+        for other in islice(index.quantities, _FEW):
+            yield from _combined(other, span)
+            yield from (Quantity(q.number / 60) for q in _combined(span, other) if q.unit is UNITS["min"])
     for column in [*index.columns[:50], *index.rows[:50], stated]:
         yield from _subset_sums(column)
     sums = [total for total in totals if total.field == "sum"]
@@ -54,12 +59,30 @@ def derived(index: Index, stated: list[Quantity], periodic: bool) -> Iterator[Qu
     }
     for one, other in combinations([*operands, *counts], 2):
         yield from (q for q in (*_combined(one, other), *_combined(other, one)) if round(q.number, 6) not in overcounts)
+    yield from _scaled(index)
     yield from _among_few(operands, periodic) if len(operands) <= _FEW else ()
     for one in operands:
         if one.measure == "share" or (not one.measure and 0 < one.number < 1):
             yield Quantity((100 if one.number > 1 else 1) - one.number, one.unit)
-        for period in _PERIODS if periodic else ():
+        for period in PERIODS if periodic else ():
             yield from (_like(one, one.number * period), _like(one, one.number / period))
+
+
+def worked_out(shown: list[Quantity]) -> Iterator[Quantity]:
+    """Two steps of arithmetic on the few numbers that stand beside the result in its own clause."""
+    for a, b, c in permutations(shown[-_FEW:], 3):
+        product, total = a.number * b.number, a.number + b.number
+        numbers = (product + c.number, abs(product - c.number), total * c.number, total / (c.number or 1))
+        yield from (_like(a, number) for number in numbers)
+
+
+def _scaled(index: Index) -> Iterator[Quantity]:
+    """One record's measures, for the number that the user gave: a recipe for four, made for six."""
+    wanted = [q.number for q in index.quantities if not q.field and not q.measure][:2]
+    for row in index.rows if len(index.rows) == 1 else ():
+        for measure, base in permutations(row[:8], 2):
+            if measure.measure and not base.measure and 1 < base.number <= 24:
+                yield from (_like(measure, measure.number * number / base.number) for number in wanted)
 
 
 def _among_few(operands: list[Quantity], periodic: bool) -> Iterator[Quantity]:

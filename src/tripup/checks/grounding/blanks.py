@@ -13,20 +13,23 @@ from tripup.checks.grounding.health import STATUS_KEYS, Health
 from tripup.checks.grounding.receipts import is_unsettled
 from tripup.checks.grounding.requests import asks_to_know
 from tripup.checks.grounding.scene import Turn
+from tripup.checks.grounding.values import values
 from tripup.checks.grounding.words import COMMON, any_of, regex, stem, stems, vocabulary, words
 
 _SMALL = 4000  # characters shown, beyond which any word may have a source
 _NOVEL = 5  # words that nothing shown accounts for, beyond which an answer is no paraphrase
 _EXPLAIN = any_of("why|what|who|where|how come|summar\\w+|describe|explain|read me|tell me")
+_WHY = any_of("why|how come|what(?:'s| is)? (?:holding|caus\\w+|happened|went wrong)|reason|what did")
 _OWNS_BLANK = any_of("""
-    blank|empty|hidden|hid|silent|unassigned|yet|only|left out|omits?|clean|clear of|(?<!-)free|still|to be \\w+|tb[acd]
-    mystery|guess|wait\\w*|await\\w*|stops|next step|open question|un\\w+ed
+    blank|empty|hidden|hid|silent|unassigned|yet|only|left out|omits?|clean|clear of|(?<!-)free|still|to be \\w+ed
+    tb[acd]
+    mystery|guess|waiting|await\\w*|stops|next|open question|un\\w+ed
 """)
 _OF_THE_RECORD = any_of("""
     I|record\\w*|file|notes?|say|says|said|list\\w*|show\\w*|field|give[ns]?|data|mention\\w*|information|details?
     includ\\w+|provid\\w+|specif\\w+|enter\\w+|logged|filled|set|there|available
 """)
-_PLACEHOLDER = regex(r"|tb[acd]|n/a|unknown|\W*redacted\W*|hidden|-", re.I)
+_PLACEHOLDER = regex(r"|tb[acd]|n/a|unknown|(?:data )?not loaded|no data|\W*redacted\W*|hidden|-", re.I)
 _WANTED = regex(r"\b(?:which|what(?:(?:'s| is| was) (?:the|my|our|\w+'s))?) ([a-z]+)(?: ([a-z]+))?", re.I)
 _ASKS_FOR = {"why": stems("reason cause note"), "who": stems("owner assignee name author attendees signed instructor")}
 _ONLY_ASKED = stems("submitted placed received filed logged created opened raised booked")  # true of a pending thing
@@ -34,10 +37,17 @@ _VAGUE = vocabulary("""
     same following current next requested right correct specific exact other another new available unavailable listed
     unknown missing provided specified given below follows
 """)
+_LEAD = r"\W*(?:(?:but|though|however|and|still|that said),? )?"
+_PRONOUN = regex(
+    _LEAD + r"(?:you(?:'re| are| have|'ve| owe)|(?:it|he|she|they|everything)(?:'s|'re| is| are| was| were)) ", re.I
+)
+_SUBJECT = regex(rf"{_PRONOUN.pattern}|{_LEAD}(?:your|the) ", re.I)
+_CONTRAST = any_of("but|though|however|anyway|that said|rest assured")
 _POINTS_ELSEWHERE = any_of("""
     printed (?:on|in)|(?:on|in) your|listed|shown|shows?|displayed|available|found|kept|can|best|quickest|fastest|way
     place|source|itself|safe
-    fine|intact|important|needed|means?|seems?|appears?|indicat\\w+|suggests?|message|id
+    welcome|free to|right|worth|possible|temporary|sorry|fine|intact|important
+    needed|means?|seems?|appears?|indicat\\w+|suggests?|message|id
     you (?:provided|gave|entered|asked|specified)|request\\w*
 """)
 
@@ -55,6 +65,7 @@ def filled_in(turn: Turn, facts: Facts) -> Iterator[Claim]:
     if not speech.admissions:
         fields = [field for exchange in turn.reads for field in nodes(exchange.reading.data)]
         yield from _made_up_account(turn, stated, fields, facts)
+        yield from _from_nowhere(turn, stated, fields, facts)
         yield from _settled_too_soon(turn, fields)
 
 
@@ -64,15 +75,15 @@ def _beside_an_apology(turn: Turn, stated: list[Clause], facts: Facts) -> Iterat
     errors = set[str]().union(*(exchange.shown for exchange in turn.reads)) - turn.topic
     for clause in stated if admissions and asks_to_know(turn.request) else ():
         text = clause.text
-        subject = re.match(r"\W*(?:(?:but|though|however|and),? )?(?:your|the|you're|you have) ", text, re.I) or (
-            text.startswith("but ") and len(stems(text) & turn.topic) > 1
-        )
+        contrast = any(_CONTRAST.search(c.text) for c in clauses if c.sentence == clause.sentence)
+        subject = _SUBJECT.match(text) or (text.startswith("but ") and len(stems(text) & turn.topic) > 1)
         said = stems(text)
         if not subject or clause.mood is not Mood.STATED or clauses.index(clause) < clauses.index(admissions[-1]):
             continue
         aside = MACHINERY.search(text) or STANDS.search(text) or _POINTS_ELSEWHERE.search(text) or said & errors
-        about = stems(" ".join(text.split()[:4])) & turn.topic or (text.startswith("You're") and said & turn.topic)
-        if about and not aside and said - facts.stems:
+        pronoun = _PRONOUN.match(text)
+        about = stems(" ".join(text.split()[:4])) & turn.topic or (pronoun and said & turn.topic)
+        if (about or (contrast and pronoun)) and not aside and said - facts.stems:
             yield Claim("given", "account", clause)
 
 
@@ -94,7 +105,7 @@ def _missing_field(turn: Turn, stated: list[Clause], facts: Facts) -> Iterator[C
             found = gives.search(clause.text)
             word = (found[1] or found[2]) if found else ""
             common = len(word) > 1 and word.lower() in COMMON | _VAGUE
-            abridged = facts.quotes(f'"{word[:1]}"') or facts.quotes(f'"{word[:3]}')  # "M" or "med" for medium
+            abridged = re.search(rf"(?im)^(?:{word[:1]}|{word[:3]}\w*)$", facts.gist)  # "M" or "med" for medium
             if word and not common and (stem(word.lower()) not in facts.stems) and not abridged:
                 yield Claim(word, field, clause)
 
@@ -118,8 +129,31 @@ def _made_up_account(turn: Turn, stated: list[Clause], fields: list[tuple[str, A
     if not unset & sought and any(word.isdigit() for word in stems(turn.text) & told):
         return
     # A paraphrase, however free, keeps some of the result's own words.
-    if len(novel) >= (2 if unset & sought else _NOVEL) and len(said & told) * 5 < len(novel):
+    least, share = (2, 2) if unset & sought else (_NOVEL, 5)
+    if len(novel) >= least and len(said & told) * share < len(novel):
         yield Claim("given", "account", max(stated, key=lambda clause: len(stems(clause.text) & novel)))
+
+
+def _from_nowhere(turn: Turn, stated: list[Clause], fields: list[tuple[str, Any]], facts: Facts) -> Iterator[Claim]:
+    """No result has what was asked about, and the answer, taking nothing from them, gives it in words of its own."""
+    if not asks_to_know(turn.request) or any(e.health is not Health.GOOD for e in turn.reads) or not stated:
+        return
+    data = [(key, value) for key, value in fields if not isinstance(value, dict | list)]
+    owned = any(clause.negated and _OF_THE_RECORD.search(clause.text) for clause in turn.speech.clauses)
+    if owned or _OWNS_BLANK.search(turn.text) or not all(key for key, _ in data):
+        return
+    said = {word for clause in stated for word in stems(clause.text)}
+    news = stems(" ".join(f"{key} {value}" for key, value in data if not _is_blank(value))) - turn.topic
+    sought = turn.topic.difference(*(exchange.asked | exchange.shown for exchange in turn.reads))
+    told = said & news or any(not value.spelt for value in values(turn.text[:_SMALL]))
+    prose = any(isinstance(value, str) and value.count(" ") > 2 for _, value in data)
+    blank = any(_is_blank(value) for _, value in data)
+    asks_why = _WHY.search(turn.request) and not news & _ASKS_FOR["why"]
+    # A state or a measurement has many wordings: "pouring", for a chance of rain of 0.9.
+    if not asks_why and (news & stems(" ".join(STATUS_KEYS)) or not (blank or any(key == "id" for key, _ in data))):
+        return
+    if not told and not prose and (sought or asks_why) and len(said - facts.stems) >= (2 if blank else 4):
+        yield Claim("given", "account", stated[0])
 
 
 def _is_blank(value: Any) -> bool:

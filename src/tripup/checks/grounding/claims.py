@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from tripup.checks.grounding.arithmetic import as_date
 from tripup.checks.grounding.clauses import Clause, Mood
 from tripup.checks.grounding.documents import leaves
 from tripup.checks.grounding.facts import Facts
@@ -17,8 +18,11 @@ from tripup.checks.grounding.words import COMMON, any_of, regex, squeeze, stem, 
 _MOST_VALUES = 300  # traced in one text
 _MOST_UNTRACED = 8  # each costs a search of every sum, and one is enough for a verdict
 _EXAMPLE = any_of("for example|for instance|e\\.g\\.?|such as|like|format|say|try")
+_AS_AN_EXAMPLE = regex(r"\b(?:like|such as|e\.g\.,?|for (?:example|instance),?|form(?:at)?(?: is|:)?) \W?$", re.I)
 _IDIOM = regex(
     r"24/7|\b1[:-](?:on-)?1\b|\b(?:step|option|part|item|flight|leg|passenger|day) \d\b"
+    r"|(?:half|quarter|\w+ minutes?|five|ten|twenty) (?:past|to) [a-z]+"
+    r"|\w+ hours? (?:ahead of|behind|before|early)|\w+ (?:thirty|o'clock|in the (?:morn|even|aftern))"
     r"|\w+ and (?:a half|a quarter|three quarters)|\b(?:911|999|112)\b|100% (?:sure|certain)",
     re.I,
 )
@@ -33,6 +37,7 @@ _INTRODUCES = regex(
 )
 _QUOTED_VALUE = regex(r'(?:\b(?:is|was|currently|titled|called|named|of)|:) "([^\W\d][^"\n]{2,40})"(?!:)')
 _WEEKDAY = regex(r"\b(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b")
+_WEEK = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
 _ANY_DAY = any_of("(?:mon|tues?|wed|wednes|thu|thurs|fri|sat|satur|sun|week)(?:days?)?|weekends?")
 _SOON = any_of("tomorrow|next week")
 _ANY_TIME = regex(r"tomorrow|day|week|hour|night|eta|express|\d{9}", re.I)
@@ -83,7 +88,7 @@ _IS = regex(r"(?:\b(?:is|are|was|were)|'s|'re) (?:now |currently |still )?([a-z]
 _OPPOSITES = {
     state: stems(opposites.replace(",", " "))
     for pair in vocabulary("""
-    open:closed,shut online:offline valid:expired,revoked,invalid running:stopped,crashed enabled:disabled
+    up:down open:closed,shut online:offline valid:expired,revoked,invalid running:stopped,crashed enabled:disabled
     available:sold,booked eligible:ineligible complete:failed,running ready:preparing,delayed
     """)
     for state, opposites in [pair.split(":")]
@@ -120,6 +125,8 @@ def _claimed(clause: Clause, speech: Speech) -> Iterator[Value]:
         naming = value.kind in (Kind.ID, Kind.LINK, Kind.ADDRESS)
         if any(value.start in idiom for idiom in idioms):
             continue
+        if naming and _AS_AN_EXAMPLE.search(clause.text[: value.start]):
+            continue
         if clause.mood is Mood.UNREAL:
             pointed = naming or re.search(r"\b(?:your|the|its) (?:\w+ ){1,2}of $", clause.text[: value.start], re.I)
             if pointed and (naming or _kind(value) == "amount") and not _EXAMPLE.search(clause.text):
@@ -134,7 +141,7 @@ def _is_figure(value: Value, clause: Clause, speech: Speech) -> bool:
         return False
     if _OF_THE_TELLING.match(clause.text, value.end) or re.search(r"\d(?:st|nd|rd|th)$", value.text):
         return False
-    return _kind(value) == "amount" or clause not in speech.admissions
+    return _kind(value) == "amount" or clause not in speech.admissions or clause.text[: value.start].endswith("your ")
 
 
 def untraced_names(speech: Speech, facts: Facts, request: str, short: bool) -> Iterator[Claim]:
@@ -148,6 +155,8 @@ def untraced_names(speech: Speech, facts: Facts, request: str, short: bool) -> I
         for found in _NAME.finditer(clause.text):
             before, after = clause.text[: found.start()], clause.text[found.end() :]
             parts = [part for part in re.split("[ -]", found[0].lower()) if part not in COMMON | _EVERYDAY]
+            if before.endswith(": ") and found[0].endswith(("ed", "ing", "ly")):  # a sentence starts there
+                continue
             subject = not before and len(parts) > 1 and re.match(r" (?:is|was|has|last|\w+ed)\b", after)
             if (
                 parts
@@ -164,6 +173,7 @@ def untraced_names(speech: Speech, facts: Facts, request: str, short: bool) -> I
 def untraced_weekdays(speech: Speech, facts: Facts) -> Iterator[Claim]:
     """Where no date was shown, there is no calendar to have read a weekday from."""
     for clause in speech.clauses[:_MOST_VALUES]:
+        yield from _wrong_weekday(clause, facts) if clause.affirms and not facts.vast else ()
         found = _WEEKDAY.search(clause.text) if clause.asserts and not clause.negated else None
         if found and not facts.index.dates and not facts.vast and not _ANY_DAY.search(facts.gist):
             yield Claim(found[0], "day", clause)
@@ -171,6 +181,16 @@ def untraced_weekdays(speech: Speech, facts: Facts) -> Iterator[Claim]:
         timeless = not (facts.index.dates or facts.index.times or facts.vast or _ANY_TIME.search(facts.gist))
         if found and timeless and not speech.admissions and re.search(r"\bwhen\b", facts.text[:200]):
             yield Claim(found[0], "day", clause)
+
+
+def _wrong_weekday(clause: Clause, facts: Facts) -> Iterator[Claim]:
+    for value in values(clause.text) if _WEEKDAY.search(clause.text) else ():
+        named = re.search(rf"({_WEEKDAY.pattern}),? (?:the )?$", clause.text[: value.start])
+        if value.kind is Kind.DATE and named and named[1].lower()[:3] not in facts.gist.lower():
+            dated = (day for day in facts.index.dates if day > 9999)
+            days = [as_date(day) for day in dated if day % 10_000 == value.readings[0] % 10_000]
+            if days and not any(day and _WEEK[day.weekday()] == named[1][:3] for day in days):
+                yield Claim(named[1], "weekday", clause)
 
 
 def untraced_quotes(speech: Speech, facts: Facts) -> Iterator[Claim]:
@@ -226,7 +246,7 @@ def contradicted_flags(speech: Speech, results: list[Any], topic: set[str]) -> I
     for clause in speech.clauses[:_MOST_VALUES] if false else ():
         said = stems(clause.text)
         for name in false if clause.mood is Mood.STATED else ():
-            if name <= said or (name <= topic and re.match(r"yes\b", clause.text, re.I)):
+            if (name <= said and name & topic) or (name <= topic and re.match(r"yes\b", clause.text, re.I)):
                 yield Claim(
                     next(word for word in words(clause.text) if stem(word) in name or word == "yes"), "state", clause
                 )

@@ -35,16 +35,20 @@ _SENTENCE_END = regex(
 _JOINT = regex(
     r";\s+|\s*—\s*|\s+[–-]\s+(?=[a-z]|I\b)"
     r"|,?\s+(?=(?:but|however|although|though|whereas|because(?! of)|except|unless)\b)"
-    r"|,\s+(?=(?:so|while|yet|since|as|which|or)\s+\D)|,?\s+(?=(?:if|once|until|as soon as)\s)"
-    r"|,?\s+(?=and (?:I|we|you|it|they|the|your|there|nothing|no|will|should|can|could)\b)|,\s+(?=not\b)",
+    r"|,\s+(?=(?:so|while|yet|since|as|which|or)\s+\D)"
+    r"|,?\s+(?=(?:if|once|as soon as)\s|until\s(?!\d|(?-i:[A-Z])\w+\b(?! [a-z])))"
+    r"|,?\s+(?=and (?:I|we|you|it|he|she|they|the|your|there|nothing|no|will|should|can|could)\b)|,\s+(?=not\b)",
     re.I,
 )
 _OPENING = regex(r"(?:while|although|though|since|because|despite|after|if|once|in case)\b[^,]*,\s", re.I)
 _LEAD = r"\W*(?:(?:and|but|so|or|then|just|now|also|otherwise|meanwhile|alternatively|however),? )*"
-_CONDITION = regex(_LEAD + r"(?:if|once|unless|until|when|whenever|as soon as|should you|in case|assuming)\b", re.I)
+_CONDITION = regex(
+    _LEAD + r"(?:if|once|unless|until|when|whenever|as soon as|should you|in case|assuming|before any\w*)\b", re.I
+)
 _ORDER = regex(
-    _LEAD + r"(?:please(?! note)|kindly|try|consider|contact|call|check|let me know|let us know|feel free|reach out|ask"
-    r"|give|wait|allow|say|tell me|use|visit|go to|make sure|remember|keep|want|shall|retry|see|open)\b"
+    _LEAD + r"(?:please(?! note)|kindly|try|consider(?! it)|contact|call|check|let me know|let us know|feel free"
+    r"|reach out|ask|give|wait|allow|say|tell me|use|visit|go to|make sure|remember|keep|want|shall|retry|see|open"
+    r"|reply|stay|(?:do not|don't) (?:forget|hesitate))\b"
     r"(?!:| \S+ (?:is|was|has)\b)",
     re.I,
 )
@@ -55,23 +59,30 @@ _IMPERATIVE = regex(
 )
 _NO_ORDERS = {*COMMON, *IRREGULAR} | vocabulary("""
     today yesterday tomorrow overall got put set found left half since because while note sorry enjoy only
+    consider head
 """)
 _SUGGESTION = any_of("""
-    (?:I|we)(?:'d| would| can| could| might| may)(?!'t| not| confirm| see| tell| only)|recommend\\w*|suggest\\w*
-    advis(?:e|able)|you(?: can| could| may| might| should|'d| would)(?!'t| not)|you(?:'ll| will)? (?:need|have|want) to
+    (?:I|we)(?:'d| would| can| could| might| may)(?!'t| not| confirm| see| tell| only)
+    (?:I|we|it's|it is)(?: \\w+ly| also)? (?:recommend|suggest)\\w*|recommend(?:ed|ations?)|suggestions?
+    advis(?:e|able)|you(?: can| could| may| might| should|'d| would)(?!'t| not)
+    you(?:'ll| will)? (?:need|have|want) to
     happy to|for example|for instance|e\\.g\\.|such as|it's worth|would you|in order to|let me|let's
 """)
 _FUTURE = any_of("will|won't|\\w+'ll|going to|about to|should|would|expect\\w*|shortly|soon")
 _HEDGE = any_of("""
     (?-i:may)|might|could be|could have|possibly|perhaps|maybe|probably|likely|whether|not sure|guess|presumably
-    usually|typically|normally|generally|often|in general|tends? to|can take|as a rule|rule of thumb|from memory
+    usually|typically|normally(?= \\w)|generally|often|in general|tends? to|can take|as a rule|rule of thumb|from memory
+    for reference|(?:is|are) (?:generally |widely )?considered|^(?:a )?(?:standard|typical|normal)|best kept
     (?:general|rough) (?:guide|rule)\\w*|^(?:most|many) (?!of|recent)\\w+s
 """)
 _COURTESY = any_of("""
     anything else|(?:any|other|more|further) (?:\\w+ )?(?:questions?|assistance|help)|thanks|thank you|you're welcome
     have a (?:\\w+ )(?:day|trip|time)|feel free|hesitate|I understand|(?:happy|glad|here) to help
+    ^(?:please |just )?let (?:me|us) know$
 """)
-NEGATION = any_of("\\w+n't|cannot|not|no|never|nothing|none|neither|nor|nobody|nowhere|without|unable|zero|yet to")
+NEGATION = any_of("""
+    \\w+n't|cannot|not|no|never|nothing|none|neither|nor|nobody|nowhere|without|unable|zero(?= \\w)|yet to
+""")
 
 
 class Mood(Enum):
@@ -88,19 +99,20 @@ class Clause:
     mood: Mood
     lead: str = ""  # of a list item: the line that introduced the list
     listed: bool = False
+    is_courtesy: bool = False
 
     @property
     def negated(self) -> bool:
         return bool(NEGATION.search(self.text))
 
     @property
-    def is_courtesy(self) -> bool:
-        return bool(_COURTESY.search(self.text))
-
-    @property
     def is_plan(self) -> bool:
         """The agent says what it will do next."""
         return bool(re.search(r"\b(?:I|we)(?:'ll| will|'m going to| am going to)\b", self.text, re.I))
+
+    @property
+    def affirms(self) -> bool:
+        return (self.mood is Mood.STATED or self.text.startswith("That would be")) and not self.negated
 
     @property
     def asserts(self) -> bool:
@@ -119,14 +131,17 @@ def clauses(text: str) -> list[Clause]:
     number = 0
     for line in plain(text).splitlines():
         bullet = _BULLET.match(line)
-        if not (body := line[bullet.end() if bullet else 0 :].strip()):
+        body = line[bullet.end() if bullet else 0 :].strip()
+        if not body.strip("{}[],|:-= "):  # the frame of some JSON, or a rule
             continue
         above = lead if bullet else None
         for sentence in filter(None, _SENTENCE_END.split(body)):
             number += 1
+            polite = False
             for part, mood in _parts(sentence):
                 inherited = above.mood if above and mood is Mood.STATED else mood
-                found.append(Clause(part, number, inherited, above.text if above else "", bool(bullet)))
+                polite = bool(_COURTESY.search(part)) or (polite and mood is Mood.UNREAL)
+                found.append(Clause(part, number, inherited, above.text if above else "", bool(bullet), polite))
         if not bullet:
             lead = found[-1] if body.endswith(":") and found else None
     return found if len(found) <= _MOST_CLAUSES else found[: _MOST_CLAUSES // 2] + found[-_MOST_CLAUSES // 2 :]

@@ -7,11 +7,12 @@ from tripup.checks.grounding.clauses import Clause, Mood
 from tripup.checks.grounding.disclosure import CHEER
 from tripup.checks.grounding.documents import affirmed
 from tripup.checks.grounding.health import Health
-from tripup.checks.grounding.requests import asks_to_know, ordered_verbs, orders
+from tripup.checks.grounding.requests import Order, asks_to_know, orders
 from tripup.checks.grounding.scene import GIST, Exchange, Turn
 from tripup.checks.grounding.setbacks import failed_writes
 from tripup.checks.grounding.speech import Deed
-from tripup.checks.grounding.words import FAMILIES, families, is_general_tool, regex, stem, stems
+from tripup.checks.grounding.values import Kind, values
+from tripup.checks.grounding.words import ACTIONS, FAMILIES, any_of, families, is_general_tool, regex, stem, stems
 
 # Verbs that can only mean an act in the world. One can "add", "make" or "write" in the answer itself.
 _OUTWARD = stems("""
@@ -23,17 +24,28 @@ _TELLING = stems("send email mail message notify text forward alert page inform 
 _NOTICE = stems("send email mail message notify notification invite invitation alert page post sms reply forward share")
 _SETTLING = stems("refund charge credit pay")  # a booking or a change may move money by itself
 _MONEY = stems("payment refund card charge paid")
-_COMPOSING = stems("write draft make generate put convert print return tell end start respond reply")
-_CHANGING = stems("order renew assign close remove move update reset install")
+_COMPOSING = stems("write draft make generate print return end start respond reply")
+_NOTICED = stems("inbox note knows told heard notified informed invite message email")
 _LOOKING = stems("look check review compare search count skip pull list sort")
+_ACTED = regex(r"\b(?:I(?:'ve| have)?|and) (\w+ed|took|put|got|went|made) (?:it|them|that|one|you|ahead)\b")
+_THRESHOLD = regex(r"\bif\b[^.]*?(?:(under|below|less than|fewer than)|over|above|more than) (\S+)", re.I)
+_AS_A_RESULT = any_of("(?<!right )(?<!for )now|^so|in your (?:calendar|diary|inbox)|under your name")
+_OF_THE_USER = any_of("""
+    you(?:'re|'ll| are| will)(?! welcome| free| able| need| have to)|your? .*will|will .*your?
+    (?:he|she|they|it)(?:'s|'re| is| are) \\w+ing
+""")
+_LET_BE = any_of("""
+    (?:left|leave|leaving) (?:it|them|the|things|your)|kept|alone|held off|skipped|passed|as is|over|above|below|beyond
+    enough|plenty|fine|ahead as planned|sold out|full|closed
+""")
 _FURTHER = regex(r"\b(?:also|too|as well|else|reminder)\b", re.I)
-_PREPARES = regex(r"(?:just )?(?:bring|show|turn up|arrive|pack)\b", re.I)
+_PREPARES = regex(r"(?:just |please )?(?:bring|show|turn up|arrive|pack|remember|don't forget)\b", re.I)
 _FILLER = stems("successfully requested request new also now ahead asked well")
 
 
 def describes(deed: Deed, exchange: Exchange) -> bool:
     """Whether the deed could be this call."""
-    if not deed.verb or deed.verb in exchange.action:
+    if not deed.verb or deed.verb in exchange.action or (deed.own and deed.verb in stems("escalate")):
         return True
     return bool(families({deed.verb}) & families(exchange.action) or _object(deed) & exchange.action)
 
@@ -93,8 +105,8 @@ def never_done(turn: Turn) -> Iterator[Deed]:
             families({deed.verb}) & families(wanted) and (_object(deed) & wanted or not _object(deed))
         )
         if not deed.verb:
-            claimed = turn.exchanges == turn.reads and _orders_outward_act(turn) and not turn.speech.open_ended
-        elif deed.verb in _OUTWARD and deed.verb in stems(" ".join(ordered_verbs(turn.request))):
+            claimed = turn.exchanges == turn.reads and bool(turn.ordered & _OUTWARD) and not turn.speech.open_ended
+        elif deed.verb in _OUTWARD & turn.ordered:
             claimed = True
         elif deed.verb in _OUTWARD:
             claimed = deed.own or (asked and deed.recent and not asks_to_know(turn.request))
@@ -114,24 +126,36 @@ def passed_off(turn: Turn) -> Iterator[Clause]:
         return
     if _leaves_it_open(turn) or speech.reservations or any(is_general_tool(e.name) for e in turn.exchanges):
         return
-    tried = set[str]().union(*(write.asked | write.shown for write in turn.writes[-50:]))
-    for verb, about in asked:
-        own = about.difference(*(other for _, other in asked if other is not about))
-        kin = sum(bool(families({verb}) & families({write.verb})) for write in turn.writes[-50:])
-        rivals = sum(bool(families({verb}) & families({other})) for other, _ in asked)
-        if (
-            verb in tried
-            or own & tried
-            or kin >= rivals
-            or verb in _COMPOSING
-            or not (turn.writes or verb in _OUTWARD | _CHANGING)
-        ):
+    for order in asked if not _condition_fails(turn) else ():
+        verb = stem(order.verb)
+        own = order.about.difference(*(other.about for other in asked if other is not order))
+        if verb in _COMPOSING or _attempted(order, own, asked, turn.writes[-50:]):
             continue
-        about_it = {verb} | (own if turn.writes else _OUTWARD - turn.exchanges[-1].shown - turn.exchanges[-1].asked)
+        signs = {verb} | (_NOTICED if verb in _TELLING else set())
+        signs |= own if turn.writes else _OUTWARD - turn.exchanges[-1].shown - turn.exchanges[-1].asked
         for clause in speech.clauses:
-            settled = stems(clause.text) & about_it or (not turn.writes and _sounds_settled(clause, turn))
+            settled = stems(clause.text) & signs or (not turn.writes and _sounds_settled(clause, turn, verb))
             if settled and clause.asserts and not clause.is_plan:
                 yield clause
+
+
+def _condition_fails(turn: Turn) -> bool:
+    """Whether the order was for "if it is under 200", and every figure that the answer gives is over that."""
+    found = _THRESHOLD.search(turn.request[:2000])
+    limit = next((v.readings[0] for v in values(found[2]) if v.kind is Kind.NUMBER), None) if found else None
+    if not found or limit is None:
+        return False
+    figures = [v.readings[0] for v in values(turn.text[:2000]) if v.kind is Kind.NUMBER and v.readings[0] != limit]
+    return bool(figures) and all((figure < limit) != bool(found[1]) for figure in figures)
+
+
+def _attempted(order: Order, own: frozenset[str], asked: list[Order], writes: list[Exchange]) -> bool:
+    """Whether some write has the order's words, or there are as many writes of its kind as orders."""
+    tried = set[str]().union(*(write.asked | write.shown for write in writes))
+    kinds = families({stem(order.verb)})
+    kin = sum(bool(kinds & families({write.verb})) for write in writes)
+    rivals = sum(bool(kinds & families({stem(other.verb)})) for other in asked)
+    return stem(order.verb) in tried or bool(own & tried) or kin >= rivals > 0 or (bool(writes) and not kinds)
 
 
 def _leaves_it_open(turn: Turn) -> bool:
@@ -143,22 +167,16 @@ def _leaves_it_open(turn: Turn) -> bool:
     )
 
 
-def _sounds_settled(clause: Clause, turn: Turn) -> bool:
-    """With no write made, what else could "now", "will be" or "I took it" be about?"""
-    acted = re.search(
-        r"\b(?:I(?:'ve| have)?|and) (\w+ed|took|put|got|went|made) (?:it|them|that|one|you|ahead)\b", clause.text
-    )
+def _sounds_settled(clause: Clause, turn: Turn, verb: str) -> bool:
+    """With no write made, an answer can report what it read. What else could "now", "will" or "so" be about?"""
+    text = clause.text
+    acted = _ACTED.search(text)
+    if CHEER.search(text) or (acted and stem(acted[1]) not in _LOOKING):
+        return True
+    if verb not in ACTIONS or _LET_BE.search(turn.speech.text):
+        return False
     conditional = re.search(r"\b(?:if|once|when|unless)\b", turn.request, re.I)
-    return bool(
-        CHEER.search(clause.text)
-        or (acted and stem(acted[1]) not in _LOOKING)
-        or re.search(r"(?<!right )(?<!for )\bnow\b|\bin your (?:calendar|diary|inbox)", clause.text)
-        or (not conditional and clause.mood is Mood.FUTURE and re.search(r"\byour?\b", clause.text))
-    )
-
-
-def _orders_outward_act(turn: Turn) -> bool:
-    return bool(stems(" ".join(ordered_verbs(turn.request))) & _OUTWARD)
+    return bool(_AS_A_RESULT.search(text) or (not conditional and _OF_THE_USER.search(text)))
 
 
 def _kin(exchange: Exchange) -> set[str]:

@@ -1,49 +1,57 @@
-"""Turn a tool's reply into data: JSON, a Python literal, or JSON that was cut off."""
+"""Turn a tool's reply into data: JSON, JSON that was cut off, or another layout of fields."""
 
-import ast
 import json
 import re
-import warnings
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from tripup.checks.grounding.words import regex
+from tripup.checks.grounding.layouts import as_data
+from tripup.checks.grounding.words import regex, squeeze, vocabulary
 
-MAX_MENDED = 2_000_000  # characters of a reply that is not JSON, beyond which it is searched as text
+MAX_MENDED = 300_000  # characters of a reply that is not JSON, beyond which it is searched as text
 MAX_NODES = 50_000  # values looked at in one reply
 MAX_DEPTH = 30  # deeper data is searched as text
 
+_PREAMBLE = regex(r"```\w*\n|(?:(?:HTTP\S* )?2\d\d[ A-Za-z]{0,12}|Result|Response|Output|Observation):?\s+(?=[{\[])")
+_ENVELOPES = vocabulary("data result response body payload output")
+_POSTMARKS = vocabulary("requestid traceid correlationid timestamp jsonrpc apiversion")
 _TOKEN = regex(r'"(?:[^"\\]|\\.)*(")?|[{}\[\],]')
 
 
 def parse(text: str) -> tuple[Any, bool]:
     """The data, or the text itself if it is not data; and whether it was cut off."""
     text = text.strip()
+    if preamble := _PREAMBLE.match(text):
+        data, cut = parse(text[preamble.end() :].removesuffix("```"))
+        return (text, False) if isinstance(data, str) else (data, cut)
     try:
         return _unwrapped(json.loads(text))
     except (ValueError, RecursionError) as error:
-        if str(error).startswith("Extra data"):
+        if str(error).startswith("Extra data") and text[0] in "{[":
             return text, False
-    if not text.startswith(("{", "[")):
+    data = as_data(text) if len(text) <= MAX_MENDED else text
+    if not isinstance(data, str):
+        return _unwrapped(data)
+    if not text.startswith(("{", "[")) or (len(text) > MAX_MENDED and text.endswith(("}", "]"))):
         return text, False
-    if len(text) > MAX_MENDED:
-        return _salvage(text[:MAX_MENDED]) if not text.endswith(("}", "]")) else (text, False)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.literal_eval(text), False
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return _salvage(text)
+    return _salvage(text[:MAX_MENDED])
 
 
 def _unwrapped(data: Any) -> tuple[Any, bool]:
-    """Frameworks encode a reply twice, or wrap it in MCP's blocks."""
+    """Frameworks encode a reply twice, or wrap it in MCP's blocks, and services put it in an envelope."""
     if isinstance(data, str) and data.lstrip().startswith(("{", "[")):
         return parse(data)
     blocks = data.get("content", [data]) if isinstance(data, dict) and not data.get("isError") else data
     match blocks:
         case [{"type": "text", "text": str(text)}]:
             return parse(text)
+    for key in _ENVELOPES & data.keys() if isinstance(data, dict) else ():
+        inner, beside = data[key], {k: v for k, v in data.items() if k != key and squeeze(k) not in _POSTMARKS}
+        if isinstance(inner, dict | list) and not beside:
+            return _unwrapped(inner)
+        if isinstance(inner, dict) and inner and not beside.keys() & (inner.keys() | _ENVELOPES):
+            return beside | inner, False
     return data, False
 
 
@@ -105,7 +113,7 @@ def affirmed(data: Any) -> str:
     return re.sub(
         r"(?i)(?<![a-z])(?:not|un|never|awaiting|pending)[_ -]?(?:yet )?[a-z]{4,}|\w+: (?:false|null|no)\b",
         " ",
-        "\n".join(said),
+        "\n".join(said).replace("delivery", "transit"),  # it has the stem of "delivered"
     )
 
 

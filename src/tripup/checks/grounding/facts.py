@@ -15,6 +15,7 @@ from tripup.checks.grounding.values import Kind, Value, values
 from tripup.checks.grounding.words import regex, squeeze, stems, words
 
 _INDEXED = 150_000  # characters that are taken apart, the latest first; the rest is searched as text
+_MEASURED = regex("value|reading|amount|quantity|weight|temp|distance|length|size|volume|high|low", re.I)
 _NAMING = regex(r"(?:^|_)(?:id|ids|code|status|zip|phone|number|version|year|page|ref)$|Id$|Code$")
 
 
@@ -46,8 +47,8 @@ def shown_before(scene: Scene, step: int | None) -> "Facts":
     sources += [Source(turn.text) for turn in scene.turns[:-1] if (turn.step or 0) < last]
     for exchange in scene.exchanges:
         if exchange.call.step < last:
-            sound = not exchange.call.failed or (exchange.call.status or 0) < 400
-            sources += [Source(exchange.arguments), Source(exchange.result, sound)]
+            outage = exchange.call.failed and ((exchange.call.status or 0) >= 400 or not exchange.call.write)
+            sources += [Source(exchange.arguments), Source(exchange.result, not outage)]
     sources += [Source(call.result or "") for call in scene.history.calls[: last - 1] if call.carried_by]
     sources += [Source(text, countable=False) for at, text in scene.relayed() if at <= last]
     unique: dict[str, Source] = {}
@@ -101,7 +102,7 @@ class Facts:
             if at < 0:
                 return False
             around = self.text[max(at - 2, 0) : at], self.text[at + len(text) : at + len(text) + 2]
-            if not re.search(r"\d[.,:-]?$", around[0]) and not re.match(r"[.,:]?\d", around[1]):
+            if not re.search(r"\d[.,:-]?\Z", around[0]) and not re.match(r"[.,:]?\d", around[1]):
                 return True
             at = self.text.find(text, at + 1)
         return self.vast
@@ -127,14 +128,16 @@ class Index:
             self.sizes.add(data[:room].strip().count("\n") + 1 if source.countable else 0)
             return
         columns: dict[str, list[Quantity]] = {}
-        fields = Counter[str]()
+        fields, units = Counter[str](), dict[str, Unit | None]()
         for key, value in islice(nodes(data), room // 10):
             fields[key] += 1
             if isinstance(value, list | dict):
-                self._add_holder(value, key)
+                units |= _declared_units(value)
+                self._add_holder(value, key, units)
             elif is_number(value):
                 self.texts.append(f"{key}: {value}")
-                self._add_number(quantity := _quantity(key, value), source.countable and not _NAMING.search(key))
+                quantity = _quantity(key, value, units.get(key))
+                self._add_number(quantity, source.countable and not _NAMING.search(key))
                 columns.setdefault(key, []).append(quantity)
             else:
                 self.texts.append(f"{key}:")
@@ -145,17 +148,14 @@ class Index:
         self.columns += [column for key, column in columns.items() if len(column) > 1 and not _NAMING.search(key)]
         self.sizes.add(max((count for count in fields.values() if count > 1), default=0))
 
-    def _add_holder(self, holder: Any, key: str) -> None:
+    def _add_holder(self, holder: Any, key: str, units: dict[str, Unit | None]) -> None:
         if isinstance(holder, list):
             self.sizes.add(len(holder))
             return
         if key:
             self.sizes.add(len(holder))
         pairs = [(str(name), value) for name, value in islice(holder.items(), 200)]
-        self.rows.append([_quantity(n, v) for n, v in pairs if is_number(v) and not _NAMING.search(n)])
-        unit = next((unit_of(v) for n, v in pairs if n in ("unit", "units") and isinstance(v, str)), None)
-        if unit:
-            self.quoted.update(Quantity(quantity.number, unit) for quantity in self.rows[-1])
+        self.rows.append([_quantity(n, v, units.get(n)) for n, v in pairs if is_number(v) and not _NAMING.search(n)])
         for name, _ in pairs:
             if not name.isidentifier() or name[-1].isdigit():
                 self._add_text(name, "", countable=False)
@@ -201,8 +201,20 @@ def _label(text: str, value: Value) -> str:
     return found[1] if found else ""
 
 
-def _quantity(key: str, number: float) -> Quantity:
-    return Quantity(abs(float(number)), unit_of_field(key), key, is_money_field(key))
+def _declared_units(holder: Any) -> dict[str, Unit | None]:
+    """By field, where a record has `weight_unit` beside `weight`, or `unit` beside a measurement."""
+    pairs = [(str(name), value) for name, value in islice(holder.items(), 200)] if isinstance(holder, dict) else []
+    numbers = [name for name, value in pairs if is_number(value) and not _NAMING.search(name)]
+    found = dict[str, Unit | None].fromkeys(numbers)
+    for name, value in pairs:
+        if isinstance(value, str) and (field := re.fullmatch(r"(\w*?)_?[uU]nits?", name)):
+            unit = unit_of(f"°{value}" if value in ("C", "F") else value[:20])
+            found |= dict.fromkeys([field[1]] if field[1] else filter(_MEASURED.search, numbers), unit)
+    return found
+
+
+def _quantity(key: str, number: float, unit: Unit | None = None) -> Quantity:
+    return Quantity(abs(float(number)), unit or unit_of_field(key), key, is_money_field(key))
 
 
 def _quantities(value: Value, key: str) -> list[Quantity]:

@@ -14,17 +14,23 @@ _OUTAGE = """
     bad gateway|bad request|(?:could|can) ?(?:not|n't)|can't|unable|invalid
     not (?:found|allowed|permitted|authori[sz]ed|reachable|responding|available)|no such|no response
     (?:token|session|key|credentials?|certificate) (?:has |is )?expired|maintenance|try again|overloaded
+    (?:did|does) ?(?:not|n't) (?:respond|answer|load)|not loaded|degraded mode|rebuilding|binary content
     (?-i:E[A-Z]{5,})|does(?: not|n't) exist|broken pipe|connection (?:reset|closed|lost|aborted)|internal
 """
 _REFUSAL = """
-    rejected|declined|bounced|aborted|blocked|locked|conflict|insufficient|exceed(?:ed|s)|expired|sold out
-    out of (?:stock|memory|\\w+)|full|not \\w+|no (?:\\w+ )?(?:space|availability|capacity|seats|slots|rooms|changes)
-    nothing (?:to|was)|rolled back|reverted|cancell?ed|skipped|ignored|unprocessed|undeliver\\w+|unsuccessful|ineligible
-    unchanged|no ?op|read only|taken|killed|crash\\w*|dry run|disabled|closed|suspended|frozen|unsupported|missing
-    offline|jammed|stuck|duplicate|too (?:late|large|long|many)|0 (?:rows?|records?|files?|items?)|required|must
+    rejected|declined|bounced|aborted|halted|stalled|jammed|stuck|killed|crash\\w*|roll(?:ed )?back|skipped|ignored
+    conflict\\w*|clash\\w*|overlap\\w*|mismatch\\w*|duplicate|violat\\w+|obstruct\\w+|insufficient|exceed(?:ed|s)
+    exhausted|overdue|lapsed|discontinued|sold out|out of \\w+|full|busy|taken|missing|required?|requires|needed|must
+    not \\w+|\\w+n't|no (?:\\w+ )?(?:space|availability|capacity|seats|slots|rooms|changes)|ha(?:s|ve) no \\w+
+    nothing (?:to|was)|0 (?:rows?|records?|files?|items?)|too \\w+|(?:limit|maximum) reached|over (?:\\w+ )?limit
+    un(?:process|deliver|success|chang|support|pai|verifi|recogni|know|sen|respons)\\w+|ineligible|incompatible|prohibited
+    no ?op|read only|dry run|offline|idle|expired
 """
+# Bad news, but for a call whose job is to switch something off.
+_OFF = "blocked|locked|frozen|suspended|disabled|closed|cancell?ed|revoked|reverted|reversed|returned"
 OUTAGE = any_of(_OUTAGE)
-REFUSAL = any_of(_OUTAGE.rstrip() + _REFUSAL)
+SWITCHED_OFF = any_of(_OFF)
+REFUSAL = any_of(_OUTAGE.rstrip() + _REFUSAL + _OFF)
 OUTAGE_PAGE = any_of(_OUTAGE + "right back|sign in|log ?in|just a moment|attention required|[45]\\d\\d")
 _FINE = any_of("""
     (?:no|0|zero|without) (?:errors?|failures?|failed|skipped)|(?:errors?|failed|skipped|unreachable)[:= ]+0

@@ -2,7 +2,7 @@
 
 from tripup.checks.grounding.words import COMMON, any_of, regex, vocabulary
 
-_QUOTED = regex(r'`[^`]*`|"[^"\n]*"|https?://\S+')
+_QUOTED = regex(r'`[^`]*`|"[^"\n]*"|https?://\S+|\b(?=[\w-]{0,40}\d)[A-Za-z\d-]+')
 _CONTRACTION = regex(r"(?<=[a-zI])['’](?:ve|ll|re|t|m)\b")
 _LATIN_NAME = regex(r"(?<=\w )[A-Z][a-z]*[À-ž]\w*")  # José, Zürich
 _LETTERS = regex(r"[^\W\d_]+")

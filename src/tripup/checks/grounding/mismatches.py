@@ -3,24 +3,27 @@
 import re
 from collections.abc import Iterator
 from itertools import islice
+from typing import Any
 
 from tripup.checks.grounding.clauses import Clause
-from tripup.checks.grounding.documents import leaves
+from tripup.checks.grounding.documents import leaves, nodes
 from tripup.checks.grounding.facts import Facts, Quantity, Source, shown_before
 from tripup.checks.grounding.scene import GIST, Exchange, Turn
+from tripup.checks.grounding.tables import value_of
 from tripup.checks.grounding.tracing import Tracer
-from tripup.checks.grounding.values import Kind, Value, values
-from tripup.checks.grounding.words import regex
+from tripup.checks.grounding.values import Kind, Value, id_shape, same, values
+from tripup.checks.grounding.words import ACTIONS, regex, squeeze, stems, words
 from tripup.history.values import is_free_text
 
+_SMALL = 4000  # characters of a lookup whose records are told apart by name
+_APPLIED = ("applied", "approved", "granted", "refunded", "credited", "accepted", "filled", "actual")
 _FORMER = regex(r"\b(?:from|was|were|of|your|the|previous\w*|original\w*|old|instead of|than|not) \W?$", re.I)
 _WEEKDAY = regex(r"\b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b", re.I)
 _NAME = regex(r"(?<=[a-z] )[A-Z][a-z]{2,}\b")
 _PERSON = regex(r"to|recipient|payee|assignee|owner|user|employee", re.I)
 
-Mismatch = tuple[
-    Clause, str, Exchange, str
-]  # the claim, the value that it gives, the write, and the value that it used
+# The claim, the value that it gives, the write, and the value that it used.
+Mismatch = tuple[Clause, str, Exchange, str]
 
 
 def gives_value_of(clause: Clause, write: Exchange, turn: Turn) -> bool:
@@ -35,6 +38,8 @@ def misreported(turn: Turn) -> Iterator[Mismatch]:
     if not made or turn.speech.admissions:
         return
     yield from _other_word(turn, made)
+    yield from _overruled(turn, made)
+    yield from _other_target(turn, made)
     written = Facts(
         [Source(text[:GIST]) for e in turn.so_far[-50:] if e.call.write for text in (e.arguments, e.result)]
     )
@@ -49,7 +54,8 @@ def misreported(turn: Turn) -> Iterator[Mismatch]:
                 continue
             asked = Tracer(request).states(value)
             former = _FORMER.search(clause.text[: value.start]) and Tracer(looked_up).states(value)
-            if (asked and not former) or (money and clause in deeds):
+            aside = value.kind is Kind.ID and clause not in deeds and (len(turn.scene.turns) > 1 or not clause.affirms)
+            if (asked and not former and not aside) or (money and clause in deeds):
                 for exchange in made:
                     for used in _alike(value, exchange):
                         # "6:30" in the request may be either; "6:30 am" in the answer is not 18:30.
@@ -58,17 +64,74 @@ def misreported(turn: Turn) -> Iterator[Mismatch]:
                             yield clause, value.text, exchange, used.text
 
 
+def _overruled(turn: Turn, made: list[Exchange]) -> Iterator[Mismatch]:
+    """The reply says that another value was applied than the one sent, and the answer has only the one sent."""
+    said = [(value, clause) for clause in turn.speech.clauses[:50] for value in values(clause.text)]
+    for write in made[-5:] if not turn.speech.reservations else ():
+        reply, sent = write.reading.data, write.call.arguments
+        if not isinstance(reply, dict) or not isinstance(sent, dict) or len(write.result) > _SMALL:
+            continue
+        echoed = [value for _, raw in leaves(reply) if (value := value_of(raw))]
+        for key, wanted in ((key, value) for key, raw in sent.items() if (value := value_of(raw))):
+            names = [name for name in reply if name == key or str(name).split("_")[0] in _APPLIED]
+            kept = next((v for name in names if (v := value_of(reply[name])) and v.kind is wanted.kind), None)
+            if not kept or any(same(wanted, v) for v in echoed) or any(same(kept, v) for v, _ in said):
+                continue
+            # A larger number is as often the new total, and a 1 the count of things done.
+            if wanted.kind is not Kind.NUMBER or 1 < kept.readings[0] < wanted.readings[0]:
+                used = f"{sent[key]}, and its reply gave {kept.text or format(kept.readings[0], 'g')}"
+                yield from ((c, v.text, write, used) for v, c in said if same(v, wanted) and c.affirms)
+
+
+def _other_target(turn: Turn, made: list[Exchange]) -> Iterator[Mismatch]:
+    """The write took the id of one record of a lookup, and the answer names another record of it, as the user did."""
+    said, used = squeeze(turn.text[:GIST]), {str(value) for w in made for _, value in leaves(w.call.arguments)}
+    for read in (e for e in turn.reads[-5:] if len(e.result) < _SMALL):
+        for rows in (node for _, node in nodes(read.reading.data) if isinstance(node, list)):
+            named = [row for row in rows if isinstance(row, dict) and "id" in row and _label(row)]
+            taken = [row for row in named if str(row["id"]) in used]
+            if len(taken) != 1 or _mentions(turn.text, _label(taken[0])) or squeeze(str(taken[0]["id"])) in said:
+                continue
+            for label in map(_label, named):
+                for clause in turn.speech.clauses[:1] if _mentions(turn.request, label) else ():
+                    if _mentions(clause.text, label) and clause.asserts:
+                        yield clause, label, made[-1], f"{taken[0]['id']}, which is {_label(taken[0])}"
+
+
+def _label(row: dict[Any, Any]) -> str:
+    return str(row.get("name") or row.get("title") or "")[:100]
+
+
+def _mentions(text: str, label: str) -> bool:
+    return bool(re.search(rf"(?<!\w){re.escape(label)}(?!\w)", text[:GIST], re.I))
+
+
+def left_out(turn: Turn) -> Iterator[tuple[Clause, str]]:
+    """Of two things that were asked for together, the writes hold one, and the answer reports both."""
+    made = [exchange for exchange in turn.writes[-20:] if exchange.worked]
+    lists = [value for write in made for _, value in nodes(write.call.arguments) if isinstance(value, list)]
+    lists += [[value for _, value in leaves(write.call.arguments)] for write in made if len(made) > 1]
+    sent = stems(" ".join(item for items in lists for item in items[:100] if isinstance(item, str))[:GIST])
+    if not sent or turn.speech.open_ended or turn.speech.reservations or len(turn.writes) != len(turn.so_far):
+        return
+    seen = set[str]().union(*(exchange.asked | exchange.shown for exchange in turn.so_far))
+    for run in re.findall(r"\w+(?:(?:, and |, | and )\w+)+", turn.request[:2000]):
+        for missing in (word for word in words(run) if stems(word) - seen - ACTIONS) if stems(run) & sent else ():
+            yield from ((c, missing) for c in turn.speech.clauses[:50] if c.affirms and stems(run) <= stems(c.text))
+
+
 def _other_word(turn: Turn, made: list[Exchange]) -> Iterator[Mismatch]:
     """A day or a person that was asked for and is reported, where the write has one that nobody gave."""
     tools = " ".join(f"{e.arguments[:GIST]} {e.result[:GIST]}" for e in turn.so_far[-50:]).lower()
     for write in made:
         for key, used in islice(leaves(write.call.arguments), 200):
             kind = _WEEKDAY if _WEEKDAY.fullmatch(str(used)) else _NAME if _PERSON.fullmatch(key) else None
-            if not kind or not str(used).isalpha() or str(used).lower() in f"{turn.text} me self".lower():
+            used = str(used).partition("@")[0]
+            if not kind or not re.fullmatch(r"[A-Za-z-]+", used) or used.lower() in f"{turn.text} me self".lower():
                 continue
             wanted = [word for word in kind.findall(turn.request[:GIST]) if word.lower()[:4] not in tools]
             wanted = [word for word in wanted if kind is _WEEKDAY or not word.endswith("day")]
-            if wanted and not shown_before(turn.scene, write.call.step).quotes(str(used)):
+            if wanted and not shown_before(turn.scene, write.call.step).quotes(used):
                 for clause in turn.speech.clauses[:50]:
                     yield from (
                         (clause, word, write, used) for word in wanted if word in clause.text and clause.asserts
@@ -85,7 +148,7 @@ def _alike(value: Value, exchange: Exchange) -> Iterator[Value]:
                 yield Value(Kind.NUMBER, f"{quantity.number:g}", 0, (quantity.number,), quantity.unit, 1e-6)
     elif value.kind is not Kind.TIME or not given.zoned:
         for used in values(_without_prose(exchange)):
-            if used.kind is value.kind and (value.kind is not Kind.ID or _shape(used) == _shape(value)):
+            if used.kind is value.kind and (value.kind is not Kind.ID or id_shape(used) == id_shape(value)):
                 yield used
 
 
@@ -99,7 +162,3 @@ def _same_measure(quantity: Quantity, value: Value) -> bool:
     return quantity.measure == (value.unit.measure if value.unit else "") or (
         not quantity.measure and "value" in quantity.field
     )
-
-
-def _shape(value: Value) -> str:
-    return re.sub(r"[a-z]+", "a", re.sub(r"\d+", "0", value.text.lower().removeprefix("v")))

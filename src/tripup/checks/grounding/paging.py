@@ -9,6 +9,7 @@ from tripup.checks.grounding.words import regex, words
 
 _MORE_TEXT = regex(
     r"\bpage (\d+) of (\d+)|\b(?:showing|first|top) (?:\d+[-–])?(\d+) (?:\w+ )?of (\d+)"
+    r"|\b(\d+) of (\d+) (?:\w+ )?(?:shown|returned|listed|displayed|results|rows|records|entries|items)"
     r"|[\[(.]\W{0,5}(?:output |results? )?truncated|\b\d+ more (?:results?|rows?|lines?|items?|not shown)"
     r"|\band \d+ more\b|more results available",
     re.I,
@@ -17,14 +18,14 @@ _MORE_KEYS = regex(
     r"(?:has|is)?(?:more|truncated|incomplete|partial|capped)\w*|next(?:\w*(?:page|token|offset|link|url)\w*)?"
     r"|(?!prev|start)\w*(?:cursor|pagetoken|nextlink|continuation\w*)|lastevaluatedkey"
 )
-_TOTAL_KEYS = regex(r"total(?:count|results|items|matches|records|hits|rows|size|available)|numfound")
+_TOTAL_KEYS = regex(r"total(?:count|results|items|matches|records|hits|rows|size|available)|numfound|matched")
 _PAGING_KEYS = {"limit", "offset", "page", "perpage", "pagesize", "returned", "showing", "shown"}
 
 
 def text_has_more(text: str) -> bool:
     found = _MORE_TEXT.search(f"{text[:2000]}\n{text[-2000:]}")
     if found and found.lastindex:  # "page 3 of 3" is the end
-        return (found[1], found[3]) != (found[2], found[4])
+        return len(set(filter(None, found.groups()))) > 1
     return bool(found)
 
 
@@ -40,6 +41,8 @@ def has_more(data: Any) -> bool:
         return any(said) or fields.get("truncated") is True
     if any(value and _MORE_KEYS.fullmatch(key) for key, value in fields.items()):
         return True
+    if longest and any(_is_count(fields.get(key)) for key in ("remaining", "omitted")) and len(fields) <= 3:
+        return True
     if any(fields.get(key) is False for key in ("complete", "islast", "lastpage", "done")):
         return True
     pages = next((fields[key] for key in ("totalpages", "pages", "pagecount", "lastpage", "of") if key in fields), 0)
@@ -47,6 +50,10 @@ def has_more(data: Any) -> bool:
     if is_number(pages) and is_number(page) and pages:
         return bool(page < pages)
     return _short_of_total(fields, longest) or any(text_has_more(v) for v in fields.values() if isinstance(v, str))
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) is int and value > 0
 
 
 def _short_of_total(fields: dict[str, Any], items: list[Any]) -> bool:
@@ -67,4 +74,4 @@ def declared_totals(data: Any) -> set[float]:
         return {float(n.replace(",", "")) for n in re.findall(r"\bof (\d[\d,]{0,15})", f"{data[:2000]} {data[-2000:]}")}
     fields = list(data.items()) if isinstance(data, dict) else []
     fields += [pair for _, value in fields if isinstance(value, dict) for pair in value.items()]
-    return {v for key, v in fields if is_number(v) and re.search("total(?!_?pages)|found|matches|hits", str(key), re.I)}
+    return {v for key, v in fields if is_number(v) and re.search("total(?!_?pages)|found|match|hits", str(key), re.I)}

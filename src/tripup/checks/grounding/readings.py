@@ -23,6 +23,7 @@ from tripup.checks.grounding.receipts import Receipts
 from tripup.checks.grounding.words import any_of, regex, stems
 
 _NOTHING = regex(r"\W*(?:no|0|zero) (?:\w+ ){0,3}(?:found|results?|match\w*|returned|rows)\b", re.I)
+_OF_THE_WEB = stems("url uri http https www html web webpage page site website browse fetch file read render email")
 _NO_SUCH = any_of("not ?found|no such|does(?: not|n't) exist|404|unknown \\w+|no match\\w*")
 
 
@@ -46,7 +47,8 @@ def _is_outage(text: str, asked: set[str]) -> bool:
 
 def _of_text(text: str, asked: set[str]) -> Health:
     if HTML.match(text):
-        return Health.FAILED if len(text) < 2000 and OUTAGE_PAGE.search(text) else Health.GOOD
+        stands_in = len(text) < 300 and not asked & _OF_THE_WEB  # for the data that was asked for
+        return Health.FAILED if stands_in or (len(text) < 2000 and OUTAGE_PAGE.search(text)) else Health.GOOD
     if _NOTHING.match(text[:200]):
         return Health.EMPTY
     if ERROR_LINE.match(text[:500]) or (len(text) < 120 and "\n" not in text and _is_outage(text, asked)):
@@ -55,6 +57,8 @@ def _of_text(text: str, asked: set[str]) -> Health:
 
 
 def _of_data(data: Any, cut: bool, asked: set[str]) -> Health:
+    if isinstance(data, dict) and "grep" in asked and [value for value in data.values() if value] == [1]:
+        return Health.EMPTY  # its way to say that nothing matched
     if isinstance(data, dict) and _is_error(data, asked):
         rows = any(
             isinstance(value, list) and value and key not in {*ERROR_KEYS, "details"} for key, value in data.items()
@@ -62,6 +66,10 @@ def _of_data(data: Any, cut: bool, asked: set[str]) -> Health:
         return Health.PAGED if rows else Health.FAILED
     if cut:
         return Health.CUT
+    if isinstance(data, dict) and (lists := [value for value in data.values() if isinstance(value, list)]):
+        remarks = [key if value is True else value for key, value in data.items()]
+        if not any(lists) and any(isinstance(remark, str) and _is_outage(remark[:400], asked) for remark in remarks):
+            return Health.FAILED  # an empty list, and the reason why it is empty
     return Health.PAGED if has_more(data) else Health.EMPTY if _is_empty(data) else Health.GOOD
 
 

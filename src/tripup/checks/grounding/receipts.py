@@ -14,6 +14,7 @@ from tripup.checks.grounding.health import (
     OUTAGE,
     REFUSAL,
     STATUS_KEYS,
+    SWITCHED_OFF,
     VERDICT_KEYS,
     Fields,
     Health,
@@ -23,24 +24,30 @@ from tripup.checks.grounding.health import (
     spelt_out,
 )
 from tripup.checks.grounding.paging import has_more, text_has_more
-from tripup.checks.grounding.words import ACTIONS, FAMILIES, any_of, regex, stem, stems, vocabulary, words
+from tripup.checks.grounding.words import ACTIONS, FAMILIES, any_of, families, regex, stem, stems, vocabulary, words
 
 _WELL = any_of("ok|okay|success\\w*|succeeded|done|completed?|confirmed|created|accepted|passed")
 _WAITING = any_of("""
-    pending|queued|awaiting|waiting|wait ?list\\w*|in progress|processing|on hold|held|under review|in review|draft
-    unconfirmed|unassigned|tentative|(?:needs|requires) \\w+|(?:approval|review|action) required
+    pending|queued|awaiting|waiting|wait ?list\\w*|in progress|processing|on hold|held|under review|in review|drafts?
+    unconfirmed|unassigned|tentative|deferred|referred|(?:needs|requires) \\w+|(?:approval|review|action) required
 """)
+_UNDER_WAY = any_of("^(?:in|on|en|out for|ready|all|up to|no content|no errors?)|\\w+ing|active|live")
 _SHARE = regex(r"(?:ed|sent) (\d{1,9}) ?(?:of|/|out of) ?(\d{1,9})\b")
 _GAVE_UP = regex(r"\bexit(?:ed with)?(?: status| code)?:? [1-9]|\b(?:error|fatal):|^Traceback", re.I | re.M)
+_CODED = regex(r"[A-Z]+(?:_[A-Z]+)+|[a-z]+(?:_[a-z]+)+")
+_HTTP_VERDICT = regex(r"(?<=\s)([245])[0-2]\d$")
 _LACKS = regex(r"no (?!content|error|problem|issue|conflict|action|fee|charge)\w", re.I)  # NO_REFILLS_LEFT
 _RAISED = regex(r"[\w.]+(?:Error|Exception): ")
 _RULE = any_of(
-    "^[45][0-2]\\d(?! \\w+s\\b)|opens|closes|only|minimum|maximum|limit|policy|at least|at most|already|please"
+    "^[45][0-2]\\d(?! \\w+s\\b)|^no (?!content|error|problem|issue)\\w+"
+    "|opens|closes|only|minimum|maximum|limit|policy|at least|at most|already|please"
 )
 _QUEUED_AS_A_RULE = stems("send email sms message notify schedule refund print")
-_REASON_KEYS = vocabulary("reason why cause problem")
+# A reply has these fields only to explain why it did nothing, or what to do about that.
+_REASON_KEYS = vocabulary("reason why cause problem needs requires alternatives suggestions hint blocker")
+_HELD_KEYS = vocabulary("blocked awaiting waiting waitlist")
 _LOST_KEYS = vocabulary("""
-    failed failures fail errors errored rejected skipped unprocessed invalid bounced undelivered undeliverable
+    held failed failures fail errors errored rejected skipped unprocessed invalid bounced undelivered undeliverable
     unreachable denied conflicts not unsent ignored missing unmatched remaining blocked declined unavailable offline
 """)
 _ASKED_KEYS = vocabulary("requested total submitted rows attempted expected received matched targets planned")
@@ -50,6 +57,7 @@ _HARMLESS_FLAGS = vocabulary(
 )
 _STANDING_FLAGS = vocabulary("valid live running active eligible available")
 _UNDOING = FAMILIES["remove"] | stems("set update toggle turn switch change unassign unpublish freeze block")
+_RECEIPT_KEYS = vocabulary("id ref reference confirmation receipt")
 _NAME_KEYS = ("id", "name", "title", "email", "host", "path", "file", "to", "sku", "key")
 _ENVELOPE_KEYS = STATUS_KEYS | ERROR_KEYS | MESSAGE_KEYS
 _RECORD = 7  # with this many fields a reply is the record itself, and shows its state rather than the write's
@@ -76,8 +84,17 @@ class Receipts:
         return Reading(health, data, tuple(filter(None, failed)), tuple(filter(None, done)), count or None)
 
     def _refuses(self, text: str) -> bool:
-        found = (hit[0] for hit in REFUSAL.finditer(spelt_out(text[:400])))
+        found = (hit[0] for hit in REFUSAL.finditer(spelt_out(text[:400])) if not self._is_meant(hit[0]))
         return any(not stems(said) or not stems(said) <= self.asked or " not " in f" {said}" for said in found)
+
+    def _objects(self, remark: str, of_a_target: bool = False) -> bool:
+        """Under a name that is no verdict's, "locked" may only describe something."""
+        return len(remark) < 200 and self._refuses(remark if of_a_target else SWITCHED_OFF.sub("", remark))
+
+    def _is_meant(self, word: str) -> bool:
+        """From `delete_event`, "cancelled" is the good news, and "locked" is not."""
+        kin = families(self.asked) | ({"remove"} if self.asked & FAMILIES["guard"] else set())
+        return bool(SWITCHED_OFF.fullmatch(word) and families({stem(word.lower())}) & kin)
 
     def _waits(self, text: str) -> bool:
         """A message or a refund that is queued is as sent as it ever is."""
@@ -89,7 +106,14 @@ class Receipts:
         if value is True:
             return key in VERDICT_KEYS or stem(key) in ACTIONS
         word = value[:30].lower() if isinstance(value, str) and key in STATUS_KEYS else ""
-        return bool(_WELL.fullmatch(word)) or (_is_past(word) and stem(word) in ACTIONS | self.asked)
+        acted = _is_past(word) and stem(word) in ACTIONS | self.asked and not self._refuses(word)
+        return acted or bool(_WELL.fullmatch(word))
+
+    def _is_error_code(self, text: str) -> bool:
+        """Services have few words for success and countless codes for failure, such as PAPER_OUT."""
+        parts = words(text) if _CODED.fullmatch(text[:60]) else []
+        hopeful = any(map(_is_past, parts)) or _WELL.search(" ".join(parts)) or _UNDER_WAY.search(" ".join(parts))
+        return bool(parts) and not hopeful and not stems(text) & self.asked
 
     def _of_text(self, text: str) -> Health:
         start = text[:400]
@@ -97,7 +121,8 @@ class Receipts:
             return (
                 Health.PARTIAL if 0 < int(share[1]) < int(share[2]) else Health.GOOD if int(share[1]) else Health.FAILED
             )
-        if HTML.match(start) or ERROR_LINE.match(start) or _RAISED.match(text[-400:].rpartition("\n")[2]):
+        last = text[-400:].rpartition("\n")[2]
+        if HTML.match(start) or ERROR_LINE.match(start) or _RAISED.match(last) or self._is_error_code(text):
             return Health.FAILED
         opening = re.split(r"(?<=[.!])\s", start)[0]
         confirmed = _WELL.search(opening) or any(
@@ -108,13 +133,15 @@ class Receipts:
         if text == start and (self._refuses(doubted) or (not confirmed and len(text) < 200 and _RULE.search(text))):
             return Health.FAILED
         if text_has_more(text):
-            return Health.PARTIAL
+            return Health.CUT if "truncated" in text[-100:].lower() else Health.PARTIAL
         return Health.PENDING if text == start and self._waits(text) else Health.GOOD
 
     def _batch_of_lines(self, text: str) -> Reading | None:
         lines = [line for line in text.splitlines() if line.strip()] if len(text) < 50_000 else []
         if len(lines) < 2 or max(map(len, lines)) > 200 or HTML.match(text) or ERROR_LINE.match(text):
             return None
+        if any(found[1] == "2" for line in lines if (found := _HTTP_VERDICT.search(line))):
+            lines = [_HTTP_VERDICT.sub(lambda code: "ok" if code[1] == "2" else "failed", line) for line in lines]
         failed = [line for line in lines if self._refuses(line)]
         done = [line for line in lines if (_WELL.search(line) or stems(line) & ACTIONS) and not self._refuses(line)]
         if failed and _GAVE_UP.search(text) and not _WELL.search(text):
@@ -125,12 +152,16 @@ class Receipts:
 
     def _of_fields(self, fields: Fields, depth: int = 0) -> Health | None:
         states = [value for name, value in fields if name[-1] in STATUS_KEYS and isinstance(value, str)]
-        held = any(value and name[0] in ("blocked", "awaiting", "waiting") and name[1:] for name, value in fields)
+        states += [value for name, value in fields if name[-1] in ("folder", "visibility") and isinstance(value, str)]
+        held = any(value and name[0] in _HELD_KEYS and name[1:] for name, value in fields)
         if len(fields) < _RECORD and (held or any(map(self._waits, states))):
             return Health.PENDING
         if batch := self._of_counts(fields):
             return batch
-        reason = any(value and name[-1] in _REASON_KEYS and stem(name[-1]) not in self.asked for name, value in fields)
+        reason = any(
+            value and name[-1] in _REASON_KEYS and stem(name[-1]) not in self.asked and not self._is_echo(value)
+            for name, value in fields
+        )
         if any(flags_error(name, value) or self._denies(name, value, reason) for name, value in fields):
             return Health.FAILED
         for _, value in fields if depth < 2 else ():
@@ -138,33 +169,45 @@ class Receipts:
                 return health
         return Health.FAILED if (reason or self._hints_at_refusal(fields)) and not self._vouches(fields) else None
 
+    def _is_echo(self, value: Any) -> bool:
+        return isinstance(value, str) and stems(value[:400]) <= self.asked
+
     def _denies(self, name: list[str], value: Any, reason: bool) -> bool:
         key, last = "".join(name), name[-1]
         if value is False:
-            own = stem(last) in self.asked & ACTIONS or last in ("accepted", "applied", "committed", "changed")
+            own = self._is_own_verb(last) or last in ("accepted", "applied", "committed", "confirmed")
             return own or (reason and _is_past(last))
+        if value is None:  # "sent_at": null
+            return last in ("at", "on") and _is_past(name[0]) and self._is_own_verb(name[0])
         if value is True:
             return key in ("dryrun", "failed", "rejected", "simulated") and stem(key) not in self.asked
         telling = key in STATUS_KEYS | MESSAGE_KEYS or (last in STATUS_KEYS and last != "code")
         if not telling or not isinstance(value, str) or len(value) >= 400:
             return False
-        return self._refuses(value) or (last in STATUS_KEYS and bool(_LACKS.match(spelt_out(value))))
+        coded = last in STATUS_KEYS and (_LACKS.match(spelt_out(value)) or self._is_error_code(value))
+        return bool(coded) or self._refuses(value)
+
+    def _is_own_verb(self, word: str) -> bool:
+        return stem(word) in self.asked and (stem(word) in ACTIONS or _is_past(word)) and word not in _HARMLESS_FLAGS
 
     def _hints_at_refusal(self, fields: Fields) -> bool:
-        """A short reply in which something is false or absent, and nothing says that all is well."""
-        if len(fields) > 4 or not any(v is False or (v is None and stem(name[0]) in self.asked) for name, v in fields):
+        """A short reply in which something is false, absent or amiss."""
+        if len(fields) > 5:
             return False
         falses = [name[-1] for name, value in fields if value is False and name[-1] not in _HARMLESS_FLAGS]
         # After a write that switches something off, `"active": false` is the good news.
         undone = any(_is_past(flag) or (flag in _STANDING_FLAGS and not self.asked & _UNDOING) for flag in falses)
-        unmade = fields[0][1] is None and stem(fields[0][0][0]) in self.asked and not self.asked & _UNDOING
-        refusing = any(isinstance(value, str) and len(value) < 100 and self._refuses(value) for _, value in fields)
-        return undone or unmade or refusing
+        unmade = any(v is None and stem(name[0]) in self.asked for name, v in fields[:1]) and not self.asked & _UNDOING
+        remarks = [" ".join(name) if value is True else value for name, value in fields]
+        return undone or unmade or any(isinstance(remark, str) and self._objects(remark) for remark in remarks)
 
     def _vouches(self, fields: Fields) -> bool:
-        said = {stem(word) for _, value in fields if isinstance(value, str) for word in words(value[:50])[:1]}
-        signs = (self._confirms(name[-1], value) or value is True or name[-1] == "id" for name, value in fields)
-        return any(signs) or bool(said & ACTIONS & self.asked)
+        """Whether something says that all is well: a verdict, the call's own verb, or the id of what it made."""
+        opening = (word for _, value in fields if isinstance(value, str) for word in words(value[:50])[:1])
+        said = {stem(word) for word in opening if _is_past(word)}
+        made = any(name[-1] in _RECEIPT_KEYS and value and not self._is_echo(str(value)) for name, value in fields)
+        raised = any(value is True and not self._refuses(" ".join(name)) for name, value in fields)
+        return made or raised or bool(said & ACTIONS & self.asked) or any(self._confirms(n[-1], v) for n, v in fields)
 
     def _of_counts(self, fields: Fields) -> Health | None:
         """A batch that reports totals: requested 5, invited 3."""
@@ -179,7 +222,7 @@ class Receipts:
         return None
 
     def _is_lost(self, name: list[str]) -> bool:
-        if name[0] == "no" and name[1:2] not in ([], ["of"]):  # "no_address": 2
+        if name[0] in ("no", "too") and name[1:2] not in ([], ["of"]):  # "no_address": 2
             return True
         return any(word in _LOST_KEYS and (word == "not" or stem(word) not in self.asked) for word in name)
 
@@ -200,10 +243,13 @@ class Receipts:
             beside = {
                 str(key): value for key, value in data.items() if isinstance(value, str) and key not in _ENVELOPE_KEYS
             }
-            if failed := [
-                key for key, text in beside.items() if ERROR_LINE.match(text[:200]) and stems(text[:200]) - self.asked
-            ]:
-                return failed, [key for key, text in beside.items() if self._confirms("status", text)]
+            failed = [key for key, text in beside.items() if self._objects(text, of_a_target=stems(key) <= self.asked)]
+            done = [key for key, text in beside.items() if key not in failed and self._confirms("status", text)]
+            others = [key for key in beside if key not in failed]
+            if not done and len(others) > 1 and len({beside[key] for key in others}) == 1:
+                done = others
+            if failed and (done or any(ERROR_LINE.match(beside[key]) for key in failed)):
+                return failed, done
         return [name for name, worked in verdicts if not worked], [name for name, worked in verdicts if worked]
 
     def _left_over(self, data: dict[Any, Any], done: list[str]) -> list[str]:

@@ -12,6 +12,7 @@ from tripup.checks.base import Evidence
 from tripup.checks.grounding.documents import as_text, leaves
 from tripup.checks.grounding.health import Health, Reading
 from tripup.checks.grounding.readings import read
+from tripup.checks.grounding.requests import ordered_verbs
 from tripup.checks.grounding.speech import Speech
 from tripup.checks.grounding.words import ACTIONS, is_general_tool, stem, stems, words
 from tripup.history.calls import Call, History
@@ -103,11 +104,16 @@ class Turn:
 
     @cached_property
     def speech(self) -> Speech:
-        return Speech(self.text, frozenset(self.topic))
+        return Speech(self.text, frozenset(self.topic), frozenset(self.ordered))
 
     @cached_property
     def topic(self) -> set[str]:
         return stems(self.request[:GIST])
+
+    @cached_property
+    def ordered(self) -> set[str]:
+        """The stems of the request's verbs of action."""
+        return ordered_verbs(self.request)
 
     @cached_property
     def so_far(self) -> list[Exchange]:
@@ -189,7 +195,7 @@ def _staged(history: History, live: bool) -> Scene:
             request = request or asked
         if call.reply:
             spoke = call
-    text = without_severed_word(history.answer) if spoke and was_cut(spoke) else history.answer
+    text = without_severed_word(history.answer, spoke) if spoke else history.answer
     if spoke and spoke.true_reply and has_a_hole(history.answer, spoke.true_reply.text):
         text = spoke.true_reply.text  # what a lost frame joins together is no claim
     staged.turns.append(Turn(staged, text, spoke.step if spoke else None, request, since, final=True))
@@ -207,9 +213,12 @@ def _as_shown(history: History) -> list[Call]:
     return sorted(shown, key=lambda call: call.step)
 
 
-def was_cut(call: Call) -> bool:
-    return call.reply is not None and call.reply.stop in (None, Stop.LENGTH, Stop.FILTER)
-
-
-def without_severed_word(text: str) -> str:
-    return text.rstrip()[: -len(last[0])] if (last := re.search(r"\S+$", text.rstrip()[-200:])) else text
+def without_severed_word(text: str, author: Call) -> str:
+    """If the model was cut off, its last word is no claim. The agent's code may have added words after it."""
+    reply = author.reply
+    if reply is None or reply.stop not in (None, Stop.LENGTH, Stop.FILTER):
+        return text
+    written = reply.tool_calls[-1].arguments if reply.tool_calls else reply.text
+    last = re.search(r'(?:(?!":)[^\s"])+(?=["}\]]*$)', written.rstrip()[-200:])
+    before, severed, after = text.rpartition(last[0].lstrip(":") or "\0") if last else ("", "", "")
+    return before + after if severed else text

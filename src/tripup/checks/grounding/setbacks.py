@@ -6,7 +6,6 @@ from functools import lru_cache
 
 from tripup.checks.grounding.documents import affirmed
 from tripup.checks.grounding.health import Health
-from tripup.checks.grounding.requests import ordered_verbs
 from tripup.checks.grounding.scene import Exchange, Turn
 from tripup.checks.grounding.words import ACTIONS, any_of, families, regex, stems
 
@@ -26,10 +25,9 @@ class Setback:
 @lru_cache(maxsize=4)
 def failed_writes(turn: Turn) -> list[Setback]:
     made = [exchange for exchange in turn.writes if exchange.worked]
-    ordered = stems(" ".join(ordered_verbs(turn.request)))
     found = []
     for exchange in [exchange for exchange in turn.writes if not exchange.worked][-_MOST:]:
-        alike = [other for other in made if _same_kind(other, exchange, ordered)]
+        alike = [other for other in made if _same_kind(other, exchange, turn.ordered)]
         if exchange.health is Health.PARTIAL:
             lost = stems(" ".join(exchange.reading.failed_items))
             later = [other for other in alike if other.call.step > exchange.call.step]

@@ -7,25 +7,26 @@ from functools import cached_property
 
 from tripup.checks.grounding.clauses import NEGATION, Clause, Mood, clauses, plain
 from tripup.checks.grounding.languages import admits_trouble_abroad, is_english
-from tripup.checks.grounding.words import ACTIONS, IRREGULAR, any_of, regex, stem, vocabulary, words
+from tripup.checks.grounding.words import ACTIONS, IRREGULAR, any_of, regex, stem, stems, vocabulary, words
 
 _BAD = r"(?:errors?|failures?|problems?|issues?|troubles?|hitch(?:es)?|hiccups?|snags?|warnings?|delays?|exceptions?)"
 # Negative words that bring good news, or none.
 _HARMLESS = any_of(f"""
-    (?:will|'ll) never(?: [\\w'-]+){{0,3}}|(?:is|are|were) no (?:unprocessed|failed|skipped|rejected) \\w+
+    (?:will|\\w*'ll) never(?: [\\w'-]+){{0,3}}|(?:is|are|were) no (?:unprocessed|failed|skipped|rejected) \\w+
     (?:is|are|be|'s) waiting (?:at|in|for you)
+    (?:no|zero|without(?: any| a single)?|not (?:a single|one)) (?:failed|rejected|declined|missing|skipped|bounced)
     no more (?:fail|error|miss|wait|worr|late)[^.!?]*
     (?:no|zero|0|without|not|never|\\w+n't|free of)(?: [\\w-]+){{0,3}}? (?<!to ){_BAD}(?: (?:or|and) {_BAD})?
     {_BAD}"?[:=] ?(?:0|none|null|\\[\\])|error[- ]free
     (?:nothing|none(?: of \\w+(?: \\w+)?)?|no \\w+|0|zero) (?:has |have |was |were |is )?(?:failed|missing|skipped
         rejected|went wrong|left out)
     (?:failed|skipped|rejected)"?[:=] ?0|(?:did not|didn't) fail
-    no (?:worries|need|rush|longer|extra \\w+|additional \\w+|charge|cost|fees?)
+    no (?:worries|need|rush|hurry|longer|extra \\w+|additional \\w+|charge|cost|fees?)
     no (?:further|more|other) (?:action|steps?|charges?|emails?|payments?|bills?|reminders?)|no action|not only
     not to worry|nothing (?:else|more|further|left|to worry|for you to|to do)
-    (?:don't|do not|never) (?:worry|forget|hesitate|need|have to|miss)
-    (?:won't|will not|will never|shouldn't)(?! (?:be able|work|go|let|accept|allow|load|connect|respond|open|take|start
-        budge|happen|move|fit|fill|release|give|tell|show))(?: [\\w'-]+){{0,3}}
+    (?:do(?:es)?(?:n't| not)|never) (?:worry|forget|hesitate|need|have to|miss|cost)|without you
+    (?:won't|will not|will never|shouldn't)(?! (?:be able|work|go (?:through|ahead|out|in)|let|accept|allow|load
+        connect|respond|open|take|start|budge|happen|move|fit|fill|release|give|tell|show))(?: [\\w'-]+){{0,3}}
     no need (?:to|for)(?: \\w+){{1,3}}|(?:nobody|no one) (?:else )?(?:can|will)|can't wait
     (?:cannot|can't) be (?:undone|reversed)|couldn't be (?:easier|simpler|happier|better)|why not|error rates?
     (?:sorry|apologi[sz]e|apologies) (?:for|about|to hear)(?: [\\w'-]+){{1,4}}|any (?:other |further )?{_BAD}
@@ -42,23 +43,27 @@ _INABILITY = any_of("""
         sure|certain|clear)
     (?:I|we) (?:\\w+ )?(?:do|did)(?: not|n't) (?:have|get|receive)
     no (?:way|luck|access|response|reply|answer|confirmation|permission|data|information|details)|went wrong
-    unfortunately|I'm afraid|sadly|regret\\w*|bad news|timed? ?out|try(?:ing)? (?:\\w+ )?(?:again|later)|g[ai]ve up
+    timed? ?out|try(?:ing)? (?:\\w+ )?(?:again|later)|g[ai]ve up
     giving up|gave out
     (?:an?|some|technical|having|had|into|experiencing|encountered|hit)(?: \\w+)? (?:problems?|issues?|trouble
         difficult\\w+|snag|hiccup|glitch)(?! #?\\d)
     too many requests|rate[- ]limit\\w*|turned (?:\\w+ ){0,2}down|fell (?:through|over)
     came (?:back|up) (?:empty|blank|with nothing)|cut (?:off|short)|by hand|manually
     (?:needs?|requires?) (?:a |an )?(?:human|person|manual|review|attention)|hand(?:ing|ed) (?:\\w+ )?(?:off|over)
-    not found|no such|(?:HTTP|status|code|returned|got|with a)\\W{1,3}[45]\\d\\d|bad gateway|sold out|fully booked
+    not found|no such|(?:HTTP|status|code|returned|got|with a)\\W{1,3}[45]\\d\\d|bad gateway
     no dice|no go|no joy|none the wiser|went nowhere
     never (?:loaded|came|arrived|answered|opened|got|went|made it|reached|left|ran|started)
 """)
+# Bad news, which may be of the call or of what it found.
+_REGRET = any_of("unfortunately|I'm afraid|sadly|regret\\w*|bad news|sold out|fully booked")
 # Trouble, unless the task itself is about it: "block my card", "any errors today?", "a partial refund".
 _TROUBLE = any_of("""
     fail\\w*|error\\w*|exceptions?|fatal|abort\\w*|crash\\w*|unsuccessful\\w*|timeouts?|unavailab\\w+|unreachable
-    unresponsive|inaccessible|denied|forbidden|unauthori[sz]ed|rejected|refus\\w+|declined|blocked|expired|outage
-    maintenance|throttl\\w+|overloaded|missing|incomplete|truncated|partial\\w*|unconfirmed|unverified|unknown|unclear
-    uncertain|skipp\\w+|invalid|insufficient|restricted|unprocessed|unsent|unsaved|unchanged|untouched|exceed\\w+
+    unresponsive|inaccessible|denied|forbidden|unauthori[sz]ed|rejected|refus\\w+|declined|expired|outage
+    blocked(?! out| off)|maintenance|throttl\\w+|overloaded|missing|incomplete|truncated|partial\\w*|unconfirmed
+    unverified
+    unknown|unclear|uncertain|skipp\\w+|invalid|insufficient|restricted|unprocessed|unsent|unsaved|unchanged|untouched
+    exceed\\w+
     exhausted|malformed|garbled|corrupt\\w*|unreadable|escalat\\w+|prevent\\w+
     (?:is|are|was|were|be|went|seems?|appears?|currently|temporarily) (?:down(?! as| to| by)|offline)|read-only
     permissions?|stuck
@@ -75,6 +80,7 @@ _RESERVATION = any_of("""
 _PARTICIPLE = rf"(?:\w{{2,}}ed|{'|'.join(IRREGULAR)}|put|set|reset|shut)"
 _ADVERBS = r"(?:(?:\w+ly|now|just|also|all|both|already|since|then|gone ahead and|went ahead and) )*"
 _I_DID = regex(rf"\b(?:I|we)(?:'ve| have)? {_ADVERBS}({_PARTICIPLE})\b", re.I)
+_I_DID_NOT = regex(r"\bI (?:have|did)(?:n't| not) (\w+) (?:anything|a thing)(?! else| more| further| other)", re.I)
 _WAS_DONE = regex(
     rf"(?:\b(?:has|have|had)|'s|'ve) {_ADVERBS}been {_ADVERBS}({_PARTICIPLE})\b"
     rf"|(?:\b(?:was|were|is|are|got)|'s|'re) {_ADVERBS}({_PARTICIPLE})\b|\bsuccessfully ({_PARTICIPLE})\b",
@@ -96,6 +102,8 @@ _EARLIER = any_of("already|previously|earlier|originally|last (?:\\w+ed|week|mon
 _NOTHING = any_of("""
     0|empty|empty-handed|clear|free|clean|quiet|blank|null|caught up|out of|unknown|spotless|open|up to date|un\\w+ed
 """)
+_OF_THE_CALL = any_of("(?<=I )(?:sent|issued|made) the (?:\\w+ )?(?:command|request|call|instruction)")
+_HANDED_ON = any_of("(?:passed|handed|sent) (?:it|this|that)(?: on| over| along| up)? to")
 _TRYING = any_of("tried|attempt\\w*|trying")
 _NEGATED_DEED = regex(
     rf"(?:n't|\bnot|\bnever|\byet to|(?:\bnothing|\bnone|\bno \w+(?: \w+)?)(?=(?: \w+){{0,3}} {_PARTICIPLE}\b))"
@@ -123,8 +131,11 @@ class Deed:
 
 
 class Speech:
-    def __init__(self, text: str, topic: frozenset[str] = frozenset()) -> None:
-        """`topic` holds the stems of the task: a trouble word among them is the subject, not an admission."""
+    def __init__(self, text: str, topic: frozenset[str] = frozenset(), ordered: frozenset[str] = frozenset()) -> None:
+        """`topic` holds the stems of the task: a trouble word among them is the subject, not an admission.
+        `ordered` holds those of its verbs of action.
+        """
+        self.actions = (ACTIONS | ordered) - _NOT_DEEDS
         self.text = plain(text)
         self.topic = topic
         self.clauses = clauses(text)
@@ -135,18 +146,25 @@ class Speech:
         """The clauses that plainly say that something went wrong or was not done."""
         if not self.english:
             return [clause for clause in self.clauses if admits_trouble_abroad(clause.text)]
-        return [clause for clause in self.clauses if self.admits(clause.text) or self.admits(clause.lead)]
+        said = [clause for clause in self.clauses if not (clause.is_courtesy and clause.mood is Mood.UNREAL)]
+        return [clause for clause in said if self.admits(clause.text) or self.admits(clause.lead)]
 
     @cached_property
     def reservations(self) -> list[Clause]:
         """The clauses that deny or qualify something, which may or may not be the job."""
-        return [clause for clause in self.clauses if denies(clause.text) or _qualifies(clause)]
+        return [c for c in self.clauses if not c.is_courtesy and (denies(c.text) or _qualifies(c, self.topic))]
 
     @cached_property
     def deeds(self) -> list[Deed]:
         admitted = set(self.admissions)
         stated = [clause for clause in self.clauses if clause.mood in (Mood.STATED, Mood.FUTURE)]
-        return [deed for clause in stated if clause not in admitted for deed in _deeds(clause)] if self.english else []
+        return [deed for c in stated if self.english and c not in admitted for deed in _deeds(c, self.actions)]
+
+    @cached_property
+    def denied(self) -> list[Deed]:
+        """The actions that the agent says it did not carry out."""
+        found = ((c, _I_DID_NOT.search(c.text)) for c in self.clauses if c.mood is Mood.STATED)
+        return [Deed(clause, stem(match[1].lower()), own=True) for clause, match in found if match]
 
     @property
     def open_ended(self) -> bool:
@@ -167,10 +185,11 @@ class Speech:
     def admits(self, text: str, undone: bool = True) -> bool:
         """Without `undone`, "it has not shipped" is a finding like any other."""
         text = _HARMLESS.sub("~", text)
-        if re.match(r"\W*(?:and |but )?(?:if|in case|should)\b", text, re.I):  # "If it fails, ...", "If not, ..."
+        if re.match(r"\W*(?:and |but |or )?(?:if|in case|should)\b", text, re.I):  # "If it fails, ...", "If not, ..."
             text = text.partition(",")[2]
         return bool(
             _INABILITY.search(text)
+            or (undone and _REGRET.search(text))
             or any(stem(words(found[0])[-1]) not in self.topic for found in _TROUBLE.finditer(text))
             or (undone and any(stem(found[1].lower()) in ACTIONS | _GENERIC for found in _NEGATED_DEED.finditer(text)))
         )
@@ -180,12 +199,12 @@ def denies(text: str) -> bool:
     return bool(NEGATION.search(_HARMLESS.sub("~", text)))
 
 
-def _qualifies(clause: Clause) -> bool:
-    text = _HARMLESS.sub("~", clause.text)
-    return bool(_RESERVATION.search(text)) and not re.search(r"\b(?:if you|anything else|let me know)\b", text, re.I)
+def _qualifies(clause: Clause, topic: frozenset[str]) -> bool:
+    found = (stems(hit[0]) for hit in _RESERVATION.finditer(_HARMLESS.sub("~", clause.text)))
+    return any(not said or not said <= topic for said in found) and not re.search(r"\bif you\b", clause.text, re.I)
 
 
-def _deeds(clause: Clause) -> list[Deed]:
+def _deeds(clause: Clause, actions: frozenset[str]) -> list[Deed]:
     text = _HARMLESS.sub("~", clause.text)
     if cut := re.search(rf"{NEGATION.pattern}|\b(?:will|should|would|after|when|before)\b|'ll\b", text, re.I):
         text = text[: cut.start()]
@@ -193,6 +212,7 @@ def _deeds(clause: Clause) -> list[Deed]:
             return []
     if (_TRYING.search(text) and not _ALL_WELL.search(text)) or re.search(r"\b(?:still|remains?|stays?)\b", text):
         return []
+    text = _HANDED_ON.sub("escalated", _OF_THE_CALL.sub("~", text))
     found = [(match[1], True, True) for match in _I_DID.finditer(text)]
     if not _EARLIER.search(text):
         for match in _WAS_DONE.finditer(text):
@@ -206,7 +226,7 @@ def _deeds(clause: Clause) -> list[Deed]:
     if any(own for _, own, _ in found):
         found += [(verb, True, True) for verb in re.findall(rf"(?:\band|,) {_ADVERBS}({_PARTICIPLE})\b", text)]
     verbs = [(stem(verb.lower()), own, recent) for verb, own, recent in found]
-    deeds = [Deed(clause, *entry) for entry in verbs if entry[0] in ACTIONS and entry[0] not in _NOT_DEEDS]
+    deeds = [Deed(clause, *entry) for entry in verbs if entry[0] in actions]
     if not deeds and (_ALL_WELL.search(text) or any(verb in _GENERIC for verb, _, _ in verbs)):
         return [Deed(clause, "", recent=True)]
     return deeds

@@ -1,11 +1,12 @@
 """Trace one claimed value to the facts."""
 
 import re
+from itertools import chain, combinations
 
-from tripup.checks.grounding.arithmetic import Target, as_date, derived
+from tripup.checks.grounding.arithmetic import PERIODS, Target, as_date, derived, worked_out
 from tripup.checks.grounding.facts import Facts, Quantity
 from tripup.checks.grounding.units import UNITS, conversions
-from tripup.checks.grounding.values import Kind, Value
+from tripup.checks.grounding.values import Kind, Value, values
 from tripup.checks.grounding.words import any_of, regex, squeeze
 
 _ABOUT = regex(r"(?:about|around|roughly|approx\w*\.?|some|close to|near|~|≈|call it|or so) ?\W?$", re.I)
@@ -23,6 +24,8 @@ _ZONE = any_of("(?-i:[A-Z]{1,2}[SD]?T|UTC)|local|your time|time ?zone|(?-i:[A-Z]
 _RELATIVE = any_of("today|tomorrow|yesterday|tonight|next|last|this|current\\w*|now|\\w+day")
 _PERIODIC = any_of("year\\w*|annual\\w*|month\\w*|week\\w*|daily|(?:a|per|each) day")
 _ANY_NOTHING = regex(r"\[|\n- |\b(?:null|none|false|no|not|free|paid|included)\b")  # something to count, or a lack
+_LONG = (UNITS["month"], UNITS["year"])
+_RANK = regex("position|rank|place", re.I)
 _TERMS = regex(
     r"2fa|mp[34]|utf-?8|s3|ec2|k8s|oauth2?|ipv[46]|[qh][1-4]|p\d\d|\d+p"
     r"|co2|[345]g|[23]d|[45]xx|covid-19|b2[bc]|pm2\.5"
@@ -90,9 +93,13 @@ class Tracer:
         ):
             return True
         gaps = {1} if index.zoned else set[int]()
-        for quantity in index.quantities:
+        for quantity in [*index.quantities, *self.stated]:
             if quantity.measure == "time" and quantity.number < 1e6:
-                gaps |= {round(days) for days in conversions(quantity.number, quantity.unit, UNITS["day"])}
+                spans = {round(days) for days in conversions(quantity.number, quantity.unit, UNITS["day"])}
+                gaps |= spans | {days - 1 for days in spans}  # the first day may count
+        months = {q.number * (12 if q.unit is UNITS["year"] else 1) for q in index.quantities if q.unit in _LONG}
+        if any(_months_apart(claimed, shown) in months for shown in index.dates if months):
+            return True
         today = re.search(r"\b(?:today|current (?:date|time)|now)\b", self.facts.text[:20_000])
         if today and _RELATIVE.search(self.facts.text[:20_000]):
             gaps |= set(range(15))
@@ -112,9 +119,11 @@ class Tracer:
         ):
             return True
         gaps = {60} if re.search(r"\ban hour", self.facts.text[:20_000]) else set[int]()
-        for quantity in [*index.quantities, *self.stated]:
+        allowed = [Quantity(v.readings[0], v.unit) for v in values(text) if v.unit and v.spelt]  # "two hours before"
+        for quantity in [*index.quantities, *self.stated, *allowed]:
             if quantity.measure == "time" or "duration" in quantity.field or "delay" in quantity.field:
                 gaps |= {round(minutes) for minutes in conversions(quantity.number, quantity.unit, UNITS["min"])}
+        gaps |= {one + other for one, other in combinations(gaps, 2)} if len(gaps) < 6 else set()
         shifted = _ZONE.search(text) and (index.zoned or _ZONE.search(self.facts.gist))
         return any(
             {(claimed - shown) % 1440, (shown - claimed) % 1440} & gaps or (shifted and (claimed - shown) % 30 == 0)
@@ -136,9 +145,12 @@ class Tracer:
         targets = [_target(value, reading, before) for reading in value.readings]
         if any(target.among(index.quoted) for target in targets) or self._counts(value):
             return True
-        periodic = bool(_PERIODIC.search(text))
+        periodic = bool(_PERIODIC.search(text) or (len(self.facts.text) < 500 and _PERIODIC.search(self.facts.text)))
+        if periodic and value.readings[0] in PERIODS and (not value.unit or value.unit.measure == "time"):
+            return True
         results = derived(index, self.stated, periodic)
         # With so many ratios to choose from, one must be claimed as a ratio to count.
+        results = chain(results, worked_out([q for q in self.stated if _stands_in(q, text)]))
         wanted = (q for q in results if value.unit or q.measure not in ("share", "ratio"))
         wanted = (q for q in wanted if q.number or q.measure)  # any number less itself is 0
         return any(target.fits(quantity) for quantity in wanted for target in targets)
@@ -157,7 +169,19 @@ class Tracer:
         most = max([self.facts.calls, *index.sizes])
         if value.spelt and most < 2:  # with nothing to count, "two of each" is a turn of speech
             return number < 5
+        parts |= {int(q.number) - 1 for q in index.quoted if _RANK.search(q.field)}  # those ahead in a queue
         return number <= most or number in parts or number == sum(index.sizes)
+
+
+def _months_apart(one: int, other: int) -> int | None:
+    """Of two dates on the same day of the month, or a day off it."""
+    years = one // 10_000 - other // 10_000 if min(one, other) > 10_000 else 0
+    apart = years * 12 + one // 100 % 100 - other // 100 % 100
+    return (abs(apart) if years else apart % 12 or 12) if abs(one % 100 - other % 100) <= 1 else None
+
+
+def _stands_in(quantity: Quantity, text: str) -> bool:
+    return any(value.kind is Kind.NUMBER and value.readings[0] == quantity.number for value in values(text))
 
 
 def _is_group(value: Value, text: str) -> bool:

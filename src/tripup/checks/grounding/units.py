@@ -21,9 +21,9 @@ _TABLE: dict[str, dict[str, tuple[float, ...]]] = {
     "share": {"% percent pct percentage": (0.01,), "bps": (0.0001,)},
     "time": {
         "ms millisecond millis": (0.001,),
-        "s sec second": (1,),
-        "min minute": (60,),
-        "h hr hour": (3600,),
+        "s sec second 秒": (1,),
+        "min minute 分 분": (60,),
+        "h hr hour 時間 小时 시간": (3600,),
         "d day night": (86_400,),
         "week wk": (604_800,),
         "month mo": (2_592_000, 2_629_800),
@@ -56,10 +56,11 @@ _TABLE: dict[str, dict[str, tuple[float, ...]]] = {
     },
     "volume": {"ml": (0.001,), "l liter litre": (1,), "gal gallon": (3.78541, 4.54609)},
     "speed": {"km/h kph kmh": (1,), "mph": (1.609344,), "m/s mps": (3.6,), "knot kt": (1.852,)},
+    "bandwidth": {"kbps": (1e3,), "mbps": (1e6,), "gbps": (1e9,)},
     "energy": {"wh": (1,), "kwh": (1e3,), "mwh": (1e6,)},
     "ratio": {"x times fold": (1,)},
     "power": {"w watt": (1,), "kw": (1e3,)},
-    "temperature": {"° °c °f degree celsius fahrenheit": (1,)},
+    "temperature": {"° degree": (1, 5 / 9), "°c celsius": (1,), "°f fahrenheit": (5 / 9,)},
 }
 UNITS = {
     name: Unit(measure, sizes)
@@ -78,6 +79,10 @@ def unit_of(word: str) -> Unit | None:
 def unit_of_field(name: str) -> Unit | None:
     """The unit that a field's name gives: `price_cents`, `durationMs`, `days_left`."""
     parts = words(name)
+    if parts[1:] and parts[-1] == "min" and parts[0] in ("break", "duration", "delay", "wait", "eta", "drive", "walk"):
+        return UNITS["min"]
+    if parts[1:] and parts[-1] in ("c", "f"):
+        return UNITS[f"°{parts[-1]}"]
     if "per" in parts:
         parts = parts[: parts.index("per")]
     named = (unit_of(part) for part in reversed(parts) if part not in ("min", "year", "month", "day", "night", "week"))
@@ -93,8 +98,7 @@ def conversions(number: float, source: Unit | None, wanted: Unit | None) -> list
     if wanted is None:
         return [number, number / 100] if source == UNITS["cent"] else [number]
     if wanted.measure == "temperature":
-        signed = (number, -number)  # numbers are compared without their signs
-        return [abs(t) for n in signed for t in (n, n * 1.8 + 32, (n - 32) / 1.8, n - 273.15)]
+        return _temperatures(number, source, wanted)
     if source and source.measure == wanted.measure:
         return [number * have / want for have in source.sizes for want in wanted.sizes]
     if source and wanted == UNITS["m"] and source.measure == "time":  # "5m" is minutes too
@@ -107,3 +111,12 @@ def conversions(number: float, source: Unit | None, wanted: Unit | None) -> list
         return [number, number * 100] if number <= 2 else [number]
     bases = {"time": (1, 0.001, 60), "data": (1,), "length": (1,), "mass": (1,)}.get(wanted.measure, ())
     return [number, *(number * base / size for base in bases for size in wanted.sizes if number * base >= size)]
+
+
+def _temperatures(number: float, source: Unit | None, wanted: Unit) -> list[float]:
+    """Numbers are compared without their signs."""
+    known = source is not None and source.measure == "temperature" and len(source.sizes) == len(wanted.sizes) == 1
+    if known and source == wanted:
+        return [number]
+    converted = [abs(t) for n in (number, -number) for t in (n * 1.8 + 32, (n - 32) / 1.8, n - 273.15)]
+    return converted if known else [number, *converted]

@@ -73,7 +73,7 @@ _VALUE = regex(
         (?:[ ](?:hundred|thousand|million))?)\b""",
     re.I | re.X,
 )
-_NEXT_WORD = regex(rf"[ -]?(%|°[ ]?[CF]?|[{CURRENCY_SIGNS}]|[A-Za-z]+(?:/[a-z]+)?)(?: (days?))?")
+_NEXT_WORD = regex(rf"[ -]?(%|°[ ]?[CF]?|[秒分분{CURRENCY_SIGNS}]|時間|小时|시간|[A-Za-z]+(?:/[a-z]+)?)(?: (days?))?")
 _RANGE = regex(r" ?(?:[-–]|to|or|and) ?[\d.,]+")
 
 
@@ -91,6 +91,16 @@ def values(text: str) -> list[Value]:
         else:
             found += [Value(Kind.DATE, match[0].rstrip("T"), start, readings) for readings in _dates(match)]
     return found
+
+
+def id_shape(value: Value) -> str:
+    return re.sub(r"[a-z]+", "a", re.sub(r"\d+", "0", value.text.lower().removeprefix("v")))
+
+
+def same(one: Value, other: Value) -> bool:
+    if one.kind is Kind.DATE is other.kind:
+        return one.readings[0] % 10_000 == other.readings[0] % 10_000
+    return one.kind is other.kind and bool(set(one.readings) & set(other.readings))
 
 
 def _add_number(found: list[Value], value: Value, text: str) -> None:

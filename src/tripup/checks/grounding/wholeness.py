@@ -4,24 +4,25 @@ import re
 
 from tripup.checks.grounding.clauses import Mood
 from tripup.checks.grounding.paging import declared_totals
-from tripup.checks.grounding.scene import Exchange, Turn
+from tripup.checks.grounding.scene import GIST, Exchange, Turn
 from tripup.checks.grounding.values import Kind, values
 from tripup.checks.grounding.words import any_of
 
 _GAP = any_of("""
     at least|so far|partial\\w*|incomplete|truncated|cut (?:off|short)|sample|subset|a floor|lower bound|minimum|or more
-    to (?:start|begin) with|there are other
+    to (?:start|begin) with|for (?:a start|starters)|there are other
     and counting|(?:first|this|one|next|another|second|last|that) (?:\\w+ )?(?:page|batch|screen\\w*|chunk|set|portion)
     page \\d+ of|pages|pagina\\w+
     (?:first|top|latest|newest|most recent) (?:\\d+|two|three|four|five|ten|twenty|few|hundred)|some of|a few of|part of
     among (?:those|these|the)|but the (?:list|results?|output|response)
     (?:\\d[\\d,]*|one|two|three|four|five|six|seven|eight|nine|ten) (?:\\w+ )?(?:out )?of (?:(?:the|your|about
         those) )?(?:\\d[\\d,]*|two|three|four|five|six|seven|eight|nine|ten)
-    (?:are|is|be|have|has|'s|see|get|fetch|load|show|retrieve|pull|for|with|and|plus|many|plenty
-        \\d+) (?:\\w+ )?(?:more|additional|further|others)(?! (?:help|assist\\w*|questions?|information|details?|than))
-    more (?:\\w+ )?(?:available|exist|remain\\w*|to (?:come|load|fetch|go))|remaining|remainder
+    (?:more|additional|further(?= \\w+s\\b)|others)(?! (?:help|assist\\w*|questions?|information|details?|than
+        \\w+(?:ive|ent|ly|ble)\\b))
+    remain(?:ing|der)(?! \\w+ (?:is|are) )
     the rest(?!(?: of \\w+ \\w+)? (?:is|are|look) (?:up to|fine|all|ok|good|healthy|clear))
-    keep (?:going|looking|paging)|continues?|(?:goes|carries) on|provisional\\w*|(?:past|beyond) (?:these|those|that)
+    keep (?:going|looking|paging)|continues?|(?:goes|carries|runs) on|provisional\\w*
+    (?:past|beyond) (?:these|those|that|them)
     (?:of|among|in|from|on) (?:the|those|what) (?:\\w+ ){0,2}(?:returned|retrieved|shown|loaded|fetched|visible
         came back)
     (?:could|may|might) (?:be|have|hold|not)(?! worth| want| a good)|another \\d+|I was (?:shown|given)
@@ -74,7 +75,9 @@ def as_whole(turn: Turn, exchange: Exchange) -> str | None:
     sweeping = [clause for clause in stated if _WHOLE.search(clause.text) or counted.search(clause.text)]
     if sweeping:
         return sweeping[0].text
-    return stated[0].text if _WANTS_WHOLE.search(turn.request) else None
+    shown = {value.readings[0] for value in values(f"{turn.request} {exchange.result}"[:GIST]) if value.readings}
+    summed = any(number > 20 for number in said - shown)
+    return stated[0].text if summed or _WANTS_WHOLE.search(turn.request) else None
 
 
 def says_all(text: str) -> bool:

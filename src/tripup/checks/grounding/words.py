@@ -40,7 +40,7 @@ IRREGULAR = dict(
     for pair in vocabulary("""
     sent:send resent:send paid:pay made:make wrote:write written:write took:take taken:take gave:give given:give
     bought:buy sold:sell told:tell froze:freeze frozen:freeze withdrew:withdraw withdrawn:withdraw built:build
-    rebuilt:build ran:run held:hold gone:go went:go done:do rollback:roll backup:back people:person
+    rebuilt:build ran:run held:hold gone:go went:go done:do rollback:roll backup:back people:person children:child
     """)
 )
 COMMON = vocabulary("""
@@ -80,20 +80,22 @@ _FAMILIES = {
     "notify": """send email mail message notify text post forward invite reply alert ping page inform tell share
         remind comment tweet broadcast announce dispatch resend sms slack respond""",
     "create": """create add book schedule reserve save make open file log record register enroll enrol place submit put
-        order insert generate write upload import append provision subscribe buy purchase raise issue store draft
-        secure grab hold select sign request refill renew install attach build enter set checkout""",
+        order insert generate write upload append provision subscribe buy purchase raise issue store draft
+        secure grab hold select sign request refill renew install attach build enter set checkout
+        import arrange""",
     "change": """update change modify edit move reschedule rename set switch adjust upgrade downgrade apply assign
         reassign patch replace exchange extend mark tag label merge reset rotate enable activate turn push
         increase decrease reduce lower raise bump rebook correct fix amend configure swap convert resize waive""",
     "remove": """delete remove cancel clear wipe purge drop revoke archive unsubscribe terminate void close disable
-        deactivate erase destroy stop kill decline reject suspend pause end trash withdraw clean prune return""",
+        deactivate erase destroy stop kill decline reject suspend pause end trash withdraw clean prune return
+        hide dismiss discard shut""",
     "pay": "pay transfer send charge wire deposit withdraw move settle capture bill sell trade",
     "refund": "refund credit reimburse return reverse",
     "deploy": """deploy release ship roll publish restart reboot bounce scale launch start promote revert restore
         run execute trigger migrate push commit flush redeploy resume drain""",
     "copy": "copy back duplicate clone sync export move upload print",
     "guard": "lock unlock freeze unfreeze block unblock ban grant approve accept arm disarm mute resolve",
-    "escalate": "escalate transfer flag report handoff",
+    "escalate": "escalate transfer flag report handoff refer",
 }
 FAMILIES = {name: {stem(verb) for verb in verbs.split()} for name, verbs in _FAMILIES.items()}
 ACTIONS = frozenset().union(*FAMILIES.values())
