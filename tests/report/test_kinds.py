@@ -43,3 +43,10 @@ def test_a_real_job_that_was_stopped_is_no_pass(capsys):
     page = Path("r.html").read_text()
     assert "The job is not done: the switch was denied" in page and "This was a real job" in page
     assert 'id="heat-map"' not in page and 'id="rates"' not in page
+
+
+def test_a_real_job_that_failed_is_no_regression(capsys):
+    file_run([trial("reset")], build="a")
+    file_run([trial("reset")], build="b")
+    file_run([trial("auth", "crashed", kind="rescue")], build="b")
+    assert command(capsys, "diff", "a", "b")[0] == 0

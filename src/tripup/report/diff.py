@@ -11,7 +11,7 @@ from tripup.history.findings import main_finding
 from tripup.history.text import count
 from tripup.history.verdicts import Trial
 from tripup.report.accepted import entry_for
-from tripup.report.builds import Build, Case
+from tripup.report.builds import Build, Case, CaseKey
 from tripup.report.problems import badness
 from tripup.terminal import Style
 
@@ -49,13 +49,13 @@ def compare(before: Build, after: Build) -> Diff:
     diff = Diff(before.label, after.label, causes(before.fingerprints, after.fingerprints), {k: [] for k in _HEADINGS})
     # A renamed agent or a reworded task gives every case a new id. Its faults still say which case it was.
     was = pair_scenarios(before.fingerprints, after.fingerprints)
-    left = dict(before.cases)
+    left = _tests(before)
     by_spec = {
         (case.trial.scenario, case.trial.spec, case.trial.model): key
         for key, case in left.items()
         if key not in after.cases
     }
-    for key, case in after.cases.items():
+    for key, case in _tests(after).items():
         trial = case.trial
         if key not in before.cases and was.get(trial.scenario, trial.scenario) != trial.scenario:
             key = by_spec.get((was[trial.scenario], trial.spec, trial.model), key)
@@ -70,6 +70,11 @@ def compare(before: Build, after: Build) -> Diff:
     for changes in diff.changes.values():
         changes.sort(key=lambda change: (badness(change.after.trial), change.after.trial.index))
     return diff
+
+
+def _tests(build: Build) -> dict[CaseKey, Case]:
+    """A real job that failed is no regression of the build that it ran on."""
+    return {key: case for key, case in build.cases.items() if case.trial.kind != "rescue"}
 
 
 def _kind(old: Trial | None, new: Trial) -> Kind | None:
