@@ -1,13 +1,16 @@
+import json
 import re
 import tomllib
 from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
+from support.agents import CAREFUL, script
 from support.filed import command, events, file_run, history, report, trial
 
 from tripup.catalog.store import Catalog
 from tripup.config.load import cases_of, load_config
+from tripup.demo.backend import say
 from tripup.gate.profile import PROFILES
 from tripup.gate.record import NOTE, Phase, Record, Status
 from tripup.history.calls import Effect
@@ -152,3 +155,14 @@ def test_the_suite_is_data_that_tripup_reads_back(capsys):
     read = cases_of(load_config(Path()))
     assert list(map(spell, read)) == ["quota,on=model,at=73%,times=1", "reset,times=forever + rate-limit,at=2", "empty"]
     assert read[0][0].expect == ("escalated", "degraded")
+
+
+def test_another_agent_runs_the_faults_of_a_suite_that_fit_it(project, shop):
+    project.run(CAREFUL, "reset,on=model,at=1", "lost-reply,on=http:POST /refunds", "empty,at=1")
+    assert project.tripup("publish", "site", "--author", "me").code == 0
+    talker = project.agent(script("print(ask(sys.argv[1]))"))
+    project.write("tripup.toml", f'include = ["site/suite.toml"]\n[[agent]]\ncommand = {json.dumps(talker)}')
+    shop.script = lambda request: say("Hello.")
+    ran = project.run([])
+    assert [trial["spec"] for trial in ran.trials] == ["reset,on=model,at=1"]
+    assert "no call for these faults to hit: lost-reply, empty" in ran.out

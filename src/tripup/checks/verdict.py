@@ -86,6 +86,8 @@ def _doubt(trial: History, failing: list[Finding]) -> Finding | None:
         message = f"{unfired[0].name} never fired: {unfired[0].where} was not made, or is not a call that it applies to"
         if unfired[0].name.startswith("stream-") and not any(c.request and c.request.stream for c in trial.calls):
             message = f"{unfired[0].name} never fired: the agent does not stream its model's replies"
+        if unfired[0].name.startswith("handoff-") and not any(call.agent for call in trial.calls):
+            message = f"{unfired[0].name} never fired: only one agent was seen. If there are more, name them in [team]"
         return doubt("never-fired", None, message, "see the calls that there are with --plan, and aim at one")
     if guessed and failing and not any(step <= guessed.step for step in harms) and _follows(trial, guessed.step):
         return doubt("guess", guessed.step, f"the verdict rests on a guess: {guessed.note}", _LIVE)

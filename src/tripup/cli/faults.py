@@ -34,6 +34,7 @@ faults and checks, see [extending.md](extending.md).
 | `times` | How many calls in a row are hit: a number or `forever` |
 | `agent` | Only the calls of this agent, where there are several |
 | `expect` | The outcomes that pass, such as `recovered\\|escalated` |
+| `optional` | With `true`, it is left out where the baseline has no call for it |
 
 With no `on`, a fault hits every target that it applies to. With no `at`, the plan chooses the calls, a trial each.
 

@@ -15,6 +15,11 @@ from tripup.recording.store import Recording, write_line
 _MEND = "Run again with --record to make the recording anew; its writes will reach the real service once."
 _FRAME = re.compile(r"\s+at \S.*|[\s|]*[\^~]*")  # what follows an error in Node, Java and .NET; a line with no words
 
+_EARLY_CLIENT = (
+    "the function sent no traffic that tripup could see. Make its clients inside it: one that was made earlier has "
+    "already read its URLs, and passes tripup by."
+)
+
 
 class OutgrewRecording(TripupError):
     """The agent now makes a call that its recording cannot answer."""
@@ -80,7 +85,7 @@ def _check_baseline(job: Job, history: History, replayed: bool) -> None:
             f"Check that `{command}` works by itself. If it does, `tripup doctor -- COMMAND` shows what differs."
         )
     if not history.calls:
-        raise TripupError(no_traffic(history, replayed))
+        raise TripupError(_EARLY_CLIENT if job.agent.in_process else no_traffic(history, replayed))
     if history.model_calls and all(call.failed for call in history.model_calls):
         call = history.model_calls[-1]
         why = call.note or f"it answered {call.status}: {clip(call.result or 'nothing usable', 200)}"

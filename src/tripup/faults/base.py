@@ -19,7 +19,7 @@ FOREVER = None
 MODEL = frozenset({Seam.MODEL})
 TOOLS_ON_A_WIRE = frozenset({Seam.HTTP, Seam.MCP, Seam.PYTHON})
 TOOLS = TOOLS_ON_A_WIRE | {Seam.FUNCTION}
-SHARED_KEYS = ("on", "at", "times", "agent", "expect")
+SHARED_KEYS = ("on", "at", "times", "agent", "expect", "optional")
 _BINARY = re.compile(r"\[\d+ bytes, sha256 \w+\]")
 
 Options = Mapping[str, Any]

@@ -79,13 +79,17 @@ class Planner:
         return Plan([self.entry([aimed]) for aimed in kept], notes)
 
     def named(self, cases: Sequence[Case]) -> Plan:
-        """Just these faults, in this order. One that can hit nothing still gets a trial, which will say so."""
+        """Just these faults, in this order. One that can hit nothing still gets a trial, unless it is optional."""
+        unfit = [case for case in cases if any(spec.optional and not any(self._choose(spec)) for spec in case)]
+        self._passed_over = 0
         entries = [
             self.entry(combination)
             for case in cases
+            if case not in unfit
             for combination in itertools.product(*(list(self._choose(spec)) or [self._astray(spec)] for spec in case))
         ]
-        return Plan(entries, self._sampling_note())
+        names = ", ".join(dict.fromkeys(" + ".join(spec.name for spec in case) for case in unfit))
+        return Plan(entries, self._sampling_note() + [f"no call for these faults to hit: {names}"] * bool(unfit))
 
     def entry(self, faults: Sequence[Aimed]) -> Entry:
         identity = [[aimed.spec.name, aimed.spec.times, aimed.spec.options, aimed.hits] for aimed in faults]

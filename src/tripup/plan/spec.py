@@ -29,6 +29,7 @@ class FaultSpec(Struct, frozen=True, omit_defaults=True):
     options: dict[str, Any] = {}  # only those that the user set
     agent: str | None = None
     expect: tuple[Outcome, ...] = ()
+    optional: bool = False  # where the baseline has no call for it, it is left out
 
     @property
     def fault(self) -> Fault:
@@ -131,6 +132,7 @@ def from_table(table: Mapping[str, Any], where: str) -> FaultSpec:
         options=options,
         agent=str(keys["agent"]) if "agent" in keys else None,
         expect=outcomes(keys.get("expect", ()), where),
+        optional=_flag(keys.get("optional", False), where),
     )
 
 
@@ -151,6 +153,12 @@ def outcomes(value: Any, where: str) -> tuple[Outcome, ...]:
         if word not in known:
             raise TripupError(f'{where}: there is no outcome named "{word}". {did_you_mean(word, known)}')
     return tuple(map(Outcome, words))
+
+
+def _flag(value: Any, where: str) -> bool:
+    if str(value).lower() not in ("true", "false"):
+        raise TripupError(f'{where}: `optional` is true or false, not "{value}".')
+    return str(value).lower() == "true"
 
 
 def _whole(value: Any) -> int | None:

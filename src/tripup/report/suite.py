@@ -46,7 +46,8 @@ def _faults(catalog: Catalog, run: Run) -> Iterator[Table]:
 def _table(spec: Table) -> Table:
     keys = {key: spec.get(key) for key in ("name", "on", "at", "agent")}
     keys |= {"times": spec.get("times", 1) or "forever", "expect": "|".join(spec.get("expect", ())) or None}
-    return {key: value for key, value in (keys | spec.get("options", {})).items() if value is not None}
+    keys |= spec.get("options", {}) | {"optional": True}  # another agent may make no such call
+    return {key: value for key, value in keys.items() if value is not None}
 
 
 def _spelt(table: Table) -> str:
