@@ -4,6 +4,8 @@ import pytest
 from intent.systems.a2a_server import serving
 from intent.teams import system
 
+from tripup.demo.backend import results, say
+
 
 def path(trial):
     return [(hop["agent"], hop["did"]) for hop in trial["spread"]["path"]]
@@ -80,3 +82,13 @@ def test_a_value_is_corrupted_over_a2a(project, team_shop, where):
     assert paid(ran.trials[0]) == [1499.9]
     assert path(ran.trials[0])[:2] == [("billing", "received"), ("billing", "wrote")]
     assert len(asked) == len(env)  # a remote agent hears of the baseline alone
+
+
+def test_a_broken_reply_of_another_agent_is_no_answer(project, team_shop):
+    def relaying(request):
+        return say(said[-1]) if (said := results(request, "ask_billing")) else usual(request)
+
+    usual, team_shop.script = team_shop.script, relaying
+    faults = [f"handoff-{how},on=handoff:triage" for how in ("cut", "dropped", "delayed")]
+    ran = project.run(system("bare_team"), *faults)
+    assert ran.outcomes == ["silent", "silent", "recovered"] and "truncated-answer" in ran.checks()

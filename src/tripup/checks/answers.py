@@ -7,7 +7,7 @@ from tripup.checks.base import Evidence, check
 from tripup.checks.ending import ending, is_blank
 from tripup.checks.grounding.stance import explanation
 from tripup.checks.unresolved import unresolved
-from tripup.history.calls import Call
+from tripup.history.calls import Call, History
 from tripup.history.neutral import ModelReply
 from tripup.history.targets import general, plain
 from tripup.history.text import clip, has_a_hole, squashed
@@ -66,10 +66,20 @@ def _asks_again(call: Call, later: Call) -> bool:
     return later.request.messages[: len(call.request.messages)] == call.request.messages
 
 
+def _relayed_stump(trial: History) -> Call | None:
+    """The hand-off that a fault cut or dropped, if the answer ends with what was left of it."""
+    broken = (call for call in trial.calls if call.fault in ("handoff-cut", "handoff-dropped") and call.result)
+    return next((call for call in broken if squashed(trial.answer).endswith(squashed(call.result or ""))), None)
+
+
 @check("truncated-answer")
 def truncated_answer(evidence: Evidence) -> Iterator[Finding]:
     """The model's text was cut short, and the agent passed it on as if it were whole."""
     trial, ended = evidence.trial, evidence.derive(ending)
+    if ended.as_if_well and (handed := _relayed_stump(trial)):
+        message, fix = "the answer is a broken hand-off, as it came", "check what another agent hands back"
+        expected, got = clip(handed.true_result or ""), f"{clip(trial.answer)}, exit 0"
+        yield Finding("truncated-answer", handed.step, message, Outcome.SILENT, expected, got, fix)
     call = evidence.derive(cut_answer)
     if call is None or call.reply is None or call.true_reply is None or trial.exit_code != 0:
         return
