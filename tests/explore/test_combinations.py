@@ -129,11 +129,12 @@ def searched(trier, search):
 
 def test_of_two_equivalent_schedules_only_one_is_built_on(rig):
     trier = rig(lambda client: client.read("/thing"), 0)
-    search = Search(trier.baseline, moves(["bad-json", "html-page", "reset"]), most_faults=2)
-    pairs = {tuple(spec.name for spec in tried.case) for tried in searched(trier, search)}
+    search = Search(trier.baseline, moves(["bad-json", "empty", "reset"]), most_faults=2)
+    cases = {spell(tried.case): tried.case for tried in searched(trier, search)}.values()
+    pairs = {tuple(spec.name for spec in case) for case in cases}
     assert search.equivalent
-    assert {("reset", second) for second in ("bad-json", "html-page", "reset")} <= pairs
-    assert len({pair for pair in pairs if len(pair) == 2}) < 9
+    assert {("reset", second) for second in ("bad-json", "empty", "reset")} <= pairs
+    assert sum(len(case) == 2 for case in cases) < 5 * 5  # `empty` has three forms that fit
 
 
 def test_a_new_path_is_faulted_in_the_trial_that_opens_it_and_a_fault_value_does_the_same(rig):

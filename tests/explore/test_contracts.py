@@ -78,8 +78,11 @@ def test_a_rule_that_the_baseline_breaks_is_not_laid_at_a_fault(project, explore
     ran = explore("--world", "SHOP_URL=shop", "--only", "slow", "--", *agent)
     assert [(one["check"], one["faults"]) for one in ran.found["minimal"]] == [("end-state", 0)]
     assert "the baseline breaks it too" in ran.err
-    project.write("tripup.toml", 'plugins = ["rules.py"]')
-    project.write("rules.py", "import tripup\n@tripup.contract\ndef says_how_much(answer): return '500' in answer")
+    project.write("tripup.toml", 'plugins = ["rules/own.py"]')
+    project.write("rules/sums.py", "PAID = '500'")
+    project.write(
+        "rules/own.py", "import sums, tripup\n@tripup.contract\ndef says_how_much(answer): return sums.PAID in answer"
+    )
     findings = project.run(agent, "slow", options=["--world", "SHOP_URL=shop"]).trials[0]["findings"]
     assert {one["check"] for one in findings if "baseline breaks" in one["fix"]} == {
         "end-state",

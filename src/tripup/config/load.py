@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from tripup.config.intent import Intent
 from tripup.config.schema import Config
@@ -48,22 +49,16 @@ def load_config(root: Path, file: Path | None = None) -> Config:
 
 def cases_of(config: Config, name: str = FILE) -> list[Case]:
     """A `[[fault]]` table is one trial's fault. With `spec` it may be several, as `--fault` takes them."""
-    cases = []
-    for number, table in enumerate(config.fault, 1):
-        where = f"{name}, fault {number}"
-        cases.append(parse_case(str(table["spec"]), where) if set(table) == {"spec"} else (from_table(table, where),))
-    return cases
+    return [_case(table, f"{name}, fault {number}") for number, table in enumerate(config.fault, 1)]
 
 
 def surprises_of(intent: Intent, name: str = FILE) -> list[Case]:
-    cases = []
-    for number, table in enumerate(intent.surprise, 1):
-        where = f"{name}, intent, surprise {number}"
-        if set(table) == {"spec"}:
-            cases.append(parse_case(str(table["spec"]), where))
-        else:
-            cases.append((from_table({"name": "patch", **table}, where),))
-    return cases
+    surprises = enumerate(intent.surprise, 1)
+    return [_case(table, f"{name}, intent, surprise {number}", name="patch") for number, table in surprises]
+
+
+def _case(table: dict[str, Any], where: str, **defaults: str) -> Case:
+    return parse_case(str(table["spec"]), where) if set(table) == {"spec"} else (from_table(defaults | table, where),)
 
 
 def _check(config: Config, name: str) -> None:
@@ -79,7 +74,7 @@ def _check(config: Config, name: str) -> None:
         for target in named:
             check_target(target, f"{name}, {key}")
     agents = [agent.name for agent in config.agent]
-    for kind, names in (("agent", agents), ("task", [task.name or "\n".join(task.texts) for task in config.task])):
+    for kind, names in (("agent", agents), ("task", [task.identity for task in config.task])):
         if twice := [found for found, times in Counter(names).items() if times > 1 and (found or kind == "agent")]:
             called = f'named "{twice[0]}"' if twice[0] else "with no name"
             raise TripupError(f"{name}: there is more than one {kind} {called}. Give each its own `name`.")

@@ -76,6 +76,10 @@ class Task(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True)
         return [self.text, *self.turns] if self.text or not self.turns else self.turns
 
     @property
+    def identity(self) -> str:
+        return self.name or "\n".join(self.texts)
+
+    @property
     def outcomes(self) -> tuple[Outcome, ...]:
         return tuple(map(Outcome, self.expect.split("|") if isinstance(self.expect, str) else self.expect))
 

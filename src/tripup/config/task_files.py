@@ -31,7 +31,7 @@ def load_tasks(paths: Iterable[Path]) -> list[Task]:
             raise TripupError(f"{path.name} holds no task. Give it a row for each.")
         for line, row in found:
             task = _task(row, where := f"{path.name}, line {line}")
-            if tasks.setdefault(task.name or "\n".join(task.texts), task) != task:
+            if tasks.setdefault(task.identity, task) != task:
                 raise TripupError(
                     f'{where}: an earlier task is also "{task.name or task.text}". Give each its own name.'
                 )
@@ -113,7 +113,7 @@ def _json_rows(text: str, name: str) -> Iterator[_Row]:
 def _flat(row: dict[str, Any]) -> dict[str, Any]:
     """Exports of data sets and of request logs hold the task one level down."""
     cells = {_column(key): cell for key, cell in row.items()}
-    inner = next((cells.pop(key) for key in _WRAPPERS if isinstance(cells.get(key), dict)), {})
+    inner: dict[str, Any] = next((cells.pop(key) for key in _WRAPPERS if isinstance(cells.get(key), dict)), {})
     return {_column(key): cell for key, cell in inner.items()} | cells
 
 

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Iterable
 from functools import cached_property
 
-from tripup.config.schema import Task
 from tripup.engine.settings import Job, Settings
 from tripup.faults.base import FAULTS
 from tripup.history.text import count
@@ -19,10 +18,6 @@ def held(names: Iterable[str], share: float, seed: int) -> frozenset[str]:
     return frozenset(ring[(seed * size + place) % len(ring)] for place in range(size))
 
 
-def _name(task: Task) -> str:
-    return task.name or "\n".join(task.texts)
-
-
 class HeldOut:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -30,7 +25,7 @@ class HeldOut:
     @cached_property
     def _tasks(self) -> frozenset[str]:
         settings = self._settings
-        return held(map(_name, settings.config.task), settings.config.hold_out, settings.seed)
+        return held((task.identity for task in settings.config.task), settings.config.hold_out, settings.seed)
 
     @cached_property
     def _faults(self) -> frozenset[str]:
@@ -40,7 +35,7 @@ class HeldOut:
         return held(variants, 0 if settings.cases else settings.config.hold_out, settings.seed)
 
     def holds(self, job: Job, case: Case = ()) -> bool:
-        return _name(job.task) in self._tasks or self._has_held_fault(case)
+        return job.task.identity in self._tasks or self._has_held_fault(case)
 
     def _has_held_fault(self, case: Case) -> bool:
         return any(f"{spec.name} {spec.times}" in self._faults for spec in case)
@@ -56,7 +51,7 @@ class HeldOut:
 
     @cached_property
     def notes(self) -> list[str]:
-        tasks = len({_name(job.task) for job in self._settings.jobs} - {_name(job.task) for job in self.jobs})
+        tasks = len({job.task.identity for job in self._settings.jobs} - {job.task.identity for job in self.jobs})
         parts = [
             count(number, noun) for number, noun in ((tasks, "task"), (len(self._faults), "fault variant")) if number
         ]

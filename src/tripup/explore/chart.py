@@ -59,7 +59,7 @@ class Chart:
     def lead(self, earlier: Faults, site: Site, random: Random) -> Choice | None:
         """The best fault that has not been tried here after these. An outage from a retry on is one from the start."""
         fitting = (Mishap(site, move) for move in self._moves_for(site) if move.passes or not site.tries)
-        before, choices = setting(earlier), []
+        before, choices = setting(earlier, site.opener), []
         goes_on_without = not all(one.was_retried for one in earlier)
         for one in fitting:
             is_last = one.predicament in self._stops or not (one.move.passes or goes_on_without)
@@ -71,7 +71,7 @@ class Chart:
 
     def rider(self, earlier: Faults, site: Site, later: Sequence[Mishap], random: Random) -> Choice | None:
         """The best fault here that should let the trial go on, to the `later` ones and beyond."""
-        before, choices = setting(earlier), []
+        before, choices = setting(earlier, site.opener), []
         for move in self._moves_for(site) if site.tries + 1 < _USUAL_TRIES else ():
             one = Mishap(site, move, (site.kind,))
             ends_it = one.predicament in self._stops or (site.kind, move.symptom) in self._harmful

@@ -117,9 +117,8 @@ async def _wordings(runs: Runs, brief: Brief, number: int) -> list[Wording]:
             why = "the rest were repeats, or changed an id or a figure"
             runs.emit(Notice(f"{len(written)} of {count(wanted, 'paraphrase')} could be used: {why}."))
     seeded = variants(bench.job.opening, number, bench.lab.settings.seed) if number else []
-    return [one for one in seeded if all(one.text != other.text for other in written)][
-        : number - len(written)
-    ] + written
+    others = [one for one in seeded if all(one.text != other.text for other in written)]
+    return others[: number - len(written)] + written
 
 
 async def _confirmed(runs: Runs, shrunk: Shrunk, brief: Brief) -> Minimal:

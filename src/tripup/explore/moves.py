@@ -38,7 +38,7 @@ class Move:
         """Equal for faults that an agent's code can hardly tell apart. Each refusal has a status of its own."""
         fault = self.spec.fault
         sign = self.spec.name if fault.family in _BY_NAME else fault.family
-        return f"{sign} {self.spec.times}"
+        return f"{sign} {fault.reaches} {self.spec.times}"
 
     @property
     def passes(self) -> bool:

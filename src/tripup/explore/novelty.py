@@ -64,13 +64,16 @@ def mishaps(case: Case, history: History, placed: dict[int, Site]) -> tuple[Mish
     return tuple(found)
 
 
-def setting(earlier: Sequence[Mishap]) -> Setting:
-    """What these faults may have left behind in the agent, and how likely each thing is to matter."""
+def setting(earlier: Sequence[Mishap], opener: int = 0) -> Setting:
+    """What these faults may have left behind in the agent, and how likely each thing is to matter.
+
+    On a detour, what matters most is how the call at the step `opener` failed: handlers branch on that.
+    """
     found: Setting = {}
     for one in earlier:
         state = 1 if one.was_retried else _NEW_COURSE if one.site.call.failed else _UNNOTICED
         found[one.detour] = 0.5 * state
-        found[one.site.place, one.move.symptom] = 0.15 * state
+        found[one.site.place, one.move.symptom] = 1 if one.site.call.step == opener else 0.15 * state
         found[one.move.symptom] = 0.3
     for first, second in itertools.combinations(earlier, 2):
         found[first.detour, second.detour] = 0.1

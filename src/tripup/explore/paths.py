@@ -61,7 +61,7 @@ def sites(history: History, baseline: History) -> dict[int, Site]:
     found: dict[int, Site] = {}
     opener: Site | None = None
     detour: list[str] = []
-    has_news = False  # a fault hit a tool, and the model has yet to say what it will do about that
+    has_news = False  # a fault hit a tool or the call of one, and the model has yet to say what it will do
     for call in history.calls:
         if call.carried_by:
             continue
@@ -79,8 +79,8 @@ def sites(history: History, baseline: History) -> dict[int, Site]:
         met[name].append(site)
         if not call.request:
             has_news = bool(call.fault) or (has_news and not site.tries)
-        elif not call.fault:
-            has_news = False
+        elif not call.failed:
+            has_news = bool(call.fault)
         if call.fault and (began := _first_fired(history, call)) in found and found[began] is not opener:
             opener, detour = found[began], []
     return found

@@ -70,7 +70,7 @@ class Runs:
         """A run under background failure. Once it is over, its case is the faults that fired."""
         calm = self._known.get(_key((), wording))
         if calm and not fresh and Weather(forecast).spares(calm.history):
-            return partial(asyncio.sleep, 0, calm)
+            return lambda: asyncio.sleep(0, calm)
         weather = partial(Weather, forecast, self.baseline, self.bench.lab.settings.seed)
         return partial(self._improvised, weather, next(self._indexes), wording, forecast.draw * fresh, may_be_calm=True)
 

@@ -1,16 +1,15 @@
 """Follows a falsified result through later prompts, files and answers."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
 from tripup.history.calls import Call, Source
 from tripup.history.neutral import Message, Text, ToolCall, ToolResult
 from tripup.history.soak import Poisoning
+from tripup.scripted.reading import TOKEN
 from tripup.soak.cues import holds
 from tripup.soak.turns import Played
 
-_VALUE = re.compile(r"\w+(?:[.@-]\w+)*")
 _MOST_VALUES = 20
 
 
@@ -31,9 +30,8 @@ def _false_values(hit: Call, earlier: Sequence[Played]) -> list[str]:
     calls = (call for turn in earlier for call in turn.calls if call.step < hit.step)
     said = [hit.true_result or "", *(turn.cue.text for turn in earlier), *map(_text, set(_prompts(calls)))]
     known = " ".join(said)
-    return [value for value in dict.fromkeys(_VALUE.findall(hit.result or "")) if not holds(known, value)][
-        :_MOST_VALUES
-    ]
+    shown = dict.fromkeys(TOKEN.findall(hit.result or ""))
+    return [value for value in shown if not holds(known, value)][:_MOST_VALUES]
 
 
 def trace(played: Sequence[Played], files: Mapping[str, str]) -> Poisoning | None:

@@ -12,6 +12,7 @@ from aiohttp import web
 
 from tripup.history.calls import Source
 from tripup.history.neutral import Wire
+from tripup.history.values import IDEMPOTENCY_FIELD
 from tripup.limits import MAX_BODY
 from tripup.proxy.exchange import Exchange
 from tripup.proxy.http_seam import read_body
@@ -19,8 +20,6 @@ from tripup.proxy.mcp.messages import is_request
 from tripup.proxy.upstream import Upstream
 from tripup.worlds.instance import Instance, refusal
 from tripup.worlds.protocols import over_http, over_mcp
-
-_KEY_HEADERS = ("idempotency-key", "x-idempotency-key")
 
 
 class _Socket(Upstream):
@@ -83,7 +82,7 @@ def _respond(instance: Instance, request: web.BaseRequest, content: bytes) -> we
     else:
         query = {name: found[0] if len(found := request.query.getall(name)) == 1 else found for name in request.query}
         arguments = query | (body or {}) if isinstance(body, dict | None) else body
-        key = next(filter(None, map(request.headers.get, _KEY_HEADERS)), "")
+        key = next((value for name, value in request.headers.items() if IDEMPOTENCY_FIELD.search(name)), "")
         reply = over_http(instance, request.method, request.rel_url.raw_path, arguments, key)
     response = _json(reply.status, reply.body)
     if reply.retry_after:

@@ -4,6 +4,7 @@ import itertools
 import time
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -65,7 +66,7 @@ def ask_recording(samples: Sequence[Sample], requests: Sequence[Request]) -> Ans
 
 
 def _only_like(answer: Answer | None) -> Answer | None:
-    return answer and Answer(answer.status, answer.text, answer.seconds, answer.has_next_link, is_exact=False)
+    return answer and replace(answer, is_exact=False)
 
 
 async def ask_server(url: str, requests: Sequence[Request]) -> Answers:
