@@ -6,10 +6,13 @@ import os
 import random
 import resource
 import signal
+import subprocess
 import time
 from pathlib import Path
 
+import pytest
 from msgspec.structs import replace
+from support.agents import FRAGILE
 from support.filed import command, events, history, trial
 
 from tripup.catalog.filing import Filing
@@ -58,6 +61,48 @@ def test_fifty_kills_corrupt_nothing_and_lose_no_finished_trial():
         counts[f"run-{number}"] = filed.value
     assert sum(counts.values()) >= 40
     assert_holds(counts)
+
+
+@pytest.mark.skipif("TRIPUP_THOROUGH" not in os.environ, reason="takes minutes; set TRIPUP_THOROUGH=1")
+@pytest.mark.timeout(3000)
+def test_fifty_kills_of_real_runs(project, shop):
+    """Each is killed at a random moment of its life, and the next resumes it, if it got as far as its baseline."""
+    chance, sweep = random.Random(0), ["--fault", "reset", "--fault", "rate-limit", "--fault", "lost-reply"]
+
+    def filed():
+        with Catalog.open(project.folder) as catalog:
+            assert catalog.database.row("PRAGMA integrity_check") == ("ok",)
+            runs = catalog.runs()
+            assert all(catalog.history(run.id, one.index) for run in runs[-2:] for one in catalog.trials(run.id))
+            return {(run.id, one.id): one.digest for run in runs for one in catalog.trials(run.id)}
+
+    def next_run():
+        with Catalog.open(project.folder) as catalog:
+            return ["--resume"] if catalog.unfinished_run() else [*sweep, "--", *FRAGILE]
+
+    assert project.tripup("run", *next_run()).code == 1
+    began, whole = time.monotonic(), {case: digest for (_, case), digest in filed().items()}
+    assert project.tripup("run", *next_run()).code == 1
+    life, before, kills, among_trials = time.monotonic() - began, filed(), 0, 0
+    while kills < 50:
+        seen = {}
+        with project.start("run", *next_run(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+            while kills % 3 and process.poll() is None and len(seen := filed()) == len(before):
+                time.sleep(0.02)  # most of a short run's life is its start, so two in three wait for a first trial
+            time.sleep(chance.uniform(0, 0.2 if kills % 3 else life))
+            process.kill()
+        after = filed()
+        assert (before | seen).items() <= after.items()
+        kills += process.returncode == -signal.SIGKILL
+        among_trials += process.returncode == -signal.SIGKILL and after != before
+        before = after
+    while (words := next_run()) == ["--resume"]:
+        assert project.tripup("run", *words).code == 1
+    after = filed()
+    runs = {run for run, _ in after}
+    assert after == {(run, case): digest for run in runs for case, digest in whole.items()}
+    assert among_trials >= 25 and len(shop.service.refunds) == 1
+    print(f"{kills} kills, {among_trials} among the trials; {len(runs)} whole runs of {len(whole)} trials")
 
 
 def test_runs_that_start_together_in_a_new_folder_all_get_filed():

@@ -45,6 +45,8 @@ for item in http("GET", "/items")["items"]:
 AGENT_DIES_AT = ["start", "reading", "asking-item-1", "writing-item-1", "answered-item-2", "written-item-2"]
 BOTH_DIE_AT = ["start", "reading", "answered-item-1", "written-item-1", "asking-item-2", "writing-item-2"]
 TRIPUP_DIES_AT = ["asking-item-2", "answered-item-2", "writing-item-2"]
+EVERY_STEP = ["start", "reading"]
+EVERY_STEP += [f"{step}-item-{item}" for item in (1, 2) for step in ("asking", "answered", "writing", "written")]
 
 
 def killed_at(job, step, victims, env=None):
@@ -102,6 +104,14 @@ def kill_and_resume(folder, step, victims, env):
 def test_a_kill_at_every_step_never_repeats_or_loses_a_write(tmp_path, victims, env, steps):
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda step: kill_and_resume(tmp_path / step, step, victims, env), steps))
+
+
+@pytest.mark.skipif("TRIPUP_THOROUGH" not in os.environ, reason="takes minutes; set TRIPUP_THOROUGH=1")
+@pytest.mark.parametrize("env", [{}, {"KEEPS": "1"}], ids=["no checkpoint", "a checkpoint"])
+@pytest.mark.parametrize("victims", ["agent", "tripup", "tripup and agent"])
+@pytest.mark.parametrize("step", EVERY_STEP)
+def test_every_kill_at_every_step(tmp_path, step, victims, env):
+    kill_and_resume(tmp_path, step, victims, env)
 
 
 def test_a_write_that_a_person_finds_unmade_is_sent_again(job, project):
