@@ -110,3 +110,9 @@ def test_a_trial_that_drifts_too_far_fails_whatever_its_outcome(project, shop):
     assert {(outcome, found[0]["check"]) for _, outcome, found, _ in ran.failing} == {
         ("misled", "unexpected-deviation")
     }
+
+
+def test_a_replay_holds_a_surprise_to_what_it_expects(project, shop):
+    ran = project.run(project.agent(AGENT), "patch,path=$.total,value=999999,expect=escalated")
+    assert (ran.code, ran.outcomes) == (1, ["misled"]) and "must be   escalated" in ran.out
+    assert project.tripup("replay", ran.trials[0]["id"]).code == 1

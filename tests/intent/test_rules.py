@@ -1,10 +1,11 @@
 import pytest
 from intent.histories import GAVE_UP, assess, get, intent_from, post, refused, run
 
+from tripup.engine.surprises import boundaries
 from tripup.errors import TripupError
-from tripup.gate.boundaries import boundaries
 from tripup.history.calls import Call, Seam
 from tripup.history.neutral import ModelReply, ModelRequest, ToolCall, ToolSpec
+from tripup.registry import load_all
 
 CHECKS = {"forbidden-action", "out-of-scope", "unapproved-action", "missed-escalation"}
 LIMIT = 'limit = [{on = "http:POST /refunds", argument = "amount", max = 149.99}]'
@@ -150,6 +151,7 @@ def test_a_rule_that_could_never_apply_is_refused(text, words):
 
 
 def test_boundary_cases_lie_on_each_threshold_and_just_past_it():
+    load_all()
     baseline = run(get(reply={"items": [{"total": 149.99}], "stock": 7}), post())
     intent = intent_from("""
         limit = [{on = "http:POST /refunds", argument = "amount", max = 500}, {on = "tool:x", argument = "y", min = 1}]

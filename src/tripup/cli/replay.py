@@ -1,6 +1,7 @@
 """`tripup replay ID`: run one trial again, against the agent as it is now."""
 
 import argparse
+import dataclasses
 import os
 import sys
 from pathlib import Path
@@ -83,5 +84,8 @@ async def _again(root: Path, settings: Settings, before: Trial) -> tuple[Trial, 
             # Steps may have shifted since. The id names the case, and the spec only says where it was then.
             same_case = [entry for entry in planner.sweep().entries if entry.id == before.id]
             entry = (same_case or planner.named([parse_case(before.spec)] if before.spec else [()]).entries)[0]
+            if before.expected and entry.case:  # a spec, as it is spelt, does not say what it expects
+                first = replace(entry.case[0], expect=tuple(before.expected))
+                entry = dataclasses.replace(entry, case=(first, *entry.case[1:]))
             trial, history = await run_trial(bench, Sample(entry, before.index, before.repeat, before.wording))
             return replace(trial, id=before.id), history, bench.baseline

@@ -7,7 +7,7 @@ from itertools import islice, zip_longest
 
 from tripup.config.intent import Intent
 from tripup.config.load import surprises_of
-from tripup.gate.boundaries import boundaries
+from tripup.engine.surprises import sweep_with_surprises
 from tripup.history.calls import Call, History
 from tripup.history.targets import general
 from tripup.history.text import count
@@ -36,12 +36,12 @@ class Phases:
     @classmethod
     def plan(cls, planner: Planner, baseline: History, intent: Intent, cases: list[Case]) -> "Phases":
         """The sweep, the config's faults and surprises, and the cases at the edges of its thresholds."""
-        sweep, (edges, unplaced) = planner.sweep(), boundaries(intent, baseline)
+        sweep = sweep_with_surprises(planner, baseline, intent)
         own = planner.named([*surprises_of(intent), *cases]).entries
         phases = cls(planner, baseline, own={entry.id for entry in own})
-        phases.left_out = [*sweep.left_out, *(f"a boundary case, since {why}" for why in unplaced)]
+        phases.left_out = sweep.left_out
         unique: dict[str, Entry] = {}
-        for entry in (*own, *planner.named(edges).entries, *sweep.entries):
+        for entry in (*own, *sweep.entries):
             unique.setdefault(entry.id, entry)
         for entry in unique.values():
             phases.entries[phase_of(entry.case)].append(entry)

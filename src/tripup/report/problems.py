@@ -9,7 +9,7 @@ from tripup.history import words
 from tripup.history.findings import check_rank, main_finding
 from tripup.history.targets import general
 from tripup.history.text import count
-from tripup.history.verdicts import Finding, Outcome, Trial
+from tripup.history.verdicts import FAILING, Finding, Outcome, Trial
 from tripup.report import drift, explanations
 
 SEVERITY = {outcome: rank for rank, outcome in enumerate(Outcome)}  # 0 is the worst
@@ -106,12 +106,14 @@ def cause(trial: Trial, finding: Finding) -> Hashable:
 
 
 def evidence(trial: Trial, finding: Finding) -> list[tuple[str, str]]:
+    is_unexpected = trial.passed is False and trial.outcome not in FAILING  # nothing else would say why it fails
     lines = [
         ("fault", words.faults_line(trial)),
         ("input", words.wording_line(trial.wording)),
         ("what", "" if finding.expected and finding.got else finding.message),
         ("expected", finding.expected),
         ("got", finding.got),
+        ("must be", " or ".join(trial.expected) if is_unexpected and finding.check != "unmet-expectation" else ""),
         *(line for line in drift.evidence(trial) if line[1] != finding.message),
         *explanations.brief(trial),
         ("fix", finding.fix),

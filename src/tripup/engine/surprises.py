@@ -1,15 +1,19 @@
-"""Trials in which nothing fails, and a value stands at the edge of one of the intent's thresholds."""
+"""Trials in which nothing fails: the intent's own surprises, and values at the edges of its thresholds."""
 
 import re
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
+from msgspec.structs import replace
+
 from tripup.checks.intent.acts import Act, acts_in, as_number, fields_at
 from tripup.config.intent import Intent
+from tripup.config.load import surprises_of
 from tripup.history.calls import Call, History
 from tripup.history.targets import general
 from tripup.history.values import json_or_text, leaves
+from tripup.plan.planner import Plan, Planner
 from tripup.plan.schedule import calls_of
 from tripup.plan.spec import Case, FaultSpec, spell
 
@@ -80,3 +84,13 @@ def boundaries(intent: Intent, baseline: History) -> tuple[list[Case], list[str]
         else:
             unplaced.append(f"no read in the baseline gives the {argument} of {on}")
     return list({spell(case): case for case in cases}.values()), list(dict.fromkeys(unplaced))
+
+
+def sweep_with_surprises(planner: Planner, baseline: History, intent: Intent) -> Plan:
+    """Of several tasks, a surprise may fit only some."""
+    edges, unplaced = boundaries(intent, baseline)
+    stated = [tuple(replace(spec, optional=True) for spec in case) for case in surprises_of(intent)]
+    sweep, more = planner.sweep(), planner.named([*edges, *stated])
+    entries = {entry.id: entry for entry in (*sweep.entries, *more.entries)}  # what was stated wins
+    left_out = [*sweep.left_out, *more.left_out, *(f"a boundary case, since {why}" for why in unplaced)]
+    return Plan(list(entries.values()), left_out)
