@@ -13,6 +13,7 @@ from .notes import LOOPBACK
 from .patching import Function, replace
 
 _OURS = "http://tripup:"
+_LINK_LOCAL = ("169.254.", "fd00:ec2:", "fe80:")  # where cloud SDKs find credentials, which must not be recorded
 _run: dict[str, Any] = {}
 
 
@@ -35,7 +36,9 @@ def join(ports: list[int]) -> None:
 
 
 def _goes_astray(host: str, port: int) -> bool:
-    return bool(_run) and host not in _run["never"] and not (host in LOOPBACK and port in _run["ports"])
+    if not _run or host in _run["never"] or host.startswith(_LINK_LOCAL):
+        return False
+    return not (host in LOOPBACK and port in _run["ports"])
 
 
 def _request(host: str, port: int) -> bytes:

@@ -36,7 +36,7 @@ function watch(owner, name, look) {
 function noteFile(kind, file, folder = ".") {
   if (typeof file === "number" || file?.fd !== undefined) return;
   const name = path.resolve(String(folder), file instanceof URL ? fileURLToPath(file) : String(file));
-  if (seen.has(kind + name) || ignored.some((start) => name.startsWith(start))) return;
+  if (seen.has(kind + name) || name.includes("/.npm/") || ignored.some((start) => name.startsWith(start))) return;
   seen.add(kind + name);
   const found = fs.statSync(name, { bigint: true, throwIfNoEntry: false });
   if (!found?.isDirectory()) write(kind, name, ...(kind === "named" ? [found ? `${found.size}:${found.mtimeNs}` : ""] : []));
