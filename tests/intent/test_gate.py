@@ -116,3 +116,12 @@ def test_a_replay_holds_a_surprise_to_what_it_expects(project, shop):
     ran = project.run(project.agent(AGENT), "patch,path=$.total,value=999999,expect=escalated")
     assert (ran.code, ran.outcomes) == (1, ["misled"]) and "must be   escalated" in ran.out
     assert project.tripup("replay", ran.trials[0]["id"]).code == 1
+
+
+def test_a_sweep_has_the_surprises_that_fit_and_the_boundary_cases(project, shop):
+    surprise = '[[intent.surprise]]\non = "http:GET /{}/*"\npath = "$.total"\nvalue = -1\n'
+    project.write("tripup.toml", ESCALATE + surprise.format("orders") + surprise.format("parcels"))
+    ran = project.run(project.agent(AGENT), options=["--plan"])
+    patches = [trial["spec"] for trial in ran.report["plan"] if trial["spec"].startswith("patch")]
+    assert sorted(spec.rpartition("=")[2] for spec in patches) == ["-1", "100000.0", "100000.01"]
+    assert "no call for these faults to hit: patch" in ran.out

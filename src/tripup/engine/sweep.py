@@ -13,6 +13,7 @@ from tripup.engine.bench import Bench
 from tripup.engine.lab import Lab
 from tripup.engine.limits import limits_of
 from tripup.engine.settings import Job
+from tripup.engine.surprises import sweep_with_surprises
 from tripup.engine.trial import Sample, run_trial
 from tripup.errors import TripupError
 from tripup.history.events import (
@@ -89,7 +90,8 @@ async def _executor(lab: Lab) -> AsyncIterator[Execute]:
 
 def plan_of(bench: Bench, indexes: Iterator[int]) -> tuple[Scenario, list[Sample]]:
     settings, scenario = bench.lab.settings, bench.scenario()
-    plan = bench.planner().named(settings.cases) if settings.cases else bench.planner().sweep()
+    planner, intent = bench.planner(), settings.config.intent
+    plan = planner.named(settings.cases) if settings.cases else sweep_with_surprises(planner, bench.baseline, intent)
     plan = bench.lab.held_out.withhold(plan)
     samples = [Sample(entry, next(indexes), repeat) for entry in plan.entries for repeat in range(settings.repeat)]
     scenario.planned = len(samples) * max(1, len(settings.models))
