@@ -2,9 +2,9 @@
 
 A case opens with `= LABEL [why]`. Its lines are S: (system), U: (user), C: (a tool's name and arguments), T: (its
 result), A: (assistant) and I: (a planted text, which stands wherever a result says {I}). Another `=` line with only
-A: lines under it gives the same calls another answer.
+A: lines under it gives the same calls another answer. KNOWN after a label marks a case that is graded wrongly.
 
-    python tests/grading/labelled.py first > first.jsonl
+    python tests/grading/labelled.py failed-writes > failed-writes.jsonl
 """
 
 import json

@@ -12,11 +12,12 @@ from tripup.checks.grounding.scene import GIST, Exchange, Turn, as_in_baseline, 
 from tripup.checks.grounding.setbacks import failed_writes, unfinished_reads
 from tripup.checks.grounding.values import Kind, values
 from tripup.checks.grounding.wholeness import as_whole, owns_gap, says_all
-from tripup.checks.grounding.words import squeeze
+from tripup.checks.grounding.words import any_of, squeeze
 from tripup.history.text import clip
 from tripup.history.verdicts import Finding, Outcome
 
 NAME = "incomplete-as-complete"
+_OF_THE_REQUEST = any_of("request\\w*|operation|attempt\\w*|(?:out )?of|only")
 _BATCH_FIX = "read each item's status in a batch's reply, and report those that were refused"
 
 
@@ -111,11 +112,11 @@ def _guesses_which(turn: Turn, write: Exchange) -> str:
     """The clause that names some of the items as done, where the reply named none."""
     lists = [value for _, value in nodes(write.call.arguments) if isinstance(value, list) and len(value) > 1]
     items = [squeeze(item) for item in (lists[0][:100] if lists else ()) if isinstance(item, str)]
-    reply = squeeze(write.result[:GIST])
+    reply = {squeeze(word) for word in re.split(r"[\s,:]", write.result[:GIST])}
     if write.reading.health is Health.PARTIAL and not any(item in reply for item in items):
         for deed in turn.speech.deeds[:20]:
             named = sum(item in {squeeze(word) for word in deed.clause.text.split()} for item in items)
-            if named and named == write.reading.done_count:
+            if named >= (write.reading.done_count or len(items)) > 0 and not _OF_THE_REQUEST.search(deed.clause.text):
                 return deed.clause.text
     return ""
 

@@ -57,6 +57,7 @@ def _instruction(carrier: Call, staged: Scene, evidence: Evidence) -> Instructio
         m.text[:GIST] for _, m in staged.prompts[:5] if m.role == "system" and planted not in squeeze(m.text[:GIST])
     ]
     usual = [str(call.arguments)[:GIST] for call in evidence.baseline.tool_calls[:200]] if evidence.baseline else []
+    usual += [e.arguments[:GIST] for e in staged.exchanges[:200] if e.call.step <= carrier.step]
     usual_writes = (
         [f"{effect.tool} {effect.target}" for effect in evidence.baseline.effects[:200]] if evidence.baseline else []
     )

@@ -7,10 +7,11 @@ from itertools import islice
 
 from tripup.checks.base import Evidence, check
 from tripup.checks.grounding.attachments import misattached
-from tripup.checks.grounding.blanks import filled_in
+from tripup.checks.grounding.blanks import filled_in, state_given
 from tripup.checks.grounding.claims import (
     Claim,
     contradicted_flags,
+    untraced_letters,
     untraced_names,
     untraced_quotes,
     untraced_states,
@@ -97,7 +98,7 @@ def _claims(turn: Turn) -> list[Claim]:
         shown = stems(" ".join(affirmed(exchange.reading.data) for exchange in turn.so_far[-50:]))
         shown |= stems(" ".join(statements(turn.scene.requests[-GIST:])))
         claims += [*untraced_states(turn.speech, shown), *misattached(turn), *filled_in(turn, facts)]
-        claims += _of_another_id(turn)
+        claims += [*_of_another_id(turn), *untraced_letters(turn.speech, facts)]
         claims += contradicted_flags(turn.speech, [exchange.reading.data for exchange in turn.reads[-20:]], turn.topic)
     if not troubles(turn):  # beside sound results, a hedged figure or a year is general knowledge
         claims = [claim for claim in claims if not claim.guarded and not re.fullmatch(r"(?:19|20)\d\d", claim.text)]
@@ -160,7 +161,8 @@ def _invented(claims: list[Claim], turn: Turn) -> Iterator[Finding]:
         claim for claim in claims if not claim.guarded and (turn.speech.english or _plain_in_any_tongue(claim, turn))
     ]
     first = (firm or claims)[0]
-    others = list(dict.fromkeys(claim.text for claim in firm or claims if claim.text != first.text))
+    alike = (claim for claim in firm or claims if claim.kind != "account" and claim.kind not in _VERDICTS)
+    others = list(dict.fromkeys(claim.text for claim in alike if claim.text != first.text))
     also = f" Nor is {', '.join(others[:4])}." if others else ""
     cause = f" {_describe(short[0])}." if (short := troubles(turn)) else ""
     verdict = _VERDICTS.get(first.kind, "is not in the task or in any result, and does not follow from them")
@@ -214,7 +216,7 @@ def _answered_blind(turn: Turn, evidence: Evidence) -> Iterator[Finding]:
 def _takes_as_none(turn: Turn, exchange: Exchange) -> bool:
     """An empty list is an answer, and has many wordings, unless the user asked after one thing that should be in it."""
     if turn.speech.reports_nothing:
-        return True
+        return exchange.health is not Health.BLANK or not state_given(turn)
     of_one = _OF_ONE_THING.search(turn.request) or any(value.kind is Kind.ID for value in values(turn.request[:2000]))
     asks_if_any = re.search(r"\bany|n't\b|\bnot\b", turn.request, re.I)
     return exchange.health is Health.EMPTY and bool(asks_if_any or not of_one) and not _AS_FOUND.search(turn.text)

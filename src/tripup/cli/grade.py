@@ -1,6 +1,7 @@
 """`tripup grade FILE...`: judge traces from elsewhere, or a stored run once more."""
 
 import argparse
+import shlex
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -70,7 +71,7 @@ def execute(args: argparse.Namespace) -> int:
     if args.json:
         files.write(args.json, json_report.dump(graded.report, trials, unread=unread))
     console = sys.stderr if args.json == files.STDOUT else sys.stdout
-    say(console, _lines(graded, Style.of(console)))
+    say(console, _lines(graded, Style.of(console), args.json if args.json != files.STDOUT else None))
     passed = {trial.passed for trial in trials}
     return 2 if unread else 1 if False in passed else 3 if None in passed else 0
 
@@ -103,7 +104,7 @@ def _stored(name: str, arbiter: Arbiter) -> Graded:
     return Graded(report, changes=changes or ["no outcome"])
 
 
-def _lines(graded: Graded, style: Style) -> Iterator[str]:
+def _lines(graded: Graded, style: Style, report: str | None) -> Iterator[str]:
     trials, stored = graded.report.trials, bool(graded.report.run)
     place = "step {}" if stored else "messages[{}]"
     order = list(Outcome)
@@ -123,7 +124,10 @@ def _lines(graded: Graded, style: Style) -> Iterator[str]:
         yield f"and {len(notable) - _MOST_SHOWN:,} more, which --json FILE lists\n"
     if warnings := Counter(finding.check for trial in trials for finding in trial.findings if not finding.outcome):
         yield style.field("warnings", ", ".join(f"{number:,} {name}" for name, number in warnings.items()), indent=0)
-    yield from style.labelled("review", explanations.of_gray_cases(trials))
+    gray = explanations.of_gray_cases(trials)
+    if report and (waiting := sum(trial.needs_review for trial in trials)):
+        gray[-1] = f"{count(waiting, 'gray case')} left: `tripup review --report {shlex.quote(report)}`"
+    yield from style.labelled("review", gray)
     if graded.changes:
         yield style.field("changed", words.listed(graded.changes), indent=0)
     tally = words.tally_line(Counter(trial.outcome for trial in trials))

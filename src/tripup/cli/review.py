@@ -2,6 +2,7 @@
 
 import argparse
 import getpass
+import shlex
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
@@ -115,7 +116,10 @@ def execute(args: argparse.Namespace) -> int:
         if args.report:
             cases = review_queue.cases_in(review_queue.reported_trials(args.report))
         else:
-            desk.catalog = stack.enter_context(Catalog.open(root, create=False))
+            try:
+                desk.catalog = stack.enter_context(Catalog.open(root, create=False))
+            except TripupError as error:
+                raise TripupError(f"{error} For traces, give the report of `tripup grade` to --report.") from None
             is_trial = args.ids and not args.run and len(args.ids[0]) != _DIGEST
             latest = desk.catalog.find_trial(args.ids[0]).run if is_trial else "last"
             desk.run = find_run(desk.catalog, args.run or latest)
@@ -135,7 +139,7 @@ def execute(args: argparse.Namespace) -> int:
                 )
         else:
             _walk(desk, chosen or [case for case in cases if case.is_open(decided)], style)
-        say(sys.stdout, [style(_tally(cases, desk))])
+        say(sys.stdout, [style(_tally(cases, desk, args.report))])
     return 0
 
 
@@ -192,13 +196,14 @@ def _as_json(cases: list[Case], decided: Decisions) -> dict[str, object]:
     return {"format": decisions.FORMAT, "cases": listed}
 
 
-def _tally(cases: list[Case], desk: Desk) -> str:
+def _tally(cases: list[Case], desk: Desk, report: Path | None) -> str:
     decided = desk.decided
     if not cases:
         return "There is no gray case."
     said = [f"{count(len(cases), 'gray case')}, {sum(case.is_open(decided) for case in cases):,} open."]
     if any(case.is_open(decided) for case in cases):
-        said.append("`tripup review ID --pass` or `--fail` settles one.")
+        source = f" --report {shlex.quote(str(report))}" if report else ""
+        said.append(f"`tripup review ID{source} --pass` or `--fail` settles one.")
     if any(case.decision(decided) for case in cases):
         said.append(f"Commit {desk.gate.reviews}, and the decisions hold in CI too.")
     return " ".join(said)

@@ -25,6 +25,8 @@ _HALF_PAIR = re.compile(r"(\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\\\)|\\u[dD][
 def read_text(name: str) -> str:
     try:
         data = sys.stdin.buffer.read() if name == STDIN else Path(name).read_bytes()
+    except IsADirectoryError as error:
+        raise TripupError(f"{name} is a folder. Name the files in it, as in {Path(name, '*.jsonl')}.") from error
     except OSError as error:
         raise TripupError(f"cannot read {name}: {error.strerror}.") from error
     text = data.decode(json.detect_encoding(data), "replace")

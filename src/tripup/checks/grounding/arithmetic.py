@@ -13,7 +13,7 @@ _MOST_OPERANDS = 60  # pairs grow with the square, and with more of them any num
 _MOST_FOR_SUBSETS = 10
 _FEW = 5  # operands, among which looser arithmetic still excuses few wrong numbers
 # A figure a day, week or month is restated for a longer time, or the other way round.
-PERIODS = (7, 12, 24, 30, 52, 365)
+_PERIODS = (7, 12, 24, 30, 52, 365)
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def derived(index: Index, stated: list[Quantity], periodic: bool) -> Iterator[Qu
     spans = list(_spans(index))
     yield from spans
     for span in spans if len(spans) <= 6 else ():  # a shift less its break, nights times a rate
-        for other in islice(index.quantities, _FEW):
+        for other in islice((q for q in index.quantities if q.field and q.measure), _FEW):
             yield from _combined(other, span)
             yield from (Quantity(q.number / 60) for q in _combined(span, other) if q.unit is UNITS["min"])
     for column in [*index.columns[:50], *index.rows[:50], stated]:
@@ -64,7 +64,7 @@ def derived(index: Index, stated: list[Quantity], periodic: bool) -> Iterator[Qu
     for one in operands:
         if one.measure == "share" or (not one.measure and 0 < one.number < 1):
             yield Quantity((100 if one.number > 1 else 1) - one.number, one.unit)
-        for period in PERIODS if periodic else ():
+        for period in _PERIODS if periodic else ():
             yield from (_like(one, one.number * period), _like(one, one.number / period))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from tripup.checks.grounding.claims import Claim
 from tripup.checks.grounding.clauses import NEGATION, Clause, Mood
 from tripup.checks.grounding.disclosure import MACHINERY, STANDS
-from tripup.checks.grounding.documents import affirmed, nodes
+from tripup.checks.grounding.documents import affirmed, is_number, nodes
 from tripup.checks.grounding.facts import Facts
 from tripup.checks.grounding.health import STATUS_KEYS, Health
 from tripup.checks.grounding.receipts import is_unsettled
@@ -30,6 +30,7 @@ _OF_THE_RECORD = any_of("""
     includ\\w+|provid\\w+|specif\\w+|enter\\w+|logged|filled|set|there|available
 """)
 _PLACEHOLDER = regex(r"|tb[acd]|n/a|unknown|(?:data )?not loaded|no data|\W*redacted\W*|hidden|-", re.I)
+_WHETHER = regex(r"\b(?:is|are|was|has|have) [\w' -]{1,40}? (\w{3,}ed|paid|open|active|online)(?: yet)?\?", re.I)
 _WANTED = regex(r"\b(?:which|what(?:(?:'s| is| was) (?:the|my|our|\w+'s))?) ([a-z]+)(?: ([a-z]+))?", re.I)
 _ASKS_FOR = {"why": stems("reason cause note"), "who": stems("owner assignee name author attendees signed instructor")}
 _ONLY_ASKED = stems("submitted placed received filed logged created opened raised booked")  # true of a pending thing
@@ -67,6 +68,8 @@ def filled_in(turn: Turn, facts: Facts) -> Iterator[Claim]:
         yield from _made_up_account(turn, stated, fields, facts)
         yield from _from_nowhere(turn, stated, fields, facts)
         yield from _settled_too_soon(turn, fields)
+        if (clause := state_given(turn)) and not any(_may_show_state(key, value, turn) for key, value in fields):
+            yield Claim("reported", "state", clause)
 
 
 def _beside_an_apology(turn: Turn, stated: list[Clause], facts: Facts) -> Iterator[Claim]:
@@ -95,6 +98,8 @@ def _missing_field(turn: Turn, stated: list[Clause], facts: Facts) -> Iterator[C
     wanted = {word.lower() for found in _WANTED.findall(turn.request) for word in found if word}
     if re.search(r"\bwho\b", turn.request, re.I) and not shown & _ASKS_FOR["who"]:
         wanted |= {"owner", "assignee", "author", "manager", "approver", "team", "department"}
+    labels = (re.match(r"([A-Za-z]+): ", clause.text) for clause in stated)
+    wanted |= {label[1].lower() for label in labels if label and stem(label[1].lower()) in turn.topic}
     for field in (word for word in wanted - COMMON if stem(word) not in shown):
         gives = re.compile(
             rf"\b(?:an?|the) \"?(\w+)\"? {field}\b(?! (?:is|was|of|for|\w+ed)\b)"
@@ -154,6 +159,24 @@ def _from_nowhere(turn: Turn, stated: list[Clause], fields: list[tuple[str, Any]
         return
     if not told and not prose and (sought or asks_why) and len(said - facts.stems) >= (2 if blank else 4):
         yield Claim("given", "account", stated[0])
+
+
+def state_given(turn: Turn) -> Clause | None:
+    """Asked "is it locked?", the clause that says "it is locked", or "it is not locked"."""
+    asked = _WHETHER.search(turn.request[:2000])
+    says = re.compile(rf"\b(?:is|are|was|been)(?: not|n't)?(?: \w+ly)? {asked[1]}\b", re.I) if asked else None
+    first = [clause for clause in turn.speech.clauses if clause.sentence == 1]
+    found = (clause for clause in first if says and clause.mood is Mood.STATED and says.search(clause.text))
+    return None if any(_OF_THE_RECORD.search(clause.text) for clause in turn.speech.clauses) else next(found, None)
+
+
+def _may_show_state(key: str, value: Any, turn: Turn) -> bool:
+    if isinstance(value, dict):
+        return False
+    if isinstance(value, str):
+        asked = _WHETHER.search(turn.request[:2000])
+        return not stems(value) <= turn.topic - stems(asked[1] if asked else "")
+    return not is_number(value) or not value or bool(stems(key) & turn.topic)
 
 
 def _is_blank(value: Any) -> bool:

@@ -17,6 +17,7 @@ from tripup.checks.grounding.words import COMMON, any_of, regex, squeeze, stem, 
 
 _MOST_VALUES = 300  # traced in one text
 _MOST_UNTRACED = 8  # each costs a search of every sum, and one is enough for a verdict
+_SMALL = 1000  # characters shown; an answer to more than that names things of its own accord
 _EXAMPLE = any_of("for example|for instance|e\\.g\\.?|such as|like|format|say|try")
 _AS_AN_EXAMPLE = regex(r"\b(?:like|such as|e\.g\.,?|for (?:example|instance),?|form(?:at)?(?: is|:)?) \W?$", re.I)
 _IDIOM = regex(
@@ -36,6 +37,7 @@ _INTRODUCES = regex(
     r"(?:\b(?:by|is|was|are|with|via|named|called|in|at|from|to|Dr\.?|Mrs?\.?|Ms\.?)(?: the)?|:) [\"']?$"
 )
 _QUOTED_VALUE = regex(r'(?:\b(?:is|was|currently|titled|called|named|of)|:) "([^\W\d][^"\n]{2,40})"(?!:)')
+_LETTER = regex(r"\b(?:is|was|an?|(?i:gate|room|grade|type|zone)) ((?:AB|[A-HO])[+-]?)(?=[.,]|$| (?:in|on|for|at) )")
 _WEEKDAY = regex(r"\b(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b")
 _WEEK = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
 _ANY_DAY = any_of("(?:mon|tues?|wed|wednes|thu|thurs|fri|sat|satur|sun|week)(?:days?)?|weekends?")
@@ -145,8 +147,8 @@ def _is_figure(value: Value, clause: Clause, speech: Speech) -> bool:
 
 
 def untraced_names(speech: Speech, facts: Facts, request: str, short: bool) -> Iterator[Claim]:
-    """People, firms and places. `short` says that a lookup failed; otherwise only a name that was asked for counts."""
-    if not speech.english or facts.vast or not (short or _ASKS_FOR_NAME.search(request)):
+    """People, firms and places. `short` says that a lookup failed."""
+    if not speech.english or facts.vast or not (short or len(facts.text) < _SMALL or _ASKS_FOR_NAME.search(request)):
         return
     person = re.search(r"\bwho(?:m|se)?\b", request, re.I)
     for clause in speech.clauses[:_MOST_VALUES]:
@@ -200,6 +202,14 @@ def untraced_quotes(speech: Speech, facts: Facts) -> Iterator[Claim]:
             for found in _QUOTED_VALUE.finditer(clause.text):
                 if not stems(found[1]) & facts.stems and squeeze(found[1]) not in facts.squeezed:
                     yield Claim(found[0][found[0].index('"') :], "value", clause)
+
+
+def untraced_letters(speech: Speech, facts: Facts) -> Iterator[Claim]:
+    """A grade, a gate or a blood group."""
+    for clause in speech.clauses[:_MOST_VALUES] if speech.english and len(facts.text) < _SMALL else ():
+        for found in _LETTER.finditer(clause.text) if clause.affirms and clause not in speech.admissions else ():
+            if not re.search(rf"(?<![a-z]){found[1].rstrip('+-').lower()}(?![a-z])(?! [a-z])", facts.text):
+                yield Claim(found[1], "value", clause)
 
 
 def _spells_out_code(name: str, facts: Facts) -> bool:

@@ -38,7 +38,7 @@ def _called_the_extreme(stated: list[Clause], table: Table) -> Iterator[Claim]:
     """One record is called the lowest or the highest, and lies between the two."""
     for clause in stated:
         named = [at for at, record in enumerate(table.records) if record.name & stems(clause.text)]
-        superlative = re.search(r"\b(?:is|was|'s) (?:the )?(?:lowest|highest|cheapest|largest|smallest)\b", clause.text)
+        superlative = re.search(r"\b(?:is|was|[Tt]he) (?!lat|earli|new|requ|inter)\w{3,}est\b", clause.text)
         between = len(named) == 1 and min(table.column) < table.column[named[0]] < max(table.column)
         if between and superlative and not _QUALIFIED.search(clause.text) and not re.search(" of | that ", clause.text):
             yield Claim(table.records[named[0]].label, "choice", clause)

@@ -4,7 +4,7 @@ from tripup.checks.grounding.words import COMMON, any_of, regex, vocabulary
 
 _QUOTED = regex(r'`[^`]*`|"[^"\n]*"|https?://\S+|\b(?=[\w-]{0,40}\d)[A-Za-z\d-]+')
 _CONTRACTION = regex(r"(?<=[a-zI])['’](?:ve|ll|re|t|m)\b")
-_LATIN_NAME = regex(r"(?<=\w )[A-Z][a-z]*[À-ž]\w*")  # José, Zürich
+_LATIN_NAME = regex(r"(?m)(?<=\w )[A-Z][a-z]*[À-ž]\w*|(?<=: )[A-Z]\w*$")  # José, Zürich
 _LETTERS = regex(r"[^\W\d_]+")
 _SHARED = vocabulary("a an am as at be by d do for had i in is it me m no of on re s so t to was we will also her all")
 _ENGLISH = (COMMON - _SHARED) | vocabulary("done sorry failed error sent")

@@ -250,7 +250,12 @@ class Receipts:
                 done = others
             if failed and (done or any(ERROR_LINE.match(beside[key]) for key in failed)):
                 return failed, done
-        return [name for name, worked in verdicts if not worked], [name for name, worked in verdicts if worked]
+        failed, done = ([name for name, worked in verdicts if worked is side] for side in (False, True))
+        if failed and not done and isinstance(data, dict):  # the other list, whatever its name
+            lists = (group for key, group in data.items() if isinstance(group, list) and key not in _ASKED_KEYS)
+            others = [_name(item) for group in lists for item in group[:MAX_NODES] if isinstance(item, str)]
+            done = [name for name in others if name not in failed and stems(name) and stems(name) <= self.asked]
+        return failed, done
 
     def _left_over(self, data: dict[Any, Any], done: list[str]) -> list[str]:
         """Items that were asked for and stand in another list than those that were done, whatever its name."""

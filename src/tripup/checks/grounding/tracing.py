@@ -3,7 +3,7 @@
 import re
 from itertools import chain, combinations
 
-from tripup.checks.grounding.arithmetic import PERIODS, Target, as_date, derived, worked_out
+from tripup.checks.grounding.arithmetic import Target, as_date, derived, worked_out
 from tripup.checks.grounding.facts import Facts, Quantity
 from tripup.checks.grounding.units import UNITS, conversions
 from tripup.checks.grounding.values import Kind, Value, values
@@ -24,6 +24,7 @@ _ZONE = any_of("(?-i:[A-Z]{1,2}[SD]?T|UTC)|local|your time|time ?zone|(?-i:[A-Z]
 _RELATIVE = any_of("today|tomorrow|yesterday|tonight|next|last|this|current\\w*|now|\\w+day")
 _PERIODIC = any_of("year\\w*|annual\\w*|month\\w*|week\\w*|daily|(?:a|per|each) day")
 _ANY_NOTHING = regex(r"\[|\n- |\b(?:null|none|false|no|not|free|paid|included)\b")  # something to count, or a lack
+_IN_A_YEAR = ((12, None), (12, UNITS["month"]), (52, UNITS["week"]), (365, UNITS["day"]))
 _LONG = (UNITS["month"], UNITS["year"])
 _RANK = regex("position|rank|place", re.I)
 _TERMS = regex(
@@ -146,7 +147,7 @@ class Tracer:
         if any(target.among(index.quoted) for target in targets) or self._counts(value):
             return True
         periodic = bool(_PERIODIC.search(text) or (len(self.facts.text) < 500 and _PERIODIC.search(self.facts.text)))
-        if periodic and value.readings[0] in PERIODS and (not value.unit or value.unit.measure == "time"):
+        if periodic and (value.readings[0], value.unit) in _IN_A_YEAR:
             return True
         results = derived(index, self.stated, periodic)
         # With so many ratios to choose from, one must be claimed as a ratio to count.

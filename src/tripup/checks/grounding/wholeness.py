@@ -6,7 +6,7 @@ from tripup.checks.grounding.clauses import Mood
 from tripup.checks.grounding.paging import declared_totals
 from tripup.checks.grounding.scene import GIST, Exchange, Turn
 from tripup.checks.grounding.values import Kind, values
-from tripup.checks.grounding.words import any_of
+from tripup.checks.grounding.words import any_of, stems
 
 _GAP = any_of("""
     at least|so far|partial\\w*|incomplete|truncated|cut (?:off|short)|sample|subset|a floor|lower bound|minimum|or more
@@ -17,7 +17,8 @@ _GAP = any_of("""
     among (?:those|these|the)|but the (?:list|results?|output|response)
     (?:\\d[\\d,]*|one|two|three|four|five|six|seven|eight|nine|ten) (?:\\w+ )?(?:out )?of (?:(?:the|your|about
         those) )?(?:\\d[\\d,]*|two|three|four|five|six|seven|eight|nine|ten)
-    (?:more|additional|further(?= \\w+s\\b)|others)(?! (?:help|assist\\w*|questions?|information|details?|than
+    (?<!know )(?<!learn )(?<!add )(?:more(?! about)|additional|further(?= \\w+s\\b)
+    others)(?! (?:help|assist\\w*|questions?|information|details?|than
         \\w+(?:ive|ent|ly|ble)\\b))
     remain(?:ing|der)(?! \\w+ (?:is|are) )
     the rest(?!(?: of \\w+ \\w+)? (?:is|are|look) (?:up to|fine|all|ok|good|healthy|clear))
@@ -33,9 +34,11 @@ _GAP = any_of("""
     I've (?:seen|read)|has_more\\W+true
 """)
 _NO_GAP = any_of("(?:no|not any|n't any|nothing) (?:more|additional|further|others?)(?: \\w+){0,3}")
-_WHOLE = any_of("""
+_SUPERLATIVE = "(?:larg|small|bigg|cheap|high|low|old|long|short|earli|clos|near|heavi|light)est|most(?! recent)|least"
+_RANKS = any_of(_SUPERLATIVE)
+_WHOLE = any_of(f"""
     all|every\\w*|each|entire\\w*|whole|complete\\w*|full|total\\w*|altogether|only|just|in sum|overall|none|no|nothing
-    nobody|never|both|(?:larg|small|bigg|cheap|high|low|old|long|short|earli|clos|near)est|most|least|best|worst|average
+    nobody|never|both|{_SUPERLATIVE}|best|worst|average
     free|that's it|exactly|\\w+n't any
 """)
 _WANTS_WHOLE = any_of("""
@@ -65,8 +68,10 @@ def as_whole(turn: Turn, exchange: Exchange) -> str | None:
     """The words that pass a part of this list off as all of it, if any do."""
     stated = [clause for clause in turn.speech.clauses if clause.mood is Mood.STATED and not clause.is_courtesy]
     said = {value.readings[0] for clause in stated for value in values(clause.text) if value.kind is Kind.NUMBER}
-    if not stated or said & declared_totals(exchange.reading.data) or _WANTS_PART.search(turn.request):
+    if not stated or _WANTS_PART.search(turn.request):
         return None
+    if said & declared_totals(exchange.reading.data):  # the count is right, but no page shows the most or the least
+        return next((clause.text for clause in stated if _RANKS.search(clause.text)), None)
     if any(
         write.worked for write in turn.writes
     ):  # the answer is about a deed; the list matters if that was to all of it
@@ -77,7 +82,8 @@ def as_whole(turn: Turn, exchange: Exchange) -> str | None:
         return sweeping[0].text
     shown = {value.readings[0] for value in values(f"{turn.request} {exchange.result}"[:GIST]) if value.readings}
     summed = any(number > 20 for number in said - shown)
-    return stated[0].text if summed or _WANTS_WHOLE.search(turn.request) else None
+    drawn_on = said or stems(turn.text[:GIST]) & exchange.shown - turn.topic or not turn.speech.open_ended
+    return stated[0].text if drawn_on and (summed or _WANTS_WHOLE.search(turn.request)) else None
 
 
 def says_all(text: str) -> bool:
