@@ -6,7 +6,7 @@ import pytest
 
 from tripup.cli.main import SUMMARIES, main
 
-NEED_NOTHING = {"approvals", "demo", "doctor", "faults", "init", "view"}
+NEED_NOTHING = {"approvals", "completion", "demo", "doctor", "faults", "init", "view"}
 MISTAKES = {
     "rnu": 'Did you mean "run"?',
     "sh agent.sh": "tripup run -- ",
