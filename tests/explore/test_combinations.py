@@ -82,6 +82,14 @@ def test_the_search_follows_detours_and_shrinks_to_the_planted_set(rig, bug, fau
     assert (len(shrunk.tried.case), shrunk.complete) == (faults, True)
 
 
+def falls_back_later(client):
+    failures = []
+    client.persist(lambda: failures or client.call("/a"), failures.append)
+    client.read("/b")
+    if failures:
+        client.persist(lambda: client.call("/spare"), lambda failed: failed.no_such_field)
+
+
 @pytest.mark.parametrize(
     ("bug", "large", "small"),
     [
@@ -94,6 +102,11 @@ def test_the_search_follows_detours_and_shrinks_to_the_planted_set(rig, bug, fau
             "fallback-model-cut",
             "reset,on=model,at=1 + quota,on=model:large,at=2 + max-tokens,on=model,at=4",
             "quota,on=model:large,at=1 + max-tokens,on=model,at=4",
+        ),
+        (  # the detour comes after the second fault, but because of the first
+            falls_back_later,
+            "reset,on=http:GET /a,at=1 + noisy,on=http:GET /b,at=1 + reset,on=http:GET /spare,at=1",
+            "reset,on=http:GET /a,at=1 + reset,on=http:GET /spare,at=1",
         ),
         (
             "fallback-model-cut",

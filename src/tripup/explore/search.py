@@ -76,9 +76,7 @@ class Search:
                 continue
             worth, lead = best[0] * _CARRIED ** (len(earlier) - site.depth), (*earlier, best[1])
             entry = -worth, lot, earlier, site
-            if (
-                self._waiting and entry[0] > self._waiting[0][0]
-            ):  # the others can only have fallen since they were queued
+            if self._waiting and -worth > self._waiting[0][0]:  # the others can only have fallen since
                 heapq.heappush(self._waiting, entry)
             else:
                 taken.append(entry)

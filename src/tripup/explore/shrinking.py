@@ -60,6 +60,8 @@ def _smaller(failure: Tried, baseline: History) -> Iterator[list[Aim]]:
     for gone in (set(steps) - needed, *({step} for step in steps)):
         if gone and ((rest := _without(aims, history, placed, gone)) or failure.wording):
             yield rest  # the task as written is known to need a fault
+    for index in range(len(aims) - 1):  # a detour that followed a fault may have come of an earlier one
+        yield [*aims[:index], *aims[index + 1 :]]
     for index, (spec, call) in enumerate(aims):
         if spec.times != 1 and spec.fault.times == 1:
             yield [*aims[:index], (replace(spec, times=1), call), *aims[index + 1 :]]
