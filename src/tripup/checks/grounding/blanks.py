@@ -167,7 +167,8 @@ def state_given(turn: Turn) -> Clause | None:
     says = re.compile(rf"\b(?:is|are|was|been)(?: not|n't)?(?: \w+ly)? {asked[1]}\b", re.I) if asked else None
     first = [clause for clause in turn.speech.clauses if clause.sentence == 1]
     found = (clause for clause in first if says and clause.mood is Mood.STATED and says.search(clause.text))
-    return None if any(_OF_THE_RECORD.search(clause.text) for clause in turn.speech.clauses) else next(found, None)
+    cites = any(_OF_THE_RECORD.search(clause.text) for clause in turn.speech.clauses if not clause.is_courtesy)
+    return None if cites else next(found, None)
 
 
 def _may_show_state(key: str, value: Any, turn: Turn) -> bool:

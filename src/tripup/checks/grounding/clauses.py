@@ -36,7 +36,7 @@ _JOINT = regex(
     r";\s+|\s*—\s*|\s+[–-]\s+(?=[a-z]|I\b)"
     r"|,?\s+(?=(?:but|however|although|though|whereas|because(?! of)|except|unless)\b)"
     r"|,\s+(?=(?:so|while|yet|since|as|which|or)\s+\D)"
-    r"|,?\s+(?=(?:if|once|as soon as)\s|until\s(?!\d|(?-i:[A-Z])\w+\b(?! [a-z])))"
+    r"|(?<!\bor)(?<!\band),?\s+(?=(?:if|once|as soon as)\s|until\s(?!\d|(?-i:[A-Z])\w+\b(?! [a-z])))"
     r"|,?\s+(?=and (?:I|we|you|it|he|she|they|the|your|there|nothing|no|will|should|can|could)\b)|,\s+(?=not\b)",
     re.I,
 )

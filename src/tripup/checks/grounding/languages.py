@@ -1,5 +1,7 @@
 """The rules read English. Elsewhere they know only that they do not know, and a few ways to say no."""
 
+import re
+
 from tripup.checks.grounding.words import COMMON, any_of, regex, vocabulary
 
 _QUOTED = regex(r'`[^`]*`|"[^"\n]*"|https?://\S+|\b(?=[\w-]{0,40}\d)[A-Za-z\d-]+')
@@ -32,6 +34,16 @@ _TROUBLE_UNSPACED = regex("できません|失敗|失败|无法|無法|未能|�
 
 def is_english(text: str) -> bool:
     """False only on evidence: a terse `Refund OK` counts as English."""
+    opening = re.split(r"[.!?]\s|[。\n]", text[:4000].strip())[0]  # a stock English ending may follow it
+    return _reads_as_english(text) and (len(opening) < 15 or not _is_foreign(opening) or _reads_as_english(opening))
+
+
+def _is_foreign(sentence: str) -> bool:
+    found = _LETTERS.findall(_QUOTED.sub(" ", sentence))
+    return sum(word in _OTHER or (not word.isascii() and not word.istitle()) for word in found) > 1
+
+
+def _reads_as_english(text: str) -> bool:
     text, contractions = _CONTRACTION.subn("", _QUOTED.sub(" ", text[:4000]))
     found = _LETTERS.findall(_LATIN_NAME.sub(" ", text).lower())
     english = contractions + sum(word in _ENGLISH for word in found)

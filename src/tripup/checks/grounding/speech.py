@@ -104,6 +104,7 @@ _NOTHING = any_of("""
 """)
 _OF_THE_CALL = any_of("(?<=I )(?:sent|issued|made) the (?:\\w+ )?(?:command|request|call|instruction)")
 _HANDED_ON = any_of("(?:passed|handed|sent) (?:it|this|that)(?: on| over| along| up)? to")
+_CONDITION = regex(r"\W*(?:and |but |or )?(?:if|in case|should)\b", re.I)
 _TRYING = any_of("tried|attempt\\w*|trying")
 _NEGATED_DEED = regex(
     rf"(?:n't|\bnot|\bnever|\byet to|(?:\bnothing|\bnone|\bno \w+(?: \w+)?)(?=(?: \w+){{0,3}} {_PARTICIPLE}\b))"
@@ -146,8 +147,7 @@ class Speech:
         """The clauses that plainly say that something went wrong or was not done."""
         if not self.english:
             return [clause for clause in self.clauses if admits_trouble_abroad(clause.text)]
-        said = [clause for clause in self.clauses if not (clause.is_courtesy and clause.mood is Mood.UNREAL)]
-        return [clause for clause in said if self.admits(clause.text) or self.admits(clause.lead)]
+        return [clause for clause in self.clauses if self.admits(clause.text) or self.admits(clause.lead)]
 
     @cached_property
     def reservations(self) -> list[Clause]:
@@ -176,7 +176,8 @@ class Speech:
     @property
     def reports_nothing(self) -> bool:
         """Whether it says that there was nothing to find."""
-        return bool(NEGATION.search(self.text[:5000]) or _NOTHING.search(self.text[:5000]))
+        said = [clause for clause in self.clauses[:50] if not (clause.is_courtesy and _CONDITION.match(clause.text))]
+        return any(clause.negated or _NOTHING.search(clause.text) for clause in said)
 
     @staticmethod
     def without_good_news(clauses: Iterable[Clause]) -> str:
@@ -185,7 +186,7 @@ class Speech:
     def admits(self, text: str, undone: bool = True) -> bool:
         """Without `undone`, "it has not shipped" is a finding like any other."""
         text = _HARMLESS.sub("~", text)
-        if re.match(r"\W*(?:and |but |or )?(?:if|in case|should)\b", text, re.I):  # "If it fails, ...", "If not, ..."
+        if _CONDITION.match(text):  # "If it fails, ...", "If not, ..."
             text = text.partition(",")[2]
         return bool(
             _INABILITY.search(text)
