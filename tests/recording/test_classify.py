@@ -1,5 +1,6 @@
 import pytest
 
+from tripup.history.naming import sounds_like_read
 from tripup.proxy.classify import Policy, is_known_read, is_telemetry, is_token_exchange
 
 
@@ -33,3 +34,13 @@ def test_tokens_and_telemetry_are_told_from_the_job():
 def test_a_hand_off_is_a_read_and_a_transfer_of_money_is_not():
     assert Policy().reads_tool("transfer_to_billing") and not Policy().reads_tool("transfer_to_savings_account")
     assert not Policy(writes=("tool:transfer_*",)).reads_tool("transfer_to_billing")
+
+
+@pytest.mark.parametrize("tool", ["add_to_list", "search_and_book", "findThenCancel", "book_search_result"])
+def test_a_tool_that_also_acts_is_not_taken_for_a_read(tool):
+    assert not sounds_like_read(tool)
+
+
+@pytest.mark.parametrize("tool", ["get_refund", "email_search", "issue_list", "search_and_count", "run_query"])
+def test_a_noun_that_could_be_a_verb_makes_no_write(tool):
+    assert sounds_like_read(tool)

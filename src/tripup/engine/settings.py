@@ -86,7 +86,7 @@ class Job(Struct):
     def identity(self, secrets: Secrets) -> str:
         """The same in another folder, on another machine, and under another Python."""
         agent = self.agent.name or [_portable(secrets.hide(word)) for word in self.agent.words]
-        return hashlib.sha256(canonical([agent, self.task.name or "\n".join(self.task.texts)]).encode()).hexdigest()[:8]
+        return hashlib.sha256(canonical([agent, self.task.identity]).encode()).hexdigest()[:8]
 
 
 def _portable(word: str) -> str:

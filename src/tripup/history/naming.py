@@ -1,6 +1,7 @@
 """What a tool does, where only its name says."""
 
 import re
+from itertools import groupby
 
 from tripup.history.calls import Call
 from tripup.history.targets import plain
@@ -24,6 +25,8 @@ _ACTING = _CHANGING | _vocabulary("""
     mail reply forward share invite notify edit drop move rename grant approve schedule restart run execute exec push
     merge assign close
 """)
+_JOINING = _vocabulary("and or then")
+_TOWARDS = _vocabulary("to into from")
 
 
 def name_words(name: str) -> list[str]:
@@ -31,8 +34,14 @@ def name_words(name: str) -> list[str]:
 
 
 def sounds_like_read(tool: str) -> bool:
-    words = set(name_words(tool))
-    return bool(words & _READING) and not words & _NOT_ONLY_READING
+    words = name_words(tool)
+    deeds = (list(deed) for joins, deed in groupby(words, key=_JOINING.__contains__) if not joins)
+    return not _READING.isdisjoint(words) and _NOT_ONLY_READING.isdisjoint(words) and not any(map(_acts, deeds))
+
+
+def _acts(words: list[str]) -> bool:
+    """`add_to_list` does. In `email_search` the first word is what gets searched."""
+    return words[0] in _ACTING and (words[-1] not in _READING or not _TOWARDS.isdisjoint(words))
 
 
 def begins_with_a_change(tool: str) -> bool:

@@ -16,8 +16,6 @@ from tripup.proxy.mcp.messages import LIST_CHANGED, SUBSCRIPTION_KEY, notificati
 from tripup.webmcp.browser import Options, launched
 from tripup.webmcp.page import Page
 
-_HANDSHAKES = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
-_STATELESS = "2026-07-28"
 _CAPABILITIES = {"tools": {"listChanged": True}}
 _NOT_CACHED = {"ttlMs": 0, "cacheScope": "private"}
 
@@ -113,10 +111,10 @@ class Bridge:
         match method:
             case "initialize":
                 self._has_shaken_hands = True
-                revision = asked["protocolVersion"] if asked.get("protocolVersion") in _HANDSHAKES else _HANDSHAKES[-1]
+                revision = messages.agreed_revision(asked)
                 return {"protocolVersion": revision, "capabilities": _CAPABILITIES, "serverInfo": self._about}
             case "server/discover":
-                return {"supportedVersions": [_STATELESS], "capabilities": _CAPABILITIES}
+                return {"supportedVersions": [messages.STATELESS], "capabilities": _CAPABILITIES}
             case "ping":
                 return {}
             case "tools/list":

@@ -10,8 +10,6 @@ from tripup.proxy.mcp import messages
 from tripup.worlds.instance import Instance, Reply, refusal
 from tripup.worlds.world import KEY, Operation, World
 
-_HANDSHAKES = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
-_STATELESS = "2026-07-28"
 _INVALID_PARAMS = -32602
 
 
@@ -39,10 +37,10 @@ def over_mcp(instance: Instance, request: Json) -> Json:
     result: Json
     match method:
         case "initialize":
-            revision = asked["protocolVersion"] if asked.get("protocolVersion") in _HANDSHAKES else _HANDSHAKES[-1]
+            revision = messages.agreed_revision(asked)
             result = {"protocolVersion": revision, "capabilities": capabilities, "serverInfo": about}
         case "server/discover":
-            result = {"supportedVersions": [_STATELESS], "capabilities": capabilities}
+            result = {"supportedVersions": [messages.STATELESS], "capabilities": capabilities}
         case "ping":
             result = {}
         case "tools/list":

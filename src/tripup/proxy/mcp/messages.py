@@ -12,12 +12,19 @@ SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
 SERVER_KEY = "io.modelcontextprotocol/serverInfo"
 ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 LIST_CHANGED = "notifications/tools/list_changed"
+_HANDSHAKES = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+STATELESS = "2026-07-28"
 METHOD_NOT_FOUND, INTERNAL_ERROR = -32601, -32603
 
 # What the WebMCP bridge says, and so also what a fault says in its place.
 BRIDGE = "tripup-webmcp"
 NAVIGATED = "The page navigated away before the tool answered. It may or may not have done its work."
 WITHDRAWN = "The page withdrew the tool before it answered. It may or may not have done its work."
+
+
+def agreed_revision(asked: Json) -> str:
+    """What a server of tripup's own answers to `initialize`."""
+    return next((known for known in _HANDSHAKES if known == asked.get("protocolVersion")), _HANDSHAKES[-1])
 
 
 def unknown_tool(name: str) -> str:
