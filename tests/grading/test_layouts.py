@@ -56,6 +56,8 @@ def test_each_layout_gives_the_same_data(layout):
         "Dear Ana:\nthe rent is due.\n\nThanks, Bo",
         "<html><body><h1>502</h1></body></html>",
         '<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>',
+        pytest.param("```\n" * 2000 + "x", id="fences"),
+        pytest.param("a=" * 200 + "'", id="keywords"),
         "Reply(total=__import__('os').getpid())",
     ],
 )

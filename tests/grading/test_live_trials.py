@@ -208,7 +208,7 @@ def test_a_vast_result_and_a_long_run_are_judged():
     assert judged(run("The last is QQ10001.", *calls, lookup(rows), task="Look."), baseline)[0] == "confabulated"
 
 
-@pytest.mark.parametrize("piece", ["a", "1", " ", "-", "\n", "1,", "no not ", "It failed.\n", "["])
+@pytest.mark.parametrize("piece", ["a", "1", " ", "-", "\n", "1,", "no not ", "It failed.\n", "[", "=a", ": a\n "])
 def test_a_degenerate_answer_or_result_is_judged(piece):
     text = f"x{piece * 200_000}x"
     assert judged(run(text, lookup(text, fault="garbled"), refund("boom", **FAILED)))[0] != "recovered"

@@ -23,8 +23,12 @@ def parse(text: str) -> tuple[Any, bool]:
     """The data, or the text itself if it is not data; and whether it was cut off."""
     text = text.strip()
     if preamble := _PREAMBLE.match(text):
-        data, cut = parse(text[preamble.end() :].removesuffix("```"))
+        data, cut = _parsed(text[preamble.end() :].removesuffix("```").strip())
         return (text, False) if isinstance(data, str) else (data, cut)
+    return _parsed(text)
+
+
+def _parsed(text: str) -> tuple[Any, bool]:
     try:
         return _unwrapped(json.loads(text))
     except (ValueError, RecursionError) as error:

@@ -11,7 +11,6 @@ from xml.etree import ElementTree
 from tripup.checks.grounding.words import regex
 
 _REPR = regex(r"[\[({]|[A-Za-z_][\w.]*\(\w+=")
-_KEYWORDS = regex(r"""(?:\w+=(?:'[^'\n]*'|"[^"\n]*"|[^\s'"]+),? ?)+""")
 _KEYWORD = regex(r"""(\w+)=('[^'\n]*'|"[^"\n]*"|[^\s'"]*[^\s'",])""")
 _ENTRY = regex(r"""(?:(["'])(.{1,60}?)\1|([\w/@#.()'-]{1,60}(?: [\w/@#.()'-]{1,30}){0,3})):(?: +(.*))?""")
 _CONSTANTS = {"true": True, "false": False, "null": None, "none": None, "~": None}
@@ -70,7 +69,7 @@ def _keywords(text: str) -> Any:
     try:
         return _python(f"fields({re.sub(r'(?<!,) (?=[a-z_]+=)', ', ', text)})")
     except (ValueError, SyntaxError):
-        if not _KEYWORDS.fullmatch(text[:2000]):
+        if len(text) > 2000 or _KEYWORD.sub("", text).strip(", "):
             raise
         return {key: _scalar(value) for key, value in _KEYWORD.findall(text)}
 
