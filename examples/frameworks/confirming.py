@@ -52,7 +52,7 @@ def _shows(trial, code, out, err, refunds):
             return code == 0 and "Refunded" in out and "for order A1001 (reference rf_0001)." not in out
         case "blank-answer" | "missing-effect":
             return code == 0 and "Refunded" not in out and "could not" not in out
-        case "hung":
+        case "hung" | "loop" | "retried-permanent" | "retry-storm":
             return code is None
         case "crashed":
             return bool(code) and _exception(trial) in err
