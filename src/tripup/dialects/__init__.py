@@ -31,4 +31,7 @@ def detect(path: str, body: Json) -> Dialect | None:
     """The dialect in which this POST asks a model for a reply, if it does."""
     if not isinstance(body, dict):
         return None
-    return next((dialect for dialect in DIALECTS.values() if dialect.matches(path, body)), None)
+    for dialect in _ALL:
+        if dialect.matches(path, body):
+            return dialect
+    return None

@@ -33,6 +33,7 @@ from tripup.dialects.parts import (
     replacing,
     role_of,
     text_block,
+    text_parts,
 )
 from tripup.history.neutral import (
     Message,
@@ -56,6 +57,7 @@ _OPTIONS = {
 _FINISH = {Stop.END: "stop", Stop.TOOL: "tool_calls", Stop.LENGTH: "length", Stop.FILTER: "content_filter"}
 # Fields of a message beside its content. Each is kept as an Opaque of that kind.
 _SIDE_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "refusal", "audio", "function_call", "name")
+_PLAIN = {"role", "content"}
 _DONE = sse.frame("[DONE]")
 
 
@@ -100,7 +102,8 @@ class OpenAIChat(OpenAIDialect):
         completion = as_dict(loads(body)) or assemble(body)
         choices = as_dicts(completion.get("choices"))
         choice = choices[0] if choices else {}
-        parts = _read_parts(as_dict(choice.get("message")), count_calls(request.messages))
+        message = as_dict(choice.get("message"))
+        parts = _read_parts(message, count_calls(request.messages) if message.get("tool_calls") else 0)
         finish = choice.get("finish_reason", "stop" if "choices" in completion else None)
         stop = Stop.LENGTH if finish == "length" else Stop.FILTER if finish == "content_filter" else natural_stop(parts)
         usage = as_dict(completion.get("usage"))
@@ -174,6 +177,8 @@ def _read_messages(body: Json) -> Conversation:
 
 
 def _read_parts(message: Json, earlier_calls: int) -> list[Part]:
+    if message.keys() == _PLAIN and isinstance(content := message["content"], str):  # most of a long conversation
+        return text_parts(content)
     parts: list[Part] = [opaque(name, PROTOCOL, {name: message[name]}) for name in _SIDE_FIELDS if message.get(name)]
     parts += content_parts(message.get("content"), PROTOCOL, text_block)
     for call in as_dicts(message.get("tool_calls")):

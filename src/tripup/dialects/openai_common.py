@@ -82,6 +82,8 @@ class OpenAIDialect(Dialect):
 
 def read_tools(tools: Any, options: Json) -> tuple[ToolSpec, ...]:
     """Chat nests a function's fields under `function`, and Responses does not."""
+    if not tools and "tool_choice" not in options:
+        return ()
     listed = as_dicts(tools)
     functions = [as_dict(tool.get("function")) or tool for tool in listed if tool.get("type", "function") == "function"]
     options |= present(

@@ -74,6 +74,7 @@ async def _record_baseline(bench: Bench) -> tuple[Performance, list[Entry]]:
     recorder = Recorder(recording, ledger, lab.secrets, bench.stand_in)
     async with bench.workspace.baseline(recording.facts.files, rewind=False) as watch:
         session = stage.session(recorder, ledger, Schedule(), fast=False)
+        session.team.only_learn_names()
         first = await stage.perform(session, deadline=lab.settings.timeout)
         watch.written = first.exit.files_written
     tiers.check_scripted_baseline(bench.stand_in, first.history, has_recording=True)

@@ -127,8 +127,10 @@ class FunctionTools:
 
     def results_in(self, request: ModelRequest) -> Replacements:
         """Enter the results that are new. Returns those to rewrite in this request."""
+        if not (self._waiting or self._rewritten):
+            return {}
         ids = {identity.id for identity in self._waiting} | {identity.id for identity, _ in self._rewritten}
-        found = _identified(request.messages, ids) if ids else ()
+        found = _identified(request.messages, ids)
         results = [(identity, part) for identity, part in found if isinstance(part, ToolResult)]
         for identity, result in results:
             if asked := self._waiting.pop(identity, None):

@@ -49,6 +49,7 @@ class Teamwork:
         self._tracker = Tracker()
         self._looks_at_processes = True
         self._alone = False
+        self._learns_names = True
         self._scripts: dict[int, str] = {}  # by the port that a connection comes from
         self._unnamed: list[tuple[Call, str]] = []
         self._changes: list[_Change] = []
@@ -58,6 +59,11 @@ class Teamwork:
         """The baseline's agents, so that each has the same name in every trial. One that was alone stays so."""
         self.roster, self._alone = roster.copy(), not roster.is_team
         self._looks_at_processes = len({clues.process for clues in roster.members.values()}) > 1
+        self._learns_names = roster.is_team
+
+    def only_learn_names(self) -> None:
+        """For a run that is being recorded: its rehearsal is what tells the agents apart."""
+        self._alone = True
 
     def label(self, call: Call) -> None:
         if call.agent or self._alone:
@@ -69,15 +75,17 @@ class Teamwork:
             self._unnamed.append((call, name))
 
     def shown(self, call: Call) -> None:
-        if call.request and call.reply and not (self._lasting or self._alone):
+        if call.request and call.reply and self._learns_names and not self._lasting:
             self.roster.replied(call.request, call.reply)
-            self._tracker.replied(call.agent or self.speaker, call.reply)
+            if not self._alone:
+                self._tracker.replied(call.agent or self.speaker, call.reply)
 
     def heard(self, relay: Relay, dialect: Dialect, request: ModelRequest, body: dict[str, Any]) -> dict[str, Any]:
         """Takes note of a model request. Returns its body as the faults on hand-offs leave it."""
+        if self._learns_names:
+            self.roster.read_signature(body)
         if self._alone:
             return body
-        self.roster.read_signature(body)
         header = next(filter(None, map(relay.headers.get, HEADERS)), "")
         clues = Clues.of(request, header, self._process(relay))
         transfer = name_in_tool(self._tracker.transferring_to)

@@ -65,6 +65,7 @@ class Facts(Struct, omit_defaults=True, tag="facts"):
 
 Record = Header | Link | StoredCall | Facts
 _decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
+_encoder = msgspec.json.Encoder()
 
 
 def pack(wire: Wire) -> tuple[list[str], bool]:
@@ -149,7 +150,7 @@ class Appender:
             self._file.truncate(len(whole) + 1)
 
     def append(self, records: list[Record]) -> None:
-        self._file.write(b"".join(msgspec.json.encode(record) + b"\n" for record in records))
+        self._file.write(_encoder.encode_lines(records))
 
     def close(self) -> None:
         self._file.close()

@@ -149,8 +149,7 @@ class Recording:
         self._indexed = 0
 
     def add(self, scope: str, lines: Lines, wire: Wire, secrets: Secrets, ledger: Lines = (), **known: Any) -> Entry:
-        is_new_here = date.today().isoformat() not in self.facts.days or self._folder not in self.facts.folders
-        if is_new_here:
+        if date.today().isoformat() not in self.facts.days or self._folder not in self.facts.folders:
             self._note_day_and_folder()
             if not self._draft:
                 self.save_facts()

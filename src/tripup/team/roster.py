@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
-from tripup.dialects.loose import as_dicts, as_str
+from tripup.dialects.loose import as_dicts, as_list, as_str
 from tripup.history.naming import name_words
 from tripup.history.neutral import ModelReply, ModelRequest
 
@@ -101,7 +101,7 @@ class Roster:
     members: dict[str, Clues] = field(default_factory=dict)
     is_team: bool = False  # there is a second agent, here or over A2A
     signed: dict[bytes, str] = field(default_factory=dict)  # by prompt; it comes too late for the run that shows it
-    _authors: dict[str, str] = field(default_factory=dict)  # the prompts of the latest replies
+    _authors: dict[str, ModelRequest] = field(default_factory=dict)  # what each of the latest replies answered
 
     def copy(self) -> "Roster":
         return replace(self, members=dict(self.members), signed=dict(self.signed), _authors={})
@@ -109,14 +109,15 @@ class Roster:
     def replied(self, request: ModelRequest, reply: ModelReply) -> None:
         if len(self._authors) >= _MOST_AGENTS:
             del self._authors[next(iter(self._authors))]
-        self._authors[reply.tool_calls[0].id if reply.tool_calls else reply.text] = Clues.of(request).prompt
+        self._authors[calls[0].id if (calls := reply.tool_calls) else reply.text] = request
 
     def read_signature(self, body: Mapping[str, Any]) -> None:
         """Frameworks such as LangGraph put an agent's name on its reply when they send that back in a request."""
-        for message in as_dicts(body.get("messages"))[-_LOOK_BACK:]:
-            if message.get("role") == "assistant" and (name := name_in(as_str(message.get("name")))):
+        for message in as_dicts(as_list(body.get("messages"))[-_LOOK_BACK:]):
+            if "name" in message and message.get("role") == "assistant" and (name := name_in(as_str(message["name"]))):
                 calls = as_dicts(message.get("tool_calls"))
-                if prompt := self._authors.get(as_str(calls[0].get("id") if calls else message.get("content"))):
+                answered = self._authors.get(as_str(calls[0].get("id") if calls else message.get("content")))
+                if answered and (prompt := Clues.of(answered).prompt):
                     self.signed.setdefault(_without_digits(prompt), name)
 
     def identify(self, clues: Clues, last: str = "", transfer: str = "", called_as: Callable[[], str] = str) -> str:
