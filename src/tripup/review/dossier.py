@@ -53,7 +53,7 @@ class Dossier:
 
     def question(self, doubt: Finding) -> str:
         about = {"check": doubt.check, "what": doubt.message, "expected": doubt.expected, "got": doubt.got}
-        return json.dumps({"run": self.entries, "doubt": about}, ensure_ascii=False, indent=1)
+        return json.dumps({"doubt": about, "run": self.entries}, ensure_ascii=False, indent=1)
 
     def flaw_in(self, quote: str) -> str:
         """Why the quote is no evidence, if it is none."""
