@@ -37,7 +37,7 @@ class Source(StrEnum):
     NONE = "none"  # a fault answered first, or the agent ran the tool itself
 
 
-class Call(Struct, omit_defaults=True, gc=False):
+class Call(Struct, omit_defaults=True):
     step: int  # from 1; History.calls[step - 1]
     seam: Seam
     target: str  # "model", "http:POST /refunds", "tool:refund"
