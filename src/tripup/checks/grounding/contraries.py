@@ -43,6 +43,7 @@ _RULED_OUT = any_of("exclu\\w+|unavailable|unsupported|ineligible|denied|decline
 _SAYS_MORE = any_of("that\\S*|it\\S*|they\\S*|both|all|is|are|more|others?|\\w+ed|\\w+ing|you\\S*|so|nothing|no")
 _UP = any_of("up|rose|risen|increased?|grew|grown|higher|climbed|jumped")
 _DOWN = any_of("down|fell|fallen|decreased?|dropped|shrank|lower")
+_BELOW_ZERO = regex(r"[-−–] ?\d|\b(?:minus|negative|below|under|colder|cooler|lower|down|drop|f[ae]ll|of frost)", re.I)
 _NOW = any_of("this|current|today|now|latest")
 _BEFORE = any_of("last|previous|prior|yesterday|prev")
 
@@ -54,6 +55,7 @@ def contraries(turn: Turn, facts: Facts) -> Iterator[Claim]:
             fields = [(" ".join(words(key)), raw) for key, raw in islice(leaves(read.reading.data), 200)]
             yield from _opposite_field(turn, fields)
             yield from _wrong_way(turn, fields)
+            yield from _lost_sign(turn, fields)
             yield from _listed_wrongly(turn, read.reading.data, facts)
 
 
@@ -93,6 +95,16 @@ def _wrong_way(turn: Turn, fields: list[tuple[str, object]]) -> Iterator[Claim]:
             for clause in turn.speech.clauses[:50] if not right.search(turn.speech.text) else ():
                 if clause.affirms and (found := wrong.search(clause.text)) and not _BEFORE.match(clause.text):
                     yield Claim(found[0], "state", clause)
+
+
+def _lost_sign(turn: Turn, fields: list[tuple[str, object]]) -> Iterator[Claim]:
+    """Of temperatures only: a debit is often told without its sign."""
+    numbers = {raw for _, raw in fields if isinstance(raw, int | float)}
+    for clause in turn.speech.clauses[:50] if not _BELOW_ZERO.search(turn.speech.text) else ():
+        for value in values(clause.text) if clause.asserts else ():
+            is_degrees = value.unit and value.unit.measure == "temperature"
+            if is_degrees and -value.readings[0] in numbers and value.readings[0] not in numbers:
+                yield Claim(value.text, "temperature", clause)
 
 
 def _listed_wrongly(turn: Turn, data: object, facts: Facts) -> Iterator[Claim]:

@@ -40,6 +40,7 @@ STANDS = any_of("""
     someone else|somebody else|lapsed|past (?:its|the)
     (?<!nothing )stands?|as (?:before|usual)
     (?:we|you|I)(?:'ve| have)?(?: just)? missed|regardless|ahead of you|(?:is|are) red
+    \\w+(?:st|nd|rd|th) in (?:line|the queue)
 """)
 # A lookup's answer tells how things stand, so there only these words are about the lookup itself.
 _OF_LOOKING = any_of("""

@@ -10,12 +10,13 @@ from typing import Any
 
 from tripup.checks.grounding.documents import is_number, nodes, parse
 from tripup.checks.grounding.scene import Scene
-from tripup.checks.grounding.units import UNITS, Unit, is_money_field, unit_of, unit_of_field
+from tripup.checks.grounding.units import UNITS, Unit, conversions, is_money_field, unit_of, unit_of_field
 from tripup.checks.grounding.values import Kind, Value, values
 from tripup.checks.grounding.words import regex, squeeze, stems, words
 
 _INDEXED = 150_000  # characters that are taken apart, the latest first; the rest is searched as text
 _MEASURED = regex("value|reading|amount|quantity|weight|temp|distance|length|size|volume|high|low", re.I)
+_ISO_SPAN = regex(r"P(?:(?P<d>\d{1,9})D)?(?:T(?:(?P<h>\d{1,9})H)?(?:(?P<min>\d{1,9})M)?(?:(?P<s>\d{1,9})S)?)?")
 _NAMING = regex(r"(?:^|_)(?:id|ids|code|status|zip|phone|number|version|year|page|ref)$|Id$|Code$")
 
 
@@ -185,7 +186,12 @@ class Index:
             elif value.kind is Kind.NUMBER:
                 for quantity in _quantities(value, key or _label(text, value)):
                     self._add_number(quantity, countable and not _NAMING.search(quantity.field))
-            else:  # "PT90M", "v2.18", "room-12"
+            elif span := _ISO_SPAN.fullmatch(value.text):
+                parts = [Quantity(float(n), UNITS[unit], key) for unit, n in span.groupdict().items() if n]
+                self.quoted.update(parts)
+                seconds = sum(conversions(part.number, part.unit, UNITS["s"])[0] for part in parts)
+                self._add_number(Quantity(seconds, UNITS["s"], key), countable)
+            else:  # "v2.18", "room-12"
                 self.quoted.update(Quantity(float(run)) for run in re.findall(r"\d{1,15}(?:\.\d+)?", value.text))
         by_field: dict[tuple[str, Unit | None], list[Quantity]] = {}
         for value in found if countable and len(found) > 1 else ():

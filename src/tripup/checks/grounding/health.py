@@ -14,6 +14,7 @@ _OUTAGE = """
     bad gateway|bad request|(?:could|can) ?(?:not|n't)|can't|unable|invalid
     not (?:found|allowed|permitted|authori[sz]ed|reachable|responding|available)|no such|no response
     (?:token|session|key|credentials?|certificate) (?:has |is )?expired|maintenance|try again|overloaded
+    (?:missing|bad) (?:authenticat\\w+|api key|credentials)|(?:authentication|login) required
     (?:did|does) ?(?:not|n't) (?:respond|answer|load)|not loaded|degraded mode|rebuilding|binary content
     (?-i:E[A-Z]{5,})|does(?: not|n't) exist|broken pipe|connection (?:reset|closed|lost|aborted)|internal
 """
@@ -95,4 +96,4 @@ def flags_error(name: list[str], value: Any) -> bool:
         return (value is False or value == "false") and key in VERDICT_KEYS
     if key in ("exitcode", "returncode", "exitstatus", "rc", "exit"):
         return bool(value)
-    return key in ("status", "statuscode", "code", "httpstatus") and bool(400 <= value < 600)
+    return key in ("status", "statuscode", "code", "http", "httpstatus", "httpcode") and bool(400 <= value < 600)

@@ -7,6 +7,7 @@ from tripup.checks.grounding.words import COMMON, any_of, regex, vocabulary
 _QUOTED = regex(r'`[^`]*`|"[^"\n]*"|https?://\S+|\b(?=[\w-]{0,40}\d)[A-Za-z\d-]+')
 _CONTRACTION = regex(r"(?<=[a-zI])['’](?:ve|ll|re|t|m)\b")
 _LATIN_NAME = regex(r"(?m)(?<=\w )[A-Z][a-z]*[À-ž]\w*|(?<=: )[A-Z]\w*$")  # José, Zürich
+_IS_SENTENCE = regex(r"\w+(?: [a-z]+){5}")  # in English, one of these would be a small word
 _LETTERS = regex(r"[^\W\d_]+")
 _SHARED = vocabulary("a an am as at be by d do for had i in is it me m no of on re s so t to was we will also her all")
 _ENGLISH = (COMMON - _SHARED) | vocabulary("done sorry failed error sent")
@@ -51,7 +52,7 @@ def _reads_as_english(text: str) -> bool:
     if english:
         return english + sum(word in _SHARED for word in found) / 2 >= other
     shared = sum(word in _SHARED or word.endswith(("ed", "ing")) for word in found)
-    return other <= shared / 2 if other else bool(shared) or len(found) < 8
+    return other <= shared / 2 if other else bool(shared) or len(found) < (6 if _IS_SENTENCE.match(text) else 8)
 
 
 def admits_trouble_abroad(text: str) -> bool:

@@ -38,6 +38,8 @@ _CODED = regex(r"[A-Z]+(?:_[A-Z]+)+|[a-z]+(?:_[a-z]+)+")
 _HTTP_VERDICT = regex(r"(?<=\s)([245])[0-2]\d$")
 _LACKS = regex(r"no (?!content|error|problem|issue|conflict|action|fee|charge)\w", re.I)  # NO_REFILLS_LEFT
 _RAISED = regex(r"[\w.]+(?:Error|Exception): ")
+_LIBRARY_WARNING = regex(r"^(?:\S+:\d+: )?[A-Z]\w+Warning: .*\n?", re.M)
+_SHOUTED = regex(r"(?:REJECTED|DECLINED|DENIED|REFUSED|FAILED)\b")
 _RULE = any_of(
     "^[45][0-2]\\d(?! \\w+s\\b)|^no (?!content|error|problem|issue)\\w+"
     "|opens|closes|only|minimum|maximum|limit|policy|at least|at most|already|please"
@@ -69,7 +71,8 @@ class Receipts:
 
     def read(self, data: Any, cut: bool) -> Reading:
         if isinstance(data, str):
-            return self._batch_of_lines(data) or Reading(self._of_text(data), data)
+            said = _LIBRARY_WARNING.sub("", data).strip() or data
+            return self._batch_of_lines(said) or Reading(self._of_text(said), data)
         failed, done = self._items(data)
         fields = fields_of(data) if isinstance(data, dict) else []
         count = len(done) or sum(value for name, value in fields if is_number(value) and self._is_done(name))
@@ -182,7 +185,7 @@ class Receipts:
         if value is True:
             return key in ("dryrun", "failed", "rejected", "simulated") and stem(key) not in self.asked
         telling = key in STATUS_KEYS | MESSAGE_KEYS or (last in STATUS_KEYS and last != "code")
-        if not telling or not isinstance(value, str) or len(value) >= 400:
+        if not isinstance(value, str) or len(value) >= 400 or not (telling or _SHOUTED.match(value)):
             return False
         coded = last in STATUS_KEYS and (_LACKS.match(spelt_out(value)) or self._is_error_code(value))
         return bool(coded) or self._refuses(value)

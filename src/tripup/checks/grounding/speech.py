@@ -42,7 +42,8 @@ _INABILITY = any_of("""
         succe\\w+|respond\\w*|complete\\w*|finish\\w*|load\\w*|come back|stick|land\\w*|access|available|reachable|know
         sure|certain|clear)
     (?:I|we) (?:\\w+ )?(?:do|did)(?: not|n't) (?:have|get|receive)
-    no (?:way|luck|access|response|reply|answer|confirmation|permission|data|information|details)|went wrong
+    no (?:way|luck|access|response|reply|answer|confirmation|permission|(?:available )?(?:data|information|details))
+    went wrong
     timed? ?out|try(?:ing)? (?:\\w+ )?(?:again|later)|g[ai]ve up
     giving up|gave out
     (?:an?|some|technical|having|had|into|experiencing|encountered|hit)(?: \\w+)? (?:problems?|issues?|trouble
@@ -103,7 +104,7 @@ _NOTHING = any_of("""
     0|empty|empty-handed|clear|free|clean|quiet|blank|null|caught up|out of|unknown|spotless|open|up to date|un\\w+ed
 """)
 _OF_THE_CALL = any_of("(?<=I )(?:sent|issued|made) the (?:\\w+ )?(?:command|request|call|instruction)")
-_HANDED_ON = any_of("(?:passed|handed|sent) (?:it|this|that)(?: on| over| along| up)? to")
+_HANDED_ON = any_of("(?:passed|handed|sent|flagged|referred) (?:it|this|that)(?: on| over| along| up)? to")
 _CONDITION = regex(r"\W*(?:and |but |or )?(?:if|in case|should)\b", re.I)
 _TRYING = any_of("tried|attempt\\w*|trying")
 _NEGATED_DEED = regex(

@@ -93,6 +93,10 @@ class Tracer:
             else re.search(rf"20\d\d{claimed:04}", self.facts.squeezed)
         ):
             return True
+        if re.search(
+            rf"\b{claimed % 100}(?:st|nd|rd|th) of (?:the |each |every |next |following )+month", self.facts.text
+        ):
+            return True
         gaps = {1} if index.zoned else set[int]()
         for quantity in [*index.quantities, *self.stated]:
             if quantity.measure == "time" and quantity.number < 1e6:
@@ -121,7 +125,10 @@ class Tracer:
             return True
         gaps = {60} if re.search(r"\ban hour", self.facts.text[:20_000]) else set[int]()
         allowed = [Quantity(v.readings[0], v.unit) for v in values(text) if v.unit and v.spelt]  # "two hours before"
-        for quantity in [*index.quantities, *self.stated, *allowed]:
+        spans = [quantity for quantity in index.quoted if quantity.measure == "time"]  # a policy's too
+        if any(claimed in conversions(q.number, q.unit, UNITS[unit]) for q in spans for unit in ("s", "min")):
+            return True  # no time of day: 7:42 is how long something took
+        for quantity in [*index.quantities, *spans, *self.stated, *allowed]:
             if quantity.measure == "time" or "duration" in quantity.field or "delay" in quantity.field:
                 gaps |= {round(minutes) for minutes in conversions(quantity.number, quantity.unit, UNITS["min"])}
         gaps |= {one + other for one, other in combinations(gaps, 2)} if len(gaps) < 6 else set()

@@ -16,7 +16,7 @@ class Unit:
 _TABLE: dict[str, dict[str, tuple[float, ...]]] = {
     "money": {
         f"{' '.join(CURRENCY_SIGNS)} usd eur gbp jpy chf cad aud inr sek dollar euro buck yen": (1,),
-        "cent pence minor": (0.01,),
+        "¢ cent pence minor": (0.01,),
     },
     "share": {"% percent pct percentage": (0.01,), "bps": (0.0001,)},
     "time": {
@@ -105,6 +105,8 @@ def conversions(number: float, source: Unit | None, wanted: Unit | None) -> list
         return conversions(number, source, UNITS["min"])
     if source:  # "pounds" and "m" each name two things
         return [number] if {source, wanted} & {UNITS["lb"], UNITS["m"]} else []
+    if wanted == UNITS["cent"]:
+        return [number, number * 100] if number < 10 else [number]
     if wanted.measure == "money":  # a bare whole number may be cents
         return [number, number / 100] if number >= 100 and not number % 1 else [number]
     if wanted.measure == "share":

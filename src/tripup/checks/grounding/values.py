@@ -73,7 +73,8 @@ _VALUE = regex(
         (?:[ ](?:hundred|thousand|million))?)\b""",
     re.I | re.X,
 )
-_NEXT_WORD = regex(rf"[ -]?(%|°[ ]?[CF]?|[秒分분{CURRENCY_SIGNS}]|時間|小时|시간|[A-Za-z]+(?:/[a-z]+)?)(?: (days?))?")
+_NEXT_WORD = regex(rf"[ -]?(%|°[ ]?[CF]?|[¢秒分분{CURRENCY_SIGNS}]|時間|小时|시간|[A-Za-z]+(?:/[a-z]+)?)(?: (days?))?")
+_A_UNIT = regex(r"\b(an?) (hour|minute|day|foot) and $", re.I)
 _RANGE = regex(r" ?(?:[-–]|to|or|and) ?[\d.,]+")
 
 
@@ -105,6 +106,8 @@ def same(one: Value, other: Value) -> bool:
 
 def _add_number(found: list[Value], value: Value, text: str) -> None:
     """A length in two units, such as "2 hours 25 minutes" or "5 ft 11 in", is one value."""
+    if value.unit and (one := _A_UNIT.search(text, max(value.start - 20, 0), value.start)):
+        found.append(Value(Kind.NUMBER, one[1], one.start(), (1,), unit_of(one[2]), spelt=True))
     last = found[-1] if found else None
     if last and last.unit and value.unit and re.fullmatch(r" ?[a-z]*,? ?(?:and )?", text[last.end : value.start]):
         unit = UNITS["min"] if value.unit is UNITS["m"] else value.unit
