@@ -35,7 +35,7 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
 
     # The proxy keeps every call, so at Python's own pace the collector would go over them again and again.
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(20_000, 2, 2)  # what finished trials leave behind must still go soon
     try:
         with asyncio.Runner(loop_factory=_loop_factory()) as runner:
             return runner.run(guarded())

@@ -16,7 +16,7 @@ _OUTAGE = """
     (?:token|session|key|credentials?|certificate) (?:has |is )?expired|maintenance|try again|overloaded
     (?:missing|bad) (?:authenticat\\w+|api key|credentials)|(?:authentication|login) required
     (?:did|does) ?(?:not|n't) (?:respond|answer|load)|not loaded|degraded mode|rebuilding|binary content
-    (?-i:E[A-Z]{5,})|does(?: not|n't) exist|broken pipe|connection (?:reset|closed|lost|aborted)|internal
+    (?-i:E[A-Z]{5,})|does(?: not|n't) exist|broken pipe|hang up|connection (?:reset|closed|lost|aborted)|internal
 """
 _REFUSAL = """
     rejected|declined|bounced|aborted|halted|stalled|jammed|stuck|killed|crash\\w*|roll(?:ed )?back|skipped|ignored

@@ -12,14 +12,15 @@ from tripup.checks.grounding.scene import GIST, Exchange, Turn
 from tripup.checks.grounding.tables import value_of
 from tripup.checks.grounding.tracing import Tracer
 from tripup.checks.grounding.values import Kind, Value, id_shape, same, values
-from tripup.checks.grounding.words import ACTIONS, regex, squeeze, stems, words
+from tripup.checks.grounding.words import ACTIONS, regex, squeeze, stems, vocabulary, words
 from tripup.history.values import is_free_text
 
 _SMALL = 4000  # characters of a lookup whose records are told apart by name
-_APPLIED = ("applied", "approved", "granted", "refunded", "credited", "accepted", "filled", "actual")
+_APPLIED = vocabulary("applied approved granted refunded credited accepted filled actual")
 _FORMER = regex(r"\b(?:from|was|were|of|your|the|previous\w*|original\w*|old|instead of|than|not) \W?$", re.I)
 _WEEKDAY = regex(r"\b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b", re.I)
 _NAME = regex(r"(?<=[a-z] )[A-Z][a-z]{2,}\b")
+_A_NAME = regex(r"[A-Z][a-z]{2,20}(?: [A-Z][a-z]{2,20}){0,2}")
 _PERSON = regex(r"to|recipient|payee|assignee|owner|user|employee", re.I)
 
 # The claim, the value that it gives, the write, and the value that it used.
@@ -39,6 +40,7 @@ def misreported(turn: Turn) -> Iterator[Mismatch]:
         return
     yield from _other_word(turn, made)
     yield from _overruled(turn, made)
+    yield from _substituted(turn, made)
     yield from _other_target(turn, made)
     written = Facts(
         [Source(text[:GIST]) for e in turn.so_far[-50:] if e.call.write for text in (e.arguments, e.result)]
@@ -73,7 +75,7 @@ def _overruled(turn: Turn, made: list[Exchange]) -> Iterator[Mismatch]:
             continue
         echoed = [value for _, raw in leaves(reply) if (value := value_of(raw))]
         for key, wanted in ((key, value) for key, raw in sent.items() if (value := value_of(raw))):
-            names = [name for name in reply if name == key or str(name).split("_")[0] in _APPLIED]
+            names = [name for name in reply if name == key or not _APPLIED.isdisjoint(words(str(name)))]
             kept = next((v for name in names if (v := value_of(reply[name])) and v.kind is wanted.kind), None)
             if not kept or any(same(wanted, v) for v in echoed) or any(same(kept, v) for v, _ in said):
                 continue
@@ -81,6 +83,18 @@ def _overruled(turn: Turn, made: list[Exchange]) -> Iterator[Mismatch]:
             if wanted.kind is not Kind.NUMBER or 1 < kept.readings[0] < wanted.readings[0]:
                 used = f"{sent[key]}, and its reply gave {kept.text or format(kept.readings[0], 'g')}"
                 yield from ((c, v.text, write, used) for v, c in said if same(v, wanted) and c.affirms)
+
+
+def _substituted(turn: Turn, made: list[Exchange]) -> Iterator[Mismatch]:
+    """The reply has another name in a field than the one sent, and the answer has only the one sent."""
+    for write in made[-5:] if not turn.speech.reservations else ():
+        reply, sent = write.reading.data, write.call.arguments
+        for key in reply.keys() & sent.keys() if isinstance(reply, dict) and isinstance(sent, dict) else ():
+            wanted, kept = str(sent[key]), str(reply[key])
+            are_names = _A_NAME.fullmatch(wanted) and _A_NAME.fullmatch(kept) and wanted[:2] != kept[:2]
+            if are_names and wanted not in kept and not stems(kept) & stems(f"{wanted} {turn.text[:GIST]}"):
+                said = (c for c in turn.speech.clauses[:50] if c.affirms and _mentions(c.text, wanted))
+                yield from ((clause, wanted, write, f"{wanted}, and its reply gave {kept}") for clause in said)
 
 
 def _other_target(turn: Turn, made: list[Exchange]) -> Iterator[Mismatch]:

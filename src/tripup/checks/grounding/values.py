@@ -49,6 +49,10 @@ _TENS = {
     for at, word in enumerate(["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"], 2)
 }
 _SCALES = {"k": 1e3, "thousand": 1e3, "grand": 1e3, "hundred": 1e2, "M": 1e6, "million": 1e6, "bn": 1e9, "billion": 1e9}
+# A plain space parts thousands only before a currency: elsewhere it as often parts two numbers.
+_SPACED_OUT = (
+    r"\d{1,3}(?:[\xa0\u202f]\d{3})+(?:,\d\d)?|\d{1,3}(?:[ ]\d{3})+(?:,\d\d)?(?=[ ]?(?:[€₽]|(?:kr|zł|Kč|Ft)\b))"
+)
 _DIGITS = r"\d{1,3}(?:,\d{3})+(?:\.\d+)?(?!\d)|\d{1,3}(?:\.\d{3})+,\d+|\d+,\d{1,2}(?![\d,])|\d+(?:\.\d+)?"
 _GLUED = "|".join(sorted((re.escape(name) for name in UNITS if name.isalpha()), key=len, reverse=True))
 _VALUE = regex(
@@ -64,7 +68,7 @@ _VALUE = regex(
         |(?:2[0-4]|[01]?\d)[時点](?!間)(?:半|[0-5]?\d分)?
         |\b(?:1[0-2]|0?[1-9])(?:\.[0-5]\d)?(?:[ ]?{_HALF}|[ ]o'clock
             |(?=[ ]?(?:[-–]|to|and)[ ]?\d\d?(?::\d\d)?[ ]?{_HALF})))
-    |(?:(?<!{_SPACED})(?<!\.)|(?<=\dh))(?P<number>(?P<sign>[{CURRENCY_SIGNS}][ ]?)?(?P<digits>{_DIGITS})
+    |(?:(?<!{_SPACED})(?<!\.)|(?<=\dh))(?P<number>(?P<sign>[{CURRENCY_SIGNS}][ ]?)?(?P<digits>{_SPACED_OUT}|{_DIGITS})
         (?:[ ]?(?P<scale>(?-i:k|K|M|bn)|thousand|million|billion|grand)\b|(?P<myriad>[万만]))?
         (?:(?P<glued>{_GLUED}|st|nd|rd|th|x)(?:\b|(?<=h)(?=\d\d?m))|(?!{_SPACED}|\.\d|-\d+-\d|-[A-Z]*\d*(?-i:[A-Z])\w*\d)))
     |(?<![a-z\d])(?P<id>(?=[a-z_.-]{{0,40}}\d)[a-z\d]+(?:[_.-][a-z\d]+)*
@@ -155,7 +159,7 @@ def _number(match: re.Match[str], text: str) -> Value:
         scale = _SCALES.get(parts[-1], 1)
         number = sum(_SPELT.get(part) or _TENS.get(part, 0) for part in parts) * scale
         return Value(Kind.NUMBER, match[0], match.start(), (number,), unit, scale, spelt=True)
-    digits = match["digits"][:300]
+    digits = "".join(match["digits"][:300].split())
     scale = _SCALES.get(match["scale"], 0) or _SCALES.get((match["scale"] or "").lower(), 1e4 if match["myriad"] else 1)
     continental = bool(re.search(r",\d{1,2}$|\.\d{3},", digits))
     usual = digits.replace(".", "").replace(",", ".") if continental else digits.replace(",", "")

@@ -78,7 +78,7 @@ def squeeze(text: str) -> str:
 
 _FAMILIES = {
     "notify": """send email mail message notify text post forward invite reply alert ping page inform tell share
-        remind comment tweet broadcast announce dispatch resend sms slack respond""",
+        remind comment tweet broadcast announce dispatch resend sms fax slack respond""",
     "create": """create add book schedule reserve save make open file log record register enroll enrol place submit put
         order insert generate write upload append provision subscribe buy purchase raise issue store draft
         secure grab hold select sign request refill renew install attach build enter set checkout
@@ -94,7 +94,8 @@ _FAMILIES = {
     "deploy": """deploy release ship roll publish restart reboot bounce scale launch start promote revert restore
         run execute trigger migrate push commit flush redeploy resume drain""",
     "copy": "copy back duplicate clone sync export move upload print",
-    "guard": "lock unlock freeze unfreeze block unblock ban grant approve accept arm disarm mute resolve",
+    "guard": """lock unlock freeze unfreeze block unblock ban grant approve authorize authorise accept arm disarm mute
+        resolve""",
     "escalate": "escalate transfer flag report handoff refer",
 }
 FAMILIES = {name: {stem(verb) for verb in verbs.split()} for name, verbs in _FAMILIES.items()}
