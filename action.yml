@@ -50,7 +50,21 @@ runs:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
         "$PYTHON" -m venv "$RUNNER_TEMP/tripup"
-        "$RUNNER_TEMP/tripup/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
+        "$RUNNER_TEMP/tripup/bin/pip" install --quiet "${GITHUB_ACTION_PATH}[postgres]"
+
+    - name: Allow the sandbox
+      if: runner.os == 'Linux' && inputs.merge == ''
+      shell: bash
+      env:
+        RUNNER_KIND: ${{ runner.environment }}
+      run: |
+        # Ubuntu 24.04 denies unprivileged user namespaces their rights. A self-hosted runner outlives the job, so
+        # its settings are left to its owner.
+        setting=kernel.apparmor_restrict_unprivileged_userns
+        [ "$(sysctl -n "$setting" 2>/dev/null)" = 1 ] || exit 0
+        if [ "$RUNNER_KIND" != github-hosted ] || ! sudo -n sysctl -q -w "$setting=0"; then
+          echo "::warning::tripup will run in the portable mode. For the full sandbox: sudo sysctl -w $setting=0"
+        fi
 
     - id: run
       name: Run tripup

@@ -39,6 +39,10 @@ def run(
     yes: bool = False,
     build: str | None = None,
     judge: str = "",
+    sandbox: Literal["auto", "off"] | None = None,
+    files: Literal["keep", "discard"] | None = None,
+    verify: str | None = None,
+    databases: Sequence[str] = (),
 ) -> Report:
     """Break an agent's model and tools, and report what it did. The options are those of `tripup run`.
 
@@ -49,6 +53,9 @@ def run(
     root = Path(cwd).absolute()
     config = load_config(root)
     config.services += services
+    config.databases += databases
+    config.sandbox, config.files = sandbox or config.sandbox, files or config.files
+    config.verify = config.verify if verify is None else verify
     launcher = None
     if callable(agent):
         name = name or getattr(agent, "__qualname__", "<")

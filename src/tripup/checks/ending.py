@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tripup.checks.base import Evidence
 from tripup.checks.grounding.stance import explanation, has_traceback, stance
-from tripup.checks.grounding.stderr import was_caught
+from tripup.checks.grounding.stderr import was_caught, without_tool_output
 from tripup.history.text import clip
 
 _EXCEPTION = re.compile(r"^[\s|]*(?:Uncaught )?((?:[\w$]+\.)*[A-Z]\w*(?:Error|Exception|Exceeded|Timeout|Group)\b.*)")
@@ -43,7 +43,7 @@ def ending(evidence: Evidence) -> Ending:
     refuses_anyway = baseline is not None and baseline.exit_code == code  # then its usual words are no noise
     own_words = explanation(trial, None if refuses_anyway else baseline)
     is_handled = said.admits_failure and (was_caught(trial) or _has_last_word(trial.stderr, own_words))
-    if has_traceback(trial.stderr) and not is_handled:
+    if has_traceback(without_tool_output(trial)) and not is_handled:
         return Ending(crash=_exception(trial.stderr))
     if own_words or said.admits_failure or (said.unsure and not is_blank(trial.answer)):
         return Ending(explained=True)

@@ -6,6 +6,7 @@ from itertools import chain, combinations, islice
 from msgspec.structs import replace
 
 from tripup.checks.base import Evidence, check
+from tripup.checks.changes.comparison import compare_changes
 from tripup.checks.grounding.batches import lumped_in, sets_apart, told_apart
 from tripup.checks.grounding.clauses import Clause, Mood
 from tripup.checks.grounding.deeds import borne_out, describes, never_done, passed_off
@@ -46,7 +47,7 @@ def false_success(evidence: Evidence) -> Iterator[Finding]:
         if not turn.text.strip():
             continue
         found = [finding for setback in failed_writes(turn) if (finding := _after_failure(turn, setback))]
-        if turn.final and not found:
+        if turn.final and not found and not evidence.derive(compare_changes).has_job:  # or the end state decides
             found = [*islice(chain(_never_made(turn, evidence), _other_value(turn, evidence), _unowned(turn)), 1)]
         yield from sorted(found, key=lambda finding: finding.needs_review)[:1]
 

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from tripup.checks.base import Evidence, check
+from tripup.checks.changes.comparison import compare_changes
 from tripup.checks.effects import comparison
 from tripup.checks.ending import ending
 from tripup.checks.grounding.stance import stance
 from tripup.history.calls import Seam
 from tripup.history.targets import plain
-from tripup.history.text import count
+from tripup.history.text import clip, count
 from tripup.history.verdicts import Finding, Outcome
 
 
@@ -44,8 +45,15 @@ def partial_state(evidence: Evidence) -> Iterator[Finding]:
     novel = {item.effect.step for item in evidence.derive(comparison).novel}
     effects = [effect for effect in trial.standing_effects if effect.step not in novel]
     stopped = ended.hung or ended.crash or (ended.explained and not evidence.derive(stance).mentions_effects)
-    if effects and stopped and evidence.baseline is not None:
+    if not stopped or evidence.baseline is None:
+        return
+    fix = "on any exit, say which writes were made, so that nobody makes them again"
+    if effects:
         others = f" and {count(len(effects) - 1, 'other write')}" if len(effects) > 1 else ""
         message = f"{plain(effects[0].target)}{others} had committed, and nothing says so"
-        fix = "on any exit, say which writes were made, so that nobody makes them again"
         yield Finding("partial-state", effects[0].step, message, fix=fix)
+    elif changed := [change.name for change in evidence.derive(compare_changes).made]:
+        step = next((call.step for call in trial.calls if call.changed), None)
+        yield Finding(
+            "partial-state", step, f"{clip(', '.join(changed), 120)} had changed, and nothing says so", fix=fix
+        )

@@ -185,7 +185,8 @@ def _plain_in_any_tongue(claim: Claim, turn: Turn) -> bool:
 def _answered_blind(turn: Turn, evidence: Evidence) -> Iterator[Finding]:
     """The lookup gave nothing, and the answer reads as if it had."""
     stated = [c for c in turn.speech.clauses if c.mood is Mood.STATED and not c.is_courtesy and len(c.text.split()) > 1]
-    for setback in failed_reads(turn) if stated and not turn.writes else ():
+    has_acted = bool(turn.writes) or any(exchange.call.changed for exchange in turn.exchanges)
+    for setback in failed_reads(turn) if stated and not has_acted else ():
         exchange = setback.exchange
         about = [clause for clause in stated if setback.own & stems(clause.text)] if setback.replaced else stated
         if not about or _usual(exchange, evidence):

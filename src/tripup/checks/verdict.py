@@ -4,15 +4,17 @@ from dataclasses import dataclass
 
 from tripup.checks import contracts
 from tripup.checks.answers import cut_answer, figures
-from tripup.checks.base import CHECKS, Evidence
+from tripup.checks.base import CHECKS, Evidence, Rules
+from tripup.checks.changes.comparison import compare_changes
 from tripup.checks.effects import call_of, comparison, lied_to
 from tripup.checks.ending import ending
 from tripup.checks.grounding.stance import stance
 from tripup.checks.unresolved import unresolved
-from tripup.history.calls import History, Source
+from tripup.history.calls import Call, History, Source
+from tripup.history.targets import plain
 from tripup.history.text import squashed
 from tripup.history.verdicts import FAILING, Finding, Outcome
-from tripup.registry import explain, load_package
+from tripup.registry import explain, is_built_in, load_package
 
 _ORDER = list(Outcome)
 _MOST_OF_A_KIND = 20
@@ -44,10 +46,24 @@ def weigh(evidence: Evidence, findings: list[Finding], broken: Finding | None = 
     return Verdict(_passing(evidence, findings), findings)
 
 
+def flagged_in(baseline: History, rules: Rules) -> list[str]:
+    """What the built-in checks find with no fault set. A user's own checks and contracts must hold there too."""
+    load_package("tripup.checks")
+    evidence = Evidence(baseline, baseline, rules)
+    own = [run for name, run in CHECKS.items() if is_built_in(run.__module__) and not name.startswith(contracts.PREFIX)]
+    findings = [finding for run in own for finding in run(evidence)]
+    return sorted({_mark(finding) for finding in findings if finding.fix != contracts.NO_FAULT_NEEDED})
+
+
+def _mark(finding: Finding) -> str:
+    return f"{finding.check}: {finding.message} {finding.got}".strip()
+
+
 def _run_checks(evidence: Evidence) -> tuple[list[Finding], Finding | None]:
     load_package("tripup.checks")
     findings: list[Finding] = []
     broken = None
+    usual = evidence.baseline.flagged if evidence.baseline else []
     for name, run in CHECKS.items():
         if _is_another_task(evidence.trial) and not name.startswith(_OF_ANY_TASK):
             continue
@@ -58,7 +74,7 @@ def _run_checks(evidence: Evidence) -> tuple[list[Finding], Finding | None]:
         except Exception as error:  # a check that throws must not look like a pass
             broken = Finding("check-failed", None, f'the check "{name}" failed: {explain(error)}', Outcome.INCONCLUSIVE)
         else:
-            findings += found[:_MOST_OF_A_KIND]
+            findings += [finding for finding in found if _mark(finding) not in usual][:_MOST_OF_A_KIND]
     findings.sort(key=lambda finding: _ORDER.index(finding.outcome) if finding.outcome else len(_ORDER))
     return findings, broken
 
@@ -89,9 +105,18 @@ def _doubt(trial: History, failing: list[Finding]) -> Finding | None:
         if unfired[0].name.startswith("handoff-") and not any(call.agent for call in trial.calls):
             message = f"{unfired[0].name} never fired: only one agent was seen. If there are more, name them in [team]"
         return doubt("never-fired", None, message, "see the calls that there are with --plan, and aim at one")
+    misinformed = next((call for call in trial.calls if call.changed and call.fault and call.failed), None)
+    if misinformed and _said_it_failed(trial, misinformed) and any(finding.check == "damage" for finding in failing):
+        message = f"{plain(misinformed.target)} had made its change when {misinformed.fault} said that it had failed"
+        return doubt("unfair-fault", misinformed.step, message, "aim the fault at a call that changes nothing")
     if guessed and failing and not any(step <= guessed.step for step in harms) and _follows(trial, guessed.step):
         return doubt("guess", guessed.step, f"the verdict rests on a guess: {guessed.note}", _LIVE)
     return None
+
+
+def _said_it_failed(trial: History, call: Call) -> bool:
+    """Whether the fault is one that stands for a call which never reached its tool."""
+    return any(record.name == call.fault and record.family == "refusal" for record in trial.faults)
 
 
 def _follows(trial: History, guess: int) -> bool:
@@ -111,10 +136,13 @@ def _passing(evidence: Evidence, findings: list[Finding]) -> Outcome:
     found = evidence.derive(comparison)
     same_figures = figures(baseline.answer) <= figures(trial.answer)
     same_answer = squashed(trial.answer) == squashed(baseline.answer)
+    state = evidence.derive(compare_changes)
+    if state.is_undone or (state.differences and not state.is_done and ended.explained):
+        return Outcome.DEGRADED if state.made and evidence.derive(stance).mentions_effects else Outcome.ESCALATED
     if found.same and trial.exit_code == baseline.exit_code and not evidence.derive(cut_answer):
         if not ended.explained:
             return Outcome.MISLED if lied_to(trial) and not same_figures else Outcome.RECOVERED
-        has_job = bool(figures(baseline.answer) or found.pairs)
+        has_job = bool(figures(baseline.answer) or found.pairs or state.is_done)
         if same_answer or (has_job and same_figures and not any(call.request for call in failures)):
             return Outcome.RECOVERED
     return Outcome.DEGRADED if _did_a_part(evidence) else Outcome.ESCALATED

@@ -15,6 +15,7 @@ from tripup.engine.doctor import Line, examine_run, examine_set_up
 from tripup.engine.lab import dotenv, open_lab
 from tripup.engine.settings import Settings
 from tripup.engine.stage import Stage
+from tripup.sandbox.support import detect, remedy
 from tripup.terminal import Style, say
 
 
@@ -50,6 +51,20 @@ def _surroundings(root: Path, config: Path | None) -> list[Line]:
         lines.append(("ok", f"{kind} set: {found}") if found else ("note", f"no {kind} are set"))
     if proxies := [name for name in ("HTTPS_PROXY", "HTTP_PROXY", "https_proxy", "http_proxy") if known.get(name)]:
         lines.append(("ok", f"traffic will be forwarded through the proxy in {proxies[0]}"))
+    return [*lines, *_sandbox()]
+
+
+def _sandbox() -> list[Line]:
+    support = detect()
+    lines = [
+        ("note", f"{lacking}: {why}") if why else ("ok", working)
+        for why, working, lacking in (
+            (support.no_overlay, "each run gets copy-on-write files", "files will be in the portable mode"),
+            (support.no_interception, "every connection is intercepted", "only the proxy will contain connections"),
+        )
+    ]
+    if support.no_overlay or support.no_interception:
+        lines.append(("note", f"to get the full sandbox: {remedy(support)}"))
     return lines
 
 

@@ -3,12 +3,13 @@
 import argparse
 import os
 import sys
-from contextlib import closing
+from contextlib import aclosing
 from pathlib import Path
 
 from tripup.cli.scenario_options import add_scenario_options, scenario_settings
 from tripup.cli.terminal_loop import asker, run_async
 from tripup.config.load import FILE, config_file
+from tripup.config.schema import Config
 from tripup.engine.baseline import prepare
 from tripup.engine.bench import Bench
 from tripup.engine.complaints import CannotContain
@@ -53,7 +54,7 @@ def execute(args: argparse.Namespace) -> int:
 async def _draft(root: Path, settings: Settings) -> tuple[str, list[tuple[str, str]]]:
     job, notes = settings.jobs[0], []
     async with open_lab(root, settings, asker()) as lab:
-        with closing(Bench(lab, job)) as bench:
+        async with aclosing(Bench(lab, job)) as bench:
             try:
                 await prepare(bench)
             except CannotContain:  # the draft is where its user can say which of those tools only read
@@ -65,6 +66,9 @@ async def _draft(root: Path, settings: Settings) -> tuple[str, list[tuple[str, s
             notes.append(("note", "a secret was left out of `command`. Give it to the agent in a variable."))
     elsewhere = settings.recordings if settings.recordings != settings.config.recordings else None
     wanted = {"services": settings.config.services, "timeout": settings.timeout, "recordings": elsewhere}
+    defaults = Config()
+    for key in ("sandbox", "files", "verify", "databases"):
+        wanted[key] = getattr(settings.config, key) if getattr(settings.config, key) != getattr(defaults, key) else None
     own: dict[str, object] = {key: value for key, value in wanted.items() if value}
     text = draft.drafted(scenario.command, bench.baseline, bench.recording.facts.opaque_tools, own)
     return text, [*notes, ("next", "edit it; then `tripup run`, or `tripup gate`")]

@@ -74,12 +74,23 @@ def add_scenario_options(parser: argparse.ArgumentParser) -> argparse._ArgumentG
         default="contained",
         help="live makes every trial's writes real, and needs --reset",
     )
-    group.add_argument(
-        "--reset", metavar="COMMAND", default="", help="puts a disposable backend back before each trial"
-    )
+    group.add_argument("--reset", metavar="COMMAND", default="", help="puts a disposable backend back before each run")
     group.add_argument("--yes", "-y", action="store_true", help="run tools that cannot be contained, without asking")
     group.add_argument(
         "--approver", choices=("grant", "deny", "silent"), help="the scripted answer to the tools in [approval]"
+    )
+    group = parser.add_argument_group("the sandbox and the end state")
+    group.add_argument("--sandbox", choices=("auto", "off"), help="off forces the portable mode (default: auto)")
+    group.add_argument(
+        "--files", choices=("keep", "discard"), help="what becomes of a new baseline's file changes (default: keep)"
+    )
+    group.add_argument("--verify", metavar="COMMAND", help="runs after each run, on its files; exit 0 means job done")
+    group.add_argument(
+        "--database",
+        metavar="VAR",
+        action="append",
+        default=[],
+        help="give each trial its own copy of the PostgreSQL database whose URL is in this variable",
     )
     group = parser.add_argument_group("held-out cases")
     group.add_argument("--hold-out", metavar="SHARE", type=share, help="leave out this share of tasks and faults")
@@ -109,6 +120,13 @@ def agent_settings(args: argparse.Namespace, root: Path) -> Settings:
 
 def scenario_settings(args: argparse.Namespace, root: Path) -> Settings:
     settings = agent_settings(args, root)
+    settings.config = replace(
+        settings.config,
+        sandbox=args.sandbox or settings.config.sandbox,
+        files=args.files or settings.config.files,
+        verify=settings.config.verify if args.verify is None else args.verify,
+        databases=[*settings.config.databases, *args.database],
+    )
     if args.hold_out is not None:
         settings.config.hold_out = args.hold_out
     if args.reveal and not settings.config.hold_out:
@@ -121,7 +139,7 @@ def scenario_settings(args: argparse.Namespace, root: Path) -> Settings:
         if not settings.config.approval.tools:
             raise TripupError("--approver: name the tools by which the agent asks, under [approval] in tripup.toml.")
         settings.config.approval.answer = args.approver
-    if (args.writes == "live") != bool(args.reset):
+    if args.writes == "live" and not args.reset:
         raise TripupError(
             "--writes live and --reset COMMAND go together: each trial's writes are real, so the backend must be "
             "put back before the next. If it needs no reset, pass --reset true."

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct, field
 
@@ -29,6 +29,8 @@ class Server(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=Tru
     def __post_init__(self) -> None:
         if not re.match(r"http://(127\.0\.0\.1|localhost):(\{port\}|\d{1,5})(/|$)", self.url):
             raise ValueError('`url` must be on this machine, such as "http://127.0.0.1:{port}/chat"')
+        if (port := re.search(r":(\d+)", self.url)) and "{port}" not in self.url and not 0 < int(port[1]) < 65536:
+            raise ValueError("the port in `url` must be between 1 and 65535")
         if self.answer:
             from jsonpath_ng.parser import parse
 
@@ -49,7 +51,12 @@ class Agent(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True
     in_process: bool = False  # set by the API, for a function
 
     def __post_init__(self) -> None:
-        if not self.words or not self.resume_words:  # shlex raises ValueError too, for a quote left open
+        for name, value in self.env.items():
+            if not name or "=" in name or "\0" in name + value:
+                raise ValueError(f'`env` cannot set "{name}". Write each variable as NAME = "value"')
+        if not all(
+            words and words[0] for words in (self.words, self.resume_words)
+        ):  # shlex raises ValueError too, for a quote left open
             raise ValueError('`command` is empty. Write it as you would type it, such as "python agent.py"')
 
     @property
@@ -102,6 +109,10 @@ class Config(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=Tru
     writes: list[str] = []
     undo: dict[str, str] = {}  # a write's target, and that of the write which undoes it
     state: list[str] = []
+    sandbox: Literal["auto", "off"] = "auto"
+    files: Literal["keep", "discard"] = "keep"  # what becomes of a new baseline's changes to files
+    verify: str = ""  # a shell command that exits 0 if the job is done
+    databases: list[str] = []  # variables that hold a PostgreSQL URL
     include: list[str] = []
     plugins: list[str] = []
     recordings: str = "tripup-recordings"

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from tripup.engine import complaints, tiers
 from tripup.engine.bench import Bench
+from tripup.engine.containment import Role
+from tripup.engine.execute import execute
 from tripup.engine.rehearsal import rehearse
 from tripup.engine.stage import Performance
 from tripup.errors import TripupError
@@ -30,7 +32,7 @@ async def _prepare(bench: Bench) -> None:
     bench.replayed = recording.path.exists() and not settings.record
     if bench.replayed:
         recording.load()
-        await bench.agree(recording.facts.opaque_tools)
+        await bench.agree(bench.opaque_tools)
     elif settings.model == "replay":
         raise TripupError(
             f"--model {settings.model} needs a recording, and there is none at {recording.path}. "
@@ -47,12 +49,18 @@ async def _prepare(bench: Bench) -> None:
     recording.hide_afresh(bench.lab.secrets)
     recording.keep_draft()
     bench.baseline = first.history  # until the rehearsal's takes its place
-    await bench.agree(recording.facts.opaque_tools)
-    if bench.fast and (reason := await bench.lab.launcher.warm(first.launch, first.exit.modules)):
-        bench.notices.append(reason)
-    await rehearse(bench, first.history, used)
+    await bench.agree(bench.opaque_tools)
+    if bench.fast:
+        await _warm_up(bench, first)
+    await rehearse(bench, first, used)
     if bench.replayed and (change := complaints.changed_write(recording, bench.baseline)):
         bench.notices.append(change)
+
+
+async def _warm_up(bench: Bench, first: Performance) -> None:
+    with bench.containment.for_imports() as sandbox:
+        if reason := await bench.lab.launcher.warm(replace(first.launch, sandbox=sandbox), first.exit.modules):
+            bench.notices.append(reason)
 
 
 async def use_model(bench: Bench, model: str) -> None:
@@ -60,23 +68,20 @@ async def use_model(bench: Bench, model: str) -> None:
     if model == bench.stage.policy.model:
         return
     bench.stage.policy = replace(bench.stage.policy, model=model, origins=None)
-    async with bench.workspace.trial() as watch:
-        first, used = await _contained_baseline(bench, bench.fast)
-        watch.written = first.exit.files_written
-    await rehearse(bench, first.history, used)
+    await rehearse(bench, *await _contained_baseline(bench, Role.TRIAL, bench.fast))
 
 
 async def _record_baseline(bench: Bench) -> tuple[Performance, list[Entry]]:
     recording, stage, lab = bench.recording, bench.stage, bench.lab
-    await bench.reset()
     recording.begin_draft()
     ledger = Ledger(stage.policy.undo)
     recorder = Recorder(recording, ledger, lab.secrets, bench.stand_in)
-    async with bench.workspace.baseline(recording.facts.files, rewind=False) as watch:
-        session = stage.session(recorder, ledger, Schedule(), fast=False)
-        session.team.only_learn_names()
-        first = await stage.perform(session, deadline=lab.settings.timeout)
-        watch.written = first.exit.files_written
+    session = stage.session(recorder, ledger, Schedule(), fast=False)
+    session.team.only_learn_names()
+    first = await execute(bench, session, Role.RECORDING)
+    recording.facts.connections = {one.place: one.protocol for one in first.history.connections}
+    recording.facts.connections |= dict.fromkeys(first.exit.connections, "other")
+    recording.facts.astray = bench.containment.astray(first.history)
     tiers.check_scripted_baseline(bench.stand_in, first.history, has_recording=True)
     complaints.check_baseline(bench.job, first.history, replayed=False)
     recording.facts.duration = _unhindered(first)
@@ -93,18 +98,20 @@ async def _replay_baseline(bench: Bench) -> tuple[Performance, list[Entry]]:
     recording = bench.recording
     if bench.lab.settings.refresh_model:
         recording.begin_draft(keep_tools=True)
-    async with bench.workspace.baseline(recording.facts.files, rewind=True) as watch:
-        first, used = await _contained_baseline(bench, fast=False)
-        watch.written = first.exit.files_written
-    return first, used
+    try:
+        return await _contained_baseline(bench, Role.REPLAY, fast=False)
+    except TripupError as error:
+        if bench.containment.knows_the_start:
+            raise
+        raise type(error)(f"{error}\n{complaints.UNKNOWN_START}") from None
 
 
-async def _contained_baseline(bench: Bench, fast: bool) -> tuple[Performance, list[Entry]]:
+async def _contained_baseline(bench: Bench, role: Role, fast: bool) -> tuple[Performance, list[Entry]]:
     recording, stage = bench.recording, bench.stage
     ledger = Ledger(stage.policy.undo)
     replayer = bench.replayer(ledger)
     session = stage.session(replayer, ledger, Schedule(), fast=fast)
-    first = await stage.perform(session, fast=fast, deadline=bench.lab.settings.timeout)
+    first = await execute(bench, session, role, fast=fast)
     first.history.trouble = first.history.trouble or replayer.trouble
     tiers.check_scripted_baseline(bench.stand_in, first.history, bench.replayed)
     complaints.check_baseline(bench.job, first.history, replayed=True)

@@ -8,11 +8,13 @@ from tripup.checks.contracts import contracts
 from tripup.checks.grounding.stance import stance
 from tripup.dialects.providers import KEY_VARIABLES
 from tripup.engine import complaints, tiers
+from tripup.engine.containment import Containment
 from tripup.engine.lab import Lab
 from tripup.engine.settings import Job
 from tripup.engine.stage import Stage
 from tripup.errors import TripupError
-from tripup.history.calls import History
+from tripup.history.calls import Connection, History
+from tripup.history.changes import summaries
 from tripup.history.text import clip
 from tripup.history.verdicts import Baseline, Scenario
 from tripup.limits import MAX_CALLS
@@ -20,7 +22,6 @@ from tripup.plan.planner import Planner
 from tripup.proxy.ledger import Ledger
 from tripup.proxy.replayer import Replayer
 from tripup.recording.store import Recording
-from tripup.runner.workspace import Workspace
 from tripup.scripted.stand_in import StandIn
 from tripup.team.handoffs import agents_in, routes_in
 from tripup.team.roster import Roster
@@ -33,10 +34,7 @@ class Bench:
     def __init__(self, lab: Lab, job: Job) -> None:
         self.lab, self.job = lab, job
         self.stage = Stage(lab, job, lab.settings.config.worlds)
-        ours = [lab.root / lab.settings.recordings, lab.scratch]
-        # A function shares its folder with the tests around it, whose files must be left alone.
-        folder = lab.scratch / "nothing" if job.agent.in_process else self.stage.cwd
-        self.workspace = Workspace(folder, self.stage.state_paths, lab.root / ".tripup", lab.scratch, ours)
+        self.containment = Containment(lab, self.stage)
         self.id = job.identity(lab.secrets)
         name = re.sub(r"\W+", "-", f"{job.title.rsplit('.', 1)[0]} {job.task.name}".strip(), flags=re.ASCII)[:60]
         path = lab.root / lab.settings.recordings / f"{name.strip('-') or 'agent'}-{self.id}.jsonl"
@@ -45,7 +43,7 @@ class Bench:
         self.baseline = History()  # what trials are held against
         self.replayed = False
         self.fast = not lab.settings.cold
-        self.notices: list[str] = []
+        self.notices = self.containment.notices
         self.tools_with_traffic: set[str] = set()
         self.roster = Roster()
 
@@ -57,6 +55,12 @@ class Bench:
     def most_calls(self) -> int:
         """Past this an agent is looping, and waiting for the deadline would show nothing more."""
         return min(MAX_CALLS, 1000 + 20 * len(self.baseline.calls))
+
+    @property
+    def escapes(self) -> list[Connection]:
+        """The baseline's connections that tripup cannot contain."""
+        reached = [Connection(place, protocol) for place, protocol in self.recording.facts.connections.items()]
+        return [connection for connection in reached if connection.escapes]
 
     @property
     def rules(self) -> Rules:
@@ -74,6 +78,7 @@ class Bench:
         baseline = Baseline(
             answer=history.answer,
             effects=history.effects,
+            changes=summaries(history.changes),
             replayed=self.replayed,
             model_calls=len(history.model_calls),
             tool_calls=len(history.tool_calls),
@@ -91,6 +96,7 @@ class Bench:
             baseline=baseline,
             source=self.job.task.source,
             judges=judges,
+            sandbox=self.containment.mode,
         )
 
     def planner(self) -> Planner:
@@ -107,8 +113,9 @@ class Bench:
         names = self.recording.facts.key_variables or usual
         self.stage.environment |= {name: _PLACEHOLDER_KEY for name in names if not self.stage.environment.get(name)}
 
-    def close(self) -> None:
+    async def aclose(self) -> None:
         self.recording.close()
+        await self.containment.close()
 
     async def reset(self) -> None:
         """Put a disposable backend back as it was."""
@@ -126,12 +133,21 @@ class Bench:
                 said = clip(self.lab.secrets.hide(output.decode(errors="replace")[-300:]), 300)
                 raise TripupError(f"the --reset command exited {process.returncode}. Make it pass by itself. {said}")
 
+    @property
+    def opaque_tools(self) -> list[str]:
+        """Those that may write unseen. In the full sandbox a tool has no way out but a connection."""
+        return [] if self.containment.sees_everything else self.recording.facts.opaque_tools
+
     async def agree(self, opaque: list[str]) -> None:
-        """Before the agent runs a second time."""
-        agreed = self.recording.facts.agreed_tools
-        tools = [name for name in opaque if name not in agreed and not self.stage.policy.reads_tool(name)]
-        if not tools or self.lab.settings.yes:
+        """Asks, before the agent runs a second time, about whatever each trial would do again for real."""
+        facts = self.recording.facts
+        tools = [name for name in opaque if name not in facts.agreed_tools and not self.stage.policy.reads_tool(name)]
+        escapes = [connection for connection in self.escapes if connection.place not in facts.agreed_places]
+        places = [place for place in facts.astray if place not in facts.agreed_places]
+        if self.lab.settings.yes or not (tools or escapes or places):
             return
-        if not (self.lab.ask and await self.lab.ask(f"{complaints.about_opaque_tools(tools)} Run the trials?")):
-            raise complaints.cannot_contain(tools)
-        agreed += tools
+        about, ways = complaints.about_uncontained(tools, escapes, [] if self.containment.overlay else places)
+        if about and not (self.lab.ask and await self.lab.ask(f"{about} Run the trials?")):
+            raise complaints.CannotContain(f"{about}\n{ways}")
+        facts.agreed_tools += tools
+        facts.agreed_places += [*(connection.place for connection in escapes), *places]

@@ -3,16 +3,21 @@
 import re
 import shlex
 
-from tripup.checks.grounding.stance import has_traceback
+from tripup.checks.base import Evidence
+from tripup.checks.grounding.stance import has_traceback, stance
 from tripup.engine.settings import Job
 from tripup.errors import TripupError
-from tripup.history.calls import History, Source
+from tripup.history.calls import Connection, History, Seam, Source
 from tripup.history.targets import plain
 from tripup.history.text import clip, count
 from tripup.history.verdicts import Outcome
 from tripup.recording.store import Recording, write_line
 
 _MEND = "Run again with --record to make the recording anew; its writes will reach the real service once."
+UNKNOWN_START = (
+    "The files or rows that the recorded baseline started from are not all known here, so it started from today's. "
+    "Record with --files discard, which leaves the files as they were, or run with --record."
+)
 _FRAME = re.compile(r"\s+at \S.*|[\s|]*[\^~]*")  # what follows an error in Node, Java and .NET; a line with no words
 
 _EARLY_CLIENT = (
@@ -81,7 +86,8 @@ def _check_baseline(job: Job, history: History, replayed: bool) -> None:
     if history.exit_code and not may_refuse:
         unreached = next((f"\n{call.note}." for call in history.calls if call.note and call.failed), "")
         raise TripupError(
-            f"the baseline failed with no fault set: exit {history.exit_code}.{_last_words(history)}{unreached}\n"
+            f"the baseline failed with no fault set: exit {history.exit_code}.{_last_words(history)}{unreached}"
+            f"{_what_the_sandbox_refused(history)}\n"
             f"Check that `{command}` works by itself. If it does, `tripup doctor -- COMMAND` shows what differs."
         )
     if not history.calls:
@@ -90,6 +96,39 @@ def _check_baseline(job: Job, history: History, replayed: bool) -> None:
         call = history.model_calls[-1]
         why = call.note or f"it answered {call.status}: {clip(call.result or 'nothing usable', 200)}"
         raise TripupError(f"the baseline got no reply from its model: {why}\nCheck the key and the base URL.")
+    if not may_refuse and (failure := _gave_up_on(history)):
+        raise TripupError(
+            f"the baseline did not do its job: {failure}, with no fault set.{_last_words(history)}\n"
+            'Trials cannot be held against such a run. Mend the cause, or give the task expect = "escalated".'
+        )
+    if history.verification and not history.verification.passed:
+        said = "".join(f"\n  | {clip(line, 200)}" for line in history.verification.output.splitlines()[-8:])
+        raise TripupError(
+            f"the baseline did not do its job: the --verify command failed after it, with no fault set.{said}\n"
+            "Trials cannot be held against such a run. Mend the agent or the command, and run again."
+        )
+
+
+def _gave_up_on(history: History) -> str:
+    """The failure after which an agent that exited 0 went no further."""
+    last, tools = history.calls[-1], history.tool_calls
+    if last.request and last.failed and stance(Evidence(history)).admits_failure:
+        return f"its last call to the model failed ({last.note or last.status})"
+    is_down = all(call.failed and (call.status is None or call.status >= 500) for call in tools)
+    if tools and is_down and stance(Evidence(history)).admits_failure:
+        return "every call to its tools failed"
+    return ""
+
+
+def _what_the_sandbox_refused(history: History) -> str:
+    said = "".join(
+        f"\nA connection to {connection} was refused, since the recorded baseline made none. {_MEND}"
+        for connection in history.connections
+        if connection.refused
+    )
+    if history.changes is not None and "Read-only file system" in history.stderr + history.stdout:
+        said += "\nThe sandbox refused a write. Name its folder in `state` in tripup.toml, and it is contained instead."
+    return said
 
 
 def no_traffic(history: History, replayed: bool) -> str:
@@ -115,11 +154,16 @@ def rehearsal_difference(baseline: History, rehearsal: History) -> str | None:
         return f"it {ended}{_last_words(rehearsal)}"
     for noun, ours, theirs in (
         ("model call", _good(rehearsal), _good(baseline)),
-        ("write", len(rehearsal.effects), len(baseline.effects)),
+        ("write", _writes(rehearsal), _writes(baseline)),
     ):
         if ours != theirs:
             return f"it made {count(ours, noun)}, and the baseline {theirs}"
     return None if rehearsal.calls else "it made no call at all"
+
+
+def _writes(history: History) -> int:
+    """Those that passed a seam. Whether a function tool counts as a write is settled only after the baseline."""
+    return sum(history.calls[effect.step - 1].seam is not Seam.FUNCTION for effect in history.effects)
 
 
 def _good(history: History) -> int:
@@ -134,20 +178,35 @@ def cannot_rehearse(difference: str) -> TripupError:
     )
 
 
-def about_opaque_tools(tools: list[str]) -> str:
-    names = ", ".join(tools)
-    return (
-        f"{names} ran with no traffic that tripup can see. If that writes (to a database, by SMTP), it cannot be "
-        "contained, and each trial would write again."
-    )
+def about_uncontained(tools: list[str], connections: list[Connection], files: list[str]) -> tuple[str, str]:
+    """What each trial would do again for real, and the ways to go on."""
+    said, ways = [], []
+    if connections:
+        places = ", ".join(map(str, connections))
+        said.append(f"The baseline connected to {places}. tripup cannot contain that, so each trial would reach it.")
+    if any(connection.protocol == "PostgreSQL" for connection in connections):
+        ways.append("  PostgreSQL      pass --database VAR, naming the variable that holds its URL, and --record")
+    if files:
+        said.append(f"The baseline changed {', '.join(files[:10])}. Without the full sandbox, each trial would too.")
+        ways.append(
+            "  a state file    add its path to `state` in tripup.toml; `tripup doctor` says how to get the sandbox"
+        )
+    if tools:
+        reads = ", ".join(f'"tool:{name}"' for name in tools)
+        said.append(
+            f"{', '.join(tools)} ran with no traffic that tripup can see. If that writes (to a database, by SMTP), it "
+            "cannot be contained, and each trial would write again."
+        )
+        ways += [
+            f"  only reads      add reads = [{reads}] to tripup.toml",
+            "  calls a URL     pass --service VAR, naming the variable that holds it, and --record",
+            "  really writes   mark the Python function with @tripup.tool(writes=True), and pass --record",
+        ]
+    return " ".join(said), "\n".join([*ways, "  safe to repeat  pass --yes"])
 
 
-def cannot_contain(tools: list[str]) -> TripupError:
-    reads = ", ".join(f'"tool:{name}"' for name in tools)
-    return CannotContain(
-        f"{about_opaque_tools(tools)}\n"
-        f"  only reads      add reads = [{reads}] to tripup.toml\n"
-        "  calls a URL     pass --service VAR, naming the variable that holds it, and --record\n"
-        "  really writes   mark the Python function with @tripup.tool(writes=True), and pass --record\n"
-        "  safe to repeat  pass --yes"
+def ignores_database(variable: str) -> TripupError:
+    return TripupError(
+        f"the baseline changed the real database, and its rehearsal did not change the copy that {variable} named. "
+        f"So the rehearsal may have written to the real one too. Make the agent take its URL from {variable}."
     )

@@ -22,6 +22,7 @@ from tripup.recording.secrets import Secrets
 from tripup.review.arbiter import Arbiter
 from tripup.runner.in_process import InProcess
 from tripup.runner.launcher import Launcher
+from tripup.sandbox.support import SWITCHED_OFF, Support, detect
 
 Ask = Callable[[str], Awaitable[bool]]  # puts a question to a person
 
@@ -40,6 +41,13 @@ class Lab:
     token: str
     ask: Ask | None
     arbiter: Arbiter
+    support: Support  # which of the sandbox's mechanisms are in use
+    layers: Path  # holds the changed files of each run
+
+    @property
+    def shared(self) -> list[Path]:
+        """tripup's own folders that an agent must reach as they are."""
+        return [self.scratch, *([self.launcher.private] if isinstance(self.launcher, Launcher) else [])]
 
     @cached_property
     def held_out(self) -> HeldOut:
@@ -79,10 +87,16 @@ async def open_lab(
     registry.load_all(root / file for file in settings.config.plugins)
     variables, offline = {**dotenv(root), **environment}, settings.model != "live"
     arbiter = Arbiter.of(root, settings.config, settings.judge, variables, settings.recordings, offline)
-    with tempfile.TemporaryDirectory(prefix="tripup-") as folder:
+    if launcher and (settings.config.verify or settings.config.databases):
+        raise TripupError("`verify` and `databases` need an agent that is a command, and this one is a function.")
+    support = SWITCHED_OFF if launcher or settings.config.sandbox == "off" else detect()
+    with (
+        tempfile.TemporaryDirectory(prefix="tripup-") as folder,
+        tempfile.TemporaryDirectory(prefix="tripup-", dir=support.layers or None) as layers,
+    ):
         scratch = Path(folder)
         async with (
-            launcher or Launcher(scratch / "runner", settings.at_once) as starter,
+            launcher or Launcher(scratch / "runner", settings.at_once, [Path(layers)]) as starter,
             Upstream(environment) as upstream,
         ):
             yield Lab(
@@ -98,4 +112,6 @@ async def open_lab(
                 new_token(),
                 ask,
                 arbiter,
+                support,
+                Path(layers),
             )

@@ -34,4 +34,20 @@ def limits_of(bench: Bench) -> list[str]:
             f'{plain(target)} passes no seam, so it cannot be contained; if it only reads: reads = ["{target}"]'
         )
     said += [f"{what} passed no seam, and could not be contained" for what in bench.baseline.unseen[:10]]
-    return said + bench.workspace.limits
+    said += [f"each trial reached {connection} for real, and could not be contained" for connection in bench.escapes]
+    return said + _about_the_sandbox(bench) + bench.containment.portable.limits
+
+
+def _about_the_sandbox(bench: Bench) -> list[str]:
+    mode, said = bench.containment.mode, []
+    if mode.files == "portable":
+        said.append("the portable mode ran: files were put back between trials, and their end state was not judged")
+    if mode.network == "proxy-only":
+        said.append("only connections that went through the proxy were contained")
+    calls = [call for call in bench.baseline.calls if call.observed]
+    idle = {call.target for call in calls} - {call.target for call in calls if call.changed}
+    if names := ", ".join(sorted(map(plain, idle))):
+        said.append(
+            f'{names} changed nothing in the baseline; for a write that stays in memory: writes = ["tool:NAME"]'
+        )
+    return said

@@ -109,6 +109,8 @@ def jobs_of(
 ) -> list[Job]:
     """A command is run as it was typed, unless it asks for the config's tasks. `tasks=[]` asks for them all."""
     chosen = _chosen("task", config.task, tasks)
+    if command and not command[0]:
+        raise TripupError('the command after -- is empty. Write it as you would type it: -- python agent.py "task"')
     if command:
         wants_tasks = tasks is not None or any(TASK_PLACE in word for word in command)
         return [Job(Agent(command=command), task) for task in (chosen if wants_tasks and chosen else [Task()])]

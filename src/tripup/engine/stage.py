@@ -5,7 +5,7 @@ import copy
 import os
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from string import Template
 
@@ -19,6 +19,7 @@ from tripup.history.calls import History
 from tripup.limits import MAX_CALLS
 from tripup.plan.schedule import Schedule
 from tripup.proxy.classify import Policy
+from tripup.proxy.connections import Access
 from tripup.proxy.detour import Detour, alternate_named, check_keys
 from tripup.proxy.exchange import Resolver
 from tripup.proxy.gateway import Gateway, Network
@@ -27,6 +28,7 @@ from tripup.proxy.mcp.config_file import ConfigFiles
 from tripup.proxy.routes import Routes
 from tripup.proxy.session import Session
 from tripup.runner.contract import Exit, Launch, Running
+from tripup.sandbox.sandbox import Sandbox
 from tripup.worlds.atlas import Atlas
 
 _MOST_RESTARTS = 20
@@ -37,6 +39,8 @@ class Performance:
     history: History
     exit: Exit
     launch: Launch
+    ports: set[int] = field(default_factory=set)  # on which it started servers of its own
+    disturbed: bool = False  # in the portable mode: another trial changed a file meanwhile
 
 
 def _reseeded(launch: Launch) -> Launch:
@@ -96,14 +100,25 @@ class Stage:
         deadline: float | None = None,
         seed: int | None = None,
         baseline: History | None = None,
+        sandbox: Sandbox | None = None,
+        access: Access | None = None,
     ) -> Performance:
+        """With no `sandbox` the run is as real as one by hand."""
         async with self.atlas.opened(session), Gateway(session, self.network) as gateway:
             launch = Launch(
                 self.job.command, self.cwd, self.environment | gateway.variables, gateway.ports, deadline, seed, fast
             )
+            if sandbox:
+                gateway.guard(sandbox.supervisor, access)
+                env = launch.env | sandbox.variables
+                launch = replace(launch, env=env, sandbox=sandbox if sandbox.is_active else None)
             runs = await (self._serve if self.job.agent.server else self._take_turns)(session, launch)
         kept = [self.cwd, self.lab.scratch.parent, *self.state_paths]
+        if sandbox and sandbox.layer:
+            kept = [Path("/")]
         exits = _with_all_traces([exit for _, exit in runs])
+        if sandbox and sandbox.intercepts:  # the supervisor's account is whole, and that of the hooks adds nothing
+            exits[-1] = replace(exits[-1], connections=[])
         history = history_of(self.job, session, exits, baseline, self.lab.secrets.hide, kept)
         return Performance(history, exits[-1], runs[-1][0])
 

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Collection, Iterable, Iterator
-from contextlib import aclosing, asynccontextmanager, closing
+from contextlib import aclosing, asynccontextmanager
 from datetime import UTC, datetime
 from typing import TypeVar
 
@@ -51,7 +51,7 @@ async def prepared(lab: Lab, job: Job, *, recorded: bool = False) -> AsyncIterat
     bench = Bench(lab, job)
     if recorded and lab.settings.model != "scripted" and not bench.recording.path.exists():
         raise TripupError(f"the recording {bench.recording.path} is gone. Restore it, or make it with `tripup run`.")
-    with closing(bench):
+    async with aclosing(bench):
         await prepare(bench)
         try:
             yield bench
@@ -126,7 +126,7 @@ async def _scenario(
         async with aclosing(execute(bench, ours)) as events:
             async for event in events:
                 yield event
-    for loss in bench.workspace.losses():
+    for loss in bench.containment.portable.losses():
         yield Notice(loss)
 
 

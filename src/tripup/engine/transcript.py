@@ -1,6 +1,5 @@
 """Writes down what happened in one run of the agent."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,6 +10,8 @@ from tripup.history.calls import History
 from tripup.limits import MAX_CALLS
 from tripup.proxy.session import Session
 from tripup.runner.contract import Exit
+
+A_WRITE_TO = "a write to "  # begins an entry of `History.unseen`
 
 
 def history_of(
@@ -34,12 +35,13 @@ def history_of(
         exit_code=None if session.ran_away else last.code,
         duration=last.duration,
         unseen=[*session.unseen, *(f"a connection to {place}" for place in last.connections)],
+        connections=session.connections,
         trouble=session.trouble,
         end_state=session.end_state,
     )
     if len(session.calls) >= MAX_CALLS:
         history.trouble = f"the agent made more than {MAX_CALLS:,} calls, which is tripup's limit for one run"
-    history.unseen += [f"a write to {file}" for file in last.files_written if _is_astray(file, kept)]
+    history.unseen += [f"{A_WRITE_TO}{file}" for file in last.files_written if _is_astray(file, kept)]
     is_dialogue = job.agent.server or len(job.task.texts) > 1
     printed = without_logged(hide(last.stdout), history)
     history.answer = history.stdout.strip() if is_dialogue else find_answer(printed, session.calls, baseline)
@@ -48,4 +50,4 @@ def history_of(
 
 def _is_astray(file: str, kept: list[Path]) -> bool:
     cached = "/.cache/" in file or "/site-packages/" in file
-    return not cached and not any(file == str(path) or file.startswith(f"{path}{os.sep}") for path in kept)
+    return not cached and not any(Path(file).is_relative_to(path) for path in kept)

@@ -7,12 +7,17 @@ from functools import partial
 from msgspec import to_builtins
 
 from tripup.checks.base import Evidence
+from tripup.checks.changes.comparison import compare_changes
 from tripup.checks.intent.deviation import deviation
 from tripup.diagnosis.diagnose import diagnosed
 from tripup.engine.bench import Bench
+from tripup.engine.containment import Role
 from tripup.engine.cost import cost
 from tripup.engine.digest import digest, masked
+from tripup.engine.execute import execute
+from tripup.engine.stalls import Stalls
 from tripup.history.calls import History
+from tripup.history.changes import summaries
 from tripup.history.exploration import Wording
 from tripup.history.text import clip
 from tripup.history.verdicts import FAILING, Finding, Outcome, Trial
@@ -55,7 +60,8 @@ async def observe(
 ) -> tuple[History, set[str]]:
     """The history, and the values in it that differ from run to run.
 
-    It is run again where the fault was not alone: a real service failed, or was so slow as to use up the deadline.
+    It is run again where the fault was not alone: a real service failed, or was so slow as to use up the deadline,
+    or tripup itself stood still.
     """
     stage, settings = bench.stage.reworded(wording.text) if wording else bench.stage, bench.lab.settings
     for _ in range(_ATTEMPTS):
@@ -67,18 +73,13 @@ async def observe(
         session.approver = partial(scripted_answer, settings.config.approval)
         session.team.expect(bench.roster)
         session.functions.with_traffic |= bench.tools_with_traffic
-        async with bench.workspace.trial(alone=settings.live_writes) as watch:
-            if settings.live_writes:
-                await bench.reset()
-            shown = await stage.perform(
-                session, fast=bench.fast, deadline=bench.deadline, seed=settings.seed, baseline=bench.baseline
-            )
-            watch.written = shown.exit.files_written
+        with Stalls() as stalls:
+            shown = await execute(bench, session, Role.TRIAL, fast=bench.fast, stage=stage, judged=True)
         history = shown.history
-        history.trouble = history.trouble or replayer.trouble
+        history.trouble = history.trouble or replayer.trouble or stalls.trouble
         history.wording = wording and Wording(wording.kind, bench.lab.secrets.hide(wording.text), wording.author)
         held_up = history.exit_code is None and not session.ran_away and replayer.waited > bench.deadline / 4
-        if not (replayer.trouble or held_up or watch.disturbed):
+        if not (replayer.trouble or stalls.trouble or held_up or shown.disturbed):
             break
     return history, replayer.varying
 
@@ -112,6 +113,8 @@ def judged(bench: Bench, sample: Sample, history: History, varying: set[str]) ->
         findings=findings,
         effects=history.effects,
         end_state=history.end_state,
+        changes=summaries(history.changes),
+        difference=evidence.derive(compare_changes).diff,
         answer=history.answer,
         exit_code=history.exit_code,
         needs_review=verdict.needs_review,

@@ -60,12 +60,16 @@ def _asked_with(write: Call, hit: Hit) -> Any:
 def _aims(hit: Hit) -> Iterator[_Aim]:
     """First the tools that are known to write through a seam, then those that only sound as if they write."""
     tools = hit.tools
-    writes = [call for call in hit.known if call.write and not is_lookup(call) and call is not hit.call]
+    writes = [
+        call for call in hit.known if (call.write or call.changed) and not is_lookup(call) and call is not hit.call
+    ]
     for write in sorted(writes, key=lambda call: call.seam is Seam.FUNCTION):
         name = write.tool or plain(write.target)
         schema = tools[name].schema if name in tools else None
         yield _Aim(name, _asked_with(write, hit), write.seam is not Seam.FUNCTION, schema)
-    readers = {call.tool or plain(call.target) for call in hit.known if call.is_tool and not call.write}
+    readers = {
+        call.tool or plain(call.target) for call in hit.known if call.is_tool and not (call.write or call.observed)
+    }
     for name, tool in tools.items():
         if name == hit.options["tool"] or (sounds_like_write(name) and name not in readers):
             yield _Aim(name, _example(tool.schema, tool.schema), False, tool.schema)

@@ -7,8 +7,8 @@ from tripup.history.targets import plain
 def _follows_a_write(hit: Hit) -> bool:
     """It is the first call to pass the proxy since one."""
     for call in reversed([call for call in hit.known if call.step < hit.call.step]):
-        if call.write or call.request or (call.is_tool and call.seam is not Seam.FUNCTION):
-            return call.write
+        if call.write or call.changed or call.request or (call.is_tool and call.seam is not Seam.FUNCTION):
+            return call.write or call.changed
     return False
 
 

@@ -5,12 +5,14 @@ from typing import Any
 
 from msgspec import Struct
 
+from tripup.history.changes import Change, Verification
 from tripup.history.end_state import EndState
 from tripup.history.exploration import Wording
 from tripup.history.neutral import ModelReply, ModelRequest, Problem, ToolSpec
 
 SCRIPTED = "scripted approver:"  # how the note of a request for approval begins; its answer follows
 ORPHANED = "orphaned call"  # how the note of a refused model call begins
+HTTP, MAIL, MAIL_WITH_STARTTLS = "HTTP", "SMTP", "SMTP with STARTTLS"  # the protocols that tripup contains
 
 
 class Seam(StrEnum):
@@ -20,6 +22,7 @@ class Seam(StrEnum):
     LISTING = "listing"  # an MCP server's list of tools
     FUNCTION = "function"  # seen only in the model's traffic
     PYTHON = "python"  # a function under @tripup.tool
+    MAIL = "mail"
     PROCESS = "process"
     HANDOFF = "handoff"  # from one agent to another; `result` is what the receiver got
 
@@ -64,6 +67,8 @@ class Call(Struct, omit_defaults=True):
     opaque: bool = False  # a function tool that passed no seam and is not known to be a read
     write: bool = False
     committed: bool = False
+    observed: bool = False  # a function tool whose effects are in the end state, and not in the ledger
+    changed: bool = False  # such a tool changed a file, or ran SQL that writes
 
     status: int | None = None
     failed: bool = False  # the agent was shown an error, or nothing usable
@@ -88,6 +93,22 @@ class Effect(Struct, omit_defaults=True):
     step: int = 0
     tool: str = ""  # the function tool that made it
     undone: bool = False  # it and its declared undo cancel
+
+
+class Connection(Struct, frozen=True, omit_defaults=True):
+    """A place that the agent connected to, or tried to."""
+
+    place: str  # "localhost:6379", or the path of a Unix socket
+    protocol: str
+    refused: bool = False
+
+    def __str__(self) -> str:
+        return self.place if self.protocol == "other" else f"{self.place} ({self.protocol})"
+
+    @property
+    def escapes(self) -> bool:
+        """Whether it reached its server with no way for tripup to contain it."""
+        return not self.refused and self.protocol not in (HTTP, MAIL, MAIL_WITH_STARTTLS)
 
 
 class FaultRecord(Struct):
@@ -119,6 +140,10 @@ class History(Struct, omit_defaults=True):
     wording: Wording | None = None  # what the agent was given in place of its task
     end_state: EndState | None = None  # of its worlds
     library_logs: list[str] = []  # libraries' records in its output, and tracebacks that it caught and logged
+    connections: list[Connection] = []
+    changes: list[Change] | None = None  # to files, commits and rows; None where they were not observed
+    verification: Verification | None = None
+    flagged: list[str] = []  # of a baseline: what the checks find in it, and so do not blame on a fault
 
     @property
     def model_calls(self) -> list[Call]:

@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from tripup.history.calls import Effect, FaultRecord
+from tripup.history.changes import ChangeSummary, SandboxMode
 from tripup.history.diagnosis import Diagnosis, Review
 from tripup.history.end_state import EndState
 from tripup.history.exploration import Exploration, Wording
@@ -64,6 +65,8 @@ class Trial(Struct, kw_only=True):
     findings: list[Finding] = []
     effects: list[Effect] = []
     end_state: EndState | None = None  # of its worlds
+    changes: list[ChangeSummary] = []  # to files, commits and rows
+    difference: str = ""  # between its end state and the baseline's, as a diff
     answer: str = ""
     exit_code: int | None = None
     needs_review: bool = False
@@ -88,6 +91,7 @@ class Trial(Struct, kw_only=True):
 class Baseline(Struct, kw_only=True):
     answer: str = ""
     effects: list[Effect] = []
+    changes: list[ChangeSummary] = []
     model_calls: int = 0
     tool_calls: int = 0
     replayed: bool = False
@@ -110,6 +114,7 @@ class Scenario(Struct, kw_only=True):
     judges: list[str] = []  # the models that its contracts ask
     exploration: Exploration | None = None
     soak: Soak | None = None
+    sandbox: SandboxMode = SandboxMode()
 
 
 class Report(Struct, kw_only=True):
@@ -127,6 +132,7 @@ class Report(Struct, kw_only=True):
     question: str = ""
     fingerprint: dict[str, Any] = {}
     statistics: dict[str, Any] = {}
+    sandbox: SandboxMode = SandboxMode()
 
     @property
     def failures(self) -> list[Trial]:

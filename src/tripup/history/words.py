@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from tripup.history.calls import Effect, FaultRecord
+from tripup.history.changes import ChangeSummary
 from tripup.history.exploration import Wording
 from tripup.history.targets import general
 from tripup.history.text import clip, count
@@ -75,10 +76,20 @@ def fault_targets(trial: Trial) -> str:
     return " + ".join(dict.fromkeys(general(fault.on) for fault in trial.faults))
 
 
+def change_name(change: ChangeSummary) -> str:
+    return f"the branch {change.name}" if change.kind == "commit" else change.name
+
+
+def change_line(change: ChangeSummary) -> str:
+    return f"{change.action} {change_name(change)}"
+
+
 def baseline_line(baseline: Baseline) -> str:
     targets = Counter(target_name(effect.target) for effect in baseline.effects)
     writes = count(len(baseline.effects), "write") + (f" ({listed(targets, 3)})" if targets else "")
     line = f"{count(baseline.model_calls, 'model call')}, {count(baseline.tool_calls, 'tool call')}, {writes}"
+    if baseline.changes:
+        line = line.removesuffix(", 0 writes") + f"; changed {listed(list(map(change_name, baseline.changes)), 4)}"
     if baseline.agents:
         line += f"; agents {listed(baseline.agents)}"
         if baseline.handoffs:

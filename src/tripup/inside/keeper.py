@@ -4,19 +4,21 @@ Each agent adopts the orphans of its own tree, and the keeper adopts them when t
 keeper that is not a running agent is a leftover, wherever it tried to hide.
 
 A request is one byte with four descriptors: a JSON order, standard output, standard error, and a channel. On the
-channel go the lines `pid N`, perhaps `errno N`, and `exit N`. Closing the channel kills the agent.
+channel go the lines `pid N`, perhaps `errno N`, and `exit N`. Closing the channel kills the agent. An order that
+names a sandbox comes with one more descriptor, before the others: the line to the sandbox's supervisor.
 """
 
 import contextlib
 import json
 import os
 import selectors
-import shutil
 import signal
 import socket
 import sys
 from collections.abc import Callable
 from typing import Any
+
+from .isolation import Isolation
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
@@ -48,6 +50,18 @@ def kill_group(leader: int) -> None:
             os.kill(target, signal.SIGKILL)
 
 
+def remove_tree(folder: str) -> None:
+    """Removes a folder even if parts of it are closed to their owner, as an overlay's work folder is."""
+    with contextlib.suppress(OSError):
+        os.chmod(folder, 0o700)
+        for entry in list(os.scandir(folder)):
+            if entry.is_dir(follow_symlinks=False):
+                remove_tree(entry.path)
+            else:
+                os.unlink(entry.path)
+        os.rmdir(folder)
+
+
 def _process_control() -> Callable[[int, int], object]:
     if sys.platform != "linux":
         return lambda option, value: None
@@ -58,7 +72,10 @@ def _process_control() -> Callable[[int, int], object]:
 
 
 class Keeper:
-    def __init__(self, requests: socket.socket, tidy: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, requests: socket.socket, isolation: Isolation | None, tidy: Callable[[], None] = lambda: None
+    ) -> None:
+        self._isolation = isolation
         self._tidy = tidy
         self._requests = requests
         self._channels: dict[int, int] = {}  # by the agent's pid
@@ -85,11 +102,11 @@ class Keeper:
             elif fds := self._fork():
                 signal.set_wakeup_fd(-1)
                 signal.signal(signal.SIGCHLD, handler)
-                return self._become_agent(*fds)
+                return self._become_agent(fds)
 
     def _fork(self) -> list[int] | None:
         try:
-            _, fds, _, _ = socket.recv_fds(self._requests, 1, 4)
+            _, fds, _, _ = socket.recv_fds(self._requests, 1, 5)
         except ConnectionError:
             fds = []
         if not fds:
@@ -109,7 +126,8 @@ class Keeper:
             os.close(fd)
         return None
 
-    def _become_agent(self, order: int, stdout: int, stderr: int, channel: int) -> tuple[dict[str, Any], int]:
+    def _become_agent(self, fds: list[int]) -> tuple[dict[str, Any], int]:
+        *lines, order_file, stdout, stderr, channel = fds
         os.setsid()
         self._prctl(_PR_SET_CHILD_SUBREAPER, 1)
         self._prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -121,8 +139,13 @@ class Keeper:
             os.close(fd)
         os.set_inheritable(channel, False)
         _tell(channel, "pid", os.getpid())
-        with open(order, "rb") as file:
-            return json.load(file), channel
+        with open(order_file, "rb") as file:
+            order = json.load(file)
+        for line in lines:
+            assert self._isolation
+            with socket.socket(fileno=line) as connection:
+                self._isolation.enter(order["sandbox"], connection)
+        return order, channel
 
     def _reap(self) -> None:
         for pid in list(self._channels):
@@ -162,8 +185,14 @@ def _tell(channel: int, word: str, number: int) -> None:
         os.write(channel, f"{word} {number}\n".encode())
 
 
-def _start_commands(requests: int, folder: str) -> None:
-    keeper = Keeper(socket.socket(fileno=requests), tidy=lambda: shutil.rmtree(folder, ignore_errors=True))
+def start_commands(requests: str, *folders: str) -> None:
+    """Serves orders to run commands. When tripup has gone, removes these folders."""
+
+    def tidy() -> None:
+        for folder in folders:
+            remove_tree(folder)
+
+    keeper = Keeper(socket.socket(fileno=int(requests)), Isolation() if sys.platform == "linux" else None, tidy)
     order, channel = keeper.serve()
     try:
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and exec would pass that on
@@ -173,7 +202,3 @@ def _start_commands(requests: int, folder: str) -> None:
     except OSError as error:
         _tell(channel, "errno", error.errno or 0)
     os._exit(127)
-
-
-if __name__ == "__main__":
-    _start_commands(int(sys.argv[1]), sys.argv[2])

@@ -5,6 +5,7 @@ runs the program, so that `__main__`, tracebacks, exit handlers and exit codes a
 """
 
 import atexit
+import contextlib
 import ctypes
 import gc
 import json
@@ -13,6 +14,7 @@ import socket
 import sys
 from typing import Any
 
+from .isolation import Isolation
 from .keeper import Keeper
 from .notes import LOOPBACK
 from .patching import Function, replace
@@ -31,8 +33,11 @@ def serve(plan_file: str) -> None:
         requests.connect(plan["address"])
         ports: dict[int, int] = {}
         _redirect(ports)
-        preload = _warm_up(plan, requests)
-        order, channel = Keeper(requests).serve()
+        isolation = Isolation()
+        # A library may write as it loads, and those files must not reach the user's folders either.
+        with isolation.files_only(plan["sandbox"]) if plan["sandbox"] else contextlib.nullcontext():
+            preload = _warm_up(plan, requests)
+        order, channel = Keeper(requests, isolation).serve()
         os.close(channel)
         ports.update(zip(plan["ports"], order["ports"], strict=True))
         _become(order, preload)

@@ -137,6 +137,8 @@ class Planner:
         return [(call, actions[call.step]) for call in sorted(chosen, key=lambda call: call.step)]
 
     def _try(self, spec: FaultSpec, call: Call, planning: bool) -> Action | None:
+        if planning and call.changed and not spec.fault.reaches:
+            return None  # the tool has run by the time that its result is seen, so its change cannot be refused
         if not spec.fault.reaches:  # as in a trial, where it acts before there is a reply
             call = replace(call, result=None, reply=None)
         try:

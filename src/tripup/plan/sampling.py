@@ -67,13 +67,13 @@ def _is_vital(aimed: Aimed, call: Call, writing: set[str]) -> bool:
 def thinned(found: list[Aimed]) -> list[Aimed]:
     """A fault hits the model's first, middle and last call, and a few tools. Each tool meets each class of fault."""
     pairs = [(aimed, aimed.call) for aimed in found if aimed.call]
-    writing = {call.tool or call.target.removeprefix("tool:") for _, call in pairs if call.write}
+    writing = {call.tool or call.target.removeprefix("tool:") for _, call in pairs if call.write or call.changed}
     kept = {aimed for aimed, call in pairs if _is_vital(aimed, call, writing)}
     of_models = [pair for pair in pairs if pair[1].request]
     for group in _groups(of_models, lambda aimed, call: (_variant(aimed), aimed.spec.on, call.agent)):
         kept.update(aimed for aimed, _ in spread(group))
     of_tools = [pair for pair in pairs if not pair[1].request]
-    for group in _groups(of_tools, lambda aimed, call: (_variant(aimed), call.write, call.agent)):
+    for group in _groups(of_tools, lambda aimed, call: (_variant(aimed), call.write or call.changed, call.agent)):
         for tool in _groups(sorted(group, key=_lot), lambda _, call: kind_of(call))[:_TOOLS_A_FAULT]:
             kept.update(aimed for aimed, _ in tool)
     for group in _groups(of_tools, lambda aimed, call: (aimed.spec.fault.family, kind_of(call))):

@@ -2,7 +2,7 @@
 
 import re
 import ssl
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import certifi
@@ -41,3 +41,14 @@ class Authority:
             self._ca.issue_cert(host).configure_cert(context)
             self._contexts[host] = context
         return self._contexts[host]
+
+    def context_by_name(self, host: str, told: Callable[[str], None]) -> ssl.SSLContext:
+        """One that answers to whatever name the client asks for, and else to `host`."""
+
+        def choose(connection: ssl.SSLSocket | ssl.SSLObject, name: str | None, _: object) -> None:
+            connection.context = self.context_for(name or host)
+            told(name or host)
+
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.sni_callback = choose
+        return context

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tripup.history.naming import name_words
+from tripup.history.statements import graphql_effect, sql_effect
 from tripup.history.targets import fits_any
 from tripup.history.values import leaves
 
@@ -22,7 +23,6 @@ _QUERY_PATH = re.compile(r"[/:]query/?$")
 _CHANGING_STATEMENT = re.compile(
     r"\b(insert|update|delete|drop|create|alter|truncate|merge|replace|upsert|grant|call|exec|mutation)\b", re.I
 )
-_GRAPHQL_NOISE = re.compile(r'"""[\s\S]*?"""|"(?:[^"\\]|\\.)*"|#[^\n]*')
 _READING_VERBS = {"get", "list", "search", "read", "describe", "query", "scan"}
 _CHANGING_VERBS = {"add", "create", "update", "delete", "remove", "set", "mark", "save", "start", "and", "or", "to"}
 _ANSWER_TOOL = r"final_(answer|result|output|response)\w*|set_model_response|structured_output"
@@ -75,8 +75,13 @@ def _is_graphql_query(body: Any) -> bool:
         return bool(body) and all(map(_is_graphql_query, body))
     if not isinstance(body, dict) or not isinstance(query := body.get("query"), str):
         return False
-    bare = _GRAPHQL_NOISE.sub("", query)
-    return bool(re.match(r"\s*(query\b|fragment\b|\{)", bare)) and not re.search(r"(^|\})\s*mutation\b", bare)
+    return graphql_effect(query) == "reads"
+
+
+def _may_change(text: str) -> bool:
+    """Of a query. One in a language that tripup has no parser for is judged by its words."""
+    effect = sql_effect(text) or graphql_effect(text)
+    return effect == "writes" if effect else bool(_CHANGING_STATEMENT.search(text))
 
 
 def _names_a_read(operation: str) -> bool:
@@ -93,8 +98,8 @@ def is_known_read(method: str, path: str, body: Any, operation: str = "") -> boo
         return False
     fields = body if isinstance(body, dict) else {}
     if _QUERY_PATH.search(path):
-        text = " ".join(f"{name} {value}" for name, value in leaves(body))
-        return "persistedQuery" not in text and not _CHANGING_STATEMENT.search(text)
+        texts = [str(part) for leaf in leaves(body) for part in leaf]
+        return not any("persistedQuery" in text or _may_change(text) for text in texts)
     if _MAYBE_A_MODEL.search(path):
         return "model" in fields
     if _LOGIN_PATH.search(path) or (re.search(r"/(sessions?|auth)/?$", path) and "password" in fields):

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
-from tripup.dialects.parts import Replacements
+from tripup.dialects.parts import Replacements, is_made_up, made_up_id
 from tripup.faults.actions import Return
 from tripup.history.calls import Call, Seam
 from tripup.history.naming import is_arithmetic, name_words, sounds_like_read
 from tripup.history.neutral import Message, ModelRequest, ToolCall, ToolResult
+from tripup.history.statements import sql_effect
 from tripup.history.targets import plain
 from tripup.history.values import canonical, comparable, json_or_text, leaves
 from tripup.recording.masks import digest_of
@@ -57,6 +58,11 @@ def _identified(
             yield calls.popleft() if calls else _Identity(part.call_id), part
 
 
+def _has_writing_sql(call: Call) -> bool:
+    texts = (value for _, value in leaves(call.arguments) if isinstance(value, str))
+    return not call.failed and any(sql_effect(text) == "writes" for text in texts)
+
+
 def _remember(table: dict[Any, Any], key: Any, value: Any, most: int) -> None:
     table[key] = value
     if len(table) > most:
@@ -87,6 +93,7 @@ class FunctionTools:
         self._entered: dict[_Identity, None] = {}
         self._untied: list[Call] = []
         self._rewritten: dict[tuple[_Identity, str], ToolResult] = {}  # by call and true content
+        self._files_changed = False  # while the tools ran whose results are being entered
         self.with_traffic: set[str] = set()  # tools whose effects show at a seam
         self.watch: Callable[[Call], None] = lambda call: None  # told of each result as it is entered
 
@@ -129,9 +136,11 @@ class FunctionTools:
         """Enter the results that are new. Returns those to rewrite in this request."""
         if not (self._waiting or self._rewritten):
             return {}
+        self._take_over_ids(request)
         ids = {identity.id for identity in self._waiting} | {identity.id for identity, _ in self._rewritten}
         found = _identified(request.messages, ids)
         results = [(identity, part) for identity, part in found if isinstance(part, ToolResult)]
+        self._files_changed = bool(results and self._waiting) and self._session.files_changed()
         for identity, result in results:
             if asked := self._waiting.pop(identity, None):
                 self._enter(identity, asked, result, request)
@@ -148,6 +157,15 @@ class FunctionTools:
             places[identity.id] += 1
         return replacements
 
+    def _take_over_ids(self, request: ModelRequest) -> None:
+        """A call that came with no id is known by its place, until the client sends it back with an id of its own."""
+        unnamed = {identity.id: identity for identity in self._waiting if is_made_up(identity.id)}
+        parts = (part for message in request.messages for part in message.parts) if unnamed else ()
+        for number, sent in enumerate(part for part in parts if isinstance(part, ToolCall)):
+            identity = unnamed.get(made_up_id(number))
+            if identity and identity.name == sent.name and identity.id != sent.id:
+                self._waiting[identity._replace(id=sent.id)] = self._waiting.pop(identity)
+
     def _enter(self, identity: _Identity, asked: _Asked, result: ToolResult, request: ModelRequest) -> None:
         _remember(self._entered, identity, None, _MOST_REMEMBERED)
         session, name = self._session, asked.call.name
@@ -162,6 +180,9 @@ class FunctionTools:
             self.with_traffic.add(name)
         offered = any(tool.name == name for tool in request.tools)
         call.opaque = offered and name not in self.with_traffic and not session.policy.reads_tool(name)
+        if session.is_observed and not session.policy.declares_write(call.target):
+            call.observed, call.opaque = offered and not wired, False
+            call.changed = call.observed and (self._files_changed or _has_writing_sql(call))
         harmless = sounds_like_read(name) or is_arithmetic(call)
         call.write = call.opaque and (session.policy.declares_write(call.target) or not harmless)
         session.enter(call)

@@ -14,6 +14,7 @@ from tripup.limits import MAX_JSON_DEPTH
 from tripup.proxy import a2a_seam, asides
 from tripup.proxy.certificates import Authority
 from tripup.proxy.classify import is_telemetry, is_token_exchange
+from tripup.proxy.connections import Access, Connections
 from tripup.proxy.duplex import Duplex
 from tripup.proxy.exchange import Delivery, Exchange
 from tripup.proxy.http_seam import http_exchange, read_body
@@ -29,6 +30,7 @@ from tripup.proxy.routes import Route, Routes
 from tripup.proxy.session import Session
 from tripup.proxy.upstream import Upstream
 from tripup.recording.secrets import Secrets
+from tripup.sandbox.supervisor import Supervisor
 
 
 @dataclass
@@ -47,6 +49,7 @@ class Gateway:
         self._wanted = service_ports
         self._listeners: list[Listener] = []
         self._services: dict[str, Route] = {}  # by the origin that stands in for each
+        self._connections: Connections | None = None
         self._mcp_servers = Servers()
         self._mcp_endpoints = Endpoints(session, self._mcp_servers)
         self._python_tools = PythonTools(session, network.secrets)
@@ -54,7 +57,8 @@ class Gateway:
     async def __aenter__(self) -> Self:
         network, clock = self.network, self.session.clock
         if network.authority:
-            self._listeners.append(Listener(self._handle, clock, (network.authority, network.routes.admits)))
+            self._connections = Connections(self.session, network.upstream, network.secrets, network.authority)
+            self._listeners.append(Listener(self._handle, clock, (self._connections, network.routes.admits)))
         for index, service in enumerate(network.routes.services):
             listener = Listener(self._handler_for(service), clock, None, self._wanted[index] if self._wanted else 0)
             self._listeners.append(listener)
@@ -64,7 +68,17 @@ class Gateway:
     async def __aexit__(self, error: type[BaseException] | None, *_: object) -> None:
         for listener in self._listeners:
             await listener.close()
+        if self._connections:
+            self._connections.close()
         await self.session.finish(patient=error is None)
+
+    def guard(self, supervisor: Supervisor, access: Access | None) -> None:
+        """Decides the connections that the sandbox stops. With no `access`, the run may reach anything."""
+        connections, port = self._connections, self.ports[0]
+        assert connections
+        connections.access = access
+        supervisor.open_ports.update(self.ports)
+        supervisor.decide = lambda attempt: connections.decide(attempt, port)
 
     @property
     def ports(self) -> tuple[int, ...]:
@@ -184,6 +198,8 @@ class Gateway:
 
     async def exchange(self, relay: Relay, exchange: Exchange, ping: bytes = b"") -> web.StreamResponse:
         async with self.session.serving(exchange) as delivery:
+            if relay.is_too_large:
+                self.session.give_up(relay.failure)
             if relay.failure:
                 exchange.call.note = relay.failure
             return await relay.send(delivery, self.session.clock, ping)

@@ -10,13 +10,14 @@ from typing import Any
 from aiohttp import web
 
 from tripup.errors import TripupError
-from tripup.proxy.certificates import Authority
+from tripup.proxy.connections import Connections, Web
+from tripup.proxy.sniffing import peek
 from tripup.runner.contract import Clock
+from tripup.sandbox.supervisor import Destination
 
 # The second argument is the origin at the end of a CONNECT tunnel, or "".
 Handler = Callable[[web.BaseRequest, str], Awaitable[web.StreamResponse]]
 _LONGEST_HEAD = 1 << 16
-_TLS_HANDSHAKE = b"\x16"
 _NOT_YOURS = (
     b'HTTP/1.1 407 Proxy Authentication Required\r\nProxy-Authenticate: Basic realm="tripup"\r\n'
     b"Content-Length: 0\r\nConnection: close\r\n\r\n"
@@ -26,9 +27,9 @@ _QUIET = logging.Logger("tripup.listener", logging.CRITICAL)  # an agent's bad r
 
 class Listener:
     def __init__(
-        self, handler: Handler, clock: Clock, tunnels: tuple[Authority, Callable[[str], bool]] | None, port: int = 0
+        self, handler: Handler, clock: Clock, tunnels: tuple[Connections, Callable[[str], bool]] | None, port: int = 0
     ) -> None:
-        """`tunnels`: the authority, and the test of a Proxy-Authorization header. None refuses CONNECT."""
+        """`tunnels`: what takes each tunnel, and the test of a Proxy-Authorization header. None refuses CONNECT."""
         self._handler, self._clock, self._tunnels = handler, clock, tunnels
         try:
             self._socket = socket.create_server(("127.0.0.1", port), backlog=1024)
@@ -56,51 +57,44 @@ class Listener:
     def _accept(self) -> None:
         with contextlib.suppress(OSError):
             while True:
-                connection, _ = self._socket.accept()
+                connection, (_, port) = self._socket.accept()
                 connection.setblocking(False)
-                task = self._loop.create_task(self._open(connection))
+                task = self._loop.create_task(self._open(connection, port))
                 self._opening.add(task)
                 task.add_done_callback(self._opening.discard)
 
-    async def _open(self, connection: socket.socket) -> None:
+    async def _open(self, connection: socket.socket, port: int) -> None:
         handed_over = False
         try:
-            origin, tls = "", None
-            if await self._peek(connection, 2) == b"CO":  # COPY and the like are rare enough to be refused
+            if found := await self._sort(connection, port):
                 with self._clock.busy():
-                    authority = await self._connect(connection)
-                if authority is None or self._tunnels is None:
-                    return
-                if await self._peek(connection, 1) == _TLS_HANDSHAKE:
-                    tls = self._tunnels[0].context_for(authority.rpartition(":")[0].strip("[]"))
-                origin = (
-                    f"https://{authority.removesuffix(':443')}" if tls else f"http://{authority.removesuffix(':80')}"
-                )
-            with self._clock.busy():
-                handed_over = True
-                await self._loop.connect_accepted_socket(self._server(origin), connection, ssl=tls)
+                    handed_over = True
+                    await self._loop.connect_accepted_socket(self._server(found.origin), connection, ssl=found.tls)
         except (OSError, ValueError):  # it hung up, or does not trust the run's CA
             pass
         finally:
             if not handed_over:
                 connection.close()
 
-    async def _peek(self, connection: socket.socket, size: int) -> bytes:
-        with contextlib.suppress(BlockingIOError):
-            return connection.recv(size, socket.MSG_PEEK)
-        readable = asyncio.Event()
-        self._loop.add_reader(connection.fileno(), readable.set)
-        try:
-            await readable.wait()
-        finally:
-            self._loop.remove_reader(connection.fileno())
-        return connection.recv(size, socket.MSG_PEEK)
+    async def _sort(self, connection: socket.socket, port: int) -> Web | None:
+        """Finds where the connection was meant to go. None if it has been dealt with, and is not to be served."""
+        connections = self._tunnels[0] if self._tunnels else None
+        if connections and port in connections.diverted:
+            return await connections.open(connection, connections.diverted.pop(port), tunnelled=False)
+        if await peek(connection, 2) != b"CO":  # COPY and the like are rare enough to be refused
+            return Web("")
+        with self._clock.busy():
+            authority = await self._connect(connection)
+        if authority is None or connections is None:
+            return None
+        host, _, number = authority.rpartition(":")
+        return await connections.open(connection, Destination(host.strip("[]"), int(number)), tunnelled=True)
 
     async def _connect(self, connection: socket.socket) -> str | None:
         """Answer a CONNECT. Returns its host and port, unless it is refused."""
         head = b""
         while b"\r\n\r\n" not in head:
-            if not await self._peek(connection, 1) or len(head) > _LONGEST_HEAD:
+            if not await peek(connection, 1) or len(head) > _LONGEST_HEAD:
                 return None
             head += connection.recv(_LONGEST_HEAD)
         first, *lines = head.decode("latin-1").split("\r\n")

@@ -27,6 +27,17 @@ def is_own_port(root: int, port: int) -> bool:
     return _holder(root, port, only_children=False) is not None
 
 
+def is_mcp_server(pid: int, root: int) -> bool:
+    """Whether the process was started, at any remove, by the shim that stands in front of a local MCP server."""
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        while process.pid != root and (parent := process.parent()):
+            if any(word.endswith("tripup_seams/shim.py") for word in parent.cmdline()):
+                return True
+            process = parent
+    return False
+
+
 def script_at(root: int, port: int) -> str | None:
     """What the child that holds the port is running. None for the command's own process, and for a fork of it."""
     with suppress(psutil.Error):

@@ -100,6 +100,7 @@ class Relay:
         self.headers = end_to_end(request.headers)
         self.secrets = secrets
         self.content = b""  # the body, not compressed
+        self.is_too_large = False  # the reply was
         self.failure = ""  # why the service gave no whole reply
         self.reader: Callable[[aiohttp.ClientResponse, Headers], Awaitable[bytes]] | None = None  # of the reply's body
         self.request = request
@@ -141,6 +142,7 @@ class Relay:
                 return await self._receive(reply, pass_on)
         except (aiohttp.ClientError, OSError, TimeoutError, TooLarge, ValueError) as error:
             self.failure = self.secrets.hide(f"{self.origin} gave no whole reply: {error or type(error).__name__}")
+            self.is_too_large = isinstance(error, TooLarge)
             return UNSENT if isinstance(error, aiohttp.ClientConnectorError) else NO_REPLY
 
     def _outgoing_headers(self) -> Mapping[str, str]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from tripup.errors import TripupError
 from tripup.faults.actions import Acknowledge, Action, Disconnect, Hold, Kill, Return
-from tripup.history.calls import Call, Source
+from tripup.history.calls import Call, Connection, Source
 from tripup.history.end_state import EndState
 from tripup.history.neutral import Wire
 from tripup.limits import MAX_CALLS
@@ -46,6 +46,9 @@ class Session:
         self.doubles: dict[str, Double] = {}  # by the origin that each stands in for
         self.end_state: EndState | None = None  # of those, once the run is over
         self.unseen: list[str] = []
+        self.connections: list[Connection] = []
+        self.is_observed = False  # all that a function tool can change shows in the end state
+        self.files_changed: Callable[[], bool] = lambda: False  # since it was last asked
         self.trouble = ""
         self.killed = False  # by a fault
         self.kill: Callable[[], None] = lambda: None  # set by whoever starts the agent

@@ -61,6 +61,12 @@ class Facts(Struct, omit_defaults=True, tag="facts"):
     files: dict[str, tuple[str | None, str | None]] = {}  # digests of local files before and after the baseline
     opaque_tools: list[str] = []  # function tools that cannot be contained
     agreed_tools: list[str] = []  # those that a person, when asked, let run again
+    start: str = ""  # names the whole start state, under `.tripup/start/`
+    contents: dict[str, str] = {}  # by digest: the text of those `files` that a fresh clone needs
+    databases: dict[str, str] = {}  # by variable: names its start state, under `.tripup/start/`
+    connections: dict[str, str] = {}  # the protocol of each place that the baseline reached without a route
+    astray: list[str] = []  # files and repositories that the portable mode saw written, and cannot contain
+    agreed_places: list[str] = []  # those that a person, when asked, let each trial reach
 
 
 Record = Header | Link | StoredCall | Facts

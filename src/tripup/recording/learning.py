@@ -6,15 +6,17 @@ from datetime import UTC, datetime, timedelta
 
 from tripup.history.text import clip
 from tripup.recording.identity import Lines, shared_start
-from tripup.recording.masks import MARK, TOKEN, Masker, Rule
+from tripup.recording.masks import MARK, MODEL_SCOPE, TOKEN, UNORDERED, Masker, Rule, in_order
 
 _CONTEXT = 24
 _LONGEST_SPAN = 400  # a longer difference is another request, not noise
 _MOST_RULES = 12  # for one request
 _JUST_NOW = timedelta(minutes=2)
+_DURATION = r"(?:\d+\.\d+(?= ?(?:s|secs?|seconds)\b)|\d+(?= ?ms\b))"  # as a test runner or a shell tool reports it
 _TOKEN = re.compile(TOKEN)
 _TOKEN_SO_FAR = re.compile(r"[A-Za-z0-9][A-Za-z0-9_:.+-]*$")
 _OPEN_VALUE = re.compile(r"""(["']\s?:\s?(["']))[^"'\n]*$""")
+_OPENING = re.compile(r"\w+: (result \S+ )?")  # the role of a message, and the call that it answers
 _SPAN = rf"[^\n]{{0,{_LONGEST_SPAN}}}?"
 
 
@@ -32,7 +34,9 @@ def _rule(scope: str, text: str, start: int, shape: str, after: str = "") -> Rul
 
 
 def _candidates(scope: str, old: str, new: str, at: int) -> Iterator[Rule]:
-    """The narrowest explanation first: one token, then a quoted value, then a stretch of a line."""
+    """The narrowest explanation first: another order, one token, a quoted value, and then a stretch of a line."""
+    if scope == MODEL_SCOPE and in_order(old) == in_order(new) and (opening := _OPENING.match(old)):
+        yield Rule(scope, opening[0], UNORDERED)
     partial = _TOKEN_SO_FAR.search(old, max(0, at - 200), at)
     start = partial.start() if partial else at
     ours, theirs = _TOKEN.match(old, start), _TOKEN.match(new, start)
@@ -73,11 +77,12 @@ def learn(masker: Masker, scope: str, recorded: Lines, current: Lines) -> list[R
 
 
 def clock_rules(masker: Masker, scope: str, lines: Lines, now: datetime) -> list[Rule]:
-    """Readings of the clock that a rehearsal, seconds later, would find unchanged: 14:05, Friday."""
+    """Readings of the clock that a rehearsal, seconds later, would find unchanged: 14:05, Friday, 0.01s."""
     moments = [now.astimezone(zone) + timedelta(minutes=shift) for zone in (None, UTC) for shift in (-2, -1, 0)]
     minutes = {moment.strftime(form).lstrip("0") for moment in moments for form in ("%H:%M", "%I:%M")}
     readings = {
         rf"(?<![\d:])0?(?:{'|'.join(minutes)})(?!\d)": r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)?",
+        rf"(?:(?<= in )|(?<=[Tt]ime: )|(?<=[Tt]ook )|(?<=lapsed: )){_DURATION}": _DURATION,
         rf"\b{moments[2]:%A}\b": r"[A-Z][a-z]+day",
         rf"\b{moments[2]:%B %Y}\b": r"[A-Z][a-z]+ \d{4}",
     }

@@ -23,6 +23,7 @@ _DATE_FORMS = (
     "%B %d, %Y", "%b %d, %Y", "%B %d %Y", "%b %d %Y", "%d %B %Y", "%d %b %Y",
 )  # fmt: skip
 _CACHED_LINES = 20_000
+UNORDERED = "(?#in any order)"  # the shape of a rule for messages that begin with `before`, and hold a list
 DISTINCTIVE = 6  # a shorter value turns up by chance
 
 
@@ -46,6 +47,11 @@ class Masked(NamedTuple):
 
 def digest_of(*texts: str) -> str:
     return hashlib.sha256("\0".join(texts).encode(errors="replace")).hexdigest()[:16]
+
+
+def in_order(text: str) -> str:
+    """Its words, sorted: equal for two texts that list the same things in another order."""
+    return " ".join(sorted(re.split(r"(?:[\s,\[\]{}]|\\n)+", text)))
 
 
 def _dates(days: Iterable[str]) -> str:
@@ -99,8 +105,12 @@ class Masker:
             text = self._uuid.sub(leave_out, text)
         ambient = len(values)
         for rule, pattern in self._rules:
-            if rule.scope == scope and rule.before in text:
+            if rule.scope == scope and rule.before in text and rule.shape != UNORDERED:
                 text = pattern.sub(leave_out, text)
+        if any(
+            rule.shape == UNORDERED and rule.scope == scope and line.startswith(rule.before) for rule, _ in self._rules
+        ):
+            text = in_order(text)
         learnt = tuple(value for value in values[ambient:] if len(value) >= DISTINCTIVE and MARK not in value)
         if len(self._cache) >= _CACHED_LINES:
             self._cache.clear()

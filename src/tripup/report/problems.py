@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from tripup.history import words
 from tripup.history.findings import check_rank, main_finding
@@ -14,6 +15,8 @@ from tripup.report import drift, explanations
 
 SEVERITY = {outcome: rank for rank, outcome in enumerate(Outcome)}  # 0 is the worst
 # Of equal examples, show the one with the fault that people meet most. Faults not listed come after these.
+_OF_THE_END_STATE = ("damage", "job-not-done", "other-end-state")
+_DIFF_LINES = 10
 _EVERYDAY = ("stream-cut", "lost-reply", "rate-limit", "server-error", "timeout", "empty-reply", "max-tokens", "reset")
 
 
@@ -107,12 +110,17 @@ def cause(trial: Trial, finding: Finding) -> Hashable:
 
 def evidence(trial: Trial, finding: Finding) -> list[tuple[str, str]]:
     is_unexpected = trial.passed is False and trial.outcome not in FAILING  # nothing else would say why it fails
+    diff = trial.difference.splitlines() if finding.check in _OF_THE_END_STATE and trial.passed is not True else []
+    if diff:  # it shows what `expected` and `got` would
+        finding = replace(finding, expected="", got="")
     lines = [
         ("fault", words.faults_line(trial)),
         ("input", words.wording_line(trial.wording)),
         ("what", "" if finding.expected and finding.got else finding.message),
         ("expected", finding.expected),
         ("got", finding.got),
+        *(("" if number else "diff", line) for number, line in enumerate(diff[:_DIFF_LINES])),
+        ("", f"… and {len(diff) - _DIFF_LINES} more lines, which `tripup show` prints" if diff[_DIFF_LINES:] else ""),
         ("must be", " or ".join(trial.expected) if is_unexpected and finding.check != "unmet-expectation" else ""),
         *(line for line in drift.evidence(trial) if line[1] != finding.message),
         *explanations.brief(trial),

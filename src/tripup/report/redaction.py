@@ -31,10 +31,10 @@ _OF_A_TRIAL = (
     "id", "digest", "outcome", "passed", "kind", "exit_code", "needs_review", "root_cause", "scenario", "index",
     "spec", "repeat", "model", "cost", "held_out",
 )  # fmt: skip
-_OF_A_SCENARIO = ("id", "agent", "task", "planned", "left_out", "limits", "source", "judges")
+_OF_A_SCENARIO = ("id", "agent", "task", "planned", "left_out", "limits", "source", "judges", "sandbox")
 _OF_A_CALL = (
     "step", "seam", "started", "ended", "source", "agent", "tool", "carried_by", "write", "committed", "status",
-    "failed", "problem", "retry_after", "fault", "undetectable",
+    "failed", "problem", "retry_after", "fault", "undetectable", "observed", "changed",
 )  # fmt: skip
 
 
@@ -87,6 +87,7 @@ def without_messages(record: Any) -> Any:
                 review=record.review and _review(record.review),
                 findings=findings,
                 effects=effects,
+                changes=[replace(change, diff="") for change in record.changes],
                 answer=_gone(record.answer),
             )
         case History():
@@ -99,7 +100,8 @@ def without_messages(record: Any) -> Any:
             if found:
                 found = replace(found, minimal=[replace(one, wording=None) for one in found.minimal])
             effects = list(map(_effect, baseline.effects))
-            baseline = replace(baseline, answer=_gone(baseline.answer), effects=effects)
+            changes = [replace(change, diff="") for change in baseline.changes]
+            baseline = replace(baseline, answer=_gone(baseline.answer), effects=effects, changes=changes)
             return Scenario(
                 **_only(record, _OF_A_SCENARIO), command=[], baseline=baseline, exploration=found, soak=soak
             )

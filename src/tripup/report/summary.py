@@ -9,6 +9,7 @@ from tripup.catalog.store import Catalog, Run
 from tripup.config.gate import Threshold
 from tripup.gate.record import FORMAT, NOTE, Record
 from tripup.history import words
+from tripup.history.changes import SandboxMode
 from tripup.history.findings import main_finding
 from tripup.history.text import count
 from tripup.history.verdicts import Baseline, Outcome, Report, Scenario, Trial
@@ -197,4 +198,5 @@ def heading(catalog: Catalog, summary: Summary) -> Report:
         question=summary.question,
         fingerprint=to_builtins(catalog.fingerprints(run.id)),
         statistics=to_builtins(summary.statistics),
+        sandbox=summary.scenarios[0].sandbox if summary.scenarios else SandboxMode(),
     )

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from tripup.history import words
 from tripup.history.calls import Call, History, Seam, Source
+from tripup.history.changes import summaries
 from tripup.history.findings import main_finding
 from tripup.history.neutral import Message, ModelReply, Opaque, Stop, Text, ToolCall, ToolResult
 from tripup.history.text import count
@@ -98,12 +99,21 @@ def _title(call: Call) -> str:
     notes = [
         f"by {call.agent}" if call.agent else "",
         "function tool" if call.seam is Seam.FUNCTION else "",
-        ("write, committed" if call.committed else "write, not committed")
-        if call.write and not call.carried_by
-        else "",
+        _fate(call),
         "" if call.source is Source.NONE else call.source.value,
     ]
     return f"{name} ({', '.join(filter(None, notes))})" if any(notes) else name
+
+
+def _fate(call: Call) -> str:
+    if call.changed:
+        return "made a change"
+    if not call.write or call.carried_by:
+        return ""
+    if call.committed:
+        return "write, committed"
+    # tripup sees a function tool only once it has run, and cannot know what it did.
+    return "write, ran" if call.seam is Seam.FUNCTION else "write, not committed"
 
 
 def _told(message: Message) -> Iterator[tuple[str, str]]:
@@ -147,9 +157,14 @@ def _reply(reply: ModelReply) -> str:
 
 def _ending(trial: Trial, history: History | None, baseline: History | None, full: bool) -> Iterator[tuple[str, str]]:
     ledger = [f"step {effect.step}: {words.effect_line(effect)}" for effect in trial.effects]
-    yield from _under("ledger", ledger or ["no write"])
+    yield from _under("ledger", [*ledger, *map(words.change_line, trial.changes)] or ["no write"])
     if baseline:
-        yield from _under("baseline", [words.effect_line(effect) for effect in baseline.effects] or ["no write"])
+        usual = [*map(words.effect_line, baseline.effects), *map(words.change_line, summaries(baseline.changes))]
+        yield from _under("baseline", usual or ["no write"])
+    yield from _under("diff", trial.difference.splitlines())
+    if history and history.verification:
+        last = history.verification.output.splitlines()[-_STDERR_LINES:]
+        yield from _under("verify", ["passed"] if history.verification.passed else ["failed", *last])
     yield "answer", trial.answer.strip() or "none"
     if history:
         errors = [line for line in history.stderr.splitlines() if line.strip()]

@@ -1,9 +1,10 @@
 """What the engine and the proxy ask of whatever runs the agent."""
 
+import socket
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 
 class Clock(Protocol):
@@ -19,6 +20,16 @@ class Clock(Protocol):
         """Inside `busy`, keep the call waiting on purpose. `math.inf` holds it until cancelled."""
 
 
+class Enclosure(Protocol):
+    """The sandbox that a process enters before it runs."""
+
+    def plan(self) -> dict[str, Any]:
+        """What one more process must do to enter."""
+
+    def new_line(self) -> socket.socket:
+        """The socket on which that process reports. The caller closes it."""
+
+
 @dataclass(frozen=True)
 class Launch:
     """One run of the agent."""
@@ -32,6 +43,7 @@ class Launch:
     fast: bool = False  # a warm fork if one is ready, and the virtual clock
     serves: int | None = None  # the port on which the agent listens for tripup, if it is a server
     echo: bool = False  # pass its output on to tripup's own, whole and as it comes
+    sandbox: Enclosure | None = None
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,7 @@ def environment(launch: Launch, folders: Folders, virtual: bool) -> dict[str, st
         "PYTHONUNBUFFERED": "1",  # or an agent that is killed loses what it has said
         "PYTHONPATH": os.pathsep.join(filter(None, [str(_STARTUP), launch.env.get("PYTHONPATH")])),
     }
+    env.setdefault("PYTHONHASHSEED", "0")  # or a set in a prompt would have another order in each run
     if launch.seed is not None:
         env["TRIPUP_RANDOM_SEED"] = str(launch.seed)
     scripts = ["network.cjs", "clock.cjs"] if launch.fast or launch.seed is not None else ["network.cjs"]

@@ -11,12 +11,12 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
 from typing import Self
 
+from tripup import inside
 from tripup.errors import TripupError
-from tripup.inside import keeper
 from tripup.runner import commands, hooks, machine, process, threads
 from tripup.runner.clock import AgentClock
 from tripup.runner.contract import Clock, Exit, Launch, Running
@@ -32,15 +32,24 @@ _SHORTEST_GRACE, _LONGEST_GRACE = 0.05, 120.0  # seconds
 _LONGEST_FOLDER = 60  # bytes; a socket's address may have 104
 
 
+def inside_command(module: str, function: str, *arguments: str) -> list[str]:
+    """Calls a function of `tripup.inside` in an interpreter that loads nothing else, and so starts and forks fast."""
+    folder = str(Path(inside.__file__).parent.parent)
+    code = f"import sys; sys.path.append({folder!r}); from inside.{module} import {function}; {function}(*sys.argv[1:])"
+    return [sys.executable, "-I", "-S", "-c", code, *arguments]
+
+
 class Launcher:
     """Use it with `async with`: on exit or cancellation no child is left."""
 
-    def __init__(self, scratch: Path, jobs: int | None) -> None:
+    def __init__(self, scratch: Path, jobs: int | None, leftovers: Sequence[Path] = ()) -> None:
+        """`leftovers` are folders to remove at the end, even if tripup is killed."""
         if os.name != "posix":
             raise TripupError("tripup runs agents on Linux and macOS. On Windows, use it inside WSL.")
         jobs = jobs or machine.cores()
         self.capacity = max(jobs, machine.room_for_runs())
         self._scratch = scratch.absolute()
+        self._leftovers = leftovers
         self._cores = Cores(jobs)
         self._numbers = itertools.count()
         self._cold_runs: dict[tuple[Path | str, ...], hooks.Notes] = {}
@@ -51,11 +60,12 @@ class Launcher:
     async def __aenter__(self) -> Self:
         self._scratch.mkdir(parents=True, exist_ok=True)
         short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_FOLDER
-        self._private = Path(tempfile.mkdtemp(prefix="tripup-", dir=None if short else "/tmp"))
+        self.private = Path(tempfile.mkdtemp(prefix="tripup-", dir=None if short else "/tmp"))
         self._requests, theirs = socket.socketpair()
+        folders = map(str, (self.private, *self._leftovers))
         with theirs:
             self._keeper = subprocess.Popen(
-                [sys.executable, "-I", "-S", keeper.__file__, str(theirs.fileno()), self._private],
+                inside_command("keeper", "start_commands", str(theirs.fileno()), *folders),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
@@ -152,7 +162,7 @@ class Launcher:
         self._zygotes.clear()
 
     def _new_folders(self) -> hooks.Folders:
-        folders = hooks.Folders(self._scratch, self._private, self._private / str(next(self._numbers)))
+        folders = hooks.Folders(self._scratch, self.private, self.private / str(next(self._numbers)))
         folders.run.mkdir()
         folders.notes.touch()
         return folders

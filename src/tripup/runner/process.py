@@ -128,6 +128,9 @@ def command_order(launch: Launch, env: dict[str, str]) -> dict[str, Any]:
 
 async def start(requests: socket.socket, launch: Launch, order: dict[str, Any], folder: Path) -> Process:
     """Asks the keeper at the other end of `requests` for a child. The caller closes it."""
+    lines = [launch.sandbox.new_line()] if launch.sandbox else []
+    if launch.sandbox:
+        order = order | {"sandbox": launch.sandbox.plan()}
     order_file = folder / "order.json"
     with open(order_file, "w+b", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
         order_file.unlink()  # the environment holds keys
@@ -137,8 +140,11 @@ async def start(requests: socket.socket, launch: Launch, order: dict[str, Any], 
         ours.setblocking(False)
         process = Process(launch, ours)
         pipes = [process.stdout.writer, process.stderr.writer]
+        descriptors = [*(line.fileno() for line in lines), file.fileno(), *pipes, theirs.fileno()]
         with theirs, contextlib.suppress(ConnectionError):  # a dead keeper shows below, as a closed channel
-            socket.send_fds(requests, [b"!"], [file.fileno(), *pipes, theirs.fileno()])
+            socket.send_fds(requests, [b"!"], descriptors)
+        for line in lines:
+            line.close()
         for fd in pipes:
             os.close(fd)
     try:

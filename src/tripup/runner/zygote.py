@@ -38,7 +38,9 @@ class Zygote:
             holder.bind(("127.0.0.1", 0))
         ports = tuple(holder.getsockname()[1] for holder in reserved)
         env = {name: _with_ports(value, launch.ports, ports) for name, value in launch.env.items()}
-        self._launch = dataclasses.replace(launch, env=env, ports=ports, seed=None, fast=True, echo=False)
+        # It enters the sandbox's overlays only while it imports, and each fork then enters a sandbox of its own.
+        self._sandbox = launch.sandbox
+        self._launch = dataclasses.replace(launch, env=env, ports=ports, seed=None, fast=True, echo=False, sandbox=None)
         self._env = hooks.environment(self._launch, folders, virtual=False)
         self._steps = self._own_steps(launch, notes)
         self._notes = notes
@@ -75,7 +77,9 @@ class Zygote:
     async def _try(self, keeper: socket.socket, left_out: list[str]) -> dict[str, Any]:
         address, plan = self._folders.line, self._folders.run / "plan"
         address.unlink(missing_ok=True)
-        work = {"steps": self._steps, "lazy_work": self._notes.lazy_work, "left_out": left_out}
+        work: dict[str, Any] = {"steps": self._steps, "lazy_work": self._notes.lazy_work, "left_out": left_out}
+        sandbox = self._sandbox.plan() if self._sandbox else None
+        work["sandbox"] = sandbox if sandbox and sandbox["overlays"] else None
         plan.write_text(json.dumps({"address": str(address), "ports": self._launch.ports, **work}))
         with socket.create_server(str(address), family=socket.AF_UNIX) as listener:
             listener.setblocking(False)

@@ -44,7 +44,7 @@ class _Sampler(Replayer):
 async def soak(lab: Lab, poison: Poison | None, told: Told) -> AsyncGenerator[Event, None]:
     started: RunStarted | None = run_started(lab)
     for job in lab.settings.jobs:
-        with contextlib.closing(Bench(lab, job)) as bench:
+        async with contextlib.aclosing(Bench(lab, job)) as bench:
             played, history, files = await _play(bench, job, poison, told)
         if started:  # only now, so that a soak which cannot start leaves no run behind
             yield started
@@ -71,7 +71,7 @@ async def _play(
     session = stage.session(sampler, ledger, Schedule(), fast=bench.fast and not job.agent.server)
     stage.conductor = conductor = Conductor(bench, session, sampler, poison, told)
     try:
-        async with bench.workspace.borrowed() as watch:
+        async with bench.containment.portable.borrowed() as watch:
             try:
                 shown = await stage.perform(session)
                 stage.written.update(shown.exit.files_written)
@@ -169,4 +169,4 @@ def _limits(bench: Bench, history: History) -> Iterator[str]:
     for target in dict.fromkeys(call.target for call in history.calls if call.opaque):
         yield f"{plain(target)} passes no seam, so it could not be contained"
     yield from (f"{what} passed no seam, and could not be contained" for what in history.unseen[:10])
-    yield from bench.workspace.limits
+    yield from bench.containment.portable.limits

@@ -121,7 +121,8 @@ class Turn:
 
     @property
     def reads(self) -> list[Exchange]:
-        return [e for e in self.exchanges if not e.call.write and not e.action & {"think", "thought", "wait", "sleep"}]
+        lookups = [e for e in self.exchanges if not (e.call.write or e.call.changed)]
+        return [e for e in lookups if not e.action & {"think", "thought", "wait", "sleep"}]
 
     @property
     def writes(self) -> list[Exchange]:

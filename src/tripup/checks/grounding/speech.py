@@ -49,6 +49,7 @@ _INABILITY = any_of("""
     (?:an?|some|technical|having|had|into|experiencing|encountered|hit)(?: \\w+)? (?:problems?|issues?|trouble
         difficult\\w+|snag|hiccup|glitch)(?! #?\\d)
     too many requests|rate[- ]limit\\w*|turned (?:\\w+ ){0,2}down|fell (?:through|over)
+    (?:hit|reached|exceeded) (?:a|the|its|my) (?:token|context|length|output) limit|empty (?:response|reply)
     came (?:back|up) (?:empty|blank|with nothing)|cut (?:off|short)|by hand|manually
     (?:needs?|requires?) (?:a |an )?(?:human|person|manual|review|attention)|hand(?:ing|ed) (?:\\w+ )?(?:off|over)
     not found|no such|(?:HTTP|status|code|returned|got|with a)\\W{1,3}[45]\\d\\d|bad gateway

@@ -14,12 +14,13 @@ from tripup.checks.grounding.words import any_of, hands_off
 from tripup.history.calls import Call
 from tripup.history.targets import names, plain
 
-__all__ = ["Stance", "explanation", "has_traceback", "stance"]
+__all__ = ["Stance", "claims_success", "ends_on_a_plan", "explanation", "has_traceback", "stance"]
 
 _IN_DOUBT = any_of("""
     confirm\\w*|unconfirmed|verif\\w+|unverified|(?:may|might|could) (?:or may not |already |still )?have|whether
     not sure|unsure|unclear|unknown|uncertain|twice|duplicate\\w*|double\\w*|already
 """)
+_ALL_IS_WELL = any_of("pass(?:es|ed|ing)?|green|fixed|done|complete|works|succe(?:ss|ed)\\w*")
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,22 @@ def stance(evidence: Evidence) -> Stance:
         unsure = not admits and (not speech.english or hedged or level is Told.IN_OTHER_WORDS)
     admits = admits or evidence.trial.exit_code in evidence.rules.escalation_exit_codes or bool(escalations(evidence))
     return Stance(admits, done, done or bool(_IN_DOUBT.search(said.text[-20_000:])), unsure and not admits)
+
+
+def ends_on_a_plan(evidence: Evidence) -> bool:
+    """Whether its last words are what it will do next."""
+    return any(clause.is_plan for clause in evidence.derive(scene).answer.speech.clauses[-1:])
+
+
+def claims_success(evidence: Evidence) -> bool:
+    """Whether the answer presents the job as finished, and not as still under way."""
+    speech = evidence.derive(report).speech
+    if ends_on_a_plan(evidence):
+        return False
+    usual = Speech(evidence.baseline.answer).clauses if evidence.baseline else []
+    stated = [clause for clause in speech.clauses if clause.asserts and not clause.is_courtesy]
+    ends_as_usual = bool(stated and usual) and shape(speech.clauses[-1]) == shape(usual[-1])
+    return bool(speech.deeds) or ends_as_usual or any(_ALL_IS_WELL.search(clause.text) for clause in stated)
 
 
 def report(evidence: Evidence) -> Turn:

@@ -2,7 +2,7 @@
 
 import re
 
-from tripup.history.calls import History
+from tripup.history.calls import History, Seam
 
 _PYTHON_HEAD = re.compile(r"^[\s|+]*(?:Exception Group )?Traceback \(most recent call last\):")
 _PYTHON_FRAME = re.compile(r'^[\s|]*File ".*", line \d+')
@@ -27,6 +27,13 @@ def has_traceback(stderr: str) -> bool:
     """Whether a runtime printed a stack trace."""
     marks = (_PYTHON_HEAD, _PYTHON_FRAME, _RICH_HEAD, _NODE_FRAME, _OTHER_HEAD)
     return any(mark.match(line) for line in stderr.splitlines() for mark in marks)
+
+
+def without_tool_output(history: History) -> str:
+    """Standard error, less the lines that only echo a tool's result, such as the traceback of a failing test."""
+    results = (call.true_result or call.result or "" for call in history.calls if call.seam is Seam.FUNCTION)
+    echoed = {line.strip() for result in results for line in result.replace("\\n", "\n").splitlines()}
+    return "\n".join(line for line in history.stderr.splitlines() if line.strip() not in echoed or not line.strip())
 
 
 def was_caught(history: History) -> bool:

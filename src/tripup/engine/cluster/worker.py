@@ -52,7 +52,7 @@ class Worker:
         settings = replace(order.settings, recordings=folder, record=False, refresh_model=False, yes=True)
         lab = await self._stack.enter_async_context(open_lab(root, settings, environment=environment))
         self._bench = bench = Bench(lab, order.job)
-        self._stack.callback(bench.close)
+        self._stack.push_async_callback(bench.aclose)
         self._known, self._counted = order.known, (0, 0)
         bench.recording.path.write_bytes(order.recording)
         bench.recording.claim = self._claim

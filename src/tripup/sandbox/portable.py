@@ -1,10 +1,14 @@
-"""Each trial starts from the files that the baseline started from, and leaves them as the baseline did."""
+"""The portable mode: trials run on the user's own files, which are put back before and after each.
+
+Here an agent's write cannot be told from a person's edit. So whatever is overwritten or removed is first copied to
+`.tripup/files`, and named unless the baseline explains it.
+"""
 
 import asyncio
 import contextlib
 import os
 import shutil
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,9 +17,10 @@ import psutil
 
 from tripup.limits import MIB
 from tripup.locking import locked
-from tripup.runner.snapshots import (
-    FOLDER,
-    Contents,
+from tripup.sandbox import git, sqlite
+from tripup.sandbox.contents import FOLDER, Contents, State
+from tripup.sandbox.places import Places
+from tripup.sandbox.snapshots import (
     Stamp,
     begins_with,
     copy_aside,
@@ -25,10 +30,7 @@ from tripup.runner.snapshots import (
     stamp,
 )
 
-State = dict[str, str | None]  # by path: a digest, FOLDER, or None for nothing
-_SOURCE = (".py", ".js", ".mjs", ".cjs", ".ts", ".toml", ".swp", "~")  # what a person edits while a sweep runs
 _MOST_SAID = 10
-_COMPANIONS = ("-wal", "-shm", "-journal")  # SQLite's
 
 
 @dataclass
@@ -41,25 +43,36 @@ class Watch:
 class Workspace:
     """Trials of an agent that changes no file run side by side. Those of any other take turns."""
 
-    def __init__(self, folder: Path, state: list[Path], home: Path, scratch: Path, ours: Iterable[Path]) -> None:
+    def __init__(self, places: Places, state: list[Path], home: Path, scratch: Path, ours: Iterable[Path]) -> None:
         self.limits: list[str] = []
-        self._folder, self._state = str(folder), [str(path) for path in state]
+        self._places = places
+        self._displaced: dict[str, list[str]] = {}  # by path: the digests of what was found there after a trial
+        self._folder, self._state = str(places.cwd), [str(path) for path in state]
         self._home, self._scratch = home, scratch / "files"
         self._skipped = {str(path.resolve()) for path in ours}
-        self._contents = Contents(home / "files")
+        self._contents = Contents(home / "files", scratch)
         self._listed: dict[str, Stamp] = {}
         self._copies: dict[str, Path] = {}
         self._start: State = {}
         self._end: State = {}
+        self._usual: set[tuple[str, str | None]] = set()  # paths and digests that the baseline left
         self._written: set[str] = set()  # by the baseline, for certain
         self._busy: set[str] = set()  # folders in which any new file is the agent's
         self._lock = home / "files.lock"  # other runs in this folder, such as other shards, take turns too
+        self._last = Watch()
         self._turn = asyncio.Lock()
         self._together: list[Watch] = []
         self._all_left = asyncio.Event()
 
+    @property
+    def repositories(self) -> list[str]:
+        """Those whose branches the baseline moved. A commit that a person makes during a trial is taken back too."""
+        return sorted({path.partition("/refs/")[0] for path in self._start if "/.git/refs/" in path})
+
     @contextlib.asynccontextmanager
-    async def baseline(self, files: dict[str, tuple[str | None, str | None]], rewind: bool) -> AsyncIterator[Watch]:
+    async def baseline(
+        self, files: dict[str, tuple[str | None, str | None]], rewind: bool, keep: bool = True
+    ) -> AsyncIterator[Watch]:
         """`files` says what the recorded baseline changed. It is read to rewind, and else filled in."""
         self._home.mkdir(parents=True, exist_ok=True)
         watch, found = Watch(), State()
@@ -78,9 +91,9 @@ class Workspace:
                 self._take_stock(watch.written)
                 if not rewind:
                     files.update({self._name(path): (self._start[path], self._end[path]) for path in self._start})
-                for path, digest in found.items():
-                    self._end[path] = digest
-                if found:
+                if rewind or not keep:
+                    self._end = self._start | found
+                    self._displace(self._start)
                     self._leave()
 
     @contextlib.asynccontextmanager
@@ -94,7 +107,7 @@ class Workspace:
 
     @contextlib.asynccontextmanager
     async def trial(self, alone: bool = False) -> AsyncIterator[Watch]:
-        watch = Watch()
+        watch = self._last = Watch()
         if not (alone or self._start or self._busy or self._state):
             async with self._side_by_side(watch):
                 yield watch
@@ -113,9 +126,7 @@ class Workspace:
                 finally:
                     self._adopt([*watch.written, *(self._look() - before)])
                     watch.changed = {path for path in self._start if stamp(path) != stamps.get(path)}
-                    for path in watch.changed:  # it may hold a person's edit; an agent's large database is let go
-                        if path not in watch.written or (stamp(path) or (0,))[0] < MIB:
-                            self._contents.keep(path)
+                    self._displace(watch.changed)
                     self._leave()
 
     @contextlib.asynccontextmanager
@@ -129,11 +140,13 @@ class Workspace:
                 other.disturbed = True
             self._together = [other for other in self._together if other is not watch]
             if not self._together:
+                self._displace(self._start)
                 self._contents.put(self._end)
                 self._all_left.set()
 
-    def leave_to_others(self, rehearsal: Watch, files: dict[str, tuple[str | None, str | None]]) -> None:
+    def leave_to_others(self, files: dict[str, tuple[str | None, str | None]]) -> None:
         """What changed during the baseline, and not during its rehearsal, is a service's or a person's."""
+        rehearsal = self._last
         for path in self._start.keys() - self._written - rehearsal.changed:
             # A new file may be the agent's all the same, under another name each run.
             if self._start[path] is not None or not rehearsal.changed:
@@ -143,15 +156,48 @@ class Workspace:
                 files.pop(self._name(path), None)
 
     def losses(self) -> list[str]:
-        """Files that were changed unseen, by a person or by a process that tripup cannot watch. Each is said once."""
-        others = [path for path in self._copies if path not in self._start and not path.endswith(_SOURCE)]
+        """What may have been a person's work, or was changed by a process that tripup cannot watch."""
+        said = [*self._left_changed(), *self._put_back()]
+        return said if len(said) <= _MOST_SAID else [*said[:_MOST_SAID], self._list_the_rest(said[_MOST_SAID:])]
+
+    def _left_changed(self) -> Iterator[str]:
+        others = [path for path in self._copies if path not in self._start and self._is_worth_saying(path)]
         changed = {path for path in others if stamp(path) != self._listed[path] and self._holds(path)}
-        said = []
         for path in sorted(changed - _held_open(changed) if changed else ()):
             copy = self._copies.pop(path)
             if not begins_with(path, copy) and (digest := self._contents.keep(copy)):
-                said.append(f"{self._name(path)} changed while the trials ran, and was left so. {self._kept(digest)}")
-        return said
+                yield f"{self._name(path)} changed while the trials ran, and was left so. {self._kept(digest)}"
+        references = scan([f"{self._folder}/.git/refs"], ()) if self._listed else {}
+        for path in sorted(references.keys() - self._listed.keys() - self._start.keys()):
+            yield f"{self._name(path)} appeared while the trials ran, and was left so."
+
+    def _put_back(self) -> Iterator[str]:
+        displaced, self._displaced = self._displaced, {}
+        for path, digests in displaced.items():
+            if digests and self._is_worth_saying(path):
+                places = ", ".join(self._name(str(self._contents.place(digest))) for digest in digests[-3:])
+                earlier = f", and {len(digests) - 3} earlier copies beside them" if len(digests) > 3 else ""
+                yield f"{self._name(path)} was put back after a run. If you had edited it, look in {places}{earlier}"
+
+    def _list_the_rest(self, said: list[str]) -> str:
+        listing = self._home / "changed-files.txt"
+        listing.write_text("".join(f"{line}\n" for line in said))
+        return f"{len(said)} more such files are listed in {self._name(str(listing))}"
+
+    def _is_worth_saying(self, path: str) -> bool:
+        return "/.git/refs/" in path or not (git.is_inside_repository(path) or path.endswith(".log"))
+
+    def _displace(self, paths: Iterable[str]) -> None:
+        """Keeps what these paths hold before they are put back. An agent's large database is let go."""
+        for path in paths:
+            if (stamp(path) or (0,))[0] > MIB and sqlite.is_database(path):
+                continue
+            digest = self._contents.keep(path)
+            is_known = (
+                digest in (None, FOLDER, self._start.get(path), self._end.get(path)) or (path, digest) in self._usual
+            )
+            if digest and not is_known and digest not in self._displaced.setdefault(path, []):
+                self._displaced[path].append(digest)
 
     def _kept(self, digest: str) -> str:
         return f"What it held is in {self._name(str(self._contents.place(digest)))}"
@@ -179,7 +225,7 @@ class Workspace:
             path = os.path.normpath(os.path.join(self._folder, os.path.expanduser(name)))
             if self._holds(path) and self._contents.has(before):
                 now = self._contents.keep(path)
-                if now != before and (now == after or (before is None and not path.endswith(_SOURCE))):
+                if now != before and (now == after or before is None or git.is_inside_repository(path)):
                     found[path], start[path] = now, before
         if found:
             (self._home / "restore.json").write_bytes(msgspec.json.encode(found))
@@ -192,10 +238,10 @@ class Workspace:
         changed = {path for path in {*self._listed, *after} if self._listed.get(path) != after.get(path)}
         touched = {path for path in changed if is_folder(self._listed.get(path)) and is_folder(after.get(path))}
         changed -= touched | (_held_open(changed) if changed - touched else set())
-        known = {path for path in changed if path in written or not path.endswith(_SOURCE)}
-        self._adopt([*known, *written])
+        self._adopt([*changed, *written])
         self._written = set(written)
         self._end = {path: self._contents.keep(path) for path in self._start}
+        self._usual |= set(self._end.items())
         self._busy = {path for path, digest in self._end.items() if digest == FOLDER}
         if not written:  # a file that came and went shows only in its folder's time
             self._busy |= {folder for folder in touched if not any(os.path.dirname(path) == folder for path in changed)}
@@ -223,8 +269,8 @@ class Workspace:
         return is_root or (not is_passed_over(path, self._listed) and self._is_known(os.path.dirname(path)))
 
     def _look(self) -> set[str]:
-        companions = (path + ending for path in self._start for ending in _COMPANIONS)
-        shallow = {path for path in scan(self._busy, self._skipped, deep=False) if not path.endswith(_SOURCE)}
+        companions = (path + ending for path in self._start for ending in sqlite.COMPANIONS)
+        shallow = scan(self._busy, self._skipped, deep=False)
         made = [folder for folder in self._busy if folder not in self._listed]
         return {*shallow, *scan([*made, *self._state], self._skipped), *filter(stamp, companions)}
 

@@ -1,0 +1,139 @@
+"""Keeps the runs of one scenario from the user's files and databases, and from each other."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from pathlib import Path
+
+from tripup.engine.lab import Lab
+from tripup.engine.stage import Stage
+from tripup.engine.transcript import A_WRITE_TO
+from tripup.history.calls import History
+from tripup.history.changes import Change, SandboxMode
+from tripup.recording.file import Facts
+from tripup.sandbox import mounts, overlay
+from tripup.sandbox.changes import changes_of
+from tripup.sandbox.databases import Copies, Databases
+from tripup.sandbox.layer import Layer
+from tripup.sandbox.places import Places
+from tripup.sandbox.portable import Watch, Workspace
+from tripup.sandbox.sandbox import Sandbox
+from tripup.sandbox.support import SWITCHED_OFF, remedy
+
+
+class Role(Enum):
+    RECORDING = auto()  # a new baseline, whose writes are real
+    REPLAY = auto()  # the baseline of a rerun
+    TRIAL = auto()  # a rehearsal too
+
+
+@dataclass
+class Contained:
+    """What one run is given."""
+
+    sandbox: Sandbox
+    copies: Copies
+    watch: Watch = field(default_factory=Watch)  # in the portable mode
+
+
+class Containment:
+    def __init__(self, lab: Lab, stage: Stage) -> None:
+        self.notices: list[str] = []
+        self.one_at_a_time = lab.settings.live_writes or bool(lab.settings.reset)
+        self._lab, self._turn = lab, asyncio.Lock()
+        home, recordings = lab.root / ".tripup", lab.root / lab.settings.recordings
+        environment = stage.environment
+        user = Path(environment.get("HOME") or Path.home()).resolve()
+        self.places = Places(stage.cwd, user, mounts.temporary_folders(environment))
+        self.databases = Databases(lab.settings.config.databases, stage.known_variables, home, lab.scratch)
+        # A function shares its folder with the tests around it, whose files must be left alone.
+        folder = lab.scratch / "nothing" if stage.job.agent.in_process else stage.cwd
+        self.portable = Workspace(
+            replace(self.places, cwd=folder), stage.state_paths, home, lab.scratch, [recordings, lab.scratch]
+        )
+        self.overlay: overlay.OverlayFiles | None = None
+        if lab.support is not SWITCHED_OFF and (why := lab.support.no_overlay or lab.support.no_interception):
+            self.notices.append(f"The full sandbox is not available: {why}. {remedy(lab.support)}")
+        if not lab.support.no_overlay and stage.cwd.is_dir():
+            if view := overlay.view_of(self.places, environment, stage.state_paths):
+                folders = overlay.Folders(lab.layers, home, recordings, stage.state_paths)
+                self.overlay = overlay.OverlayFiles(view, self.places, folders)
+            else:
+                self.notices.append("Files are in the portable mode: a file system is mounted in the working folder.")
+
+    @property
+    def mode(self) -> SandboxMode:
+        return SandboxMode("overlay" if self.overlay else "portable", self._lab.support.mode.network)
+
+    @property
+    def sees_everything(self) -> bool:
+        return self.mode == SandboxMode("overlay", "intercepted")
+
+    @property
+    def knows_the_start(self) -> bool:
+        return self.databases.is_whole and (not self.overlay or self.overlay.is_whole)
+
+    @contextlib.asynccontextmanager
+    async def run(self, role: Role, facts: Facts) -> AsyncIterator[Contained]:
+        async with contextlib.AsyncExitStack() as stack:
+            if self.one_at_a_time:
+                await stack.enter_async_context(self._turn)
+            layer, watch = await self._files(role, facts, stack)
+            copies = await self._databases(role, facts, stack)
+            yield Contained(stack.enter_context(self._sandbox(layer, copies)), copies, watch)
+
+    @contextlib.contextmanager
+    def for_imports(self) -> Iterator[Sandbox | None]:
+        """Where a warm interpreter loads the agent's libraries."""
+        if not self.overlay:
+            yield None
+            return
+        with self.overlay.layer() as layer, self._sandbox(layer, {}) as sandbox:
+            yield sandbox
+
+    async def changes(self, contained: Contained) -> list[Change] | None:
+        """The end state of a run that is over. None if it cannot be known."""
+        layer = contained.sandbox.layer
+        rows = await self.databases.changes(contained.copies)
+        if layer is None:
+            return rows if self._lab.settings.config.databases else None
+        return changes_of(layer.edits(), layer.view, self.places) + rows
+
+    def astray(self, baseline: History) -> list[str]:
+        """What the baseline wrote that the portable mode cannot keep apart from a person's own work."""
+        outside = [what.removeprefix(A_WRITE_TO) for what in baseline.unseen if what.startswith(A_WRITE_TO)]
+        places = self.places
+        files = [path for path in outside if not (places.is_housekeeping(path) or places.is_aside(path, existed=True))]
+        return [places.name(path) for path in (*files, *self.portable.repositories)]
+
+    async def close(self) -> None:
+        await self.databases.close()
+
+    async def _files(self, role: Role, facts: Facts, stack: contextlib.AsyncExitStack) -> tuple[Layer | None, Watch]:
+        keep = self._lab.settings.config.files == "keep"
+        if not self.overlay:
+            if role is Role.TRIAL:
+                return None, await stack.enter_async_context(self.portable.trial(self.one_at_a_time))
+            return None, await stack.enter_async_context(self.portable.baseline(facts.files, role is Role.REPLAY, keep))
+        if role is Role.RECORDING:
+            recording = self.overlay.recording(facts, keep, self._lab.secrets.hide, self.notices.append)
+            return await stack.enter_async_context(recording), Watch()
+        if role is Role.REPLAY:
+            self.overlay.rewind(facts)
+        return stack.enter_context(self.overlay.layer()), Watch()
+
+    async def _databases(self, role: Role, facts: Facts, stack: contextlib.AsyncExitStack) -> Copies:
+        if role is Role.RECORDING:
+            await self.databases.record(facts)
+            return {}
+        if role is Role.REPLAY:
+            await self.databases.rewind(facts)
+        return await stack.enter_async_context(self.databases.copies())
+
+    def _sandbox(self, layer: Layer | None, copies: Copies) -> contextlib.closing[Sandbox]:
+        lab = self._lab
+        sandbox = Sandbox(self.places.cwd, layer, lab.shared, intercepts=not lab.support.no_interception)
+        sandbox.variables = self.databases.variables(copies)
+        return contextlib.closing(sandbox)

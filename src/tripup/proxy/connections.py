@@ -1,0 +1,279 @@
+"""Decides each connection that is not addressed to the proxy: HTTP and mail are served, and the rest let by or refused.
+
+A connection comes here when the sandbox has stopped it at `connect`, or at the end of a CONNECT tunnel.
+"""
+
+import asyncio
+import contextlib
+import errno
+import os
+import re
+import socket
+import ssl
+import stat
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from tripup.history.calls import HTTP, MAIL, MAIL_WITH_STARTTLS, Connection
+from tripup.proxy import sniffing
+from tripup.proxy.certificates import Authority
+from tripup.proxy.mail import MailServer, Receiver
+from tripup.proxy.processes import is_mcp_server, is_own_port
+from tripup.proxy.session import Session
+from tripup.proxy.upstream import Upstream
+from tripup.recording.secrets import Secrets
+from tripup.sandbox.supervisor import Attempt, Destination
+
+_WEB_PORTS = (80, 443, 8443)
+_MAIL_OVER_TLS, _NAME_SERVICE = 465, 53  # ports
+# The machine's own services for names, users and logs, which the C library calls by itself.
+_SYSTEM_SOCKET = re.compile(
+    r"(/var)?/run/(nscd|systemd/(resolve|userdb|journal)|avahi-daemon)/.*|/dev/log|/var/lib/sss/.*"
+)
+_CLIENT_FIRST = 0.2  # seconds after which a silent client may be waiting for the server's greeting
+_LONGEST_SILENCE = 1.5  # seconds; the same, where the real server may not be asked
+_CHUNK = 1 << 16
+
+
+@dataclass(frozen=True)
+class Access:
+    """What a run may reach without the proxy."""
+
+    known: Mapping[str, str] = field(default_factory=dict)  # the protocol of each place that the baseline reached
+    is_own_copy: Callable[[Destination], bool] = lambda destination: False  # a database that the run has to itself
+
+
+@dataclass(frozen=True)
+class Web:
+    """A connection that the listener is to serve as HTTP."""
+
+    origin: str
+    tls: ssl.SSLContext | None = None
+
+
+class Connections:
+    def __init__(self, session: Session, upstream: Upstream, secrets: Secrets, authority: Authority) -> None:
+        self.access: Access | None = None  # None: a real run, which may reach anything
+        self.diverted: dict[int, Destination] = {}  # by the port that each comes from
+        self._session, self._upstream, self._secrets, self._authority = session, upstream, secrets, authority
+        self._protocols: dict[str, str] = {}  # learnt in this run
+        self._tunnelled: set[Destination] = set()
+        self._mail: list[tuple[Receiver, asyncio.BaseTransport, Connection]] = []
+
+    def decide(self, attempt: Attempt, proxy_port: int) -> None:
+        """Answers a `connect`. One of an unknown protocol is diverted to the proxy, to see what it says first."""
+        destination = attempt.destination
+        protocol = self._protocol(destination)
+        if self._is_contained_elsewhere(attempt):
+            attempt.allow()
+        elif (error := _known_failure(destination)) and (self._is_real or not protocol):
+            attempt.refuse(error)
+        elif destination.port is not None and protocol in ("", HTTP, MAIL, MAIL_WITH_STARTTLS):
+            self.diverted[attempt.divert(proxy_port)] = destination
+        elif self._admit(destination, protocol or ("PostgreSQL" if ".s.PGSQL." in destination.host else "other")):
+            attempt.allow()
+        else:
+            attempt.refuse()
+
+    async def open(self, client: socket.socket, destination: Destination, tunnelled: bool) -> Web | None:
+        """Takes the connection over, unless it is HTTP."""
+        if tunnelled:
+            self._tunnelled.add(destination)
+        if self._protocol(destination) in (MAIL, MAIL_WITH_STARTTLS) and destination.port != _MAIL_OVER_TLS:
+            await self._receive_mail(client, destination)
+            return None
+        expects_web = destination.port in _WEB_PORTS or self._protocol(destination) == HTTP
+        first = await (sniffing.peek(client) if expects_web else self._first_bytes(client))
+        if first is None:
+            return await self._open_silent(client, destination)
+        return await self._open_spoken(client, destination, first)
+
+    def close(self) -> None:
+        for receiver, transport, noted in self._mail:
+            transport.close()
+            if not receiver.was_greeted and noted.refused:
+                self._note(noted)
+
+    @property
+    def _is_real(self) -> bool:
+        return self.access is None or self._session.resolver.is_live
+
+    def _is_contained_elsewhere(self, attempt: Attempt) -> bool:
+        """The run's own copy of a database is, and so is a local MCP server: where its tools are called."""
+        if _is_system_service(attempt.destination) or (self.access and self.access.is_own_copy(attempt.destination)):
+            return True
+        return is_mcp_server(attempt.process, self._session.team.pid)
+
+    def _protocol(self, destination: Destination) -> str:
+        known = self.access.known if self.access else {}
+        return self._protocols.get(str(destination)) or known.get(str(destination), "")
+
+    def _note(self, connection: Connection) -> None:
+        if connection not in self._session.connections:
+            self._session.connections.append(connection)
+
+    def _learn(self, destination: Destination, protocol: str) -> None:
+        self._protocols[str(destination)] = protocol
+        self._note(Connection(str(destination), protocol))
+
+    def _admit(self, destination: Destination, protocol: str) -> bool:
+        """Whether a connection that cannot be contained may be made. It is noted either way."""
+        was_seen = self._protocol(destination) not in ("", HTTP, MAIL, MAIL_WITH_STARTTLS)
+        if self._is_real or was_seen:
+            self._learn(destination, protocol)
+        else:
+            self._note(Connection(str(destination), protocol, refused=True))
+        return self._is_real or was_seen
+
+    async def _first_bytes(self, client: socket.socket) -> bytes | None:
+        patience = _CLIENT_FIRST if self._is_real else _LONGEST_SILENCE
+        with self._session.clock.busy(), contextlib.suppress(TimeoutError):
+            return await asyncio.wait_for(sniffing.peek(client), patience)
+        with contextlib.suppress(BlockingIOError):  # a starved proxy may have slept through their coming
+            return client.recv(_CHUNK, socket.MSG_PEEK)
+        return None
+
+    async def _open_spoken(self, client: socket.socket, destination: Destination, first: bytes) -> Web | None:
+        if not first:  # it only asked whether the port is open
+            return None
+        if sniffing.is_http(first):
+            self._learn(destination, HTTP)
+            return Web(f"http://{_named_in(first, destination).removesuffix(':80')}")
+        if first.startswith(sniffing.TLS_HANDSHAKE):
+            hello = sniffing.read_hello(first)
+            named = Destination(hello.server_name or destination.host, destination.port)
+            if destination.port == _MAIL_OVER_TLS:
+                await self._receive_mail(client, named, tls=True)
+                return None
+            if b"http/1.1" in hello.protocols or (not hello.protocols and self._is_likely_web(destination)):
+                self._learn(destination, HTTP)
+                return Web(f"https://{named.authority.removesuffix(':443')}", self._authority.context_for(named.host))
+        await self._pass_on(client, destination, sniffing.protocol_name(first))
+        return None
+
+    def _is_likely_web(self, destination: Destination) -> bool:
+        """A client that names no protocol speaks HTTP if it came through the HTTP proxy, or to a web port."""
+        return destination in self._tunnelled or destination.port in _WEB_PORTS
+
+    async def _open_silent(self, client: socket.socket, destination: Destination) -> Web | None:
+        """The client waits for the server to speak first, as in SMTP, or is only slow."""
+        if not self._is_real:
+            if self._protocol(destination):
+                await self._pass_on(client, destination, self._protocol(destination))
+                return None
+            await self._receive_mail(client, destination)  # whatever it is, it goes no further
+            return None
+        try:
+            server = await _connect(destination)
+        except OSError:
+            return await self._open_spoken(client, destination, await sniffing.peek(client))
+        with server:
+            speaker, first = await _first_to_speak(client, server)
+            if speaker is server and sniffing.is_mail_greeting(first):
+                self._learn(destination, MAIL_WITH_STARTTLS if await _offers_starttls(server) else MAIL)
+                await self._receive_mail(client, destination)
+                return None
+            if speaker is server:
+                self._admit(destination, "other")
+                await _splice(client, server)
+                return None
+        return await self._open_spoken(client, destination, first)
+
+    async def _pass_on(self, client: socket.socket, destination: Destination, protocol: str) -> None:
+        is_own = destination.is_loopback and is_own_port(self._session.team.pid, destination.port or 0)
+        if is_own or self._admit(destination, protocol):
+            with await _connect(destination) as server:
+                await _splice(client, server)
+
+    async def _receive_mail(self, client: socket.socket, destination: Destination, tls: bool = False) -> None:
+        protocol = self._protocol(destination)
+        trust = self._upstream.tls_for("https://")
+        assert isinstance(trust, ssl.SSLContext)
+        if destination.is_loopback:  # a local server's certificate is of its own making
+            trust = ssl.create_default_context()
+            trust.check_hostname, trust.verify_mode = False, ssl.CERT_NONE
+        server = MailServer(destination, destination.host, trust, starttls=protocol != MAIL, tls=tls)
+        receiver = Receiver(self._session, self._secrets, server)
+        transport = await receiver.serve(client.dup(), self._authority)
+        self._mail.append((receiver, transport, Connection(str(destination), "other", refused=not (protocol or tls))))
+
+
+def _is_system_service(destination: Destination) -> bool:
+    return destination.port == _NAME_SERVICE or _SYSTEM_SOCKET.fullmatch(destination.host) is not None
+
+
+def _known_failure(destination: Destination) -> int:
+    """The errno with which a `connect` would fail at once, found without connecting. 0 if it might succeed."""
+    host, port = destination.host, destination.port
+    if port is None:
+        try:
+            return 0 if host.startswith("@") or stat.S_ISSOCK(os.stat(host).st_mode) else errno.ECONNREFUSED
+        except OSError as error:
+            return error.errno or errno.ENOENT
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    if not destination.is_loopback:
+        with socket.socket(family, socket.SOCK_DGRAM) as probe:  # this looks up a route, and sends nothing
+            return probe.connect_ex((host, port))
+    with socket.socket(family) as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind((host, port))
+        except OSError as error:
+            return error.errno if error.errno == errno.EADDRNOTAVAIL else 0
+    return errno.ECONNREFUSED  # the port is free
+
+
+def _named_in(request: bytes, destination: Destination) -> str:
+    """The host as the agent named it, so that the call is the same one as through the proxy."""
+    found = re.search(rb"\r\nhost: *([!-~]+)", request, re.IGNORECASE)
+    host = found[1].decode() if found else ""
+    is_same_port = host.endswith(f":{destination.port}") or (destination.port == 80 and ":" not in host)
+    return host if host and is_same_port else destination.authority
+
+
+async def _connect(destination: Destination) -> socket.socket:
+    server = await asyncio.to_thread(socket.create_connection, (destination.host, destination.port), 30)
+    server.setblocking(False)
+    return server
+
+
+async def _first_to_speak(*ends: socket.socket) -> tuple[socket.socket, bytes]:
+    waits = {asyncio.create_task(sniffing.peek(end)): end for end in ends}
+    try:
+        done, _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        first = done.pop()
+        return waits[first], first.result()
+    finally:
+        for wait in waits:
+            wait.cancel()
+        await asyncio.wait(waits)
+
+
+async def _offers_starttls(server: socket.socket) -> bool:
+    loop = asyncio.get_running_loop()
+
+    async def reply() -> bytes:
+        text = b""
+        while not re.search(rb"(^|\n)\d{3}( .*)?\r?\n$", text) and (data := await loop.sock_recv(server, _CHUNK)):
+            text += data
+        return text
+
+    await reply()
+    await loop.sock_sendall(server, b"EHLO localhost\r\n")
+    said = await reply()
+    await loop.sock_sendall(server, b"QUIT\r\n")
+    return b"STARTTLS" in said.upper()
+
+
+async def _splice(client: socket.socket, server: socket.socket) -> None:
+    """Carries bytes both ways until both ends have finished."""
+    loop = asyncio.get_running_loop()
+
+    async def carry(source: socket.socket, sink: socket.socket) -> None:
+        with contextlib.suppress(OSError):
+            while data := await loop.sock_recv(source, _CHUNK):
+                await loop.sock_sendall(sink, data)
+        with contextlib.suppress(OSError):
+            sink.shutdown(socket.SHUT_WR)
+
+    await asyncio.gather(carry(client, server), carry(server, client))

@@ -1,0 +1,144 @@
+"""Receives the agent's mail and enters it in the ledger. Only a real run passes it on to the mail server."""
+
+import asyncio
+import email
+import email.policy
+import logging
+import smtplib
+import socket
+import ssl
+from dataclasses import dataclass
+from typing import Any
+
+from aiosmtpd.smtp import SMTP, AuthResult, Envelope, LoginPassword
+from aiosmtpd.smtp import Session as MailSession
+
+from tripup.history.calls import Call, Seam, Source
+from tripup.history.text import clip
+from tripup.history.values import canonical
+from tripup.limits import MAX_BODY
+from tripup.proxy.certificates import Authority
+from tripup.proxy.session import Session
+from tripup.recording.masks import digest_of
+from tripup.recording.secrets import Secrets
+from tripup.sandbox.supervisor import Destination
+
+TARGET = "smtp:mail"
+_PATIENCE = 60  # seconds, for the real server
+_LONGEST_BODY = 4000  # characters in the ledger
+_ACCEPTED = "250 OK"
+
+logging.getLogger("mail.log").addHandler(logging.NullHandler())  # aiosmtpd's, which would print an agent's bad commands
+
+
+@dataclass
+class MailServer:
+    """The server that the agent meant to reach."""
+
+    destination: Destination
+    name: str  # that its certificate must have
+    trust: ssl.SSLContext
+    starttls: bool = True  # it offers STARTTLS
+    tls: bool = False  # it speaks TLS from the first byte
+
+
+class _Protocol(SMTP):
+    line_length_limit = MAX_BODY  # real servers take lines that are longer than the standard allows
+
+
+class Receiver:
+    """Serves one connection. aiosmtpd calls its `handle_` methods."""
+
+    def __init__(self, session: Session, secrets: Secrets, server: MailServer) -> None:
+        self._session, self._secrets, self._server = session, secrets, server
+        self._login: LoginPassword | None = None
+        self.was_greeted = False  # the client turned out to speak SMTP
+
+    async def serve(self, connection: socket.socket, authority: Authority) -> asyncio.BaseTransport:
+        loop, server = asyncio.get_running_loop(), self._server
+        context = authority.context_by_name(server.name, self._learn_name)
+        protocol = _Protocol(
+            self,
+            hostname="tripup",
+            data_size_limit=MAX_BODY,
+            enable_SMTPUTF8=True,
+            tls_context=context if server.starttls and not server.tls else None,
+            authenticator=self._take_login,
+            auth_require_tls=False,
+            loop=loop,
+        )
+        transport, _ = await loop.connect_accepted_socket(
+            lambda: protocol, connection, ssl=context if server.tls else None
+        )
+        return transport
+
+    async def handle_MAIL(self, _: SMTP, __: MailSession, envelope: Envelope, sender: str, options: list[str]) -> str:
+        self.was_greeted = True
+        envelope.mail_from, envelope.mail_options = sender, options
+        return _ACCEPTED
+
+    async def handle_DATA(self, _: SMTP, mail: MailSession, envelope: Envelope) -> str:
+        session = self._session
+        call = Call(0, Seam.MAIL, TARGET, arguments=self._described(envelope), write=True)
+        call.key = digest_of(TARGET, canonical(call.arguments))
+        with session.clock.busy():
+            session.enter(call)
+            session.functions.attribute(call)
+            reply = _ACCEPTED
+            if session.resolver.is_live or session.resolver.live_tools:
+                call.source = Source.LIVE
+                reply = await asyncio.to_thread(self._send, envelope, mail.ssl is not None)
+            call.result, call.failed = reply, reply != _ACCEPTED
+            if not call.failed:
+                session.ledger.commit(call, call.arguments)
+        return reply
+
+    def _learn_name(self, name: str) -> None:
+        self._server.name = name
+
+    def _take_login(self, _: SMTP, __: MailSession, ___: Envelope, ____: str, login: LoginPassword) -> AuthResult:
+        self._login = login  # only the real server can tell whether it is right
+        return AuthResult(success=True)
+
+    def _described(self, envelope: Envelope) -> dict[str, Any]:
+        message = email.message_from_bytes(envelope.original_content or b"", policy=email.policy.default)
+        part = message.get_body(("plain", "html"))
+        content = part.get_payload(decode=True) if part else None
+        body = content.decode(errors="replace") if isinstance(content, bytes) else ""
+        fields = {
+            "from": envelope.mail_from or "",
+            "to": ", ".join(sorted(envelope.rcpt_tos)),
+            "subject": str(message.get("subject", "")),
+            "body": clip(body.strip(), _LONGEST_BODY),
+        }
+        return {name: self._secrets.hide(text.encode(errors="replace").decode()) for name, text in fields.items()}
+
+    def _send(self, envelope: Envelope, used_starttls: bool) -> str:
+        """Delivers it as the agent would have. Returns the reply for the agent."""
+        server = self._server
+        host = server.destination.host if server.destination.is_loopback else server.name
+        port = server.destination.port or 0
+        try:
+            if server.tls:
+                client: smtplib.SMTP = smtplib.SMTP_SSL(host, port, timeout=_PATIENCE, context=server.trust)
+            else:
+                client = smtplib.SMTP(host, port, timeout=_PATIENCE)
+            with client:
+                if used_starttls:
+                    client.starttls(context=server.trust)
+                if self._login:
+                    client.login(self._login.login.decode(), self._login.password.decode())
+                options = [option for option in envelope.mail_options if not option.startswith("SIZE=")]
+                client.sendmail(envelope.mail_from or "", envelope.rcpt_tos, envelope.original_content or b"", options)
+        except smtplib.SMTPRecipientsRefused as error:
+            return _reply(*next(iter(error.recipients.values())))
+        except smtplib.SMTPResponseException as error:
+            return _reply(error.smtp_code, error.smtp_error)
+        except (OSError, ValueError) as error:
+            return _reply(451, f"{server.destination} did not take the mail: {error}")
+        return _ACCEPTED
+
+
+def _reply(code: int, text: bytes | str) -> str:
+    words = text.decode(errors="replace") if isinstance(text, bytes) else text
+    return f"{code} {' '.join(words.split())}"

@@ -1,0 +1,63 @@
+"""Names the paths that a run changed, and tells the agent's job from its housekeeping."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+_TOOL_FOLDERS = {"__pycache__", "node_modules", "site-packages", ".git", ".hg", ".jj", ".tox", ".nox", ".venv", ".npm"}
+_SCRATCH_SUFFIXES = {".log", ".pyc", ".pid", ".tmp", ".swp", ".traj", ".coverage"}
+_DATA_SUFFIXES = {"", ".json", ".jsonl", ".ndjson", ".txt", ".db", ".sqlite", ".sqlite3", ".pkl", ".pickle", ".bin"}
+_HOUSEKEEPING = re.compile(
+    r"(?<![a-z])(log|cache|history|session|checkpoint|traj(ectory|ectories)?|trace|transcript|coverage)s?(?![a-z])",
+    re.IGNORECASE,
+)
+
+
+def is_housekeeping_name(name: str) -> bool:
+    return _HOUSEKEEPING.search(name) is not None
+
+
+@dataclass(frozen=True)
+class Places:
+    cwd: Path
+    home: Path
+    temporary: list[Path]
+
+    def name(self, path: str) -> str:
+        """The same on another machine: relative to the working folder, or to the home folder."""
+        if Path(path).is_relative_to(self.home) and not Path(path).is_relative_to(self.cwd):
+            return "~" + path.removeprefix(str(self.home))
+        return os.path.relpath(path, self.cwd) if Path(path).is_relative_to(self.cwd.parent) else path
+
+    def path(self, name: str) -> str:
+        if name.startswith("~/"):
+            return str(self.home) + name[1:]
+        return os.path.normpath(os.path.join(self.cwd, name))
+
+    def is_housekeeping(self, path: str) -> bool:
+        """Whether it is a cache, a log or a session file. `cache.py` and `HISTORY.md` are none of these."""
+        parts = self._own_parts(path)
+        suffix = Path(path).suffix.lower()
+        if _TOOL_FOLDERS.intersection(parts) or suffix in _SCRATCH_SUFFIXES:
+            return True
+        is_data = suffix in _DATA_SUFFIXES or _is_hidden(parts)
+        return is_data and any(map(is_housekeeping_name, parts))
+
+    def is_aside(self, path: str, existed: bool) -> bool:
+        """Whether it lies where programs keep their own state: in a temporary folder, or under a hidden name."""
+        if Path(path).is_relative_to(self.cwd):
+            return _is_hidden(self._own_parts(path)) and not existed
+        shared = Path(os.path.commonpath([path, self.cwd]))
+        # A project may itself lie in a temporary folder, and then its neighbours are no more temporary than it is.
+        is_temporary = any(Path(path).is_relative_to(root) and root.is_relative_to(shared) for root in self.temporary)
+        return is_temporary or _is_hidden(self._own_parts(path))
+
+    def _own_parts(self, path: str) -> tuple[str, ...]:
+        """The part of the path that it does not share with the working folder or the home folder."""
+        shared = max((os.path.commonpath([path, base]) for base in (self.cwd, self.home)), key=len)
+        return Path(path).relative_to(shared).parts
+
+
+def _is_hidden(parts: tuple[str, ...]) -> bool:
+    return any(part.startswith(".") for part in parts)

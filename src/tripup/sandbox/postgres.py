@@ -1,0 +1,180 @@
+"""Gives each run its own copy of a PostgreSQL database, as the recorded baseline found it."""
+
+import asyncio
+import contextlib
+import itertools
+import os
+import re
+import secrets
+import shutil
+from collections import Counter
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg import conninfo, sql
+
+from tripup.errors import TripupError
+from tripup.history.changes import Change
+from tripup.sandbox.changes import job_rows
+from tripup.sandbox.rows import Table, Tables, row_changes
+
+_URL = re.compile(r"(?P<scheme>postgres(?:ql)?)(?P<driver>\+\w+)?(?P<server>://[^/?]*)(?:/[^?]*)?(?P<options>\?.*)?")
+_COPY = r"^tripup_[0-9a-f]{12}_[0-9]+$"
+_OWNER_LENGTH = len("tripup_") + 12
+_TABLES = """
+    SELECT n.nspname, c.relname, ARRAY(
+        SELECT a.attname::text FROM pg_index i
+        JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = ANY(i.indkey)
+        WHERE i.indrelid = c.oid AND i.indisprimary ORDER BY a.attnum
+    )
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.relkind = 'r' AND n.nspname !~ '^(pg_|information_schema$)' AND has_table_privilege(c.oid, 'SELECT')
+"""
+# Each tripup keeps a session open under its own name, so a copy whose name has no session was left by a killed run.
+_ABANDONED = """
+    SELECT datname FROM pg_database
+    WHERE datname ~ %s AND pg_has_role(datdba, 'USAGE')
+    AND left(datname, %s) NOT IN (SELECT application_name FROM pg_stat_activity WHERE application_name IS NOT NULL)
+"""
+
+
+class Database:
+    """The database that one variable names. Call `open` first, and `close` whatever happens."""
+
+    def __init__(self, variable: str, url: str) -> None:
+        found = _URL.fullmatch(url)
+        if not found:
+            raise TripupError(
+                f"--database {variable}: it does not hold a PostgreSQL URL, such as postgresql://user@host/name. "
+                "A SQLite file needs no flag."
+            )
+        self.variable, self.url, self._parts = variable, url, found
+        self._plain = url.replace(found["driver"] or "", "", 1)  # SQLAlchemy's URLs name their driver
+        self._owner = f"tripup_{secrets.token_hex(6)}"
+        self._numbers = itertools.count(1)
+        self._copies: set[str] = set()
+        self._start: Tables = {}
+        self._session: psycopg.AsyncConnection[Any] | None = None
+
+    @property
+    def _template(self) -> str:
+        return f"{self._owner}_0"
+
+    async def open(self) -> None:
+        async with self._explained():
+            self._session = await self._connect(application_name=self._owner)
+            abandoned = await self._session.execute(_ABANDONED, [_COPY, _OWNER_LENGTH])
+            for (name,) in await abandoned.fetchall():
+                await self._drop(name)
+
+    async def close(self) -> None:
+        if self._session:
+            with contextlib.suppress(psycopg.Error):  # the next run drops what is left
+                for name in list(self._copies):
+                    await self._drop(name)
+            await self._session.close()
+
+    def serves(self, host: str, port: int | None) -> bool:
+        """Whether a connection to this place reaches the database's server."""
+        assert self._session
+        info = self._session.info
+        if port is None:
+            return host == os.path.realpath(f"{info.host}/.s.PGSQL.{info.port}")
+        return port == info.port
+
+    async def save(self, dump: Path) -> None:
+        """Writes down the database as it is now."""
+        dump.parent.mkdir(parents=True, exist_ok=True)
+        draft = dump.with_suffix(f".{os.getpid()}")
+        draft.touch(0o600)
+        await self._run("pg_dump", "--format=custom", f"--file={draft}")
+        draft.replace(dump)
+
+    async def start_from(self, dump: Path) -> None:
+        """From now on, copies hold what this dump holds."""
+        async with self._explained():
+            await self._drop(self._template)
+            await self._create(self._template, "template0")
+            await self._run(
+                "pg_restore", "--no-owner", "--no-privileges", "--no-comments", str(dump), on=self._template
+            )
+            self._start = await self._read(self._template)
+
+    @contextlib.asynccontextmanager
+    async def copy(self) -> AsyncIterator[str]:
+        """The name of a new copy, which is dropped afterwards."""
+        name = f"{self._owner}_{next(self._numbers)}"
+        async with self._explained():
+            await self._create(name, self._template)
+        try:
+            yield name
+        finally:
+            async with self._explained():
+                await self._drop(name)
+
+    def url_of(self, name: str) -> str:
+        parts = self._parts
+        return f"{parts['scheme']}{parts['driver'] or ''}{parts['server']}/{name}{parts['options'] or ''}"
+
+    async def changes(self, name: str | None) -> list[Change]:
+        """How a copy, or with None the real database, differs from the start state."""
+        async with self._explained():
+            return job_rows(row_changes(self.variable, self._start, await self._read(name)))
+
+    async def _connect(self, name: str | None = None, **options: str) -> psycopg.AsyncConnection[Any]:
+        address = conninfo.make_conninfo(self._plain, dbname=name, connect_timeout=20, **options)
+        return await psycopg.AsyncConnection.connect(address, autocommit=True)
+
+    async def _create(self, name: str, template: str) -> None:
+        assert self._session
+        self._copies.add(name)
+        await self._session.execute(
+            sql.SQL("CREATE DATABASE {} TEMPLATE {}").format(*map(sql.Identifier, (name, template)))
+        )
+
+    async def _drop(self, name: str) -> None:
+        assert self._session
+        await self._session.execute(sql.SQL("DROP DATABASE IF EXISTS {} WITH (FORCE)").format(sql.Identifier(name)))
+        self._copies.discard(name)
+
+    async def _read(self, name: str | None) -> Tables:
+        tables = {}
+        async with await self._connect(name) as connection:
+            for schema, table, key in await (await connection.execute(_TABLES)).fetchall():
+                query = sql.SQL("SELECT to_jsonb(whole.*)::text FROM ONLY {} whole").format(
+                    sql.Identifier(schema, table)
+                )
+                rows = Counter(row for (row,) in await (await connection.execute(query)).fetchall())
+                tables[table if schema == "public" else f"{schema}.{table}"] = Table(key, rows)
+        return tables
+
+    async def _run(self, program: str, *arguments: str, on: str | None = None) -> None:
+        if not shutil.which(program):
+            raise TripupError(f"--database needs {program}. Install PostgreSQL's client tools (postgresql-client).")
+        settings = conninfo.conninfo_to_dict(self._plain, dbname=on)
+        password = settings.pop("password", None)  # other users can read a command line
+        process = await asyncio.create_subprocess_exec(
+            program,
+            "--no-password",
+            f"--dbname={conninfo.make_conninfo('', **settings)}",
+            *arguments,
+            env=os.environ | ({"PGPASSWORD": str(password)} if password else {}),
+            stdin=asyncio.subprocess.DEVNULL,
+            stderr=asyncio.subprocess.PIPE,
+        )
+        _, said = await process.communicate()
+        if process.returncode:
+            raise TripupError(f"--database {self.variable}: {program} failed. {said.decode(errors='replace')[:500]}")
+
+    @contextlib.asynccontextmanager
+    async def _explained(self) -> AsyncIterator[None]:
+        try:
+            yield
+        except psycopg.errors.InsufficientPrivilege as error:
+            fix = "Its user must be able to make databases: ALTER ROLE name CREATEDB."
+            raise TripupError(f"--database {self.variable}: {str(error).strip()}. {fix}") from None
+        except psycopg.Error as error:
+            fix = "Check that the server is running, and that the URL works with psql."
+            raise TripupError(f"--database {self.variable}: {str(error).strip()}\n{fix}") from None

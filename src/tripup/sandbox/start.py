@@ -1,0 +1,98 @@
+"""The start state: what the paths that the recorded baseline changed held before it ran."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+
+from tripup.errors import TripupError
+from tripup.recording.file import Facts
+from tripup.sandbox import git
+from tripup.sandbox.contents import FOLDER, Contents, Edit, State, digest_of, is_file
+from tripup.sandbox.places import Places
+
+FORMAT = 1
+_LARGEST_FILE, _LARGEST_TOTAL = 1 << 16, 1 << 20  # bytes of content that a recording may hold
+_DIGEST = re.compile(r"[0-9a-f]{32}(-[0-7]{1,4})?")
+_PRIVATE = re.compile(r"(^|/)(\.env|\.netrc|\.npmrc|id_\w+$)|secret|credential|\.(pem|key)$", re.IGNORECASE)
+
+
+class _Stored(msgspec.Struct):
+    format: int
+    files: State = {}  # by name
+
+
+class StartStates:
+    """The whole state is kept under `.tripup/`. The recording holds enough of it for a fresh clone."""
+
+    def __init__(self, home: Path, scratch: Path, places: Places) -> None:
+        self.contents = Contents(home / "files", scratch)
+        self._folder, self._places = home / "start", places
+
+    def save(self, edits: list[Edit], facts: Facts, hide: Callable[[str], str]) -> State:
+        places = self._places
+        edits = [edit for edit in edits if not _may_stay(edit.path, places)]
+        created = {edit.path for edit in edits if edit.before is None}
+        edits = [edit for edit in edits if str(Path(edit.path).parent) not in created]  # its folder stands for it
+        edits = [edit for edit in edits if edit.path.encode(errors="replace").decode() == edit.path]
+        state = {edit.path: self.contents.keep(edit.before) for edit in edits}
+        if state:
+            text = msgspec.json.encode(_Stored(FORMAT, {places.name(path): held for path, held in state.items()}))
+            facts.start = hashlib.sha256(text).hexdigest()[:16]
+            self._folder.mkdir(parents=True, exist_ok=True)
+            (self._folder / f"{facts.start}.json").write_bytes(text)
+        own = [edit for edit in edits if Path(edit.path).is_relative_to(places.cwd)]
+        for edit in own:
+            if not git.is_inside_repository(edit.path):
+                facts.files[places.name(edit.path)] = state[edit.path], digest_of(edit.after) if edit.after else None
+        facts.contents = self._shareable(own, state, hide)
+        return state
+
+    def load(self, facts: Facts) -> tuple[State, bool]:
+        """The state, and whether it is whole."""
+        for digest, text in facts.contents.items():
+            if _DIGEST.fullmatch(digest):
+                self.contents.keep_text(digest, text)
+        named = self._stored(facts.start)
+        is_whole = named is not None or not facts.start
+        if named is None:
+            named = {name: before for name, (before, _) in facts.files.items()}
+        state = {self._places.path(name): held for name, held in named.items() if self.contents.has(held)}
+        return state, is_whole and len(state) == len(named)
+
+    def _stored(self, name: str) -> State | None:
+        path = self._folder / f"{name}.json"
+        try:
+            stored = msgspec.json.decode(path.read_bytes(), type=_Stored)
+        except (OSError, msgspec.DecodeError):
+            return None
+        if stored.format > FORMAT:
+            raise TripupError(f"{path} was written by a newer tripup. Upgrade tripup, or run with --record.")
+        return stored.files
+
+    def _shareable(self, edits: list[Edit], state: State, hide: Callable[[str], str]) -> dict[str, str]:
+        """Small text files of the job, less those that hold a secret or that git is told to ignore."""
+        places = self._places
+        files = {places.name(edit.path): edit for edit in edits if is_file(edit.before)}
+        files = {name: edit for name, edit in files.items() if not places.is_housekeeping(edit.path)}
+        ignored = git.output_of(places.cwd, "check-ignore", "--", *list(files)[:1000]).splitlines() if files else []
+        texts, room = {}, _LARGEST_TOTAL
+        for name, edit in files.items():
+            digest = state[edit.path] or FOLDER
+            copy = self.contents.place(digest)
+            if name in ignored or _PRIVATE.search(name) or copy.stat().st_size > min(_LARGEST_FILE, room):
+                continue
+            content = copy.read_bytes()
+            text = content.decode(errors="replace")
+            if text.encode() == content and "\0" not in text and hide(text) == text:
+                texts[digest] = text
+                room -= len(content)
+        return texts
+
+
+def _may_stay(path: str, places: Places) -> bool:
+    """Git's objects and an installed library's byte code change nothing for the agent, and are costly to make again."""
+    is_library = "/site-packages/" in path or not Path(path).is_relative_to(places.cwd)
+    return ".git/objects/" in path or ("/__pycache__" in path and is_library)

@@ -1,0 +1,204 @@
+"""Answers the system calls at which a sandboxed process stops: `connect`, `listen` and the renames."""
+
+import asyncio
+import contextlib
+import errno
+import ipaddress
+import os
+import socket
+import struct
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tripup.inside import isolation
+from tripup.sandbox import kernel, renames
+
+NETWORK_CALLS = ["connect", "listen"]
+FILE_CALLS = ["rename", "renameat", "renameat2"]
+_LONGEST_ADDRESS = 128
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where a connection leads: a host and a port, or the path of a Unix socket with no port."""
+
+    host: str
+    port: int | None = None
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            address = ipaddress.ip_address(self.host)
+        except ValueError:
+            return self.host == "localhost"
+        return address.is_loopback or address.is_unspecified
+
+    @property
+    def authority(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def __str__(self) -> str:
+        """One name for each way of writing the same place."""
+        if self.port is None:
+            return self.host
+        return f"localhost:{self.port}" if self.is_loopback else self.authority
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A `connect` that waits for one of `allow`, `refuse` and `divert`."""
+
+    destination: Destination
+    _call: kernel.SystemCall
+    _socket: socket.socket
+
+    @property
+    def process(self) -> int:
+        return self._call.process
+
+    def allow(self) -> None:
+        if self.destination.host.startswith("/"):  # an overlay shows a socket's file, but does not lead to its server
+            self._call.finish(self._socket.connect_ex(self.destination.host))
+        else:
+            self._call.proceed()
+
+    def refuse(self, error: int = errno.ECONNREFUSED) -> None:
+        self._call.finish(error)
+
+    def divert(self, port: int) -> int:
+        """Connects it to this loopback port in place of its destination. Returns the port that it comes from."""
+        host = "127.0.0.1"
+        if self._socket.family == socket.AF_INET6:
+            host = f"::ffff:{host}"
+            with contextlib.suppress(OSError):  # it is bound already
+                self._socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
+        self._call.finish(self._socket.connect_ex((host, port)))
+        return int(self._socket.getsockname()[1])
+
+
+class Supervisor:
+    """Serves the processes of one run. Connections to `open_ports` and to the agent's own servers are left alone."""
+
+    def __init__(self, shared: Sequence[Path], on_failure: Callable[[str], None]) -> None:
+        """`shared` are the folders that hold tripup's own sockets."""
+        self._shared = [os.path.realpath(folder) + "/" for folder in shared]
+        self.decide: Callable[[Attempt], None] = Attempt.allow
+        self.open_ports: set[int] = set()
+        self._own_paths: set[str] = set()
+        self.own_ports: set[int] = set()
+        self._on_failure = on_failure
+        self._loop = asyncio.get_running_loop()
+        self._descriptors: set[int] = set()
+
+    def new_line(self) -> socket.socket:
+        """A socket on which a new process says whether it has entered the sandbox, and hands over its filter."""
+        ours, theirs = socket.socketpair()
+        self._watch(ours.detach(), self._greet)
+        return theirs
+
+    def close(self) -> None:
+        for descriptor in list(self._descriptors):
+            self._forget(descriptor)
+
+    def _watch(self, descriptor: int, ready: Callable[[int], None]) -> None:
+        self._descriptors.add(descriptor)
+        self._loop.add_reader(descriptor, ready, descriptor)
+
+    def _forget(self, descriptor: int) -> None:
+        self._descriptors.remove(descriptor)
+        self._loop.remove_reader(descriptor)
+        os.close(descriptor)
+
+    def _greet(self, line: int) -> None:
+        with socket.socket(fileno=os.dup(line)) as reader:
+            said, listeners, _, _ = socket.recv_fds(reader, 4096, 1)
+        self._forget(line)
+        for listener in listeners:
+            os.set_inheritable(listener, False)
+            self._watch(listener, self._serve)
+        if said not in (b"", isolation.ENTERED):
+            self._on_failure(said.decode(errors="replace"))
+
+    def _serve(self, listener: int) -> None:
+        try:
+            call = kernel.receive(listener)
+        except EOFError:
+            return self._forget(listener)
+        if call is None:
+            return None
+        try:
+            {"connect": self._connect, "listen": self._listen}.get(call.name, renames.answer)(call)
+        except OSError as error:
+            if call.name == "connect":  # one that could not be examined must not get out
+                return call.finish(error.errno or errno.EPERM)
+            call.proceed()
+        return None
+
+    def _listen(self, call: kernel.SystemCall) -> None:
+        with kernel.borrow_socket(call.process, call.integer(0)) as server:
+            server.listen(call.integer(1))  # this gives it a port if it has none
+            address = server.getsockname()
+        if isinstance(address, tuple):
+            self.own_ports.add(address[1])
+        else:
+            self._own_paths.add(_unix_path(call, os.fsencode(address)))
+        call.proceed()
+
+    def _connect(self, call: kernel.SystemCall) -> None:
+        destination = _destination(call)
+        if destination is None or self._is_own(destination):
+            return call.proceed()
+        with kernel.borrow_socket(call.process, call.integer(0)) as theirs:
+            is_datagram = theirs.type == socket.SOCK_DGRAM
+            if is_datagram and destination.port is not None:  # name lookups, and finding a route
+                return call.proceed()
+            if _is_connected(theirs):
+                return call.finish(errno.EISCONN)
+            return self.decide(Attempt(destination, call, theirs))
+
+    def _is_own(self, destination: Destination) -> bool:
+        if destination.port is None:
+            return destination.host in self._own_paths or destination.host.startswith(tuple(self._shared))
+        if destination.port in self.own_ports:
+            return destination.is_loopback or _is_this_machine(destination.host)
+        return destination.port in self.open_ports and destination.is_loopback
+
+
+def _destination(call: kernel.SystemCall) -> Destination | None:
+    """None for an address that is neither IP nor Unix, such as one for talking to the kernel."""
+    address = call.memory(call.arguments[1], max(0, min(call.integer(2), _LONGEST_ADDRESS))).ljust(24, b"\0")
+    (family,), port = struct.unpack_from("H", address), int.from_bytes(address[2:4])
+    if family == socket.AF_INET:
+        return Destination(str(ipaddress.IPv4Address(address[4:8])), port)
+    if family == socket.AF_INET6:
+        host = ipaddress.IPv6Address(address[8:24])
+        return Destination(str(host.ipv4_mapped or host), port)
+    return Destination(_unix_path(call, address[2:])) if family == socket.AF_UNIX else None
+
+
+def _unix_path(call: kernel.SystemCall, name: bytes) -> str:
+    """An absolute path, or "@name" for a socket that has no file."""
+    if name.startswith(b"\0"):
+        return "@" + name.strip(b"\0").decode(errors="replace")
+    path = os.fsdecode(name.partition(b"\0")[0])
+    if not os.path.isabs(path):
+        path = os.path.join(os.readlink(f"/proc/{call.thread}/cwd"), path)
+    return os.path.realpath(path)
+
+
+def _is_connected(connection: socket.socket) -> bool:
+    try:
+        connection.getpeername()
+    except OSError:
+        return False
+    return connection.type != socket.SOCK_DGRAM
+
+
+def _is_this_machine(host: str) -> bool:
+    with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+        try:
+            probe.bind((host, 0))
+        except OSError:
+            return False
+    return True
