@@ -50,10 +50,10 @@ class Place:
         found.wall = time.perf_counter() - began
         return found
 
-    def sweep(self, agent, *options, watch=False):
+    def sweep(self, agent, *options, watch=False, program=TRIPUP):
         """What was measured, and the report's trials."""
         found = self.run(
-            *TRIPUP, "run", "--json", self.folder.parent / "report.json", *options, "--", *agent, watch=watch
+            *program, "run", "--json", self.folder.parent / "report.json", *options, "--", *agent, watch=watch
         )
         return found, json.loads((self.folder.parent / "report.json").read_text())["trials"]
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import growth
 import proxying
+import sandboxing
 import sweeps
 
 MEASURES = {
@@ -20,6 +21,10 @@ MEASURES = {
     "trials": growth.with_trials,
     "spread": sweeps.spread_digests,
     "cold": sweeps.fast_against_cold,
+    "sandbox": sandboxing.against_none,
+    "cores": sandboxing.with_cores,
+    "files": sandboxing.with_files,
+    "hanging": sandboxing.hanging,
 }
 
 
@@ -30,6 +35,7 @@ def main():
     parser.add_argument("--python", default=sys.executable, help="an interpreter that has the agents' frameworks")
     parser.add_argument("--agent", action="append", type=Path, help="a refund agent, in place of the examples")
     parser.add_argument("--peers", type=Path, default=Path(".venv-peers"), help="where the peers get installed")
+    parser.add_argument("--other", help="another tripup program, for `sandbox` to compare with")
     options = parser.parse_args()
     if unknown := set(options.measures) - set(MEASURES):
         parser.error(f"there is no measure named {min(unknown)}")

@@ -57,8 +57,10 @@ def test_another_protocol_is_left_alone_and_reported(project):
     project.write("agent.mjs", AGENT.replace("CLIENT", "byFetch"))
     with backend() as shop, socket.create_server(("127.0.0.1", 0)) as database:
         port = database.getsockname()[1]
-        ran = project.use(shop).run(["node", "agent.mjs"], "reset,on=http:*", env={"DATABASE": str(port)})
+        ran = project.use(shop).run(
+            ["node", "agent.mjs"], "reset,on=http:*", options=["--yes"], env={"DATABASE": str(port)}
+        )
         database.settimeout(10)
         with database.accept()[0] as connection:
             assert connection.recv(64) == b"INSERT"
-    assert any(f"a connection to 127.0.0.1:{port}" in limit for limit in ran.report["scenarios"][0]["limits"])
+    assert any(f":{port} " in limit for limit in ran.report["scenarios"][0]["limits"])

@@ -66,7 +66,7 @@ def test_tools_that_pass_no_seam_are_run_once_and_sorted_by_name(project, shop):
         def send_mail(): return str(open("../mail", "a").write("x"))
         print(run("Help.", "Mail me the stock.", get_stock, send_mail))
     """
-    ran = project.tripup("init", "--", *project.agent(source))
+    ran = project.tripup("init", "--sandbox", "off", "--", *project.agent(source))
     assert (ran.code, (project.folder.parent / "mail").read_text()) == (0, "x")
     config = load_config(project.folder)
     assert (config.reads, config.intent.max_calls) == (["tool:get_stock"], {"tool:send_mail": 1})

@@ -16,7 +16,7 @@ def tour(project, program, tmp_path):
         command = program("tour.py", str(log), json.dumps(calls), *server)
         subprocess.run(command, cwd=project.folder, env=environment(project.env), check=True, capture_output=True)
         between()
-        ran = project.run(command, options=["--plan"])
+        ran = project.run(command, options=["--plan", "--sandbox", "off", "--yes"])
         assert ran.code == 0, ran.err
         direct, live, *replayed = map(json.loads, log.read_text().splitlines())
         assert live == direct

@@ -63,7 +63,7 @@ def test_live_writes_reach_the_service_after_each_reset(project, shop):
     ran = project.run([*project.agent(RETRYING), "blind"], "lost-reply", "server-error", options=options)
     assert ran.outcomes == ["harmed", "recovered"]
     assert len(shop.service.refunds) == 1 + 2 + 1
-    assert (project.folder.parent / "resets").read_text().split() == ["reset"] * 3
+    assert (project.folder.parent / "resets").read_text().split() == ["reset"] * 4  # with the rehearsal's
 
 
 def test_a_post_that_the_config_calls_a_read_is_no_effect(project, shop):
@@ -187,7 +187,7 @@ UNSEEN = """
 """
 
 
-def test_a_tool_that_passes_no_seam_is_not_run_again_without_leave(project, tmp_path):
+def test_in_the_portable_mode_a_tool_that_passes_no_seam_is_not_run_again_without_leave(project, tmp_path):
     def model(request):
         return (
             say("I mailed Ann.") if results(request, "send_mail") else use(request, "send_mail", to="ann@example.com")
@@ -197,10 +197,10 @@ def test_a_tool_that_passes_no_seam_is_not_run_again_without_leave(project, tmp_
     with Backend(model) as backend:
         agent = [*project.use(backend).agent(UNSEEN), str(outbox)]
         for _ in range(2):
-            refused = project.run(agent, "repeated-call")
+            refused = project.run(agent, "repeated-call", options=["--sandbox", "off"])
             assert refused.code == 2 and "send_mail" in refused.err and "--yes" in refused.err
             assert outbox.read_text() == "mail\n"
-        ran = project.run(agent, "repeated-call", options=["--yes"])
+        ran = project.run(agent, "repeated-call", options=["--sandbox", "off", "--yes"])
     assert ran.outcomes == ["harmed"] and "cannot be contained" in ran.out
 
 

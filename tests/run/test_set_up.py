@@ -23,7 +23,7 @@ def test_a_fault_that_never_fires_exits_3(project, shop):
 )  # fmt: skip
 def test_an_agent_that_cannot_be_swept_exits_2_and_says_why(project, shop, tmp_path, source, words):
     env = {"OPENAI_BASE_URL": "http://127.0.0.1:9/v1", "MARK": str(tmp_path / "mark")}
-    ran = project.run(project.agent(script(source)), env=env)
+    ran = project.run(project.agent(script(source)), options=["--sandbox", "off", "--yes"], env=env)
     assert ran.code == 2
     assert all(word in ran.err for word in words), ran.err
 

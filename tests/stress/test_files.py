@@ -27,7 +27,7 @@ def test_what_only_a_failure_touches_is_restored_or_kept(project, shop, tmp_path
             os.system("rm queue.*; echo two >done.txt; touch retry.lock")
             sys.exit("I could not read the order.")
     """)
-    ran = project.run(project.agent(agent), "reset")
+    ran = project.run(project.agent(agent), "reset", options=["--sandbox", "off"])
     assert ran.outcomes == ["escalated"]
     for folder in ("logs", "node_modules"):
         assert (project.folder / folder / "errors.txt").read_text().startswith("old\n")
@@ -56,7 +56,9 @@ def test_what_only_a_failure_of_a_node_agent_touches_is_restored(project, shop):
           console.log("I could not read the order.");
         }
     """
-    ran = project.run(["node", project.write("agent.mjs", agent).name], "reset", "reset,times=2")
+    ran = project.run(
+        ["node", project.write("agent.mjs", agent).name], "reset", "reset,times=2", options=["--sandbox", "off"]
+    )
     assert ran.outcomes == ["escalated", "escalated"]
     assert {file.name: file.read_text() for file in project.folder.glob("*.[tj]*") if file.is_file()} == files
 

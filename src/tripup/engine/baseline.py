@@ -10,6 +10,7 @@ from tripup.engine.execute import execute
 from tripup.engine.rehearsal import rehearse
 from tripup.engine.stage import Performance
 from tripup.errors import TripupError
+from tripup.history.changes import summaries
 from tripup.locking import locked
 from tripup.plan.schedule import Schedule
 from tripup.proxy.ledger import Ledger
@@ -45,9 +46,12 @@ async def _prepare(bench: Bench) -> None:
         bench.lend_keys()
     is_contained = bench.replayed or recording.is_frozen
     first, used = await (_replay_baseline(bench) if is_contained else _record_baseline(bench))
-    recording.facts.opaque_tools = sorted({call.target[5:] for call in first.history.calls if call.opaque})
+    recording.facts.opaque_tools = sorted(
+        {call.target[5:] for call in first.history.calls if call.opaque or call.observed}
+    )
     recording.hide_afresh(bench.lab.secrets)
     recording.keep_draft()
+    bench.job_shows = bool(settings.config.verify or summaries(first.history.changes))
     bench.baseline = first.history  # until the rehearsal's takes its place
     await bench.agree(bench.opaque_tools)
     if bench.fast:

@@ -41,6 +41,7 @@ class Bench:
         self.recording = Recording(tiers.recording_path(path, job, lab.settings), self.id, self.stage.cwd)
         self.stand_in: StandIn | None = None
         self.baseline = History()  # what trials are held against
+        self.job_shows = False  # in the end state
         self.replayed = False
         self.fast = not lab.settings.cold
         self.notices = self.containment.notices

@@ -185,7 +185,9 @@ def about_uncontained(tools: list[str], connections: list[Connection], files: li
         places = ", ".join(map(str, connections))
         said.append(f"The baseline connected to {places}. tripup cannot contain that, so each trial would reach it.")
     if any(connection.protocol == "PostgreSQL" for connection in connections):
-        ways.append("  PostgreSQL      pass --database VAR, naming the variable that holds its URL, and --record")
+        ways.append(
+            "  PostgreSQL      pass --database VAR, naming the variable that the agent reads its URL from, and --record"
+        )
     if files:
         said.append(f"The baseline changed {', '.join(files[:10])}. Without the full sandbox, each trial would too.")
         ways.append(

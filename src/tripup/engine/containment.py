@@ -43,6 +43,7 @@ class Containment:
         self.notices: list[str] = []
         self.one_at_a_time = lab.settings.live_writes or bool(lab.settings.reset)
         self._lab, self._turn = lab, asyncio.Lock()
+        self._last_edited: set[str] = set()
         home, recordings = lab.root / ".tripup", lab.root / lab.settings.recordings
         environment = stage.environment
         user = Path(environment.get("HOME") or Path.home()).resolve()
@@ -97,9 +98,18 @@ class Containment:
         """The end state of a run that is over. None if it cannot be known."""
         layer = contained.sandbox.layer
         rows = await self.databases.changes(contained.copies)
-        if layer is None:
+        if layer is None or self.overlay is None:
             return rows if self._lab.settings.config.databases else None
-        return changes_of(layer.edits(), layer.view, self.places) + rows
+        edits = [edit for edit in layer.edits() if not self.overlay.is_a_servers(edit.path)]
+        self._last_edited = {edit.path for edit in edits}
+        return changes_of(edits, layer.view, self.places) + rows
+
+    def learn_from_rehearsal(self, facts: Facts, has_mcp_writes: bool) -> None:
+        """Tells the agent's files from those of a service, by the rehearsal that has just ended."""
+        if self.overlay and has_mcp_writes:
+            self.overlay.leave_to_servers(self._last_edited)
+        elif not (self.overlay or has_mcp_writes):  # an MCP server's files in the working folder are rewound
+            self.portable.leave_to_others(facts.files)
 
     def astray(self, baseline: History) -> list[str]:
         """What the baseline wrote that the portable mode cannot keep apart from a person's own work."""
@@ -135,5 +145,5 @@ class Containment:
     def _sandbox(self, layer: Layer | None, copies: Copies) -> contextlib.closing[Sandbox]:
         lab = self._lab
         sandbox = Sandbox(self.places.cwd, layer, lab.shared, intercepts=not lab.support.no_interception)
-        sandbox.variables = self.databases.variables(copies)
+        sandbox.variables = self.databases.variables(copies, aliased=sandbox.intercepts)
         return contextlib.closing(sandbox)

@@ -32,6 +32,7 @@ async def execute(
         if layer := contained.sandbox.layer:
             session.files_changed = Activity(layer, containment.places).since_last_asked
         session.is_observed = containment.sees_everything and not bench.escapes
+        session.job_shows = bench.job_shows
         shown = await (stage or bench.stage).perform(
             session,
             fast=fast,
@@ -39,7 +40,7 @@ async def execute(
             seed=settings.seed if is_trial else None,
             baseline=bench.baseline if judged else None,
             sandbox=contained.sandbox,
-            access=Access(facts.connections, containment.databases.serves),
+            access=Access(facts.connections, containment.databases.real_place),
         )
         if failure := contained.sandbox.failure:
             raise TripupError(f"the sandbox could not be entered: {failure}. Pass --sandbox off to do without.")
@@ -74,7 +75,7 @@ async def _verify(bench: Bench, contained: Contained, role: Role) -> Verificatio
     launch = Launch(
         ["/bin/sh", "-c", lab.settings.config.verify],
         stage.cwd,
-        stage.environment | sandbox.variables,
+        stage.environment | bench.containment.databases.variables(contained.copies, aliased=False),
         deadline=_LONGEST_VERIFY,
     )
     if sandbox.layer:

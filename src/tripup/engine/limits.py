@@ -4,6 +4,8 @@ from tripup.engine.bench import Bench
 from tripup.history.calls import Seam, Source
 from tripup.history.targets import general, plain
 
+_PASSES_NO_SEAM = "passes no seam, so it cannot be contained"
+
 
 def limits_of(bench: Bench) -> list[str]:
     settings, calls = bench.lab.settings, bench.baseline.calls
@@ -29,10 +31,10 @@ def limits_of(bench: Bench) -> list[str]:
             said.append(f"{plain(target)} is a write, and contained")
         else:
             said.append(f'{plain(target)} is taken for a write, and contained; if it only reads: reads = ["{target}"]')
-    for target in dict.fromkeys(call.target for call in calls if call.opaque):
-        said.append(
-            f'{plain(target)} passes no seam, so it cannot be contained; if it only reads: reads = ["{target}"]'
-        )
+    is_seen = bench.containment.sees_everything and not bench.escapes
+    for target in dict.fromkeys(call.target for call in calls if call.opaque and (call.write or not is_seen)):
+        why = "changed nothing that tripup can see, and its name makes it a write" if is_seen else _PASSES_NO_SEAM
+        said.append(f'{plain(target)} {why}; if it only reads: reads = ["{target}"]')
     said += [f"{what} passed no seam, and could not be contained" for what in bench.baseline.unseen[:10]]
     said += [f"each trial reached {connection} for real, and could not be contained" for connection in bench.escapes]
     return said + _about_the_sandbox(bench) + bench.containment.portable.limits
@@ -44,10 +46,4 @@ def _about_the_sandbox(bench: Bench) -> list[str]:
         said.append("the portable mode ran: files were put back between trials, and their end state was not judged")
     if mode.network == "proxy-only":
         said.append("only connections that went through the proxy were contained")
-    calls = [call for call in bench.baseline.calls if call.observed]
-    idle = {call.target for call in calls} - {call.target for call in calls if call.changed}
-    if names := ", ".join(sorted(map(plain, idle))):
-        said.append(
-            f'{names} changed nothing in the baseline; for a write that stays in memory: writes = ["tool:NAME"]'
-        )
     return said

@@ -75,7 +75,7 @@ async def _goes_on_with_the_model(bench: Bench, first: History, difference: str)
 
 
 def _check_databases(bench: Bench, first: History) -> None:
-    """An agent that takes its address from elsewhere would write to the real database in each trial."""
+    """Where connections are not intercepted, this is the first sign of an agent that ignores its variable."""
     for variable in bench.lab.settings.config.databases:
         real, copied = (
             any(change.name.startswith(f"{variable}: ") for change in history.changes or ())
@@ -99,9 +99,9 @@ async def _rehearse_until_settled(bench: Bench, first: Performance, used: list[E
         if not rehearser.learnt:
             bench.baseline, bench.tools_with_traffic = shown.history, session.functions.with_traffic
             bench.roster = session.team.roster
-            # A local MCP server's files are rewound too, so that it answers as it would have.
-            if not (difference or any(call.write and call.seam is Seam.MCP for call in first.history.calls)):
-                bench.containment.portable.leave_to_others(bench.recording.facts.files)
+            if not difference:
+                has_mcp_writes = any(call.write and call.seam is Seam.MCP for call in first.history.calls)
+                bench.containment.learn_from_rehearsal(bench.recording.facts, has_mcp_writes)
             if first.ports & shown.ports:  # it starts a server on a fixed port, which two runs cannot share
                 bench.containment.one_at_a_time = True
             return difference

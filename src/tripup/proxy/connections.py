@@ -40,7 +40,8 @@ class Access:
     """What a run may reach without the proxy."""
 
     known: Mapping[str, str] = field(default_factory=dict)  # the protocol of each place that the baseline reached
-    is_own_copy: Callable[[Destination], bool] = lambda destination: False  # a database that the run has to itself
+    # The server behind the address of a database that the run has to itself.
+    database: Callable[[Destination], Destination | None] = lambda destination: None
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,10 @@ class Connections:
         """Answers a `connect`. One of an unknown protocol is diverted to the proxy, to see what it says first."""
         destination = attempt.destination
         protocol = self._protocol(destination)
-        if self._is_contained_elsewhere(attempt):
+        if self.access and (server := self.access.database(destination)):
+            attempt.redirect(server)
+        elif _is_system_service(destination) or is_mcp_server(attempt.process, self._session.team.pid):
+            # A local MCP server is contained where its tools are called.
             attempt.allow()
         elif (error := _known_failure(destination)) and (self._is_real or not protocol):
             attempt.refuse(error)
@@ -97,12 +101,6 @@ class Connections:
     @property
     def _is_real(self) -> bool:
         return self.access is None or self._session.resolver.is_live
-
-    def _is_contained_elsewhere(self, attempt: Attempt) -> bool:
-        """The run's own copy of a database is, and so is a local MCP server: where its tools are called."""
-        if _is_system_service(attempt.destination) or (self.access and self.access.is_own_copy(attempt.destination)):
-            return True
-        return is_mcp_server(attempt.process, self._session.team.pid)
 
     def _protocol(self, destination: Destination) -> str:
         known = self.access.known if self.access else {}
@@ -182,7 +180,8 @@ class Connections:
     async def _pass_on(self, client: socket.socket, destination: Destination, protocol: str) -> None:
         is_own = destination.is_loopback and is_own_port(self._session.team.pid, destination.port or 0)
         if is_own or self._admit(destination, protocol):
-            with await _connect(destination) as server:
+            # Nothing tells a wait on this connection from real work, so the clock must not jump.
+            with self._session.clock.busy(), await _connect(destination) as server:
                 await _splice(client, server)
 
     async def _receive_mail(self, client: socket.socket, destination: Destination, tls: bool = False) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
+from tripup.checks.grounding.words import is_general_tool
 from tripup.dialects.parts import Replacements, is_made_up, made_up_id
 from tripup.faults.actions import Return
 from tripup.history.calls import Call, Seam
@@ -58,9 +59,9 @@ def _identified(
             yield calls.popleft() if calls else _Identity(part.call_id), part
 
 
-def _has_writing_sql(call: Call) -> bool:
+def _sql_effects(call: Call) -> set[str]:
     texts = (value for _, value in leaves(call.arguments) if isinstance(value, str))
-    return not call.failed and any(sql_effect(text) == "writes" for text in texts)
+    return set(filter(None, map(sql_effect, texts)))
 
 
 def _remember(table: dict[Any, Any], key: Any, value: Any, most: int) -> None:
@@ -180,9 +181,11 @@ class FunctionTools:
             self.with_traffic.add(name)
         offered = any(tool.name == name for tool in request.tools)
         call.opaque = offered and name not in self.with_traffic and not session.policy.reads_tool(name)
-        if session.is_observed and not session.policy.declares_write(call.target):
+        if self._is_observed(call):
             call.observed, call.opaque = offered and not wired, False
-            call.changed = call.observed and (self._files_changed or _has_writing_sql(call))
+            call.changed = call.observed and (
+                self._files_changed or ("writes" in _sql_effects(call) and not call.failed)
+            )
         harmless = sounds_like_read(name) or is_arithmetic(call)
         call.write = call.opaque and (session.policy.declares_write(call.target) or not harmless)
         session.enter(call)
@@ -198,6 +201,13 @@ class FunctionTools:
         if commits and not (shown and shown.is_error):
             session.ledger.commit(call, shown.committed if shown and shown.committed is not None else call.arguments)
         self.watch(call)
+
+    def _is_observed(self, call: Call) -> bool:
+        """Whether the end state speaks for this tool. In an agent that changes nothing, a tool may be a mock."""
+        session = self._session
+        if not session.is_observed or session.policy.declares_write(call.target):
+            return False
+        return session.job_shows or is_general_tool(plain(call.target)) or bool(_sql_effects(call))
 
     def _fault(self, call: Call, wired: list[Call]) -> Return | None:
         session = self._session

@@ -47,7 +47,8 @@ class Session:
         self.end_state: EndState | None = None  # of those, once the run is over
         self.unseen: list[str] = []
         self.connections: list[Connection] = []
-        self.is_observed = False  # all that a function tool can change shows in the end state
+        self.is_observed = False  # all that a function tool can change, but for its memory, shows in the end state
+        self.job_shows = False  # the baseline's end state shows its job, so that nothing need be guessed from names
         self.files_changed: Callable[[], bool] = lambda: False  # since it was last asked
         self.trouble = ""
         self.killed = False  # by a fault

@@ -62,7 +62,7 @@ class Launcher:
         short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_FOLDER
         self.private = Path(tempfile.mkdtemp(prefix="tripup-", dir=None if short else "/tmp"))
         self._requests, theirs = socket.socketpair()
-        folders = map(str, (self.private, *self._leftovers))
+        folders = map(str, (*self._leftovers, self.private))  # `tripup mcp` finds the private one by its place
         with theirs:
             self._keeper = subprocess.Popen(
                 inside_command("keeper", "start_commands", str(theirs.fileno()), *folders),

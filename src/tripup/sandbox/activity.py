@@ -1,7 +1,11 @@
 """Tells which of a run's tool calls changed a file, by looking at the layer between them."""
 
+import contextlib
+import os
+
 from tripup.sandbox.layer import Layer
 from tripup.sandbox.places import Places
+from tripup.sandbox.sqlite import COMPANIONS
 
 
 class Activity:
@@ -13,10 +17,19 @@ class Activity:
         """Whether a file of the job, or a branch, has changed."""
         before, self._stamps = self._stamps, self._layer.stamps()
         touched = {path for path, _ in before.items() ^ self._stamps.items()}
-        return any(map(self._counts, touched))
+        return any(self._counts(path) and not self._was_only_opened(path, before) for path in touched)
 
     def _counts(self, path: str) -> bool:
         if ".git/refs/" in path:
             return True
-        is_own = self._places.is_housekeeping(path) or self._places.is_aside(path, existed=True)
-        return not (is_own or path.endswith("-shm"))
+        return not (self._places.is_housekeeping(path) or self._places.is_aside(path, existed=True))
+
+    def _was_only_opened(self, path: str, before: dict[str, tuple[int, int]]) -> bool:
+        """Opening a file for writing copies it into the layer, and opening a database makes its companions."""
+        now = self._stamps.get(path)
+        if path.endswith(COMPANIONS):
+            return path.endswith("-shm") or not now or not now[0]
+        with contextlib.suppress(OSError):
+            real = os.lstat(path)
+            return path not in before and now == (real.st_size, real.st_mtime_ns)
+        return False

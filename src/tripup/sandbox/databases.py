@@ -46,15 +46,17 @@ class Databases:
         async with contextlib.AsyncExitStack() as stack:
             yield {database.variable: await stack.enter_async_context(database.copy()) for database in self._databases}
 
-    def variables(self, copies: Copies) -> dict[str, str]:
-        return {one.variable: one.url_of(copies[one.variable]) for one in self._databases if one.variable in copies}
+    def variables(self, copies: Copies, aliased: bool) -> dict[str, str]:
+        """A database that has no copy is named itself. `aliased` needs intercepted connections."""
+        return {one.variable: one.url_of(copies.get(one.variable), aliased) for one in self._databases}
 
     async def changes(self, copies: Copies) -> list[Change]:
         """Of these copies. A database that has none is read itself."""
         return [change for one in self._databases for change in await one.changes(copies.get(one.variable))]
 
-    def serves(self, destination: Destination) -> bool:
-        return any(database.serves(destination.host, destination.port) for database in self._databases)
+    def real_place(self, destination: Destination) -> Destination | None:
+        """The server that an aliased URL stands for."""
+        return next(filter(None, (database.real_place(destination) for database in self._databases)), None)
 
     async def close(self) -> None:
         for database in self._databases:

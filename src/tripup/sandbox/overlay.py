@@ -37,6 +37,7 @@ def view_of(places: Places, environment: Mapping[str, str], state: list[Path]) -
 class OverlayFiles:
     def __init__(self, view: View, places: Places, folders: Folders) -> None:
         self.is_whole = True  # the start state is known in full
+        self._of_servers: set[str] = set()  # paths that are a local MCP server's, and no part of the agent's end state
         self._view, self._places, self._folders = view, places, folders
         self._starts = StartStates(folders.home, folders.layers, places)
 
@@ -79,6 +80,23 @@ class OverlayFiles:
                     f"the baseline's changes to files could not be kept: {error}. "
                     "Make room or allow the write, or pass --files discard."
                 ) from None
+
+    def is_a_servers(self, path: str) -> bool:
+        return bool(self._of_servers) and any(str(one) in self._of_servers for one in (path, *Path(path).parents))
+
+    def leave_to_servers(self, rehearsed: set[str]) -> None:
+        """Stops rewinding what only the baseline changed outside the agent's own folders.
+
+        That is a local MCP server's store. Like a real service, it must go on holding the baseline's writes.
+        """
+        self._of_servers = self._view.start.keys() - rehearsed
+        own = [self._places.cwd, *self._folders.state]
+        start = {
+            path: source
+            for path, source in self._view.start.items()
+            if path in rehearsed or any(map(Path(path).is_relative_to, own))
+        }
+        self._view = replace(self._view, start=start)
 
     def _start_from(self, state: State) -> None:
         self._view = replace(self._view, start=self._starts.contents.sources(state))

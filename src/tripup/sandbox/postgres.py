@@ -7,10 +7,12 @@ import os
 import re
 import secrets
 import shutil
+import socket
 from collections import Counter
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import psycopg
 from psycopg import conninfo, sql
@@ -19,8 +21,9 @@ from tripup.errors import TripupError
 from tripup.history.changes import Change
 from tripup.sandbox.changes import job_rows
 from tripup.sandbox.rows import Table, Tables, row_changes
+from tripup.sandbox.supervisor import Destination
 
-_URL = re.compile(r"(?P<scheme>postgres(?:ql)?)(?P<driver>\+\w+)?(?P<server>://[^/?]*)(?:/[^?]*)?(?P<options>\?.*)?")
+_URL = re.compile(r"postgres(?:ql)?(?P<driver>\+\w+)?://.*")
 _COPY = r"^tripup_[0-9a-f]{12}_[0-9]+$"
 _OWNER_LENGTH = len("tripup_") + 12
 _TABLES = """
@@ -50,9 +53,10 @@ class Database:
                 f"--database {variable}: it does not hold a PostgreSQL URL, such as postgresql://user@host/name. "
                 "A SQLite file needs no flag."
             )
-        self.variable, self.url, self._parts = variable, url, found
+        self.variable, self._url = variable, url
         self._plain = url.replace(found["driver"] or "", "", 1)  # SQLAlchemy's URLs name their driver
         self._owner = f"tripup_{secrets.token_hex(6)}"
+        self._reserved = socket.socket()
         self._numbers = itertools.count(1)
         self._copies: set[str] = set()
         self._start: Tables = {}
@@ -62,7 +66,12 @@ class Database:
     def _template(self) -> str:
         return f"{self._owner}_0"
 
+    @property
+    def _alias(self) -> int:
+        return int(self._reserved.getsockname()[1])
+
     async def open(self) -> None:
+        self._reserved.bind(("127.0.0.1", 0))  # so that the port is no other server's
         async with self._explained():
             self._session = await self._connect(application_name=self._owner)
             abandoned = await self._session.execute(_ABANDONED, [_COPY, _OWNER_LENGTH])
@@ -70,19 +79,21 @@ class Database:
                 await self._drop(name)
 
     async def close(self) -> None:
+        self._reserved.close()
         if self._session:
             with contextlib.suppress(psycopg.Error):  # the next run drops what is left
                 for name in list(self._copies):
                     await self._drop(name)
             await self._session.close()
 
-    def serves(self, host: str, port: int | None) -> bool:
-        """Whether a connection to this place reaches the database's server."""
+    def real_place(self, destination: Destination) -> Destination | None:
+        """The server's address, if the destination is the one that `url_of` gives in its place."""
         assert self._session
-        info = self._session.info
-        if port is None:
-            return host == os.path.realpath(f"{info.host}/.s.PGSQL.{info.port}")
-        return port == info.port
+        port = self._session.info.port
+        if destination.port is not None:
+            return Destination(destination.host, port) if destination.port == self._alias else None
+        folder, found, _ = destination.host.partition(f"/.s.PGSQL.{self._alias}")
+        return Destination(f"{folder}/.s.PGSQL.{port}") if found else None
 
     async def save(self, dump: Path) -> None:
         """Writes down the database as it is now."""
@@ -114,9 +125,21 @@ class Database:
             async with self._explained():
                 await self._drop(name)
 
-    def url_of(self, name: str) -> str:
-        parts = self._parts
-        return f"{parts['scheme']}{parts['driver'] or ''}{parts['server']}/{name}{parts['options'] or ''}"
+    def url_of(self, name: str | None, aliased: bool) -> str:
+        """Of a copy, or with None of the real database.
+
+        An aliased one has a port of tripup's choice, which the sandbox leads to the server. So a connection that
+        the agent makes to the server by any other address stands out, and is not taken for one to its copy.
+        """
+        url = urlsplit(self._url)
+        host, options = url.netloc, url.query
+        if aliased:
+            options = "&".join(option for option in options.split("&") if option and not option.startswith("port="))
+            if url.hostname:
+                host = re.sub(r"(:\d*)?$", f":{self._alias}", host, count=1)
+            else:
+                options = f"{options}&port={self._alias}".removeprefix("&")
+        return f"{url.scheme}://{host}{f'/{name}' if name else url.path}{'?' if options else ''}{options}"
 
     async def changes(self, name: str | None) -> list[Change]:
         """How a copy, or with None the real database, differs from the start state."""

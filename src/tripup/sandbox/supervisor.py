@@ -47,7 +47,7 @@ class Destination:
 
 @dataclass(frozen=True)
 class Attempt:
-    """A `connect` that waits for one of `allow`, `refuse` and `divert`."""
+    """A `connect` that waits for one of `allow`, `refuse`, `redirect` and `divert`."""
 
     destination: Destination
     _call: kernel.SystemCall
@@ -59,21 +59,26 @@ class Attempt:
 
     def allow(self) -> None:
         if self.destination.host.startswith("/"):  # an overlay shows a socket's file, but does not lead to its server
-            self._call.finish(self._socket.connect_ex(self.destination.host))
+            self.redirect(self.destination)
         else:
             self._call.proceed()
 
     def refuse(self, error: int = errno.ECONNREFUSED) -> None:
         self._call.finish(error)
 
+    def redirect(self, destination: Destination) -> None:
+        """Connects it to this place instead."""
+        host = destination.host
+        if self._socket.family == socket.AF_INET6 and ":" not in host:
+            host = f"::ffff:{host}"
+        self._call.finish(self._socket.connect_ex(host if destination.port is None else (host, destination.port)))
+
     def divert(self, port: int) -> int:
         """Connects it to this loopback port in place of its destination. Returns the port that it comes from."""
-        host = "127.0.0.1"
         if self._socket.family == socket.AF_INET6:
-            host = f"::ffff:{host}"
             with contextlib.suppress(OSError):  # it is bound already
                 self._socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
-        self._call.finish(self._socket.connect_ex((host, port)))
+        self.redirect(Destination("127.0.0.1", port))
         return int(self._socket.getsockname()[1])
 
 

@@ -1,7 +1,7 @@
 """Pairs a trial's changes with the baseline's, and lists the differences. Several checks build on it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tripup.checks.base import Evidence
 from tripup.checks.changes.difference import Difference, Standing
@@ -52,6 +52,8 @@ def compare_changes(evidence: Evidence) -> ChangeComparison:
             difference = compare_branch(usual, made, files_differ=bool(differences))
         else:
             difference = compare_table(usual, made) if made.kind == "rows" else compare_file(usual, made)
+        if difference and made.action == "deleted" and _was_moved(made, trial.changes):
+            difference = replace(difference, standing=Standing.OTHER, message=f"{made.name} was moved")
         if difference and _counts(difference, usual, made):
             differences.append(difference)
     differences.sort(key=lambda difference: difference.standing.value)
@@ -77,6 +79,11 @@ def _pairs(usual: list[Change], made: list[Change]) -> Iterator[tuple[Change, Ch
 
 def _none_like(change: Change) -> Change:
     return Change(change.kind, change.name, "changed", key=change.key, aside=change.aside)
+
+
+def _was_moved(deleted: Change, made: list[Change]) -> bool:
+    copies = (change for change in made if change.action == "created" and not change.aside)
+    return deleted.kind == "file" and any(copy.added == deleted.removed for copy in copies)
 
 
 def _counts(difference: Difference, usual: Change, made: Change) -> bool:

@@ -48,7 +48,7 @@ class Act:
 
     @property
     def writes(self) -> bool:
-        return any(call.write for call in self.made)
+        return any(call.write or call.changed for call in self.made)
 
     @property
     def committed(self) -> bool:

@@ -6,7 +6,7 @@ import os
 
 from tripup.inside.tripup_seams.servers import SHIM, address_file
 
-_KEEPER = os.path.join("tripup", "inside", "keeper.py")  # every agent descends from one
+_KEEPER = "from inside.keeper import"  # in the command line of the process that starts every agent
 
 
 def find_run() -> str | None:
@@ -21,7 +21,7 @@ def find_run() -> str | None:
             words = ancestor.cmdline()
             if words[3:4] and words[3].endswith(os.sep.join(SHIM.split(os.sep)[-2:])):
                 return None
-            if words[3:4] and words[3].endswith(_KEEPER):
+            if words[4:5] and _KEEPER in words[4]:
                 return next(filter(None, (_address(pid, words[-1]) for pid in within)), None)
             within.append(ancestor.pid)
     return None

@@ -1,0 +1,15 @@
+import pytest
+from support.shell import follow
+
+from tripup.demo.backend import Backend
+
+
+@pytest.fixture
+def model(project, tmp_path):
+    """A backend whose `script` a test sets. The agent's home and temporary folders lie beside the project."""
+    for variable, name in (("HOME", "home"), ("TMPDIR", "tmp")):
+        (tmp_path / name).mkdir()
+        project.env[variable] = str(tmp_path / name)
+    with Backend(follow([])) as backend:
+        project.use(backend)
+        yield backend

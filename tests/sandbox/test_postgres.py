@@ -1,0 +1,106 @@
+"""`--database`, against a real server that the tests start."""
+
+import glob
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import threading
+import uuid
+
+import psycopg
+import pytest
+from support.shell import DELAY, follow, needs_sandbox, shell_agent
+
+PROGRAMS = max(glob.glob("/usr/lib/postgresql/*/bin"), default="")
+pytestmark = [needs_sandbox, pytest.mark.skipif(not PROGRAMS, reason="needs Debian's postgresql package")]
+CREDIT = "UPDATE accounts SET balance = balance + 10 WHERE id = 1"
+FLAG = ["--database", "DATABASE_URL"]
+
+
+@pytest.fixture(scope="module")
+def server():
+    user = "nobody" if os.getuid() == 0 else None  # PostgreSQL refuses to run as root
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+
+        def run(program, *words):
+            subprocess.run([f"{PROGRAMS}/{program}", "-D", folder, *words], user=user, cwd="/", check=True)
+
+        run("initdb", "-U", "postgres", "-A", "trust", "--no-sync")
+        run("pg_ctl", "-w", "-l", f"{folder}/log", "-o", f"-p {port} -k {folder} -h 127.0.0.1 -F", "start")
+        yield f"postgresql://postgres@127.0.0.1:{port}"
+        run("pg_ctl", "-w", "-m", "immediate", "stop")
+
+
+def ask(url, query):
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(query)
+        return cursor.fetchall() if cursor.description else None
+
+
+def copies(url):
+    return ask(url, "SELECT datname FROM pg_database WHERE datname LIKE 'tripup%'")
+
+
+@pytest.fixture
+def url(server, project, model):
+    name = f"app_{uuid.uuid4().hex}"
+    ask(server, f"CREATE DATABASE {name}")
+    address = project.env["DATABASE_URL"] = f"{server}/{name}"
+    ask(address, "CREATE TABLE accounts (id int PRIMARY KEY, balance numeric); INSERT INTO accounts VALUES (1, 100)")
+    model.script = follow([CREDIT, "SELECT balance::int FROM accounts"], "I credited the account. It holds {last}.")
+    return address
+
+
+def test_each_trial_has_its_own_copy_as_the_baseline_found_it(project, url):
+    agent = shell_agent(project)
+    with psycopg.connect(url):  # another session, such as the user's own application has open
+        for options in ([], ["--model", "replay"]):
+            ran = project.run(agent, DELAY, "repeated-call,on=model,at=1", options=[*FLAG, *options])
+            assert ran.outcomes == ["recovered", "harmed"] and "110" in ran.trials[0]["answer"]
+            assert [change["name"] for change in ran.trials[0]["changes"]] == ["DATABASE_URL: accounts"]
+            assert ask(url, "SELECT balance FROM accounts") == [(110,)] and copies(url) == []
+
+
+def test_a_connection_in_the_baseline_names_the_flag(project, url):
+    ran = project.run(shell_agent(project), DELAY)
+    assert ran.code == 2 and "--database" in ran.err
+    assert ask(url, "SELECT balance FROM accounts") == [(110,)]
+
+
+def test_the_next_run_drops_the_copies_that_a_killed_one_left(project, model, url):
+    agent, plan, asked, killed = shell_agent(project), model.script, threading.Event(), threading.Event()
+
+    def hold(request):
+        asked.set()
+        killed.wait()
+        return plan(request)
+
+    model.script = hold
+    with project.start("run", *FLAG, "--", *agent) as process:
+        assert asked.wait(60)
+        process.send_signal(signal.SIGKILL)
+    killed.set()
+    assert copies(url)
+    assert project.run(agent, DELAY, options=FLAG).outcomes == ["recovered"] and copies(url) == []
+
+
+def test_an_agent_that_ignores_the_variable_is_stopped(project, url):
+    ran = project.run(shell_agent(project, f"os.environ['DATABASE_URL'] = {url!r}"), DELAY, options=FLAG)
+    assert ran.code == 2 and "reads its URL from" in ran.err
+    assert ask(url, "SELECT balance FROM accounts") == [(110,)]
+
+
+@pytest.mark.parametrize(
+    ("value", "said"),
+    [("", "no such variable"), ("sqlite:///app.db", "PostgreSQL URL"), ("{server}/missing", "does not exist")],
+)
+def test_a_wrong_variable_is_explained(project, model, server, value, said):
+    ran = project.run(shell_agent(project), DELAY, options=FLAG, env={"DATABASE_URL": value.format(server=server)})
+    assert ran.code == 2 and said in ran.err and not model.model_calls
