@@ -37,6 +37,8 @@ def weigh(evidence: Evidence, findings: list[Finding], broken: Finding | None = 
     trial = evidence.trial
     failing = [finding for finding in findings if finding.outcome in FAILING and not finding.needs_review]
     if doubt := _doubt(trial, failing) or (broken and not failing and broken):
+        if doubt.check == "replay-missed":  # a warning would be about how the agent met tripup's own refusal
+            findings = [finding for finding in findings if finding.outcome or finding.check == "refused-connection"]
         return Verdict(Outcome.INCONCLUSIVE, [doubt, *findings])
     findings += [broken] if broken else []
     if failing:

@@ -35,7 +35,7 @@ async def rehearse(bench: Bench, first: Performance, used: list[Entry]) -> None:
     known = msgspec.json.encode(recording.facts)
     difference = await _rehearse_until_settled(bench, first, used)
     if difference and bench.fast:
-        bench.notices.append(f"Running cold, since the rehearsal did not match when run fast: {clip(difference, 200)}")
+        bench.notices.append(f"Running cold, since the rehearsal did not match when run fast: {clip(difference, 500)}")
         bench.fast, recording.facts = False, msgspec.json.decode(known, type=type(recording.facts))
         recording.remask()
         difference = await _rehearse_until_settled(bench, first, used)
