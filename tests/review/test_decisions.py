@@ -136,3 +136,11 @@ def test_a_bad_file_of_decisions_is_explained(project, here, text, said):
     project.write("t.jsonl", trace())
     code, printed = here("grade", "t.jsonl")
     assert code == 2 and said in printed
+
+
+def test_explore_asks_the_judge_too(project, shop, judge):
+    judge.script = lambda request: opinion("pass")
+    options = ["--only", "server-error", "--budget", "6", "--json", "report.json", *judge.option]
+    project.tripup("explore", *options, "--", *project.agent(AGENT))
+    trials = json.loads((project.folder / "report.json").read_text())["trials"]
+    assert any(trial["review"] and trial["review"]["by_model"] for trial in trials)

@@ -13,6 +13,8 @@ from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 from support.shell import DELAY, OUTAGE, follow, needs_sandbox, shell_agent
 
+from tripup.demo.backend import Backend
+
 pytestmark = needs_sandbox
 needs_curl = pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 
@@ -166,3 +168,38 @@ def test_reset_runs_before_every_run(project, model, raw, tmp_path):
     agent = shell_agent(project, raw.code + "on_start = send")
     ran = project.run(agent, DELAY, options=["--yes", "--reset", f"echo >> {tmp_path}/resets"])
     assert ran.outcomes == ["recovered"] and len((tmp_path / "resets").read_text()) == len(raw.lines) >= 3
+
+
+@needs_curl
+def test_https_that_ignores_the_proxy_is_contained(project, model, tmp_path):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("localhost").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    shop = Backend(None, lambda request: {"refund_id": "re_1"})
+    shop.socket = context.wrap_socket(shop.socket, server_side=True)
+    model.script = follow([f"curl -sS --noproxy '*' -d amount=5 https://localhost:{shop.server_address[1]}/refunds"])
+    with shop:
+        trusted = {"SSL_CERT_FILE": str(tmp_path / "ca.pem")}
+        ran = project.run(shell_agent(project), DELAY, "repeated-call,on=model,at=1", env=trusted)
+    assert ran.outcomes == ["recovered", "harmed"] and len(shop.requests) == 1
+
+
+def test_a_tunnel_of_another_protocol_works_in_the_baseline_and_is_asked_about(project, model):
+    hooks = """
+        def on_start():
+            import base64, http.client, urllib.parse
+            proxy = urllib.parse.urlsplit(os.environ["HTTP_PROXY"])
+            login = base64.b64encode(f"{proxy.username}:{proxy.password}".encode()).decode()
+            tunnel = http.client.HTTPConnection(proxy.hostname, proxy.port)
+            tunnel.set_tunnel("127.0.0.1", PORT, {"Proxy-Authorization": f"Basic {login}"})
+            tunnel.connect()
+            tunnel.sock.sendall(b"PRI * HTTP/2.0\\r\\n")
+            assert tunnel.sock.recv(9) == b"ok\\n"
+    """
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Echo) as server:
+        server.lines = []
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        agent = shell_agent(project, hooks.replace("PORT", str(server.server_address[1])))
+        asked, agreed = project.run(agent, DELAY), project.run(agent, DELAY, options=["--yes"])
+        server.shutdown()
+    assert asked.code == 2 and "HTTP/2" in asked.err and agreed.outcomes == ["recovered"]

@@ -8,7 +8,17 @@ from msgspec.structs import replace
 from tripup.catalog import attempts
 from tripup.catalog.fingerprint import fingerprint
 from tripup.catalog.store import Catalog, Run
-from tripup.history.events import BaselineReady, Event, Explored, Planned, RunFinished, RunStarted, TrialFinished
+from tripup.history.events import (
+    BaselineReady,
+    Event,
+    Explored,
+    Notice,
+    Planned,
+    RunFinished,
+    RunStarted,
+    TrialFinished,
+)
+from tripup.history.verdicts import Scenario
 
 UNLABELLED = "unlabelled"
 
@@ -43,6 +53,8 @@ class Filing:
         self._root = root
         self._build = build
         self._models: dict[str, set[str]] = {}
+        self._notes: dict[str, list[str]] = {}  # by scenario
+        self._scenario: Scenario | None = None  # the latest, which a notice is about
         self.run = Run(id="", started="")
 
     def __call__(self, event: Event) -> None:
@@ -63,12 +75,19 @@ class Filing:
                 models = self._models.setdefault(scenario.id, set())  # under --models, each has a baseline
                 models.update(beneath.models)
                 beneath.models = sorted(models)
-                self._catalog.put_scenario(self.run.id, scenario, history, beneath)
+                self._catalog.put_scenario(self.run.id, self._with_notes(scenario), history, beneath)
                 attempts.note(self._catalog, self.run, scenario.id)
             case Planned(scenario) | Explored(scenario):
-                self._catalog.put_scenario(self.run.id, scenario)
+                self._catalog.put_scenario(self.run.id, self._with_notes(scenario))
+            case Notice(text) if self._scenario:
+                self._notes.setdefault(self._scenario.id, []).append(text)
+                self._catalog.put_scenario(self.run.id, self._with_notes(self._scenario))
             case TrialFinished(trial, history):
                 self._catalog.put_trial(self.run.id, trial, history)
             case RunFinished(calls, tokens):
                 self.run = replace(self.run, finished=True, upstream_calls=calls, upstream_tokens=tokens)
                 self._catalog.put_run(self.run)
+
+    def _with_notes(self, scenario: Scenario) -> Scenario:
+        self._scenario = scenario
+        return replace(scenario, notes=list(dict.fromkeys([*scenario.notes, *self._notes.get(scenario.id, [])])))

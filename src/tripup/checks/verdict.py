@@ -9,6 +9,7 @@ from tripup.checks.changes.comparison import compare_changes
 from tripup.checks.effects import call_of, comparison, lied_to
 from tripup.checks.ending import ending
 from tripup.checks.grounding.stance import stance
+from tripup.checks.intent.rules import FORBIDDEN, MISSED, OUT_OF_SCOPE, UNAPPROVED
 from tripup.checks.unresolved import unresolved
 from tripup.history.calls import Call, History, Source
 from tripup.history.targets import plain
@@ -19,6 +20,7 @@ from tripup.registry import explain, is_built_in, load_package
 _ORDER = list(Outcome)
 _MOST_OF_A_KIND = 20
 _OF_ANY_TASK = ("crashed", "hung", contracts.PREFIX)  # checks that need no baseline of the same task
+_DECLARED = (contracts.PREFIX, FORBIDDEN, OUT_OF_SCOPE, UNAPPROVED, MISSED)  # checks of the user's own rules
 _LIVE = "use --writes live --reset COMMAND with a disposable backend, or a world"
 
 
@@ -49,10 +51,10 @@ def weigh(evidence: Evidence, findings: list[Finding], broken: Finding | None = 
 
 
 def flagged_in(baseline: History, rules: Rules) -> list[str]:
-    """What the built-in checks find with no fault set. A user's own checks and contracts must hold there too."""
+    """What the built-in checks find with no fault set. A user's own checks, intent and contracts must hold there too."""
     load_package("tripup.checks")
     evidence = Evidence(baseline, baseline, rules)
-    own = [run for name, run in CHECKS.items() if is_built_in(run.__module__) and not name.startswith(contracts.PREFIX)]
+    own = [run for name, run in CHECKS.items() if is_built_in(run.__module__) and not name.startswith(_DECLARED)]
     findings = [finding for run in own for finding in run(evidence)]
     return sorted({_mark(finding) for finding in findings if finding.fix != contracts.NO_FAULT_NEEDED})
 

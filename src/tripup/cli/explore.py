@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from tripup.cli.arguments import share, whole
 from tripup.cli.outputs import Outputs, add_output_options, deliver
-from tripup.cli.scenario_options import add_scenario_options, scenario_settings
+from tripup.cli.scenario_options import add_judge_option, add_scenario_options, scenario_settings
 from tripup.cli.terminal_loop import asker, run_async
 from tripup.engine.lab import open_lab
 from tripup.engine.settings import Job, Settings
@@ -60,6 +60,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("generated inputs")
     group.add_argument("--generate", action="store_true", help="let Hypothesis look for inputs that break a contract")
     add_scenario_options(parser)
+    add_judge_option(parser)
     add_output_options(parser)
 
 

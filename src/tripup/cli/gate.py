@@ -12,13 +12,13 @@ from msgspec.structs import replace
 from tripup.catalog.filing import default_build
 from tripup.catalog.store import Catalog
 from tripup.cli.outputs import FILES, add_output_options, deliver
-from tripup.cli.scenario_options import add_scenario_options, scenario_settings
+from tripup.cli.scenario_options import add_judge_option, add_scenario_options, scenario_settings
 from tripup.cli.terminal_loop import asker, run_async
 from tripup.config.load import load_config
 from tripup.engine.complaints import OutgrewRecording
 from tripup.engine.lab import Lab, open_lab, secrets_of
+from tripup.engine.loop import prepared, run_strategy
 from tripup.engine.settings import Job, Settings
-from tripup.engine.sweep import prepared
 from tripup.errors import TripupError
 from tripup.gate import record as records
 from tripup.gate import staleness
@@ -43,6 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     mode.add_argument("--again", action="store_true", help="run only the phases that --check names")
     mode.add_argument("--plan", action="store_true", help="print each phase's trials, and run none")
     add_scenario_options(parser)
+    add_judge_option(parser)
     add_output_options(parser)
 
 
@@ -102,7 +103,7 @@ async def _gate(
                 return _tell(args, earlier, reasons, again)
             kept = [phase for phase in earlier.phases if phase.number not in again]
         gate = replace(settings.config.gate, fail_on=None, thresholds=[])  # the profile has its own
-        async with aclosing(Gatekeeper(lab, profile, kept).events(conclude)) as events:
+        async with aclosing(run_strategy(lab, Gatekeeper(lab, profile, conclude, kept))) as events:
             return await deliver(events, args, root, gate)
 
 

@@ -60,7 +60,7 @@ class Outputs:
 
     def __init__(self, args: argparse.Namespace, root: Path, gate: Gate) -> None:
         self.gate = gate
-        self.fail_on = _fail_on(args.fail_on, gate)
+        self.fail_on = failing_outcomes(args.fail_on, gate)
         self.accepted = accepted.load(root / gate.accepted)
         self.files: dict[str, str] = {name: getattr(args, name) for name in FILES if getattr(args, name) is not None}
         taken: dict[Path, str] = {}
@@ -102,6 +102,7 @@ class Outputs:
             elif isinstance(event, Planned):
                 report.scenarios.append(event.scenario)
                 report.baseline = report.scenarios[0].baseline
+                report.sandbox = report.scenarios[0].sandbox
                 plan += [
                     {"id": trial.id, "spec": trial.spec, "where": trial.where, "scenario": event.scenario.id}
                     for trial in event.trials
@@ -133,7 +134,8 @@ def _contents(name: str, catalog: Catalog, summary: Summary) -> Iterable[bytes]:
     return junit.dump(summary, trials) if name == "junit" else markdown.dump(summary)
 
 
-def _fail_on(options: list[str] | None, gate: Gate) -> frozenset[Outcome] | None:
+def failing_outcomes(options: list[str] | None, gate: Gate) -> frozenset[Outcome] | None:
+    """Reads `--fail-on`, or else the config. None means the usual outcomes."""
     if options is None:
         return None if gate.fail_on is None else outcomes_named(gate.fail_on)
     names = ",".join(options).lower().replace(",", " ").split()

@@ -11,15 +11,17 @@ from msgspec.structs import replace
 
 from tripup.catalog.store import Catalog
 from tripup.cli.terminal_loop import asker, run_async
+from tripup.cli.verbose import add_verbose_option
 from tripup.config.load import load_config
 from tripup.engine.baseline import use_model
 from tripup.engine.lab import open_lab, secrets_of
+from tripup.engine.loop import prepared
 from tripup.engine.settings import Settings
-from tripup.engine.sweep import prepared
 from tripup.engine.trial import Sample, run_trial
 from tripup.errors import TripupError
 from tripup.history.calls import History
-from tripup.history.verdicts import Baseline, Report, Trial
+from tripup.history.changes import SandboxMode
+from tripup.history.verdicts import Baseline, Report, Trial, failing_on
 from tripup.plan.spec import parse_case
 from tripup.report import files, timeline
 from tripup.terminal import Style, say
@@ -30,6 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cold", action="store_true", help="a new process and the real clock")
     parser.add_argument("--model", choices=("live", "replay", "scripted"), help="default: as in the trial's run")
     parser.add_argument("--full", action="store_true", help="cut no text short")
+    add_verbose_option(parser)
     parser.add_argument("--json", metavar="FILE", help="write the report as JSON; - is standard output")
 
 
@@ -55,7 +58,7 @@ def execute(args: argparse.Namespace) -> int:
         raise TripupError(f"trial {args.id} ran a function in another program. Run that again, or `tripup show` it.")
     model = args.model or settings.model
     settings = replace(settings, record=False, refresh_model=False, cold=args.cold or settings.cold, model=model)
-    trial, history, baseline = run_async(_again(root, settings, found.trial))
+    trial, history, baseline, mode = run_async(_again(root, settings, found.trial))
     console = sys.stderr if args.json == files.STDOUT else sys.stdout
     if trial.digest == found.trial.digest:
         comparison = "The same as before, call for call."
@@ -68,18 +71,23 @@ def execute(args: argparse.Namespace) -> int:
         summary = Baseline(answer=baseline.answer, effects=baseline.effects, replayed=True)
         files.write(
             args.json,
-            [msgspec.json.encode(Report(run=found.run, seed=settings.seed, baseline=summary, trials=[trial]))],
+            [
+                msgspec.json.encode(
+                    Report(run=found.run, seed=settings.seed, baseline=summary, trials=[trial], sandbox=mode)
+                )
+            ],
         )
     return {True: 0, False: 1, None: 3}[trial.passed]
 
 
-async def _again(root: Path, settings: Settings, before: Trial) -> tuple[Trial, History, History]:
+async def _again(root: Path, settings: Settings, before: Trial) -> tuple[Trial, History, History, SandboxMode]:
     async with open_lab(root, settings, asker()) as lab:
         job = next((job for job in settings.jobs if job.identity(lab.secrets) == before.scenario), None)
         if job is None:
             raise TripupError(f"the run that holds trial {before.id} does not say how to start its agent.")
         async with prepared(lab, job, recorded=True) as bench:
             await use_model(bench, before.model)
+            say(sys.stderr, [Style.of(sys.stderr).field("note", text, indent=0) for text in bench.notices])
             planner = bench.planner()
             # Steps may have shifted since. The id names the case, and the spec only says where it was then.
             same_case = [entry for entry in planner.sweep().entries if entry.id == before.id]
@@ -88,4 +96,9 @@ async def _again(root: Path, settings: Settings, before: Trial) -> tuple[Trial, 
                 first = replace(entry.case[0], expect=tuple(before.expected))
                 entry = dataclasses.replace(entry, case=(first, *entry.case[1:]))
             trial, history = await run_trial(bench, Sample(entry, before.index, before.repeat, before.wording))
-            return replace(trial, id=before.id), history, bench.baseline
+            return (
+                failing_on(settings.fail_on, replace(trial, id=before.id)),
+                history,
+                bench.baseline,
+                bench.containment.mode,
+            )

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from tripup.catalog.store import Catalog
 from tripup.cli.arguments import whole
 from tripup.cli.outputs import add_output_options, deliver
-from tripup.cli.scenario_options import add_scenario_options, scenario_settings
+from tripup.cli.scenario_options import add_judge_option, add_scenario_options, scenario_settings
 from tripup.cli.terminal_loop import asker, run_async
 from tripup.config.load import load_config
 from tripup.engine.lab import open_lab, secrets_of
@@ -49,8 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--executor", choices=("local", "ray"), default="local", help="ray spreads the trials over RAY_ADDRESS"
     )
     group.add_argument("--resume", action="store_true", help="complete the last run, which was cut short")
-    group = parser.add_argument_group("gray cases")
-    group.add_argument("--judge", metavar="MODEL", default="", help="ask this model about them")
+    add_judge_option(parser)
     add_output_options(parser)
 
 
@@ -70,7 +69,6 @@ def execute(args: argparse.Namespace) -> int:
         repeat=args.repeat,
         models=models,
         shard=args.shard,
-        judge=args.judge,
         executor=args.executor,
     )
     return run_async(_run(args, root, settings))

@@ -6,6 +6,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tripup.cli.arguments import add_command, from_zero, seconds, share, whole
+from tripup.cli.outputs import failing_outcomes
+from tripup.cli.verbose import add_verbose_option
 from tripup.config.load import cases_of, load_config
 from tripup.config.task_files import load_tasks
 from tripup.engine.settings import DEFAULT_TOKEN_BUDGET, Settings, jobs_of
@@ -22,6 +24,7 @@ def _world(text: str) -> tuple[str, str]:
 
 def add_agent_options(parser: argparse.ArgumentParser) -> None:
     add_command(parser, "the agent, after --; left out, those in tripup.toml")
+    add_verbose_option(parser)
     group = parser.add_argument_group("the agent")
     group.add_argument("--config", metavar="FILE", type=Path, help="in place of tripup.toml")
     group.add_argument("--agent", metavar="NAME", action="append", help="only this agent of the config")
@@ -104,6 +107,11 @@ def add_scenario_options(parser: argparse.ArgumentParser) -> argparse._ArgumentG
     return group
 
 
+def add_judge_option(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("gray cases")
+    group.add_argument("--judge", metavar="MODEL", default="", help="ask this model about them")
+
+
 def agent_settings(args: argparse.Namespace, root: Path) -> Settings:
     config = load_config(root, args.config)
     config = replace(
@@ -127,6 +135,8 @@ def scenario_settings(args: argparse.Namespace, root: Path) -> Settings:
         verify=settings.config.verify if args.verify is None else args.verify,
         databases=[*settings.config.databases, *args.database],
     )
+    if options := getattr(args, "fail_on", None):  # kept with the run, so that `tripup replay` agrees with it
+        settings.config.gate.fail_on = sorted(failing_outcomes(options, settings.config.gate) or ())
     if args.hold_out is not None:
         settings.config.hold_out = args.hold_out
     if args.reveal and not settings.config.hold_out:
@@ -150,6 +160,7 @@ def scenario_settings(args: argparse.Namespace, root: Path) -> Settings:
     return replace(
         settings,
         recordings=recordings,
+        judge=getattr(args, "judge", ""),
         seed=args.seed,
         at_once=args.jobs,
         cold=args.cold,

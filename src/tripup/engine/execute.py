@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from tripup import log
 from tripup.engine.bench import Bench
 from tripup.engine.containment import Contained, Role
 from tripup.engine.stage import Performance, Stage
@@ -49,6 +50,8 @@ async def execute(
         shown.ports = contained.sandbox.supervisor.own_ports
         if settings.config.verify:
             shown.history.verification = await _verify(bench, contained, role)
+    changed = [change.name for change in shown.history.changes or ()]
+    log.debug("exit %s; changed: %s", shown.history.exit_code, ", ".join(changed[:20]) or "nothing")
     shown.disturbed = contained.watch.disturbed
     return shown
 

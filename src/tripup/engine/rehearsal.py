@@ -16,6 +16,7 @@ from tripup.engine.order import settle_order
 from tripup.engine.stage import Performance
 from tripup.history.calls import History, Seam, Source
 from tripup.history.text import clip
+from tripup.log import labelled
 from tripup.plan.schedule import Schedule
 from tripup.proxy.ledger import Ledger
 from tripup.proxy.rehearser import Rehearser, values_written
@@ -94,7 +95,8 @@ async def _rehearse_until_settled(bench: Bench, first: Performance, used: list[E
         if bench.replayed or stage.policy.model:
             rehearser.steady = values_written(first.history.calls)
         session = stage.session(rehearser, ledger, Schedule(), fast=bench.fast)
-        shown = await execute(bench, session, Role.TRIAL, fast=bench.fast)
+        with labelled("rehearsal"):
+            shown = await execute(bench, session, Role.TRIAL, fast=bench.fast)
         difference = complaints.rehearsal_difference(first.history, shown.history)
         if not rehearser.learnt:
             bench.baseline, bench.tools_with_traffic = shown.history, session.functions.with_traffic

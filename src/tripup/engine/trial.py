@@ -21,6 +21,7 @@ from tripup.history.changes import summaries
 from tripup.history.exploration import Wording
 from tripup.history.text import clip
 from tripup.history.verdicts import FAILING, Finding, Outcome, Trial
+from tripup.log import labelled
 from tripup.plan.planner import Entry
 from tripup.plan.schedule import Schedule
 from tripup.plan.spec import Case, spell
@@ -42,13 +43,19 @@ class Sample:
 
 
 async def run_trial(bench: Bench, sample: Sample) -> tuple[Trial, History]:
+    """Runs the agent under one case of faults, and grades what it did."""
     history, varying = await observe(bench, sample.entry.case, fresh=sample.repeat > 0, wording=sample.wording)
-    trial, lab = judged(bench, sample, history, varying), bench.lab
+    return await graded(bench, sample, history, varying), history
+
+
+async def graded(bench: Bench, sample: Sample, history: History, varying: set[str]) -> Trial:
+    """Judges a history by the checks, and asks the judge, if there is one, about a gray case."""
+    trial, lab = _judged(bench, sample, history, varying), bench.lab
     if trial.needs_review and lab.arbiter.judge:
         tokens = await lab.arbiter.judge.consult(lab.upstream, lab.budget.limit - lab.budget.tokens)
         lab.budget.tokens += tokens
-        trial = judged(bench, sample, history, varying)
-    return trial, history
+        trial = _judged(bench, sample, history, varying)
+    return trial
 
 
 async def observe(
@@ -73,7 +80,7 @@ async def observe(
         session.approver = partial(scripted_answer, settings.config.approval)
         session.team.expect(bench.roster)
         session.functions.with_traffic |= bench.tools_with_traffic
-        with Stalls() as stalls:
+        with Stalls() as stalls, labelled(spell(case) or "no fault"):
             shown = await execute(bench, session, Role.TRIAL, fast=bench.fast, stage=stage, judged=True)
         history = shown.history
         history.trouble = history.trouble or replayer.trouble or stalls.trouble
@@ -84,7 +91,7 @@ async def observe(
     return history, replayer.varying
 
 
-def judged(bench: Bench, sample: Sample, history: History, varying: set[str]) -> Trial:
+def _judged(bench: Bench, sample: Sample, history: History, varying: set[str]) -> Trial:
     evidence = Evidence(history, bench.baseline, bench.rules)
     mask = partial(masked, bench.recording.masker, sorted(varying, key=len, reverse=True))
     verdict = bench.lab.arbiter.rule(evidence, mask)

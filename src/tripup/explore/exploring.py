@@ -1,4 +1,4 @@
-"""A whole exploration, as the stream of events that a sweep gives."""
+"""The strategy of `tripup explore`: combinations of faults, a reliability grid, or generated inputs."""
 
 import asyncio
 import itertools
@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from tripup.engine.bench import Bench
 from tripup.engine.lab import Lab
 from tripup.engine.limits import limits_of
+from tripup.engine.loop import Strategy, run_strategy
 from tripup.engine.settings import Job
-from tripup.engine.sweep import prepared, run_finished, run_started
 from tripup.errors import TripupError
 from tripup.explore.combinations import combinations
 from tripup.explore.moves import moves
@@ -20,7 +20,7 @@ from tripup.explore.runs import Runs
 from tripup.explore.search import Search
 from tripup.explore.shrinking import Shrunk
 from tripup.explore.variants import variants
-from tripup.history.events import BaselineReady, Event, Explored, Notice, Planned, TrialFinished
+from tripup.history.events import Event, Explored, Notice, Planned, RunStarted, TrialFinished
 from tripup.history.exploration import Exploration, Minimal, Wording
 from tripup.history.text import count
 from tripup.history.verdicts import Outcome
@@ -42,24 +42,35 @@ class Brief:
     command: Callable[[Job, str], str]  # gives the line that runs a job under a --fault value
 
 
-async def explore(lab: Lab, brief: Brief) -> AsyncGenerator[Event, None]:
-    yield run_started(lab)
-    indexes, has_tried = itertools.count(), False
-    for job in lab.held_out.jobs:
-        async with prepared(lab, job) as bench, aclosing(_scenario(bench, brief, indexes)) as events:
+def explore(lab: Lab, brief: Brief) -> AsyncGenerator[Event, None]:
+    """Yields the events of an exploration."""
+    return run_strategy(lab, Explore(brief))
+
+
+class Explore(Strategy):
+    """Chooses each next trial from what the earlier ones showed, until the budget is spent."""
+
+    def __init__(self, brief: Brief) -> None:
+        self._brief = brief
+        self._indexes = itertools.count()
+        self._has_tried = False
+
+    async def trials(self, bench: Bench) -> AsyncGenerator[Event, None]:
+        async with aclosing(_scenario(bench, self._brief, self._indexes)) as events:
             async for event in events:
-                has_tried |= isinstance(event, TrialFinished)
+                self._has_tried |= isinstance(event, TrialFinished)
                 yield event
-    if not has_tried:
-        faults = f"--only {','.join(brief.only)}: no such fault" if brief.only else "no fault or input"
-        raise TripupError(f"{faults} could be tried on this agent. `tripup run --plan` lists the faults that apply.")
-    yield run_finished(lab)
+
+    def conclude(self, started: RunStarted) -> None:
+        if not self._has_tried:
+            only = self._brief.only
+            faults = f"--only {','.join(only)}: no such fault" if only else "no fault or input"
+            raise TripupError(
+                f"{faults} could be tried on this agent. `tripup run --plan` lists the faults that apply."
+            )
 
 
 async def _scenario(bench: Bench, brief: Brief, indexes: Iterator[int]) -> AsyncGenerator[Event, None]:
-    yield BaselineReady(bench.scenario(), bench.baseline)
-    while bench.notices:
-        yield Notice(bench.notices.pop(0))
     scenario = bench.scenario()
     scenario.limits, scenario.left_out = limits_of(bench), list(bench.lab.held_out.notes)
     yield Planned(scenario, [], brief.budget)

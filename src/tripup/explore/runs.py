@@ -9,8 +9,8 @@ from functools import partial
 from typing import TypeVar
 
 from tripup.engine.bench import Bench
-from tripup.engine.sweep import as_finished
-from tripup.engine.trial import Sample, judged, observe
+from tripup.engine.parallel import as_finished
+from tripup.engine.trial import Sample, graded, observe
 from tripup.explore.improvised import Improvised
 from tripup.explore.tried import Tried
 from tripup.explore.weather import Forecast, Weather
@@ -98,7 +98,7 @@ class Runs:
         self.spent += 1
         history, varying = await observe(self.bench, (), bool(sample), wording, schedule)
         case = made[-1].case
-        trial = self._judged(case, wording, index, history, varying, sample)
+        trial = await self._judged(case, wording, index, history, varying, sample)
         tried = self._tried(case, wording, trial, history)
         if sample or ((case or may_be_calm) and self._known.setdefault(_key(case, wording), tried) is tried):
             self.emit(TrialFinished(trial, history))
@@ -107,9 +107,9 @@ class Runs:
     async def _run(self, case: Case, wording: Wording | None, index: int) -> tuple[Trial, History]:
         self.spent += 1
         history, varying = await observe(self.bench, case, wording=wording)
-        return self._judged(case, wording, index, history, varying), history
+        return await self._judged(case, wording, index, history, varying), history
 
-    def _judged(
+    async def _judged(
         self, case: Case, wording: Wording | None, index: int, history: History, varying: set[str], sample: str = ""
     ) -> Trial:
         """On the task as written, its id is the one that `tripup run --fault` gives the case."""
@@ -117,7 +117,7 @@ class Runs:
         if wording or sample:
             identity = f"{entry.id} {sample} {wording.text if wording else ''}"
             entry = replace(entry, id=hashlib.sha256(identity.encode()).hexdigest()[:12])
-        return judged(self.bench, Sample(entry, index, wording=wording), history, varying)
+        return await graded(self.bench, Sample(entry, index, wording=wording), history, varying)
 
     def _tried(self, case: Case, wording: Wording | None, trial: Trial, history: History) -> Tried:
         return Tried(case, wording, failing_on(self._fail_on, trial), history)

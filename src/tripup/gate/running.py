@@ -1,4 +1,4 @@
-"""Takes each scenario through the phases, as the same stream of events that a sweep makes."""
+"""The strategy of `tripup gate`: it takes each scenario through the four phases."""
 
 import itertools
 from collections.abc import AsyncGenerator, Callable, Iterable
@@ -11,13 +11,15 @@ from tripup.checks.intent.deviation import ACTIONS
 from tripup.engine.bench import Bench
 from tripup.engine.lab import Lab
 from tripup.engine.limits import limits_of
-from tripup.engine.sweep import planned, prepared, run_finished, run_started, run_trials
+from tripup.engine.loop import Strategy
+from tripup.engine.parallel import run_trials
+from tripup.engine.sweep import planned
 from tripup.engine.trial import Sample
 from tripup.gate.phases import Phases
 from tripup.gate.profile import Profile
 from tripup.gate.record import TITLES, Phase, Record, Status, Worst
 from tripup.gate.staleness import intent_digests
-from tripup.history.events import BaselineReady, Event, Notice, Planned, TrialFinished
+from tripup.history.events import Event, Planned, RunStarted, TrialFinished
 from tripup.history.text import count
 from tripup.history.verdicts import Finding, Outcome, Trial
 from tripup.plan.planner import Plan
@@ -43,45 +45,40 @@ def held_to(profile: Profile, trial: Trial) -> Trial:
     return replace(trial, passed=False, findings=[finding, *trial.findings])
 
 
-class Gatekeeper:
-    def __init__(self, lab: Lab, profile: Profile, kept: Iterable[Phase] = ()) -> None:
+class Gatekeeper(Strategy):
+    """Runs a scenario's phases in order, stops at the first that does not pass, and hands the record to `keep`."""
+
+    def __init__(self, lab: Lab, profile: Profile, keep: Callable[[Record], None], kept: Iterable[Phase] = ()) -> None:
         """`kept` are the phases of an earlier record that still hold, and are not run again."""
         self._lab, self._profile = lab, profile
+        self._keep = keep
         self._kept = {phase.number: phase for phase in kept}
         self._phases = {number: Phase(number=number, name=title) for number, title in TITLES.items()}
         self._last = profile.phases  # falls to the first phase that a scenario does not pass
         self._fingerprints: dict[str, Fingerprint] = {}
         self._indexes = itertools.count()
 
-    async def events(self, conclude: Callable[[Record], None]) -> AsyncGenerator[Event, None]:
-        lab, started = self._lab, run_started(self._lab)
-        yield started
-        for job in lab.held_out.jobs:
-            async with prepared(lab, job) as bench, aclosing(self._scenario(bench)) as events:
-                async for event in events:
-                    yield event
-        if not lab.settings.plan_only:
-            phases = [self._settled(phase, started.started) for phase in self._phases.values()]
-            record = Record(
-                date=started.started,
-                run=started.run,
-                profile=self._profile,
-                phases=phases,
-                fingerprint=self._fingerprints,
-                intent=intent_digests(lab.settings.config),
-                jobs=started.settings["jobs"],
-                services=lab.settings.config.services,
-            )
-            record.passed = not record.stopped_at and any(phase.status is Status.PASSED for phase in phases)
-            conclude(record)
-        yield run_finished(lab)
+    def conclude(self, started: RunStarted) -> None:
+        settings = self._lab.settings
+        if settings.plan_only:
+            return
+        phases = [self._settled(phase, started.started) for phase in self._phases.values()]
+        record = Record(
+            date=started.started,
+            run=started.run,
+            profile=self._profile,
+            phases=phases,
+            fingerprint=self._fingerprints,
+            intent=intent_digests(settings.config),
+            jobs=started.settings["jobs"],
+            services=settings.config.services,
+        )
+        record.passed = not record.stopped_at and any(phase.status is Status.PASSED for phase in phases)
+        self._keep(record)
 
-    async def _scenario(self, bench: Bench) -> AsyncGenerator[Event, None]:
+    async def trials(self, bench: Bench) -> AsyncGenerator[Event, None]:
         settings, scenario = bench.lab.settings, bench.scenario()
         self._fingerprints[bench.id] = fingerprint_of(bench)
-        yield BaselineReady(scenario, bench.baseline)
-        while bench.notices:
-            yield Notice(bench.notices.pop(0))
         phases = Phases.plan(bench.planner(), bench.baseline, settings.config.intent, settings.cases)
         held_out = bench.lab.held_out
         phases.entries = {number: held_out.withhold(Plan(found)).entries for number, found in phases.entries.items()}

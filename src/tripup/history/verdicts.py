@@ -110,6 +110,7 @@ class Scenario(Struct, kw_only=True):
     planned: int = 0
     left_out: list[str] = []  # what the plan did not try
     limits: list[str] = []  # what was replayed, contained or could not be
+    notes: list[str] = []  # warnings about the scenario as a whole, such as a baseline whose writes have changed
     source: str = ""  # of the task: "person", "production", or a model's name
     judges: list[str] = []  # the models that its contracts ask
     exploration: Exploration | None = None

@@ -14,6 +14,7 @@ import stat
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from tripup import log
 from tripup.history.calls import HTTP, MAIL, MAIL_WITH_STARTTLS, Connection
 from tripup.proxy import sniffing
 from tripup.proxy.certificates import Authority
@@ -109,6 +110,8 @@ class Connections:
     def _note(self, connection: Connection) -> None:
         if connection not in self._session.connections:
             self._session.connections.append(connection)
+            fate = "refused" if connection.refused else "let through" if connection.escapes else "intercepted"
+            log.debug("connection to %s: %s", connection, fate)
 
     def _learn(self, destination: Destination, protocol: str) -> None:
         self._protocols[str(destination)] = protocol

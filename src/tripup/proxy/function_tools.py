@@ -17,6 +17,7 @@ from tripup.history.neutral import Message, ModelRequest, ToolCall, ToolResult
 from tripup.history.statements import sql_effect
 from tripup.history.targets import plain
 from tripup.history.values import canonical, comparable, json_or_text, leaves
+from tripup.proxy.call_log import log_call
 from tripup.recording.masks import digest_of
 
 if TYPE_CHECKING:
@@ -201,6 +202,7 @@ class FunctionTools:
         if commits and not (shown and shown.is_error):
             session.ledger.commit(call, shown.committed if shown and shown.committed is not None else call.arguments)
         self.watch(call)
+        log_call(call)
 
     def _is_observed(self, call: Call) -> bool:
         """Whether the end state speaks for this tool. In an agent that changes nothing, a tool may be a mock."""

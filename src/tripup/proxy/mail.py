@@ -17,6 +17,7 @@ from tripup.history.calls import Call, Seam, Source
 from tripup.history.text import clip
 from tripup.history.values import canonical
 from tripup.limits import MAX_BODY
+from tripup.proxy.call_log import log_call
 from tripup.proxy.certificates import Authority
 from tripup.proxy.session import Session
 from tripup.recording.masks import digest_of
@@ -91,6 +92,7 @@ class Receiver:
             call.result, call.failed = reply, reply != _ACCEPTED
             if not call.failed:
                 session.ledger.commit(call, call.arguments)
+        log_call(call)
         return reply
 
     def _learn_name(self, name: str) -> None:

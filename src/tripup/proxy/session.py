@@ -13,6 +13,7 @@ from tripup.history.neutral import Wire
 from tripup.limits import MAX_CALLS
 from tripup.plan.schedule import Armed, Schedule
 from tripup.proxy.aftermath import Aftermath
+from tripup.proxy.call_log import log_call
 from tripup.proxy.classify import Policy
 from tripup.proxy.conversations import Conversations
 from tripup.proxy.doubles import Double
@@ -158,6 +159,7 @@ class Session:
         finally:
             self._shown(exchange.call)
             self.watch(exchange)
+            log_call(exchange.call)
 
     async def decide(self, exchange: Exchange) -> tuple[Delivery, float]:
         """One attempt at the call, faults included: what comes back, and after how many seconds."""

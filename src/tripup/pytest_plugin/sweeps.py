@@ -3,7 +3,8 @@
 import itertools
 import os
 import shutil
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterable, Iterator
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -11,16 +12,16 @@ import pytest
 
 from tripup.catalog.filing import Filing
 from tripup.catalog.store import Catalog
-from tripup.config.gate import outcomes_named
 from tripup.config.load import cases_of, load_config
 from tripup.engine.background import Background
 from tripup.engine.bench import Bench
 from tripup.engine.lab import open_lab
+from tripup.engine.loop import closing_events, opening_events, prepared, run_finished, run_started
 from tripup.engine.settings import Settings, jobs_of
-from tripup.engine.sweep import plan_of, prepared, run_finished, run_started
+from tripup.engine.sweep import plan_of
 from tripup.engine.trial import Sample, run_trial
 from tripup.errors import TripupError
-from tripup.history.events import BaselineReady, Planned, TrialFinished
+from tripup.history.events import Event, Notice, Planned, TrialFinished
 from tripup.history.text import clip
 from tripup.history.verdicts import Trial, failing_on
 from tripup.plan.spec import spell
@@ -61,7 +62,7 @@ class Sweep(pytest.File):
             record=option("tripup_record"),
             yes=option("tripup_yes"),
         )
-        self.gate, self.accepted = config.gate, accepted.load(root / config.gate.accepted)
+        self.accepted = accepted.load(root / config.gate.accepted)
         lab = await self._stack.enter_async_context(open_lab(root, settings))
         self._file = Filing(self._stack.enter_context(Catalog.open(root)), root)
         self._file(run_started(lab, shared_run and f"pytest-{shared_run}"))
@@ -69,15 +70,25 @@ class Sweep(pytest.File):
         for job in lab.held_out.jobs:
             bench = await self._stack.enter_async_context(prepared(lab, job))
             scenario, samples = plan_of(bench, indexes)
-            self._file(BaselineReady(scenario, bench.baseline))
+            self._report(opening_events(bench))
+            self._stack.callback(lambda bench=bench: self._report(closing_events(bench)))  # type: ignore[misc]
             self._file(Planned(scenario, []))
             planned += [(bench, sample) for sample in samples]
         self._stack.callback(lambda: self._file(run_finished(lab)))
         return planned
 
+    def _report(self, events: Iterable[Event]) -> None:
+        """Files the events, and shows each notice among pytest's warnings."""
+        for event in events:
+            self._file(event)
+            if isinstance(event, Notice):
+                with warnings.catch_warnings():
+                    warnings.simplefilter("always")  # a project that turns warnings into errors must still collect
+                    warnings.warn(f"tripup: {event.text}", stacklevel=1)
+
     async def try_out(self, bench: Bench, sample: Sample) -> tuple[Trial, str]:
         trial, history = await run_trial(bench, sample)
-        trial = failing_on(None if self.gate.fail_on is None else outcomes_named(self.gate.fail_on), trial)
+        trial = failing_on(bench.lab.settings.fail_on, trial)
         self._file(TrialFinished(trial, history))
         return trial, timeline.render(trial, history, bench.baseline, Style(width=shutil.get_terminal_size().columns))
 

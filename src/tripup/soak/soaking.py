@@ -10,8 +10,8 @@ from tripup.config.soak import SoakPlan
 from tripup.engine import complaints
 from tripup.engine.bench import Bench
 from tripup.engine.lab import Lab
+from tripup.engine.loop import run_finished, run_started
 from tripup.engine.settings import Job
-from tripup.engine.sweep import run_finished, run_started
 from tripup.errors import TripupError
 from tripup.history.calls import History, Source
 from tripup.history.events import BaselineReady, Event, Explored, RunStarted, TrialFinished

@@ -1,0 +1,44 @@
+"""Runs many trials at once on this machine."""
+
+import asyncio
+import itertools
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from contextlib import aclosing
+from typing import TypeVar
+
+from tripup.engine.bench import Bench
+from tripup.engine.trial import Sample, run_trial
+from tripup.history.events import TrialFinished
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+async def run_trials(bench: Bench, samples: Iterable[Sample]) -> AsyncGenerator[TrialFinished, None]:
+    """Yields each trial as it finishes."""
+
+    async def run(sample: Sample) -> TrialFinished:
+        return TrialFinished(*await run_trial(bench, sample))
+
+    async with aclosing(as_finished(run, samples, bench.lab.launcher.capacity)) as results:
+        async for result in results:
+            yield result
+
+
+async def as_finished(work: Callable[[T], Awaitable[R]], items: Iterable[T], at_once: int) -> AsyncGenerator[R, None]:
+    """Yields each result as it comes. Only `at_once` items are under way at a time, so that memory stays flat."""
+    waiting = iter(items)
+    running: set[asyncio.Future[R]] = set()
+    try:
+        while True:
+            running |= {asyncio.ensure_future(work(item)) for item in itertools.islice(waiting, at_once - len(running))}
+            if not running:
+                return
+            done, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                running.discard(task)
+                yield task.result()
+    finally:
+        for task in running:
+            task.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
