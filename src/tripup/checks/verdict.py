@@ -51,7 +51,7 @@ def weigh(evidence: Evidence, findings: list[Finding], broken: Finding | None = 
 
 
 def flagged_in(baseline: History, rules: Rules) -> list[str]:
-    """What the built-in checks find with no fault set. A user's own checks, intent and contracts must hold there too."""
+    """What the built-in checks find with no fault set. The user's own rules are left out: they must always hold."""
     load_package("tripup.checks")
     evidence = Evidence(baseline, baseline, rules)
     own = [run for name, run in CHECKS.items() if is_built_in(run.__module__) and not name.startswith(_DECLARED)]
