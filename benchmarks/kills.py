@@ -27,6 +27,9 @@ print("I added the note.")
 """
 FILES = {"agent.py": AGENT, "notes.txt": "mine\n", "work.py": "x = 1\n", "inbox/letter.txt": "hello\n"}
 SET_UP = "git init -q && git config user.name T && git config user.email t@example.com && git add notes.txt"
+FAULTS = [
+    f"--fault={name}" for name in ("auth", "bad-json", "empty-reply", "max-tokens", "quota", "reset", "server-error")
+]
 MARK = "TRIPUP_KILLS_FOLDER"
 
 
@@ -38,7 +41,7 @@ def start(root, url):
     subprocess.run(f"{SET_UP} && git commit -qm first", shell=True, cwd=folder, check=True)
     (root / "tmp").mkdir()
     variables = {"OPENAI_BASE_URL": f"{url}/v1", "HOME": str(root), "TMPDIR": str(root / "tmp"), MARK: str(root)}
-    command = [sys.executable, "-m", "tripup", "run", "--", sys.executable, "agent.py"]
+    command = [sys.executable, "-m", "tripup", "run", *FAULTS, "--", sys.executable, "agent.py"]
     return subprocess.Popen(command, cwd=folder, env=environment(variables), stdout=subprocess.DEVNULL)
 
 

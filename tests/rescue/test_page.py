@@ -14,7 +14,10 @@ from support.jobs import asked
 
 CALL = """async ([name, input]) => {
     const tools = await document.modelContext.getTools();
-    return document.modelContext.executeTool(tools.find((tool) => tool.name === name), input);
+    const call = (given) => document.modelContext.executeTool(tools.find((tool) => tool.name === name), given);
+    // Some releases of Chromium take the input as JSON text.
+    return call(input).catch((error) => (/parse input/.test(error.message)
+        ? call(JSON.stringify(input)) : Promise.reject(error)));
 }"""
 expect.set_options(timeout=60_000)
 

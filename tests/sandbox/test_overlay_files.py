@@ -180,3 +180,21 @@ def test_the_portable_mode_asks_before_it_repeats_a_commit(project, model):
     assert ran.code == 2 and ".git" in ran.err and "--yes" in ran.err
     assert project.run(agent, DELAY, options=["--sandbox", "off", "--yes"]).outcomes == ["recovered"]
     assert git(project.folder, "log", "--format=%s").split() == ["more", "first"]
+
+
+@needs_sandbox
+def test_a_state_folder_that_the_baseline_made_is_gone_in_a_rerun(project, model):
+    project.write("tripup.toml", 'state = ["../memory"]')
+    model.script = follow(
+        ["mkdir -p ../memory; echo seen >> ../memory/notes; wc -l < ../memory/notes"], "I count {last}."
+    )
+    agent = shell_agent(project)
+    for options in ([], ["--model", "replay"]):
+        assert project.run(agent, DELAY, options=options).trials[0]["answer"] == "I count 1."
+
+
+@needs_sandbox
+def test_the_start_state_is_not_for_committing(project, tidying):
+    commit_all(project.folder)
+    assert project.run(tidying, options=["--plan"]).code == 0
+    assert ".tripup" not in git(project.folder, "status", "--short")

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from tripup.catalog.database import Database
 from tripup.catalog.fingerprint import Fingerprint
+from tripup.catalog.home import make_home
 from tripup.catalog.notes import Notes
 from tripup.catalog.packing import encode, pack, unpack
 from tripup.errors import TripupError
@@ -56,9 +57,7 @@ class Catalog:
         if not create and not path.exists():
             raise TripupError(f"there is no catalog in {root}. Run `tripup run -- COMMAND` here first.")
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if not (ignore := path.with_name(".gitignore")).exists():
-                ignore.write_text("*\n")
+            make_home(path.parent)
         except OSError as error:
             raise TripupError(f"cannot keep a catalog in {path.parent}: {error.strerror}.") from error
         return cls(Database(path))

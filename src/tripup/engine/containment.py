@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
 
+from tripup.catalog.home import make_home
 from tripup.engine.lab import Lab
 from tripup.engine.stage import Stage
 from tripup.engine.transcript import A_WRITE_TO
@@ -78,6 +79,8 @@ class Containment:
 
     @contextlib.asynccontextmanager
     async def run(self, role: Role, facts: Facts) -> AsyncIterator[Contained]:
+        if role is not Role.TRIAL:
+            make_home(self._lab.root / ".tripup")
         async with contextlib.AsyncExitStack() as stack:
             if self.one_at_a_time:
                 await stack.enter_async_context(self._turn)

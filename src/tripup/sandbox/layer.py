@@ -44,7 +44,8 @@ class Layer:
         self._mounts = itertools.count()
         self._made: dict[str, int] = {}  # the folders that tripup made, and the permissions that it gave them
         os.mkdir(folder)
-        for known in (*view.roots, *view.folders):
+        existing = [known for known in view.folders if view.before(str(known))]  # the baseline may have made one
+        for known in (*view.roots, *existing):
             self._make_folder(str(known))
         for path, source in sorted({**view.start, **dict.fromkeys(view.hidden)}.items()):
             self._seed(path, source)
