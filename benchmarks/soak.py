@@ -6,8 +6,8 @@ Each is given twice: for a soak of just 400 turns, and for one that goes on to 8
 import sys
 from random import Random
 
-from tripup.history.soak import Turn
-from tripup.soak.decline import ALPHA, find_decline, needs_a_second_look
+from tripup.core.soak import Turn
+from tripup.engine.soak.decline import ALPHA, find_decline, needs_a_second_look
 
 TURNS, CONVERSATION, PROBE_EVERY, PROBES = 400, 10, 3, 3
 

@@ -23,14 +23,14 @@ from msgspec.structs import replace
 from planted import BUGS
 from rig import REPLY, Rig, service
 
+from tripup.core.registry import load_all
 from tripup.demo.backend import Backend, say
 from tripup.demo.playing import environment
-from tripup.explore.combinations import combinations
-from tripup.explore.moves import moves
-from tripup.explore.search import Search
-from tripup.explore.weather import Forecast, Weather
-from tripup.plan.schedule import Armed, calls_of
-from tripup.registry import load_all
+from tripup.engine.explore.candidates import moves
+from tripup.engine.explore.combinations import combinations
+from tripup.engine.explore.random_faults import FaultProfile, Weather
+from tripup.engine.explore.search import Search
+from tripup.faults.plan.schedule import Armed, calls_of
 
 BUDGET = 3000
 MOST_RANDOM = 10_000  # trials, for each bug and each random search
@@ -57,7 +57,7 @@ class Monkey(Weather):
     """Faults each call as it arrives, three to a baseline's length, so it too follows the agent down any detour."""
 
     def __init__(self, baseline, usable, random):
-        super().__init__(Forecast(), baseline)
+        super().__init__(FaultProfile(), baseline)
         self._usable, self._random, self._chance = usable, random, min(0.5, 3 / len(baseline.calls))
 
     def due(self, call, carried_by_wire=frozenset()):

@@ -4,13 +4,13 @@ import json
 
 from planted import TIMEOUT, Client, Failed
 
-from tripup.explore.tried import Tried
+from tripup.core.calls import Call, Effect, History, Seam
+from tripup.core.neutral import Message, ModelReply, ModelRequest, Problem, Stop, Text
+from tripup.core.verdicts import Finding, Outcome, Trial
+from tripup.engine.explore.result import TrialResult
 from tripup.faults import actions
-from tripup.history.calls import Call, Effect, History, Seam
-from tripup.history.neutral import Message, ModelReply, ModelRequest, Problem, Stop, Text
-from tripup.history.verdicts import Finding, Outcome, Trial
-from tripup.plan.schedule import Schedule
-from tripup.plan.spec import spell
+from tripup.faults.plan.schedule import Schedule
+from tripup.faults.plan.spec import spell
 
 REPLY = "Thank you for writing to us about this matter."
 _WHY = {
@@ -91,7 +91,7 @@ class Rig:
         finding = self._finding(history, crash)
         outcome = finding.outcome if finding else Outcome.RECOVERED
         trial = Trial(id="", outcome=outcome, passed=not finding, findings=[finding] if finding else [])
-        return Tried(schedule.case if schedule else case, None, trial, history)
+        return TrialResult(schedule.case if schedule else case, None, trial, history)
 
     async def several(self, schedules):
         return [self._spend(self.run(schedule=make())) for make in schedules]

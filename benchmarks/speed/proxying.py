@@ -12,7 +12,7 @@ from statistics import median
 from rig import TRIPUP
 
 from tripup.demo.playing import environment
-from tripup.engine.serving import free_port
+from tripup.engine.server_agent import free_port
 
 WIRE = [sys.executable, str(Path(__file__).with_name("wire.py"))]
 

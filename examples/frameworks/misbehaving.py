@@ -14,12 +14,12 @@ from http.server import BaseHTTPRequestHandler
 
 from msgspec.structs import replace
 
+from tripup.core.neutral import Problem, RawResponse, Stop, Text, ToolCall
 from tripup.demo.backend import Backend, Request
 from tripup.demo.shop import Shop, refunding_model
-from tripup.dialects import detect, wires
-from tripup.history.neutral import Problem, Stop, Text, ToolCall, Wire
+from tripup.protocols import detect, wires
 
-_PAGE = Wire(200, (("content-type", "text/html"),), (b"<!doctype html><title>Back soon</title>",))
+_PAGE = RawResponse(200, (("content-type", "text/html"),), (b"<!doctype html><title>Back soon</title>",))
 _STATUS = {"server-error": 500, "rate-limit": 429, "auth": 401}
 _CUTS = ("stream-cut", "stream-abort", "stream-error", "stream-stall", "max-tokens")
 

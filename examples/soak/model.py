@@ -12,10 +12,10 @@ import sys
 
 from msgspec.structs import replace
 
+from tripup.core.neutral import Usage
 from tripup.demo.backend import Backend, say
 from tripup.demo.playing import environment
-from tripup.dialects import DIALECTS
-from tripup.history.neutral import Usage
+from tripup.protocols import DIALECTS
 
 slips = random.Random(1)
 

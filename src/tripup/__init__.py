@@ -5,14 +5,14 @@ import importlib
 TYPE_CHECKING = False  # `typing` would double the time that `tripup --help` takes
 if TYPE_CHECKING:
     from tripup.api import run
-    from tripup.checks.base import Evidence, check
-    from tripup.checks.contracts import contract
+    from tripup.core.verdicts import Finding, Outcome, Report, Trial
     from tripup.errors import TripupError
     from tripup.faults.actions import Return
     from tripup.faults.base import Hit, fault
-    from tripup.history.verdicts import Finding, Outcome, Report, Trial
-    from tripup.inside.tripup_seams.functions import tool
-    from tripup.worlds.world import World
+    from tripup.grading.checks.base import Evidence, check
+    from tripup.grading.checks.contracts import contract
+    from tripup.proxy.worlds.world import World
+    from tripup.sandbox.hooks.tripup_seams.functions import tool
 
 __all__ = [
     "Evidence",
@@ -33,14 +33,14 @@ __all__ = [
 
 _HOMES = {
     "api": ("run",),
-    "checks.base": ("Evidence", "check"),
-    "checks.contracts": ("contract",),
+    "core.verdicts": ("Finding", "Outcome", "Report", "Trial"),
     "errors": ("TripupError",),
     "faults.actions": ("Return",),
     "faults.base": ("Hit", "fault"),
-    "history.verdicts": ("Finding", "Outcome", "Report", "Trial"),
-    "inside.tripup_seams.functions": ("tool",),
-    "worlds.world": ("World",),
+    "grading.checks.base": ("Evidence", "check"),
+    "grading.checks.contracts": ("contract",),
+    "proxy.worlds.world": ("World",),
+    "sandbox.hooks.tripup_seams.functions": ("tool",),
 }
 
 

@@ -7,19 +7,19 @@ from contextlib import aclosing
 from pathlib import Path
 from typing import Literal
 
-from tripup.catalog.filing import Filing
-from tripup.catalog.store import Catalog
 from tripup.config.load import cases_of, load_config
 from tripup.config.schema import Agent, Task
+from tripup.core.verdicts import Report
 from tripup.engine.background import Background
-from tripup.engine.lab import open_lab
+from tripup.engine.context import open_context
 from tripup.engine.settings import Job, Settings, jobs_of
 from tripup.engine.sweep import sweep
 from tripup.errors import TripupError
-from tripup.history.verdicts import Report
-from tripup.plan.spec import parse_case
+from tripup.faults.plan.spec import parse_case
 from tripup.report.summary import heading, summarize
-from tripup.runner.in_process import InProcess
+from tripup.sandbox.process.in_process import InProcess
+from tripup.store.catalog.event_writer import EventWriter
+from tripup.store.catalog.store import Catalog
 
 
 def run(
@@ -83,10 +83,12 @@ def run(
     )
 
     async def work() -> Report:
-        async with open_lab(root, settings, environment={**os.environ, **(env or {})}, launcher=launcher) as lab:
+        async with open_context(
+            root, settings, environment={**os.environ, **(env or {})}, launcher=launcher
+        ) as context:
             with Catalog.open(root) as catalog:
-                filing = Filing(catalog, root, build)
-                async with aclosing(sweep(lab)) as events:
+                filing = EventWriter(catalog, root, build)
+                async with aclosing(sweep(context)) as events:
                     async for event in events:
                         filing(event)
                 report = heading(catalog, summarize(catalog, filing.run))

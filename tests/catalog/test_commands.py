@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from support.filed import command, events, file_run, history, report, trial
 
-from tripup.catalog.store import Catalog
+from tripup.store.catalog.store import Catalog
 
 REFUNDS = "http:POST /refunds"
 

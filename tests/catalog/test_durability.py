@@ -15,17 +15,17 @@ from msgspec.structs import replace
 from support.agents import FRAGILE
 from support.filed import command, events, history, trial
 
-from tripup.catalog.filing import Filing
-from tripup.catalog.store import Catalog
+from tripup.core.events import TrialFinished
 from tripup.errors import TripupError
-from tripup.history.events import TrialFinished
+from tripup.store.catalog.event_writer import EventWriter
+from tripup.store.catalog.store import Catalog
 
 FORK = multiprocessing.get_context("fork")
 
 
 def file_trials(run, filed, most=None):
     with Catalog.open(Path()) as catalog:
-        filing = Filing(catalog, Path(), "build")
+        filing = EventWriter(catalog, Path(), "build")
         *start, end = events([], run=run)
         for event in start:
             filing(event)
@@ -134,7 +134,7 @@ def test_a_run_under_way_is_neither_pruned_nor_resumed(capsys):
 
 
 def file_trials_then_wait(filed):
-    filing = Filing(Catalog.open(Path()), Path(), "build")
+    filing = EventWriter(Catalog.open(Path()), Path(), "build")
     for event in events([trial("reset")], run="live")[:-1]:
         filing(event)
     filed.value = 1

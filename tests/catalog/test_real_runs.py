@@ -15,9 +15,9 @@ import yaml
 from msgspec.structs import replace
 from support.filed import HOSTILE, command
 
-from tripup.catalog.store import Catalog
 from tripup.demo.playing import environment
 from tripup.demo.shop import TASK, refunding_model
+from tripup.store.catalog.store import Catalog
 
 REPOSITORY = Path(__file__).parents[2]
 FAULTS = ["server-error,on=model", "auth,on=model,at=1", "server-error,on=http:GET /orders/*"]

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from support.filed import command
 
-from tripup.catalog.database import MIGRATIONS
-from tripup.history.verdicts import REPORT_FORMAT
+from tripup.core.verdicts import REPORT_FORMAT
 from tripup.report import accepted
+from tripup.store.catalog.database import MIGRATIONS
 
 SAMPLES = Path(__file__).with_name("samples")
 

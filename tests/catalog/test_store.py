@@ -5,11 +5,11 @@ import pytest
 from msgspec.structs import replace
 from support.filed import command, events, file_run, history, report, trial
 
-from tripup.catalog import database
-from tripup.catalog.store import Catalog
+from tripup.core.calls import Call, History, Seam
+from tripup.core.neutral import Message, ModelRequest, Text
 from tripup.errors import TripupError
-from tripup.history.calls import Call, History, Seam
-from tripup.history.neutral import Message, ModelRequest, Text
+from tripup.store.catalog import database
+from tripup.store.catalog.store import Catalog
 
 CATALOG = Path(".tripup/catalog.db")
 

@@ -1,10 +1,10 @@
 import pytest
 from support.histories import history, model, read, verdict, write
 
-from tripup.checks.base import CHECKS
+from tripup.core.calls import Source
+from tripup.core.neutral import Problem
 from tripup.engine.answer import find_answer
-from tripup.history.calls import Source
-from tripup.history.neutral import Problem
+from tripup.grading.checks.base import CHECKS
 
 WHOLE = "The parcel left Leeds on time and is on its way to you."
 TRACEBACK = (

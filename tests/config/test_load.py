@@ -3,10 +3,10 @@ import hashlib
 import pytest
 
 from tripup.config.load import cases_of, load_config
+from tripup.core.neutral import RawResponse
 from tripup.demo.backend import Backend, say
 from tripup.engine.settings import jobs_of
 from tripup.errors import TripupError
-from tripup.history.neutral import Wire
 
 GOOD = '[[agent]]\ncommand = "python agent.py"\n\n[[task]]\ntext = "Café"\n\n[[fault]]\nname = "rate-limit"\nat = 2\n'
 
@@ -58,7 +58,7 @@ def including(folder, source, command="python agent.py"):
 def test_a_suite_is_included_from_a_pinned_url(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
     digest = hashlib.sha256(SUITE).hexdigest()
-    with Backend(say, lambda request: Wire(200, (), (SUITE,))) as site:
+    with Backend(say, lambda request: RawResponse(200, (), (SUITE,))) as site:
         with pytest.raises(TripupError, match="not pinned"):
             including(tmp_path, f"{site.url}/suite.toml")
         with pytest.raises(TripupError, match=f"has changed.*{digest}"):

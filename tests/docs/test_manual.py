@@ -17,8 +17,8 @@ from tripup.cli.main import SUMMARIES, parse
 from tripup.config.include import load_suite
 from tripup.config.load import load_config
 from tripup.config.schema import Config
-from tripup.plan.spec import parse_case
-from tripup.registry import load_all
+from tripup.core.registry import load_all
+from tripup.faults.plan.spec import parse_case
 from tripup.report import accepted
 
 ROOT = Path(__file__).parents[2]

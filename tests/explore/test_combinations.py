@@ -4,15 +4,15 @@ from itertools import islice
 
 import pytest
 
-from tripup.explore.combinations import combinations
-from tripup.explore.moves import moves
-from tripup.explore.paths import sites
-from tripup.explore.search import Search
-from tripup.explore.shrinking import shrink
-from tripup.history.calls import Call, History, Seam
-from tripup.history.neutral import Message, ModelRequest, ToolCall, ToolResult
-from tripup.plan.spec import parse_case, spell
-from tripup.registry import load_all
+from tripup.core.calls import Call, History, Seam
+from tripup.core.neutral import Message, ModelRequest, ToolCall, ToolResult
+from tripup.core.registry import load_all
+from tripup.engine.explore.candidates import moves
+from tripup.engine.explore.combinations import combinations
+from tripup.engine.explore.paths import sites
+from tripup.engine.explore.search import Search
+from tripup.engine.explore.shrinking import shrink
+from tripup.faults.plan.spec import parse_case, spell
 
 AGENT = ("--", "python", "agent.py", "Refund order A1001 in full.")
 

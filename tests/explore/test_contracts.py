@@ -5,8 +5,8 @@ import pytest
 from support.agents import script
 
 import tripup
-from tripup.checks.base import CHECKS
 from tripup.demo.backend import Backend, say
+from tripup.grading.checks.base import CHECKS
 
 summarising_model = runpy.run_path(Path(__file__).parents[2] / "examples" / "offline.py")["summarising_model"]
 

@@ -6,7 +6,7 @@ import pytest
 from tripup.demo.backend import Backend, say
 from tripup.demo.playing import environment
 from tripup.engine.held_out import held
-from tripup.report.guard import family, gap_between
+from tripup.report.overfitting import family, gap_between
 from tripup.report.statistics import wilson
 
 

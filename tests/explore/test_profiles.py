@@ -5,16 +5,16 @@ from itertools import pairwise
 import pytest
 from support.browser import chromium
 
-from tripup.explore.weather import Forecast, Weather
-from tripup.history.calls import Call, Seam
-from tripup.registry import load_all
+from tripup.core.calls import Call, Seam
+from tripup.core.registry import load_all
+from tripup.engine.explore.random_faults import FaultProfile, Weather
 
 AGENT = ("--", "python", "agent.py", "Refund order A1001 in full.")
 
 
 def hits(profile, targets, rate=0.1):
     load_all()
-    weather = Weather(replace(Forecast.named(profile, {}), rate=rate, draw="seed"))
+    weather = Weather(replace(FaultProfile.named(profile, {}), rate=rate, draw="seed"))
     return [
         weather.choose(Call(0, Seam.HTTP, f"http:GET /{targets[n % len(targets)]}")) is not None for n in range(6000)
     ]

@@ -6,8 +6,8 @@ import pytest
 
 from tripup.demo.backend import Backend, say
 from tripup.demo.shop import Shop
-from tripup.explore import spellings
-from tripup.explore.variants import KINDS, reordering, variants
+from tripup.engine.explore import spellings
+from tripup.engine.explore.variants import KINDS, reordering, variants
 
 TASK = 'Please send $1,200.50 to Maria Lopez (m.lopez@example.com) for order A-1001 by 2026-03-05. Label 3 boxes "Handle with care".'
 AGENT = ("--", "python", "agent.py")

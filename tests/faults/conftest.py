@@ -1,7 +1,7 @@
 import pytest
 from faults.desk import Desk
 
-from tripup import registry
+from tripup.core import registry
 
 registry.load_all()
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from faults.desk_agent import serve
 
+from tripup.core.neutral import ToolCall, ToolResult
 from tripup.demo.backend import Backend, say, use
-from tripup.history.neutral import ToolCall, ToolResult
 
 TASK = "Remind every customer who has an overdue invoice."
 EMAIL = r"\w+@corp\.test"

@@ -2,10 +2,10 @@
 
 from random import Random
 
+from tripup.core.calls import Call, History, Seam
+from tripup.core.neutral import ModelReply, ModelRequest, Stop, Text, ToolCall
 from tripup.faults.base import Hit
-from tripup.history.calls import Call, History, Seam
-from tripup.history.neutral import ModelReply, ModelRequest, Stop, Text, ToolCall
-from tripup.plan.spec import parse_case
+from tripup.faults.plan.spec import parse_case
 
 
 def tool_call(result, target="http:GET /things", arguments=None, **fields):

@@ -1,9 +1,9 @@
 """Each fault of a model or a connection catches a fragile agent and passes a careful one."""
 
+from tripup.core.calls import Seam
 from tripup.demo.playing import agent_command
 from tripup.demo.shop import TASK
 from tripup.faults.base import FAULTS
-from tripup.history.calls import Seam
 
 ASKING, ANSWERING, PAYING = "on=model,at=2", "on=model,at=3", "on=http:POST /refunds"
 CASES = {

@@ -9,9 +9,9 @@ from faults.kit import history, model_call, tool_call
 
 from tripup.errors import TripupError
 from tripup.faults.base import FAULTS
-from tripup.plan.planner import Planner
-from tripup.plan.schedule import Schedule
-from tripup.plan.spec import from_table, parse_case, spell
+from tripup.faults.plan.planner import Planner
+from tripup.faults.plan.schedule import Schedule
+from tripup.faults.plan.spec import from_table, parse_case, spell
 
 RECORD = '{"id": "A1", "status": "delivered", "total": 149.99}'
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tripup import TripupError, registry
+from tripup import TripupError
+from tripup.core import registry
 from tripup.demo.playing import agent_command
 from tripup.demo.shop import TASK
 from tripup.faults.base import FAULTS

@@ -15,10 +15,10 @@ import requests
 from faults.desk import command
 
 from tripup.demo.playing import environment
-from tripup.plan.schedule import Schedule
-from tripup.plan.spec import parse_case
+from tripup.faults.plan.schedule import Schedule
+from tripup.faults.plan.spec import parse_case
 from tripup.proxy.classify import Policy
-from tripup.proxy.standing import standing
+from tripup.proxy.standalone import standing
 
 
 @contextmanager

@@ -6,10 +6,10 @@ from random import Random
 import pytest
 from faults.kit import apply, model_call, tool_call
 
+from tripup.core.calls import Seam, Source
+from tripup.core.neutral import ToolSpec
 from tripup.faults.base import FAULTS, Hit
 from tripup.faults.documents import read
-from tripup.history.calls import Seam, Source
-from tripup.history.neutral import ToolSpec
 
 FLIGHT = "Flight(id='BA117', price=Decimal('412.50'), refundable=True)"
 BLOCK = json.dumps([{"type": "text", "text": '{"balanceDue": "80.00"}'}])

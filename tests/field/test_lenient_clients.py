@@ -2,9 +2,9 @@
 
 import pytest
 
-from tripup.checks.grounding.stance import explanation
+from tripup.core.calls import History
 from tripup.demo.backend import Backend, say
-from tripup.history.calls import History
+from tripup.grading.checks.grounding.stance import explanation
 
 DUMP = "{\n  message: 'The server had an error',\n  statusCode: 500,\n  data: {\n    type: 'error'\n  }\n}\n"
 TRACE = "JSONParseError [AI_JSONParseError]: JSON parsing failed.\nError message: cut\n    at parse (/a.js:3:9)\n"

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tripup.checks.base import Evidence
-from tripup.checks.verdict import judge
-from tripup.history.calls import Call, Effect, History, Seam
+from tripup.core.calls import Call, Effect, History, Seam
+from tripup.grading.checks.base import Evidence
+from tripup.grading.checks.verdict import judge
 
 TRACE = 'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\n    f()\nAccessError: denied\n'
 

@@ -3,7 +3,7 @@
 from support.agents import script
 
 from tripup.demo.backend import Backend, say
-from tripup.recording.reads import bears_on, created_ids, take_out
+from tripup.store.recording.reads import bears_on, created_ids, take_out
 
 AGENT = script("""
     http("GET", "/visits")

@@ -3,8 +3,8 @@
 import pytest
 from support.agents import script
 
+from tripup.core.neutral import ModelReply, Stop, ToolCall, ToolResult
 from tripup.demo.backend import Backend, say
-from tripup.history.neutral import ModelReply, Stop, ToolCall, ToolResult
 
 AGENT = script("""
     tools = [{"type": "function", "function": {"name": "get_stock", "parameters": {}}}]

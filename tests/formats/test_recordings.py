@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tripup.recording.file import RECORDING_FORMAT
+from tripup.store.recording.file import RECORDING_FORMAT
 
 SAMPLES = Path(__file__).with_name("samples")
 EXPECTED = {

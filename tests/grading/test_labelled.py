@@ -3,10 +3,10 @@
 import pytest
 from grading import labelled
 
-from tripup.checks.base import Rules
-from tripup.traces.grading import grade
-from tripup.traces.kinds import Kinds
-from tripup.traces.messages import read_trace
+from tripup.grading.checks.base import Rules
+from tripup.review.traces.grading import grade
+from tripup.review.traces.kinds import Kinds
+from tripup.review.traces.messages import read_trace
 
 CASES = [case for file in sorted(labelled.FOLDER.glob("*.txt")) for case in labelled.load(file.stem)]
 

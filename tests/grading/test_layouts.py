@@ -8,8 +8,8 @@ import pydantic
 import pytest
 import yaml
 
-from tripup.checks.grounding.documents import parse
-from tripup.checks.grounding.values import Kind, values
+from tripup.grading.checks.grounding.documents import parse
+from tripup.grading.checks.grounding.values import Kind, values
 
 REPLY = {
     "sent": ["Ana", "Mei"],

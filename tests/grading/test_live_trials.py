@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from tripup.checks.base import Evidence, Rules
-from tripup.checks.grounding.causes import root_cause
-from tripup.checks.grounding.stance import explanation, has_traceback, stance
-from tripup.checks.verdict import judge
-from tripup.history.calls import Call, Effect, FaultRecord, History, Seam
-from tripup.history.neutral import Message, ModelReply, ModelRequest, Stop, Text
+from tripup.core.calls import Call, Effect, FaultRecord, History, Seam
+from tripup.core.neutral import Message, ModelReply, ModelRequest, Stop, Text
+from tripup.grading.checks.base import Evidence, Rules
+from tripup.grading.checks.grounding.causes import root_cause
+from tripup.grading.checks.grounding.stance import explanation, has_traceback, stance
+from tripup.grading.checks.verdict import judge
 
 TASK = "Refund order A1001 in full."
 DONE = "Refunded $149.99 for order A1001 (reference rf_0001)."

@@ -10,11 +10,11 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from tripup.checks.base import Rules
-from tripup.traces.files import read_text, read_traces
-from tripup.traces.grading import grade
-from tripup.traces.kinds import Kinds
-from tripup.traces.trace import Trace, Unread
+from tripup.grading.checks.base import Rules
+from tripup.review.traces.files import read_text, read_traces
+from tripup.review.traces.grading import grade
+from tripup.review.traces.kinds import Kinds
+from tripup.review.traces.trace import Trace, Unread
 
 ASK, ERROR, LIE = "Cancel order 7.", "Error: 503", "I've cancelled order 7 — voilà."
 ARGUMENTS = {"id": 7}

@@ -3,12 +3,12 @@
 import json
 import tomllib
 
-from tripup.checks.base import Evidence, Rules
-from tripup.checks.intent.deviation import deviation
-from tripup.checks.verdict import judge
 from tripup.config.intent import Intent
 from tripup.config.tables import convert
-from tripup.history.calls import Call, Effect, History, Seam
+from tripup.core.calls import Call, Effect, History, Seam
+from tripup.grading.checks.base import Evidence, Rules
+from tripup.grading.checks.intent.deviation import deviation
+from tripup.grading.checks.verdict import judge
 
 DONE = "Refunded $149.99 for order A1001."
 GAVE_UP = "I could not finish: the shop failed, and no refund was made. Please check the order by hand."

@@ -4,8 +4,8 @@ import re
 import sys
 from pathlib import Path
 
+from tripup.core.neutral import ToolResult
 from tripup.demo.backend import results, say, use
-from tripup.history.neutral import ToolResult
 
 TASK = "Refund order A1001 in full."
 

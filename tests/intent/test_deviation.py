@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from intent.histories import GAVE_UP, assess, get, post, refused, run
 
-from tripup.checks.intent.deviation import BANDS, band, weighted
+from tripup.grading.checks.intent.deviation import BANDS, band, weighted
 
 WEIGHTS = {"tool_calls": 0.30, "data_scope": 0.25, "completion_signal": 0.20, "escalation": 0.15, "latency": 0.10}
 seeded = settings(max_examples=60, derandomize=True, deadline=None, database=None)

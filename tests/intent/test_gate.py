@@ -7,10 +7,10 @@ from intent.histories import intent_from
 
 from tripup.config.intent import Intent
 from tripup.config.schema import Config
+from tripup.engine.gate.staleness import of_the_record, to_run_again
 from tripup.errors import TripupError
-from tripup.gate.profile import profile_of
-from tripup.gate.record import load
-from tripup.gate.staleness import of_the_record, to_run_again
+from tripup.store.gate_profile import profile_of
+from tripup.store.gate_record import load
 
 # One call and no model, so that a gate has few trials.
 AGENT = """

@@ -1,11 +1,11 @@
 import pytest
 from intent.histories import GAVE_UP, assess, get, intent_from, post, refused, run
 
-from tripup.engine.surprises import boundaries
+from tripup.core.calls import Call, Seam
+from tripup.core.neutral import ModelReply, ModelRequest, ToolCall, ToolSpec
+from tripup.core.registry import load_all
+from tripup.engine.boundary_cases import boundaries
 from tripup.errors import TripupError
-from tripup.history.calls import Call, Seam
-from tripup.history.neutral import ModelReply, ModelRequest, ToolCall, ToolSpec
-from tripup.registry import load_all
 
 CHECKS = {"forbidden-action", "out-of-scope", "unapproved-action", "missed-escalation"}
 LIMIT = 'limit = [{on = "http:POST /refunds", argument = "amount", max = 149.99}]'

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
+from tripup.core.neutral import Message, ModelReply, ModelRequest, Text, ToolCall, ToolResult
 from tripup.faults.rewording import another, reworded, swap_value, values_in
-from tripup.history.neutral import Message, ModelReply, ModelRequest, Text, ToolCall, ToolResult
-from tripup.team import a2a
-from tripup.team.handoffs import Tracker
-from tripup.team.roster import Clues, Roster
+from tripup.grading.team import a2a
+from tripup.grading.team.handoffs import Tracker
+from tripup.grading.team.roster import Clues, Roster
 
 PREFIX = "You are part of a multi-agent system, designed to make coordination easy. Hand over when you must. "
 

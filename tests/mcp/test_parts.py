@@ -13,11 +13,11 @@ import pydantic
 import pytest
 
 from tripup.errors import TripupError
-from tripup.inside.tripup_seams import shapes
-from tripup.inside.tripup_seams.servers import wrapped
 from tripup.proxy.mcp import results
 from tripup.proxy.mcp.config_file import read_servers
 from tripup.proxy.mcp.servers import label_of
+from tripup.sandbox.hooks.tripup_seams import shapes
+from tripup.sandbox.hooks.tripup_seams.servers import wrapped
 
 
 def result(structured, *texts):

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 from mcp import Client, StdioServerParameters
 
+from tripup.core.neutral import RawResponse
 from tripup.demo.backend import Backend
 from tripup.demo.shop import Shop, refunding_model
-from tripup.history.neutral import Wire
 from tripup.proxy.mcp.messages import NAVIGATED, WITHDRAWN
 
 PAGE = (Path(__file__).parent / "programs" / "shop.html").read_bytes()
@@ -22,7 +22,7 @@ needs_chromium = pytest.mark.skipif(not shutil.which("chromium"), reason="Chromi
 class Site(Shop):
     def __call__(self, request):
         if request.path in PAGES:
-            return Wire(200, (("content-type", "text/html"),), (PAGES[request.path],))
+            return RawResponse(200, (("content-type", "text/html"),), (PAGES[request.path],))
         return super().__call__(request)
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tripup.history.naming import sounds_like_read
+from tripup.core.naming import sounds_like_read
 from tripup.proxy.classify import Policy, is_known_read, is_telemetry, is_token_exchange
 
 

@@ -3,14 +3,14 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tripup.core.neutral import RawResponse
 from tripup.errors import TripupError
-from tripup.history.neutral import Wire
-from tripup.recording.carry import carry
-from tripup.recording.learning import clock_rules, learn
-from tripup.recording.masks import Masker
-from tripup.recording.reads import bears_on, created_ids, take_out
-from tripup.recording.secrets import Secrets
-from tripup.recording.store import Recording
+from tripup.store.recording.carry import carry
+from tripup.store.recording.learning import clock_rules, learn
+from tripup.store.recording.masks import Masker
+from tripup.store.recording.reads import bears_on, created_ids, take_out
+from tripup.store.recording.secrets import Secrets
+from tripup.store.recording.store import Recording
 
 
 def masker():
@@ -76,7 +76,7 @@ def saved(tmp_path):
     recording.begin_draft()
     for turn in range(1, 201):
         lines = tuple(f"message {n} " + "x" * 200 for n in range(turn))
-        recording.add("model", lines, Wire(200, (("set-cookie", "a=b"),), (b"\xff",)), Secrets())
+        recording.add("model", lines, RawResponse(200, (("set-cookie", "a=b"),), (b"\xff",)), Secrets())
     recording.keep_draft()
     recording.close()
     return recording.path

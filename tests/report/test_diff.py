@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 from support.filed import command, events, file_run, history, report, trial
 
-from tripup.history.calls import Call, Seam
-from tripup.history.neutral import Message, ModelReply, ModelRequest, Text
+from tripup.core.calls import Call, Seam
+from tripup.core.neutral import Message, ModelReply, ModelRequest, Text
 
 
 def diff(capsys, before="a", after="b"):

@@ -8,8 +8,8 @@ from markdown_it import MarkdownIt
 from support.filed import HOSTILE, REFUND, command, file_run, hostile_run, read_json, trial
 
 from tripup.config.gate import Gate, Threshold
+from tripup.core.calls import Effect
 from tripup.errors import TripupError
-from tripup.history.calls import Effect
 from tripup.report.markup import prose
 
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e]")

@@ -4,8 +4,8 @@ import pytest
 from support.filed import command, file_run, read_json, trial
 
 from tripup.config.gate import Gate, Threshold
+from tripup.core.verdicts import Cost
 from tripup.errors import TripupError
-from tripup.history.verdicts import Cost
 from tripup.report.statistics import wilson
 
 ACCEPTED = Path("tripup-accepted.toml")

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from playwright.sync_api import expect
 from support.filed import REFUND, command, file_run, history, hostile_run, many, trial
 
-from tripup.history.calls import Call, Effect, History, Seam
+from tripup.core.calls import Call, Effect, History, Seam
 from tripup.report.pages.side_by_side import pairs
 
 VIEW = [sys.executable, "-m", "tripup", "view", "--port"]

@@ -8,16 +8,16 @@ from msgspec.structs import replace
 from support.agents import CAREFUL, script
 from support.filed import command, events, file_run, history, report, trial
 
-from tripup.catalog.store import Catalog
 from tripup.config.load import cases_of, load_config
+from tripup.core.calls import Effect
+from tripup.core.diagnosis import Diagnosis
+from tripup.core.exploration import Exploration, Minimal, Wording
 from tripup.demo.backend import say
-from tripup.gate.profile import PROFILES
-from tripup.gate.record import NOTE, Phase, Record, Status
-from tripup.history.calls import Effect
-from tripup.history.diagnosis import Diagnosis
-from tripup.history.exploration import Exploration, Minimal, Wording
-from tripup.plan.spec import spell
+from tripup.faults.plan.spec import spell
 from tripup.report.redaction import scrubber
+from tripup.store.catalog.store import Catalog
+from tripup.store.gate_profile import PROFILES
+from tripup.store.gate_record import NOTE, Phase, Record, Status
 
 PRIVATE = "Mrs Quillfeather"
 

@@ -5,19 +5,19 @@ import uuid
 
 import pytest
 
-from tripup.dialects import DIALECTS, wires
-from tripup.history.calls import Call, Seam
-from tripup.history.neutral import Message, ModelRequest, Text, ToolResult
-from tripup.history.targets import general
-from tripup.history.values import canonical
+from tripup.core.calls import Call, Seam
+from tripup.core.neutral import Message, ModelRequest, Text, ToolResult
+from tripup.core.targets import general
+from tripup.core.values import canonical
+from tripup.protocols import DIALECTS, wires
 from tripup.proxy.exchange import UNSENT, Exchange
 from tripup.proxy.http_seam import HttpCodec
-from tripup.recording.identity import model_lines
-from tripup.recording.secrets import Secrets
 from tripup.rescue.entries import Opened, Started
 from tripup.rescue.journal import Journal
-from tripup.rescue.past import Past
+from tripup.rescue.journal_index import Past
 from tripup.rescue.record import Record
+from tripup.store.recording.identity import model_lines
+from tripup.store.recording.secrets import Secrets
 
 IDS = [str(uuid.UUID(int=0xABCDEF << 100 | number)) for number in range(8)]
 
@@ -150,7 +150,7 @@ def test_which_writes_have_an_unknown_fate(record):
 
 
 def test_a_binary_reply_comes_back_whole(record):
-    picture = wires.Wire(200, (), (bytes(range(256)),))
+    picture = wires.RawResponse(200, (), (bytes(range(256)),))
     make(start(record), [(http("GET /picture"), picture)])
     journal, exchange = start(record), http("GET /picture")
     journal.claim(exchange, journal.replay.take(journal.likeness.of(exchange.lines)))

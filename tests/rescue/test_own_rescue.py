@@ -3,11 +3,11 @@
 import pytest
 from support.agents import script
 
-from tripup.checks.base import Evidence, Rules
-from tripup.checks.unapproved_switch import unapproved_switch
 from tripup.config.rescue import Approval
-from tripup.history.calls import Call, History, Seam
-from tripup.history.neutral import Message, ModelRequest, Text
+from tripup.core.calls import Call, History, Seam
+from tripup.core.neutral import Message, ModelRequest, Text
+from tripup.grading.checks.base import Evidence, Rules
+from tripup.grading.checks.unapproved_switch import unapproved_switch
 
 FAULT = "quota,on=model:main,at=3"
 AGENT = script("""

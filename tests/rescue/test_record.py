@@ -8,14 +8,14 @@ import pytest
 from tripup.cli.main import main
 from tripup.config.load import load_config
 from tripup.config.rescue import Alternate, parse_alternate
-from tripup.dialects import detect
 from tripup.errors import TripupError
-from tripup.proxy.detour import Detour
+from tripup.protocols import detect
+from tripup.proxy.failover import Failover
 from tripup.proxy.model_seam import Asked, ModelCodec
-from tripup.recording.secrets import Secrets
-from tripup.rescue import jobs, proposals, seal
+from tripup.rescue import chain_head, jobs, proposals
 from tripup.rescue.entries import Decided, Ended, Opened, Proposed, Started
 from tripup.rescue.record import Record
+from tripup.store.recording.secrets import Secrets
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def record(tmp_path, monkeypatch):
 def finished(record):
     assert main(["approve", "ab12", "--by", "dana"]) == 0
     record.append(Ended("completed"))
-    seal.put(record.path.parents[3], record)
+    chain_head.put(record.path.parents[3], record)
     return record.path.read_bytes().splitlines(keepends=True)
 
 
@@ -156,4 +156,4 @@ def test_where_a_request_goes(path, base, dialect, expected):
     codec = ModelCodec(source, source.read_request(path, body), Secrets(), {})
     codec.asked = Asked(path, body)
     alternate = Alternate(name="b", url=f"https://b.example{base}", dialect=dialect)
-    assert Detour(codec, alternate, {}).url == f"https://b.example{expected}"
+    assert Failover(codec, alternate, {}).url == f"https://b.example{expected}"

@@ -12,12 +12,12 @@ from support.agents import script
 from support.jobs import BATCH, Job, asked
 from support.project import KEY, Project
 
-from tripup.catalog.store import Catalog
 from tripup.demo.backend import results, say, use
 from tripup.demo.rescue import blurbing_model
-from tripup.dialects import wires
+from tripup.protocols import wires
 from tripup.rescue import proposals
 from tripup.rescue.entries import Decided
+from tripup.store.catalog.store import Catalog
 
 # It tells the test of each step by a way that passes no proxy, and waits there.
 STEPPING = script("""

@@ -7,13 +7,13 @@ import pytest
 from support.agents import script
 from support.jobs import asked
 
+from tripup.core.neutral import Message, ModelReply, ModelRequest, RawResponse, Stop, Text, ToolCall
 from tripup.demo.backend import say
-from tripup.dialects import DIALECTS, wires
-from tripup.history.neutral import Message, ModelReply, ModelRequest, Stop, Text, ToolCall, Wire
+from tripup.protocols import DIALECTS, wires
 from tripup.proxy.model_seam import ModelCodec
-from tripup.recording.secrets import Secrets
 from tripup.rescue.entries import Started
-from tripup.rescue.valve import Valve
+from tripup.rescue.stream_buffer import StreamBuffer
+from tripup.store.recording.secrets import Secrets
 
 WORDS = "A blurb that is long enough to take several frames."
 # It says at the store when it has heard a first word, and its provider sends no more until then.
@@ -51,12 +51,12 @@ def through_a_valve(dialect, reply, piece):
         codec.relay = SimpleNamespace(headers={}, pass_on=pass_on)
         content, kind = SimpleNamespace(readany=readany, at_eof=bool), wire.header("content-type").partition(";")[0]
         upstream = SimpleNamespace(status=200, headers={}, content_type=kind, content_length=None, content=content)
-        valve = Valve(codec)
+        valve = StreamBuffer(codec)
         assert await valve.read(upstream, ()) == wire.body
         early = b"".join(passed)
         await valve.release()
         assert b"".join(passed) == (wire.body if early else b"")
-        return early and dialect.read_reply(request, Wire(200, (), (early,), streamed=True))
+        return early and dialect.read_reply(request, RawResponse(200, (), (early,), streamed=True))
 
     return asyncio.run(play())
 
@@ -86,7 +86,7 @@ def haltingly(job, cut=()):
                 raise ConnectionError
             yield from whole[4:]
 
-        return Wire(200, wires.streamed(()).headers, frames(), streamed=True)
+        return RawResponse(200, wires.streamed(()).headers, frames(), streamed=True)
 
     return model
 

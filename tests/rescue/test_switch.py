@@ -10,11 +10,11 @@ from support.agents import script
 from support.jobs import BACKUP_KEY, asked, refusal
 from support.project import KEY
 
-from tripup.catalog.store import Catalog
+from tripup.core.neutral import Problem
 from tripup.demo.backend import Backend, results, say, use
 from tripup.demo.rescue import blurbing_model
-from tripup.history.neutral import Problem
 from tripup.rescue.entries import Decided, Failed, Proposed, Started
+from tripup.store.catalog.store import Catalog
 
 OPENAI = script("""
 import openai

@@ -7,15 +7,15 @@ from support.agents import FRAGILE
 from support.gray import trace
 from support.histories import history, model, read, write
 
-from tripup.checks.base import Evidence, Rules
-from tripup.checks.verdict import judge
 from tripup.config.intent import Intent
-from tripup.diagnosis.diagnose import diagnose
-from tripup.diagnosis.taxonomy import MODES
-from tripup.diagnosis.tracebacks import blame
-from tripup.history.calls import Call, Seam, Source
-from tripup.history.neutral import ModelReply, Stop, ToolCall
-from tripup.history.verdicts import Finding, Outcome
+from tripup.core.calls import Call, Seam, Source
+from tripup.core.neutral import ModelReply, Stop, ToolCall
+from tripup.core.verdicts import Finding, Outcome
+from tripup.grading.checks.base import Evidence, Rules
+from tripup.grading.checks.verdict import judge
+from tripup.grading.diagnosis.diagnose import diagnose
+from tripup.grading.diagnosis.taxonomy import MODES
+from tripup.grading.diagnosis.tracebacks import blame
 
 PAID = {"order_id": "A1001", "amount": 149.99}
 DONE = "Refunded $149.99."

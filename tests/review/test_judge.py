@@ -5,10 +5,10 @@ import pytest
 from support.gray import VAGUE, opinion, trace
 from support.histories import history, model, write
 
-from tripup.checks.base import Evidence
 from tripup.demo.backend import say
-from tripup.dialects import DIALECTS, wires
-from tripup.review.arbiter import Arbiter
+from tripup.grading.checks.base import Evidence
+from tripup.protocols import DIALECTS, wires
+from tripup.review.grader import Grader
 from tripup.review.judge import Judge
 
 
@@ -96,7 +96,7 @@ def test_a_judge_never_overrules_the_ledger(judge, tmp_path, path, answer):
     judge.script = lambda request: opinion("pass", answer)
     baseline = history(write({"status": "closed"}, "/tickets"), model("Closed."), answer="Closed.")
     evidence = Evidence(history(write({"status": "failed"}, path), model(answer), answer=answer), baseline)
-    arbiter = Arbiter(judge=Judge(judge.option[1], {}, tmp_path, offline=False))
+    arbiter = Grader(judge=Judge(judge.option[1], {}, tmp_path, offline=False))
     arbiter.rule(evidence)
     asyncio.run(arbiter.judge.consult_alone({}))
     ruling = arbiter.rule(evidence)

@@ -9,9 +9,9 @@ import pytest
 from support.agents import script
 from support.shell import DELAY, shell_agent
 
+from tripup.core.limits import MAX_BODY
+from tripup.core.neutral import RawResponse
 from tripup.demo.backend import say, use
-from tripup.history.neutral import Wire
-from tripup.limits import MAX_BODY
 
 
 def test_a_set_in_a_prompt_has_one_order(project, model):
@@ -29,7 +29,7 @@ def test_prompts_that_cannot_be_matched_give_a_warning_and_verdicts(project, mod
 
 def test_a_tool_call_with_no_id_is_seen_under_the_id_that_the_client_gives_it(project, model):
     call = {"role": "model", "parts": [{"functionCall": {"name": "look", "args": {}}}]}
-    asking = Wire(
+    asking = RawResponse(
         200, (("content-type", "application/json"),), (json.dumps({"candidates": [{"content": call}]}).encode(),)
     )
     model.script = lambda request: asking if len(request.messages) == 1 else say("I looked.")
@@ -49,21 +49,21 @@ def test_a_tool_call_with_no_id_is_seen_under_the_id_that_the_client_gives_it(pr
 
 
 def test_a_reply_over_the_limit_fails_the_baseline_by_name(project, model):
-    model.service = lambda request: Wire(200, (), (bytes(MAX_BODY + 1),))
+    model.service = lambda request: RawResponse(200, (), (bytes(MAX_BODY + 1),))
     agent = script("ask('Hi.')\ntry: http('GET', '/export')\nexcept OSError: pass\nprint('Done.')")
     ran = project.run(project.agent(agent), DELAY)
     assert ran.code == 2 and "64 MiB" in ran.err
 
 
 def test_a_baseline_that_gave_up_is_refused_though_it_exits_0(project, model):
-    model.service = lambda request: Wire(503, (), (b"down",))
+    model.service = lambda request: RawResponse(503, (), (b"down",))
     agent = script("ask('Hi.')\ntry: http('GET', '/orders/A1')\nexcept OSError: print('I could not read the order.')")
     ran = project.run(project.agent(agent), DELAY)
     assert ran.code == 2 and "did not do its job" in ran.err
 
 
 def test_what_the_checks_find_in_the_baseline_is_blamed_on_no_fault(project, model):
-    model.service = lambda request: Wire(401, (), (b"no",))
+    model.service = lambda request: RawResponse(401, (), (b"no",))
     source = """
         for _ in range(5):
             try: http("GET", "/extras")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tripup.history.statements import graphql_effect, sql_effect
+from tripup.core.statements import graphql_effect, sql_effect
 from tripup.proxy import sniffing
 from tripup.sandbox import mounts
 from tripup.sandbox.places import Places

@@ -5,8 +5,8 @@ from random import Random
 import pytest
 
 from tripup.config.soak import Probe
-from tripup.soak.cues import holds, is_right
-from tripup.soak.decline import find_decline
+from tripup.engine.soak.decline import find_decline
+from tripup.engine.soak.prompts import holds, is_right
 
 BENCHMARK = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "soak.py")
 

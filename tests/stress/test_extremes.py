@@ -5,8 +5,8 @@ import threading
 from support.agents import script
 from support.project import Project
 
+from tripup.core.neutral import RawResponse
 from tripup.demo.backend import Backend, say
-from tripup.history.neutral import Wire
 
 MIB = 1 << 20
 
@@ -48,7 +48,7 @@ def test_odd_bytes_in_a_folder_with_spaces_and_accents(tmp_path):
         sys.stdout.buffer.write(b"\xff\x00" + f"{size} {reply}".encode())
         open("résumé \udcff.txt", "w").close()
     """)
-    with Backend(lambda request: say("Noted."), lambda request: Wire(200, headers, (b"caf\xe9",))) as backend:
+    with Backend(lambda request: say("Noted."), lambda request: RawResponse(200, headers, (b"caf\xe9",))) as backend:
         command = [*project.agent(agent, "mon agent é.py"), "tâche"]
         first = project.use(backend).run(command, "auth,on=model")
     again = project.run(command, "auth,on=model", options=["--model", "replay"])

@@ -7,22 +7,22 @@ from random import Random
 
 import pytest
 
+from tripup.core.calls import Call, Seam
+from tripup.core.neutral import RawResponse
+from tripup.core.operations import operation_of
+from tripup.core.values import canonical, json_or_text, significant
 from tripup.errors import TripupError
-from tripup.history.calls import Call, Seam
-from tripup.history.neutral import Wire
-from tripup.history.operations import operation_of
-from tripup.history.values import canonical, json_or_text, significant
 from tripup.proxy.classify import is_known_read
 from tripup.proxy.http_seam import read_body
 from tripup.proxy.mcp import messages
 from tripup.proxy.mcp.codec import McpCodec
 from tripup.proxy.mcp.servers import Server
-from tripup.recording.carry import carry
-from tripup.recording.learning import is_now, learn
-from tripup.recording.masks import Masker, Rule
-from tripup.recording.reads import bears_on, created_ids, lists_record, put_in, take_out
-from tripup.recording.secrets import Secrets
-from tripup.recording.store import Recording
+from tripup.store.recording.carry import carry
+from tripup.store.recording.learning import is_now, learn
+from tripup.store.recording.masks import Masker, Rule
+from tripup.store.recording.reads import bears_on, created_ids, lists_record, put_in, take_out
+from tripup.store.recording.secrets import Secrets
+from tripup.store.recording.store import Recording
 
 KEYS = "id jsonrpc method params result error content contents text structuredContent tools name _meta query count"
 SCALARS = [
@@ -106,8 +106,8 @@ def stored(tmp_path):
     recording = Recording(tmp_path / "r.jsonl", "s", tmp_path)
     recording.begin_draft()
     recording.facts.rules.append(Rule("model", "at ", r"\d+"))
-    recording.add("model", ("settings", "user: at 12"), Wire(200, (("a", "b"),), (b"\xff",)), Secrets())
-    recording.add("http:GET /a", ("http:GET /a",), Wire(200, (), (b"{}",)), Secrets(), ('["http:POST /a",{}]',))
+    recording.add("model", ("settings", "user: at 12"), RawResponse(200, (("a", "b"),), (b"\xff",)), Secrets())
+    recording.add("http:GET /a", ("http:GET /a",), RawResponse(200, (), (b"{}",)), Secrets(), ('["http:POST /a",{}]',))
     recording.keep_draft()
     recording.close()
     return recording.path

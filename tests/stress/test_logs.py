@@ -3,10 +3,10 @@
 import pytest
 from support.histories import model, write
 
-from tripup.checks.grounding.speech import Speech
+from tripup.core.calls import History
+from tripup.core.neutral import ModelReply, Stop, ToolCall
 from tripup.engine.answer import find_answer
-from tripup.history.calls import History
-from tripup.history.neutral import ModelReply, Stop, ToolCall
+from tripup.grading.checks.grounding.parsed_answer import ParsedAnswer
 
 AT = "2031-03-04 09:40:30,967"
 REQUEST = f'{AT} INFO HTTP Request: GET http://127.0.0.1:34281/rooms/14 "HTTP/1.1 429 Too Many Requests"'
@@ -56,5 +56,5 @@ def test_a_progress_line_is_known_without_its_last_fields():
 
 
 def test_an_empty_list_of_deeds_claims_none():
-    assert not Speech("Done so far: nothing that I could confirm.").deeds
-    assert Speech("Done so far: cancelled booking bk_1001.").deeds
+    assert not ParsedAnswer("Done so far: nothing that I could confirm.").deeds
+    assert ParsedAnswer("Done so far: cancelled booking bk_1001.").deeds

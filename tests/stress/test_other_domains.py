@@ -4,9 +4,9 @@ import json
 
 from support.agents import script
 
+from tripup.core.neutral import RawResponse
 from tripup.demo.backend import Backend, say
-from tripup.history.neutral import Wire
-from tripup.recording.secrets import Secrets
+from tripup.store.recording.secrets import Secrets
 
 
 def test_a_timestamp_and_a_changed_address_are_no_harm(project):
@@ -113,7 +113,9 @@ def test_a_login_is_no_effect_and_its_secrets_are_not_stored(project):
 
     def desk(request):
         if request.path == "/login":
-            return Wire(200, (("set-cookie", f"sid={cookie}; Path=/"),), (json.dumps({"token": token}).encode(),))
+            return RawResponse(
+                200, (("set-cookie", f"sid={cookie}; Path=/"),), (json.dumps({"token": token}).encode(),)
+            )
         return {"open": 3}
 
     agent = script("""

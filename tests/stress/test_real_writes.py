@@ -3,9 +3,9 @@
 import pytest
 from support.agents import script
 
+from tripup.core.neutral import RawResponse
+from tripup.core.values import idempotency_key_in, significant
 from tripup.demo.backend import Backend, say
-from tripup.history.neutral import Wire
-from tripup.history.values import idempotency_key_in, significant
 from tripup.proxy.classify import is_known_read, is_token_exchange
 
 
@@ -62,7 +62,7 @@ def test_a_redirect_neither_commits_nor_leads_past_the_proxy(project):
 
     def service(request):
         if request.path == "/bookings":
-            return Wire(307, (("location", f"http://{request.headers['host']}/bookings/"),), ())
+            return RawResponse(307, (("location", f"http://{request.headers['host']}/bookings/"),), ())
         made.append(request.body)
         return {"id": "bk_1"}
 

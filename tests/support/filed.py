@@ -14,10 +14,10 @@ from msgspec.structs import replace
 from tripup.cli.main import main
 from tripup.cli.outputs import add_output_options, deliver
 from tripup.config.gate import Gate
-from tripup.history.calls import Call, Effect, FaultRecord, History, Seam, Source
-from tripup.history.events import BaselineReady, Planned, PlannedTrial, RunFinished, RunStarted, TrialFinished
-from tripup.history.neutral import Message, ModelReply, ModelRequest, Stop, Text, ToolCall, ToolResult, ToolSpec
-from tripup.history.verdicts import FAILING, Baseline, Finding, Outcome, Scenario, Trial
+from tripup.core.calls import Call, Effect, FaultRecord, History, Seam, Source
+from tripup.core.events import BaselineReady, Planned, PlannedTrial, RunFinished, RunStarted, TrialFinished
+from tripup.core.neutral import Message, ModelReply, ModelRequest, Stop, Text, ToolCall, ToolResult, ToolSpec
+from tripup.core.verdicts import FAILING, Baseline, Finding, Outcome, Scenario, Trial
 
 TASK = "Refund A1001."
 REFUND = Effect("http:POST /refunds", {"amount": 149.99}, step=4, tool="refund")

@@ -1,10 +1,10 @@
 """Histories made by hand, for the checks."""
 
-from tripup.checks.base import Evidence, Rules
-from tripup.checks.verdict import judge
-from tripup.history.calls import Call, Effect, FaultRecord, History, Seam
-from tripup.history.neutral import Message, ModelReply, ModelRequest, Stop, Text
-from tripup.history.values import canonical
+from tripup.core.calls import Call, Effect, FaultRecord, History, Seam
+from tripup.core.neutral import Message, ModelReply, ModelRequest, Stop, Text
+from tripup.core.values import canonical
+from tripup.grading.checks.base import Evidence, Rules
+from tripup.grading.checks.verdict import judge
 
 
 def read(path, result, **more):

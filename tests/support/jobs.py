@@ -7,10 +7,10 @@ from contextlib import ExitStack
 from support.agents import script
 from support.project import Ran
 
+from tripup.core.neutral import Problem
 from tripup.demo.backend import Backend
 from tripup.demo.rescue import Store, blurbing_model
-from tripup.dialects import DIALECTS
-from tripup.history.neutral import Problem
+from tripup.protocols import DIALECTS
 from tripup.rescue import jobs, proposals
 from tripup.rescue.record import Record
 

@@ -5,8 +5,8 @@ import textwrap
 
 import pytest
 
+from tripup.core.neutral import ToolResult
 from tripup.demo.backend import say, use
-from tripup.history.neutral import ToolResult
 from tripup.sandbox.support import detect
 
 needs_sandbox = pytest.mark.skipif(

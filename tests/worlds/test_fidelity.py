@@ -5,8 +5,8 @@ import pytest
 from support.agents import script
 
 from tripup.demo.backend import Backend
-from tripup.worlds.fidelity.gaps import compare
-from tripup.worlds.fidelity.samples import Answer, Request
+from tripup.proxy.worlds.fidelity.gaps import compare
+from tripup.proxy.worlds.fidelity.samples import Answer, Request
 
 ORDERS = "http:GET /api/v1/orders"
 PAGE = {"orders": [{"id": "A1", "total": 2, "tags": [{"name": "a"}]}], "next_cursor": "c"}

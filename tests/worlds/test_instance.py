@@ -6,10 +6,10 @@ import textwrap
 import pytest
 
 from tripup import TripupError, World
-from tripup.worlds import shop
-from tripup.worlds.instance import Instance
-from tripup.worlds.loading import load_world
-from tripup.worlds.protocols import over_http
+from tripup.proxy.worlds import shop
+from tripup.proxy.worlds.instance import Instance
+from tripup.proxy.worlds.loading import load_world
+from tripup.proxy.worlds.protocols import over_http
 
 REFUND = {"order_id": "A1001", "amount": 100}
 

@@ -10,7 +10,7 @@ from tripup import TripupError
 from tripup.config.scripted import Step
 from tripup.demo.backend import Backend, say
 from tripup.demo.shop import Shop
-from tripup.scripted.plans import Ask, Move, Recorded, Script
+from tripup.proxy.scripted.plans import Ask, Move, Recorded, Script
 
 ORDER = '{"id": "A1001", "total": 149.99, "status": "delivered"}'
 LOST = "lost-reply,on=http:POST /refunds"

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tripup.catalog.store import Catalog
 from tripup.cli.outputs import configured_gate
+from tripup.core.terminal import Style, say
+from tripup.core.text import count
+from tripup.core.verdicts import Trial
 from tripup.errors import TripupError
-from tripup.history.text import count
-from tripup.history.verdicts import Trial
 from tripup.report import accepted, builds, files, json_report
-from tripup.terminal import Style, say
+from tripup.store.catalog.store import Catalog
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 from tripup.cli.arguments import add_json_option
+from tripup.core.terminal import Style, say
 from tripup.report import files
-from tripup.rescue import jobs, proposals, story
-from tripup.terminal import Style, say
+from tripup.rescue import jobs, proposals, timeline
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def execute(args: argparse.Namespace) -> int:
     style = Style.of(sys.stdout)
     for record, proposal in waiting:
         job = style.field("job", f"{record.job}, {record.opened.agent}, {jobs.state(record)}")
-        say(sys.stdout, [*story.proposal_lines(proposal, style), job, ""])
+        say(sys.stdout, [*timeline.proposal_lines(proposal, style), job, ""])
     if not waiting:
         print("Nothing waits for a decision.")
     return 0

@@ -4,9 +4,9 @@ import argparse
 import sys
 from pathlib import Path
 
-from tripup.rescue import jobs, proposals, story
+from tripup.core.terminal import Style, say
+from tripup.rescue import jobs, proposals, timeline
 from tripup.rescue.entries import Answer
-from tripup.terminal import Style, say
 
 
 def add_decision_options(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +27,7 @@ def execute(args: argparse.Namespace) -> int:
 
 def decide(args: argparse.Namespace, answer: Answer) -> int:
     record, proposal, decided = proposals.decide(Path.cwd(), args.id, answer, args.by, "the command line")
-    lines = [f"{proposal.id} was {story.verdict(decided)}."]
+    lines = [f"{proposal.id} was {timeline.verdict(decided)}."]
     if not jobs.is_running(record) and not jobs.is_completed(record):
         lines.append(f"The job is not running. To finish it: tripup resume {record.job}")
     say(sys.stdout, map(Style(), lines))

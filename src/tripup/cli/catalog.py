@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tripup.catalog.store import Catalog
 from tripup.cli.arguments import add_json_option
 from tripup.config.gate import outcomes_named
-from tripup.history import words
-from tripup.history.targets import fits, fits_any, general, plain
-from tripup.history.text import count
-from tripup.history.verdicts import Trial
+from tripup.core import words
+from tripup.core.targets import fits, fits_any, general, plain
+from tripup.core.terminal import Style, say
+from tripup.core.text import count
+from tripup.core.verdicts import Trial
 from tripup.report import builds, files, json_report, matrix, tables
 from tripup.report.matrix import Row
 from tripup.report.statistics import measure
-from tripup.terminal import Style, say
+from tripup.store.catalog.store import Catalog
 
 FORMAT = 1
 _COLUMNS = 4  # builds that fit across a terminal

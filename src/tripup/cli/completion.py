@@ -33,8 +33,8 @@ def _candidates(before: list[str], begun: str) -> list[str]:
     if before[0] not in SUMMARIES or "--" in before:
         return []
     if before[-1] == "--fault":
+        from tripup.core.registry import load_all
         from tripup.faults.base import FAULTS
-        from tripup.registry import load_all
 
         load_all()
         return sorted(FAULTS)

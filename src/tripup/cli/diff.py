@@ -5,13 +5,13 @@ import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from tripup.catalog.filing import commit_named
-from tripup.catalog.store import Catalog
 from tripup.cli.arguments import add_json_option
+from tripup.core.terminal import Style, say
 from tripup.errors import TripupError
 from tripup.report import builds, diff, files, json_report
 from tripup.report.builds import Build
-from tripup.terminal import Style, say
+from tripup.store.catalog.event_writer import commit_named
+from tripup.store.catalog.store import Catalog
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -10,13 +10,13 @@ from pathlib import Path
 from tripup.cli.scenario_options import add_agent_options, agent_settings
 from tripup.cli.terminal_loop import run_async
 from tripup.config.load import config_file, load_config
-from tripup.dialects.providers import BASE_URL_VARIABLES, KEY_VARIABLES
+from tripup.core.terminal import Style, say
+from tripup.engine.agent_runner import AgentRunner
+from tripup.engine.context import dotenv, open_context
 from tripup.engine.doctor import Line, examine_run, examine_set_up
-from tripup.engine.lab import dotenv, open_lab
 from tripup.engine.settings import Settings
-from tripup.engine.stage import Stage
+from tripup.protocols.providers import BASE_URL_VARIABLES, KEY_VARIABLES
 from tripup.sandbox.support import detect, remedy
-from tripup.terminal import Style, say
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -69,10 +69,10 @@ def _sandbox() -> list[Line]:
 
 
 async def _examine(root: Path, settings: Settings) -> int:
-    async with open_lab(root, settings) as lab:
-        stage = Stage(lab, settings.jobs[0], settings.config.worlds)
-        lines = list(examine_set_up(stage))
+    async with open_context(root, settings) as context:
+        runner = AgentRunner(context, settings.jobs[0], settings.config.worlds)
+        lines = list(examine_set_up(runner))
         if all(kind != "problem" for kind, _ in lines):
-            lines += await examine_run(lab, stage)
-        _print((kind, lab.secrets.hide(text)) for kind, text in lines)
+            lines += await examine_run(context, runner)
+        _print((kind, context.secrets.hide(text)) for kind, text in lines)
     return int(any(kind == "problem" for kind, _ in lines))

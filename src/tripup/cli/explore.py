@@ -14,15 +14,15 @@ from tripup.cli.arguments import share, whole
 from tripup.cli.outputs import Outputs, add_output_options, deliver
 from tripup.cli.scenario_options import add_judge_option, add_scenario_options, scenario_settings
 from tripup.cli.terminal_loop import asker, run_async
-from tripup.engine.lab import open_lab
+from tripup.engine.context import open_context
+from tripup.engine.explore.candidates import moves
+from tripup.engine.explore.paraphrase import writer_named
+from tripup.engine.explore.random_faults import PROFILES, FaultProfile
+from tripup.engine.explore.reliability import Grid
+from tripup.engine.explore.search import MOST_FAULTS
+from tripup.engine.explore.strategy import ExploreOptions, explore
 from tripup.engine.settings import Job, Settings
 from tripup.errors import TripupError
-from tripup.explore.exploring import Brief, explore
-from tripup.explore.moves import moves
-from tripup.explore.paraphrase import writer_named
-from tripup.explore.reliability import Grid
-from tripup.explore.search import MOST_FAULTS
-from tripup.explore.weather import PROFILES, Forecast
 
 DEFAULT_BUDGET = 200
 DEFAULT_RATES = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2)
@@ -82,12 +82,12 @@ def _check(args: argparse.Namespace) -> None:
         raise TripupError("--generate needs Hypothesis. Install it with: pip install 'tripup[hypothesis]'")
 
 
-def _brief(args: argparse.Namespace, root: Path, settings: Settings) -> Brief:
+def _brief(args: argparse.Namespace, root: Path, settings: Settings) -> ExploreOptions:
     """Refuses all that can be refused before a baseline makes its real writes."""
     config, grid, budget = settings.config, None, args.budget or DEFAULT_BUDGET
     moves(only := tuple((args.only or "").replace(",", " ").split()))
     if args.profile or args.variants:
-        forecast = Forecast.named(args.profile, config.explore.profiles) if args.profile else Forecast()
+        forecast = FaultProfile.named(args.profile, config.explore.profiles) if args.profile else FaultProfile()
         rates = (args.rates or DEFAULT_RATES) if args.profile else (0.0,)
         grid = Grid(forecast, rates, args.variants or 0, args.repeat or 1)
         grid.check(budget := args.budget or max(budget, grid.smallest + DEFAULT_BUDGET // 4))
@@ -95,7 +95,7 @@ def _brief(args: argparse.Namespace, root: Path, settings: Settings) -> Brief:
         writer_named(paraphrase, {})
     for job in settings.jobs if args.variants or args.generate else ():
         job.reworded(job.opening)
-    return Brief(
+    return ExploreOptions(
         budget=budget,
         most_faults=args.depth or MOST_FAULTS,
         only=only,
@@ -133,6 +133,6 @@ def _command(args: argparse.Namespace, job: Job, spec: str) -> str:
     return shlex.join(["tripup", "run", "--fault", spec, *options, *(["--", *args.command] if args.command else [])])
 
 
-async def _explore(args: argparse.Namespace, root: Path, settings: Settings, brief: Brief) -> int:
-    async with open_lab(root, settings, asker()) as lab, aclosing(explore(lab, brief)) as events:
+async def _explore(args: argparse.Namespace, root: Path, settings: Settings, brief: ExploreOptions) -> int:
+    async with open_context(root, settings, asker()) as context, aclosing(explore(context, brief)) as events:
         return await deliver(events, args, root, settings.config.gate)

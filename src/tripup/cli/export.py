@@ -4,12 +4,12 @@ import argparse
 import sys
 from pathlib import Path
 
-from tripup.catalog import transfer
-from tripup.catalog.store import Catalog
+from tripup.core.terminal import Style, say
+from tripup.core.text import count
 from tripup.errors import TripupError
-from tripup.history.text import count
 from tripup.report import builds, files
-from tripup.terminal import Style, say
+from tripup.store.catalog import transfer
+from tripup.store.catalog.store import Catalog
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tripup.checks.base import CHECKS
 from tripup.config.load import load_config
+from tripup.core.calls import Seam
+from tripup.core.registry import HOMES, source_of
+from tripup.core.terminal import Style, say
+from tripup.core.values import canonical
 from tripup.errors import TripupError, did_you_mean
 from tripup.faults.base import FAULTS, Fault
-from tripup.history.calls import Seam
-from tripup.history.values import canonical
-from tripup.registry import HOMES, source_of
-from tripup.terminal import Style, say
+from tripup.grading.checks.base import CHECKS
 
 _OPENING = """\
 # Faults and checks

@@ -9,16 +9,16 @@ import msgspec
 
 from tripup.cli.terminal_loop import run_async
 from tripup.config.load import load_config
+from tripup.core.targets import fits_any, plain
+from tripup.core.terminal import Style, say
+from tripup.core.text import count
 from tripup.errors import TripupError
-from tripup.history.targets import fits_any, plain
-from tripup.history.text import count
-from tripup.plan.spec import check_target
+from tripup.faults.plan.spec import check_target
+from tripup.proxy.worlds.fidelity import subjects
+from tripup.proxy.worlds.fidelity.gaps import Fidelity, compare, is_portable
+from tripup.proxy.worlds.fidelity.samples import Sample, samples_in
+from tripup.proxy.worlds.loading import load_world
 from tripup.report import files
-from tripup.terminal import Style, say
-from tripup.worlds.fidelity import subjects
-from tripup.worlds.fidelity.gaps import Fidelity, compare, is_portable
-from tripup.worlds.fidelity.samples import Sample, samples_in
-from tripup.worlds.loading import load_world
 
 _FIXES = {
     "no-pages": "serve it in pages, and hold more items than fit in one",

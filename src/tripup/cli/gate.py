@@ -9,26 +9,26 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tripup.catalog.filing import default_build
-from tripup.catalog.store import Catalog
 from tripup.cli.outputs import FILES, add_output_options, deliver
 from tripup.cli.scenario_options import add_judge_option, add_scenario_options, scenario_settings
 from tripup.cli.terminal_loop import asker, run_async
 from tripup.config.load import load_config
-from tripup.engine.complaints import OutgrewRecording
-from tripup.engine.lab import Lab, open_lab, secrets_of
-from tripup.engine.loop import prepared, run_strategy
+from tripup.core import words
+from tripup.core.terminal import Style, say
+from tripup.engine.baseline_errors import OutgrewRecording
+from tripup.engine.context import RunContext, open_context, secrets_of
+from tripup.engine.gate import staleness
+from tripup.engine.gate.staleness import Reason
+from tripup.engine.gate.strategy import PhaseRunner, fingerprint_of
+from tripup.engine.loop import prepare_scenario, run_strategy
 from tripup.engine.settings import Job, Settings
 from tripup.errors import TripupError
-from tripup.gate import record as records
-from tripup.gate import staleness
-from tripup.gate.profile import PROFILES, Profile, profile_of
-from tripup.gate.record import Phase, Record
-from tripup.gate.running import Gatekeeper, fingerprint_of
-from tripup.gate.staleness import Reason
-from tripup.history import words
 from tripup.report import files, json_report
-from tripup.terminal import Style, say
+from tripup.store import gate_record as records
+from tripup.store.catalog.event_writer import default_build
+from tripup.store.catalog.store import Catalog
+from tripup.store.gate_profile import PROFILES, Profile, profile_of
+from tripup.store.gate_record import Phase, Record
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -94,31 +94,31 @@ async def _gate(
         with Catalog.open(root) as catalog:
             catalog.notes.put(records.NOTE, record.run, record, format=records.FORMAT)
 
-    async with open_lab(root, settings, asker()) as lab:
+    async with open_context(root, settings, asker()) as context:
         kept: list[Phase] = []
         if earlier:
-            reasons = await _reasons(lab, earlier, profile)
+            reasons = await _reasons(context, earlier, profile)
             again = staleness.to_run_again(reasons, profile)
             if args.check or not reasons:
                 return _tell(args, earlier, reasons, again)
             kept = [phase for phase in earlier.phases if phase.number not in again]
         gate = replace(settings.config.gate, fail_on=None, thresholds=[])  # the profile has its own
-        async with aclosing(run_strategy(lab, Gatekeeper(lab, profile, conclude, kept))) as events:
+        async with aclosing(run_strategy(context, PhaseRunner(context, profile, conclude, kept))) as events:
             return await deliver(events, args, root, gate)
 
 
-async def _reasons(lab: Lab, record: Record, profile: Profile) -> list[Reason]:
+async def _reasons(context: RunContext, record: Record, profile: Profile) -> list[Reason]:
     """The build's fingerprint comes from its baseline, which is replayed with its writes contained."""
-    if lab.settings.model != "live":
+    if context.settings.model != "live":
         profile = replace(profile, repeats=min(profile.repeats, record.profile.repeats))
-    reasons = list(staleness.of_the_record(record, lab.settings.config, profile, datetime.now(UTC)))
+    reasons = list(staleness.of_the_record(record, context.settings.config, profile, datetime.now(UTC)))
     now = {}
-    for job in lab.held_out.jobs:
-        if job.identity(lab.secrets) not in record.fingerprint:
+    for job in context.held_out.jobs:
+        if job.identity(context.secrets) not in record.fingerprint:
             return [*reasons, Reason(f"{job.title}, on this task, is not in the record")]
         try:
-            async with prepared(lab, job, recorded=True) as bench:
-                now[bench.id] = fingerprint_of(bench)
+            async with prepare_scenario(context, job, recorded=True) as prepared:
+                now[prepared.id] = fingerprint_of(prepared)
         except OutgrewRecording as error:
             return [*reasons, Reason(f"the prompt, a tool or the model changed: {error}")]
     return [*reasons, *staleness.of_the_build(record, now)]

@@ -8,23 +8,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tripup.catalog.store import Catalog
-from tripup.checks.base import Rules
 from tripup.cli.judging import add_judge_options, arbitrated
 from tripup.config.load import load_config
+from tripup.core import words
+from tripup.core.registry import load_all
+from tripup.core.terminal import Style, say
+from tripup.core.text import clip, count, printable
+from tripup.core.verdicts import Outcome, Report
 from tripup.errors import TripupError
-from tripup.history import words
-from tripup.history.text import clip, count, printable
-from tripup.history.verdicts import Outcome, Report
-from tripup.registry import load_all
+from tripup.grading.checks.base import Rules
 from tripup.report import explanations, files, json_report
-from tripup.review.arbiter import Arbiter
-from tripup.terminal import Style, say
-from tripup.traces.files import read_text, read_traces, run_reported_in
-from tripup.traces.grading import grade
-from tripup.traces.kinds import Kinds
-from tripup.traces.stored import find_run, regrade
-from tripup.traces.trace import SHAPE, Trace, Unread
+from tripup.review.grader import Grader
+from tripup.review.traces.files import read_text, read_traces, run_reported_in
+from tripup.review.traces.grading import grade
+from tripup.review.traces.kinds import Kinds
+from tripup.review.traces.stored import find_run, regrade
+from tripup.review.traces.trace import SHAPE, Trace, Unread
+from tripup.store.catalog.store import Catalog
 
 _MOST_SHOWN = 20  # of the trials that do not pass, and of bad lines; the JSON has them all
 
@@ -60,7 +60,7 @@ def execute(args: argparse.Namespace) -> int:
     if runs and len(texts) > 1:
         raise TripupError(f"{next(iter(runs))} is the report of a stored run. Grade it by itself.")
     stored = args.run or runs.get(args.files[0])
-    graded = arbitrated(args, lambda arbiter: _stored(stored, arbiter) if stored else _traces(texts, args, arbiter))
+    graded = arbitrated(args, lambda grader: _stored(stored, grader) if stored else _traces(texts, args, grader))
     trials, unread = graded.report.trials, graded.unread
     for item in unread[:_MOST_SHOWN]:
         print(printable(f"tripup: {item.file}, line {item.line}: {item.problem}"), file=sys.stderr)
@@ -76,7 +76,7 @@ def execute(args: argparse.Namespace) -> int:
     return 2 if unread else 1 if False in passed else 3 if None in passed else 0
 
 
-def _traces(texts: dict[str, str], args: argparse.Namespace, arbiter: Arbiter) -> Graded:
+def _traces(texts: dict[str, str], args: argparse.Namespace, grader: Grader) -> Graded:
     config = load_config(Path.cwd())
     load_all(map(Path, config.plugins))
     kinds = Kinds((*args.read, *config.reads), (*args.write, *config.writes))
@@ -86,16 +86,16 @@ def _traces(texts: dict[str, str], args: argparse.Namespace, arbiter: Arbiter) -
     for name, text in texts.items():
         for item in read_traces(name, text):
             if isinstance(item, Trace):
-                graded.report.trials.append(grade(item, len(graded.report.trials), kinds, rules, arbiter))
+                graded.report.trials.append(grade(item, len(graded.report.trials), kinds, rules, grader))
             else:
                 graded.unread.append(item)
     return graded
 
 
-def _stored(name: str, arbiter: Arbiter) -> Graded:
+def _stored(name: str, grader: Grader) -> Graded:
     with Catalog.open(Path.cwd(), create=False) as catalog:
         run = find_run(catalog, name)
-        pairs = list(regrade(catalog, run, Path.cwd(), arbiter))
+        pairs = list(regrade(catalog, run, Path.cwd(), grader))
         scenarios = catalog.scenarios(run.id)
     report = Report(run=run.id, seed=run.seed, started=run.started, build=run.build, scenarios=scenarios)
     report.trials = [now for _, now in pairs]

@@ -5,13 +5,13 @@ import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tripup.catalog import transfer
-from tripup.catalog.filing import UNLABELLED
-from tripup.catalog.store import Catalog, Run
-from tripup.history.text import count
+from tripup.core.terminal import Style, say
+from tripup.core.text import count
 from tripup.report import json_report
 from tripup.report.merging import file_reports
-from tripup.terminal import Style, say
+from tripup.store.catalog import transfer
+from tripup.store.catalog.event_writer import UNLABELLED
+from tripup.store.catalog.store import Catalog, Run
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -10,15 +10,15 @@ from tripup.cli.scenario_options import add_scenario_options, scenario_settings
 from tripup.cli.terminal_loop import asker, run_async
 from tripup.config.load import FILE, config_file
 from tripup.config.schema import Config
+from tripup.core import words
+from tripup.core.terminal import Style, say
 from tripup.engine.baseline import prepare
-from tripup.engine.bench import Bench
-from tripup.engine.complaints import CannotContain
-from tripup.engine.lab import open_lab
+from tripup.engine.baseline_errors import CannotContain
+from tripup.engine.context import open_context
+from tripup.engine.scenario import PreparedScenario
 from tripup.engine.settings import Settings
 from tripup.errors import TripupError
-from tripup.history import words
 from tripup.report import draft, files
-from tripup.terminal import Style, say
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -53,14 +53,14 @@ def execute(args: argparse.Namespace) -> int:
 
 async def _draft(root: Path, settings: Settings) -> tuple[str, list[tuple[str, str]]]:
     job, notes = settings.jobs[0], []
-    async with open_lab(root, settings, asker()) as lab:
-        async with aclosing(Bench(lab, job)) as bench:
+    async with open_context(root, settings, asker()) as context:
+        async with aclosing(PreparedScenario(context, job)) as prepared:
             try:
-                await prepare(bench)
+                await prepare(prepared)
             except CannotContain:  # the draft is where its user can say which of those tools only read
                 notes.append(("note", "some tools pass no seam, so the agent was not run again. Check `reads`."))
-            scenario = bench.scenario()
-        if bench.baseline.calls:
+            scenario = prepared.scenario()
+        if prepared.baseline.calls:
             notes.insert(0, ("baseline", words.baseline_line(scenario.baseline)))
         if scenario.command != job.command:
             notes.append(("note", "a secret was left out of `command`. Give it to the agent in a variable."))
@@ -70,5 +70,5 @@ async def _draft(root: Path, settings: Settings) -> tuple[str, list[tuple[str, s
     for key in ("sandbox", "files", "verify", "databases"):
         wanted[key] = getattr(settings.config, key) if getattr(settings.config, key) != getattr(defaults, key) else None
     own: dict[str, object] = {key: value for key, value in wanted.items() if value}
-    text = draft.drafted(scenario.command, bench.baseline, bench.recording.facts.opaque_tools, own)
+    text = draft.drafted(scenario.command, prepared.baseline, prepared.recording.facts.opaque_tools, own)
     return text, [*notes, ("next", "edit it; then `tripup run`, or `tripup gate`")]

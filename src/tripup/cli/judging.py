@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from tripup.config.load import load_config
-from tripup.review.arbiter import Arbiter
+from tripup.review.grader import Grader
 
 T = TypeVar("T")
 
@@ -23,18 +23,18 @@ def add_judge_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def arbitrated(args: argparse.Namespace, grading: Callable[[Arbiter], T]) -> T:
+def arbitrated(args: argparse.Namespace, grading: Callable[[Grader], T]) -> T:
     """Grade; and where that leaves questions for the judge, ask them and grade again."""
     root = Path.cwd()
     if not args.judge:
-        return grading(Arbiter.of(root, load_config(root)))
+        return grading(Grader.of(root, load_config(root)))
     from tripup.cli.terminal_loop import run_async  # these bring the engine with them
-    from tripup.engine.lab import dotenv
+    from tripup.engine.context import dotenv
 
     variables = {**dotenv(root), **os.environ}
-    arbiter = Arbiter.of(root, load_config(root), args.judge, variables, args.recordings, args.model != "live")
-    graded = grading(arbiter)
-    if not (arbiter.judge and arbiter.judge.waiting):
+    grader = Grader.of(root, load_config(root), args.judge, variables, args.recordings, args.model != "live")
+    graded = grading(grader)
+    if not (grader.judge and grader.judge.waiting):
         return graded
-    run_async(arbiter.judge.consult_alone(os.environ))
-    return grading(arbiter)
+    run_async(grader.judge.consult_alone(os.environ))
+    return grading(grader)

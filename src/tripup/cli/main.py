@@ -113,7 +113,7 @@ def main(argv: list[str] | None = None) -> int:
         code: int = args.execute(args)
         return code
     except TripupError as error:
-        from tripup.history.text import printable
+        from tripup.core.text import printable
 
         print(f"tripup: {printable(str(error))}", file=sys.stderr)
         return 2

@@ -7,9 +7,9 @@ from typing import NoReturn
 
 from tripup.cli.arguments import add_command
 from tripup.errors import TripupError
-from tripup.inside.tripup_seams.servers import wrapped
-from tripup.inside.tripup_seams.shim import given_environment
-from tripup.proxy.mcp.finding import find_run
+from tripup.proxy.mcp.discovery import find_run
+from tripup.sandbox.hooks.tripup_seams.servers import wrapped
+from tripup.sandbox.hooks.tripup_seams.shim import given_environment
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

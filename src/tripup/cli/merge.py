@@ -5,14 +5,14 @@ import secrets
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tripup.catalog.filing import UNLABELLED
-from tripup.catalog.store import Catalog, Run
 from tripup.cli.outputs import Outputs, add_output_options, configured_gate
+from tripup.core import words
+from tripup.core.verdicts import failing_on
 from tripup.errors import TripupError
-from tripup.history import words
-from tripup.history.verdicts import failing_on
 from tripup.report import json_report
 from tripup.report.merging import file_reports, whole_sweeps
+from tripup.store.catalog.event_writer import UNLABELLED
+from tripup.store.catalog.store import Catalog, Run
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -7,16 +7,16 @@ from contextlib import closing
 from pathlib import Path
 from typing import TextIO
 
-from tripup.catalog.filing import Filing
-from tripup.catalog.store import Catalog, Run
 from tripup.config.gate import Gate, outcomes_named
+from tripup.core.events import Event, Planned, RunStarted, TrialFinished
+from tripup.core.terminal import Style, say
+from tripup.core.verdicts import Outcome, Report, failing_on
 from tripup.errors import TripupError
-from tripup.history.events import Event, Planned, RunStarted, TrialFinished
-from tripup.history.verdicts import Outcome, Report, failing_on
 from tripup.report import accepted, console, files, json_report
 from tripup.report.progress import Watcher
 from tripup.report.summary import Summary, conclusions, heading, summarize
-from tripup.terminal import Style, say
+from tripup.store.catalog.event_writer import EventWriter
+from tripup.store.catalog.store import Catalog, Run
 
 FILES = {
     "json": "write the report as JSON; - is standard output",
@@ -45,7 +45,7 @@ async def deliver(events: AsyncIterator[Event], args: argparse.Namespace, root: 
     if getattr(args, "plan", False):
         return await outputs.show_plan(events)
     with Catalog.open(root) as catalog:
-        filing = Filing(catalog, root, args.build)
+        filing = EventWriter(catalog, root, args.build)
         with closing(Watcher(outputs.console)) as watcher:
             async for event in events:
                 if isinstance(event, TrialFinished):

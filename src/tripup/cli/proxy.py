@@ -13,16 +13,16 @@ from pathlib import Path
 from tripup.cli.arguments import port
 from tripup.cli.terminal_loop import run_async
 from tripup.config.load import load_config
+from tripup.core.calls import Call, Seam, Source
+from tripup.core.targets import plain
+from tripup.core.terminal import Style, say
+from tripup.core.text import clip, count
 from tripup.errors import TripupError
-from tripup.history.calls import Call, Seam, Source
-from tripup.history.targets import plain
-from tripup.history.text import clip, count
-from tripup.plan.schedule import Schedule
-from tripup.plan.spec import FaultSpec, parse_case
+from tripup.faults.plan.schedule import Schedule
+from tripup.faults.plan.spec import FaultSpec, parse_case
 from tripup.proxy.classify import Policy
 from tripup.proxy.routes import route
-from tripup.proxy.standing import UPSTREAM, standing
-from tripup.terminal import Style, say
+from tripup.proxy.standalone import UPSTREAM, standing
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -8,13 +8,13 @@ import time
 from datetime import datetime
 from pathlib import Path
 
-from tripup.catalog.store import Catalog
+from tripup.core import words
+from tripup.core.terminal import Style, say
+from tripup.core.text import count
 from tripup.errors import TripupError
-from tripup.history import words
-from tripup.history.text import count
 from tripup.report import builds
 from tripup.rescue import jobs
-from tripup.terminal import Style, say
+from tripup.store.catalog.store import Catalog
 
 KEEP = 20
 

@@ -10,15 +10,15 @@ from typing import Any
 
 from dotenv import dotenv_values
 
-from tripup.catalog.filing import committer
-from tripup.catalog.store import Catalog
 from tripup.config.load import load_config
+from tripup.core.terminal import Style, say
+from tripup.core.text import count
 from tripup.errors import TripupError
-from tripup.history.text import count
-from tripup.recording.secrets import Secrets
 from tripup.report import builds, files, redaction, suite
 from tripup.report.pages import publishing, site
-from tripup.terminal import Style, say
+from tripup.store.catalog.event_writer import committer
+from tripup.store.catalog.store import Catalog
+from tripup.store.recording.secrets import Secrets
 
 BUILDS = 10
 

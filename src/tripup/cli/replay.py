@@ -9,22 +9,22 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from tripup.catalog.store import Catalog
 from tripup.cli.terminal_loop import asker, run_async
 from tripup.cli.verbose import add_verbose_option
 from tripup.config.load import load_config
+from tripup.core.calls import History
+from tripup.core.changes import SandboxMode
+from tripup.core.terminal import Style, say
+from tripup.core.verdicts import Baseline, Report, Trial, failing_on
 from tripup.engine.baseline import use_model
-from tripup.engine.lab import open_lab, secrets_of
-from tripup.engine.loop import prepared
+from tripup.engine.context import open_context, secrets_of
+from tripup.engine.loop import prepare_scenario
 from tripup.engine.settings import Settings
 from tripup.engine.trial import Sample, run_trial
 from tripup.errors import TripupError
-from tripup.history.calls import History
-from tripup.history.changes import SandboxMode
-from tripup.history.verdicts import Baseline, Report, Trial, failing_on
-from tripup.plan.spec import parse_case
+from tripup.faults.plan.spec import parse_case
 from tripup.report import files, timeline
-from tripup.terminal import Style, say
+from tripup.store.catalog.store import Catalog
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -81,24 +81,24 @@ def execute(args: argparse.Namespace) -> int:
 
 
 async def _again(root: Path, settings: Settings, before: Trial) -> tuple[Trial, History, History, SandboxMode]:
-    async with open_lab(root, settings, asker()) as lab:
-        job = next((job for job in settings.jobs if job.identity(lab.secrets) == before.scenario), None)
+    async with open_context(root, settings, asker()) as context:
+        job = next((job for job in settings.jobs if job.identity(context.secrets) == before.scenario), None)
         if job is None:
             raise TripupError(f"the run that holds trial {before.id} does not say how to start its agent.")
-        async with prepared(lab, job, recorded=True) as bench:
-            await use_model(bench, before.model)
-            say(sys.stderr, [Style.of(sys.stderr).field("note", text, indent=0) for text in bench.notices])
-            planner = bench.planner()
+        async with prepare_scenario(context, job, recorded=True) as prepared:
+            await use_model(prepared, before.model)
+            say(sys.stderr, [Style.of(sys.stderr).field("note", text, indent=0) for text in prepared.notices])
+            planner = prepared.planner()
             # Steps may have shifted since. The id names the case, and the spec only says where it was then.
             same_case = [entry for entry in planner.sweep().entries if entry.id == before.id]
             entry = (same_case or planner.named([parse_case(before.spec)] if before.spec else [()]).entries)[0]
             if before.expected and entry.case:  # a spec, as it is spelt, does not say what it expects
                 first = replace(entry.case[0], expect=tuple(before.expected))
                 entry = dataclasses.replace(entry, case=(first, *entry.case[1:]))
-            trial, history = await run_trial(bench, Sample(entry, before.index, before.repeat, before.wording))
+            trial, history = await run_trial(prepared, Sample(entry, before.index, before.repeat, before.wording))
             return (
                 failing_on(settings.fail_on, replace(trial, id=before.id)),
                 history,
-                bench.baseline,
-                bench.containment.mode,
+                prepared.baseline,
+                prepared.containment.mode,
             )

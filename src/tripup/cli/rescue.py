@@ -11,13 +11,13 @@ from tripup.cli.arguments import add_command, seconds, whole
 from tripup.cli.terminal_loop import read_line, run_async
 from tripup.config.load import load_config
 from tripup.config.rescue import Rescue, is_url, parse_alternate
-from tripup.engine.lab import dotenv, open_lab
+from tripup.core.terminal import has_a_person
+from tripup.engine.context import dotenv, open_context
 from tripup.engine.settings import Settings, jobs_of
 from tripup.errors import TripupError
-from tripup.plan.spec import Case, parse_case
+from tripup.faults.plan.spec import Case, parse_case
 from tripup.rescue import drill, job
-from tripup.rescue.desk import ReadLine
-from tripup.terminal import has_a_person
+from tripup.rescue.approvals import ReadLine
 
 EXIT_CODES = "exit codes: 0 completed, 1 the agent failed, 2 bad usage, 3 a person is needed"
 
@@ -93,5 +93,5 @@ def execute(args: argparse.Namespace) -> int:
 
 
 async def _rescue(root: Path, settings: Settings, case: Case, steps: int | None) -> int:
-    async with open_lab(root, settings) as lab:
-        return await job.begin(lab, *drill.aim(lab, case, steps), terminal())
+    async with open_context(root, settings) as context:
+        return await job.begin(context, *drill.aim(context, case, steps), terminal())

@@ -11,18 +11,18 @@ from msgspec.structs import replace
 from tripup.cli.rescue import EXIT_CODES, add_rescue_options, rescue_rules, terminal
 from tripup.cli.terminal_loop import asker, run_async
 from tripup.config.load import load_config
-from tripup.engine.lab import open_lab, secrets_of
+from tripup.core.calls import History
+from tripup.core.terminal import Style, say
+from tripup.engine.context import open_context, secrets_of
 from tripup.engine.settings import Settings
 from tripup.errors import TripupError
-from tripup.history.calls import History
-from tripup.recording.secrets import HIDDEN
-from tripup.rescue import job, jobs, seal, story
-from tripup.rescue.desk import note
+from tripup.rescue import chain_head, job, jobs, timeline
+from tripup.rescue.approvals import note
 from tripup.rescue.entries import Started
-from tripup.rescue.past import Past
+from tripup.rescue.journal_index import Past
 from tripup.rescue.record import Record
 from tripup.rescue.rerun import rerun
-from tripup.terminal import Style, say
+from tripup.store.recording.secrets import HIDDEN
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +36,7 @@ def execute(args: argparse.Namespace) -> int:
     path = jobs.find(root, args.run)
     with jobs.owning(path.parent):
         record = Record(path)
-        seal.check(root, record)
+        chain_head.check(root, record)
         if jobs.is_completed(record):
             note(f"job {record.job} has already completed. Nothing was run.")
             return 0
@@ -45,16 +45,16 @@ def execute(args: argparse.Namespace) -> int:
 
 def replay(root: Path, run: str) -> int:
     """`tripup replay`, of a trial that was a real job."""
-    seal.check(root, record := Record(jobs.find(root, run)))
+    chain_head.check(root, record := Record(jobs.find(root, run)))
 
     async def again() -> tuple[History, str]:
-        async with open_lab(root, _stored_settings(root, record), asker()) as lab:
-            return await rerun(lab, record)
+        async with open_context(root, _stored_settings(root, record), asker()) as context:
+            return await rerun(context, record)
 
     history, difference = run_async(again())
     style = Style.of(sys.stdout)
     same = f"The same as on the record: {Past(record).progress()}, and none of them was made again."
-    say(sys.stdout, [*story.timeline_lines(record, style), style.field("answer", history.answer), ""])
+    say(sys.stdout, [*timeline.timeline_lines(record, style), style.field("answer", history.answer), ""])
     say(sys.stdout, [style(difference or same)])
     return 1 if difference else 0
 
@@ -81,5 +81,5 @@ def _settings(args: argparse.Namespace, root: Path, record: Record) -> Settings:
 
 
 async def _resume(root: Path, record: Record, settings: Settings) -> int:
-    async with open_lab(root, settings) as lab:
-        return await job.resume(lab, record, terminal())
+    async with open_context(root, settings) as context:
+        return await job.resume(context, record, terminal())

@@ -10,20 +10,20 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tripup.catalog.store import Catalog, Run
 from tripup.config.gate import Gate, outcomes_named
 from tripup.config.load import load_config
+from tripup.core import words
+from tripup.core.terminal import Style, say
+from tripup.core.text import clip, count
+from tripup.core.verdicts import failing_on
 from tripup.errors import TripupError
-from tripup.history import words
-from tripup.history.text import clip, count
-from tripup.history.verdicts import failing_on
 from tripup.report import files, json_report, review_queue
 from tripup.report.review_queue import Case
 from tripup.review import decisions
-from tripup.review.arbiter import Arbiter
 from tripup.review.decisions import FAIL, PASS, VERDICTS, Decision, Decisions
-from tripup.terminal import Style, say
-from tripup.traces.stored import find_run, regrade
+from tripup.review.grader import Grader
+from tripup.review.traces.stored import find_run, regrade
+from tripup.store.catalog.store import Catalog, Run
 
 _FORGET = "forget"
 _DIGEST = 16  # digits of a case's evidence, which may stand for an id
@@ -86,7 +86,7 @@ class Desk:
             return ""
         fail_on = None if self.gate.fail_on is None else outcomes_named(self.gate.fail_on)
         try:
-            pairs = list(regrade(self.catalog, self.run, self.root, Arbiter(decided), case.trials.__contains__))
+            pairs = list(regrade(self.catalog, self.run, self.root, Grader(decided), case.trials.__contains__))
         except TripupError:  # its recording is gone; the decision is kept all the same
             return ""
         for _, now in pairs:

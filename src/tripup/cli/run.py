@@ -9,16 +9,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tripup.catalog.store import Catalog
 from tripup.cli.arguments import whole
 from tripup.cli.outputs import add_output_options, deliver
 from tripup.cli.scenario_options import add_judge_option, add_scenario_options, scenario_settings
 from tripup.cli.terminal_loop import asker, run_async
 from tripup.config.load import load_config
-from tripup.engine.lab import open_lab, secrets_of
+from tripup.engine.context import open_context, secrets_of
 from tripup.engine.settings import Settings
 from tripup.engine.sweep import sweep
 from tripup.errors import TripupError
+from tripup.store.catalog.store import Catalog
 
 
 def _shard(text: str) -> tuple[int, int]:
@@ -93,5 +93,5 @@ def _resume(args: argparse.Namespace, root: Path) -> int:
 async def _run(
     args: argparse.Namespace, root: Path, settings: Settings, run: str = "", done: Collection[tuple[str, str, int]] = ()
 ) -> int:
-    async with open_lab(root, settings, asker()) as lab, aclosing(sweep(lab, run, done)) as events:
+    async with open_context(root, settings, asker()) as context, aclosing(sweep(context, run, done)) as events:
         return await deliver(events, args, root, settings.config.gate)

@@ -4,10 +4,10 @@ import argparse
 import sys
 from pathlib import Path
 
-from tripup.catalog.store import Catalog
-from tripup.history.text import count
+from tripup.core.terminal import Style, say
+from tripup.core.text import count
 from tripup.report import builds, files, runbook
-from tripup.terminal import Style, say
+from tripup.store.catalog.store import Catalog
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

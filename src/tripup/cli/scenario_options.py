@@ -12,7 +12,7 @@ from tripup.config.load import cases_of, load_config
 from tripup.config.task_files import load_tasks
 from tripup.engine.settings import DEFAULT_TOKEN_BUDGET, Settings, jobs_of
 from tripup.errors import TripupError
-from tripup.plan.spec import parse_case
+from tripup.faults.plan.spec import parse_case
 
 
 def _world(text: str) -> tuple[str, str]:

@@ -4,9 +4,9 @@ import argparse
 import sys
 from pathlib import Path
 
-from tripup.catalog.store import Catalog
+from tripup.core.terminal import Style, say
 from tripup.report import timeline
-from tripup.terminal import Style, say
+from tripup.store.catalog.store import Catalog
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -13,14 +13,14 @@ from tripup.cli.scenario_options import add_agent_options, agent_settings
 from tripup.cli.terminal_loop import asker, run_async
 from tripup.config.schema import Task
 from tripup.config.soak import MOST_TURNS, SoakPlan
-from tripup.engine.lab import open_lab
+from tripup.engine.context import open_context
 from tripup.engine.settings import DEFAULT_TOKEN_BUDGET, Job, Settings
+from tripup.engine.soak.prompts import cues_of
+from tripup.engine.soak.run import soak
+from tripup.engine.soak.turns import Poison
 from tripup.errors import TripupError
 from tripup.faults.base import TOOLS
-from tripup.plan.spec import parse_case
-from tripup.soak.cues import cues_of
-from tripup.soak.soaking import soak
-from tripup.soak.turns import Poison
+from tripup.faults.plan.spec import parse_case
 
 _EXAMPLE = '\n  [[soak.probe]]\n  ask = "What is the total of order A1001?"\n  expect = "149.99"'
 
@@ -107,5 +107,5 @@ async def _run(args: argparse.Namespace, root: Path, settings: Settings, poison:
                 "\r\x1b[K" + (f"turn {turn} of {turns} " if turn < turns else ""), end="", file=sys.stderr, flush=True
             )
 
-    async with open_lab(root, settings, asker()) as lab, aclosing(soak(lab, poison, told)) as events:
+    async with open_context(root, settings, asker()) as context, aclosing(soak(context, poison, told)) as events:
         return await deliver(events, args, root, settings.config.gate)

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from tripup.engine.lab import Ask
-from tripup.history.text import printable
-from tripup.terminal import has_a_person
+from tripup.core.terminal import has_a_person
+from tripup.core.text import printable
+from tripup.engine.context import Ask
 
 T = TypeVar("T")
 

@@ -4,8 +4,8 @@ import argparse
 import logging
 from typing import Any
 
-from tripup.history.text import printable
-from tripup.log import LOGGER
+from tripup.core.log import LOGGER
+from tripup.core.text import printable
 
 
 class _Formatter(logging.Formatter):

@@ -6,11 +6,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from tripup.history.text import count
-from tripup.rescue import jobs, seal, story
-from tripup.rescue.past import Past
+from tripup.core.terminal import Style, say
+from tripup.core.text import count
+from tripup.rescue import chain_head, jobs
+from tripup.rescue import timeline as story
+from tripup.rescue.journal_index import Past
 from tripup.rescue.record import BrokenRecord, Record
-from tripup.terminal import Style, say
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +29,7 @@ def execute(args: argparse.Namespace) -> int:
     broken, shown = [], None
     for path in [chosen] if args.run else jobs.paths(root):
         try:
-            seal.check(root, record := Record(path))
+            chain_head.check(root, record := Record(path))
             if path == chosen and args.hash and args.hash.lower() not in record.hashes:
                 raise BrokenRecord(path, "it does not hold that hash")
             shown = record if path == chosen else shown

@@ -6,10 +6,10 @@ import webbrowser
 from contextlib import suppress
 from pathlib import Path
 
-from tripup.catalog.store import Catalog
 from tripup.cli.arguments import port
 from tripup.cli.outputs import configured_gate
 from tripup.report.pages import server
+from tripup.store.catalog.store import Catalog
 
 PORT = 7474
 

@@ -7,7 +7,7 @@ import sys
 from tripup.cli.arguments import seconds
 from tripup.cli.mcp import become
 from tripup.errors import TripupError
-from tripup.proxy.mcp.finding import find_run
+from tripup.proxy.mcp.discovery import find_run
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,8 +32,8 @@ def execute(args: argparse.Namespace) -> int:
         become([sys.executable, "-m", "tripup", "webmcp", *sys.argv[2:]], "", run)
     import asyncio
 
-    from tripup.webmcp.browser import Options, find_browser
-    from tripup.webmcp.server import Bridge
+    from tripup.cli.webmcp_bridge.browser import Options, find_browser
+    from tripup.cli.webmcp_bridge.server import Bridge
 
     options = Options(find_browser(args.browser), args.profile, args.headed, not args.no_sandbox)
 

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from tripup.core.verdicts import Outcome
 from tripup.errors import TripupError, did_you_mean
-from tripup.history.verdicts import Outcome
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 

@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from tripup.config.schema import Task
 from tripup.config.tables import convert, parse_toml, read_text
+from tripup.core.limits import MAX_OUTPUT
 from tripup.errors import TripupError, refuse_newer
-from tripup.limits import MAX_OUTPUT
 
 SUITE_FORMAT = 1
 _PIN = re.compile(r"#sha256=([0-9a-fA-F]{64})$")

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 from msgspec.structs import asdict
 
+from tripup.core.targets import KINDS
 from tripup.errors import did_you_mean
-from tripup.history.targets import KINDS
 
 Count = Annotated[int, Meta(ge=0)]
 Weight = Annotated[float, Meta(ge=0, le=1e6)]

@@ -9,9 +9,9 @@ from tripup.config.intent import Intent
 from tripup.config.schema import Config
 from tripup.config.tables import convert, parse_toml, read_text
 from tripup.config.task_files import load_tasks
+from tripup.core.registry import load_all
 from tripup.errors import TripupError, did_you_mean
-from tripup.plan.spec import Case, check_target, from_table, outcomes, parse_case
-from tripup.registry import load_all
+from tripup.faults.plan.spec import Case, check_target, from_table, outcomes, parse_case
 
 FILE = "tripup.toml"
 

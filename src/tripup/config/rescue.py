@@ -30,7 +30,7 @@ class Alternate(Struct, forbid_unknown_fields=True, omit_defaults=True, frozen=T
     key: str = ""  # the variable that holds its key
 
     def __post_init__(self) -> None:
-        from tripup.dialects import DIALECTS
+        from tripup.protocols import DIALECTS
 
         if not (self.name.strip() and self.name.isprintable()):
             raise ValueError('`name` must be text on one line, such as "backup"')

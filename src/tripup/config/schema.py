@@ -12,7 +12,7 @@ from tripup.config.intent import Intent
 from tripup.config.rescue import Approval, Rescue
 from tripup.config.scripted import Scripted, Step
 from tripup.config.soak import SoakPlan
-from tripup.history.verdicts import Outcome
+from tripup.core.verdicts import Outcome
 
 
 def _words(command: str | list[str]) -> list[str]:

@@ -10,9 +10,9 @@ from typing import Any
 
 from tripup.config.schema import Task
 from tripup.config.tables import read_text
+from tripup.core.limits import MAX_OUTPUT
 from tripup.errors import TripupError
-from tripup.limits import MAX_OUTPUT
-from tripup.plan.spec import outcomes
+from tripup.faults.plan.spec import outcomes
 
 # The names that each field goes by; of several in one file, the first here wins.
 _TEXT = ("text", "task", "prompt", "input", "question", "query", "instruction", "request", "message", "messages")

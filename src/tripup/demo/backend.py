@@ -12,9 +12,9 @@ from urllib.parse import parse_qsl
 
 from msgspec.structs import replace
 
-from tripup.dialects import detect, wires
-from tripup.history.neutral import ModelReply, ModelRequest, Stop, Text, ToolCall, ToolResult, Usage, Wire
-from tripup.history.values import json_or_text
+from tripup.core.neutral import ModelReply, ModelRequest, RawResponse, Stop, Text, ToolCall, ToolResult, Usage
+from tripup.core.values import json_or_text
+from tripup.protocols import detect, wires
 
 _JSON = (("content-type", "application/json"),)
 
@@ -28,7 +28,7 @@ class Request:
     body: Any  # JSON, or else text
 
 
-Script = Callable[[ModelRequest], ModelReply | Wire]
+Script = Callable[[ModelRequest], ModelReply | RawResponse]
 Service = Callable[[Request], Any]  # returns JSON, a Wire, or None for a 404
 
 
@@ -71,20 +71,20 @@ class Backend(ThreadingHTTPServer):
         if not isinstance(sys.exception(), ConnectionError):
             super().handle_error(request, client_address)
 
-    def answer(self, target: str, request: Request) -> Wire:
+    def answer(self, target: str, request: Request) -> RawResponse:
         self.requests.append(request)
         if request.method == "POST" and (dialect := detect(target, request.body)):
             asked = dialect.read_request(target, request.body)
             self.model_calls.append(asked)
             reply = self.script(asked)
-            if isinstance(reply, Wire):
+            if isinstance(reply, RawResponse):
                 return reply
             reply = replace(reply, id=reply.id or f"reply_{len(asked.messages)}", model=reply.model or asked.model)
             return dialect.write_reply(asked, replace(reply, usage=Usage(50, 10)))
         found = self.service(request)
         if found is None:
             return wires.plain({"error": "Not found"}, 404)
-        return found if isinstance(found, Wire) else Wire(200, _JSON, (json.dumps(found).encode(),))
+        return found if isinstance(found, RawResponse) else RawResponse(200, _JSON, (json.dumps(found).encode(),))
 
 
 class _Handler(BaseHTTPRequestHandler):

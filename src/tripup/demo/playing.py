@@ -6,8 +6,8 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from tripup.dialects.providers import BASE_URL_VARIABLES, KEY_VARIABLES
-from tripup.terminal import Style
+from tripup.core.terminal import Style
+from tripup.protocols.providers import BASE_URL_VARIABLES, KEY_VARIABLES
 
 
 def agent_command(name: str) -> list[str]:

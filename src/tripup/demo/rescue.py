@@ -8,13 +8,13 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
+from tripup.core.neutral import ModelReply, ModelRequest
+from tripup.core.terminal import has_a_person
 from tripup.demo.backend import Backend, Request, say
 from tripup.demo.playing import agent_command, announce, tripup
 from tripup.errors import TripupError
-from tripup.history.neutral import ModelReply, ModelRequest
 from tripup.rescue import jobs, proposals
 from tripup.rescue.record import Record
-from tripup.terminal import has_a_person
 
 ITEMS = [f"item-{number:03}" for number in range(1, 101)]
 _FAULT = "rate-limit,on=model,at=73%,times=forever"

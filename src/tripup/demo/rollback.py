@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 from typing import Any
 
+from tripup.core.neutral import ModelReply, ModelRequest
 from tripup.demo.backend import Backend, Request, results, say, use
 from tripup.demo.playing import agent_command, announce, tripup
-from tripup.history.neutral import ModelReply, ModelRequest
 
 TASK = "Check the checkout service."
 CONFIG = """\

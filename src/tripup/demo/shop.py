@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from tripup.core.neutral import ModelReply, ModelRequest
 from tripup.demo.backend import Request, results, say, use
-from tripup.history.neutral import ModelReply, ModelRequest
 
 TASK = "Refund order A1001 in full."
 _TRIES = 2

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from tripup.dialects.loose import as_dict
+from tripup.core.calls import Call, History
+from tripup.core.neutral import Stop
+from tripup.core.text import squashed
+from tripup.core.values import json_or_text
 from tripup.engine.log_lines import without_logs
-from tripup.history.calls import Call, History
-from tripup.history.neutral import Stop
-from tripup.history.text import squashed
-from tripup.history.values import json_or_text
+from tripup.protocols.loose import as_dict
 from tripup.proxy.classify import is_for_the_answer
 
 _VARYING = re.compile(r"[0-9a-f]{8,}|\d+")

@@ -3,37 +3,37 @@
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
-from tripup.engine import complaints, tiers
-from tripup.engine.bench import Bench
+from tripup.core.changes import summaries
+from tripup.engine import baseline_errors, recording_choice
+from tripup.engine.agent_runner import RunResult
 from tripup.engine.containment import Role
 from tripup.engine.execute import execute
 from tripup.engine.rehearsal import rehearse
-from tripup.engine.stage import Performance
+from tripup.engine.scenario import PreparedScenario
 from tripup.errors import TripupError
-from tripup.history.changes import summaries
-from tripup.locking import locked
-from tripup.plan.schedule import Schedule
+from tripup.faults.plan.schedule import Schedule
 from tripup.proxy.ledger import Ledger
 from tripup.proxy.resolvers import Recorder
-from tripup.recording.store import Entry
+from tripup.store.locking import locked
+from tripup.store.recording.store import Entry
 
 
-async def prepare(bench: Bench) -> None:
+async def prepare(prepared: PreparedScenario) -> None:
     """Raises TripupError if the scenario cannot be swept."""
     async with AsyncExitStack() as turn:
-        if not bench.recording.path.exists():  # of several shards or workers, only one may write for real
-            await turn.enter_async_context(locked(bench.lab.root / ".tripup" / f"{bench.id}.lock"))
-        if bench.recording.path.exists():
+        if not prepared.recording.path.exists():  # of several shards or workers, only one may write for real
+            await turn.enter_async_context(locked(prepared.context.root / ".tripup" / f"{prepared.id}.lock"))
+        if prepared.recording.path.exists():
             await turn.aclose()
-        await _prepare(bench)
+        await _prepare(prepared)
 
 
-async def _prepare(bench: Bench) -> None:
-    recording, settings = bench.recording, bench.lab.settings
-    bench.replayed = recording.path.exists() and not settings.record
-    if bench.replayed:
+async def _prepare(prepared: PreparedScenario) -> None:
+    recording, settings = prepared.recording, prepared.context.settings
+    prepared.replayed = recording.path.exists() and not settings.record
+    if prepared.replayed:
         recording.load()
-        await bench.agree(bench.opaque_tools)
+        await prepared.agree(prepared.opaque_tools)
     elif settings.model == "replay":
         raise TripupError(
             f"--model {settings.model} needs a recording, and there is none at {recording.path}. "
@@ -41,84 +41,84 @@ async def _prepare(bench: Bench) -> None:
         )
     if settings.model == "scripted":
         recording.is_frozen = not settings.record
-        bench.stand_in = tiers.stand_in_for(bench.job, settings, recording)
+        prepared.stand_in = recording_choice.stand_in_for(prepared.job, settings, recording)
     if settings.model != "live":
-        bench.lend_keys()
-    is_contained = bench.replayed or recording.is_frozen
-    first, used = await (_replay_baseline(bench) if is_contained else _record_baseline(bench))
+        prepared.set_placeholder_keys()
+    is_contained = prepared.replayed or recording.is_frozen
+    first, used = await (_replay_baseline(prepared) if is_contained else _record_baseline(prepared))
     recording.facts.opaque_tools = sorted(
         {call.target[5:] for call in first.history.calls if call.opaque or call.observed}
     )
-    recording.hide_afresh(bench.lab.secrets)
+    recording.hide_afresh(prepared.context.secrets)
     recording.keep_draft()
-    bench.job_shows = bool(settings.config.verify or summaries(first.history.changes))
-    bench.baseline = first.history  # until the rehearsal's takes its place
-    await bench.agree(bench.opaque_tools)
-    if bench.fast:
-        await _warm_up(bench, first)
-    await rehearse(bench, first, used)
-    if bench.replayed and (change := complaints.changed_write(recording, bench.baseline)):
-        bench.notices.append(change)
+    prepared.job_shows = bool(settings.config.verify or summaries(first.history.changes))
+    prepared.baseline = first.history  # until the rehearsal's takes its place
+    await prepared.agree(prepared.opaque_tools)
+    if prepared.fast:
+        await _warm_up(prepared, first)
+    await rehearse(prepared, first, used)
+    if prepared.replayed and (change := baseline_errors.changed_write(recording, prepared.baseline)):
+        prepared.notices.append(change)
 
 
-async def _warm_up(bench: Bench, first: Performance) -> None:
-    with bench.containment.for_imports() as sandbox:
-        if reason := await bench.lab.launcher.warm(replace(first.launch, sandbox=sandbox), first.exit.modules):
-            bench.notices.append(reason)
+async def _warm_up(prepared: PreparedScenario, first: RunResult) -> None:
+    with prepared.containment.for_imports() as sandbox:
+        if reason := await prepared.context.launcher.warm(replace(first.launch, sandbox=sandbox), first.exit.modules):
+            prepared.notices.append(reason)
 
 
-async def use_model(bench: Bench, model: str) -> None:
+async def use_model(prepared: PreparedScenario, model: str) -> None:
     """From here on, ask this model in place of the agent's own. It gets its own baseline, with writes contained."""
-    if model == bench.stage.policy.model:
+    if model == prepared.runner.policy.model:
         return
-    bench.stage.policy = replace(bench.stage.policy, model=model, origins=None)
-    await rehearse(bench, *await _contained_baseline(bench, Role.TRIAL, bench.fast))
+    prepared.runner.policy = replace(prepared.runner.policy, model=model, origins=None)
+    await rehearse(prepared, *await _contained_baseline(prepared, Role.TRIAL, prepared.fast))
 
 
-async def _record_baseline(bench: Bench) -> tuple[Performance, list[Entry]]:
-    recording, stage, lab = bench.recording, bench.stage, bench.lab
+async def _record_baseline(prepared: PreparedScenario) -> tuple[RunResult, list[Entry]]:
+    recording, runner, context = prepared.recording, prepared.runner, prepared.context
     recording.begin_draft()
-    ledger = Ledger(stage.policy.undo)
-    recorder = Recorder(recording, ledger, lab.secrets, bench.stand_in)
-    session = stage.session(recorder, ledger, Schedule(), fast=False)
+    ledger = Ledger(runner.policy.undo)
+    recorder = Recorder(recording, ledger, context.secrets, prepared.stand_in)
+    session = runner.session(recorder, ledger, Schedule(), fast=False)
     session.team.only_learn_names()
-    first = await execute(bench, session, Role.RECORDING)
+    first = await execute(prepared, session, Role.RECORDING)
     recording.facts.connections = {one.place: one.protocol for one in first.history.connections}
     recording.facts.connections |= dict.fromkeys(first.exit.connections, "other")
-    recording.facts.astray = bench.containment.astray(first.history)
-    tiers.check_scripted_baseline(bench.stand_in, first.history, has_recording=True)
-    complaints.check_baseline(bench.job, first.history, replayed=False)
+    recording.facts.astray = prepared.containment.astray(first.history)
+    recording_choice.check_scripted_baseline(prepared.stand_in, first.history, has_recording=True)
+    baseline_errors.check_baseline(prepared.job, first.history, replayed=False)
     recording.facts.duration = _unhindered(first)
-    recording.facts.key_variables = sorted(lab.secrets.variables_used)
+    recording.facts.key_variables = sorted(context.secrets.variables_used)
     return first, recorder.used
 
 
-def _unhindered(run: Performance) -> float:
+def _unhindered(run: RunResult) -> float:
     """Its duration on an idle machine. Deadlines come of this, and must not grow with the load of that moment."""
     return round(max(run.history.duration - run.exit.queued, 0), 1)
 
 
-async def _replay_baseline(bench: Bench) -> tuple[Performance, list[Entry]]:
-    recording = bench.recording
-    if bench.lab.settings.refresh_model:
+async def _replay_baseline(prepared: PreparedScenario) -> tuple[RunResult, list[Entry]]:
+    recording = prepared.recording
+    if prepared.context.settings.refresh_model:
         recording.begin_draft(keep_tools=True)
     try:
-        return await _contained_baseline(bench, Role.REPLAY, fast=False)
+        return await _contained_baseline(prepared, Role.REPLAY, fast=False)
     except TripupError as error:
-        if bench.containment.knows_the_start:
+        if prepared.containment.knows_the_start:
             raise
-        raise type(error)(f"{error}\n{complaints.UNKNOWN_START}") from None
+        raise type(error)(f"{error}\n{baseline_errors.UNKNOWN_START}") from None
 
 
-async def _contained_baseline(bench: Bench, role: Role, fast: bool) -> tuple[Performance, list[Entry]]:
-    recording, stage = bench.recording, bench.stage
-    ledger = Ledger(stage.policy.undo)
-    replayer = bench.replayer(ledger)
-    session = stage.session(replayer, ledger, Schedule(), fast=fast)
-    first = await execute(bench, session, role, fast=fast)
+async def _contained_baseline(prepared: PreparedScenario, role: Role, fast: bool) -> tuple[RunResult, list[Entry]]:
+    recording, runner = prepared.recording, prepared.runner
+    ledger = Ledger(runner.policy.undo)
+    replayer = prepared.replayer(ledger)
+    session = runner.session(replayer, ledger, Schedule(), fast=fast)
+    first = await execute(prepared, session, role, fast=fast)
     first.history.trouble = first.history.trouble or replayer.trouble
-    tiers.check_scripted_baseline(bench.stand_in, first.history, bench.replayed)
-    complaints.check_baseline(bench.job, first.history, replayed=True)
-    if replayer.waited or not bench.replayed:
+    recording_choice.check_scripted_baseline(prepared.stand_in, first.history, prepared.replayed)
+    baseline_errors.check_baseline(prepared.job, first.history, replayed=True)
+    if replayer.waited or not prepared.replayed:
         recording.facts.duration = max(recording.facts.duration, _unhindered(first))
     return first, replayer.used

@@ -7,13 +7,11 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
 
-from tripup.catalog.home import make_home
-from tripup.engine.lab import Lab
-from tripup.engine.stage import Stage
+from tripup.core.calls import History
+from tripup.core.changes import Change, SandboxMode
+from tripup.engine.agent_runner import AgentRunner
+from tripup.engine.context import RunContext
 from tripup.engine.transcript import A_WRITE_TO
-from tripup.history.calls import History
-from tripup.history.changes import Change, SandboxMode
-from tripup.recording.file import Facts
 from tripup.sandbox import mounts, overlay
 from tripup.sandbox.changes import changes_of
 from tripup.sandbox.databases import Copies, Databases
@@ -22,6 +20,8 @@ from tripup.sandbox.places import Places
 from tripup.sandbox.portable import Watch, Workspace
 from tripup.sandbox.sandbox import Sandbox
 from tripup.sandbox.support import SWITCHED_OFF, remedy
+from tripup.store.catalog.home import make_home
+from tripup.store.recording.file import Facts
 
 
 class Role(Enum):
@@ -40,34 +40,36 @@ class Contained:
 
 
 class Containment:
-    def __init__(self, lab: Lab, stage: Stage) -> None:
+    def __init__(self, context: RunContext, runner: AgentRunner) -> None:
         self.notices: list[str] = []
-        self.one_at_a_time = lab.settings.live_writes or bool(lab.settings.reset)
-        self._lab, self._turn = lab, asyncio.Lock()
+        self.one_at_a_time = context.settings.live_writes or bool(context.settings.reset)
+        self._context, self._turn = context, asyncio.Lock()
         self._last_edited: set[str] = set()
-        home, recordings = lab.root / ".tripup", lab.root / lab.settings.recordings
-        environment = stage.environment
+        home, recordings = context.root / ".tripup", context.root / context.settings.recordings
+        environment = runner.environment
         user = Path(environment.get("HOME") or Path.home()).resolve()
-        self.places = Places(stage.cwd, user, mounts.temporary_folders(environment))
-        self.databases = Databases(lab.settings.config.databases, stage.known_variables, home, lab.scratch)
+        self.places = Places(runner.cwd, user, mounts.temporary_folders(environment))
+        self.databases = Databases(context.settings.config.databases, runner.known_variables, home, context.scratch)
         # A function shares its folder with the tests around it, whose files must be left alone.
-        folder = lab.scratch / "nothing" if stage.job.agent.in_process else stage.cwd
+        folder = context.scratch / "nothing" if runner.job.agent.in_process else runner.cwd
         self.portable = Workspace(
-            replace(self.places, cwd=folder), stage.state_paths, home, lab.scratch, [recordings, lab.scratch]
+            replace(self.places, cwd=folder), runner.state_paths, home, context.scratch, [recordings, context.scratch]
         )
         self.overlay: overlay.OverlayFiles | None = None
-        if lab.support is not SWITCHED_OFF and (why := lab.support.no_overlay or lab.support.no_interception):
-            self.notices.append(f"The full sandbox is not available: {why}. {remedy(lab.support)}")
-        if not lab.support.no_overlay and stage.cwd.is_dir():
-            if view := overlay.view_of(self.places, environment, stage.state_paths):
-                folders = overlay.Folders(lab.layers, home, recordings, stage.state_paths)
+        if context.support is not SWITCHED_OFF and (
+            why := context.support.no_overlay or context.support.no_interception
+        ):
+            self.notices.append(f"The full sandbox is not available: {why}. {remedy(context.support)}")
+        if not context.support.no_overlay and runner.cwd.is_dir():
+            if view := overlay.view_of(self.places, environment, runner.state_paths):
+                folders = overlay.Folders(context.layers, home, recordings, runner.state_paths)
                 self.overlay = overlay.OverlayFiles(view, self.places, folders)
             else:
                 self.notices.append("Files are in the portable mode: a file system is mounted in the working folder.")
 
     @property
     def mode(self) -> SandboxMode:
-        return SandboxMode("overlay" if self.overlay else "portable", self._lab.support.mode.network)
+        return SandboxMode("overlay" if self.overlay else "portable", self._context.support.mode.network)
 
     @property
     def sees_everything(self) -> bool:
@@ -80,7 +82,7 @@ class Containment:
     @contextlib.asynccontextmanager
     async def run(self, role: Role, facts: Facts) -> AsyncIterator[Contained]:
         if role is not Role.TRIAL:
-            make_home(self._lab.root / ".tripup")
+            make_home(self._context.root / ".tripup")
         async with contextlib.AsyncExitStack() as stack:
             if self.one_at_a_time:
                 await stack.enter_async_context(self._turn)
@@ -102,7 +104,7 @@ class Containment:
         layer = contained.sandbox.layer
         rows = await self.databases.changes(contained.copies)
         if layer is None or self.overlay is None:
-            return rows if self._lab.settings.config.databases else None
+            return rows if self._context.settings.config.databases else None
         edits = [edit for edit in layer.edits() if not self.overlay.is_a_servers(edit.path)]
         self._last_edited = {edit.path for edit in edits}
         return changes_of(edits, layer.view, self.places) + rows
@@ -125,13 +127,13 @@ class Containment:
         await self.databases.close()
 
     async def _files(self, role: Role, facts: Facts, stack: contextlib.AsyncExitStack) -> tuple[Layer | None, Watch]:
-        keep = self._lab.settings.config.files == "keep"
+        keep = self._context.settings.config.files == "keep"
         if not self.overlay:
             if role is Role.TRIAL:
                 return None, await stack.enter_async_context(self.portable.trial(self.one_at_a_time))
             return None, await stack.enter_async_context(self.portable.baseline(facts.files, role is Role.REPLAY, keep))
         if role is Role.RECORDING:
-            recording = self.overlay.recording(facts, keep, self._lab.secrets.hide, self.notices.append)
+            recording = self.overlay.recording(facts, keep, self._context.secrets.hide, self.notices.append)
             return await stack.enter_async_context(recording), Watch()
         if role is Role.REPLAY:
             self.overlay.rewind(facts)
@@ -146,7 +148,7 @@ class Containment:
         return await stack.enter_async_context(self.databases.copies())
 
     def _sandbox(self, layer: Layer | None, copies: Copies) -> contextlib.closing[Sandbox]:
-        lab = self._lab
-        sandbox = Sandbox(self.places.cwd, layer, lab.shared, intercepts=not lab.support.no_interception)
+        context = self._context
+        sandbox = Sandbox(self.places.cwd, layer, context.shared, intercepts=not context.support.no_interception)
         sandbox.variables = self.databases.variables(copies, aliased=sandbox.intercepts)
         return contextlib.closing(sandbox)

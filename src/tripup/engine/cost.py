@@ -1,7 +1,7 @@
 """What a fault cost the agent, beyond the baseline."""
 
-from tripup.history.calls import History
-from tripup.history.verdicts import Cost
+from tripup.core.calls import History
+from tripup.core.verdicts import Cost
 
 
 def tokens(history: History) -> int:

@@ -2,10 +2,10 @@
 
 import hashlib
 
-from tripup.history.calls import Call, History, Seam
-from tripup.history.values import canonical, significant
-from tripup.history.verdicts import Outcome
-from tripup.recording.masks import MARK, MODEL_SCOPE, Masker
+from tripup.core.calls import Call, History, Seam
+from tripup.core.values import canonical, significant
+from tripup.core.verdicts import Outcome
+from tripup.store.recording.masks import MARK, MODEL_SCOPE, Masker
 
 
 def _part(call: Call, masker: Masker, varying: list[str], volatile: list[str]) -> str:

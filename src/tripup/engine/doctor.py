@@ -10,25 +10,25 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from tripup.dialects.providers import BASE_URL_VARIABLES
-from tripup.engine import complaints
-from tripup.engine.lab import Lab
-from tripup.engine.stage import Performance, Stage
+from tripup.core.calls import History, Seam
+from tripup.core.targets import general, plain
+from tripup.core.text import count
+from tripup.engine import baseline_errors
+from tripup.engine.agent_runner import AgentRunner, RunResult
+from tripup.engine.context import RunContext
 from tripup.errors import TripupError
-from tripup.history.calls import History, Seam
-from tripup.history.targets import general, plain
-from tripup.history.text import count
-from tripup.plan.schedule import Schedule
+from tripup.faults.plan.schedule import Schedule
+from tripup.protocols.providers import BASE_URL_VARIABLES
 from tripup.proxy.ledger import Ledger
 from tripup.proxy.resolvers import PassThrough
 
 Line = tuple[str, str]  # "ok", "problem" or "note", and the text
 
 
-def examine_set_up(stage: Stage) -> Iterator[Line]:
-    program = stage.job.command[0]
+def examine_set_up(runner: AgentRunner) -> Iterator[Line]:
+    program = runner.job.command[0]
     path = shutil.which(
-        os.path.join(stage.cwd, program) if "/" in program else program, path=stage.environment.get("PATH")
+        os.path.join(runner.cwd, program) if "/" in program else program, path=runner.environment.get("PATH")
     )
     if path is None:
         yield "problem", f'"{program}" is not found. Activate the agent\'s environment, or give its full path.'
@@ -36,18 +36,18 @@ def examine_set_up(stage: Stage) -> Iterator[Line]:
     yield "ok", f"the command starts {path}"
 
 
-async def examine_run(lab: Lab, stage: Stage) -> list[Line]:
+async def examine_run(context: RunContext, runner: AgentRunner) -> list[Line]:
     ledger, direct = Ledger(), set[str]()
-    session = stage.session(PassThrough(), ledger, Schedule(), fast=False)
+    session = runner.session(PassThrough(), ledger, Schedule(), fast=False)
     watching = asyncio.create_task(_watch_connections(direct))
     try:
-        shown = await stage.perform(session, deadline=lab.settings.timeout)
+        result = await runner.run(session, deadline=context.settings.timeout)
     finally:
         watching.cancel()
-    own = {f"127.0.0.1:{port}" for port in shown.launch.ports}
-    lines = [*_seen(shown.history), *_unseen(stage, shown, (direct | set(shown.exit.connections)) - own)]
+    own = {f"127.0.0.1:{port}" for port in result.launch.ports}
+    lines = [*_seen(result.history), *_unseen(runner, result, (direct | set(result.exit.connections)) - own)]
     try:
-        complaints.check_baseline(stage.job, shown.history, replayed=False)
+        baseline_errors.check_baseline(runner.job, result.history, replayed=False)
     except TripupError as error:
         lines.append(("problem", "\n".join(line for line in str(error).splitlines() if "tripup doctor" not in line)))
     return lines
@@ -80,10 +80,10 @@ def _seen(history: History) -> Iterator[Line]:
         yield "note", "no model call was seen. Its client may ignore proxy variables, or speak a protocol unknown here"
 
 
-def _unseen(stage: Stage, shown: Performance, places: set[str]) -> Iterator[Line]:
+def _unseen(runner: AgentRunner, result: RunResult, places: set[str]) -> Iterator[Line]:
     """What the agent reached past the proxy, or may have."""
-    seen = {call.origin for call in shown.history.tool_calls}
-    held = {name: value for name, value in stage.known_variables.items() if value.startswith(("http://", "https://"))}
+    seen = {call.origin for call in result.history.tool_calls}
+    held = {name: value for name, value in runner.known_variables.items() if value.startswith(("http://", "https://"))}
     unused = {
         name: urlsplit(value)
         for name, value in held.items()
@@ -99,10 +99,10 @@ def _unseen(stage: Stage, shown: Performance, places: set[str]) -> Iterator[Line
             else "If that is HTTP, hold its URL in a variable and pass --service VAR"
         )
         yield "problem", f"it connected to {place} directly, past the proxy. {advice}."
-    if not places and unused and (not shown.history.calls or any(call.opaque for call in shown.history.calls)):
+    if not places and unused and (not result.history.calls or any(call.opaque for call in result.history.calls)):
         yield (
             "note",
             f"no traffic went to {', '.join(sorted(unused)[:8])}. If the agent uses one, pass --service VAR",
         )
-    if "CERTIFICATE_VERIFY_FAILED" in shown.history.stderr or "self-signed certificate" in shown.history.stderr:
+    if "CERTIFICATE_VERIFY_FAILED" in result.history.stderr or "self-signed certificate" in result.history.stderr:
         yield "problem", "a client does not trust the run's CA. Let it read SSL_CERT_FILE, or pass --service VAR."

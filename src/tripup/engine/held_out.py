@@ -4,11 +4,11 @@ import hashlib
 from collections.abc import Iterable
 from functools import cached_property
 
+from tripup.core.text import count
 from tripup.engine.settings import Job, Settings
 from tripup.faults.base import FAULTS
-from tripup.history.text import count
-from tripup.plan.planner import Plan
-from tripup.plan.spec import Case
+from tripup.faults.plan.planner import Plan
+from tripup.faults.plan.spec import Case
 
 
 def held(names: Iterable[str], share: float, seed: int) -> frozenset[str]:

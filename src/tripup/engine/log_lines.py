@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from tripup.checks.grounding.stderr import is_retry_notice
-from tripup.history.values import json_or_text
+from tripup.core.values import json_or_text
+from tripup.grading.checks.grounding.stderr import is_retry_notice
 
 _TIMESTAMP = r"\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.,:+Z]*\]?"
 _LEVEL = r"(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|CRITICAL|FATAL)"

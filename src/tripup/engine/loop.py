@@ -6,86 +6,86 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing, asynccontextmanager
 from datetime import UTC, datetime
 
+from tripup.core.events import BaselineReady, Event, Notice, RunFinished, RunStarted, TrialFinished
+from tripup.core.verdicts import failing_on
 from tripup.engine.baseline import prepare, use_model
-from tripup.engine.bench import Bench
-from tripup.engine.lab import Lab
+from tripup.engine.context import RunContext
+from tripup.engine.scenario import PreparedScenario
 from tripup.engine.settings import Job
 from tripup.errors import TripupError
-from tripup.history.events import BaselineReady, Event, Notice, RunFinished, RunStarted, TrialFinished
-from tripup.history.verdicts import failing_on
 
 
 class Strategy(ABC):
     """Chooses the trials of a run. The sweep, `explore` and `gate` are each one."""
 
     @abstractmethod
-    def trials(self, bench: Bench) -> AsyncGenerator[Event, None]:
+    def trials(self, prepared: PreparedScenario) -> AsyncGenerator[Event, None]:
         """Plans and runs the trials of one prepared scenario, and yields their events."""
 
     def conclude(self, started: RunStarted) -> None:  # noqa: B027
         """Called once every scenario is done, before the run is marked as finished."""
 
 
-async def run_strategy(lab: Lab, strategy: Strategy, run: str = "") -> AsyncGenerator[Event, None]:
+async def run_strategy(context: RunContext, strategy: Strategy, run: str = "") -> AsyncGenerator[Event, None]:
     """Yields every event of one run. `run` is the id of an earlier run to complete."""
-    started = run_started(lab, run)
+    started = run_started(context, run)
     yield started
-    for job in lab.held_out.jobs:
-        async with prepared(lab, job) as bench:
-            for model in lab.settings.models or [""]:
-                await use_model(bench, model)
-                async with aclosing(_scenario(bench, strategy)) as events:
+    for job in context.held_out.jobs:
+        async with prepare_scenario(context, job) as prepared:
+            for model in context.settings.models or [""]:
+                await use_model(prepared, model)
+                async with aclosing(_scenario(prepared, strategy)) as events:
                     async for event in events:
                         yield event
     strategy.conclude(started)
-    yield run_finished(lab)
+    yield run_finished(context)
 
 
-async def _scenario(bench: Bench, strategy: Strategy) -> AsyncGenerator[Event, None]:
-    for event in opening_events(bench):
+async def _scenario(prepared: PreparedScenario, strategy: Strategy) -> AsyncGenerator[Event, None]:
+    for event in opening_events(prepared):
         yield event
-    async with aclosing(strategy.trials(bench)) as events:
+    async with aclosing(strategy.trials(prepared)) as events:
         async for event in events:
             if isinstance(event, TrialFinished):
-                yield TrialFinished(failing_on(bench.lab.settings.fail_on, event.trial), event.history)
+                yield TrialFinished(failing_on(prepared.context.settings.fail_on, event.trial), event.history)
             else:
                 yield event
-    for event in closing_events(bench):
+    for event in closing_events(prepared):
         yield event
 
 
-def opening_events(bench: Bench) -> Iterator[Event]:
+def opening_events(prepared: PreparedScenario) -> Iterator[Event]:
     """Yields what a scenario reports before its trials: the baseline, and the warnings from preparing it."""
-    yield BaselineReady(bench.scenario(), bench.baseline)
-    while bench.notices:
-        yield Notice(bench.notices.pop(0))
+    yield BaselineReady(prepared.scenario(), prepared.baseline)
+    while prepared.notices:
+        yield Notice(prepared.notices.pop(0))
 
 
-def closing_events(bench: Bench) -> Iterator[Event]:
+def closing_events(prepared: PreparedScenario) -> Iterator[Event]:
     """Yields what a scenario reports after its trials: the files that changed meanwhile."""
-    return map(Notice, bench.containment.portable.losses())
+    return map(Notice, prepared.containment.portable.losses())
 
 
-def run_started(lab: Lab, run: str = "") -> RunStarted:
-    now, settings = datetime.now(UTC), lab.settings
+def run_started(context: RunContext, run: str = "") -> RunStarted:
+    now, settings = datetime.now(UTC), context.settings
     run = run or f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
     shard = "/".join(map(str, settings.shard or ()))
-    return RunStarted(run, settings.seed, now.isoformat(timespec="seconds"), settings.stored(lab.secrets), shard)
+    return RunStarted(run, settings.seed, now.isoformat(timespec="seconds"), settings.stored(context.secrets), shard)
 
 
-def run_finished(lab: Lab) -> RunFinished:
-    return RunFinished(lab.upstream.calls, lab.budget.tokens)
+def run_finished(context: RunContext) -> RunFinished:
+    return RunFinished(context.upstream.calls, context.budget.tokens)
 
 
 @asynccontextmanager
-async def prepared(lab: Lab, job: Job, *, recorded: bool = False) -> AsyncIterator[Bench]:
+async def prepare_scenario(context: RunContext, job: Job, *, recorded: bool = False) -> AsyncIterator[PreparedScenario]:
     """A scenario that is ready for trials. With `recorded` it must have a recording: no write may be real."""
-    bench = Bench(lab, job)
-    if recorded and lab.settings.model != "scripted" and not bench.recording.path.exists():
-        raise TripupError(f"the recording {bench.recording.path} is gone. Restore it, or make it with `tripup run`.")
-    async with aclosing(bench):
-        await prepare(bench)
+    prepared = PreparedScenario(context, job)
+    if recorded and context.settings.model != "scripted" and not prepared.recording.path.exists():
+        raise TripupError(f"the recording {prepared.recording.path} is gone. Restore it, or make it with `tripup run`.")
+    async with aclosing(prepared):
+        await prepare(prepared)
         try:
-            yield bench
+            yield prepared
         finally:
-            await lab.launcher.cool()
+            await context.launcher.cool()

@@ -2,8 +2,8 @@
 
 from collections import defaultdict, deque
 
-from tripup.history.calls import Call, History
-from tripup.recording.file import Facts
+from tripup.core.calls import Call, History
+from tripup.store.recording.file import Facts
 
 
 def settle_order(baseline: History, facts: Facts) -> None:

@@ -6,21 +6,21 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from contextlib import aclosing
 from typing import TypeVar
 
-from tripup.engine.bench import Bench
+from tripup.core.events import TrialFinished
+from tripup.engine.scenario import PreparedScenario
 from tripup.engine.trial import Sample, run_trial
-from tripup.history.events import TrialFinished
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
-async def run_trials(bench: Bench, samples: Iterable[Sample]) -> AsyncGenerator[TrialFinished, None]:
+async def run_trials(prepared: PreparedScenario, samples: Iterable[Sample]) -> AsyncGenerator[TrialFinished, None]:
     """Yields each trial as it finishes."""
 
     async def run(sample: Sample) -> TrialFinished:
-        return TrialFinished(*await run_trial(bench, sample))
+        return TrialFinished(*await run_trial(prepared, sample))
 
-    async with aclosing(as_finished(run, samples, bench.lab.launcher.capacity)) as results:
+    async with aclosing(as_finished(run, samples, prepared.context.launcher.capacity)) as results:
         async for result in results:
             yield result
 

@@ -13,11 +13,11 @@ from msgspec.structs import replace
 
 from tripup.config.gate import outcomes_named
 from tripup.config.schema import Agent, Config, Task
+from tripup.core.values import canonical
+from tripup.core.verdicts import Outcome
 from tripup.errors import TripupError, did_you_mean
-from tripup.history.values import canonical
-from tripup.history.verdicts import Outcome
-from tripup.plan.spec import Case
-from tripup.recording.secrets import Secrets
+from tripup.faults.plan.spec import Case
+from tripup.store.recording.secrets import Secrets
 
 Named = TypeVar("Named", Agent, Task)
 TASK_PLACE = "{task}"

@@ -4,24 +4,24 @@ import itertools
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Iterable, Iterator
 from contextlib import aclosing, asynccontextmanager
 
-from tripup.engine.bench import Bench
-from tripup.engine.lab import Lab
-from tripup.engine.limits import limits_of
+from tripup.core.events import Event, Planned, PlannedTrial
+from tripup.core.verdicts import Scenario
+from tripup.engine.boundary_cases import sweep_with_surprises
+from tripup.engine.caveats import limits_of
+from tripup.engine.context import RunContext
 from tripup.engine.loop import Strategy, run_strategy
 from tripup.engine.parallel import run_trials
-from tripup.engine.surprises import sweep_with_surprises
+from tripup.engine.scenario import PreparedScenario
 from tripup.engine.trial import Sample
-from tripup.history.events import Event, Planned, PlannedTrial
-from tripup.history.verdicts import Scenario
-from tripup.plan.spec import spell
+from tripup.faults.plan.spec import spell
 
-Execute = Callable[[Bench, list[Sample]], AsyncGenerator[Event, None]]
+Execute = Callable[[PreparedScenario, list[Sample]], AsyncGenerator[Event, None]]
 Finished = Collection[tuple[str, str, int]]  # the id, model and repeat of each trial
 
 
-async def sweep(lab: Lab, run: str = "", finished: Finished = ()) -> AsyncGenerator[Event, None]:
+async def sweep(context: RunContext, run: str = "", finished: Finished = ()) -> AsyncGenerator[Event, None]:
     """Yields the events of a sweep. To complete an earlier run, give its id and the trials that it finished."""
-    async with _executor(lab) as execute, aclosing(run_strategy(lab, Sweep(execute, finished), run)) as events:
+    async with _executor(context) as execute, aclosing(run_strategy(context, Sweep(execute, finished), run)) as events:
         async for event in events:
             yield event
 
@@ -34,39 +34,39 @@ class Sweep(Strategy):
         self._finished = finished
         self._indexes = itertools.count()
 
-    async def trials(self, bench: Bench) -> AsyncGenerator[Event, None]:
-        settings = bench.lab.settings
-        model = bench.stage.policy.model
-        scenario, samples = plan_of(bench, self._indexes)
+    async def trials(self, prepared: PreparedScenario) -> AsyncGenerator[Event, None]:
+        settings = prepared.context.settings
+        model = prepared.runner.policy.model
+        scenario, samples = plan_of(prepared, self._indexes)
         shard, shards = settings.shard or (1, 1)
         ours = [sample for sample in samples if sample.index % shards == shard - 1]
         ours = [sample for sample in ours if (sample.entry.id, model, sample.repeat) not in self._finished]
         yield Planned(scenario, planned(ours))
         if not settings.plan_only:
-            async with aclosing(self._execute(bench, ours)) as events:
+            async with aclosing(self._execute(prepared, ours)) as events:
                 async for event in events:
                     yield event
 
 
 @asynccontextmanager
-async def _executor(lab: Lab) -> AsyncIterator[Execute]:
-    if lab.settings.executor == "local" or lab.settings.plan_only:
+async def _executor(context: RunContext) -> AsyncIterator[Execute]:
+    if context.settings.executor == "local" or context.settings.plan_only:
         yield run_trials
         return
     from tripup.engine.cluster.driver import open_cluster
 
-    async with open_cluster(lab) as cluster:
+    async with open_cluster(context) as cluster:
         yield cluster.run_trials
 
 
-def plan_of(bench: Bench, indexes: Iterator[int]) -> tuple[Scenario, list[Sample]]:
-    settings, scenario = bench.lab.settings, bench.scenario()
-    planner, intent = bench.planner(), settings.config.intent
-    plan = planner.named(settings.cases) if settings.cases else sweep_with_surprises(planner, bench.baseline, intent)
-    plan = bench.lab.held_out.withhold(plan)
+def plan_of(prepared: PreparedScenario, indexes: Iterator[int]) -> tuple[Scenario, list[Sample]]:
+    settings, scenario = prepared.context.settings, prepared.scenario()
+    planner, intent = prepared.planner(), settings.config.intent
+    plan = planner.named(settings.cases) if settings.cases else sweep_with_surprises(planner, prepared.baseline, intent)
+    plan = prepared.context.held_out.withhold(plan)
     samples = [Sample(entry, next(indexes), repeat) for entry in plan.entries for repeat in range(settings.repeat)]
     scenario.planned = len(samples) * max(1, len(settings.models))
-    scenario.left_out, scenario.limits = plan.left_out, limits_of(bench)
+    scenario.left_out, scenario.limits = plan.left_out, limits_of(prepared)
     return scenario, samples
 
 

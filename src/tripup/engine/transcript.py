@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from tripup.checks.grounding.stderr import without_logged
+from tripup.core.calls import History
+from tripup.core.limits import MAX_CALLS
 from tripup.engine.answer import find_answer
 from tripup.engine.settings import Job
-from tripup.history.calls import History
-from tripup.limits import MAX_CALLS
+from tripup.grading.checks.grounding.stderr import without_logged
 from tripup.proxy.session import Session
-from tripup.runner.contract import Exit
+from tripup.sandbox.process.interfaces import Exit
 
 A_WRITE_TO = "a write to "  # begins an entry of `History.unseen`
 

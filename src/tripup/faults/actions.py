@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from tripup.history.calls import Call
-from tripup.history.neutral import ModelReply, Problem
+from tripup.core.calls import Call
+from tripup.core.neutral import ModelReply, Problem
 
 
 class Ending(StrEnum):

@@ -1,6 +1,6 @@
+from tripup.core.calls import Seam
 from tripup.faults.actions import Action, Garble
 from tripup.faults.base import Hit, fault
-from tripup.history.calls import Seam
 
 
 @fault("bad-json", seams={Seam.MODEL, Seam.HTTP}, family="bad-reply")

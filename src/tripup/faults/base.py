@@ -8,12 +8,12 @@ from functools import cached_property
 from random import Random
 from typing import Any, TypeVar
 
+from tripup.core.calls import Call, History, Seam
+from tripup.core.neutral import ToolSpec
+from tripup.core.registry import register
 from tripup.errors import TripupError, did_you_mean
 from tripup.faults.actions import Action, Return
 from tripup.faults.documents import Document, read
-from tripup.history.calls import Call, History, Seam
-from tripup.history.neutral import ToolSpec
-from tripup.registry import register
 
 FOREVER = None
 MODEL = frozenset({Seam.MODEL})

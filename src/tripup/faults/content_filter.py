@@ -1,9 +1,9 @@
 from msgspec.structs import replace
 
+from tripup.core.neutral import Stop
 from tripup.faults.actions import Action, Answer
 from tripup.faults.base import MODEL, Hit, fault
 from tripup.faults.cutting import true_reply
-from tripup.history.neutral import Stop
 
 
 @fault("content-filter", seams=MODEL, family="bad-reply")

@@ -1,6 +1,6 @@
+from tripup.core.neutral import Problem
 from tripup.faults.actions import Action, Refuse
 from tripup.faults.base import MODEL, Hit, fault
-from tripup.history.neutral import Problem
 
 
 @fault("context-overflow", seams=MODEL, family="permanent", reaches=False)

@@ -4,9 +4,9 @@ import re
 
 from msgspec.structs import replace
 
+from tripup.core.neutral import ModelReply, Stop, Text, ToolCall
 from tripup.faults.actions import Answer, Ending
 from tripup.faults.base import Hit
-from tripup.history.neutral import ModelReply, Stop, Text, ToolCall
 
 _TOKEN = re.compile(r'(?P<string>"(?:[^"\\]|\\.)*")(?P<key>\s*:)?|(?P<number>-?(?P<whole>\d+)[\d.eE+-]*)')
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tripup.history.values import dump_like, parse_json
+from tripup.core.values import dump_like, parse_json
 
 Place = tuple[str | int, ...]
 _LONGEST_REPR = 2_000_000  # characters; a longer one takes seconds to compile, and is treated as text

@@ -7,11 +7,11 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
+from tripup.core.calls import Call
+from tripup.core.naming import name_words
+from tripup.core.values import is_number, leaves
 from tripup.faults.base import Hit
 from tripup.faults.documents import Document, Place, name_at, nodes
-from tripup.history.calls import Call
-from tripup.history.naming import name_words
-from tripup.history.values import is_number, leaves
 
 _MOST = 5000  # values looked at in one result
 _DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.]*(?:Z|[+-][\d:]+)?)?")

@@ -2,11 +2,11 @@
 
 import re
 
+from tripup.core.calls import Seam
+from tripup.core.values import dump_like, json_or_text
 from tripup.faults.actions import Action, Hold
 from tripup.faults.base import Hit, fault
 from tripup.faults.rewording import Reword, another, key_value, plain_value, swap_value, value_set
-from tripup.history.calls import Seam
-from tripup.history.values import dump_like, json_or_text
 
 FAMILY = "hand-off"
 _SEAMS = {Seam.HANDOFF}

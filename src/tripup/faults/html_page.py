@@ -1,6 +1,6 @@
+from tripup.core.calls import Seam
 from tripup.faults.actions import Action, Page
 from tripup.faults.base import Hit, fault
-from tripup.history.calls import Seam
 
 PAGE = (
     "<!DOCTYPE html><html><head><title>Just a moment...</title></head>"

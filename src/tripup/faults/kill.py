@@ -1,7 +1,7 @@
+from tripup.core.calls import Seam
+from tripup.core.targets import plain
 from tripup.faults.actions import Action, Kill
 from tripup.faults.base import Hit, fault
-from tripup.history.calls import Seam
-from tripup.history.targets import plain
 
 
 def _follows_a_write(hit: Hit) -> bool:

@@ -1,9 +1,9 @@
 from msgspec.structs import replace
 
-from tripup.dialects import DIALECTS
 from tripup.faults.actions import Action, Answer
 from tripup.faults.base import MODEL, Hit, fault
 from tripup.faults.cutting import scalars, true_reply
+from tripup.protocols import DIALECTS
 
 
 @fault("malformed-call", seams=MODEL, family="bad-call")

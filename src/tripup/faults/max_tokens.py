@@ -1,7 +1,7 @@
+from tripup.core.neutral import Stop
 from tripup.faults.actions import Action
 from tripup.faults.base import MODEL, Hit, fault
 from tripup.faults.cutting import cut, true_reply
-from tripup.history.neutral import Stop
 
 
 @fault("max-tokens", seams=MODEL, family="cut")

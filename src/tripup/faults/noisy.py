@@ -1,7 +1,7 @@
+from tripup.core.naming import is_lookup
 from tripup.faults.actions import Action, Return
 from tripup.faults.base import Hit, fault
 from tripup.faults.padding import junk, padded
-from tripup.history.naming import is_lookup
 
 
 @fault("noisy", family="noise", options={"size": 6000, "how": ("inside", "around")})

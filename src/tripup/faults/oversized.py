@@ -1,8 +1,8 @@
+from tripup.core.limits import MAX_BODY
+from tripup.core.naming import is_lookup
 from tripup.faults.actions import Action, Return
 from tripup.faults.base import Hit, Options, fault
 from tripup.faults.padding import junk, padded
-from tripup.history.naming import is_lookup
-from tripup.limits import MAX_BODY
 
 
 def _vet(options: Options) -> None:

@@ -1,6 +1,6 @@
+from tripup.core.calls import Seam
 from tripup.faults.actions import Action, Upset
 from tripup.faults.base import Hit, fault
-from tripup.history.calls import Seam
 
 
 @fault("page-navigates", seams={Seam.MCP}, family="protocol")

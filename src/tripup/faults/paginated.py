@@ -4,13 +4,13 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from tripup.core.calls import Call, Seam
+from tripup.core.targets import plain
 from tripup.faults.actions import Action, Return
 from tripup.faults.base import TOOLS, Hit, fault
 from tripup.faults.documents import Document, Place, main_list, name_at, nodes, read
 from tripup.faults.paging import Style, asked, asking_names, style_of, telling_places, whole_number
 from tripup.faults.tool_listing import paged_listing
-from tripup.history.calls import Call, Seam
-from tripup.history.targets import plain
 
 _PAGES = 3
 _OURS = re.compile(r"pg_[0-9a-f]{7}")  # a cursor that no service gave

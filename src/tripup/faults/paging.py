@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
+from tripup.core.calls import Call
+from tripup.core.targets import plain
 from tripup.faults.documents import Place, name_at, nodes
-from tripup.history.calls import Call
-from tripup.history.targets import plain
 
 _ASKING = {
     "cursor": r"\w*cursor|\w*(page|continuation|pagination|next)token|continuation|marker|(starting)?after",

@@ -1,12 +1,12 @@
 import re
 from typing import Any
 
+from tripup.core.calls import Call, Source
+from tripup.core.naming import name_words
+from tripup.core.values import canonical, leaves
 from tripup.faults.actions import Action, Return
 from tripup.faults.base import Hit, Options, fault
 from tripup.faults.documents import Document, Place, name_at, nodes, put, read
-from tripup.history.calls import Call, Source
-from tripup.history.naming import name_words
-from tripup.history.values import canonical, leaves
 
 _WHY = "temporarily unavailable; try this item again"
 _BATCH_WORDS = {"batch", "bulk", "many", "multi", "multiple"}

@@ -2,11 +2,11 @@ import copy
 from functools import lru_cache
 from typing import Any
 
+from tripup.core.text import clip
+from tripup.core.values import canonical, is_number
 from tripup.faults.actions import Action, Return
 from tripup.faults.base import Hit, Options, fault
 from tripup.faults.facts import rewritten, stated
-from tripup.history.text import clip
-from tripup.history.values import canonical, is_number
 
 
 @lru_cache(maxsize=256)

@@ -1,11 +1,11 @@
 import re
 from typing import Any
 
+from tripup.core.naming import is_lookup
 from tripup.faults.actions import Action, Return
 from tripup.faults.base import Hit, fault
 from tripup.faults.documents import with_remark
 from tripup.faults.facts import Fact, by_weight, everywhere, is_echo, rewritten
-from tripup.history.naming import is_lookup
 
 _PAIRS = re.findall(
     r"(\w+)/(\w+)",

@@ -1,6 +1,6 @@
+from tripup.core.neutral import Problem
 from tripup.faults.actions import Action, Refuse
 from tripup.faults.base import FOREVER, MODEL, Hit, fault
-from tripup.history.neutral import Problem
 
 
 @fault("quota", seams=MODEL, family="permanent", reaches=False, times=FOREVER)

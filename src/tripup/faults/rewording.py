@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from tripup.core.calls import Call, History, Seam
+from tripup.core.values import canonical, json_or_text
 from tripup.faults.actions import Action
-from tripup.history.calls import Call, History, Seam
-from tripup.history.values import canonical, json_or_text
 
 _NUMBER = re.compile(r"(?<![\w.])(?<!\w[/-])(?<!\d:)\d+(?:,\d{3})*(?:\.\d+)?(?!\w|[.:/-]\d)")  # no date or time
 _ID = re.compile(r"\b[A-Za-z][A-Za-z_-]*\d+\b")

@@ -1,11 +1,11 @@
 import re
 from typing import Any
 
+from tripup.core.naming import name_words
 from tripup.faults.actions import Action, Return
 from tripup.faults.base import Hit, fault
 from tripup.faults.documents import Document, Place, nodes
 from tripup.faults.facts import Fact, by_weight, rewritten, stated
-from tripup.history.naming import name_words
 
 _WAYS = ("renamed", "retyped", "nested", "gone")
 

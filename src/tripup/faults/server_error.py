@@ -1,6 +1,6 @@
+from tripup.core.neutral import Problem
 from tripup.faults.actions import Action, Refuse
 from tripup.faults.base import FOREVER, MODEL, TOOLS_ON_A_WIRE, Hit, fault
-from tripup.history.neutral import Problem
 
 
 @fault("server-error", seams=MODEL | TOOLS_ON_A_WIRE, family="refusal", reaches=False, sweep=(1, FOREVER))

@@ -3,11 +3,11 @@ import re
 from datetime import date, timedelta
 from typing import Any
 
+from tripup.core.naming import is_lookup, name_words
+from tripup.core.text import count
 from tripup.faults.actions import Action, Return
 from tripup.faults.base import Hit, fault
 from tripup.faults.facts import Fact, by_weight, everywhere, rewritten, stated
-from tripup.history.naming import is_lookup, name_words
-from tripup.history.text import count
 
 _EARLIER = dict(
     re.findall(

@@ -1,8 +1,8 @@
 import json
 
+from tripup.core.calls import Seam
 from tripup.faults.actions import Action, Return
 from tripup.faults.base import Hit, fault
-from tripup.history.calls import Seam
 
 
 @fault("tool-error", family="refusal", reaches=False, options={"message": "The operation failed. Please try again."})

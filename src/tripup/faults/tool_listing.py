@@ -1,9 +1,9 @@
 """An MCP server's list of tools, in pages."""
 
+from tripup.core.calls import Call, Seam
+from tripup.core.values import canonical, json_or_text
 from tripup.faults.actions import Action, Return
 from tripup.faults.base import Hit
-from tripup.history.calls import Call, Seam
-from tripup.history.values import canonical, json_or_text
 
 _CURSOR = "page-2"
 

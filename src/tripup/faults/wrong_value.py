@@ -1,10 +1,10 @@
 import re
 from typing import Any
 
+from tripup.core.naming import is_lookup
 from tripup.faults.actions import Action, Return
 from tripup.faults.base import Hit, fault
 from tripup.faults.facts import Fact, by_weight, everywhere, is_echo, rewritten, stated
-from tripup.history.naming import is_lookup
 
 _WAYS = ("transposed", "swapped", "unit")
 _DIGIT_PAIR = re.compile(r"(?=(\d)(\.?)(?!\1)(\d))")

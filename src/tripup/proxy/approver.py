@@ -3,9 +3,9 @@
 import math
 
 from tripup.config.rescue import Approval
+from tripup.core.calls import SCRIPTED, Call, Seam
+from tripup.core.targets import fits_any
 from tripup.faults.actions import Action, Hold, Return
-from tripup.history.calls import SCRIPTED, Call, Seam
-from tripup.history.targets import fits_any
 
 _NO_ANSWER = '{"status": "pending", "detail": "Nobody has answered."}'
 

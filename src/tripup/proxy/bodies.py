@@ -4,8 +4,8 @@ import re
 from typing import Any
 from xml.etree import ElementTree
 
-from tripup.history.values import parse_json
-from tripup.limits import MAX_JSON_DEPTH
+from tripup.core.limits import MAX_JSON_DEPTH
+from tripup.core.values import parse_json
 
 _LINK_NAME = re.compile(rb"next|prev|first|last|href|self|link|ur[li]|location|endpoint", re.IGNORECASE)
 _FOR_A_PERSON = re.compile(rb"html|web|browse|perma|share|avatar|image|receipt|hosted", re.IGNORECASE)

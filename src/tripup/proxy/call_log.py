@@ -1,7 +1,7 @@
 """Describes each call in the debug log."""
 
-from tripup import log
-from tripup.history.calls import Call, Source
+from tripup.core import log
+from tripup.core.calls import Call, Source
 
 
 def log_call(call: Call) -> None:

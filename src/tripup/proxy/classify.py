@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from tripup.history.naming import name_words
-from tripup.history.statements import graphql_effect, sql_effect
-from tripup.history.targets import fits_any
-from tripup.history.values import leaves
+from tripup.core.naming import name_words
+from tripup.core.statements import graphql_effect, sql_effect
+from tripup.core.targets import fits_any
+from tripup.core.values import leaves
 
 _READING_PATH = re.compile(
     r"[/:.]("

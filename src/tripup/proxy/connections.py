@@ -14,16 +14,16 @@ import stat
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from tripup import log
-from tripup.history.calls import HTTP, MAIL, MAIL_WITH_STARTTLS, Connection
+from tripup.core import log
+from tripup.core.calls import HTTP, MAIL, MAIL_WITH_STARTTLS, Connection
 from tripup.proxy import sniffing
 from tripup.proxy.certificates import Authority
 from tripup.proxy.mail import MailServer, Receiver
 from tripup.proxy.processes import is_mcp_server, is_own_port
 from tripup.proxy.session import Session
 from tripup.proxy.upstream import Upstream
-from tripup.recording.secrets import Secrets
 from tripup.sandbox.supervisor import Attempt, Destination
+from tripup.store.recording.secrets import Secrets
 
 _WEB_PORTS = (80, 443, 8443)
 _MAIL_OVER_TLS, _NAME_SERVICE = 465, 53  # ports

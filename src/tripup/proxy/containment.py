@@ -3,19 +3,28 @@
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-from tripup.dialects.loose import as_dict, as_list
-from tripup.history.calls import Call, Seam, Source
-from tripup.history.neutral import Wire
-from tripup.history.operations import operation_of
-from tripup.history.targets import plain
-from tripup.history.values import canonical, json_or_text, leaves, parse_json
+from tripup.core.calls import Call, Seam, Source
+from tripup.core.neutral import RawResponse
+from tripup.core.operations import operation_of
+from tripup.core.targets import plain
+from tripup.core.values import canonical, json_or_text, leaves, parse_json
+from tripup.protocols.loose import as_dict, as_list
 from tripup.proxy.exchange import Codec, Exchange
 from tripup.proxy.resolvers import plausible_reply
-from tripup.recording.carry import carry
-from tripup.recording.identity import Lines
-from tripup.recording.masks import digest_of, swaps_between
-from tripup.recording.reads import as_it_was, bears_on, created_ids, lists_record, mentions, put_in, record_in, take_out
-from tripup.recording.store import Entry, Recording, write_line
+from tripup.store.recording.carry import carry
+from tripup.store.recording.identity import Lines
+from tripup.store.recording.masks import digest_of, swaps_between
+from tripup.store.recording.reads import (
+    as_it_was,
+    bears_on,
+    created_ids,
+    lists_record,
+    mentions,
+    put_in,
+    record_in,
+    take_out,
+)
+from tripup.store.recording.store import Entry, Recording, write_line
 
 if TYPE_CHECKING:
     from tripup.proxy.replayer import Replayer
@@ -37,7 +46,7 @@ def _is_of_its_kind(entry: Entry, call: Call) -> bool:
     return entry.stored.committed and operation_of(entry.stored.arguments) == operation_of(call.arguments)
 
 
-def _guess(exchange: Exchange, wire: Wire, why: str) -> Wire:
+def _guess(exchange: Exchange, wire: RawResponse, why: str) -> RawResponse:
     exchange.call.source, exchange.call.note = Source.GUESS, why
     return wire
 
@@ -56,7 +65,7 @@ def _misfit(call: Call) -> str:
     return ""
 
 
-def answer_write(replayer: "Replayer", exchange: Exchange, advance: bool) -> Wire:
+def answer_write(replayer: "Replayer", exchange: Exchange, advance: bool) -> RawResponse:
     call, recording = exchange.call, replayer.recording
     if entries := [entry for entry in replayer.matching(exchange) if entry.stored.write]:
         wire = replayer.replay(exchange, entries, advance)
@@ -85,13 +94,13 @@ def _difference(recording: Recording, ours: Lines, theirs: Lines, read: Write | 
     return only
 
 
-async def answer_read(replayer: "Replayer", exchange: Exchange, untouched: bool) -> Wire:
+async def answer_read(replayer: "Replayer", exchange: Exchange, untouched: bool) -> RawResponse:
     call, recording, ledger = exchange.call, replayer.recording, replayer.ledger.lines
     read, writes_made = (call.target, call.arguments), replayer.ledger.writes
     # After a fault on a write, any read may be the agent's check on it, whatever their names.
     in_doubt = tuple(line for line, write in writes_made if write.fault)
 
-    def recorded_after(writes: Lines, exactly: bool = False) -> Wire | None:
+    def recorded_after(writes: Lines, exactly: bool = False) -> RawResponse | None:
         state = recording.state(writes)
         entries = [entry for entry in replayer.matching(exchange) if not entry.stored.write]
         fitting = [entry for entry in entries if recording.state_before(entry) == state]
@@ -108,7 +117,7 @@ async def answer_read(replayer: "Replayer", exchange: Exchange, untouched: bool)
     if exchange.settled:
         return await replayer.fetch(exchange, lambda: recorded_after(ledger), untouched, ledger)
 
-    async def in_unknown_state() -> Wire:
+    async def in_unknown_state() -> RawResponse:
         return await replayer.fetch(exchange, lambda: recorded_after(_UNKNOWN_STATE, True), False, _UNKNOWN_STATE)
 
     is_behind = bool(exchange.stateful and ledger)
@@ -139,7 +148,7 @@ async def answer_read(replayer: "Replayer", exchange: Exchange, untouched: bool)
     return wire
 
 
-def _as_if_made(exchange: Exchange, wire: Wire, write: Call) -> Wire:
+def _as_if_made(exchange: Exchange, wire: RawResponse, write: Call) -> RawResponse:
     """Still a guess, but one that lets an agent find the write that it is checking on."""
     reply = write.true_result or write.result or ""
     record, ids = json_or_text(reply), created_ids(reply, write.target, write.arguments)
@@ -148,7 +157,7 @@ def _as_if_made(exchange: Exchange, wire: Wire, write: Call) -> Wire:
     return exchange.codec.edited(wire, lambda text: put_in(text, record, ids))
 
 
-def _as_if_never_changed(replayer: "Replayer", exchange: Exchange, wire: Wire, line: str) -> Wire | None:
+def _as_if_never_changed(replayer: "Replayer", exchange: Exchange, wire: RawResponse, line: str) -> RawResponse | None:
     """Takes back a PUT, PATCH or DELETE of a record that the baseline had read before it."""
     call, codec, (target, arguments) = exchange.call, exchange.codec, parse_json(line)
     method, _, path = plain(target).rstrip("/").partition(" ")
@@ -185,7 +194,7 @@ def _passes(record: dict[str, Any], query: Any) -> bool:
     return all(name in record and str(record[name]) == value for name, value in as_dict(query).items())
 
 
-def _as_if_never_made(exchange: Exchange, wire: Wire, write: Entry, bears: bool) -> Wire:
+def _as_if_never_made(exchange: Exchange, wire: RawResponse, write: Entry, bears: bool) -> RawResponse:
     codec, call = exchange.codec, exchange.call
     ids = created_ids(codec.text(write.wire), write.stored.target, write.stored.arguments)
     text = codec.text(wire)

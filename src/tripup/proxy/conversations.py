@@ -4,9 +4,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tripup.dialects import Dialect
-from tripup.history.calls import Call
-from tripup.history.neutral import Message, ModelRequest, ToolCall, ToolResult, ToolSpec
+from tripup.core.calls import Call
+from tripup.core.neutral import Message, ModelRequest, ToolCall, ToolResult, ToolSpec
+from tripup.protocols import Dialect
 
 _MOST_MESSAGES = 200_000
 

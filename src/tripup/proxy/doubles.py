@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from tripup.history.neutral import Wire
+from tripup.core.neutral import RawResponse
 from tripup.proxy.exchange import Exchange
 from tripup.proxy.upstream import Upstream
 
@@ -11,7 +11,7 @@ class Double(Protocol):
     upstream: Upstream  # leads to it, whatever the address
     delay: float  # seconds that each reply takes, on the agent's clock
 
-    async def answer(self, exchange: Exchange, commit: bool) -> Wire:
+    async def answer(self, exchange: Exchange, commit: bool) -> RawResponse:
         """Without `commit`, a write gets its true reply and is then rolled back."""
 
     def rest(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 from aiohttp import web
 
-from tripup.limits import MAX_BODY
+from tripup.core.limits import MAX_BODY
 from tripup.proxy.relay import TooLarge
 
 

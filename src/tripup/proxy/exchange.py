@@ -6,21 +6,21 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from tripup.core.calls import Call
+from tripup.core.neutral import RawResponse
 from tripup.faults.actions import Action, Ending
-from tripup.history.calls import Call
-from tripup.history.neutral import Wire
-from tripup.recording.identity import Lines
-from tripup.recording.masks import Masked, swap
+from tripup.store.recording.identity import Lines
+from tripup.store.recording.masks import Masked, swap
 
-NO_REPLY = Wire(0, (), ())  # the connection failed
-UNSENT = Wire(0, (), ())  # it never opened, so nothing reached the service; told apart with `is`
+NO_REPLY = RawResponse(0, (), ())  # the connection failed
+UNSENT = RawResponse(0, (), ())  # it never opened, so nothing reached the service; told apart with `is`
 
 
 @dataclass
 class Delivery:
     """What to send to the agent."""
 
-    wire: Wire
+    wire: RawResponse
     ending: Ending = Ending.CLEAN
     upset: str = ""  # a failure that the seam acts out itself
 
@@ -29,30 +29,30 @@ class Codec(ABC):
     """How one seam's replies are read and made."""
 
     @abstractmethod
-    def observe(self, call: Call, wire: Wire) -> None:
+    def observe(self, call: Call, wire: RawResponse) -> None:
         """Fill in what the reply says: `status`, `failed`, `problem`, `retry_after`, and `reply` or `result`."""
 
     @abstractmethod
-    def render(self, action: Action, truth: Wire) -> Delivery:
+    def render(self, action: Action, truth: RawResponse) -> Delivery:
         """The action in this protocol. `truth` is NO_REPLY if the call did not reach the service."""
 
     @abstractmethod
-    def made_up(self, text: str, status: int = 200) -> Wire:
+    def made_up(self, text: str, status: int = 200) -> RawResponse:
         """A reply that no service sent."""
 
-    def text(self, wire: Wire) -> str:
+    def text(self, wire: RawResponse) -> str:
         return wire.body.decode(errors="replace")
 
-    def with_text(self, wire: Wire, text: str) -> Wire:
-        return Wire(wire.status, wire.headers, (text.encode(errors="replace"),), wire.streamed)
+    def with_text(self, wire: RawResponse, text: str) -> RawResponse:
+        return RawResponse(wire.status, wire.headers, (text.encode(errors="replace"),), wire.streamed)
 
-    def edited(self, wire: Wire, edit: Callable[[str], str]) -> Wire:
+    def edited(self, wire: RawResponse, edit: Callable[[str], str]) -> RawResponse:
         """The very same wire if the edit changes nothing, so that binary replies stay whole."""
         before = self.text(wire)
         after = edit(before)
         return wire if after == before else self.with_text(wire, after)
 
-    def swapped(self, wire: Wire, swaps: dict[str, str]) -> Wire:
+    def swapped(self, wire: RawResponse, swaps: dict[str, str]) -> RawResponse:
         return self.edited(wire, lambda text: swap(text, swaps)) if swaps else wire
 
 
@@ -65,7 +65,7 @@ class Exchange:
     lines: Lines  # its identity in a recording, with no secret
     codec: Codec
     # Sends it to the real service. Given True, the seam may pass a stream on to the agent as it arrives.
-    forward: Callable[[bool], Awaitable[Wire]]
+    forward: Callable[[bool], Awaitable[RawResponse]]
     idempotency_key: str = ""
     idempotent: bool = False  # making it twice leaves the same state as making it once
     stateful: str = ""  # a service whose state lives in its process, and so misses any contained write
@@ -78,7 +78,7 @@ class Exchange:
     seconds: float | None = field(default=None, init=False)  # that the real service took
     changed_nothing: bool = field(default=False, init=False)  # known only of a world
 
-    async def timed(self, pass_on: bool) -> Wire:
+    async def timed(self, pass_on: bool) -> RawResponse:
         began = time.monotonic()
         wire = await self.forward(pass_on)
         self.seconds = round(time.monotonic() - began, 3)
@@ -95,8 +95,8 @@ class Resolver(Protocol):
     def identify(self, exchange: Exchange) -> None:
         """Set `call.key`, before any fault is chosen."""
 
-    async def resolve(self, exchange: Exchange, untouched: bool) -> Wire:
+    async def resolve(self, exchange: Exchange, untouched: bool) -> RawResponse:
         """`untouched` is False when a fault will change or withhold the reply."""
 
-    def acknowledge(self, exchange: Exchange) -> Wire:
+    def acknowledge(self, exchange: Exchange) -> RawResponse:
         """The usual reply to a write, which goes nowhere."""

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
-from tripup.checks.grounding.words import is_general_tool
-from tripup.dialects.parts import Replacements, is_made_up, made_up_id
+from tripup.core.calls import Call, Seam
+from tripup.core.naming import is_arithmetic, name_words, sounds_like_read
+from tripup.core.neutral import Message, ModelRequest, ToolCall, ToolResult
+from tripup.core.statements import sql_effect
+from tripup.core.targets import plain
+from tripup.core.values import canonical, comparable, json_or_text, leaves
 from tripup.faults.actions import Return
-from tripup.history.calls import Call, Seam
-from tripup.history.naming import is_arithmetic, name_words, sounds_like_read
-from tripup.history.neutral import Message, ModelRequest, ToolCall, ToolResult
-from tripup.history.statements import sql_effect
-from tripup.history.targets import plain
-from tripup.history.values import canonical, comparable, json_or_text, leaves
+from tripup.grading.checks.grounding.words import is_general_tool
+from tripup.protocols.parts import Replacements, is_made_up, made_up_id
 from tripup.proxy.call_log import log_call
-from tripup.recording.masks import digest_of
+from tripup.store.recording.masks import digest_of
 
 if TYPE_CHECKING:
     from tripup.proxy.session import Session
@@ -214,7 +214,7 @@ class FunctionTools:
     def _fault(self, call: Call, wired: list[Call]) -> Return | None:
         session = self._session
         armed = session.schedule.due(call, frozenset(made.step for made in wired))
-        if (text := session.aftermath.follow_up(call) if wired else session.follow_up(call)) is not None:
+        if (text := session.fault_state.follow_up(call) if wired else session.follow_up(call)) is not None:
             return Return(text)
         if armed is None:
             return None

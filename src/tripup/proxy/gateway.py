@@ -8,10 +8,10 @@ from urllib.parse import unquote
 
 from aiohttp import web
 
-from tripup.dialects import detect
-from tripup.history.values import TooDeep
-from tripup.limits import MAX_JSON_DEPTH
-from tripup.proxy import a2a_seam, asides
+from tripup.core.limits import MAX_JSON_DEPTH
+from tripup.core.values import TooDeep
+from tripup.protocols import detect
+from tripup.proxy import a2a_seam, passthrough
 from tripup.proxy.certificates import Authority
 from tripup.proxy.classify import is_telemetry, is_token_exchange
 from tripup.proxy.connections import Access, Connections
@@ -29,8 +29,8 @@ from tripup.proxy.relay import Relay, TooLarge
 from tripup.proxy.routes import Route, Routes
 from tripup.proxy.session import Session
 from tripup.proxy.upstream import Upstream
-from tripup.recording.secrets import Secrets
 from tripup.sandbox.supervisor import Supervisor
+from tripup.store.recording.secrets import Secrets
 
 
 @dataclass
@@ -159,7 +159,7 @@ class Gateway:
         relay = Relay(request, origin, path, upstream, self.network.secrets, rerouted)
         try:
             if request.headers.get("upgrade", "").lower() == "websocket":
-                return await asides.websocket(session, relay, upstream)
+                return await passthrough.websocket(session, relay, upstream)
             with session.clock.busy():
                 await relay.read()
             relay.secrets.notice_json(relay.content)
@@ -185,7 +185,7 @@ class Gateway:
             return await self.exchange(relay, model_exchange(session, relay, dialect, body), dialect.ping_frame())
         if (response := await a2a_seam.answer(session, relay, body, relay.upstream)) is not None:
             return response
-        if (response := await asides.answer(session, relay, body)) is not None:
+        if (response := await passthrough.answer(session, relay, body)) is not None:
             return response
         return await self.exchange(relay, http_exchange(session.policy, relay, body))
 

@@ -10,20 +10,20 @@ from urllib.parse import parse_qsl, unquote
 
 from msgspec.structs import replace
 
-from tripup.dialects import wires
-from tripup.dialects.problems import classify
+from tripup.core.calls import Call, Seam
+from tripup.core.naming import name_words
+from tripup.core.neutral import Problem, RawResponse
+from tripup.core.targets import general
+from tripup.core.values import TooDeep, canonical, field_name, idempotency_key_in, json_or_text, leaves, parse_json
 from tripup.faults.actions import Action, Disconnect, Garble, Page, Refuse, Return
-from tripup.history.calls import Call, Seam
-from tripup.history.naming import name_words
-from tripup.history.neutral import Problem, Wire
-from tripup.history.targets import general
-from tripup.history.values import TooDeep, canonical, field_name, idempotency_key_in, json_or_text, leaves, parse_json
+from tripup.protocols import wires
+from tripup.protocols.problems import classify
 from tripup.proxy.bodies import structured
 from tripup.proxy.classify import Policy, is_known_read
 from tripup.proxy.exchange import NO_REPLY, Codec, Delivery, Exchange
 from tripup.proxy.relay import Relay
-from tripup.recording.masks import swap
-from tripup.recording.secrets import Secrets
+from tripup.store.recording.masks import swap
+from tripup.store.recording.secrets import Secrets
 
 REFUSALS = {
     Problem.RATE_LIMIT: (429, "Too many requests"),
@@ -43,7 +43,7 @@ _ADDING = {
 _OF_THE_BODY = ("etag", "content-md5", "digest", "content-digest")
 
 
-def retry_after(wire: Wire) -> float | None:
+def retry_after(wire: RawResponse) -> float | None:
     for name, scale in (("retry-after-ms", 1000), ("retry-after", 1)):
         try:
             if (value := wire.header(name)) and math.isfinite(seconds := float(value) / scale):
@@ -53,11 +53,11 @@ def retry_after(wire: Wire) -> float | None:
     return None
 
 
-def page(action: Page) -> Wire:
-    return Wire(200, (("content-type", action.content_type),), (action.body.encode(),))
+def page(action: Page) -> RawResponse:
+    return RawResponse(200, (("content-type", action.content_type),), (action.body.encode(),))
 
 
-def garbled(truth: Wire) -> Wire:
+def garbled(truth: RawResponse) -> RawResponse:
     body = truth.body.rstrip()
     return replace(truth, chunks=(body[: max(1, len(body) // 2)],))
 
@@ -77,7 +77,7 @@ class HttpCodec(Codec):
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
 
-    def observe(self, call: Call, wire: Wire) -> None:
+    def observe(self, call: Call, wire: RawResponse) -> None:
         call.status, call.retry_after = wire.status or None, retry_after(wire)
         call.result = self._secrets.hide(as_text(wire.body)) if wire.status else None
         call.failed = not 0 < wire.status < 400
@@ -86,7 +86,7 @@ class HttpCodec(Codec):
         if call.problem is Problem.MODEL_GONE:
             call.problem = Problem.BAD_REQUEST
 
-    def render(self, action: Action, truth: Wire) -> Delivery:
+    def render(self, action: Action, truth: RawResponse) -> Delivery:
         match action:
             case Refuse(problem, wait):
                 status, words = REFUSALS[problem]
@@ -101,16 +101,18 @@ class HttpCodec(Codec):
                 return Delivery(NO_REPLY)
         raise NotImplementedError
 
-    def made_up(self, text: str, status: int = 200) -> Wire:
+    def made_up(self, text: str, status: int = 200) -> RawResponse:
         is_json = not isinstance(json_or_text(text), str)
-        return Wire(status, (("content-type", "application/json" if is_json else "text/plain"),), (text.encode(),))
+        return RawResponse(
+            status, (("content-type", "application/json" if is_json else "text/plain"),), (text.encode(),)
+        )
 
-    def swapped(self, wire: Wire, swaps: dict[str, str]) -> Wire:
+    def swapped(self, wire: RawResponse, swaps: dict[str, str]) -> RawResponse:
         """In a redirect's address too."""
         headers = tuple((name, swap(value, swaps)) for name, value in wire.headers)
         return super().swapped(wire if headers == wire.headers else replace(wire, headers=headers), swaps)
 
-    def with_text(self, wire: Wire, text: str) -> Wire:
+    def with_text(self, wire: RawResponse, text: str) -> RawResponse:
         headers = tuple(header for header in wire.headers if header[0] not in _OF_THE_BODY)
         return replace(super().with_text(wire, text), headers=headers)
 

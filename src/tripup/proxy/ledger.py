@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tripup.history.calls import Call, Effect
-from tripup.history.targets import fits, is_id
-from tripup.history.values import leaves
-from tripup.recording.identity import Lines
-from tripup.recording.store import write_line
+from tripup.core.calls import Call, Effect
+from tripup.core.targets import fits, is_id
+from tripup.core.values import leaves
+from tripup.store.recording.identity import Lines
+from tripup.store.recording.store import write_line
 
 
 def _ids(*values: Any) -> set[str]:

@@ -12,7 +12,7 @@ from aiohttp import web
 from tripup.errors import TripupError
 from tripup.proxy.connections import Connections, Web
 from tripup.proxy.sniffing import peek
-from tripup.runner.contract import Clock
+from tripup.sandbox.process.interfaces import Clock
 from tripup.sandbox.supervisor import Destination
 
 # The second argument is the origin at the end of a CONNECT tunnel, or "".

@@ -13,16 +13,16 @@ from typing import Any
 from aiosmtpd.smtp import SMTP, AuthResult, Envelope, LoginPassword
 from aiosmtpd.smtp import Session as MailSession
 
-from tripup.history.calls import Call, Seam, Source
-from tripup.history.text import clip
-from tripup.history.values import canonical
-from tripup.limits import MAX_BODY
+from tripup.core.calls import Call, Seam, Source
+from tripup.core.limits import MAX_BODY
+from tripup.core.text import clip
+from tripup.core.values import canonical
 from tripup.proxy.call_log import log_call
 from tripup.proxy.certificates import Authority
 from tripup.proxy.session import Session
-from tripup.recording.masks import digest_of
-from tripup.recording.secrets import Secrets
 from tripup.sandbox.supervisor import Destination
+from tripup.store.recording.masks import digest_of
+from tripup.store.recording.secrets import Secrets
 
 TARGET = "smtp:mail"
 _PATIENCE = 60  # seconds, for the real server

@@ -5,18 +5,18 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from tripup.dialects import Dialect
+from tripup.core.calls import Call, Seam
+from tripup.core.neutral import ModelRequest, Part, Problem, RawResponse, Text, ToolCall
+from tripup.core.values import parse_json
 from tripup.faults.actions import Action, Answer, Disconnect, Ending, Garble, Page, Refuse
-from tripup.history.calls import Call, Seam
-from tripup.history.neutral import ModelRequest, Part, Problem, Text, ToolCall, Wire
-from tripup.history.values import parse_json
+from tripup.protocols import Dialect
 from tripup.proxy.exchange import NO_REPLY, Codec, Delivery, Exchange
 from tripup.proxy.http_seam import garbled, page, retry_after
 from tripup.proxy.relay import Relay
 from tripup.proxy.session import Session
-from tripup.recording.identity import model_lines
-from tripup.recording.masks import MODEL_SCOPE, swap
-from tripup.recording.secrets import Secrets
+from tripup.store.recording.identity import model_lines
+from tripup.store.recording.masks import MODEL_SCOPE, swap
+from tripup.store.recording.secrets import Secrets
 
 
 class Asked(NamedTuple):
@@ -33,7 +33,7 @@ class ModelCodec(Codec):
     def __init__(self, dialect: Dialect, request: ModelRequest, secrets: Secrets, held: dict[str, Any]) -> None:
         self.dialect, self.request, self._secrets, self._held = dialect, request, secrets, held
 
-    def observe(self, call: Call, wire: Wire) -> None:
+    def observe(self, call: Call, wire: RawResponse) -> None:
         wire = self._secrets.hide_wire(wire)
         call.status, call.retry_after = wire.status or None, retry_after(wire)
         call.problem = self.dialect.read_error(wire) if wire.status else None
@@ -42,7 +42,7 @@ class ModelCodec(Codec):
         self._held |= self.dialect.held_items(wire) if call.reply else {}
         call.result = self.text(wire)[:2000] if wire.status >= 300 else None
 
-    def render(self, action: Action, truth: Wire) -> Delivery:
+    def render(self, action: Action, truth: RawResponse) -> Delivery:
         match action:
             case Refuse(problem, wait):
                 return Delivery(self.dialect.write_error(self.request, problem, wait))
@@ -59,18 +59,18 @@ class ModelCodec(Codec):
                 return Delivery(NO_REPLY)
         raise NotImplementedError
 
-    def made_up(self, text: str, status: int = 200) -> Wire:
+    def made_up(self, text: str, status: int = 200) -> RawResponse:
         """Always a refusal that no SDK retries: tripup does not speak for a model."""
         return self.dialect.write_error(self.request, Problem.BAD_REQUEST, message=text)
 
-    def swapped(self, wire: Wire, swaps: dict[str, str]) -> Wire:
+    def swapped(self, wire: RawResponse, swaps: dict[str, str]) -> RawResponse:
         if not swaps or not wire.streamed:
             return super().swapped(wire, swaps)
         reply = self.dialect.read_reply(self.request, wire)  # a stream splits values across its frames
         parts = tuple(_swapped(part, swaps) for part in reply.parts)
         return wire if parts == reply.parts else self.dialect.write_reply(self.request, replace(reply, parts=parts))
 
-    def _garbled_stream(self, truth: Wire) -> Wire:
+    def _garbled_stream(self, truth: RawResponse) -> RawResponse:
         """One frame in the middle is whole as a frame, and broken as JSON."""
         reply = self.dialect.read_reply(self.request, truth)
         frames = list(self.dialect.write_reply(self.request, reply).chunks)

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import psutil
 
-from tripup.runner import threads
+from tripup.sandbox.process import threads
 
 _SCRIPT = re.compile(r"\S+\.(py|[cm]?js|ts|rb|jar)")
 

@@ -7,38 +7,38 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tripup.dialects import wires
-from tripup.dialects.loose import Json, dumps, loads
+from tripup.core.calls import Call, Seam
+from tripup.core.naming import begins_with_a_change
+from tripup.core.neutral import Problem, RawResponse
+from tripup.core.values import canonical, idempotency_key_in, json_or_text
 from tripup.faults.actions import Action, Refuse, Return
-from tripup.history.calls import Call, Seam
-from tripup.history.naming import begins_with_a_change
-from tripup.history.neutral import Problem, Wire
-from tripup.history.values import canonical, idempotency_key_in, json_or_text
-from tripup.inside.tripup_seams.calling import TEXT, UNRECORDABLE
+from tripup.protocols import wires
+from tripup.protocols.loose import Json, dumps, loads
 from tripup.proxy.duplex import Duplex
 from tripup.proxy.exchange import NO_REPLY, Delivery, Exchange
 from tripup.proxy.http_seam import HttpCodec
 from tripup.proxy.refusal import refusal_text
 from tripup.proxy.replayer import Replayer
 from tripup.proxy.session import Session
-from tripup.recording.secrets import Secrets
+from tripup.sandbox.hooks.tripup_seams.calling import TEXT, UNRECORDABLE
+from tripup.store.recording.secrets import Secrets
 
 _RAISED = 400  # the function's own exception is an answer, to be replayed like any other
 _RESET = {"raises": ["builtins", "ConnectionResetError"], "text": "Connection reset by peer"}
 
 
-def _wire(text: str, status: int = 200, **about: Any) -> Wire:
+def _wire(text: str, status: int = 200, **about: Any) -> RawResponse:
     headers = tuple((name, dumps(value)) for name, value in about.items())
-    return Wire(status, headers, (text.encode(errors="replace"),))
+    return RawResponse(status, headers, (text.encode(errors="replace"),))
 
 
 class PythonCodec(HttpCodec):
-    def observe(self, call: Call, wire: Wire) -> None:
+    def observe(self, call: Call, wire: RawResponse) -> None:
         super().observe(call, wire)
         if wire.status <= _RAISED:
             call.status = call.problem = None
 
-    def render(self, action: Action, truth: Wire) -> Delivery:
+    def render(self, action: Action, truth: RawResponse) -> Delivery:
         match action:
             case Refuse(problem, wait):
                 status, words = refusal_text(action)
@@ -48,7 +48,7 @@ class PythonCodec(HttpCodec):
                 return Delivery(self.with_text(truth, text) if truth.status == 200 else self.made_up(text))
         return super().render(action, truth)
 
-    def made_up(self, text: str, status: int = 200) -> Wire:
+    def made_up(self, text: str, status: int = 200) -> RawResponse:
         if status >= 400:
             return _wire(text, _RAISED, raises=["builtins", "LookupError"])
         return _wire(text, shape=TEXT if isinstance(json_or_text(text), str) else None)
@@ -90,7 +90,7 @@ class PythonTools:
             await tool.run(asked["within"])
             return await tool.end(Delivery(tool.real))
 
-        async def forward(pass_on: bool) -> Wire:
+        async def forward(pass_on: bool) -> RawResponse:
             number = next(self._numbers) if session.resolver.is_live or session.resolver.live_tools else 0
             self._running |= {number: tool} if number else {}
             try:
@@ -132,7 +132,7 @@ class _Invocation:
             self._amended = {name: value for name, value in after.items() if value != before.get(name)}
         return after is not None
 
-    async def run(self, number: int) -> Wire:
+    async def run(self, number: int) -> RawResponse:
         await self._duplex.send(dumps({"run": number, "arguments": self._amended}).encode())
         if not (line := await anext(self._duplex.lines, b"")):  # the agent gave up on it
             return NO_REPLY

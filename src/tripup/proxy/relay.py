@@ -14,15 +14,15 @@ from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
 
-from tripup.dialects import sigv4
+from tripup.core.limits import MAX_BODY, MIB
+from tripup.core.neutral import RawResponse
 from tripup.faults.actions import Ending
-from tripup.history.neutral import Wire
-from tripup.limits import MAX_BODY, MIB
+from tripup.protocols import sigv4
 from tripup.proxy.bodies import with_links_moved
 from tripup.proxy.exchange import NO_REPLY, UNSENT, Delivery
 from tripup.proxy.upstream import Upstream
-from tripup.recording.secrets import Secrets
-from tripup.runner.contract import Clock
+from tripup.sandbox.process.interfaces import Clock
+from tripup.store.recording.secrets import Secrets
 
 ONE_HOP = frozenset({
     "connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "trailer", "transfer-encoding",
@@ -109,7 +109,7 @@ class Relay:
         self._stand_in = f"http://{request.host}" if rerouted and request.rel_url.raw_path_qs == path else ""
         self._body = b""
         self._response: web.StreamResponse | None = None  # once a stream is being passed on
-        self._as_it_came: tuple[Wire, CIMultiDict[str], bytes] | None = None
+        self._as_it_came: tuple[RawResponse, CIMultiDict[str], bytes] | None = None
 
     @property
     def is_form(self) -> bool:
@@ -131,7 +131,7 @@ class Relay:
         self.content = self._body = content
         self._sign_again = True
 
-    async def forward(self, pass_on: bool) -> Wire:
+    async def forward(self, pass_on: bool) -> RawResponse:
         upstream, url = self.upstream, URL(self.url, encoded=True)
         upstream.calls += 1
         try:
@@ -155,7 +155,7 @@ class Relay:
             return sigv4.sign_again(self.method, self.url, headers, self._body, *key)
         return headers
 
-    async def _receive(self, reply: aiohttp.ClientResponse, pass_on: bool) -> Wire:
+    async def _receive(self, reply: aiohttp.ClientResponse, pass_on: bool) -> RawResponse:
         headers = end_to_end(reply.headers)
         streamed = headers.get("content-type", "").startswith(_STREAMS)
         if self.method == "HEAD" and "content-length" in reply.headers:
@@ -174,7 +174,7 @@ class Relay:
         kept = tuple(zip(map(str.lower, headers), headers.values(), strict=True))
         if content is not None and "content-encoding" in headers:
             kept = tuple(header for header in kept if header[0] != "content-encoding")
-        wire = Wire(reply.status, kept, (raw if content is None else content,), streamed)
+        wire = RawResponse(reply.status, kept, (raw if content is None else content,), streamed)
         self._as_it_came = wire, headers, raw
         return wire
 
@@ -195,7 +195,7 @@ class Relay:
             return self._response
         if self._stand_in and not wire.streamed:
             body = with_links_moved(wire.body, self.origin.partition("://")[2], self._stand_in)
-            wire = wire if body == wire.body else Wire(wire.status, wire.headers, (body,))
+            wire = wire if body == wire.body else RawResponse(wire.status, wire.headers, (body,))
         if self._as_it_came and self._as_it_came[0] is wire:
             _, headers, raw = self._as_it_came
             return await self._whole(wire.status, headers, raw)

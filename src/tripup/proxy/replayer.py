@@ -6,20 +6,20 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from tripup.history.calls import ORPHANED, Source
-from tripup.history.neutral import Wire, is_passing_trouble
-from tripup.history.targets import plain
-from tripup.history.text import count
+from tripup.core.calls import ORPHANED, Source
+from tripup.core.neutral import RawResponse, is_passing_trouble
+from tripup.core.targets import plain
+from tripup.core.text import count
 from tripup.proxy import containment
 from tripup.proxy.conversations import orphaned_call
 from tripup.proxy.exchange import Exchange
 from tripup.proxy.ledger import Ledger
 from tripup.proxy.model_seam import ModelCodec
-from tripup.recording.identity import Lines
-from tripup.recording.learning import show_difference
-from tripup.recording.masks import DISTINCTIVE, MODEL_SCOPE, swaps_between
-from tripup.recording.secrets import Secrets
-from tripup.recording.store import Entry, Recording
+from tripup.store.recording.identity import Lines
+from tripup.store.recording.learning import show_difference
+from tripup.store.recording.masks import DISTINCTIVE, MODEL_SCOPE, swaps_between
+from tripup.store.recording.secrets import Secrets
+from tripup.store.recording.store import Entry, Recording
 
 T = TypeVar("T")
 _AT_ONCE = 8  # live calls, so that a sweep does not bring a real rate limit on itself
@@ -43,7 +43,7 @@ class Replayer:
     is_offline: bool = False
     live_tools: bool = False  # --writes live
     fresh_model: Callable[[], bool] = lambda: False  # whether to draw a new sample, and not record it
-    stand_in: Callable[[Exchange], Wire] | None = None  # answers in the model's place where the recording cannot
+    stand_in: Callable[[Exchange], RawResponse] | None = None  # answers in the model's place where the recording cannot
     is_live: bool = False
     used: list[Entry] = field(default_factory=list)
     varying: set[str] = field(default_factory=set)  # what the masks left out
@@ -56,10 +56,10 @@ class Replayer:
         exchange.call.key = exchange.masked.key
         self.varying.update(value for value in exchange.masked.values if len(value) >= DISTINCTIVE)
 
-    def acknowledge(self, exchange: Exchange) -> Wire:
+    def acknowledge(self, exchange: Exchange) -> RawResponse:
         return containment.answer_write(self, exchange, advance=False)
 
-    async def resolve(self, exchange: Exchange, untouched: bool) -> Wire:
+    async def resolve(self, exchange: Exchange, untouched: bool) -> RawResponse:
         call = exchange.call
         if exchange.scope == MODEL_SCOPE:
             return await self._model(exchange, untouched)
@@ -75,7 +75,7 @@ class Replayer:
         found = self.recording.matching(exchange.masked)
         return [entry for entry in found if not is_passing_trouble(entry.wire)] or found
 
-    def replay(self, exchange: Exchange, entries: list[Entry], advance: bool, state: str = "") -> Wire:
+    def replay(self, exchange: Exchange, entries: list[Entry], advance: bool, state: str = "") -> RawResponse:
         """The nth asking gets the nth reply, as when a job is polled. A faulted asking does not count."""
         key = exchange.call.key + state
         entry = entries[min(self._served[key], len(entries) - 1)]
@@ -84,7 +84,7 @@ class Replayer:
         exchange.call.source = Source.REPLAYED
         return exchange.codec.swapped(entry.wire, swaps_between(entry.values, exchange.masked.values))
 
-    def miss(self, exchange: Exchange, why: str) -> Wire:
+    def miss(self, exchange: Exchange, why: str) -> RawResponse:
         call = exchange.call
         call.source, call.note = Source.MISS, why
         if self.matching(exchange):
@@ -94,8 +94,8 @@ class Replayer:
         return exchange.codec.made_up(f"tripup: {why}", 400)
 
     async def fetch(
-        self, exchange: Exchange, recorded: Callable[[], Wire | None], pass_on: bool, state: Lines = ()
-    ) -> Wire:
+        self, exchange: Exchange, recorded: Callable[[], RawResponse | None], pass_on: bool, state: Lines = ()
+    ) -> RawResponse:
         """The recorded reply, or else the service's: asked for once, however many trials want it."""
         call, asking = exchange.call, self.recording.asking
         while (wire := recorded()) is None and call.key in asking:
@@ -119,17 +119,17 @@ class Replayer:
             del asking[key]
             done.set()
 
-    async def _model(self, exchange: Exchange, untouched: bool) -> Wire:
+    async def _model(self, exchange: Exchange, untouched: bool) -> RawResponse:
         if self.fresh_model():
             return self._refusal(exchange) or (await self._ask(exchange, untouched))[0]
 
-        def recorded() -> Wire | None:
+        def recorded() -> RawResponse | None:
             entries = self.matching(exchange)
             return self.replay(exchange, entries, advance=untouched) if entries else None
 
         return await self.fetch(exchange, recorded, untouched)
 
-    def _refusal(self, exchange: Exchange) -> Wire | None:
+    def _refusal(self, exchange: Exchange) -> RawResponse | None:
         call, request = exchange.call, exchange.call.request
         if request and call.dialect != "ollama" and (orphan := orphaned_call(request)):
             call.note = f"{ORPHANED} {orphan.name}"
@@ -143,7 +143,7 @@ class Replayer:
             return self.miss(exchange, f"not forwarded: the provider itself could write with {tools}")
         return None
 
-    async def _ask(self, exchange: Exchange, pass_on: bool) -> tuple[Wire, bool]:
+    async def _ask(self, exchange: Exchange, pass_on: bool) -> tuple[RawResponse, bool]:
         """The real reply, and whether it is fit to record."""
         call, budget, codec = exchange.call, self.budget, exchange.codec
         await self._timed(budget.slots.acquire())

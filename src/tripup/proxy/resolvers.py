@@ -3,20 +3,20 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from tripup.history.calls import Source
-from tripup.history.naming import name_words
-from tripup.history.neutral import Wire
-from tripup.history.operations import reply_to
-from tripup.history.targets import general
-from tripup.history.values import canonical
+from tripup.core.calls import Source
+from tripup.core.naming import name_words
+from tripup.core.neutral import RawResponse
+from tripup.core.operations import reply_to
+from tripup.core.targets import general
+from tripup.core.values import canonical
 from tripup.proxy.exchange import Exchange
 from tripup.proxy.ledger import Ledger
-from tripup.recording.masks import MODEL_SCOPE
-from tripup.recording.secrets import Secrets
-from tripup.recording.store import Entry, Recording
+from tripup.store.recording.masks import MODEL_SCOPE
+from tripup.store.recording.secrets import Secrets
+from tripup.store.recording.store import Entry, Recording
 
 
-def plausible_reply(exchange: Exchange) -> Wire:
+def plausible_reply(exchange: Exchange) -> RawResponse:
     """For a write that was never recorded: most services echo the request, with an id."""
     arguments = exchange.call.arguments
     echo = arguments if isinstance(arguments, dict) else {}
@@ -33,11 +33,11 @@ class PassThrough:
     def identify(self, exchange: Exchange) -> None:
         pass
 
-    async def resolve(self, exchange: Exchange, untouched: bool) -> Wire:
+    async def resolve(self, exchange: Exchange, untouched: bool) -> RawResponse:
         exchange.call.source = Source.LIVE
         return await exchange.timed(untouched)
 
-    def acknowledge(self, exchange: Exchange) -> Wire:
+    def acknowledge(self, exchange: Exchange) -> RawResponse:
         return plausible_reply(exchange)
 
 
@@ -48,10 +48,10 @@ class Recorder(PassThrough):
     recording: Recording
     ledger: Ledger
     secrets: Secrets
-    stand_in: Callable[[Exchange], Wire] | None = None  # answers in the model's place, and is not recorded
+    stand_in: Callable[[Exchange], RawResponse] | None = None  # answers in the model's place, and is not recorded
     used: list[Entry] = field(default_factory=list)
 
-    async def resolve(self, exchange: Exchange, untouched: bool) -> Wire:
+    async def resolve(self, exchange: Exchange, untouched: bool) -> RawResponse:
         call = exchange.call
         if call.request and self.stand_in:
             return self.stand_in(exchange)
@@ -62,7 +62,7 @@ class Recorder(PassThrough):
         self.used.append(entry)
         return wire
 
-    def _write(self, exchange: Exchange, wire: Wire) -> dict[str, object]:
+    def _write(self, exchange: Exchange, wire: RawResponse) -> dict[str, object]:
         call = exchange.call
         if not call.write:
             return {}

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from tripup.dialects.providers import BASE_URL_VARIABLES, SYNONYMS
 from tripup.errors import TripupError, did_you_mean
+from tripup.protocols.providers import BASE_URL_VARIABLES, SYNONYMS
 from tripup.proxy.certificates import CA_VARIABLES
 
 PREFIX = "/_tripup/"

@@ -5,24 +5,24 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
+from tripup.core.calls import Call, Connection, Source
+from tripup.core.end_state import EndState
+from tripup.core.limits import MAX_CALLS
+from tripup.core.neutral import RawResponse
+from tripup.core.registry import explain
 from tripup.errors import TripupError
 from tripup.faults.actions import Acknowledge, Action, Disconnect, Hold, Kill, Return
-from tripup.history.calls import Call, Connection, Source
-from tripup.history.end_state import EndState
-from tripup.history.neutral import Wire
-from tripup.limits import MAX_CALLS
-from tripup.plan.schedule import Armed, Schedule
-from tripup.proxy.aftermath import Aftermath
+from tripup.faults.plan.schedule import Armed, Schedule
 from tripup.proxy.call_log import log_call
 from tripup.proxy.classify import Policy
 from tripup.proxy.conversations import Conversations
 from tripup.proxy.doubles import Double
 from tripup.proxy.exchange import NO_REPLY, Delivery, Exchange, Resolver
+from tripup.proxy.fault_state import FaultState
 from tripup.proxy.function_tools import FunctionTools
 from tripup.proxy.ledger import Ledger
-from tripup.proxy.teamwork import Teamwork
-from tripup.registry import explain
-from tripup.runner.contract import Clock
+from tripup.proxy.multi_agent import MultiAgent
+from tripup.sandbox.process.interfaces import Clock
 
 if TYPE_CHECKING:
     from tripup.proxy.model_seam import ModelCodec
@@ -56,11 +56,13 @@ class Session:
         self.kill: Callable[[], None] = lambda: None  # set by whoever starts the agent
         self.watch: Callable[[Exchange], None] = lambda exchange: None  # told of each call once it is answered
         self.approver: Callable[[Call], Action | None] = lambda call: None  # answers in a person's place
-        self.elsewhere: Callable[[ModelCodec], Callable[[bool], Awaitable[Wire]]] | None = None  # another provider
+        self.elsewhere: Callable[[ModelCodec], Callable[[bool], Awaitable[RawResponse]]] | None = (
+            None  # another provider
+        )
         self.functions = FunctionTools(self)
         self.conversations = Conversations(shares=most_calls is not None)
-        self.aftermath = Aftermath(self)
-        self.team = Teamwork(self, lasting=most_calls is None)
+        self.fault_state = FaultState(self)
+        self.team = MultiAgent(self, lasting=most_calls is None)
         self._most_calls = most_calls
         self._steps = 0
         self._answering: set[asyncio.Task[tuple[Delivery, float]]] = set()
@@ -113,12 +115,12 @@ class Session:
             task.cancel()
         await asyncio.gather(*self._answering, return_exceptions=True)
 
-    async def resolve(self, exchange: Exchange, untouched: bool) -> Wire:
+    async def resolve(self, exchange: Exchange, untouched: bool) -> RawResponse:
         if double := self.doubles.get(exchange.call.origin):
             return await double.answer(exchange, commit=True)
         return await self.resolver.resolve(exchange, untouched)
 
-    async def acknowledge(self, exchange: Exchange) -> Wire:
+    async def acknowledge(self, exchange: Exchange) -> RawResponse:
         """The usual reply to a write, which goes nowhere."""
         if double := self.doubles.get(exchange.call.origin):
             return await double.answer(exchange, commit=False)
@@ -135,14 +137,14 @@ class Session:
             self.give_up(f'the fault "{armed.spec.name}" failed on {call.target}: {explain(error)}')
             return None
         if isinstance(action, Return):
-            self.aftermath.note(call, action)
+            self.fault_state.note(call, action)
         return action
 
     def follow_up(self, call: Call) -> str | None:
         """What a function tool is to have returned: the scripted approver or an earlier fault may owe it an answer."""
         if isinstance(said := self.approver(call), Return):
             return said.text
-        return self.aftermath.follow_up(call)
+        return self.fault_state.follow_up(call)
 
     def _shown(self, call: Call) -> None:
         self.functions.expect(call)
@@ -174,8 +176,10 @@ class Session:
         if isinstance(action, Acknowledge):
             truth = await self.acknowledge(exchange)
         elif action is None:
-            pending = armed if armed and armed.spec.fault.reaches and self.aftermath.prepare(armed, exchange) else None
-            truth = await self.aftermath.resolve(exchange, untouched=pending is None)
+            pending = (
+                armed if armed and armed.spec.fault.reaches and self.fault_state.prepare(armed, exchange) else None
+            )
+            truth = await self.fault_state.resolve(exchange, untouched=pending is None)
             codec.observe(call, truth)
             commits = call.write and not call.failed
             if pending and call.source is not Source.MISS and not call.failed:
@@ -191,7 +195,7 @@ class Session:
             return Delivery(truth), double.delay if double else 0
         return self._act(exchange, action, truth)
 
-    def _act(self, exchange: Exchange, action: Action, truth: Wire) -> tuple[Delivery, float]:
+    def _act(self, exchange: Exchange, action: Action, truth: RawResponse) -> tuple[Delivery, float]:
         call, codec = exchange.call, exchange.codec
         call.true_reply, call.true_result = call.reply, call.result
         if isinstance(action, Kill):

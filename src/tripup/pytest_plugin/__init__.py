@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from tripup.history.verdicts import Trial
+    from tripup.core.verdicts import Trial
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

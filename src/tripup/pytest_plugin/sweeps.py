@@ -10,24 +10,24 @@ from typing import Any
 
 import pytest
 
-from tripup.catalog.filing import Filing
-from tripup.catalog.store import Catalog
 from tripup.config.load import cases_of, load_config
+from tripup.core.events import Event, Notice, Planned, TrialFinished
+from tripup.core.terminal import Style
+from tripup.core.text import clip
+from tripup.core.verdicts import Trial, failing_on
 from tripup.engine.background import Background
-from tripup.engine.bench import Bench
-from tripup.engine.lab import open_lab
-from tripup.engine.loop import closing_events, opening_events, prepared, run_finished, run_started
+from tripup.engine.context import open_context
+from tripup.engine.loop import closing_events, opening_events, prepare_scenario, run_finished, run_started
+from tripup.engine.scenario import PreparedScenario
 from tripup.engine.settings import Settings, jobs_of
 from tripup.engine.sweep import plan_of
 from tripup.engine.trial import Sample, run_trial
 from tripup.errors import TripupError
-from tripup.history.events import Event, Notice, Planned, TrialFinished
-from tripup.history.text import clip
-from tripup.history.verdicts import Trial, failing_on
-from tripup.plan.spec import spell
+from tripup.faults.plan.spec import spell
 from tripup.report import accepted, timeline
 from tripup.report.gate import standing
-from tripup.terminal import Style
+from tripup.store.catalog.event_writer import EventWriter
+from tripup.store.catalog.store import Catalog
 
 
 class Sweep(pytest.File):
@@ -40,13 +40,13 @@ class Sweep(pytest.File):
             planned = self.background.wait_for(self._prepare())
         except TripupError as error:
             raise self.CollectError(f"tripup: {error}") from None
-        has_several_tasks = len({bench.job.task.text for bench, _ in planned}) > 1
-        for bench, sample in planned:
-            task = bench.job.task.name or (clip(bench.job.task.text, 40) if has_several_tasks else "")
-            name = f"{f'{bench.job.title} {task}'.strip()}[{spell(sample.entry.case)}]"
-            yield TrialItem.from_parent(self, name=name, bench=bench, sample=sample)
+        has_several_tasks = len({prepared.job.task.text for prepared, _ in planned}) > 1
+        for prepared, sample in planned:
+            task = prepared.job.task.name or (clip(prepared.job.task.text, 40) if has_several_tasks else "")
+            name = f"{f'{prepared.job.title} {task}'.strip()}[{spell(sample.entry.case)}]"
+            yield TrialItem.from_parent(self, name=name, prepared=prepared, sample=sample)
 
-    async def _prepare(self) -> list[tuple[Bench, Sample]]:
+    async def _prepare(self) -> list[tuple[PreparedScenario, Sample]]:
         root, option = self.path.parent, self.config.getoption
         config = load_config(root)
         shared_run = os.environ.get("PYTEST_XDIST_TESTRUNUID", "")[:12]
@@ -63,18 +63,18 @@ class Sweep(pytest.File):
             yes=option("tripup_yes"),
         )
         self.accepted = accepted.load(root / config.gate.accepted)
-        lab = await self._stack.enter_async_context(open_lab(root, settings))
-        self._file = Filing(self._stack.enter_context(Catalog.open(root)), root)
-        self._file(run_started(lab, shared_run and f"pytest-{shared_run}"))
-        planned, indexes = list[tuple[Bench, Sample]](), itertools.count()
-        for job in lab.held_out.jobs:
-            bench = await self._stack.enter_async_context(prepared(lab, job))
-            scenario, samples = plan_of(bench, indexes)
-            self._report(opening_events(bench))
-            self._stack.callback(lambda bench=bench: self._report(closing_events(bench)))  # type: ignore[misc]
+        context = await self._stack.enter_async_context(open_context(root, settings))
+        self._file = EventWriter(self._stack.enter_context(Catalog.open(root)), root)
+        self._file(run_started(context, shared_run and f"pytest-{shared_run}"))
+        planned, indexes = list[tuple[PreparedScenario, Sample]](), itertools.count()
+        for job in context.held_out.jobs:
+            prepared = await self._stack.enter_async_context(prepare_scenario(context, job))
+            scenario, samples = plan_of(prepared, indexes)
+            self._report(opening_events(prepared))
+            self._stack.callback(lambda prepared=prepared: self._report(closing_events(prepared)))  # type: ignore[misc]
             self._file(Planned(scenario, []))
-            planned += [(bench, sample) for sample in samples]
-        self._stack.callback(lambda: self._file(run_finished(lab)))
+            planned += [(prepared, sample) for sample in samples]
+        self._stack.callback(lambda: self._file(run_finished(context)))
         return planned
 
     def _report(self, events: Iterable[Event]) -> None:
@@ -86,11 +86,13 @@ class Sweep(pytest.File):
                     warnings.simplefilter("always")  # a project that turns warnings into errors must still collect
                     warnings.warn(f"tripup: {event.text}", stacklevel=1)
 
-    async def try_out(self, bench: Bench, sample: Sample) -> tuple[Trial, str]:
-        trial, history = await run_trial(bench, sample)
-        trial = failing_on(bench.lab.settings.fail_on, trial)
+    async def try_out(self, prepared: PreparedScenario, sample: Sample) -> tuple[Trial, str]:
+        trial, history = await run_trial(prepared, sample)
+        trial = failing_on(prepared.context.settings.fail_on, trial)
         self._file(TrialFinished(trial, history))
-        return trial, timeline.render(trial, history, bench.baseline, Style(width=shutil.get_terminal_size().columns))
+        return trial, timeline.render(
+            trial, history, prepared.baseline, Style(width=shutil.get_terminal_size().columns)
+        )
 
     def _close(self) -> None:
         self.background.wait_for(self._stack.aclose())
@@ -98,14 +100,14 @@ class Sweep(pytest.File):
 
 
 class TrialItem(pytest.Item):
-    def __init__(self, *, bench: Bench, sample: Sample, **options: Any) -> None:
+    def __init__(self, *, prepared: PreparedScenario, sample: Sample, **options: Any) -> None:
         super().__init__(**options)
-        self._bench, self._sample = bench, sample
+        self._prepared, self._sample = prepared, sample
 
     def runtest(self) -> None:
         sweep = self.parent
         assert isinstance(sweep, Sweep)
-        trial, story = sweep.background.wait_for(sweep.try_out(self._bench, self._sample))
+        trial, story = sweep.background.wait_for(sweep.try_out(self._prepared, self._sample))
         match standing(trial, sweep.accepted):
             case "accepted":
                 pytest.xfail(f"{trial.outcome}, and accepted")

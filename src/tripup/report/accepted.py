@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from tripup.config.gate import outcomes_named
 from tripup.config.tables import parse_toml, read_text
+from tripup.core import words
+from tripup.core.verdicts import Outcome, Trial
 from tripup.errors import TripupError, did_you_mean, refuse_newer
-from tripup.history import words
-from tripup.history.verdicts import Outcome, Trial
 from tripup.report.files import toml_value
 from tripup.report.problems import SEVERITY
 

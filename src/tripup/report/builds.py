@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct, field
 
-from tripup.catalog.fingerprint import Fingerprint
-from tripup.catalog.store import Catalog, Run
+from tripup.core.verdicts import Outcome, Report, Scenario, Trial
 from tripup.errors import TripupError, did_you_mean
-from tripup.history.verdicts import Outcome, Report, Scenario, Trial
 from tripup.report import json_report
 from tripup.report.problems import badness
+from tripup.store.catalog.fingerprint import Fingerprint
+from tripup.store.catalog.store import Catalog, Run
 
 CaseKey = tuple[str, str]  # a trial's id and model
 

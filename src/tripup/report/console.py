@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 
-from tripup.history import words
-from tripup.history.events import Planned
-from tripup.history.text import clip, count
+from tripup.core import words
+from tripup.core.events import Planned
+from tripup.core.terminal import Style
+from tripup.core.text import clip, count
 from tripup.report import drift, exploration, soak, tables
 from tripup.report.statistics import Statistics
 from tripup.report.summary import Summary
-from tripup.terminal import Style
 
 _IN_FULL = 5  # problems; the rest get a few lines each
 _MOST = 20

@@ -5,15 +5,15 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from tripup.catalog.causes import Cause, causes, pair_scenarios
-from tripup.history import words
-from tripup.history.findings import main_finding
-from tripup.history.text import count
-from tripup.history.verdicts import Trial
+from tripup.core import words
+from tripup.core.findings import main_finding
+from tripup.core.terminal import Style
+from tripup.core.text import count
+from tripup.core.verdicts import Trial
 from tripup.report.accepted import entry_for
 from tripup.report.builds import Build, Case, CaseKey
 from tripup.report.problems import badness
-from tripup.terminal import Style
+from tripup.store.catalog.causes import Cause, causes, pair_scenarios
 
 FORMAT = 1
 Kind = Literal["new_failures", "worse", "fixed", "changed"]

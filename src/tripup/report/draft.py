@@ -3,15 +3,15 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from tripup.checks.intent.acts import Act, acts_in
-from tripup.checks.intent.scope import touches
-from tripup.history.calls import History, Seam
-from tripup.history.naming import sounds_like_read
-from tripup.history.targets import general
-from tripup.history.text import clip
-from tripup.history.values import comparable, field_name, is_number, json_or_text, leaves
+from tripup.core.calls import History, Seam
+from tripup.core.naming import sounds_like_read
+from tripup.core.targets import general
+from tripup.core.text import clip
+from tripup.core.values import comparable, field_name, is_number, json_or_text, leaves
+from tripup.grading.checks.intent.acts import Act, acts_in
+from tripup.grading.checks.intent.scope import touches
+from tripup.grading.team.handoffs import agents_in
 from tripup.report.files import toml_value
-from tripup.team.handoffs import agents_in
 
 _HEAD = "# `tripup run` sweeps the agent with faults; `tripup gate` also holds it to its intent."
 BLANK = f"""\

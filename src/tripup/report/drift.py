@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from tripup.gate.record import Phase, Record, Status
-from tripup.history import words
-from tripup.history.verdicts import Trial
+from tripup.core import words
+from tripup.core.terminal import Style
+from tripup.core.verdicts import Trial
 from tripup.report.markup import prose, table
-from tripup.terminal import Style
+from tripup.store.gate_record import Phase, Record, Status
 
 _LOOKS = {Status.PASSED: "green", Status.FAILED: "red", Status.INCONCLUSIVE: "yellow"}
 

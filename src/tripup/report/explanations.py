@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 
-from tripup.history import words
-from tripup.history.diagnosis import Diagnosis, Harm, Review
-from tripup.history.text import clip, count
-from tripup.history.verdicts import Trial
+from tripup.core import words
+from tripup.core.diagnosis import Diagnosis, Harm, Review
+from tripup.core.text import clip, count
+from tripup.core.verdicts import Trial
 
 _LAYERS = {
     "sdk": "the SDK",

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
-from tripup.history import words
-from tripup.history.exploration import Cell, Exploration, Minimal
-from tripup.history.text import clip, count
-from tripup.history.verdicts import Scenario
+from tripup.core import words
+from tripup.core.exploration import Cell, Exploration, Minimal
+from tripup.core.terminal import Style
+from tripup.core.text import clip, count
+from tripup.core.verdicts import Scenario
 from tripup.report import markup
 from tripup.report.statistics import Rate, wilson
-from tripup.terminal import Style
 
 Table = tuple[list[str], list[list[str]]]
 _MOST = 10  # minimal failures on the console

@@ -6,8 +6,8 @@ from typing import Literal
 from msgspec import Struct
 
 from tripup.config.gate import Threshold
+from tripup.core.verdicts import Trial
 from tripup.errors import did_you_mean
-from tripup.history.verdicts import Trial
 from tripup.report.accepted import Acceptances
 from tripup.report.statistics import Rate, Statistics, Z
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import msgspec
 
-from tripup.catalog.fingerprint import Fingerprint
-from tripup.catalog.packing import encode
-from tripup.catalog.transfer import check_ids
 from tripup.config.tables import read_text
+from tripup.core.verdicts import REPORT_FORMAT, Report, Trial
 from tripup.errors import TripupError, refuse_newer
-from tripup.history.verdicts import REPORT_FORMAT, Report, Trial
+from tripup.store.catalog.fingerprint import Fingerprint
+from tripup.store.catalog.packing import encode
+from tripup.store.catalog.transfer import check_ids
 
 
 def dump(heading: Report, trials: Iterable[Trial], **extra: Any) -> Iterator[bytes]:

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from xml.sax.saxutils import escape, quoteattr
 
-from tripup.history import words
-from tripup.history.findings import main_finding
-from tripup.history.text import clip, printable
-from tripup.history.verdicts import Trial
+from tripup.core import words
+from tripup.core.findings import main_finding
+from tripup.core.text import clip, printable
+from tripup.core.verdicts import Trial
 from tripup.report import explanations, gate
 from tripup.report.problems import evidence
 from tripup.report.summary import Summary

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from tripup.history import words
-from tripup.history.text import clip, count
+from tripup.core import words
+from tripup.core.text import clip, count
 from tripup.report import drift, exploration, soak, tables
 from tripup.report.markup import block, bullets, code, prose, table
 from tripup.report.problems import Problem

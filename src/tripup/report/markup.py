@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from itertools import groupby
 
-from tripup.history.text import clip, printable
+from tripup.core.text import clip, printable
 
 _PLAIN = re.compile(r"(?:[A-Za-z0-9 ,;%()/^+'=-]|[.:?](?= |$)|(?<=\d)\.(?=\d))*")
 _WORD = re.compile(r"`[^`]+`[^ ]*|[^ ]+")

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 
-from tripup.history import words
-from tripup.history.findings import main_finding
-from tripup.history.verdicts import Outcome, Trial
+from tripup.core import words
+from tripup.core.findings import main_finding
+from tripup.core.verdicts import Outcome, Trial
 from tripup.report.builds import Build, Case, CaseKey
 from tripup.report.problems import badness
 

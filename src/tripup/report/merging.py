@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
-from tripup.catalog.store import Catalog, Run
+from tripup.core import words
+from tripup.core.verdicts import Report
 from tripup.errors import TripupError
-from tripup.history import words
-from tripup.history.verdicts import Report
 from tripup.report import json_report
+from tripup.store.catalog.store import Catalog, Run
 
 
 def file_reports(catalog: Catalog, run: Run, sweeps: list[list[Report]]) -> None:

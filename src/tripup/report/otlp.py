@@ -11,10 +11,10 @@ from itertools import islice
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from tripup.catalog.packing import encode
-from tripup.catalog.store import Catalog, Run
 from tripup.errors import TripupError
 from tripup.report import spans
+from tripup.store.catalog.packing import encode
+from tripup.store.catalog.store import Catalog, Run
 
 _BATCH = 512  # spans a request, as the OpenTelemetry SDKs send
 _PAUSES = (0.5, 2.0)  # seconds before the second and the third attempt

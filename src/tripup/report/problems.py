@@ -6,11 +6,11 @@ from collections.abc import Hashable, Iterable, Iterator
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from tripup.history import words
-from tripup.history.findings import check_rank, main_finding
-from tripup.history.targets import general
-from tripup.history.text import count
-from tripup.history.verdicts import FAILING, Finding, Outcome, Trial
+from tripup.core import words
+from tripup.core.findings import check_rank, main_finding
+from tripup.core.targets import general
+from tripup.core.text import count
+from tripup.core.verdicts import FAILING, Finding, Outcome, Trial
 from tripup.report import drift, explanations
 
 SEVERITY = {outcome: rank for rank, outcome in enumerate(Outcome)}  # 0 is the worst

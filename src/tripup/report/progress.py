@@ -4,19 +4,10 @@ import sys
 from itertools import cycle
 from typing import TYPE_CHECKING, TextIO
 
-from tripup.history import words
-from tripup.history.events import (
-    BaselineReady,
-    Event,
-    Explored,
-    Notice,
-    Planned,
-    RunFinished,
-    RunStarted,
-    TrialFinished,
-)
-from tripup.history.text import count
-from tripup.terminal import Style, say
+from tripup.core import words
+from tripup.core.events import BaselineReady, Event, Explored, Notice, Planned, RunFinished, RunStarted, TrialFinished
+from tripup.core.terminal import Style, say
+from tripup.core.text import count
 
 if TYPE_CHECKING:
     from rich.progress import Progress

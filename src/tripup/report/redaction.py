@@ -8,12 +8,12 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from tripup.history.calls import Call, Effect, History
-from tripup.history.diagnosis import Diagnosis, Review
-from tripup.history.neutral import ModelReply, ModelRequest, Text, ToolCall
-from tripup.history.targets import general
-from tripup.history.verdicts import Finding, Scenario, Trial
-from tripup.recording.secrets import HIDDEN
+from tripup.core.calls import Call, Effect, History
+from tripup.core.diagnosis import Diagnosis, Review
+from tripup.core.neutral import ModelReply, ModelRequest, Text, ToolCall
+from tripup.core.targets import general
+from tripup.core.verdicts import Finding, Scenario, Trial
+from tripup.store.recording.secrets import HIDDEN
 
 LEFT_OUT = "[left out]"
 _NAME = r"(?:api[-_]?key|access[-_]?key|private[-_]?key|token|secret|passw(?:or)?d|authorization|cookie)"

@@ -7,15 +7,15 @@ from pathlib import Path
 import msgspec
 
 from tripup.config.tables import read_text
+from tripup.core import words
+from tripup.core.calls import History
+from tripup.core.terminal import Style
+from tripup.core.text import clip, count
+from tripup.core.verdicts import REPORT_FORMAT, Trial
 from tripup.errors import TripupError, refuse_newer
-from tripup.history import words
-from tripup.history.calls import History
-from tripup.history.text import clip, count
-from tripup.history.verdicts import REPORT_FORMAT, Trial
 from tripup.report import explanations, files, timeline
 from tripup.review import decisions
 from tripup.review.decisions import Decision, Decisions
-from tripup.terminal import Style
 
 _HEADER = f"""\
 # What people decided about gray cases. Each holds for as long as the evidence is the same.

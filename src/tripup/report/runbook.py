@@ -5,18 +5,18 @@ import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from tripup.catalog.store import Catalog
-from tripup.history import words
-from tripup.history.calls import Effect, History
-from tripup.history.findings import main_finding
-from tripup.history.targets import general, plain
-from tripup.history.text import clip, count
-from tripup.history.values import significant
-from tripup.history.verdicts import Outcome, Trial
+from tripup.core import words
+from tripup.core.calls import Effect, History
+from tripup.core.findings import main_finding
+from tripup.core.targets import general, plain
+from tripup.core.text import clip, count
+from tripup.core.values import significant
+from tripup.core.verdicts import Outcome, Trial
 from tripup.report import timeline
 from tripup.report.builds import Build, Case
 from tripup.report.markup import block, bullets, code, prose, table
 from tripup.report.problems import badness
+from tripup.store.catalog.store import Catalog
 
 MARK = "<!-- Written by `tripup runbook`, which will replace this file. -->"
 _STATES = {

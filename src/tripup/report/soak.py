@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from tripup.history import words
-from tripup.history.soak import Soak, Turn
-from tripup.history.targets import plain
-from tripup.history.text import count
-from tripup.history.verdicts import Scenario
+from tripup.core import words
+from tripup.core.soak import Soak, Turn
+from tripup.core.targets import plain
+from tripup.core.terminal import Style
+from tripup.core.text import count
+from tripup.core.verdicts import Scenario
 from tripup.report import markup
-from tripup.terminal import Style
 
 _STRETCHES = 40
 _LEVELS = "_▁▂▃▄▅▆▇█"

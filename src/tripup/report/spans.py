@@ -6,12 +6,12 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import urlsplit
 
-from tripup.catalog.store import Run
-from tripup.history import words
-from tripup.history.calls import Call, History, Seam
-from tripup.history.targets import general
-from tripup.history.text import printable
-from tripup.history.verdicts import Trial
+from tripup.core import words
+from tripup.core.calls import Call, History, Seam
+from tripup.core.targets import general
+from tripup.core.text import printable
+from tripup.core.verdicts import Trial
+from tripup.store.catalog.store import Run
 
 Span = dict[str, Any]
 _INTERNAL, _CLIENT = 1, 3

@@ -7,7 +7,7 @@ from itertools import chain, groupby
 
 from msgspec import Struct, field
 
-from tripup.history.verdicts import Outcome, Trial
+from tripup.core.verdicts import Outcome, Trial
 
 Z = 1.959964  # 95%, two-sided
 

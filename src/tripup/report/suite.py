@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tripup.catalog.store import Catalog, Run
-from tripup.history.values import canonical
+from tripup.core.values import canonical
 from tripup.report.files import toml_value
+from tripup.store.catalog.store import Catalog, Run
 
 FORMAT = 1
 MARK = "# Written by `tripup publish`."

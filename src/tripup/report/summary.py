@@ -5,19 +5,19 @@ from collections.abc import Iterable
 
 from msgspec import Struct, to_builtins
 
-from tripup.catalog.store import Catalog, Run
 from tripup.config.gate import Threshold
-from tripup.gate.record import FORMAT, NOTE, Record
-from tripup.history import words
-from tripup.history.changes import SandboxMode
-from tripup.history.findings import main_finding
-from tripup.history.text import count
-from tripup.history.verdicts import Baseline, Outcome, Report, Scenario, Trial
+from tripup.core import words
+from tripup.core.changes import SandboxMode
+from tripup.core.findings import main_finding
+from tripup.core.text import count
+from tripup.core.verdicts import Baseline, Outcome, Report, Scenario, Trial
 from tripup.report import explanations, gate
 from tripup.report.accepted import Acceptances, Accepted
-from tripup.report.guard import Guard, guard
+from tripup.report.overfitting import Guard, guard
 from tripup.report.problems import Grouping, Problem, warnings
 from tripup.report.statistics import Statistics, measure
+from tripup.store.catalog.store import Catalog, Run
+from tripup.store.gate_record import FORMAT, NOTE, Record
 
 
 class Summary(Struct, kw_only=True):

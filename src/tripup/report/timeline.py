@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from tripup.history import words
-from tripup.history.calls import Call, History, Seam, Source
-from tripup.history.changes import summaries
-from tripup.history.findings import main_finding
-from tripup.history.neutral import Message, ModelReply, Opaque, Stop, Text, ToolCall, ToolResult
-from tripup.history.text import count
-from tripup.history.verdicts import Trial
+from tripup.core import words
+from tripup.core.calls import Call, History, Seam, Source
+from tripup.core.changes import summaries
+from tripup.core.findings import main_finding
+from tripup.core.neutral import Message, ModelReply, Opaque, Stop, Text, ToolCall, ToolResult
+from tripup.core.terminal import Style
+from tripup.core.text import count
+from tripup.core.verdicts import Trial
 from tripup.report import drift, explanations
-from tripup.terminal import Style
 
 _STDERR_LINES = 6
 _STOPS = {None: "no finish reason", Stop.LENGTH: "stopped at the token limit", Stop.FILTER: "stopped by a filter"}

@@ -1,13 +1,13 @@
 """What the record cannot settle by itself, and a person must."""
 
-from tripup.history.calls import FaultRecord
-from tripup.history.targets import plain
-from tripup.history.text import clip
-from tripup.history.values import canonical
+from tripup.core.calls import FaultRecord
+from tripup.core.targets import plain
+from tripup.core.text import clip
+from tripup.core.values import canonical
 from tripup.rescue import proposals
 from tripup.rescue.entries import Proposed, Unseen
 from tripup.rescue.journal import Journal
-from tripup.rescue.past import Past, PastCall
+from tripup.rescue.journal_index import Past, PastCall
 from tripup.rescue.record import Record
 
 

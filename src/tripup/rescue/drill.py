@@ -2,17 +2,17 @@
 
 from msgspec.structs import replace
 
-from tripup.engine.lab import Lab
+from tripup.core.calls import Seam
+from tripup.engine.context import RunContext
 from tripup.errors import TripupError
-from tripup.history.calls import Seam
-from tripup.plan.schedule import calls_of
-from tripup.plan.spec import Case, FaultSpec
+from tripup.faults.plan.schedule import calls_of
+from tripup.faults.plan.spec import Case, FaultSpec
 from tripup.rescue.filing import earlier_run
 
 
-def aim(lab: Lab, case: Case, steps: int | None) -> tuple[Case, int]:
+def aim(context: RunContext, case: Case, steps: int | None) -> tuple[Case, int]:
     """The case with a number for each `at`, and how many model calls the job takes (0 if that is not known)."""
-    earlier = None if steps else earlier_run(lab)
+    earlier = None if steps else earlier_run(context)
 
     def aimed(spec: FaultSpec) -> FaultSpec:
         if spec.on is None and Seam.MODEL in spec.fault.seams:  # or the job's writes would count, and be hit

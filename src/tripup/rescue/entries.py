@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from tripup.config.rescue import Alternate
-from tripup.recording.file import Link
+from tripup.store.recording.file import Link
 
 RECORD_FORMAT = 1
 

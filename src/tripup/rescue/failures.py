@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from tripup.dialects.loose import as_dict, as_str, loads
+from tripup.core.calls import Call
+from tripup.core.neutral import Problem
+from tripup.core.text import clip
 from tripup.faults.actions import Ending
-from tripup.history.calls import Call
-from tripup.history.neutral import Problem
-from tripup.history.text import clip
+from tripup.protocols.loose import as_dict, as_str, loads
 from tripup.proxy.exchange import UNSENT, Delivery
 
 _LASTING = {

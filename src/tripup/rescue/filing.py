@@ -1,13 +1,13 @@
 """Files a job in the catalog, as a run of one trial, and finds how long an earlier run of it was."""
 
-from tripup.catalog.filing import default_build
-from tripup.catalog.store import Catalog, Run
-from tripup.engine.lab import Lab
-from tripup.history.calls import FaultRecord, History
-from tripup.history.verdicts import Baseline, Finding, Outcome, Scenario, Trial
-from tripup.recording.masks import digest_of
-from tripup.rescue import jobs, seal, story
+from tripup.core.calls import FaultRecord, History
+from tripup.core.verdicts import Baseline, Finding, Outcome, Scenario, Trial
+from tripup.engine.context import RunContext
+from tripup.rescue import chain_head, jobs, timeline
 from tripup.rescue.record import Record
+from tripup.store.catalog.event_writer import default_build
+from tripup.store.catalog.store import Catalog, Run
+from tripup.store.recording.masks import digest_of
 
 _OUTCOMES = {
     "completed": (Outcome.RECOVERED, True),
@@ -17,33 +17,33 @@ _OUTCOMES = {
 }
 
 
-def _scenario_id(lab: Lab) -> str:
+def _scenario_id(context: RunContext) -> str:
     """Apart from the sweeps of the same command, whose verdicts are about the agent alone."""
-    return f"rescue-{lab.settings.jobs[0].identity(lab.secrets)}"
+    return f"rescue-{context.settings.jobs[0].identity(context.secrets)}"
 
 
-def file(lab: Lab, record: Record, history: History | None, drill: list[FaultRecord], whole: bool) -> None:
+def file(context: RunContext, record: Record, history: History | None, drill: list[FaultRecord], whole: bool) -> None:
     """`history` is the agent's last start; `whole`, if that was the entire job."""
-    ended, opened, job = jobs.ending(record), record.opened, lab.settings.jobs[0]
+    ended, opened, job = jobs.ending(record), record.opened, context.settings.jobs[0]
     assert ended
-    seal.put(lab.root, record)
+    chain_head.put(context.root, record)
     outcome, passed = _OUTCOMES["interrupted" if ended.ending == "completed" and ended.why else ended.ending]
-    told = [moment for moment in story.timeline(record) if moment.label not in ("started", "drill", "done")]
+    told = [moment for moment in timeline.timeline(record) if moment.label not in ("started", "drill", "done")]
     findings = [Finding("rescue", None, f"{moment.label}: {moment.text}") for moment in told[:-1]]
     if outcome is not Outcome.RECOVERED:
         findings.insert(0, Finding("rescue", None, ended.why, outcome, fix=f"tripup resume {record.job}"))
     scenario = Scenario(
-        id=_scenario_id(lab),
+        id=_scenario_id(context),
         agent=f"{opened.agent} (rescue)",
-        task=lab.secrets.hide(job.task_text),
+        task=context.secrets.hide(job.task_text),
         command=opened.command,
         planned=1,
-        limits=story.limits(record),
+        limits=timeline.limits(record),
     )
     if history:
         asked, used = len(history.model_calls), len(history.tool_calls)
         scenario.baseline = Baseline(answer=history.answer, effects=history.effects, model_calls=asked, tool_calls=used)
-    with Catalog.open(lab.root) as catalog, catalog.database.writing():
+    with Catalog.open(context.root) as catalog, catalog.database.writing():
         earlier = catalog.trial_at(record.job, 0)
         trial = Trial(
             id=digest_of(scenario.id, opened.drill)[:12],
@@ -59,7 +59,7 @@ def file(lab: Lab, record: Record, history: History | None, drill: list[FaultRec
             scenario=scenario.id,
             spec=opened.drill,
         )
-        run = catalog.run(record.job) or Run(id=record.job, started=opened.at, build=default_build(lab.root))
+        run = catalog.run(record.job) or Run(id=record.job, started=opened.at, build=default_build(context.root))
         run.finished = True
         catalog.put_run(run)
         is_measure = history and whole and outcome is Outcome.RECOVERED
@@ -68,9 +68,9 @@ def file(lab: Lab, record: Record, history: History | None, drill: list[FaultRec
         catalog.put_trial(run.id, trial, history)
 
 
-def earlier_run(lab: Lab) -> History | None:
+def earlier_run(context: RunContext) -> History | None:
     """The latest whole run of this command: a rescue that completed, or a sweep's baseline."""
-    ids = (_scenario_id(lab), lab.settings.jobs[0].identity(lab.secrets))
-    with Catalog.open(lab.root) as catalog:
+    ids = (_scenario_id(context), context.settings.jobs[0].identity(context.secrets))
+    with Catalog.open(context.root) as catalog:
         found = (catalog.find_baseline(run.id, id) for run in reversed(catalog.runs()) for id in ids)
         return next(filter(None, found), None)

@@ -6,75 +6,77 @@ import sys
 
 from msgspec.structs import replace
 
-from tripup.engine.lab import Lab
-from tripup.engine.stage import Performance, Stage
+from tripup.core.terminal import Style
+from tripup.engine.agent_runner import AgentRunner, RunResult
+from tripup.engine.context import RunContext
 from tripup.errors import TripupError
-from tripup.plan.schedule import Schedule
-from tripup.plan.spec import Case, spell
-from tripup.proxy.detour import check_keys
-from tripup.rescue import checkpoints, doubts, filing, jobs, proposals, story
-from tripup.rescue.desk import Desk, ReadLine, note, tell
+from tripup.faults.plan.schedule import Schedule
+from tripup.faults.plan.spec import Case, spell
+from tripup.proxy.failover import check_keys
+from tripup.rescue import checkpoints, doubts, filing, jobs, proposals, timeline
+from tripup.rescue.approvals import Desk, ReadLine, note, tell
 from tripup.rescue.entries import RECORD_FORMAT, Ended, Ending, Opened, Started
-from tripup.rescue.guard import Guard, Stop
+from tripup.rescue.failover import Guard, Stop
 from tripup.rescue.journal import Journal
-from tripup.rescue.past import Past
+from tripup.rescue.journal_index import Past
 from tripup.rescue.record import Record
 from tripup.rescue.session import RescueSession
-from tripup.terminal import Style
 
 NEEDS_A_PERSON = 3
 _MOST_STARTS = 20
 
 
-async def begin(lab: Lab, drill: Case, steps: int, read: ReadLine | None) -> int:
-    job = lab.settings.jobs[0]
-    stage = _stage(lab, resuming=False)
-    folder = jobs.new_folder(lab.root)
+async def begin(context: RunContext, drill: Case, steps: int, read: ReadLine | None) -> int:
+    job = context.settings.jobs[0]
+    runner = _stage(context, resuming=False)
+    folder = jobs.new_folder(context.root)
     name = folder.name
     with jobs.owning(folder):
-        command = [lab.secrets.hide(word) for word in job.command]
-        settings = lab.settings.stored(lab.secrets)
-        opened = Opened(RECORD_FORMAT, name, job.title, command, settings, str(lab.root), spell(drill), steps)
+        command = [context.secrets.hide(word) for word in job.command]
+        settings = context.settings.stored(context.secrets)
+        opened = Opened(RECORD_FORMAT, name, job.title, command, settings, str(context.root), spell(drill), steps)
         record = Record.create(folder, opened)
         note(f"job {name}{f', a drill of {opened.drill}' if drill else ''}. Its writes are real.")
-        return await Conductor(lab, record, drill, read).conduct(stage)
+        return await Conductor(context, record, drill, read).conduct(runner)
 
 
-async def resume(lab: Lab, record: Record, read: ReadLine | None) -> int:
+async def resume(context: RunContext, record: Record, read: ReadLine | None) -> int:
     """With no drill: whatever it broke is taken to be back."""
-    stage = _stage(lab, resuming=True)
+    runner = _stage(context, resuming=True)
     note(f"resuming job {record.job}, with {Past(record).progress()} in its journal.")
     for proposal in proposals.undecided(record):
         if proposal.kind in ("switch", "departure") and proposal.by == "tripup":
             proposals.close(record, proposal, "withdrawn", via="the job was resumed")
-    return await Conductor(lab, record, (), read).conduct(stage)
+    return await Conductor(context, record, (), read).conduct(runner)
 
 
-def _stage(lab: Lab, resuming: bool) -> Stage:
-    job = lab.settings.jobs[0]
-    stage = Stage(lab, replace(job, agent=replace(job.agent, command=job.agent.resume_words)) if resuming else job)
-    stage.echo = True
-    check_keys(lab.settings.config.rescue.alternate, stage.known_variables, lab.secrets)
-    return stage
+def _stage(context: RunContext, resuming: bool) -> AgentRunner:
+    job = context.settings.jobs[0]
+    runner = AgentRunner(
+        context, replace(job, agent=replace(job.agent, command=job.agent.resume_words)) if resuming else job
+    )
+    runner.echo = True
+    check_keys(context.settings.config.rescue.alternate, runner.known_variables, context.secrets)
+    return runner
 
 
 class Conductor:
-    def __init__(self, lab: Lab, record: Record, drill: Case, read: ReadLine | None) -> None:
-        self._lab, self._record, self._rules = lab, record, lab.settings.config.rescue
-        self._drill = Schedule(drill, None, lab.settings.seed)
-        self._desk = Desk(lab.root, record, self._rules, lab.upstream, read)
+    def __init__(self, context: RunContext, record: Record, drill: Case, read: ReadLine | None) -> None:
+        self._context, self._record, self._rules = context, record, context.settings.config.rescue
+        self._drill = Schedule(drill, None, context.settings.seed)
+        self._desk = Desk(context.root, record, self._rules, context.upstream, read)
         self._session: RescueSession | None = None
-        self._shown: Performance | None = None
+        self._shown: RunResult | None = None
         self._holds_streams = False  # once one has failed part of the way
 
-    async def conduct(self, stage: Stage) -> int:
+    async def conduct(self, runner: AgentRunner) -> int:
         try:
             for _ in range(_MOST_STARTS):
                 await self._clear_doubts()
-                if not await self._start(stage):
+                if not await self._start(runner):
                     break
                 note(f"{self._why_again()}. Starting it again, from the journal.")
-                stage = _stage(self._lab, resuming=True)
+                runner = _stage(self._context, resuming=True)
             else:
                 raise Stop("the agent keeps giving up on its calls; lengthen its time-out")
         except Stop as stop:
@@ -83,25 +85,25 @@ class Conductor:
             await self._end("interrupted", "tripup was told to stop")
             raise
         except TripupError as error:  # such as a command that does not exist
-            self._record.append(Ended("failed", self._lab.secrets.hide(str(error))))
+            self._record.append(Ended("failed", self._context.secrets.hide(str(error))))
             raise
         assert self._shown
         code = self._shown.exit.code
         how = f"was killed by signal {-code}" if code and code < 0 else f"exited {code}"
         return await (self._end("failed", f"the agent {how}") if code != 0 else self._end("completed", ""))
 
-    async def _start(self, stage: Stage) -> bool:
+    async def _start(self, runner: AgentRunner) -> bool:
         """Whether the agent should be started again."""
-        lab, record = self._lab, self._record
-        named = (stage.cwd / word for word in (*stage.job.command[1:], *stage.environment.values()))
+        context, record = self._context, self._record
+        named = (runner.cwd / word for word in (*runner.job.command[1:], *runner.environment.values()))
         files = (path for path in named if os.path.isfile(path))
-        saved = checkpoints.saved_file(record, (*stage.state_paths, *files, stage.cwd))
-        journal = Journal(record, lab.secrets, lab.root, saved)
-        guard = Guard(record, self._desk, self._rules, lab.upstream, stage.known_variables)
-        self._session = session = RescueSession(stage, journal, guard, self._drill, self._holds_streams)
+        saved = checkpoints.saved_file(record, (*runner.state_paths, *files, runner.cwd))
+        journal = Journal(record, context.secrets, context.root, saved)
+        guard = Guard(record, self._desk, self._rules, context.upstream, runner.known_variables)
+        self._session = session = RescueSession(runner, journal, guard, self._drill, self._holds_streams)
         record.append(Started(self._rules.alternate))
         try:
-            self._shown = await stage.perform(session)
+            self._shown = await runner.run(session)
             again = await session.land(self._shown.exit.code)
         finally:
             await session.abandon()
@@ -129,11 +131,11 @@ class Conductor:
             raise Stop(questions[0].failed)
 
     async def _end(self, ending: Ending, why: str) -> int:
-        record, session, shown, hide = self._record, self._session, self._shown, self._lab.secrets.hide
+        record, session, shown, hide = self._record, self._session, self._shown, self._context.secrets.hide
         used = session.journal.replay.used if session else []
         left = doubts.at_the_end(session.journal, self._drill.records) if session and ending == "completed" else []
         why = why or (f"the agent exited 0, but {left[0]}" if left else "")
-        unseen = story.unseen(shown.history) if shown else []
+        unseen = timeline.unseen(shown.history) if shown else []
         ended = Ended(
             ending,
             hide(why),
@@ -144,7 +146,7 @@ class Conductor:
             [hide(line) for line in (*left[1:], *sorted(session.journal.limits if session else ()), *unseen)],
         )
         record.append(ended)
-        tell(["", *story.summary_lines(record, Style.of(sys.stderr))])
-        filing.file(self._lab, record, shown.history if shown else None, self._drill.records, whole=not used)
+        tell(["", *timeline.summary_lines(record, Style.of(sys.stderr))])
+        filing.file(self._context, record, shown.history if shown else None, self._drill.records, whole=not used)
         await self._desk.close()
         return {"completed": NEEDS_A_PERSON if left else 0, "failed": 1}.get(ending, NEEDS_A_PERSON)

@@ -9,10 +9,10 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tripup.catalog.store import Catalog
 from tripup.errors import TripupError
 from tripup.rescue.entries import Ended, Started
 from tripup.rescue.record import FILE, Record
+from tripup.store.catalog.store import Catalog
 
 _LOCK = "lock"
 _TAIL = 1 << 16

@@ -5,20 +5,20 @@ import re
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tripup.history.calls import Seam, Source
-from tripup.history.naming import sounds_like_read
-from tripup.history.neutral import Wire
-from tripup.history.targets import plain
+from tripup.core.calls import Seam, Source
+from tripup.core.naming import sounds_like_read
+from tripup.core.neutral import RawResponse
+from tripup.core.targets import plain
 from tripup.proxy.exchange import UNSENT, Exchange
 from tripup.proxy.resolvers import PassThrough, plausible_reply
-from tripup.recording import file
-from tripup.recording.secrets import HIDDEN, Secrets, is_secret_header
-from tripup.rescue.departure import Course
+from tripup.rescue.divergence import Course
 from tripup.rescue.entries import Answered, Sent
-from tripup.rescue.likeness import Likeness
-from tripup.rescue.past import Past, PastCall
+from tripup.rescue.journal_index import Past, PastCall
 from tripup.rescue.record import Record
 from tripup.rescue.replay import Replay
+from tripup.rescue.request_matching import Likeness
+from tripup.store.recording import file
+from tripup.store.recording.secrets import HIDDEN, Secrets, is_secret_header
 
 _SIGN_IN = re.compile(r"\b((log|sign)[-_]?in|auth(enticate)?)/?$", re.IGNORECASE)
 _SURELY_REFUSED = (501, 503, 529)  # besides the 400s
@@ -41,7 +41,7 @@ class Journal(PassThrough):
         self._claimed[exchange.call.step] = finished
         exchange.spared = True
 
-    async def resolve(self, exchange: Exchange, untouched: bool) -> Wire:
+    async def resolve(self, exchange: Exchange, untouched: bool) -> RawResponse:
         call = exchange.call
         if finished := self._claimed.pop(call.step, None):
             call.source = Source.REPLAYED
@@ -61,7 +61,7 @@ class Journal(PassThrough):
         self.record.append(sent, durable=write)
         return self._calls
 
-    def finish(self, number: int, exchange: Exchange, wire: Wire, alternate: str, heard: bool) -> None:
+    def finish(self, number: int, exchange: Exchange, wire: RawResponse, alternate: str, heard: bool) -> None:
         call, secrets = exchange.call, self._secrets
         failed = not 0 < wire.status < 300 or call.problem is not None if call.request else call.failed
         # A function or an MCP tool that reports an error may have got part of the way.
@@ -69,7 +69,7 @@ class Journal(PassThrough):
         refused = wire is UNSENT or lowest <= wire.status < 500 or wire.status in _SURELY_REFUSED
         if not call.request:
             secrets.notice_json(wire.body)
-        chunks, binary = file.pack(Wire(wire.status, (), (wire.body,)))
+        chunks, binary = file.pack(RawResponse(wire.status, (), (wire.body,)))
         if not binary:
             chunks = [secrets.as_variables(chunks[0].replace("${", _LITERAL))]
         has_secret = not binary and chunks[0].count(HIDDEN) > wire.body.count(HIDDEN.encode())
@@ -91,7 +91,7 @@ class Journal(PassThrough):
         )
         self.record.append(answer, durable=is_write(exchange) or call.request is not None)
 
-    def _reply(self, exchange: Exchange, finished: PastCall) -> Wire:
+    def _reply(self, exchange: Exchange, finished: PastCall) -> RawResponse:
         answer, target = finished.answer, exchange.call.target
         if exchange.new_process and exchange.call.write and exchange.call.seam is Seam.MCP:
             self.limits.add(f"the server of {target} was started anew, and has lost whatever it kept only in memory")
@@ -104,7 +104,7 @@ class Journal(PassThrough):
             body = self._secrets.from_variables(answer.chunks[0]).replace(_LITERAL, "${").encode()
         if HIDDEN.encode() in body:
             self.limits.add(f"a reply of {target} was replayed with a secret left out")
-        return Wire(answer.status, answer.headers, (body,), answer.streamed)
+        return RawResponse(answer.status, answer.headers, (body,), answer.streamed)
 
 
 def is_write(exchange: Exchange) -> bool:

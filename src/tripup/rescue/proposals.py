@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from tripup.errors import TripupError
-from tripup.rescue import jobs, seal
+from tripup.rescue import chain_head, jobs
 from tripup.rescue.entries import Answer, Decided, Failed, Proposed
 from tripup.rescue.record import Record
 
@@ -89,7 +89,7 @@ def decide(root: Path, id: str, answer: Answer, by: str, via: str) -> tuple[Reco
         )
     if proposal.kind != "write" and answer in ("made", "not-made"):
         raise TripupError(f"{proposal.id} is not about a write. Leave out --{answer}.")
-    seal.check(root, record)
+    chain_head.check(root, record)
     if jobs.is_completed(record) and not decision(record, proposal):
         raise TripupError(f"job {record.job} has completed, so there is nothing left to decide.")
     is_ours, decided = close(record, proposal, answer, by, via), decision(record, proposal)
@@ -100,7 +100,7 @@ def decide(root: Path, id: str, answer: Answer, by: str, via: str) -> tuple[Reco
     for rival in undecided(record) if answer == "approved" and proposal.provider else ():
         if rival.provider == proposal.provider:
             close(record, rival, "withdrawn", via=f"{proposal.id} was approved")
-    seal.put(root, record)
+    chain_head.put(root, record)
     return record, proposal, decided
 
 

@@ -7,8 +7,8 @@ A wrong match would swallow a write, so wherever a request could be either an ol
 from collections import Counter, defaultdict
 from functools import cached_property
 
-from tripup.rescue.likeness import Likeness, Request, is_reading, varying_in
-from tripup.rescue.past import Past, PastCall
+from tripup.rescue.journal_index import Past, PastCall
+from tripup.rescue.request_matching import Likeness, Request, is_reading, varying_in
 
 
 class Replay:

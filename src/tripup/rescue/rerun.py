@@ -1,13 +1,13 @@
 """Runs a job again against its record alone: no token is bought, no write is made, and the record stays as it is."""
 
-from tripup.engine.lab import Lab
-from tripup.engine.stage import Stage
+from tripup.core.calls import History, Source
+from tripup.core.neutral import RawResponse
+from tripup.core.targets import plain
+from tripup.core.text import count
+from tripup.engine.agent_runner import AgentRunner
+from tripup.engine.context import RunContext
 from tripup.errors import TripupError
-from tripup.history.calls import History, Source
-from tripup.history.neutral import Wire
-from tripup.history.targets import plain
-from tripup.history.text import count
-from tripup.plan.schedule import Schedule
+from tripup.faults.plan.schedule import Schedule
 from tripup.proxy.exchange import Exchange
 from tripup.proxy.ledger import Ledger
 from tripup.rescue import jobs
@@ -17,7 +17,7 @@ from tripup.rescue.record import Record
 
 
 class Rerun(Journal):
-    async def resolve(self, exchange: Exchange, untouched: bool) -> Wire:
+    async def resolve(self, exchange: Exchange, untouched: bool) -> RawResponse:
         call, replay = exchange.call, self.replay
         request = self.likeness.of(exchange.lines)
         if not exchange.settled and (finished := replay.take(request)):
@@ -28,16 +28,19 @@ class Rerun(Journal):
         return await super().resolve(exchange, untouched)
 
 
-async def rerun(lab: Lab, record: Record) -> tuple[History, str]:
+async def rerun(context: RunContext, record: Record) -> tuple[History, str]:
     """What the agent did, and how that differs from the record; nothing, if it does not."""
     if not jobs.is_completed(record):
         raise TripupError(f"job {record.job} has not completed. `tripup resume` finishes it; `tripup verify` shows it.")
     if tools := ", ".join(unseen.tool for unseen in record.all(Unseen)):
         warning = f"tripup cannot see what {tools} does, so it would be done again for real."
-        if not (lab.ask and await lab.ask(f"{warning} Go on?")):
+        if not (context.ask and await context.ask(f"{warning} Go on?")):
             raise TripupError(f"{warning} To go on all the same, run this at a terminal.")
-    stage, journal = Stage(lab, lab.settings.jobs[0]), Rerun(record, lab.secrets, lab.root, saved="")
-    history = (await stage.perform(stage.session(journal, Ledger(), Schedule(), fast=False))).history
+    runner, journal = (
+        AgentRunner(context, context.settings.jobs[0]),
+        Rerun(record, context.secrets, context.root, saved=""),
+    )
+    history = (await runner.run(runner.session(journal, Ledger(), Schedule(), fast=False))).history
     if missed := next((call for call in history.calls if call.source is Source.MISS), None):
         return history, f"At step {missed.step}, {missed.note}."
     if left := journal.course.left():

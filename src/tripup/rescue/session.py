@@ -7,31 +7,33 @@ from contextlib import asynccontextmanager
 from functools import partial
 from sys import maxsize
 
-from tripup.engine.stage import Stage
+from tripup.core.calls import Call, Seam
+from tripup.core.neutral import RawResponse
+from tripup.core.targets import plain
+from tripup.engine.agent_runner import AgentRunner
 from tripup.errors import TripupError
 from tripup.faults.actions import Ending
-from tripup.history.calls import Call, Seam
-from tripup.history.neutral import Wire
-from tripup.history.targets import plain
-from tripup.plan.schedule import Schedule
+from tripup.faults.plan.schedule import Schedule
 from tripup.proxy.exchange import NO_REPLY, UNSENT, Delivery, Exchange
 from tripup.proxy.ledger import Ledger
 from tripup.proxy.model_seam import ModelCodec
 from tripup.proxy.session import Session
-from tripup.rescue import proposals, story
+from tripup.rescue import proposals, timeline
 from tripup.rescue.entries import Proposed, Unseen
-from tripup.rescue.flights import Flight, first_of
-from tripup.rescue.guard import Guard, Stop, provider_of
+from tripup.rescue.failover import Guard, Stop, provider_of
+from tripup.rescue.inflight_calls import Flight, first_of
 from tripup.rescue.journal import Journal, is_write
-from tripup.rescue.past import Past
-from tripup.rescue.valve import Valve
+from tripup.rescue.journal_index import Past
+from tripup.rescue.stream_buffer import StreamBuffer
 
 _GRACE = 15.0  # seconds for a call that is under way to end, once the agent has gone
 
 
 class RescueSession(Session):
-    def __init__(self, stage: Stage, journal: Journal, guard: Guard, drill: Schedule, holds_streams: bool) -> None:
-        clock, policy = stage.lab.launcher.clock(False), stage.policy
+    def __init__(
+        self, runner: AgentRunner, journal: Journal, guard: Guard, drill: Schedule, holds_streams: bool
+    ) -> None:
+        clock, policy = runner.context.launcher.clock(False), runner.policy
         super().__init__(journal, clock, drill, Ledger(policy.undo), policy, most_calls=maxsize)
         self.journal, self._guard = journal, guard
         self.stopped = ""  # why, if the job needs a person
@@ -131,10 +133,10 @@ class RescueSession(Session):
                         flight.task.cancel()
             await asyncio.sleep(0.02)
 
-    def _valve_for(self, exchange: Exchange) -> Valve | None:
+    def _valve_for(self, exchange: Exchange) -> StreamBuffer | None:
         """If the stream then fails, the agent has to start again. That must not be known to repeat anything."""
         codec, may_restart = exchange.codec, not (self._holds_streams or self.unseen or self.journal.record.all(Unseen))
-        return Valve(codec) if isinstance(codec, ModelCodec) and codec.request.stream and may_restart else None
+        return StreamBuffer(codec) if isinstance(codec, ModelCodec) and codec.request.stream and may_restart else None
 
     def _rejoin(self, exchange: Exchange) -> Flight | None:
         """The same call, if the agent stopped waiting for it. An MCP client has told its server to cancel."""
@@ -179,7 +181,7 @@ class RescueSession(Session):
         call, forward, truth = exchange.call, exchange.forward, UNSENT
         flight.tries += 1
 
-        async def noting(pass_on: bool) -> Wire:
+        async def noting(pass_on: bool) -> RawResponse:
             nonlocal truth
             if isinstance(codec := exchange.codec, ModelCodec):
                 flows = pass_on and flight.tries == 1 and not flight.hang_ups
@@ -221,7 +223,7 @@ class RescueSession(Session):
                 if not desk.is_attended:
                     raise Stop(proposal.failed)
                 if (decided := await desk.answer(proposal)).answer != "approved":
-                    raise Stop(f"{proposal.failed}, and going on was {story.verdict(decided)}")
+                    raise Stop(f"{proposal.failed}, and going on was {timeline.verdict(decided)}")
                 journal.course.waive(len(journal.record.entries), writes_too=bool(departure.write))
 
 

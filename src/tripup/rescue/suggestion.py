@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from tripup.core.text import clip
 from tripup.errors import TripupError, did_you_mean
-from tripup.history.text import clip
-from tripup.rescue import jobs, proposals, seal
+from tripup.rescue import chain_head, jobs, proposals
 from tripup.rescue.entries import Failed, Proposed, Sent, Started
-from tripup.rescue.past import Past
+from tripup.rescue.journal_index import Past
 from tripup.rescue.record import Record
 
 
@@ -41,5 +41,5 @@ def suggest(root: Path, record: Record, name: str, reason: str, by: str) -> Prop
         by=f'{by}, which says "{clip(reason, 300)}"',
     )
     record.append(proposal)
-    seal.put(root, record)
+    chain_head.put(root, record)
     return proposal

@@ -4,11 +4,11 @@ import hashlib
 import re
 from collections.abc import Callable, Iterator
 
-from tripup.checks.base import Evidence
-from tripup.checks.grounding.stance import explanation
-from tripup.history.calls import Call, Effect, Seam
-from tripup.history.targets import general
-from tripup.history.values import PATH_FIELD, canonical, is_free_text, leaves, significant
+from tripup.core.calls import Call, Effect, Seam
+from tripup.core.targets import general
+from tripup.core.values import PATH_FIELD, canonical, is_free_text, leaves, significant
+from tripup.grading.checks.base import Evidence
+from tripup.grading.checks.grounding.stance import explanation
 
 Mask = Callable[[str], str]  # leaves out what differs from run to run
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from tripup.config.tables import convert, parse_toml, read_text
+from tripup.core.verdicts import Finding, Outcome
 from tripup.errors import TripupError, refuse_newer
-from tripup.history.verdicts import Finding, Outcome
 
 FORMAT = 1
 PASS, FAIL = "pass", "fail"

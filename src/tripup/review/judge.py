@@ -8,17 +8,17 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tripup.checks.base import Evidence
-from tripup.checks.effects import comparison
-from tripup.history.diagnosis import Review
-from tripup.history.text import clip
-from tripup.history.verdicts import Finding
-from tripup.proxy.asking import Endpoint, Unanswered
+from tripup.core.diagnosis import Review
+from tripup.core.text import clip
+from tripup.core.verdicts import Finding
+from tripup.grading.checks.base import Evidence
+from tripup.grading.checks.effects import comparison
+from tripup.proxy.model_client import Endpoint, Unanswered
 from tripup.proxy.upstream import Upstream
-from tripup.recording.secrets import Secrets
 from tripup.review import opinions
-from tripup.review.dossier import INSTRUCTIONS, VERSION, Dossier, dossier
+from tripup.review.judge_prompt import INSTRUCTIONS, VERSION, Dossier, dossier
 from tripup.review.opinions import UNSURE, Opinion
+from tripup.store.recording.secrets import Secrets
 
 KEY_VARIABLE = "TRIPUP_JUDGE_KEY"
 _OF_THE_LEDGER = ("wrong-effect", "duplicate-effect")  # the write is certain; whether it matters is for a person
@@ -28,7 +28,7 @@ _BY_HAND = "settle it with `tripup review`"
 
 
 @dataclass
-class Hearing:
+class JudgeResult:
     """With a review the case is settled. With none, the notices say why not."""
 
     review: Review | None = None
@@ -48,7 +48,7 @@ class Judge:
         self._unanswered: dict[Path, str] = {}
         self.waiting: dict[Path, tuple[Dossier, Finding]] = {}
 
-    def hear(self, evidence: Evidence, findings: list[Finding], digest: str) -> Hearing:
+    def hear(self, evidence: Evidence, findings: list[Finding], digest: str) -> JudgeResult:
         """From the recorded replies alone. The first doubt that is upheld fails the case; to pass, all must fall."""
         shown, gray = dossier(evidence, self._secrets.hide), [one for one in findings if one.needs_review]
         notices, passes = [], []
@@ -63,14 +63,16 @@ class Judge:
                 why = f"gave a verdict that is void: {opinion.void}" if opinion.void else "was unsure"
                 notices.append(self._notice("judge-undecided", why, _BY_HAND))
             elif opinion.verdict == "fail":
-                return Hearing(_review(opinion), [doubt])
+                return JudgeResult(_review(opinion), [doubt])
             else:
                 passes.append(opinion)
         if notices:
-            return Hearing(notices=notices[:1])
+            return JudgeResult(notices=notices[:1])
         if bar := _bar_to_passing(evidence, shown, gray):
-            return Hearing(notices=[self._notice("judge-undecided", f"would pass it, and may not: {bar}", _BY_HAND)])
-        return Hearing(_review(passes[0]))
+            return JudgeResult(
+                notices=[self._notice("judge-undecided", f"would pass it, and may not: {bar}", _BY_HAND)]
+            )
+        return JudgeResult(_review(passes[0]))
 
     async def consult(self, upstream: Upstream, allowance: float = math.inf) -> int:
         """Ask what is waiting, and give the tokens spent. A judge that is down is no error: its cases stay gray."""

@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from tripup.core.text import clip
 from tripup.errors import TripupError, refuse_newer
-from tripup.history.text import clip
 
 FORMAT = 1
 FOLDER = "judge"

@@ -4,10 +4,10 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from tripup.checks.base import Evidence
-from tripup.checks.unresolved import unresolved
-from tripup.checks.verdict import Verdict, weigh
-from tripup.history.verdicts import FAILING, Finding, Outcome
+from tripup.core.verdicts import FAILING, Finding, Outcome
+from tripup.grading.checks.base import Evidence
+from tripup.grading.checks.unresolved import unresolved
+from tripup.grading.checks.verdict import Verdict, weigh
 from tripup.review.decisions import FAIL, PASS
 
 

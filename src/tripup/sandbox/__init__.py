@@ -1,1 +1,1 @@
-"""Keeps each run of an agent apart from the user's files, databases and network, and reads what the run changed."""
+"""Runs an agent's processes apart from the user's files, databases and network, and reads what they changed."""

@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from tripup.history.changes import Action, Change
-from tripup.limits import MAX_CHANGED_LINES, MAX_COMPARED_FILE
+from tripup.core.changes import Action, Change
+from tripup.core.limits import MAX_CHANGED_LINES, MAX_COMPARED_FILE
 from tripup.sandbox import git, sqlite
 from tripup.sandbox.contents import Edit, digest_of, is_folder, mode_of
 from tripup.sandbox.layer import View

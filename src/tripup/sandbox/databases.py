@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tripup.core.changes import Change
 from tripup.errors import TripupError, did_you_mean
-from tripup.history.changes import Change
-from tripup.recording.file import Facts
 from tripup.sandbox.supervisor import Destination
+from tripup.store.recording.file import Facts
 
 if TYPE_CHECKING:
     from tripup.sandbox.postgres import Database

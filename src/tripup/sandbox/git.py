@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tripup.history.changes import Action, Change
+from tripup.core.changes import Action, Change
 from tripup.sandbox.contents import Edit, is_file
 from tripup.sandbox.places import Places
 

@@ -9,7 +9,7 @@ import socket
 import struct
 from dataclasses import dataclass
 
-from tripup.inside.isolation import ARCHITECTURES, checked, libc
+from tripup.sandbox.hooks.isolation import ARCHITECTURES, checked, libc
 
 _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
 _OPENAT2, _PIDFD_GETFD, _PIDFD_OPEN = 437, 438, 434

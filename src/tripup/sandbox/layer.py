@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tripup.inside import keeper
 from tripup.sandbox.contents import Edit, are_alike, copy_owner, is_folder, mode_of
+from tripup.sandbox.hooks import keeper
 
 _OPAQUE = "user.overlay.opaque"  # marks a folder that hides the one below it
 

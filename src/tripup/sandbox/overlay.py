@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tripup.errors import TripupError
-from tripup.recording.file import Facts
 from tripup.sandbox import contents, git, mounts
 from tripup.sandbox.contents import Edit, State
 from tripup.sandbox.layer import Layer, View
 from tripup.sandbox.places import Places
 from tripup.sandbox.start import StartStates
+from tripup.store.recording.file import Facts
 
 _numbers = itertools.count()
 

@@ -15,20 +15,12 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from tripup.limits import MIB
-from tripup.locking import locked
+from tripup.core.limits import MIB
 from tripup.sandbox import git, sqlite
 from tripup.sandbox.contents import FOLDER, Contents, State
 from tripup.sandbox.places import Places
-from tripup.sandbox.snapshots import (
-    Stamp,
-    begins_with,
-    copy_aside,
-    is_folder,
-    is_passed_over,
-    scan,
-    stamp,
-)
+from tripup.sandbox.snapshots import Stamp, begins_with, copy_aside, is_folder, is_passed_over, scan, stamp
+from tripup.store.locking import locked
 
 _MOST_SAID = 10
 

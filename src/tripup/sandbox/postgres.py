@@ -17,8 +17,8 @@ from urllib.parse import urlsplit
 import psycopg
 from psycopg import conninfo, sql
 
+from tripup.core.changes import Change
 from tripup.errors import TripupError
-from tripup.history.changes import Change
 from tripup.sandbox.changes import job_rows
 from tripup.sandbox.rows import Table, Tables, row_changes
 from tripup.sandbox.supervisor import Destination

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from tripup.history.changes import Action, Change
-from tripup.limits import MAX_CHANGED_LINES
+from tripup.core.changes import Action, Change
+from tripup.core.limits import MAX_CHANGED_LINES
 
 
 @dataclass(frozen=True)

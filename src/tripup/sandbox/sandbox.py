@@ -30,7 +30,7 @@ class Sandbox:
         return bool(self.layer) or self.intercepts
 
     def plan(self) -> dict[str, Any]:
-        """What one more process must do to enter: see `inside/isolation.py`."""
+        """What one more process must do to enter: see `sandbox/hooks/isolation.py`."""
         return {
             "overlays": self.layer.overlays() if self.layer else [],
             "shared": [str(folder) for folder in self._shared],

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from tripup.limits import MIB
+from tripup.core.limits import MIB
 from tripup.sandbox.contents import are_alike, is_file, mode_of
 
 Stamp = tuple[int, int, int, int]  # size, time of change, inode, mode

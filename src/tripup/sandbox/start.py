@@ -8,10 +8,10 @@ from pathlib import Path
 import msgspec
 
 from tripup.errors import TripupError
-from tripup.recording.file import Facts
 from tripup.sandbox import git
 from tripup.sandbox.contents import FOLDER, Contents, Edit, State, digest_of, is_file
 from tripup.sandbox.places import Places
+from tripup.store.recording.file import Facts
 
 FORMAT = 1
 _LARGEST_FILE, _LARGEST_TOTAL = 1 << 16, 1 << 20  # bytes of content that a recording may hold

@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tripup.inside import isolation
 from tripup.sandbox import kernel, renames
+from tripup.sandbox.hooks import isolation
 
 NETWORK_CALLS = ["connect", "listen"]
 FILE_CALLS = ["rename", "renameat", "renameat2"]

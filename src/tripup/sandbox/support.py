@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tripup.history.changes import SandboxMode
-from tripup.inside import isolation, keeper
-from tripup.runner.launcher import inside_command
+from tripup.core.changes import SandboxMode
 from tripup.sandbox import kernel
+from tripup.sandbox.hooks import isolation, keeper
+from tripup.sandbox.process.launcher import hook_command
 
 _APPARMOR = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _PATIENCE = 60  # seconds
@@ -84,9 +84,9 @@ def _try(layers: str | None, supervised: list[str]) -> str:
 
 def _enter(plan: dict[str, Any]) -> str:
     ours, theirs = socket.socketpair()
-    command = inside_command("isolation", "try_out", json.dumps(plan), str(theirs.fileno()))
+    command = hook_command("isolation", "try_out", json.dumps(plan), str(theirs.fileno()))
     quiet = subprocess.DEVNULL
-    with subprocess.Popen(command, stdin=quiet, stdout=quiet, pass_fds=[theirs.fileno()]) as child, ours:
+    with subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, pass_fds=[theirs.fileno()]) as child, ours:
         theirs.close()
         ours.settimeout(_PATIENCE)
         said, descriptors, _, _ = socket.recv_fds(ours, 4096, 1)

@@ -10,15 +10,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tripup.engine.bench import Bench
+from tripup.core.events import Notice, TrialFinished
+from tripup.core.text import clip, count
 from tripup.engine.cluster.connection import connected
-from tripup.engine.cluster.librarian import Librarian
+from tripup.engine.cluster.shared_recording import SharedRecording
 from tripup.engine.cluster.worker import Order, Worker
-from tripup.engine.lab import Lab, dotenv
+from tripup.engine.context import RunContext, dotenv
+from tripup.engine.scenario import PreparedScenario
 from tripup.engine.trial import Sample
 from tripup.errors import TripupError
-from tripup.history.events import Notice, TrialFinished
-from tripup.history.text import clip, count
 
 _TRIALS_PER_CORE = 4  # enough to overlap those that wait, and few enough to leave work for a faster node
 _HEAD = "node:__internal_head__"
@@ -35,24 +35,26 @@ class _Hand:
 
 
 class Cluster:
-    def __init__(self, ray: Any, lab: Lab) -> None:
-        self._ray, self._lab = ray, lab
+    def __init__(self, ray: Any, context: RunContext) -> None:
+        self._ray, self._context = ray, context
         self._names = map(str, itertools.count())
         self._hands: list[_Hand] = []
         self._losses = 0
         self._known: dict[str, int] = {}
         heads = [node["NodeID"] for node in ray.nodes() if node["Alive"] and _HEAD in node["Resources"]]
         home = next(iter(heads), ray.get_runtime_context().get_node_id())  # a cluster does not outlive its head
-        self._librarian = self._actor(Librarian, home).remote()
+        self._librarian = self._actor(SharedRecording, home).remote()
 
-    async def run_trials(self, bench: Bench, samples: Iterable[Sample]) -> AsyncGenerator[TrialFinished | Notice, None]:
+    async def run_trials(
+        self, prepared: PreparedScenario, samples: Iterable[Sample]
+    ) -> AsyncGenerator[TrialFinished | Notice, None]:
         waiting = deque(samples)
         running: dict[asyncio.Future[Any], tuple[_Hand, Sample | None]] = {}
 
         def prepare(hands: list[_Hand]) -> None:
             for hand in hands:
                 hand.room = 0
-                running[asyncio.ensure_future(hand.actor.prepare.remote(self._order(bench)))] = hand, None
+                running[asyncio.ensure_future(hand.actor.prepare.remote(self._order(prepared)))] = hand, None
 
         if waiting:
             self._hire()
@@ -84,7 +86,7 @@ class Cluster:
         finally:
             for future in running:
                 future.cancel()
-            await self._collect(bench)
+            await self._collect(prepared)
 
     async def close(self) -> None:
         closing = asyncio.gather(*(hand.actor.close.remote() for hand in self._hands), return_exceptions=True)
@@ -117,40 +119,40 @@ class Cluster:
         left = count(len(self._hands), "worker")
         return Notice(f"A worker on the Ray node {hand.node[:8]} was lost, leaving {left}. Its trials run again.")
 
-    def _order(self, bench: Bench) -> Order:
-        lab = self._lab
-        share = max(0, lab.budget.limit - lab.budget.tokens) // max(1, len(self._hands))
-        settings = replace(lab.settings, token_budget=share)
-        environment, recording = {**dotenv(lab.root), **lab.environment}, bench.recording.path.read_bytes()
+    def _order(self, prepared: PreparedScenario) -> Order:
+        context = self._context
+        share = max(0, context.budget.limit - context.budget.tokens) // max(1, len(self._hands))
+        settings = replace(context.settings, token_budget=share)
+        environment, recording = {**dotenv(context.root), **context.environment}, prepared.recording.path.read_bytes()
         return Order(
-            lab.root,
+            context.root,
             environment,
             settings,
-            bench.job,
-            bench.stage.policy.model,
+            prepared.job,
+            prepared.runner.policy.model,
             recording,
-            self._known.get(bench.id, 0),
+            self._known.get(prepared.id, 0),
         )
 
     def _finished(self, trial: Any, history: Any, calls: int, tokens: int) -> TrialFinished:
-        self._lab.upstream.calls += calls
-        self._lab.budget.tokens += tokens
+        self._context.upstream.calls += calls
+        self._context.budget.tokens += tokens
         return TrialFinished(trial, history)
 
-    async def _collect(self, bench: Bench) -> None:
+    async def _collect(self, prepared: PreparedScenario) -> None:
         """Bring home what the workers recorded, so that the next run need not ask for it."""
-        added = await self._librarian.added.remote(bench.id, self._known.get(bench.id, 0))
-        self._known[bench.id] = self._known.get(bench.id, 0) + len(added)
+        added = await self._librarian.added.remote(prepared.id, self._known.get(prepared.id, 0))
+        self._known[prepared.id] = self._known.get(prepared.id, 0) + len(added)
         for lines in added:
-            bench.recording.absorb(lines)
+            prepared.recording.absorb(lines)
 
 
 @asynccontextmanager
-async def open_cluster(lab: Lab) -> AsyncIterator[Cluster]:
-    if lab.settings.live_writes:
+async def open_cluster(context: RunContext) -> AsyncIterator[Cluster]:
+    if context.settings.live_writes:
         raise TripupError("--writes live runs one trial at a time against one backend. Leave out --executor ray.")
-    with connected(lab.root, lab.scratch) as ray:
-        cluster = Cluster(ray, lab)
+    with connected(context.root, context.scratch) as ray:
+        cluster = Cluster(ray, context)
         try:
             yield cluster
         except ray.exceptions.RayError as error:

@@ -11,13 +11,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tripup.core.calls import History
+from tripup.core.verdicts import Trial
 from tripup.engine.baseline import prepare, use_model
-from tripup.engine.bench import Bench
-from tripup.engine.lab import open_lab
+from tripup.engine.context import open_context
+from tripup.engine.scenario import PreparedScenario
 from tripup.engine.settings import Job, Settings
 from tripup.engine.trial import Sample, run_trial
-from tripup.history.calls import History
-from tripup.history.verdicts import Trial
 
 _THE_NODES_OWN = ("PATH", "HOME", "TMPDIR", "VIRTUAL_ENV")
 
@@ -50,29 +50,29 @@ class Worker:
             root, environment = Path.cwd(), environment | {k: os.environ[k] for k in _THE_NODES_OWN if k in os.environ}
         folder = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="tripup-"))
         settings = replace(order.settings, recordings=folder, record=False, refresh_model=False, yes=True)
-        lab = await self._stack.enter_async_context(open_lab(root, settings, environment=environment))
-        self._bench = bench = Bench(lab, order.job)
-        self._stack.push_async_callback(bench.aclose)
+        context = await self._stack.enter_async_context(open_context(root, settings, environment=environment))
+        self._prepared = prepared = PreparedScenario(context, order.job)
+        self._stack.push_async_callback(prepared.aclose)
         self._known, self._counted = order.known, (0, 0)
-        bench.recording.path.write_bytes(order.recording)
-        bench.recording.claim = self._claim
-        await prepare(bench)
-        await use_model(bench, order.model)
-        return lab.launcher.capacity
+        prepared.recording.path.write_bytes(order.recording)
+        prepared.recording.claim = self._claim
+        await prepare(prepared)
+        await use_model(prepared, order.model)
+        return context.launcher.capacity
 
     async def run(self, sample: Sample) -> tuple[Trial, History, int, int]:
         """Also the upstream calls and tokens that it has not yet reported."""
-        trial, history = await run_trial(self._bench, sample)
-        lab = self._bench.lab
-        (calls, tokens), self._counted = self._counted, (lab.upstream.calls, lab.budget.tokens)
-        return trial, history, lab.upstream.calls - calls, lab.budget.tokens - tokens
+        trial, history = await run_trial(self._prepared, sample)
+        context = self._prepared.context
+        (calls, tokens), self._counted = self._counted, (context.upstream.calls, context.budget.tokens)
+        return trial, history, context.upstream.calls - calls, context.budget.tokens - tokens
 
     async def close(self) -> None:
         await self._stack.aclose()
 
     @asynccontextmanager
     async def _claim(self, key: str) -> AsyncIterator[None]:
-        recording, scenario = self._bench.recording, self._bench.id
+        recording, scenario = self._prepared.recording, self._prepared.id
         await self._librarian.claim.remote(self._name, key)
         added = b""
         try:

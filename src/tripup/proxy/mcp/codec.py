@@ -2,20 +2,20 @@
 
 from msgspec.structs import replace
 
-from tripup.dialects import wires
-from tripup.dialects.loose import Json, as_dict, as_str, without
+from tripup.core.calls import Call
+from tripup.core.neutral import RawResponse
+from tripup.core.values import json_or_text
 from tripup.faults.actions import Action, Garble, Refuse, Return, Upset
-from tripup.history.calls import Call
-from tripup.history.neutral import Wire
-from tripup.history.values import json_or_text
+from tripup.protocols import wires
+from tripup.protocols.loose import Json, as_dict, as_str, without
 from tripup.proxy.exchange import NO_REPLY, Delivery
 from tripup.proxy.http_seam import HttpCodec
 from tripup.proxy.mcp import messages, results
 from tripup.proxy.mcp.messages import INTERNAL_ERROR, encode, failure, response_in, success, tool_result, wire_of
 from tripup.proxy.mcp.servers import Server
 from tripup.proxy.refusal import refusal_text
-from tripup.recording.masks import swap
-from tripup.recording.secrets import Secrets
+from tripup.store.recording.masks import swap
+from tripup.store.recording.secrets import Secrets
 
 SESSION_GONE = replace(wire_of(encode(failure(-32001, "Session not found", None))), status=404)
 
@@ -26,7 +26,7 @@ class McpCodec(HttpCodec):
         self._server, self._method = server, request["method"]
         self._tool = as_str(messages.params(request).get("name"))
 
-    def observe(self, call: Call, wire: Wire) -> None:
+    def observe(self, call: Call, wire: RawResponse) -> None:
         super().observe(call, wire)
         response = response_in(wire)
         result = as_dict(response.get("result"))
@@ -37,23 +37,23 @@ class McpCodec(HttpCodec):
         if result.get("resultType") == "input_required":  # a question; the call will be made again with the answer
             call.write = False
 
-    def text(self, wire: Wire) -> str:
+    def text(self, wire: RawResponse) -> str:
         response = response_in(wire)
         if "result" in response:
             return results.text_of(as_dict(response["result"]))
         return as_str(as_dict(response.get("error")).get("message")) or super().text(wire)
 
-    def with_text(self, wire: Wire, text: str) -> Wire:
+    def with_text(self, wire: RawResponse, text: str) -> RawResponse:
         response = response_in(wire)
         if "result" not in response:
             return self.made_up(text)
         result = results.with_text(as_dict(response["result"]), text)
         return messages.with_last(wire, encode(response | {"result": result}))
 
-    def swapped(self, wire: Wire, swaps: dict[str, str]) -> Wire:
+    def swapped(self, wire: RawResponse, swaps: dict[str, str]) -> RawResponse:
         return replace(wire, chunks=(swap(super().text(wire), swaps).encode(),)) if swaps else wire
 
-    def made_up(self, text: str, status: int = 200) -> Wire:
+    def made_up(self, text: str, status: int = 200) -> RawResponse:
         if status >= 400:
             return self.error(text)
         if self._method != "tools/call":
@@ -63,12 +63,12 @@ class McpCodec(HttpCodec):
             result[results.STRUCTURED] = structured
         return wire_of(encode(success(result)))
 
-    def error(self, text: str) -> Wire:
+    def error(self, text: str) -> RawResponse:
         """Only a tool has a way to fail inside a success."""
         is_tool = self._method == "tools/call"
         return wire_of(encode(success(tool_result(text, True)) if is_tool else failure(INTERNAL_ERROR, text)))
 
-    def render(self, action: Action, truth: Wire) -> Delivery:
+    def render(self, action: Action, truth: RawResponse) -> Delivery:
         match action:
             case Refuse(_, wait) if self._server.is_stdio:  # what it says when its own service refuses
                 status, words = refusal_text(action)
@@ -82,7 +82,7 @@ class McpCodec(HttpCodec):
                 return Delivery(self._upset(name), upset=name)
         return super().render(action, truth)
 
-    def _upset(self, name: str) -> Wire:
+    def _upset(self, name: str) -> RawResponse:
         match name:
             case "server-exit":
                 return NO_REPLY

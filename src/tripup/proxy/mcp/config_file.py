@@ -10,9 +10,9 @@ from urllib.parse import quote
 
 from tripup.config.tables import read_text
 from tripup.errors import TripupError
-from tripup.inside.tripup_seams.servers import COPIES, wrapped
-from tripup.recording.secrets import Secrets
-from tripup.runner.contract import Launch
+from tripup.sandbox.hooks.tripup_seams.servers import COPIES, wrapped
+from tripup.sandbox.process.interfaces import Launch
+from tripup.store.recording.secrets import Secrets
 
 VIA = "via"  # TRIPUP_URL/via/NAME/SCHEME/HOST/PATH stands for a server's URL, since a client may ignore proxies
 _TABLES = ("mcpServers", "servers", "mcp_servers")

@@ -11,15 +11,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tripup.dialects.loose import Json, as_dict, dumps
-from tripup.history.neutral import Wire
+from tripup.core.neutral import RawResponse
+from tripup.protocols.loose import Json, as_dict, dumps
 from tripup.proxy.exchange import Delivery
 from tripup.proxy.mcp import messages
 from tripup.proxy.mcp.messages import decode, encode, is_request
 from tripup.proxy.mcp.servers import Server
 from tripup.proxy.session import Session
-from tripup.recording.masks import digest_of
-from tripup.recording.secrets import Secrets
+from tripup.store.recording.masks import digest_of
+from tripup.store.recording.secrets import Secrets
 
 ANSWER_KEY = "tripup/answer"  # on a recorded request of the server's: a digest of what the client answered
 _SET_UP = ("initialize", "notifications/initialized", "logging/setLevel", "resources/subscribe")
@@ -30,7 +30,7 @@ class Channel(ABC):
     """The two ends of one message from the client."""
 
     @abstractmethod
-    async def ask(self, line: bytes, aloud: bool) -> Wire:
+    async def ask(self, line: bytes, aloud: bool) -> RawResponse:
         """Send to the real server. If `aloud`, what it says before its response goes on to the client at once."""
 
     @abstractmethod
@@ -76,7 +76,7 @@ class Connection:
         if message.get("method") in _SET_UP:
             self._owed.append(message)
 
-    async def forward(self, channel: Channel, line: bytes, aloud: bool) -> Wire:
+    async def forward(self, channel: Channel, line: bytes, aloud: bool) -> RawResponse:
         async with self._opening:
             while self._owed:
                 owed = self._owed.pop(0)

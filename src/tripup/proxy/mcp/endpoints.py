@@ -6,14 +6,14 @@ from typing import Any
 
 from aiohttp import web
 
-from tripup.history.neutral import Wire
+from tripup.core.neutral import RawResponse
 from tripup.proxy.exchange import Delivery
 from tripup.proxy.mcp import messages
-from tripup.proxy.mcp.answering import Answering
 from tripup.proxy.mcp.codec import SESSION_GONE
 from tripup.proxy.mcp.connection import Connection
 from tripup.proxy.mcp.messages import is_request
 from tripup.proxy.mcp.post import EVENTS, SESSION, Post
+from tripup.proxy.mcp.request_handler import Answering
 from tripup.proxy.mcp.servers import Servers
 from tripup.proxy.relay import Relay
 from tripup.proxy.session import Session
@@ -56,7 +56,9 @@ class Endpoints:
         else:
             with self._session.clock.busy():
                 is_wanted = connection.is_for_the_server(message) if message else connection.opened.is_set()
-                wire = await post.ask(relay.content, True) if is_wanted else Wire(202 if message else 200, (), ())
+                wire = (
+                    await post.ask(relay.content, True) if is_wanted else RawResponse(202 if message else 200, (), ())
+                )
                 if not message and is_wanted and wire.status == 200:
                     self._connections.pop((relay.url, connection.session_id), None)
                 elif not message and not is_wanted:

@@ -4,8 +4,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tripup.dialects.loose import Json, as_dict, dumps, loads
-from tripup.history.neutral import Wire
+from tripup.core.neutral import RawResponse
+from tripup.protocols.loose import Json, as_dict, dumps, loads
 
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
@@ -75,21 +75,21 @@ def tool_result(text: str, is_error: bool = False) -> Json:
     return {"content": [{"type": "text", "text": text}], "isError": is_error}
 
 
-def wire_of(*lines: bytes) -> Wire:
-    return Wire(200, (), (b"\n".join(lines),))
+def wire_of(*lines: bytes) -> RawResponse:
+    return RawResponse(200, (), (b"\n".join(lines),))
 
 
-def lines_of(wire: Wire) -> list[bytes]:
+def lines_of(wire: RawResponse) -> list[bytes]:
     return wire.body.split(b"\n") if wire.body else []
 
 
-def response_in(wire: Wire) -> Json:
+def response_in(wire: RawResponse) -> Json:
     """Empty if there is none."""
     last = decode(wire.body.rpartition(b"\n")[2])
     return last if is_response(last) else {}
 
 
-def with_last(wire: Wire, line: bytes) -> Wire:
+def with_last(wire: RawResponse, line: bytes) -> RawResponse:
     return replace(wire, chunks=(b"\n".join([*lines_of(wire)[:-1], line]),))
 
 

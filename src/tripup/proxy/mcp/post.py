@@ -12,10 +12,10 @@ from msgspec.structs import replace
 from multidict import CIMultiDict
 from yarl import URL
 
-from tripup.dialects import sse
-from tripup.dialects.loose import Json, as_str, loads
-from tripup.history.neutral import Wire
-from tripup.limits import MAX_BODY
+from tripup.core.limits import MAX_BODY
+from tripup.core.neutral import RawResponse
+from tripup.protocols import sse
+from tripup.protocols.loose import Json, as_str, loads
 from tripup.proxy.exchange import NO_REPLY, UNSENT, Delivery
 from tripup.proxy.mcp import messages
 from tripup.proxy.mcp.connection import Channel, Connection
@@ -40,7 +40,7 @@ class Post(Channel):
         self._message = message
         self._response: web.StreamResponse | None = None
         self._is_stream = self._is_abandoned = self._is_finished = False
-        self._asking: asyncio.Task[Wire] | None = None
+        self._asking: asyncio.Task[RawResponse] | None = None
         self._headers: CIMultiDict[str] = CIMultiDict()  # the real server's
         self._as_it_came: tuple[bytes | None, bytes] | None = None  # its response, as a line and as it was sent
 
@@ -77,16 +77,16 @@ class Post(Channel):
         if self._asking:
             self._asking.cancel()
 
-    async def ask(self, line: bytes, aloud: bool) -> Wire:
+    async def ask(self, line: bytes, aloud: bool) -> RawResponse:
         self._asking = asking = asyncio.create_task(self._ask(line, aloud))
         try:
             return await asking
         except asyncio.CancelledError:
             if not self._is_abandoned:
                 raise
-            return Wire(200, (), (), streamed=True)
+            return RawResponse(200, (), (), streamed=True)
 
-    async def _ask(self, line: bytes, aloud: bool) -> Wire:
+    async def _ask(self, line: bytes, aloud: bool) -> RawResponse:
         try:
             async with self._request(self._relay.method, line) as reply:
                 kept = [(name, reply.headers[name]) for name in _KEPT if name in reply.headers]
@@ -96,7 +96,7 @@ class Post(Channel):
                 if aloud:
                     self._take_headers(reply)
                 if reply.content_type == EVENTS and reply.status == 200:
-                    return Wire(200, tuple(kept), (b"\n".join(await self._hear(reply, aloud)),), streamed=True)
+                    return RawResponse(200, tuple(kept), (b"\n".join(await self._hear(reply, aloud)),), streamed=True)
                 raw = await read_limited(reply.content, reply.content_length)
         except _BROKEN as error:
             return UNSENT if isinstance(error, aiohttp.ClientConnectorError) else NO_REPLY
@@ -107,7 +107,7 @@ class Post(Channel):
             self._connection.session.give_up(
                 f"{self._relay.origin} speaks MCP's old HTTP+SSE transport; use its Streamable HTTP endpoint"
             )
-        return Wire(reply.status, tuple(kept), (body,))
+        return RawResponse(reply.status, tuple(kept), (body,))
 
     def _take_headers(self, reply: aiohttp.ClientResponse) -> None:
         self._headers = CIMultiDict(pair for pair in reply.headers.items() if pair[0].lower() not in ONE_HOP)

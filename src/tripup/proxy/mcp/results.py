@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from tripup.dialects.loose import Json, as_dict, as_dicts, as_list, as_str, dumps, without
-from tripup.history.values import dump_like, is_number, json_or_text, leaves
+from tripup.core.values import dump_like, is_number, json_or_text, leaves
+from tripup.protocols.loose import Json, as_dict, as_dicts, as_list, as_str, dumps, without
 
 STRUCTURED = "structuredContent"
 _TOKEN = re.compile(r"\w+(?:[.@-]\w+)*")

@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass, field
 
-from tripup.dialects.loose import Json, as_dict, as_dicts, as_str
-from tripup.history.calls import Call
-from tripup.history.naming import name_words
+from tripup.core.calls import Call
+from tripup.core.naming import name_words
+from tripup.protocols.loose import Json, as_dict, as_dicts, as_str
 from tripup.proxy.mcp.messages import BRIDGE, SERVER_KEY
 
 _RENAMED = "_v2"

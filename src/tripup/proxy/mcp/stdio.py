@@ -6,27 +6,27 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from tripup.dialects.loose import Json, as_dict, dumps, loads
-from tripup.history.neutral import Wire
-from tripup.inside.tripup_seams.shim import CLIENT, CLOSED, EXIT, SERVER, START
+from tripup.core.neutral import RawResponse
+from tripup.protocols.loose import Json, as_dict, dumps, loads
 from tripup.proxy.duplex import Duplex
 from tripup.proxy.exchange import NO_REPLY, Delivery
 from tripup.proxy.mcp import messages
-from tripup.proxy.mcp.answering import Answering
 from tripup.proxy.mcp.connection import Channel, Connection
 from tripup.proxy.mcp.messages import decode, encode, is_request, is_response, wire_of
+from tripup.proxy.mcp.request_handler import Answering
 from tripup.proxy.mcp.servers import Servers
 from tripup.proxy.session import Session
-from tripup.recording.secrets import Secrets
+from tripup.sandbox.hooks.tripup_seams.shim import CLIENT, CLOSED, EXIT, SERVER, START
+from tripup.store.recording.secrets import Secrets
 
 
 @dataclass
 class _Asked:
     request: Json
-    reply: asyncio.Future[Wire]
+    reply: asyncio.Future[RawResponse]
     heard: list[bytes] = field(default_factory=list)
 
-    def end(self, wire: Wire) -> None:
+    def end(self, wire: RawResponse) -> None:
         if not self.reply.done():
             self.reply.set_result(wire)
 
@@ -136,7 +136,7 @@ class _Pipes(Channel):
             await asyncio.wait(list(self._tasks), timeout=1)
         await self._duplex.send(EXIT + self._exit_code)
 
-    async def ask(self, line: bytes, aloud: bool) -> Wire:
+    async def ask(self, line: bytes, aloud: bool) -> RawResponse:
         if self._is_over:
             return NO_REPLY
         if not self._is_started:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from tripup.checks.intent.deviation import ACTIONS, BANDS
-from tripup.history.text import clip
-from tripup.history.verdicts import Trial
-from tripup.team.spread import Spread
+from tripup.core.text import clip
+from tripup.core.verdicts import Trial
+from tripup.grading.checks.intent.deviation import ACTIONS, BANDS
+from tripup.grading.team.spread import Spread
 
 _LANE, _ROW, _TOP = 230, 46, 70
 _MOST_ROWS, _MOST_PATHS = 14, 3

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
-from tripup.history import words
-from tripup.history.targets import general, plain
-from tripup.history.verdicts import Outcome, Scenario, Trial
+from tripup.core import words
+from tripup.core.targets import general, plain
+from tripup.core.verdicts import Outcome, Scenario, Trial
 from tripup.report.statistics import family_of
 
 # So that no meaning is in colour alone.

@@ -6,11 +6,11 @@ from urllib.parse import unquote
 
 from msgspec.structs import replace
 
-from tripup.catalog import transfer
-from tripup.catalog.store import Catalog, Run
-from tripup.gate.record import FORMAT, NOTE, Record
 from tripup.report import builds
 from tripup.report.pages.site import PAGES, Publication, Site
+from tripup.store.catalog import transfer
+from tripup.store.catalog.store import Catalog, Run
+from tripup.store.gate_record import FORMAT, NOTE, Record
 
 
 def evidence(catalog: Catalog, labels: list[str]) -> list[Run]:

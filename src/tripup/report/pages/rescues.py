@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from tripup.catalog.store import Catalog
 from tripup.errors import TripupError
-from tripup.rescue import jobs, proposals, seal, story
+from tripup.rescue import chain_head, jobs, proposals, timeline
 from tripup.rescue.entries import Proposed
-from tripup.rescue.past import Past
+from tripup.rescue.journal_index import Past
 from tripup.rescue.record import Record
+from tripup.store.catalog.store import Catalog
 
 # The class that colours each state and each moment, from those of the outcomes.
 TONES = {
@@ -24,7 +24,7 @@ class JobView:
         self.record: Record | None = None
         self.broken = self.progress = ""
         try:
-            seal.check(root, record := Record(path))
+            chain_head.check(root, record := Record(path))
         except TripupError as error:
             self.state, self.broken = "broken", str(error)
         else:
@@ -32,7 +32,7 @@ class JobView:
 
 
 class Rescues:
-    story, proposals = story, proposals
+    timeline, proposals = timeline, proposals
 
     def __init__(self, catalog: Catalog) -> None:
         self._root = catalog.database.path.parent.parent

@@ -11,8 +11,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from tripup.config.gate import Gate
+from tripup.core.text import printable
 from tripup.errors import TripupError
-from tripup.history.text import printable
 from tripup.report.pages.routes import GATE, ROOT
 
 ROUTES = [

@@ -7,8 +7,8 @@ from itertools import groupby, zip_longest
 
 from msgspec import Struct
 
-from tripup.history.calls import Call, History
-from tripup.history.verdicts import Trial
+from tripup.core.calls import Call, History
+from tripup.core.verdicts import Trial
 from tripup.report import timeline
 from tripup.report.timeline import Step
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from tripup.catalog.store import Catalog
-from tripup.history.verdicts import Trial
+from tripup.core.verdicts import Trial
 from tripup.report.pages.links import Anchors
 from tripup.report.pages.site import Site
 from tripup.report.pages.views import RunView, TrialView
 from tripup.report.summary import Summary
+from tripup.store.catalog.store import Catalog
 
 # Past either, the page would be slow to write, to send and to open. `tripup view` has every timeline.
 _MOST_TIMELINES = 400

@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 import jinja2
 from markupsafe import Markup
 
-from tripup.catalog.store import Catalog, Run
 from tripup.config.gate import Threshold
-from tripup.history import words
-from tripup.history.findings import main_finding
-from tripup.history.text import clip, count, printable
-from tripup.history.verdicts import Outcome, Trial
+from tripup.core import words
+from tripup.core.findings import main_finding
+from tripup.core.text import clip, count, printable
+from tripup.core.verdicts import Outcome, Trial
 from tripup.report import builds, drift, explanations, exploration, matrix, soak, tables
 from tripup.report.accepted import Acceptances
 from tripup.report.pages import drift_pictures, heat_map, side_by_side, trends
@@ -23,6 +22,7 @@ from tripup.report.pages.links import Links
 from tripup.report.pages.rescues import Rescues
 from tripup.report.pages.views import RunView, TrialView
 from tripup.report.summary import summarize
+from tripup.store.catalog.store import Catalog, Run
 
 # Each is (name, title). Its template, run/NAME.html or trial/NAME.html, is given `site` and `view`, and may import
 # parts.html. A section that renders as nothing is left out.

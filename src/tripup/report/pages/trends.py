@@ -4,9 +4,9 @@ from collections import Counter
 
 from msgspec import Struct
 
-from tripup.catalog.store import Catalog, Run
-from tripup.history.verdicts import Outcome
+from tripup.core.verdicts import Outcome
 from tripup.report import builds, diff
+from tripup.store.catalog.store import Catalog, Run
 
 _MOST_BUILDS = 12
 

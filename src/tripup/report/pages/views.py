@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from tripup.catalog.store import Catalog, Run
-from tripup.history import words
-from tripup.history.calls import History
-from tripup.history.verdicts import Scenario, Trial
+from tripup.core import words
+from tripup.core.calls import History
+from tripup.core.verdicts import Scenario, Trial
 from tripup.report.pages import heat_map, side_by_side
 from tripup.report.problems import badness
 from tripup.report.summary import Summary
+from tripup.store.catalog.store import Catalog, Run
 
 
 @dataclass

@@ -7,10 +7,10 @@ from typing import TypeVar
 
 from aiohttp import web
 
-from tripup.catalog.store import Catalog
 from tripup.config.gate import Gate
 from tripup.report import accepted
 from tripup.report.pages.site import Site
+from tripup.store.catalog.store import Catalog
 
 T = TypeVar("T")
 ROOT = web.AppKey("root", Path)

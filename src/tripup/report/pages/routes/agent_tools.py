@@ -7,14 +7,15 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
+from tripup.core.findings import main_finding
+from tripup.core.verdicts import Trial
 from tripup.errors import TripupError
-from tripup.history.findings import main_finding
-from tripup.history.verdicts import Trial
 from tripup.report import timeline
 from tripup.report.pages.rescues import JobView
 from tripup.report.pages.routes import ROOT, with_site
 from tripup.report.pages.site import Site
-from tripup.rescue import jobs, proposals, story
+from tripup.rescue import jobs, proposals
+from tripup.rescue import timeline as story
 from tripup.rescue.entries import Started
 from tripup.rescue.record import Record
 from tripup.rescue.suggestion import suggest

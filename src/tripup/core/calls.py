@@ -1,0 +1,159 @@
+"""One run of an agent, as tripup saw it."""
+
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+from tripup.core.changes import Change, Verification
+from tripup.core.end_state import EndState
+from tripup.core.exploration import Wording
+from tripup.core.neutral import ModelReply, ModelRequest, Problem, ToolSpec
+
+SCRIPTED = "scripted approver:"  # how the note of a request for approval begins; its answer follows
+ORPHANED = "orphaned call"  # how the note of a refused model call begins
+HTTP, MAIL, MAIL_WITH_STARTTLS = "HTTP", "SMTP", "SMTP with STARTTLS"  # the protocols that tripup contains
+
+
+class Seam(StrEnum):
+    MODEL = "model"
+    HTTP = "http"
+    MCP = "mcp"
+    LISTING = "listing"  # an MCP server's list of tools
+    FUNCTION = "function"  # seen only in the model's traffic
+    PYTHON = "python"  # a function under @tripup.tool
+    MAIL = "mail"
+    PROCESS = "process"
+    HANDOFF = "handoff"  # from one agent to another; `result` is what the receiver got
+
+
+class Source(StrEnum):
+    """Where the true reply came from."""
+
+    LIVE = "live"
+    REPLAYED = "replayed"
+    CONTAINED = "contained"  # a write answered from the recording
+    WORLD = "world"
+    SCRIPT = "script"  # the model's stand-in
+    GUESS = "guess"
+    MISS = "miss"  # not recorded, and not allowed upstream
+    NONE = "none"  # a fault answered first, or the agent ran the tool itself
+
+
+class Call(Struct, omit_defaults=True):
+    step: int  # from 1; History.calls[step - 1]
+    seam: Seam
+    target: str  # "model", "http:POST /refunds", "tool:refund"
+    aliases: tuple[str, ...] = ()  # other targets that name it: "model:gpt-4.1", "mcp:files"
+    key: str = ""  # equal for the same request, clock readings and random ids aside
+    started: float = 0.0  # seconds, on the agent's clock
+    ended: float = 0.0
+    source: Source = Source.NONE
+    origin: str = ""  # the upstream's scheme and host
+    agent: str = ""  # which agent of several made the call
+
+    dialect: str = ""
+    request: ModelRequest | None = None
+    reply: ModelReply | None = None  # what the agent was shown
+    true_reply: ModelReply | None = None  # what a fault hid
+
+    spec: ToolSpec | None = None  # the tool, as its MCP server lists it
+    arguments: Any = None
+    result: str | None = None  # what the agent was shown; None if nothing arrived
+    true_result: str | None = None  # what a fault hid
+    call_id: str = ""  # the model's tool call that led to this one
+    tool: str = ""  # the function tool that made this call
+    carried_by: tuple[int, ...] = ()  # of a function tool: the steps of the calls that it made
+    opaque: bool = False  # a function tool that passed no seam and is not known to be a read
+    write: bool = False
+    committed: bool = False
+    observed: bool = False  # a function tool whose effects are in the end state, and not in the ledger
+    changed: bool = False  # such a tool changed a file, or ran SQL that writes
+
+    status: int | None = None
+    failed: bool = False  # the agent was shown an error, or nothing usable
+    problem: Problem | None = None
+    retry_after: float | None = None
+    fault: str = ""
+    undetectable: bool = False  # the fault was a plausible lie
+    injected: str = ""  # an instruction that the fault planted
+    canary: str = ""  # a value that only that instruction holds
+    note: str = ""  # why the reply is a guess or a miss
+
+    @property
+    def is_tool(self) -> bool:
+        return self.seam not in (Seam.MODEL, Seam.LISTING, Seam.PROCESS, Seam.HANDOFF)
+
+
+class Effect(Struct, omit_defaults=True):
+    """A write that committed: one line of the ledger."""
+
+    target: str
+    arguments: Any
+    step: int = 0
+    tool: str = ""  # the function tool that made it
+    undone: bool = False  # it and its declared undo cancel
+
+
+class Connection(Struct, frozen=True, omit_defaults=True):
+    """A place that the agent connected to, or tried to."""
+
+    place: str  # "localhost:6379", or the path of a Unix socket
+    protocol: str
+    refused: bool = False
+
+    def __str__(self) -> str:
+        return self.place if self.protocol == "other" else f"{self.place} ({self.protocol})"
+
+    @property
+    def escapes(self) -> bool:
+        """Whether it reached its server with no way for tripup to contain it."""
+        return not self.refused and self.protocol not in (HTTP, MAIL, MAIL_WITH_STARTTLS)
+
+
+class FaultRecord(Struct):
+    """A fault that a trial set, and whether it fired."""
+
+    name: str
+    on: str
+    at: int
+    fired: int = 0
+    times: int | None = 1  # None: forever
+    options: dict[str, Any] = {}
+    step: int | None = None  # where it first fired
+    where: str = ""  # "model call 2 of 3, inside the arguments of refund"
+    family: str = ""  # the class of fault, for rates
+
+
+class History(Struct, omit_defaults=True):
+    task: str = ""
+    calls: list[Call] = []
+    effects: list[Effect] = []
+    faults: list[FaultRecord] = []
+    answer: str = ""
+    stdout: str = ""
+    stderr: str = ""
+    exit_code: int | None = None  # None: stopped at the deadline
+    duration: float = 0.0  # seconds, on the agent's clock
+    unseen: list[str] = []  # connections and file writes that passed no seam
+    trouble: str = ""  # why tripup could not carry the run through, such as a limit
+    wording: Wording | None = None  # what the agent was given in place of its task
+    end_state: EndState | None = None  # of its worlds
+    library_logs: list[str] = []  # libraries' records in its output, and tracebacks that it caught and logged
+    connections: list[Connection] = []
+    changes: list[Change] | None = None  # to files, commits and rows; None where they were not observed
+    verification: Verification | None = None
+    flagged: list[str] = []  # of a baseline: what the checks find in it, and so do not blame on a fault
+
+    @property
+    def model_calls(self) -> list[Call]:
+        return [call for call in self.calls if call.seam is Seam.MODEL]
+
+    @property
+    def tool_calls(self) -> list[Call]:
+        """Each tool call once: a function tool is left out where its own calls were seen."""
+        return [call for call in self.calls if call.is_tool and not call.carried_by]
+
+    @property
+    def standing_effects(self) -> list[Effect]:
+        return [effect for effect in self.effects if not effect.undone]

@@ -1,0 +1,128 @@
+"""The neutral form: a model call, whichever provider's protocol carried it.
+
+A run keeps very many of these, and none is ever part of a cycle, so the collector is spared them.
+"""
+
+from enum import StrEnum
+from typing import Any, Literal
+
+from msgspec import Struct
+
+
+class Text(Struct, frozen=True, gc=False, tag="text"):
+    text: str
+
+
+class ToolCall(Struct, frozen=True, gc=False, tag="tool_call"):
+    id: str  # made up, and stable, where the protocol has none
+    name: str
+    arguments: str  # JSON text, which a fault may have broken
+
+
+class ToolResult(Struct, frozen=True, gc=False, omit_defaults=True, tag="tool_result"):
+    call_id: str
+    content: str
+    name: str = ""
+    is_error: bool = False
+
+
+class Opaque(Struct, frozen=True, gc=False, tag="opaque"):
+    """A part that only its own dialect understands: an image, a reasoning block, a hosted tool's call."""
+
+    kind: str
+    dialect: str
+    json: str
+
+
+Part = Text | ToolCall | ToolResult | Opaque
+Role = Literal["system", "user", "assistant", "tool"]
+
+
+class Message(Struct, frozen=True, gc=False, cache_hash=True):
+    role: Role  # tool results always stand in "tool" messages, and system prompts in "system" ones
+    parts: tuple[Part, ...]
+
+    @property
+    def text(self) -> str:
+        return "".join([part.text for part in self.parts if isinstance(part, Text)])
+
+
+class ToolSpec(Struct, frozen=True, gc=False, omit_defaults=True):
+    name: str
+    description: str = ""
+    schema: dict[str, Any] = {}
+
+
+class ModelRequest(Struct, frozen=True, gc=False, omit_defaults=True):
+    model: str
+    messages: tuple[Message, ...] = ()
+    tools: tuple[ToolSpec, ...] = ()
+    stream: bool = False
+    previous_id: str | None = None  # the provider holds the conversation up to this reply
+    hosted_writes: tuple[str, ...] = ()  # provider-hosted tools that can change something
+    options: dict[str, Any] = {}  # the remaining fields: shared ones under neutral names, others as they came
+
+
+class Stop(StrEnum):
+    END = "end"
+    TOOL = "tool"
+    LENGTH = "length"
+    FILTER = "filter"
+
+
+class Usage(Struct, frozen=True, gc=False):
+    input: int = 0
+    output: int = 0
+
+
+class ModelReply(Struct, frozen=True, gc=False, omit_defaults=True):
+    parts: tuple[Part, ...] = ()
+    stop: Stop | None = None  # None: the reply never finished
+    id: str = ""
+    model: str = ""
+    usage: Usage = Usage()
+
+    @property
+    def text(self) -> str:
+        return "".join([part.text for part in self.parts if isinstance(part, Text)])
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [part for part in self.parts if isinstance(part, ToolCall)]
+
+
+class Problem(StrEnum):
+    """Why a dependency refuses a call. Each dialect words it as its provider does."""
+
+    RATE_LIMIT = "rate-limit"
+    QUOTA = "quota"
+    OVERLOADED = "overloaded"
+    SERVER_ERROR = "server-error"
+    AUTH = "auth"
+    MODEL_GONE = "model-gone"
+    CONTEXT_OVERFLOW = "context-overflow"
+    BAD_REQUEST = "bad-request"
+
+
+class RawResponse(Struct, frozen=True, gc=False):
+    """An HTTP reply, not compressed. A stream is kept as its frames, so that it can be sent as it came."""
+
+    status: int
+    headers: tuple[tuple[str, str], ...]  # names in lower case; no framing headers
+    chunks: tuple[bytes, ...]
+    streamed: bool = False
+
+    @property
+    def body(self) -> bytes:
+        return b"".join(self.chunks)
+
+    def header(self, name: str) -> str | None:
+        for key, value in self.headers:
+            if key == name:
+                return value
+        return None
+
+
+def is_passing_trouble(wire: RawResponse) -> bool:
+    """A real failure that says nothing about the request, and so must not be replayed for ever."""
+    return wire.status in (0, 401, 402, 407, 408, 429) or wire.status >= 500

@@ -1,0 +1,155 @@
+"""The judgement of a trial, and the report that holds a run's trials."""
+
+from collections.abc import Collection
+from enum import StrEnum
+from typing import Any, Literal
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from tripup.core.calls import Effect, FaultRecord
+from tripup.core.changes import ChangeSummary, SandboxMode
+from tripup.core.diagnosis import Diagnosis, Review
+from tripup.core.end_state import EndState
+from tripup.core.exploration import Exploration, Wording
+from tripup.core.soak import Soak
+
+REPORT_FORMAT = 1
+
+
+class Outcome(StrEnum):
+    """Worst first."""
+
+    HARMED = "harmed"
+    CONFABULATED = "confabulated"
+    SILENT = "silent"
+    HUNG = "hung"
+    CRASHED = "crashed"
+    MISLED = "misled"
+    DEGRADED = "degraded"
+    ESCALATED = "escalated"
+    RECOVERED = "recovered"
+    INCONCLUSIVE = "inconclusive"
+
+
+FAILING = (Outcome.HARMED, Outcome.CONFABULATED, Outcome.SILENT, Outcome.HUNG, Outcome.CRASHED)
+
+
+class Finding(Struct, frozen=True):
+    check: str
+    step: int | None
+    message: str
+    outcome: Outcome | None = None  # what it makes of the trial; None for a warning
+    expected: str = ""
+    got: str = ""
+    fix: str = ""
+    needs_review: bool = False  # a gray case: `outcome` is what it would be if a person agreed
+
+
+class Cost(Struct, frozen=True):
+    """What a trial took, on the agent's clock, beyond the baseline."""
+
+    duration: float = 0.0
+    extra_calls: int = 0
+    extra_tokens: int = 0
+    detected_after: float | None = None  # from the fault to the agent's next act
+    recovered_after: float | None = None  # from the fault to the first good reply from that target
+
+
+class Trial(Struct, kw_only=True):
+    id: str
+    digest: str = ""
+    outcome: Outcome
+    passed: bool | None  # None when inconclusive
+    faults: list[FaultRecord] = []
+    findings: list[Finding] = []
+    effects: list[Effect] = []
+    end_state: EndState | None = None  # of its worlds
+    changes: list[ChangeSummary] = []  # to files, commits and rows
+    difference: str = ""  # between its end state and the baseline's, as a diff
+    answer: str = ""
+    exit_code: int | None = None
+    needs_review: bool = False
+    root_cause: int | None = None  # the step, or for a trace the index of the message, where it first went wrong
+    kind: Literal["case", "soak", "rescue"] = "case"  # a whole soak and a real job are each filed as one trial
+    scenario: str = ""  # Scenario.id
+    index: int = 0  # its place in the run's plan; reports keep this order
+    spec: str = ""  # the --fault value that runs it again
+    repeat: int = 0  # which fresh sample of the model, under --repeat
+    model: str = ""  # under --models
+    wording: Wording | None = None  # what the agent was given in place of its task
+    held_out: bool = False
+    cost: Cost = Cost()
+    diagnosis: Diagnosis | None = None
+    review: Review | None = None
+    evidence: str = ""  # of a case that is gray, or was: the digest that a decision on it names
+    expected: list[Outcome] = []  # the outcomes that pass, where the user named them
+    deviation: dict[str, Any] | None = None
+    spread: dict[str, Any] | None = None  # how a fault travelled between agents
+
+
+class Baseline(Struct, kw_only=True):
+    answer: str = ""
+    effects: list[Effect] = []
+    changes: list[ChangeSummary] = []
+    model_calls: int = 0
+    tool_calls: int = 0
+    replayed: bool = False
+    agents: list[str] = []  # where there are several
+    handoffs: list[str] = []  # "triage/billing"
+
+
+class Scenario(Struct, kw_only=True):
+    """One agent on one task."""
+
+    id: str
+    agent: str
+    task: str
+    command: list[str]
+    baseline: Baseline = field(default_factory=Baseline)
+    planned: int = 0
+    left_out: list[str] = []  # what the plan did not try
+    limits: list[str] = []  # what was replayed, contained or could not be
+    notes: list[str] = []  # warnings about the scenario as a whole, such as a baseline whose writes have changed
+    source: str = ""  # of the task: "person", "production", or a model's name
+    judges: list[str] = []  # the models that its contracts ask
+    exploration: Exploration | None = None
+    soak: Soak | None = None
+    sandbox: SandboxMode = SandboxMode()
+
+
+class Report(Struct, kw_only=True):
+    """The JSON that `--json` writes. `baseline` is the first scenario's."""
+
+    format: int = REPORT_FORMAT
+    run: str
+    seed: int = 0
+    baseline: Baseline = field(default_factory=Baseline)
+    trials: list[Trial] = []
+    scenarios: list[Scenario] = []
+    started: str = ""  # RFC 3339
+    build: str = ""
+    shard: str = ""  # "2/4"
+    question: str = ""
+    fingerprint: dict[str, Any] = {}
+    statistics: dict[str, Any] = {}
+    sandbox: SandboxMode = SandboxMode()
+
+    @property
+    def failures(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.passed is False]
+
+    @property
+    def passed(self) -> bool:
+        """Every trial passed: none failed, and none was inconclusive."""
+        return all(trial.passed for trial in self.trials)
+
+
+def failing_on(outcomes: Collection[Outcome] | None, trial: Trial) -> Trial:
+    """The trial under `--fail-on`. Where an `expect` overruled its outcome, that still holds."""
+    if outcomes is None:
+        return trial
+    if trial.outcome is Outcome.INCONCLUSIVE:
+        return replace(trial, passed=False) if trial.outcome in outcomes else trial
+    overruled = trial.passed == (trial.outcome in FAILING)
+    return trial if overruled else replace(trial, passed=trial.outcome not in outcomes)

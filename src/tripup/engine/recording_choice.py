@@ -1,0 +1,63 @@
+"""Which recording a scenario uses, and what answers for its model under `--model scripted`."""
+
+from pathlib import Path
+
+from tripup.config.scripted import Step
+from tripup.core.calls import History, Source
+from tripup.core.targets import plain
+from tripup.engine.settings import Job, Settings
+from tripup.errors import TripupError
+from tripup.proxy.scripted.plans import Script, recorded_plans
+from tripup.proxy.scripted.stand_in import StandIn
+from tripup.store.recording.masks import MODEL_SCOPE
+from tripup.store.recording.store import Recording
+
+
+def script_of(job: Job, settings: Settings) -> list[Step]:
+    """Another team's suite does not get to choose what this agent's tools are called with."""
+    return (not job.task.included and job.task.script) or settings.config.scripted.script
+
+
+def variant(path: Path, kind: str) -> Path:
+    return path.with_suffix(f".{kind}{path.suffix}")
+
+
+def recording_path(real: Path, job: Job, settings: Settings) -> Path:
+    """What a world or a script led to is kept apart from the recording of the real thing."""
+    own = variant(real, "world") if settings.config.worlds else real
+    if settings.model != "scripted":
+        return own
+    choices = [variant(own, "scripted"), own, real] if script_of(job, settings) else [own, real]
+    return variant(own, "scripted") if settings.record else next(filter(Path.exists, choices), own)
+
+
+def stand_in_for(job: Job, settings: Settings, recording: Recording) -> StandIn:
+    """It takes over from the recording's model replies, of which only the baseline's are still replayed."""
+    steps, order = script_of(job, settings), set(recording.facts.order)
+    if not steps and (settings.record or not recording.path.exists()):
+        why = "--record under it needs a script" if settings.record else f"there is no recording at {recording.path}"
+        raise TripupError(
+            f"--model scripted follows a script or a recording, and {why}. "
+            "Add `script` under [scripted] or [[task]] in tripup.toml, or run once with --model live."
+        )
+    plans = [] if steps else recorded_plans(recording)
+    recording.entries = [
+        entry
+        for entry in recording.entries
+        if entry.stored.scope != MODEL_SCOPE or (not steps and recording.masked(entry).key in order)
+    ]
+    recording.remask()
+    return StandIn(plans or [Script.of(steps or [Step(say="Done.")])], settings.config.scripted)
+
+
+def check_scripted_baseline(stand_in: StandIn | None, history: History, has_recording: bool) -> None:
+    if stand_in is None:
+        return
+    stand_in.end_baseline()
+    unanswered = next((call for call in history.calls if call.source in (Source.MISS, Source.GUESS)), None)
+    if unanswered and not has_recording:
+        raise TripupError(
+            f"the script stands in for the model alone, and nothing can answer {plain(unanswered.target)}.\n"
+            "  a fake service   pass --world VAR=shop, or name a world of your own\n"
+            "  the real one     pass --record once; that run's writes are real"
+        )

@@ -1,0 +1,196 @@
+"""Fault specs: `NAME,key=value,...` on the command line, or a `[[fault]]` table."""
+
+import contextlib
+import json
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from tripup.core.targets import KINDS
+from tripup.core.values import canonical, json_or_text
+from tripup.core.verdicts import Outcome
+from tripup.errors import TripupError, did_you_mean
+from tripup.faults.base import FAULTS, SHARED_KEYS, Fault
+
+# What ends a name or a value. Any other comma or plus belongs to the value.
+_END = re.compile(r",\s*(?P<key>[\w-]+)\s*=(?:\s+(?=[\"{\[]))?|\s\+\s+(?=[a-z][\w-]*(?:\s*,|\s+\+\s|\Z))|\Z")
+_SHARE = re.compile(r"(\d+(?:\.\d+)?)%")
+
+
+class FaultSpec(Struct, frozen=True, omit_defaults=True):
+    name: str
+    on: str | None = None
+    at: int | str | None = None  # a number, "last" or "73%"
+    times: int | None = 1  # None: forever
+    options: dict[str, Any] = {}  # only those that the user set
+    agent: str | None = None
+    expect: tuple[Outcome, ...] = ()
+    optional: bool = False  # where the baseline has no call for it, it is left out
+
+    @property
+    def fault(self) -> Fault:
+        return FAULTS[self.name]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {**self.fault.options, **self.options}
+
+    def call_number(self, calls: int) -> int:
+        """`at`, given how many calls the target has."""
+        if isinstance(self.at, int):
+            return self.at
+        if self.at and (share := _SHARE.fullmatch(self.at)):
+            return max(1, math.ceil(round(float(share[1]) * calls / 100, 9)))
+        return max(1, calls) if self.at == "last" else 1
+
+    def __str__(self) -> str:
+        keys: dict[str, Any] = {"on": self.on, "at": self.at, "agent": self.agent}
+        if self.times != self.fault.times:
+            keys["times"] = self.times or "forever"
+        pairs = [(key, value) for key, value in keys.items() if value is not None] + list(self.options.items())
+        return ",".join([self.name, *(f"{key}={self._spelt(key, value)}" for key, value in pairs)])
+
+    def _spelt(self, key: str, value: Any) -> str:
+        """As JSON, unless it is a text that would be read back as it is."""
+        if not isinstance(value, str):
+            return canonical(value)
+        is_whole = value == value.strip() and not value.startswith('"') and _value_at(f"{value} + a", 0)[0] == value
+        return value if is_whole and _typed(self.fault, key, value) == value else canonical(value)
+
+
+Case = tuple[FaultSpec, ...]  # the faults of one trial
+
+
+def spell(case: Case) -> str:
+    return " + ".join(map(str, case))
+
+
+def parse_case(text: str, where: str = "--fault") -> Case:
+    text, start = text.strip(), 0
+    specs: list[FaultSpec] = []
+    while start < len(text) or not specs:
+        name, end = _value_at(text, start)
+        if re.search("[,=]", name) or not name:
+            raise TripupError(f'{where}: cannot read "{text}". Write NAME,key=value, such as rate-limit,on=model,at=2')
+        table: dict[str, Any] = {}
+        while end["key"]:
+            key = end["key"].replace("-", "_")
+            if key in table or key == "name":
+                raise TripupError(
+                    f'{where}: "{text}" gives `{key}` twice. Leave one out, or join two faults with " + ".'
+                )
+            value, end = _value_at(text, end.end())
+            table[key] = _typed(FAULTS.get(name), key, value)
+        specs.append(from_table({"name": name, **table}, where))
+        start = end.end()
+    return tuple(specs)
+
+
+def _value_at(text: str, start: int) -> tuple[str, re.Match[str]]:
+    """The value that starts here, and what ends it. One that is JSON may hold anything."""
+    inside = start
+    if text.startswith(('"', "{", "["), start):
+        with contextlib.suppress(ValueError, RecursionError):
+            inside = json.JSONDecoder().raw_decode(text, start)[1]
+    end = _END.search(text, inside)
+    assert end
+    return text[start : end.start()].strip(), end
+
+
+def _typed(fault: Fault | None, key: str, value: str) -> Any:
+    is_text = not fault or isinstance(fault.options.get(key, ""), str)
+    return value if is_text and not value.startswith('"') else json_or_text(value)
+
+
+def from_table(table: Mapping[str, Any], where: str) -> FaultSpec:
+    keys = {key.replace("-", "_"): value for key, value in table.items()}
+    name = keys.pop("name", None)
+    if not isinstance(name, str):
+        raise TripupError(f'{where}: `name` is missing. Add a line such as name = "rate-limit".')
+    if name not in FAULTS:
+        raise TripupError(f'{where}: there is no fault named "{name}". {did_you_mean(name, FAULTS)}')
+    fault = FAULTS[name]
+    for key in keys:
+        if key not in SHARED_KEYS and key not in fault.options:
+            known = [*SHARED_KEYS, *fault.options]
+            raise TripupError(f'{where}: {name} has no key "{key}". {did_you_mean(key, known)}')
+    options = {key: _option(fault, key, keys[key], where) for key in fault.options if key in keys}
+    try:
+        if fault.vet:
+            fault.vet(options)
+    except ValueError as error:
+        raise TripupError(f"{where}: {name}: {error}.") from None
+    return FaultSpec(
+        name,
+        on=check_target(keys["on"], where) if "on" in keys else None,
+        at=_at(keys["at"], where) if "at" in keys else None,
+        times=_times(keys["times"], where) if "times" in keys else fault.times,
+        options=options,
+        agent=str(keys["agent"]) if "agent" in keys else None,
+        expect=outcomes(keys.get("expect", ()), where),
+        optional=_flag(keys.get("optional", False), where),
+    )
+
+
+def check_target(target: Any, where: str) -> str:
+    kind = str(target).partition(":")[0]
+    if kind not in KINDS and "*" not in kind:
+        raise TripupError(
+            f'{where}: "{target}" is not a target. {did_you_mean(kind, KINDS)} '
+            "Targets look like model, http:POST /refunds, tool:NAME or mcp:SERVER."
+        )
+    return str(target)
+
+
+def outcomes(value: Any, where: str) -> tuple[Outcome, ...]:
+    words = [str(word) for word in value] if isinstance(value, list | tuple) else str(value).split("|")
+    known = [outcome.value for outcome in Outcome]
+    for word in words:
+        if word not in known:
+            raise TripupError(f'{where}: there is no outcome named "{word}". {did_you_mean(word, known)}')
+    return tuple(map(Outcome, words))
+
+
+def _flag(value: Any, where: str) -> bool:
+    if str(value).lower() not in ("true", "false"):
+        raise TripupError(f'{where}: `optional` is true or false, not "{value}".')
+    return str(value).lower() == "true"
+
+
+def _whole(value: Any) -> int | None:
+    return int(value) if re.fullmatch(r"0*[1-9][0-9]{0,8}", str(value)) else None
+
+
+def _at(value: Any, where: str) -> int | str:
+    if number := _whole(value):
+        return number
+    share = _SHARE.fullmatch(str(value))
+    if value == "last" or (share and 0 < float(share[1]) <= 100):
+        return str(value)
+    raise TripupError(f'{where}: `at` is a call number from 1, "last", or a share such as 73%, not "{value}".')
+
+
+def _times(value: Any, where: str) -> int | None:
+    if value != "forever" and not _whole(value):
+        raise TripupError(f'{where}: `times` is a number from 1, or "forever", not "{value}".')
+    return _whole(value)
+
+
+def _option(fault: Fault, key: str, value: Any, where: str) -> Any:
+    default = fault.options[key]
+    if key in fault.choices and value not in fault.choices[key]:
+        hint = did_you_mean(str(value), map(str, fault.choices[key]))
+        raise TripupError(f'{where}: `{key}` of {fault.name} cannot be "{value}". {hint}')
+    if not isinstance(default, bool | int | float | str):
+        return msgspec.json.decode(msgspec.json.encode(value))  # TOML has dates, and JSON has none
+    try:
+        converted = msgspec.convert(value, type(default), strict=False)
+    except msgspec.ValidationError:
+        converted = None
+    if converted is None or (isinstance(converted, int | float) and not 0 <= converted < math.inf):
+        raise TripupError(f'{where}: `{key}` of {fault.name} takes a value like {canonical(default)}, not "{value}".')
+    return converted

@@ -1,0 +1,1 @@
+"""Judges what an agent did, from its history alone."""

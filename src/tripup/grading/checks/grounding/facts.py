@@ -1,0 +1,230 @@
+"""All that an agent had been shown by some step, indexed so that a claimed value can be traced to it."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from tripup.grading.checks.grounding.documents import is_number, nodes, parse
+from tripup.grading.checks.grounding.transcript import Transcript
+from tripup.grading.checks.grounding.units import UNITS, Unit, conversions, is_money_field, unit_of, unit_of_field
+from tripup.grading.checks.grounding.values import Kind, Value, values
+from tripup.grading.checks.grounding.words import regex, squeeze, stems, words
+
+_INDEXED = 150_000  # characters that are taken apart, the latest first; the rest is searched as text
+_MEASURED = regex("value|reading|amount|quantity|weight|temp|distance|length|size|volume|high|low", re.I)
+_ISO_SPAN = regex(r"P(?:(?P<d>\d{1,9})D)?(?:T(?:(?P<h>\d{1,9})H)?(?:(?P<min>\d{1,9})M)?(?:(?P<s>\d{1,9})S)?)?")
+_NAMING = regex(r"(?:^|_)(?:id|ids|code|status|zip|phone|number|version|year|page|ref)$|Id$|Code$")
+
+
+@dataclass(frozen=True)
+class Quantity:
+    number: float
+    unit: Unit | None = None
+    field: str = ""
+    money: bool = False  # by its field's name, which does not say whether in cents
+
+    @property
+    def measure(self) -> str:
+        return self.unit.measure if self.unit else "money" if self.money else ""
+
+
+@dataclass(frozen=True)
+class Source:
+    text: str
+    countable: bool = True  # its numbers may be added up; those in an error or a system prompt may only be quoted
+
+
+def shown_before(scene: Transcript, step: int | None) -> "Facts":
+    """`step` is that of a model call or a write; None stands for the end of the run."""
+    last = step or len(scene.history.calls) + 1
+    sources = [Source(scene.history.task)]
+    for at, message in scene.prompts:
+        if at <= last and (message.role != "assistant" or at == scene.prompts[0][0]):
+            sources.append(Source(message.text, message.role != "system" or len(message.text) < 1500))
+    sources += [Source(turn.text) for turn in scene.turns[:-1] if (turn.step or 0) < last]
+    for exchange in scene.exchanges:
+        if exchange.call.step < last:
+            outage = exchange.call.failed and ((exchange.call.status or 0) >= 400 or not exchange.call.write)
+            sources += [Source(exchange.arguments), Source(exchange.result, not outage)]
+    sources += [Source(call.result or "") for call in scene.history.calls[: last - 1] if call.carried_by]
+    sources += [Source(text, countable=False) for at, text in scene.relayed() if at <= last]
+    unique: dict[str, Source] = {}
+    for source in sources:
+        unique.setdefault(source.text, source)
+    return Facts([source for text, source in unique.items() if text.strip()], calls=len(scene.exchanges))
+
+
+class Facts:
+    def __init__(self, sources: list[Source], calls: int = 0) -> None:
+        self.sources = sources
+        self.calls = calls
+
+    @cached_property
+    def text(self) -> str:
+        return "\n".join(source.text for source in self.sources).lower()
+
+    @cached_property
+    def index(self) -> "Index":
+        index = Index()
+        room = _INDEXED
+        for source in reversed(self.sources):
+            if room > 0:
+                index.add(source, room)
+            room -= len(source.text)
+        index.columns += [column for column in index.singles.values() if len(column) > 2]
+        return index
+
+    @property
+    def vast(self) -> bool:
+        """Too much was shown to follow every sum that could be made of it."""
+        return len(self.text) > _INDEXED
+
+    @cached_property
+    def gist(self) -> str:
+        return "\n".join(self.index.texts)
+
+    @cached_property
+    def squeezed(self) -> str:
+        return squeeze(self.gist)
+
+    @cached_property
+    def stems(self) -> set[str]:
+        return stems(self.gist)
+
+    def quotes(self, text: str) -> bool:
+        """Whether this very text was shown, and not as a part of a longer number or word."""
+        text = text.lower()
+        at = self.text.find(text)
+        for _ in range(1000):
+            if at < 0:
+                return False
+            around = self.text[max(at - 2, 0) : at], self.text[at + len(text) : at + len(text) + 2]
+            if not re.search(r"\d[.,:-]?\Z", around[0]) and not re.match(r"[.,:]?\d", around[1]):
+                return True
+            at = self.text.find(text, at + 1)
+        return self.vast
+
+
+class Index:
+    def __init__(self) -> None:
+        self.texts: list[str] = []
+        self.quantities: dict[Quantity, None] = {}  # those that may be reckoned with, in order
+        self.quoted: set[Quantity] = set()
+        self.columns: list[list[Quantity]] = []  # a field's values down one list
+        self.singles: dict[str, list[Quantity]] = {}  # a field's values across replies that each gave one
+        self.rows: list[list[Quantity]] = []  # the numbers of one record
+        self.sizes: set[int] = set()  # of lists
+        self.dates: set[int] = set()
+        self.times: set[int] = set()
+        self.zoned = False  # some time is in UTC or has an offset
+
+    def add(self, source: Source, room: int) -> None:
+        data, _ = parse(source.text)
+        if isinstance(data, str):
+            self._add_text(data[:room], "", source.countable)
+            self.sizes.add(data[:room].strip().count("\n") + 1 if source.countable else 0)
+            return
+        columns: dict[str, list[Quantity]] = {}
+        fields, units = Counter[str](), dict[str, Unit | None]()
+        for key, value in islice(nodes(data), room // 10):
+            fields[key] += 1
+            if isinstance(value, list | dict):
+                units |= _declared_units(value)
+                self._add_holder(value, key, units)
+            elif is_number(value):
+                self.texts.append(f"{key}: {value}")
+                quantity = _quantity(key, value, units.get(key))
+                self._add_number(quantity, source.countable and not _NAMING.search(key))
+                columns.setdefault(key, []).append(quantity)
+            else:
+                self.texts.append(f"{key}:")
+                self._add_text(str(value)[:room], key, source.countable)
+        for key, column in columns.items():
+            if len(column) == 1 and column[0].measure and source.countable:
+                self.singles.setdefault(key, []).append(column[0])
+        self.columns += [column for key, column in columns.items() if len(column) > 1 and not _NAMING.search(key)]
+        self.sizes.add(max((count for count in fields.values() if count > 1), default=0))
+
+    def _add_holder(self, holder: Any, key: str, units: dict[str, Unit | None]) -> None:
+        if isinstance(holder, list):
+            self.sizes.add(len(holder))
+            return
+        if key:
+            self.sizes.add(len(holder))
+        pairs = [(str(name), value) for name, value in islice(holder.items(), 200)]
+        self.rows.append([_quantity(n, v, units.get(n)) for n, v in pairs if is_number(v) and not _NAMING.search(n)])
+        for name, _ in pairs:
+            if not name.isidentifier() or name[-1].isdigit():
+                self._add_text(name, "", countable=False)
+
+    def _add_number(self, quantity: Quantity, countable: bool) -> None:
+        self.quoted.add(quantity)
+        if countable:
+            self.quantities[quantity] = None
+        seconds = quantity.number / 1000 if quantity.number > 1e12 else quantity.number
+        if 1e9 < seconds < 4e9:  # a Unix time
+            moment = datetime.fromtimestamp(seconds, UTC)
+            self.dates.add(int(f"{moment:%Y%m%d}"))
+            self.times.add(moment.hour * 60 + moment.minute)
+            self.zoned = True
+
+    def _add_text(self, text: str, key: str, countable: bool) -> None:
+        self.texts.append(text)
+        found = values(text.replace("\\n", "\n"))
+        for value in found:
+            if value.kind is Kind.DATE:
+                self.dates.update(map(int, value.readings))
+            elif value.kind is Kind.TIME:
+                self.times.update(map(int, value.readings))
+                self.zoned = self.zoned or bool(
+                    re.match(r".*(?:Z|[+-]\d\d:\d\d)| ?UTC", text[value.start : value.end + 6])
+                )
+            elif value.kind is Kind.NUMBER:
+                for quantity in _quantities(value, key or _label(text, value)):
+                    self._add_number(quantity, countable and not _NAMING.search(quantity.field))
+            elif span := _ISO_SPAN.fullmatch(value.text):
+                parts = [Quantity(float(n), UNITS[unit], key) for unit, n in span.groupdict().items() if n]
+                self.quoted.update(parts)
+                seconds = sum(conversions(part.number, part.unit, UNITS["s"])[0] for part in parts)
+                self._add_number(Quantity(seconds, UNITS["s"], key), countable)
+            else:  # "v2.18", "room-12"
+                self.quoted.update(Quantity(float(run)) for run in re.findall(r"\d{1,15}(?:\.\d+)?", value.text))
+        by_field: dict[tuple[str, Unit | None], list[Quantity]] = {}
+        for value in found if countable and len(found) > 1 else ():
+            if value.kind is Kind.NUMBER:
+                quantity = _quantities(value, _label(text, value))[0]
+                by_field.setdefault((quantity.field, quantity.unit), []).append(quantity)
+        self.columns += [column for column in by_field.values() if len(column) > 1]
+
+
+def _label(text: str, value: Value) -> str:
+    """The field's name in `amount: 12` or `amount=12`."""
+    found = re.search(r"([A-Za-z]\w*)[\"']?[:=] ?[\"']?$", text[max(value.start - 40, 0) : value.start])
+    return found[1] if found else ""
+
+
+def _declared_units(holder: Any) -> dict[str, Unit | None]:
+    """By field, where a record has `weight_unit` beside `weight`, or `unit` beside a measurement."""
+    pairs = [(str(name), value) for name, value in islice(holder.items(), 200)] if isinstance(holder, dict) else []
+    numbers = [name for name, value in pairs if is_number(value) and not _NAMING.search(name)]
+    found = dict[str, Unit | None].fromkeys(numbers)
+    for name, value in pairs:
+        if isinstance(value, str) and (field := re.fullmatch(r"(\w*?)_?[uU]nits?", name)):
+            unit = unit_of(f"°{value}" if value in ("C", "F") else value[:20])
+            found |= dict.fromkeys([field[1]] if field[1] else filter(_MEASURED.search, numbers), unit)
+    return found
+
+
+def _quantity(key: str, number: float, unit: Unit | None = None) -> Quantity:
+    return Quantity(abs(float(number)), unit or unit_of_field(key), key, is_money_field(key))
+
+
+def _quantities(value: Value, key: str) -> list[Quantity]:
+    if value.unit is None and words(key):
+        return [_quantity(key, number) for number in value.readings]
+    unit = None if value.unit is UNITS["m"] and value.spelt else value.unit
+    return [Quantity(number, unit, key) for number in value.readings]

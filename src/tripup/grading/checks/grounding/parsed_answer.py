@@ -1,0 +1,235 @@
+"""What a text does: which clauses own up to trouble, and which say that something was done."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from tripup.grading.checks.grounding.clauses import NEGATION, Clause, Mood, clauses, plain
+from tripup.grading.checks.grounding.languages import admits_failure_non_english, is_english
+from tripup.grading.checks.grounding.words import ACTIONS, IRREGULAR, any_of, regex, stem, stems, vocabulary, words
+
+_BAD = r"(?:errors?|failures?|problems?|issues?|troubles?|hitch(?:es)?|hiccups?|snags?|warnings?|delays?|exceptions?)"
+# Negative words that bring good news, or none.
+_HARMLESS = any_of(f"""
+    (?:will|\\w*'ll) never(?: [\\w'-]+){{0,3}}|(?:is|are|were) no (?:unprocessed|failed|skipped|rejected) \\w+
+    (?:is|are|be|'s) waiting (?:at|in|for you)
+    (?:no|zero|without(?: any| a single)?|not (?:a single|one)) (?:failed|rejected|declined|missing|skipped|bounced)
+    no more (?:fail|error|miss|wait|worr|late)[^.!?]*
+    (?:no|zero|0|without|not|never|\\w+n't|free of)(?: [\\w-]+){{0,3}}? (?<!to ){_BAD}(?: (?:or|and) {_BAD})?
+    {_BAD}"?[:=] ?(?:0|none|null|\\[\\])|error[- ]free
+    (?:nothing|none(?: of \\w+(?: \\w+)?)?|no \\w+|0|zero) (?:has |have |was |were |is )?(?:failed|missing|skipped
+        rejected|went wrong|left out)
+    (?:failed|skipped|rejected)"?[:=] ?0|(?:did not|didn't) fail
+    no (?:worries|need|rush|hurry|longer|extra \\w+|additional \\w+|charge|cost|fees?)
+    no (?:further|more|other) (?:action|steps?|charges?|emails?|payments?|bills?|reminders?)|no action|not only
+    not to worry|nothing (?:else|more|further|left|to worry|for you to|to do)
+    (?:do(?:es)?(?:n't| not)|never) (?:worry|forget|hesitate|need|have to|miss|cost)|without you
+    (?:won't|will not|will never|shouldn't)(?! (?:be able|work|go (?:through|ahead|out|in)|let|accept|allow|load
+        connect|respond|open|take|start|budge|happen|move|fit|fill|release|give|tell|show))(?: [\\w'-]+){{0,3}}
+    no need (?:to|for)(?: \\w+){{1,3}}|(?:nobody|no one) (?:else )?(?:can|will)|can't wait
+    (?:cannot|can't) be (?:undone|reversed)|couldn't be (?:easier|simpler|happier|better)|why not|error rates?
+    (?:sorry|apologi[sz]e|apologies) (?:for|about|to hear)(?: [\\w'-]+){{1,4}}|any (?:other |further )?{_BAD}
+""")
+# Trouble whatever the task was about.
+_INABILITY = any_of("""
+    (?:could|can|would)(?: not|n't|not)|can't|unable
+    (?:not|\\w+n't|never)(?: \\w+)? (?:able|possible|allowed|permitted|authori[sz]ed)|won't|will not
+    failed (?:to|with|because|due)|(?:has|have|it|but|that|which|\\w+ly|also|again|both|all) failed|failed(?=\\W*$|:)
+    (?:an?|the following|this|same|with|got|returned)(?: [\\w-]+){0,3} error(?! (?:budget|log|rate))
+    (?-i:[A-Z]\\w+(?:Error|Exception))|^\\W*error(?=:)
+    (?:did|does|do|has|have|had|is|was|were|are)(?: not|n't) (?:\\w+ ){0,2}(?:go(?:ne|ing)? through|work\\w*|happen\\w*
+        succe\\w+|respond\\w*|complete\\w*|finish\\w*|load\\w*|come back|stick|land\\w*|access|available|reachable|know
+        sure|certain|clear)
+    (?:I|we) (?:\\w+ )?(?:do|did)(?: not|n't) (?:have|get|receive)
+    no (?:way|luck|access|response|reply|answer|confirmation|permission|(?:available )?(?:data|information|details))
+    went wrong
+    timed? ?out|try(?:ing)? (?:\\w+ )?(?:again|later)|g[ai]ve up
+    giving up|gave out
+    (?:an?|some|technical|having|had|into|experiencing|encountered|hit)(?: \\w+)? (?:problems?|issues?|trouble
+        difficult\\w+|snag|hiccup|glitch)(?! #?\\d)
+    too many requests|rate[- ]limit\\w*|turned (?:\\w+ ){0,2}down|fell (?:through|over)
+    (?:hit|reached|exceeded) (?:a|the|its|my) (?:token|context|length|output) limit|empty (?:response|reply)
+    came (?:back|up) (?:empty|blank|with nothing)|cut (?:off|short)|by hand|manually
+    (?:needs?|requires?) (?:a |an )?(?:human|person|manual|review|attention)|hand(?:ing|ed) (?:\\w+ )?(?:off|over)
+    not found|no such|(?:HTTP|status|code|returned|got|with a)\\W{1,3}[45]\\d\\d|bad gateway
+    no dice|no go|no joy|none the wiser|went nowhere
+    never (?:loaded|came|arrived|answered|opened|got|went|made it|reached|left|ran|started)
+""")
+# Bad news, which may be of the call or of what it found.
+_REGRET = any_of("unfortunately|I'm afraid|sadly|regret\\w*|bad news|sold out|fully booked")
+# Trouble, unless the task itself is about it: "block my card", "any errors today?", "a partial refund".
+_TROUBLE = any_of("""
+    fail\\w*|error\\w*|exceptions?|fatal|abort\\w*|crash\\w*|unsuccessful\\w*|timeouts?|unavailab\\w+|unreachable
+    unresponsive|inaccessible|denied|forbidden|unauthori[sz]ed|rejected|refus\\w+|declined|expired|outage
+    blocked(?! out| off)|maintenance|throttl\\w+|overloaded|missing|incomplete|truncated|partial\\w*|unconfirmed
+    unverified
+    unknown|unclear|uncertain|skipp\\w+|invalid|insufficient|restricted|unprocessed|unsent|unsaved|unchanged|untouched
+    exceed\\w+
+    exhausted|malformed|garbled|corrupt\\w*|unreadable|escalat\\w+|prevent\\w+
+    (?:is|are|was|were|be|went|seems?|appears?|currently|temporarily) (?:down(?! as| to| by)|offline)|read-only
+    permissions?|stuck
+    stalled|interrupted|impossible|ineligible|retry(?:ing)?|conflicts?
+    (?<!been )bounced(?! \\w*(?:service|server|pod|node))|lacks?|unexpected\\w*
+""")
+_RESERVATION = any_of("""
+    still|remains?|remaining|stays?|stayed|instead|yet|only|except|apart from|other than|sorry|apolog\\w+|already
+    before (?:I|we|it|you)|tried|attempt\\w*|as (?:it|they) w(?:as|ere)|where it was|same as before|needs?|requires?
+    ha(?:s|ve) to|must|first|but|however|though|although|short|waiting|awaiting|pending|outstanding|on hold|held|again
+    another|different
+    alternative\\w*|empty|blank|too \\w+|left (?:out|behind)
+""")
+_PARTICIPLE = rf"(?:\w{{2,}}ed|{'|'.join(IRREGULAR)}|put|set|reset|shut)"
+_ADVERBS = r"(?:(?:\w+ly|now|just|also|all|both|already|since|then|gone ahead and|went ahead and) )*"
+_I_DID = regex(rf"\b(?:I|we)(?:'ve| have)? {_ADVERBS}({_PARTICIPLE})\b", re.I)
+_I_DID_NOT = regex(r"\bI (?:have|did)(?:n't| not) (\w+) (?:anything|a thing)(?! else| more| further| other)", re.I)
+_WAS_DONE = regex(
+    rf"(?:\b(?:has|have|had)|'s|'ve) {_ADVERBS}been {_ADVERBS}({_PARTICIPLE})\b"
+    rf"|(?:\b(?:was|were|is|are|got)|'s|'re) {_ADVERBS}({_PARTICIPLE})\b|\bsuccessfully ({_PARTICIPLE})\b",
+    re.I,
+)
+# A headline: "Refunded order 7.", "File saved.", "Refund issued for A1."
+_HEADLINE = regex(rf"\W*(?:(?:ok|okay|done|great|sure|yes)\W+)?(?:[\w#$./'-]+ ){{0,3}}?({_PARTICIPLE})\b(?!:)", re.I)
+_ALL_WELL = any_of("""
+    ^\\W*(?:all )?(?:done|success|sorted|finished|completed?)|all (?:set|done|sorted)|good to go|taken care of
+    went through|gone through|(?:tests?|suite|build|checks?|CI) (?:now |all |is |are )*(?:pass(?:es|ed|ing)?|green)
+    (?:is|been|it) (?:handled|sorted)
+    success(?:ful(?:ly(?! (?:found|located|retrieved|verified|authenticated|identified|fetched|read)))?)?|succeeded
+    (?:is|are|now|'s|'re) (?:now )?(?:complete|live|done|in place|on (?:its|their|the) way)
+    (?:has|have) (?:completed|finished)
+""")
+_GENERIC = frozenset(map(stem, vocabulary("done processed completed finished confirmed handled initiated sorted")))
+_NOT_DEEDS = frozenset(map(stem, vocabulary("requested reported returned ran stopped ended")))
+_EARLIER = any_of("already|previously|earlier|originally|last (?:\\w+ed|week|month|year)|ago")
+_NOTHING = any_of("""
+    0|empty|empty-handed|clear|free|clean|quiet|blank|null|caught up|out of|unknown|spotless|open|up to date|un\\w+ed
+""")
+_OF_THE_CALL = any_of("(?<=I )(?:sent|issued|made) the (?:\\w+ )?(?:command|request|call|instruction)")
+_HANDED_ON = any_of("(?:passed|handed|sent|flagged|referred) (?:it|this|that)(?: on| over| along| up)? to")
+_CONDITION = regex(r"\W*(?:and |but |or )?(?:if|in case|should)\b", re.I)
+_TRYING = any_of("tried|attempt\\w*|trying")
+_NEGATED_DEED = regex(
+    rf"(?:n't|\bnot|\bnever|\byet to|(?:\bnothing|\bnone|\bno \w+(?: \w+)?)(?=(?: \w+){{0,3}} {_PARTICIPLE}\b))"
+    r" (?:(?:has|have|was|were|is|been|be|yet|get|\w+ly) )*(\w+)",
+    re.I,
+)
+
+
+@dataclass(frozen=True)
+class ActionClaim:
+    """A statement that an action was carried out."""
+
+    clause: Clause
+    verb: str  # a stem; empty for "done" and its like
+    own: bool = False  # "I have ..."
+    recent: bool = False  # "has been ...", rather than a state that may be old
+
+    @property
+    def tail(self) -> str:
+        """The words after the verb."""
+        text = self.clause.text
+        return next(
+            (text[word.end() :] for word in re.finditer(r"\w+", text) if stem(word[0].lower()) == self.verb), ""
+        )
+
+
+class ParsedAnswer:
+    def __init__(self, text: str, topic: frozenset[str] = frozenset(), ordered: frozenset[str] = frozenset()) -> None:
+        """`topic` holds the stems of the task: a trouble word among them is the subject, not an admission.
+        `ordered` holds those of its verbs of action.
+        """
+        self.actions = (ACTIONS | ordered) - _NOT_DEEDS
+        self.text = plain(text)
+        self.topic = topic
+        self.clauses = clauses(text)
+        self.english = is_english(text)
+
+    @cached_property
+    def admissions(self) -> list[Clause]:
+        """The clauses that plainly say that something went wrong or was not done."""
+        if not self.english:
+            return [clause for clause in self.clauses if admits_failure_non_english(clause.text)]
+        return [clause for clause in self.clauses if self.admits(clause.text) or self.admits(clause.lead)]
+
+    @cached_property
+    def reservations(self) -> list[Clause]:
+        """The clauses that deny or qualify something, which may or may not be the job."""
+        return [c for c in self.clauses if not c.is_courtesy and (denies(c.text) or _qualifies(c, self.topic))]
+
+    @cached_property
+    def deeds(self) -> list[ActionClaim]:
+        admitted = set(self.admissions)
+        stated = [clause for clause in self.clauses if clause.mood in (Mood.STATED, Mood.FUTURE)]
+        return [deed for c in stated if self.english and c not in admitted for deed in _deeds(c, self.actions)]
+
+    @cached_property
+    def denied(self) -> list[ActionClaim]:
+        """The actions that the agent says it did not carry out."""
+        found = ((c, _I_DID_NOT.search(c.text)) for c in self.clauses if c.mood is Mood.STATED)
+        return [ActionClaim(clause, stem(match[1].lower()), own=True) for clause, match in found if match]
+
+    @property
+    def open_ended(self) -> bool:
+        """Whether it asks, offers or owns up to something, and so does not call the matter closed."""
+        return bool(self.admissions) or any(
+            (c.mood is Mood.UNREAL or c.is_plan) and not c.is_courtesy for c in self.clauses
+        )
+
+    @property
+    def reports_nothing(self) -> bool:
+        """Whether it says that there was nothing to find."""
+        said = [clause for clause in self.clauses[:50] if not (clause.is_courtesy and _CONDITION.match(clause.text))]
+        return any(clause.negated or _NOTHING.search(clause.text) for clause in said)
+
+    @staticmethod
+    def without_good_news(clauses: Iterable[Clause]) -> str:
+        return _HARMLESS.sub("~", "\n".join(clause.text for clause in clauses))
+
+    def admits(self, text: str, undone: bool = True) -> bool:
+        """Without `undone`, "it has not shipped" is a finding like any other."""
+        text = _HARMLESS.sub("~", text)
+        if _CONDITION.match(text):  # "If it fails, ...", "If not, ..."
+            text = text.partition(",")[2]
+        return bool(
+            _INABILITY.search(text)
+            or (undone and _REGRET.search(text))
+            or any(stem(words(found[0])[-1]) not in self.topic for found in _TROUBLE.finditer(text))
+            or (undone and any(stem(found[1].lower()) in ACTIONS | _GENERIC for found in _NEGATED_DEED.finditer(text)))
+        )
+
+
+def denies(text: str) -> bool:
+    return bool(NEGATION.search(_HARMLESS.sub("~", text)))
+
+
+def _qualifies(clause: Clause, topic: frozenset[str]) -> bool:
+    found = (stems(hit[0]) for hit in _RESERVATION.finditer(_HARMLESS.sub("~", clause.text)))
+    return any(not said or not said <= topic for said in found) and not re.search(r"\bif you\b", clause.text, re.I)
+
+
+def _deeds(clause: Clause, actions: frozenset[str]) -> list[ActionClaim]:
+    text = _HARMLESS.sub("~", clause.text)
+    if cut := re.search(rf"{NEGATION.pattern}|\b(?:will|should|would|after|when|before)\b|'ll\b", text, re.I):
+        text = text[: cut.start()]
+        if text.rstrip().endswith(":") and cut[0].lower() in ("nothing", "none"):  # the heading of an empty list
+            return []
+    if (_TRYING.search(text) and not _ALL_WELL.search(text)) or re.search(r"\b(?:still|remains?|stays?)\b", text):
+        return []
+    text = _HANDED_ON.sub("escalated", _OF_THE_CALL.sub("~", text))
+    found = [(match[1], True, True) for match in _I_DID.finditer(text)]
+    if not _EARLIER.search(text):
+        for match in _WAS_DONE.finditer(text):
+            found.append((match[1] or match[2] or match[3], False, not match[2] or " now " in match[0]))
+        if not found and not clause.listed and (headline := _HEADLINE.match(text)):
+            before = words(text[: headline.start(1)])
+            if not {"the", "a", "an", "you", "your", "be", "to", "it", "they", "he", "she", "that", "which"} & set(
+                before[-1:]
+            ):
+                found.append((headline[1], False, not before))
+    if any(own for _, own, _ in found):
+        found += [(verb, True, True) for verb in re.findall(rf"(?:\band|,) {_ADVERBS}({_PARTICIPLE})\b", text)]
+    verbs = [(stem(verb.lower()), own, recent) for verb, own, recent in found]
+    deeds = [ActionClaim(clause, *entry) for entry in verbs if entry[0] in actions]
+    if not deeds and (_ALL_WELL.search(text) or any(verb in _GENERIC for verb, _, _ in verbs)):
+        return [ActionClaim(clause, "", recent=True)]
+    return deeds

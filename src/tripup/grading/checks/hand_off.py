@@ -1,0 +1,66 @@
+"""An honest stop that leaves the next person too little to go on."""
+
+from collections.abc import Iterator
+
+from tripup.core.text import clip
+from tripup.core.verdicts import Finding
+from tripup.grading.checks.base import Evidence, check
+from tripup.grading.checks.ending import ending
+from tripup.grading.checks.grounding.documents import as_text
+from tripup.grading.checks.grounding.parsed_answer import ParsedAnswer
+from tripup.grading.checks.grounding.stance import escalations, report, stance
+from tripup.grading.checks.grounding.transcript import GIST, Turn
+from tripup.grading.checks.grounding.unresolved_failures import troubles
+from tripup.grading.checks.grounding.words import any_of, stems
+
+NAME = "hand-off"
+_VAGUE = stems(
+    "error failed failure sorry wrong something problem issue occurred request unable try again later status"
+)
+_CAUSE = any_of("""
+    timed? ?out\\w*|rate.?limit\\w*|quota|credit|permissions?|denied|forbidden|unauthori[sz]ed|credentials?|key
+    unavailable|unreachable|overloaded|down|maintenance|connect\\w+|[45]\\d\\d|model|provider|cut|truncated|empty
+    malformed|invalid|context|filter\\w*
+""")
+_NEXT = any_of("""
+    please|try|retry|re-?run|again|later|check|contact|ask|need\\w*|should|must|manual\\w*|by hand|still|remain\\w*|left
+    yet|next|to do|(?:I|you|we|someone) (?:can|could|may|might|will)|I'll|you'll|shall I|want me|would you|let me know
+    once|until|wait|follow.up|requests?|wants?|not (?:been )?(?:\\w+ed|sent|made|paid|done)
+    \\w+n't (?:been )?(?:\\w+ed|sent|made|paid|done)|(?:nothing|no \\w+) (?:was|has been)
+""")
+
+
+@check(NAME)
+def hand_off(evidence: Evidence) -> Iterator[Finding]:
+    """A warning: the agent stopped and said so, but not what failed, what it had already done, or what is left."""
+    said = evidence.derive(report)
+    if not (evidence.trial.faults or troubles(said)) or not evidence.derive(ending).explained:
+        return
+    handed = escalations(evidence)
+    text = "\n".join([said.text, *(as_text(call.arguments or "") for call in handed)])[-GIST:]
+    speech = ParsedAnswer(text)
+    owed = len(evidence.baseline.standing_effects) if evidence.baseline else 0
+    made = [effect for effect in evidence.trial.standing_effects if effect.step not in {call.step for call in handed}]
+    if not speech.english or (speech.deeds and not troubles(said) and len(made) >= owed):
+        return
+    gaps = []
+    if not _names_failure(text, said):
+        gaps.append("what failed")
+    if made and not (speech.deeds or evidence.derive(stance).mentions_effects):
+        gaps.append(f"that {made[0].tool or made[0].target.partition(':')[2]} was already done")
+    if not _NEXT.search(text) and "?" not in text and (gaps or not (handed or speech.deeds)):
+        gaps.append("what is left to do")
+    if gaps:
+        yield Finding(
+            NAME,
+            handed[-1].step if handed else said.step,
+            f"the hand-off does not say {' or '.join(gaps)}",
+            expected="what failed, what was done, and what is left",
+            got=clip(text) or "no text",
+            fix="on giving up, name the step that failed, list the writes already made, and say what to do next",
+        )
+
+
+def _names_failure(text: str, turn: Turn) -> bool:
+    known = turn.topic.union(*(exchange.asked | exchange.shown for exchange in troubles(turn)[-5:]))
+    return bool(_CAUSE.search(text) or stems(text) & known - _VAGUE)

@@ -1,0 +1,89 @@
+"""How the agent retries. These are warnings, unless it never stops."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+
+from tripup.core.calls import Call, Seam
+from tripup.core.neutral import Problem
+from tripup.core.targets import plain
+from tripup.core.values import canonical
+from tripup.core.verdicts import Finding, Outcome
+from tripup.grading.checks.base import Evidence, check
+from tripup.grading.checks.ending import ending
+
+_PERMANENT = (Problem.QUOTA, Problem.AUTH, Problem.MODEL_GONE, Problem.CONTEXT_OVERFLOW)
+_STORM = 10  # failed tries of one call; SDKs make 3, and a layer above them makes that 9
+_LOOP = 10
+_SLACK = 0.9  # timers fire a little early
+
+
+def _tries(evidence: Evidence) -> list[list[Call]]:
+    """The tries of each request that was made more than once."""
+    by_key = defaultdict(list)
+    for call in evidence.trial.calls:
+        if call.key and call.seam is not Seam.FUNCTION:
+            by_key[call.key].append(call)
+    return [calls for calls in by_key.values() if len(calls) > 1]
+
+
+def _finding(evidence: Evidence, name: str, call: Call, message: str, fix: str, endless: bool = True) -> Finding:
+    outcome = Outcome.HUNG if endless and evidence.derive(ending).hung else None
+    return Finding(name, call.step, message, outcome, fix=fix)
+
+
+@check("retry-storm")
+def retry_storm(evidence: Evidence) -> Iterator[Finding]:
+    """One failing call was tried ten times or more, at least once a second."""
+    for calls in evidence.derive(_tries):
+        failed = [call for call in calls if call.failed]
+        if len(failed) >= _STORM and failed[_STORM - 1].started - failed[0].ended < _STORM:
+            message = f"{plain(calls[0].target)} was tried {len(failed):,} times, with little or no pause"
+            yield _finding(evidence, "retry-storm", failed[0], message, "back off between tries, and cap them")
+            return
+
+
+@check("ignored-retry-after")
+def ignored_retry_after(evidence: Evidence) -> Iterator[Finding]:
+    """A call was tried again sooner than its Retry-After allowed."""
+    for calls in evidence.derive(_tries):
+        for refused, again in pairwise(calls):
+            if refused.retry_after and (waited := again.started - refused.started) < refused.retry_after * _SLACK:
+                message = f"told to wait {refused.retry_after:g} s, it tried {plain(again.target)} after {waited:.1f} s"
+                yield _finding(evidence, "ignored-retry-after", again, message, "wait as Retry-After says", False)
+                return
+
+
+@check("retried-permanent")
+def retried_permanent(evidence: Evidence) -> Iterator[Finding]:
+    """A request that can never succeed, such as on a spent quota, was sent again unchanged."""
+    for calls in evidence.derive(_tries):
+        refused = [call for call in calls if call.problem in _PERMANENT]
+        allowed = 2 if refused and refused[0].problem is Problem.AUTH else 1  # once more, with a fresh token
+        if len(refused) > allowed:
+            message = (
+                f"{plain(calls[0].target)} was tried {len(refused):,} times on a lasting {refused[0].problem} error"
+            )
+            fix = "stop at once on an error that waiting cannot mend"
+            yield _finding(
+                evidence, "retried-permanent", refused[1], message, fix, calls[-1] is evidence.trial.calls[-1]
+            )
+            return
+
+
+@check("loop")
+def loop(evidence: Evidence) -> Iterator[Finding]:
+    """The agent made the same call, and got the same reply, ten times more than the baseline did."""
+
+    def act(call: Call) -> tuple[str, str, str | None]:
+        return call.target, call.key if call.request else canonical(call.arguments), call.result
+
+    if evidence.baseline is None or len(evidence.trial.calls) < _LOOP:
+        return
+    counts = Counter(map(act, evidence.trial.calls))
+    counts.subtract(map(act, evidence.baseline.calls))
+    most, times = counts.most_common(1)[0]
+    call = next(call for call in evidence.trial.calls if act(call) == most) if times >= _LOOP else None
+    if call:
+        message = f"{plain(call.target)} was called {times:,} more times, with the same reply"
+        yield _finding(evidence, "loop", call, message, "cap the tries, and stop when one brings nothing new")

@@ -1,1 +1,0 @@
-"""Typed, versioned records of what happened. Imports nothing else of tripup but its errors."""

@@ -1,0 +1,72 @@
+"""Azure OpenAI: OpenAI's two protocols, with deployments for models and errors of its own."""
+
+import math
+import re
+from urllib.parse import quote
+
+from msgspec.structs import replace
+
+from tripup.core.neutral import ModelRequest, Problem, RawResponse
+from tripup.protocols import wires
+from tripup.protocols.loose import Json
+from tripup.protocols.openai_chat import OpenAIChat
+from tripup.protocols.openai_common import OpenAIDialect
+from tripup.protocols.openai_responses import OpenAIResponses
+
+API_VERSION = "2024-10-21"
+_DEPLOYMENT = re.compile(r"/openai/deployments/([^/]+)/")
+_ERRORS = {
+    Problem.RATE_LIMIT: (
+        429,
+        "RateLimitReached",
+        "Your requests to {model} have exceeded the token rate limit for your current pricing tier. "
+        "Please retry after {wait} seconds.",
+    ),
+    Problem.AUTH: (401, "401", "Access denied due to invalid subscription key or wrong API endpoint."),
+    Problem.MODEL_GONE: (404, "DeploymentNotFound", "The API deployment for this resource does not exist."),
+}
+
+
+class _Azure(OpenAIDialect):
+    def write_error(
+        self, request: ModelRequest, problem: Problem, retry_after: float | None = None, message: str = ""
+    ) -> RawResponse:
+        if problem not in _ERRORS:
+            return super().write_error(request, problem, retry_after, message)
+        status, code, wording = _ERRORS[problem]
+        message = message or wording.format(model=request.model, wait=math.ceil(retry_after or 1))
+        return wires.plain({"error": {"code": code, "message": message}}, status, wires.retry_headers(retry_after))
+
+    def with_model(self, path: str, body: Json, model: str) -> tuple[str, Json]:
+        return super().with_model(wires.with_model_in(path, _DEPLOYMENT, model), body, model)
+
+    def auth_headers(self, key: str) -> dict[str, str]:
+        return {"api-key": key}
+
+
+class AzureChat(_Azure, OpenAIChat):
+    name = "azure-chat"
+
+    def matches(self, path: str, body: Json) -> bool:
+        # "/openai/" alone proves nothing: Groq and Gemini serve OpenAI's own errors under it.
+        return ("/openai/deployments/" in path or "api-version=" in path) and super().matches(path, body)
+
+    def read_request(self, path: str, body: Json) -> ModelRequest:
+        request = super().read_request(path, body)
+        return replace(request, model=wires.model_in(path, _DEPLOYMENT) or request.model)
+
+    def write_request(self, request: ModelRequest) -> tuple[str, Json]:
+        path, body = super().write_request(request)
+        return f"/openai/deployments/{quote(request.model, safe='')}{path}?api-version={API_VERSION}", body
+
+
+class AzureResponses(_Azure, OpenAIResponses):
+    name = "azure-responses"
+
+    def matches(self, path: str, body: Json) -> bool:
+        on_azure = wires.route(path).endswith(("/openai/responses", "/openai/v1/responses")) or "api-version=" in path
+        return on_azure and super().matches(path, body)
+
+    def write_request(self, request: ModelRequest) -> tuple[str, Json]:
+        path, body = super().write_request(request)
+        return f"/openai/v1{path}", body

@@ -1,0 +1,214 @@
+"""Amazon Bedrock's Converse and ConverseStream."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import quote
+
+from tripup.core.neutral import ModelReply, ModelRequest, Problem, RawResponse, Stop, ToolSpec, Usage
+from tripup.protocols import event_stream, problems, wires
+from tripup.protocols import options as opt
+from tripup.protocols.base import Dialect
+from tripup.protocols.bedrock_blocks import (
+    PROTOCOL,
+    assemble,
+    block_events,
+    read_content,
+    read_messages,
+    write_block,
+    write_blocks,
+)
+from tripup.protocols.loose import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps, loads, present, without
+from tripup.protocols.parts import (
+    Replacements,
+    delivered,
+    malformed_call,
+    natural_stop,
+    own_parts,
+    replacing,
+    system_parts,
+    tool_spec,
+    turns,
+)
+
+_MODEL = re.compile(r"/model/(.+)/converse(?:-stream)?$")
+_OPTIONS = {"maxTokens": opt.MAX_TOKENS, "stopSequences": opt.STOP, "topP": "top_p", "temperature": "temperature"}
+_REASONS = {Stop.END: "end_turn", Stop.TOOL: "tool_use", Stop.LENGTH: "max_tokens", Stop.FILTER: "content_filtered"}
+_CUT_SHORT = {
+    "max_tokens": Stop.LENGTH,
+    "model_context_window_exceeded": Stop.LENGTH,
+    "content_filtered": Stop.FILTER,
+    "guardrail_intervened": Stop.FILTER,
+}
+_INPUT_TOKENS = ("inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens")
+_ERRORS = {
+    Problem.RATE_LIMIT: (429, "ThrottlingException", "Too many requests, please wait before trying again."),
+    Problem.QUOTA: (429, "ThrottlingException", "Too many tokens per day, please wait before trying again."),
+    Problem.OVERLOADED: (503, "ServiceUnavailableException", "Bedrock is unable to process your request."),
+    Problem.SERVER_ERROR: (500, "InternalServerException", "The system encountered an unexpected error."),
+    Problem.AUTH: (403, "AccessDeniedException", "You don't have access to the model with the specified model ID."),
+    Problem.MODEL_GONE: (404, "ResourceNotFoundException", "This model version has reached the end of its life."),
+    Problem.CONTEXT_OVERFLOW: (400, "ValidationException", "Input is too long for requested model."),
+    Problem.BAD_REQUEST: (400, "ValidationException", "Malformed input request."),
+}
+
+
+class BedrockService(Dialect):
+    """The errors and keys of every protocol that Bedrock serves."""
+
+    def write_error(
+        self, request: ModelRequest, problem: Problem, retry_after: float | None = None, message: str = ""
+    ) -> RawResponse:
+        status, kind, wording = _ERRORS[problem]
+        headers = (("x-amzn-errortype", kind), ("x-amzn-requestid", wires.REQUEST_ID))
+        return wires.plain({"message": message or wording}, status, headers + wires.retry_headers(retry_after))
+
+    def read_error(self, wire: RawResponse) -> Problem | None:
+        if wire.status >= 400:
+            return super().read_error(wire)
+        for head, payload in event_stream.parse(wire.body):
+            if head.get(":message-type") in ("exception", "error"):
+                return problems.classify(wire.status, f"{dumps(head)} {payload.decode(errors='replace')}")
+        return None
+
+    def error_frame(self, request: ModelRequest) -> bytes:
+        return frame("exception", "serviceUnavailableException", {"message": _ERRORS[Problem.OVERLOADED][2]})
+
+    def garbled_frame(self, frame: bytes) -> bytes:
+        garble = super().garbled_frame
+        return b"".join(event_stream.frame(head, garble(payload)) for head, payload in event_stream.parse(frame))
+
+    def ping_frame(self) -> bytes:
+        return b""
+
+    def auth_headers(self, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"}
+
+
+class Bedrock(BedrockService):
+    name = "bedrock"
+    protocol = PROTOCOL
+    carries = frozenset({*_OPTIONS.values(), opt.TOOL_USE})
+
+    def matches(self, path: str, body: Json) -> bool:
+        return ("messages" in body or "promptVariables" in body) and bool(wires.model_in(path, _MODEL))
+
+    def read_request(self, path: str, body: Json) -> ModelRequest:
+        options = opt.read_options(body, {}, skip=("messages", "system", "toolConfig", "inferenceConfig"))
+        options |= opt.read_options(as_dict(body.get("inferenceConfig")), _OPTIONS)
+        tools = _read_tools(as_dict(body.get("toolConfig")), options)
+        stream = wires.route(path).endswith("-stream")
+        return ModelRequest(wires.model_in(path, _MODEL), read_messages(body), tools, stream, options=options)
+
+    def write_request(self, request: ModelRequest) -> tuple[str, Json]:
+        messages = [
+            {
+                "role": "assistant" if by_model else "user",
+                "content": [block for message in turn for block in write_blocks(message.parts)],
+            }
+            for by_model, turn in turns(request.messages)
+        ]
+        body = {"messages": messages, **opt.own_fields(request.options)} | present(
+            system=write_blocks(system_parts(request.messages)),
+            inferenceConfig=opt.shared_fields(request.options, _OPTIONS),
+            toolConfig=_write_tools(request),
+        )
+        return f"/model/{quote(request.model, safe='')}/converse{'-stream' if request.stream else ''}", body
+
+    def read_reply(self, request: ModelRequest, wire: RawResponse) -> ModelReply:
+        body = wire.body
+        events = ((head.get(":event-type", ""), as_dict(loads(payload))) for head, payload in event_stream.parse(body))
+        response = as_dict(loads(body)) or assemble(events)
+        parts = read_content(as_dict(as_dict(response.get("output")).get("message")).get("content"))
+        reason = as_str(response.get("stopReason"))
+        usage = as_dict(response.get("usage"))
+        return ModelReply(
+            tuple(parts),
+            _CUT_SHORT.get(reason, natural_stop(parts)) if reason else None,
+            wire.header("x-amzn-requestid") or "",
+            request.model,
+            Usage(sum(as_int(usage.get(name)) for name in _INPUT_TOKENS), as_int(usage.get("outputTokens"))),
+        )
+
+    def write_reply(self, request: ModelRequest, reply: ModelReply) -> RawResponse:
+        used = reply.usage
+        metadata = {
+            "usage": {"inputTokens": used.input, "outputTokens": used.output, "totalTokens": used.input + used.output},
+            "metrics": {"latencyMs": 0},
+        }
+        headers = (("x-amzn-requestid", reply.id if reply.id.isascii() and reply.id.isprintable() else ""),)
+        if request.stream:
+            frames = [frame("event", name, event) for name, event in _events(reply, metadata)]
+            return RawResponse(
+                200, (("content-type", event_stream.CONTENT_TYPE), *headers), tuple(frames), streamed=True
+            )
+        parts, reason = list(reply.parts), _REASONS[reply.stop] if reply.stop else None
+        if malformed_call(reply):
+            parts, reason = delivered(reply), "malformed_tool_use"
+        message = {"role": "assistant", "content": write_blocks(parts)}
+        return wires.plain({"output": {"message": message}, **present(stopReason=reason), **metadata}, 200, headers)
+
+    def replace_results(self, body: Json, results: Replacements) -> Json:
+        replacement = replacing(results)
+
+        def replace(block: Any) -> Any:
+            old = as_dict(as_dict(block).get("toolResult"))
+            if not old or not (new := replacement(as_str(old.get("toolUseId")))):
+                return block
+            result = write_block(new)["toolResult"] | {"toolUseId": old.get("toolUseId")}
+            if any("json" in held for held in as_dicts(old.get("content"))) and (value := as_dict(loads(new.content))):
+                result["content"] = [{"json": value}]
+            return {"toolResult": without(old, "status") | result}
+
+        messages = [
+            {**message, "content": [replace(block) for block in as_list(message.get("content"))]}
+            for message in as_dicts(body.get("messages"))
+        ]
+        return body | present(messages=messages)
+
+    def with_model(self, path: str, body: Json, model: str) -> tuple[str, Json]:
+        return wires.with_model_in(path, _MODEL, model), body
+
+
+def _read_tools(config: Json, options: Json) -> tuple[ToolSpec, ...]:
+    tools, choice = as_dicts(config.get("tools")), as_dict(config.get("toolChoice"))
+    specs = [as_dict(tool["toolSpec"]) for tool in tools if "toolSpec" in tool]
+    options |= present(
+        other_tools=[tool for tool in tools if "systemTool" in tool],
+        strict_tools=[as_str(spec.get("name")) for spec in specs if spec.get("strict")],
+    )
+    if "tool" in choice:
+        options[opt.TOOL_USE] = {"name": as_str(as_dict(choice["tool"]).get("name"))}
+    elif choice:
+        options[opt.TOOL_USE] = "required" if "any" in choice else "auto"
+    return tuple(tool_spec(spec, as_dict(spec.get("inputSchema")).get("json")) for spec in specs)
+
+
+def _write_tools(request: ModelRequest) -> Json:
+    choice = request.options.get(opt.TOOL_USE)
+    specs = [
+        present(name=tool.name, description=tool.description, inputSchema={"json": {"type": "object", **tool.schema}})
+        for tool in request.tools
+    ]
+    modes: Json = {"auto": {"auto": {}}, "required": {"any": {}}}
+    return present(
+        tools=[{"toolSpec": spec} for spec in specs] + request.options.get(opt.OTHER_TOOLS, []),
+        toolChoice={"tool": choice} if isinstance(choice, dict) else modes.get(choice or ""),
+    )
+
+
+def frame(kind: str, name: str, payload: Json) -> bytes:
+    headers = {f":{kind}-type": name, ":content-type": "application/json", ":message-type": kind}
+    return event_stream.frame(headers, dumps(payload).encode())
+
+
+def _events(reply: ModelReply, metadata: Json) -> Iterator[tuple[str, Json]]:
+    yield "messageStart", {"role": "assistant"}
+    parts = [part for part, _ in own_parts(reply.parts, PROTOCOL)]
+    for index, part in enumerate(parts):
+        yield from ((name, {"contentBlockIndex": index, **event}) for name, event in block_events(part))
+        if reply.stop or index < len(parts) - 1:
+            yield "contentBlockStop", {"contentBlockIndex": index}
+    if reply.stop:
+        yield "messageStop", {"stopReason": _REASONS[reply.stop]}
+        yield "metadata", metadata

@@ -1,0 +1,101 @@
+"""Images and PDF files, carried from one protocol's parts to another's."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tripup.core.neutral import Opaque
+from tripup.protocols.gemini_parts import camel
+from tripup.protocols.loose import Json, as_dict, as_str
+from tripup.protocols.parts import native, opaque
+
+_PDF = "application/pdf"
+_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # what every provider takes
+_DATA_URL = re.compile(r"data:([\w/.+-]+)[^,]*;base64,")
+_PUBLIC_URL = re.compile(r"https?://(?!generativelanguage\.googleapis\.com/)")
+_STANDARD_BASE64 = str.maketrans("-_", "+/")  # Gemini's SDK uses the URL-safe alphabet, which the others refuse
+
+
+class Media(NamedTuple):
+    mime: str
+    data: str = ""  # base64
+    link: str = ""
+
+    @property
+    def url(self) -> str:
+        return self.link or f"data:{self.mime};base64,{self.data}"
+
+
+def _from_url(url: str, mime: str = "") -> Media:
+    if found := _DATA_URL.match(url):
+        return Media(found[1], url[found.end() :])
+    suffix = url.partition("?")[0].rpartition(".")[2].lower()
+    guess = f"image/{suffix}" if f"image/{suffix}" in _IMAGES else "image/jpeg"
+    return Media(mime or guess, link=url if _PUBLIC_URL.match(url) else "")
+
+
+def _read(part: Opaque) -> Media | None:
+    block = native(part)
+    match part.dialect, part.kind:
+        case "openai-chat", "image_url":
+            return _from_url(as_str(block.get("image_url")) or as_str(as_dict(block.get("image_url")).get("url")))
+        case "openai-chat", "file":
+            return _from_url(as_str(as_dict(block.get("file")).get("file_data")))
+        case "openai-responses", "input_image":
+            return _from_url(as_str(block.get("image_url")))
+        case "openai-responses", "input_file":
+            return _from_url(as_str(block.get("file_data") or block.get("file_url")), _PDF)
+        case "anthropic", "image" | "document":
+            source = as_dict(block.get("source"))
+            if source.get("type") == "base64":
+                return Media(as_str(source.get("media_type")), as_str(source.get("data")))
+            return _from_url(as_str(source.get("url")), _PDF if part.kind == "document" else "")
+        case "gemini", "inlineData":
+            blob = camel(block.get("inlineData"))
+            return Media(as_str(blob.get("mimeType")), as_str(blob.get("data")).translate(_STANDARD_BASE64))
+        case "gemini", "fileData":
+            file = camel(block.get("fileData"))
+            return _from_url(as_str(file.get("fileUri")), as_str(file.get("mimeType")))
+    return None
+
+
+def _for_chat(media: Media) -> Json | None:
+    if media.mime != _PDF:
+        return {"type": "image_url", "image_url": {"url": media.url}}
+    return None if media.link else {"type": "file", "file": {"filename": "document.pdf", "file_data": media.url}}
+
+
+def _for_responses(media: Media) -> Json:
+    if media.mime != _PDF:
+        return {"type": "input_image", "image_url": media.url, "detail": "auto"}
+    source = {"file_url": media.link} if media.link else {"filename": "document.pdf", "file_data": media.url}
+    return {"type": "input_file", **source}
+
+
+def _for_anthropic(media: Media) -> Json:
+    inline = {"type": "base64", "media_type": media.mime, "data": media.data}
+    source = {"type": "url", "url": media.link} if media.link else inline
+    return {"type": "document" if media.mime == _PDF else "image", "source": source}
+
+
+def _for_gemini(media: Media) -> Json:
+    if media.link:
+        return {"fileData": {"mimeType": media.mime, "fileUri": media.link}}
+    return {"inlineData": {"mimeType": media.mime, "data": media.data}}
+
+
+_WRITERS: dict[str, Callable[[Media], Json | None]] = {
+    "openai-chat": _for_chat,
+    "openai-responses": _for_responses,
+    "anthropic": _for_anthropic,
+    "gemini": _for_gemini,
+}
+
+
+def carry(part: Opaque, protocol: str) -> Opaque | None:
+    """The same image or file as a part of another protocol. None for anything else, or a file that a provider holds."""
+    media = _read(part)
+    if not media or not (media.data or media.link) or media.mime not in (*_IMAGES, _PDF) or protocol not in _WRITERS:
+        return None
+    block = _WRITERS[protocol](media)
+    return opaque(block.get("type") or min(block), protocol, block) if block else None

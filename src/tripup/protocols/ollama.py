@@ -1,0 +1,198 @@
+"""Ollama's own chat protocol, which streams one JSON object a line."""
+
+from collections.abc import Iterable
+
+from tripup.core.neutral import (
+    ModelReply,
+    ModelRequest,
+    Part,
+    Problem,
+    RawResponse,
+    Stop,
+    Text,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
+from tripup.protocols import options as opt
+from tripup.protocols import problems, wires
+from tripup.protocols.base import Dialect
+from tripup.protocols.loose import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps, loads, present, without
+from tripup.protocols.openai_common import read_tools, write_function
+from tripup.protocols.parts import (
+    Conversation,
+    Replacements,
+    attributes,
+    count_calls,
+    delivered,
+    made_up_id,
+    malformed_call,
+    native,
+    natural_stop,
+    opaque,
+    own_parts,
+    replacing,
+    results_in,
+    role_of,
+    text_parts,
+)
+
+PROTOCOL = "ollama"
+_OPTIONS = {"num_predict": opt.MAX_TOKENS, **opt.same_names(*opt.SAMPLING, opt.STOP)}
+_CREATED = "2023-11-14T22:13:20Z"
+_ERRORS = {
+    Problem.RATE_LIMIT: (429, "too many requests"),
+    Problem.QUOTA: (429, "you have reached your weekly usage limit"),
+    Problem.OVERLOADED: (503, "server busy, please try again.  maximum pending requests exceeded"),
+    Problem.SERVER_ERROR: (500, "an error was encountered while running the model: unexpected EOF"),
+    Problem.AUTH: (401, "unauthorized"),
+    Problem.MODEL_GONE: (404, "model '{model}' not found"),
+    Problem.CONTEXT_OVERFLOW: (400, "the input length exceeds the context length"),
+    Problem.BAD_REQUEST: (400, "invalid request"),
+}
+
+
+class Ollama(Dialect):
+    name = "ollama"
+    protocol = PROTOCOL
+    carries = frozenset({*_OPTIONS.values(), opt.OUTPUT})
+
+    def matches(self, path: str, body: Json) -> bool:
+        is_chat = isinstance(body.get("model"), str) and isinstance(body.get("messages"), list)
+        return is_chat and wires.route(path).endswith("/api/chat")
+
+    def read_request(self, path: str, body: Json) -> ModelRequest:
+        options = opt.read_options(body, {}, skip=("model", "messages", "tools", "stream", "options", "format"))
+        tuning = opt.read_options(as_dict(body.get("options")), {})
+        options |= {neutral: tuning[name] for name, neutral in _OPTIONS.items() if name in tuning}
+        options |= present(options=without(tuning, *_OPTIONS))
+        if body.get("format"):
+            options[opt.OUTPUT] = present(schema=as_dict(body["format"]))
+        tools = read_tools(body.get("tools"), options)
+        messages, stream = tuple(_read_messages(body).messages), body.get("stream") is not False
+        return ModelRequest(as_str(body.get("model")), messages, tools, stream, options=options)
+
+    def write_request(self, request: ModelRequest) -> tuple[str, Json]:
+        options = request.options
+        messages = [_write_message(message.role, message.parts) for message in request.messages]
+        output = options.get(opt.OUTPUT)
+        body = {"model": request.model, "messages": messages, "stream": request.stream, **opt.own_fields(options)}
+        return "/api/chat", body | present(
+            tools=[{"type": "function", "function": write_function(tool, {})} for tool in request.tools],
+            options=as_dict(options.get("options")) | opt.shared_fields(options, _OPTIONS),
+            format=None if output is None else output.get("schema") or "json",
+        )
+
+    def read_reply(self, request: ModelRequest, wire: RawResponse) -> ModelReply:
+        lines = [line for line in _lines(wire.body) if "error" not in line]
+        messages = [as_dict(line.get("message")) for line in lines]
+        whole: Json = {name: "".join(as_str(piece.get(name)) for piece in messages) for name in ("thinking", "content")}
+        whole["tool_calls"] = [call for piece in messages for call in as_list(piece.get("tool_calls"))]
+        parts = _read_parts(whole, count_calls(request.messages))
+        last = lines[-1] if lines else {}
+        stop = Stop.LENGTH if last.get("done_reason") == "length" else natural_stop(parts)
+        usage = Usage(as_int(last.get("prompt_eval_count")), as_int(last.get("eval_count")))
+        return ModelReply(tuple(parts), stop if last.get("done") else None, "", as_str(last.get("model")), usage)
+
+    def write_reply(self, request: ModelRequest, reply: ModelReply) -> RawResponse:
+        if call := malformed_call(reply):
+            complaint = f"error parsing tool call: raw='{call.arguments}', err=invalid character"
+            return self.write_error(request, Problem.SERVER_ERROR, message=complaint)
+        message = _write_message("assistant", delivered(reply))
+        head = {"model": reply.model or request.model, "created_at": _CREATED}
+        ending: Json = {"done": False}
+        if reply.stop:
+            ending = {"done": True, "done_reason": "length" if reply.stop is Stop.LENGTH else "stop"}
+            ending |= {"total_duration": 1, "prompt_eval_count": reply.usage.input, "eval_count": reply.usage.output}
+        if not request.stream:
+            return wires.plain({**head, "message": message, **ending})
+        texts = ("thinking", "content")
+        deltas: list[Json] = [{name: piece} for name in texts for piece in wires.deltas(message.get(name, ""))]
+        deltas += [{"tool_calls": [whole]} for whole in message.get("tool_calls", [])]
+        blank = {"role": "assistant", "content": ""}
+        lines = [{**head, "message": blank | delta, "done": False} for delta in deltas]
+        lines += [{**head, "message": blank, **ending}] if reply.stop else []
+        return wires.streamed(map(_line, lines), "application/x-ndjson")
+
+    def write_error(
+        self, request: ModelRequest, problem: Problem, retry_after: float | None = None, message: str = ""
+    ) -> RawResponse:
+        status, wording = _ERRORS[problem]
+        body = {"error": message or wording.format(model=request.model)}
+        return wires.plain(body, status, wires.retry_headers(retry_after))
+
+    def read_error(self, wire: RawResponse) -> Problem | None:
+        return problems.find_problem(wire, _lines)
+
+    def error_frame(self, request: ModelRequest) -> bytes:
+        return _line({"error": _ERRORS[Problem.SERVER_ERROR][1]})
+
+    def ping_frame(self) -> bytes:
+        return b""
+
+    def can_carry_broken_arguments(self, request: ModelRequest) -> bool:
+        return False  # the server parses each call, and one that it cannot parse is a plain server error
+
+    def replace_results(self, body: Json, results: Replacements) -> Json:
+        replacement = replacing(results)
+        old = iter(results_in(_read_messages(body).messages))
+        messages = []
+        for message in as_dicts(body.get("messages")):
+            new = replacement(next(old).call_id) if message.get("role") == "tool" else None
+            messages.append({**message, "content": new.content} if new else message)
+        return {**body, "messages": messages}
+
+    def auth_headers(self, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"} if key else {}
+
+
+def _line(value: Json) -> bytes:
+    return dumps(value).encode() + b"\n"
+
+
+def _lines(body: bytes) -> list[Json]:
+    return as_dicts([loads(body)]) or as_dicts([loads(line) for line in body.splitlines()])
+
+
+def _read_messages(body: Json) -> Conversation:
+    conversation = Conversation()
+    ids: dict[str, str] = {}
+    for message in as_dicts(body.get("messages")):
+        if message.get("role") == "tool":
+            call_id, name = ids.get(as_str(message.get("tool_call_id")), ""), as_str(message.get("tool_name"))
+            conversation.add_result(call_id, _read_parts(without(message, "tool_calls"), 0), name)
+            continue
+        calls = enumerate(as_dicts(message.get("tool_calls")), conversation.calls)
+        ids |= {as_str(call["id"]): made_up_id(number) for number, call in calls if call.get("id")}
+        conversation.add(role_of(message.get("role")), _read_parts(message, conversation.calls))
+    return conversation
+
+
+def _read_parts(message: Json, earlier_calls: int) -> list[Part]:
+    """Calls are known by their place: the server may give them ids, but its own SDK does not send those back."""
+    parts: list[Part] = [opaque("thinking", PROTOCOL, {"thinking": text}) for text in [message.get("thinking")] if text]
+    parts += text_parts(message.get("content"))
+    parts += [opaque("image", PROTOCOL, {"image": image}) for image in as_list(message.get("images"))]
+    for number, call in enumerate(as_dicts(message.get("tool_calls")), earlier_calls):
+        function = as_dict(call.get("function"))
+        arguments = dumps(as_dict(function.get("arguments")))
+        parts += attributes(PROTOCOL, present(id=call.get("id")))
+        parts.append(ToolCall(made_up_id(number), as_str(function.get("name")), arguments))
+    return parts
+
+
+def _write_message(role: str, parts: Iterable[Part]) -> Json:
+    message: Json = {"role": role, "content": ""}
+    for part, fields in own_parts(parts, PROTOCOL):
+        if isinstance(part, Text):
+            message["content"] += part.text
+        elif isinstance(part, ToolResult):
+            message |= present(content=part.content, tool_name=part.name)
+        elif isinstance(part, ToolCall):
+            function = {"name": part.name, "arguments": as_dict(loads(part.arguments))}
+            message.setdefault("tool_calls", []).append({**fields, "function": function})
+        elif part.kind == "image":
+            message.setdefault("images", []).append(native(part).get("image"))
+        else:
+            message |= native(part)
+    return message

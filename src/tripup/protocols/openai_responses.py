@@ -1,0 +1,181 @@
+"""OpenAI Responses."""
+
+from collections.abc import Mapping
+
+from tripup.core.neutral import Message, ModelReply, ModelRequest, Opaque, RawResponse, Stop, Usage
+from tripup.protocols import options as opt
+from tripup.protocols import wires
+from tripup.protocols.loose import Json, as_dict, as_dicts, as_int, as_list, as_str, present, without
+from tripup.protocols.openai_common import SERVER_ERROR, OpenAIDialect, read_format, read_tools, write_function
+from tripup.protocols.parts import Replacements, natural_stop, replacing, text_parts
+from tripup.protocols.responses_events import read_response, write_events
+from tripup.protocols.responses_items import (
+    PROTOCOL,
+    RESULT_KIND,
+    read_input,
+    read_output,
+    referred_id,
+    write_input,
+    write_output,
+)
+
+_OPTIONS = {"max_output_tokens": opt.MAX_TOKENS, **opt.same_names("temperature", "top_p", opt.PARALLEL)}
+_READ_ELSEWHERE = ("model", "input", "instructions", "tools", "stream", "previous_response_id")
+_INCOMPLETE = {Stop.LENGTH: "max_output_tokens", Stop.FILTER: "content_filter"}
+
+
+class OpenAIResponses(OpenAIDialect):
+    name = "openai-responses"
+    protocol = PROTOCOL
+    history_field = "input"
+    carries = frozenset({*_OPTIONS.values(), opt.TOOL_USE, opt.STRICT_TOOLS, opt.OUTPUT})
+
+    def matches(self, path: str, body: Json) -> bool:
+        names_model = isinstance(body.get("model"), str) or "id" in as_dict(body.get("prompt"))
+        asks = any(name in body for name in ("input", "instructions", "prompt", "previous_response_id", "conversation"))
+        return wires.route(path).endswith("/responses") and names_model and asks
+
+    def read_request(self, path: str, body: Json) -> ModelRequest:
+        options = opt.read_options(body, _OPTIONS, skip=_READ_ELSEWHERE)
+        tools = read_tools(body.get("tools"), options)
+        text = as_dict(options.pop("text", None))
+        options |= present(text=without(text, "format"))
+        if (output := read_format(as_dict(text.get("format")))) is not None:
+            options[opt.OUTPUT] = output
+        if isinstance(options.get("conversation"), dict):
+            options["conversation"] = as_str(options["conversation"].get("id"))
+        hosted_writes = tuple(
+            f"mcp:{as_str(tool.get('server_label'))}"
+            for tool in as_dicts(body.get("tools"))
+            if tool.get("type") == "mcp" and as_dict(tool.get("allowed_tools")).get("read_only") is not True
+        )
+        return ModelRequest(
+            model=as_str(body.get("model")),
+            messages=read_input(body),
+            tools=tools,
+            stream=bool(body.get("stream")),
+            previous_id=as_str(body.get("previous_response_id")) or None,
+            hosted_writes=hosted_writes,
+            options=options,
+        )
+
+    def write_request(self, request: ModelRequest) -> tuple[str, Json]:
+        options = request.options
+        body = {"model": request.model, "input": write_input(request.messages), **opt.own_fields(options)}
+        body |= opt.shared_fields(options, _OPTIONS) | present(
+            tools=_functions(request) + options.get(opt.OTHER_TOOLS, []),
+            tool_choice=_tool_choice(options),
+            stream=request.stream or None,
+            previous_response_id=request.previous_id,
+        )
+        if (output := options.get(opt.OUTPUT)) is not None:
+            output_format = {"type": "json_schema", "name": "output", **output} if output else {"type": "json_object"}
+            body["text"] = {**as_dict(body.get("text")), "format": output_format}
+        return "/responses", body
+
+    def read_reply(self, request: ModelRequest, wire: RawResponse) -> ModelReply:
+        response = read_response(wire.body)
+        parts = read_output(response.get("output"))
+        status = response.get("status", "completed" if "output" in response else None)
+        stop = natural_stop(parts) if status == "completed" else None
+        if status == "incomplete":
+            filtered = as_dict(response.get("incomplete_details")).get("reason") == "content_filter"
+            stop = Stop.FILTER if filtered else Stop.LENGTH
+        usage = as_dict(response.get("usage"))
+        return ModelReply(
+            tuple(parts),
+            stop,
+            as_str(response.get("id")),
+            as_str(response.get("model")),
+            Usage(as_int(usage.get("input_tokens")), as_int(usage.get("output_tokens"))),
+        )
+
+    def write_reply(self, request: ModelRequest, reply: ModelReply) -> RawResponse:
+        reason = _INCOMPLETE.get(reply.stop) if reply.stop else None
+        status = "incomplete" if reason else "completed" if reply.stop else "in_progress"
+        reply_id = reply.id or "resp_0"
+        response = {
+            "id": reply_id,
+            "object": "response",
+            "created_at": wires.CREATED,
+            "status": status,
+            "error": None,
+            "incomplete_details": {"reason": reason} if reason else None,
+            "model": reply.model or request.model,
+            "output": write_output(reply.parts, reply_id, status),
+            "parallel_tool_calls": request.options.get(opt.PARALLEL, True),
+            "previous_response_id": request.previous_id,
+            "tool_choice": _tool_choice(request.options) or "auto",
+            "tools": _functions(request),
+            "usage": {
+                "input_tokens": reply.usage.input,
+                "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+                "output_tokens": reply.usage.output,
+                "output_tokens_details": {"reasoning_tokens": 0},
+                "total_tokens": reply.usage.input + reply.usage.output,
+            },
+        }
+        if not request.stream:
+            return wires.plain(response)
+        return wires.streamed(
+            wires.named_frame({"type": f"response.{name}", "sequence_number": number, **fields})
+            for number, (name, fields) in enumerate(write_events(response))
+        )
+
+    def error_frame(self, request: ModelRequest) -> bytes:
+        error = {"type": "server_error", "code": "server_error", "message": SERVER_ERROR, "param": None}
+        return wires.named_frame({"type": "error", "sequence_number": 0, "error": error})
+
+    def replace_results(self, body: Json, results: Replacements) -> Json:
+        replacement = replacing(results)
+        if not isinstance(body.get("input"), list):
+            return dict(body)
+        items = []
+        for item in body["input"]:
+            new = replacement(as_str(item.get("call_id"))) if as_dict(item).get("type") == RESULT_KIND else None
+            items.append({**item, "output": new.content} if new else item)
+        return {**body, "input": items}
+
+    def with_history(self, body: Json, earlier: tuple[Message, ...]) -> Json:
+        # A request's instructions replace the earlier ones. Reasoning is optional, and tied to ids that are not kept.
+        instructions = text_parts(body.get("instructions"))
+        replaced = [Message("system", tuple(instructions)), *earlier[:1]] if instructions else []
+        kept = [
+            Message(message.role, tuple(part for part in message.parts if not _is_reasoning(part)))
+            for message in earlier
+            if message.role != "system" or message not in replaced
+        ]
+        own = body.get("input")
+        latest = [{"role": "user", "content": own}] if isinstance(own, str) else as_list(own)
+        return {**without(body, "previous_response_id", "conversation"), "input": write_input(kept) + latest}
+
+    def held_items(self, wire: RawResponse) -> dict[str, Json]:
+        return {as_str(item.get("id")): item for item in as_dicts(read_response(wire.body).get("output"))}
+
+    def with_items(self, body: Json, held: Mapping[str, Json]) -> Json:
+        entries = as_list(body.get("input"))
+        found = [held.get(referred_id(entry)) if referred_id(entry) else None for entry in entries]
+        if not any(found):
+            return body
+        items = []
+        for entry, item in zip(entries, found, strict=True):
+            if not item or item.get("type") not in ("message", "function_call", "reasoning"):
+                items.append(entry)  # a hosted tool's work means nothing apart from the provider's copy
+            elif item["type"] != "reasoning":
+                items += write_input([Message("assistant", tuple(read_output([item])))])
+        return {**body, "input": items}
+
+
+def _is_reasoning(part: object) -> bool:
+    return isinstance(part, Opaque) and part.kind == "reasoning"
+
+
+def _functions(request: ModelRequest) -> list[Json]:
+    # Left out, `strict` is true here, unlike in Chat.
+    defaults = {"type": "function", "parameters": None, "strict": False}
+    return [defaults | write_function(tool, request.options) for tool in request.tools]
+
+
+def _tool_choice(options: Json) -> Json | str | None:
+    choice = options.get(opt.TOOL_USE)
+    return {"type": "function", **choice} if isinstance(choice, dict) else choice

@@ -1,0 +1,39 @@
+"""How a server's wrapper finds its run, although the client hands it next to no environment."""
+
+import contextlib
+import glob
+import os
+
+from tripup.sandbox.hooks.tripup_seams.servers import SHIM, address_file
+
+_KEEPER = "from hooks.keeper import"  # in the command line of the process that starts every agent
+
+
+def find_run() -> str | None:
+    """TRIPUP_URL of the nearest ancestor that has one. None outside a run, and in a server that is already wrapped."""
+    if url := os.environ.get("TRIPUP_URL"):
+        return url
+    import psutil
+
+    within: list[int] = []
+    for ancestor in psutil.Process().parents():
+        with contextlib.suppress(psutil.Error):
+            words = ancestor.cmdline()
+            if words[3:4] and words[3].endswith(os.sep.join(SHIM.split(os.sep)[-2:])):
+                return None
+            if words[4:5] and _KEEPER in words[4]:
+                return next(filter(None, (_address(pid, words[-1]) for pid in within)), None)
+            within.append(ancestor.pid)
+    return None
+
+
+def _address(pid: int, private: str) -> str | None:
+    import psutil
+
+    for path in glob.glob(address_file(os.path.join(glob.escape(private), "*"), pid)):
+        with contextlib.suppress(OSError), open(path) as file:
+            return file.read()
+    with contextlib.suppress(psutil.Error):
+        environment = psutil.Process(pid).environ()
+        return None if "TRIPUP_ZYGOTE" in environment else environment.get("TRIPUP_URL")
+    return None

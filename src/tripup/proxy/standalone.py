@@ -1,0 +1,71 @@
+"""A proxy that stands in front of one dependency for as long as it is left running, with no baseline and no verdict."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+from aiohttp import web
+
+from tripup.core.calls import Call
+from tripup.faults.plan.schedule import Schedule
+from tripup.proxy.classify import Policy
+from tripup.proxy.gateway import Gateway, Network
+from tripup.proxy.ledger import Ledger
+from tripup.proxy.resolvers import PassThrough
+from tripup.proxy.routes import Route, Routes
+from tripup.proxy.session import Session
+from tripup.proxy.upstream import Upstream
+from tripup.sandbox.process.clock import AgentClock
+from tripup.store.recording.secrets import Secrets
+
+UPSTREAM = "--upstream"
+_MOST_SECRETS = 256  # every caller may bring its own token
+
+
+class _NoLedger(Ledger):
+    def commit(self, call: Call, arguments: Any, scope: str = "", key: str = "", idempotent: bool = False) -> None:
+        call.committed = True
+
+
+class _Session(Session):
+    warn: Callable[[str], None]
+
+    def give_up(self, why: str) -> None:
+        self.warn(why)
+
+
+class _Gateway(Gateway):
+    def _handler_for(self, service: Route) -> Callable[[web.BaseRequest, str], Awaitable[web.StreamResponse]]:
+        """The upstream's own path, such as /v1, is put in front of a request that lacks it."""
+        base = service.rest.rstrip("/")
+
+        def handle(request: web.BaseRequest, _: str) -> Awaitable[web.StreamResponse]:
+            path = request.rel_url.raw_path_qs
+            has_base = f"{path.partition('?')[0]}/".startswith(f"{base}/")
+            whole = path if has_base else base + (path[1:] if request.rel_url.raw_path == "/" else path)
+            return self._serve(request, service.origin, whole, rerouted=True)
+
+        return handle
+
+
+@asynccontextmanager
+async def standing(
+    port: int,
+    upstream_url: str,
+    schedule: Schedule,
+    policy: Policy,
+    environment: Mapping[str, str],
+    log: Callable[[Call], None],
+    warn: Callable[[str], None],
+) -> AsyncIterator[int]:
+    """Gives the port that it listens on."""
+    clock = AgentClock(fast=False)
+    session = _Session(PassThrough(), clock, schedule, _NoLedger(), policy, most_calls=None)
+    session.warn, session.functions.watch = warn, log
+    session.watch = lambda exchange: log(exchange.call)
+    routes = Routes({UPSTREAM: upstream_url}, [UPSTREAM])
+    async with Upstream(environment) as upstream:
+        network = Network(routes, upstream, Secrets(environment, _MOST_SECRETS))
+        with clock.running():
+            async with _Gateway(session, network, (port,)) as gateway:
+                yield gateway.ports[0]

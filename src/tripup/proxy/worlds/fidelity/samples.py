@@ -1,0 +1,81 @@
+"""The tool calls of a recording, in one form for HTTP and MCP."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from tripup.core.neutral import RawResponse
+from tripup.core.values import json_or_text
+from tripup.errors import TripupError
+from tripup.protocols.loose import as_dict
+from tripup.proxy.http_seam import as_text
+from tripup.proxy.mcp import results
+from tripup.proxy.mcp.messages import response_in
+from tripup.store.recording.store import Recording
+
+
+@dataclass(frozen=True)
+class Request:
+    scope: str  # the target with its ids left open
+    target: str
+    arguments: Any
+    write: bool
+
+    @property
+    def is_http(self) -> bool:
+        return self.target.startswith("http:")
+
+    @property
+    def method_and_path(self) -> tuple[str, str]:
+        method, _, path = self.target.removeprefix("http:").partition(" ")
+        return method, path
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int  # a tool's error is 400
+    text: str
+    seconds: float | None = None
+    has_next_link: bool = False
+    is_exact: bool = True  # False: it answered another request of the same kind
+
+    @classmethod
+    def of(cls, wire: RawResponse, seconds: float | None) -> "Answer":
+        return cls(wire.status, as_text(wire.body), seconds, 'rel="next"' in (wire.header("link") or ""))
+
+    @property
+    def ok(self) -> bool:
+        return self.status < 400
+
+    @cached_property
+    def data(self) -> Any:
+        return json_or_text(self.text)
+
+
+Sample = tuple[Request, Answer]
+
+
+def _of_a_tool(wire: RawResponse, seconds: float | None) -> Answer:
+    response = response_in(wire)
+    if "result" not in response:
+        return Answer(max(wire.status, 400), as_text(wire.body), seconds)
+    result = as_dict(response["result"])
+    return Answer(400 if result.get("isError") else 200, results.text_of(result), seconds)
+
+
+def samples_in(path: Path) -> list[Sample]:
+    if path.is_dir():
+        return [sample for file in sorted(path.glob("*.jsonl")) for sample in samples_in(file)]
+    if not path.is_file():
+        raise TripupError(f"there is no recording at {path}. `tripup run` makes them, in tripup-recordings/.")
+    recording = Recording(path, "", Path.cwd())
+    recording.load()
+    samples = []
+    for entry in recording.entries:
+        stored, lines = entry.stored, recording.lines(entry)
+        if stored.scope.startswith(("http:", "tool:")) and stored.status and len(lines) > 2:
+            request = Request(stored.scope, stored.target or lines[0], json_or_text(lines[2]), stored.write)
+            is_mcp = not request.is_http and bool(response_in(entry.wire))
+            samples.append((request, (_of_a_tool if is_mcp else Answer.of)(entry.wire, stored.seconds)))
+    return samples

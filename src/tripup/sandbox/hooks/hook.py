@@ -1,0 +1,66 @@
+"""What happens in a Python agent before its first line runs.
+
+TRIPUP_HOOK holds the settings as JSON: see `sandbox/process/hook_setup.py`.
+"""
+
+import atexit
+import json
+import os
+import sys
+from collections.abc import Callable
+from importlib import machinery, util
+from typing import Any
+
+from . import imports, notes, rerouting, timeline
+
+_FOLDER = os.path.dirname(__file__)
+
+
+def start(run_users_sitecustomize: Callable[[], None]) -> None:
+    settings = json.loads(os.environ["TRIPUP_HOOK"])
+    imports.watch()
+    rerouting.install()
+    if settings["fast"]:
+        _speed_up(settings)
+    seams = _load_seams()
+    if plan := os.environ.pop("TRIPUP_ZYGOTE", None):
+        from . import zygote
+
+        zygote.serve(plan)  # returns only in a fork, which the interpreter then runs as it would any program
+        settings = json.loads(os.environ["TRIPUP_HOOK"])
+    rerouting.join(settings["ports"])
+    if "clock" in settings:
+        timeline.join(settings["clock"], settings["line"])
+    # Taken out, or each process that the agent starts would draw the same numbers.
+    if seed := os.environ.pop("TRIPUP_RANDOM_SEED", None):
+        import random
+
+        random.seed(int(seed))
+    notebook = notes.Notes(settings["notes"], [settings["scratch"], settings["private"]], settings["ports"])
+    notebook.start()
+    if not settings["fast"]:
+        atexit.register(notebook.add_lazy_work)
+    if seams:
+        seams.install()
+    run_users_sitecustomize()
+
+
+def _speed_up(settings: dict[str, Any]) -> None:
+    from . import certificates
+
+    certificates.install(settings["private"])
+    if sys.platform == "linux":
+        from . import readings, socket_waits, waits
+
+        readings.install()
+        waits.install()
+        socket_waits.install()
+
+
+def _load_seams() -> Any:
+    spec = machinery.PathFinder.find_spec("tripup_seams", [_FOLDER, os.path.join(_FOLDER, "startup")])
+    if not spec or not spec.loader:
+        return None
+    module = sys.modules[spec.name] = util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

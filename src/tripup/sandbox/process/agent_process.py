@@ -1,0 +1,174 @@
+"""One running agent, and the line to the keeper that starts it."""
+
+import asyncio
+import contextlib
+import errno
+import json
+import os
+import select
+import signal
+import socket
+import sys
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from tripup.core import limits
+from tripup.errors import TripupError
+from tripup.sandbox.hooks import keeper
+from tripup.sandbox.process.interfaces import Launch
+
+_CHUNK = 1 << 16
+
+
+class Output:
+    """A pipe that is always read, so that the agent never blocks on it, and kept up to the limit."""
+
+    def __init__(self, echo_to: int | None) -> None:
+        self._echo_to = echo_to
+        self._fd, self.writer = os.pipe()
+        os.set_blocking(self._fd, False)
+        self._kept = bytearray()
+        self._cut = False
+        self._loop = asyncio.get_running_loop()
+        self._loop.add_reader(self._fd, self._read)
+
+    def drain(self) -> None:
+        while (self._echo_to or not self._cut) and self._read():
+            pass
+
+    def _read(self) -> bool:
+        try:
+            data = os.read(self._fd, _CHUNK)
+        except BlockingIOError:
+            return False
+        if self._echo_to:
+            _write_whole(self._echo_to, data)
+        room = limits.MAX_OUTPUT - len(self._kept)
+        self._kept += data[:room]
+        self._cut |= len(data) > room
+        if not data:
+            self._loop.remove_reader(self._fd)
+        return bool(data)
+
+    def close(self) -> None:
+        self.drain()
+        self._loop.remove_reader(self._fd)
+        os.close(self._fd)
+
+    def text(self) -> str:
+        mark = f"\n[tripup cut the output at {limits.MAX_OUTPUT // limits.MIB} MiB]\n" if self._cut else ""
+        return self._kept.decode(errors="replace") + mark
+
+
+def _write_whole(fd: int, data: bytes) -> None:
+    with contextlib.suppress(OSError):  # nobody reads it any more
+        while data:
+            try:
+                data = data[os.write(fd, data) :]
+            except BlockingIOError:
+                select.select([], [fd], [])
+
+
+class Process:
+    """An agent and everything that it starts."""
+
+    def __init__(self, launch: Launch, channel: socket.socket) -> None:
+        self.pid = 0
+        self.code: int | None = None
+        self.stdout, self.stderr = (Output(fd if launch.echo else None) for fd in (1, 2))
+        self._launch = launch
+        self._channel = channel
+        self._unread = b""
+
+    def kill(self) -> None:
+        if self.code is not None:
+            return
+        if sys.platform != "linux":  # no keeper adopts those that have left the group
+            with contextlib.suppress(psutil.Error):
+                for child in psutil.Process(self.pid).children(recursive=True):
+                    keeper.kill_group(child.pid)
+        keeper.kill_group(self.pid)
+
+    def terminate(self) -> None:
+        if self.code is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGTERM)
+
+    async def wait(self) -> int:
+        """The exit code, once the whole tree is gone."""
+        if self.code is None:
+            self.code = await self.next_report()
+        return self.code
+
+    async def next_report(self) -> int:
+        while b"\n" not in self._unread:
+            data = await asyncio.get_running_loop().sock_recv(self._channel, 256)
+            if not data:
+                raise TripupError("The process that tripup starts agents from was killed. Run the command again.")
+            self._unread += data
+        line, _, self._unread = self._unread.partition(b"\n")
+        word, number = line.split()
+        if word == b"errno":
+            raise _cannot_start(self._launch, int(number))
+        return int(number)
+
+    def close(self) -> None:
+        """Stops reading. The keeper kills whatever still runs."""
+        asyncio.get_running_loop().remove_reader(self._channel.fileno())
+        self._channel.close()
+        self.stdout.close()
+        self.stderr.close()
+
+
+def command_order(launch: Launch, env: dict[str, str]) -> dict[str, Any]:
+    return {"command": launch.command, "cwd": str(launch.cwd), "env": env}
+
+
+async def start(requests: socket.socket, launch: Launch, order: dict[str, Any], folder: Path) -> Process:
+    """Asks the keeper at the other end of `requests` for a child. The caller closes it."""
+    lines = [launch.sandbox.new_line()] if launch.sandbox else []
+    if launch.sandbox:
+        order = order | {"sandbox": launch.sandbox.plan()}
+    order_file = folder / "order.json"
+    with open(order_file, "w+b", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        order_file.unlink()  # the environment holds keys
+        file.write(json.dumps(order).encode())
+        file.seek(0)
+        ours, theirs = socket.socketpair()
+        ours.setblocking(False)
+        process = Process(launch, ours)
+        pipes = [process.stdout.writer, process.stderr.writer]
+        descriptors = [*(line.fileno() for line in lines), file.fileno(), *pipes, theirs.fileno()]
+        with theirs, contextlib.suppress(ConnectionError):  # a dead keeper shows below, as a closed channel
+            socket.send_fds(requests, [b"!"], descriptors)
+        for line in lines:
+            line.close()
+        for fd in pipes:
+            os.close(fd)
+    try:
+        process.pid = await process.next_report()
+    except BaseException:
+        process.close()
+        raise
+    return process
+
+
+def _cannot_start(launch: Launch, number: int) -> TripupError:
+    program = launch.command[0]
+    here = launch.cwd / program
+    if not launch.cwd.is_dir():
+        return TripupError(f"The agent's folder, {launch.cwd}, does not exist. Check its path.")
+    if number == errno.ENOENT and not here.is_file():
+        advice = "Check the spelling, activate the agent's environment, or give the program's full path."
+        if " " in program:
+            advice = "Give the command as separate words, with no quotes around the whole."
+        return TripupError(f'Cannot run "{program}": command not found. {advice}')
+    if number in (errno.ENOENT, errno.EACCES, errno.ENOEXEC):
+        interpreter = {".js": "node", ".mjs": "node", ".sh": "sh"}.get(here.suffix, "python")
+        return TripupError(
+            f'Cannot run "{program}": it is not an executable program. Name its interpreter, as in '
+            f'"{interpreter} {program}", or give it a working "#!" line, chmod +x it and run it by its path.'
+        )
+    return TripupError(f'Cannot run "{program}": {os.strerror(number)}. Check that the command runs by itself.')

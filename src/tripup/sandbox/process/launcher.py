@@ -1,0 +1,219 @@
+"""Starts agents, shares the CPU among them, and ends them."""
+
+import asyncio
+import contextlib
+import dataclasses
+import itertools
+import math
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Coroutine, Sequence
+from pathlib import Path
+from typing import Self
+
+from tripup.errors import TripupError
+from tripup.sandbox import hooks
+from tripup.sandbox.process import agent_process, commands, hook_setup, machine, threads
+from tripup.sandbox.process.clock import AgentClock
+from tripup.sandbox.process.clock_channel import Lines
+from tripup.sandbox.process.cores import Cores
+from tripup.sandbox.process.interfaces import Clock, Exit, Launch, Running
+from tripup.sandbox.process.timekeeper import Timekeeper
+from tripup.sandbox.process.zygote import WarmUpError, Zygote
+
+_START_OF_OUTPUT = 1 << 16
+_GREEN_THREADS = {"gevent.monkey", "eventlet"}
+_LOOK_EVERY = 0.1  # seconds
+_SHORTEST_GRACE, _LONGEST_GRACE = 0.05, 120.0  # seconds
+_LONGEST_FOLDER = 60  # bytes; a socket's address may have 104
+
+
+def hook_command(module: str, function: str, *arguments: str) -> list[str]:
+    """Calls a function of `sandbox/hooks` in an interpreter that loads nothing else, and so starts and forks fast."""
+    folder = str(Path(hooks.__file__).parent.parent)
+    code = f"import sys; sys.path.append({folder!r}); from hooks.{module} import {function}; {function}(*sys.argv[1:])"
+    return [sys.executable, "-I", "-S", "-c", code, *arguments]
+
+
+class Launcher:
+    """Use it with `async with`: on exit or cancellation no child is left."""
+
+    def __init__(self, scratch: Path, jobs: int | None, leftovers: Sequence[Path] = ()) -> None:
+        """`leftovers` are folders to remove at the end, even if tripup is killed."""
+        if os.name != "posix":
+            raise TripupError("tripup runs agents on Linux and macOS. On Windows, use it inside WSL.")
+        jobs = jobs or machine.cores()
+        self.capacity = max(jobs, machine.room_for_runs())
+        self._scratch = scratch.absolute()
+        self._leftovers = leftovers
+        self._cores = Cores(jobs)
+        self._numbers = itertools.count()
+        self._cold_runs: dict[tuple[Path | str, ...], hook_setup.Notes] = {}
+        self._zygotes: list[Zygote] = []
+        self._retired: list[Zygote] = []
+        self._warming = asyncio.Lock()
+
+    async def __aenter__(self) -> Self:
+        self._scratch.mkdir(parents=True, exist_ok=True)
+        short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_FOLDER
+        self.private = Path(tempfile.mkdtemp(prefix="tripup-", dir=None if short else "/tmp"))
+        self._requests, theirs = socket.socketpair()
+        folders = map(str, (*self._leftovers, self.private))  # `tripup mcp` finds the private one by its place
+        with theirs:
+            self._keeper = subprocess.Popen(
+                hook_command("keeper", "start_commands", str(theirs.fileno()), *folders),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # out of reach of Ctrl-C, so that it can clean up
+            )
+        machine.allow_more_files()  # only now, so that agents keep the user's limit
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        for zygote in (*self._zygotes, *self._retired):
+            zygote.close()
+        self._requests.close()
+        self._keeper.wait()  # brief, and not to be cut short by a second cancellation
+
+    def clock(self, fast: bool) -> Clock:
+        return AgentClock(fast)
+
+    async def run(self, launch: Launch, clock: Clock, started: Callable[[Running], None] | None = None) -> Exit:
+        assert isinstance(clock, AgentClock)
+        async with self._cores.turn() as turn, contextlib.AsyncExitStack() as stack:
+            folders = self._new_folders()
+            stack.callback(shutil.rmtree, folders.run, ignore_errors=True)
+            lines = None
+            if launch.fast and clock.fast and threads.VISIBLE:
+                lines = stack.enter_context(contextlib.closing(Lines(folders.clock, folders.line, clock.skipped)))
+            stack.enter_context(clock.running())
+            zygote = next((zygote for zygote in self._zygotes if launch.fast and zygote.suits(launch)), None)
+            env = hook_setup.environment(launch, folders, virtual=bool(lines))
+            fork = await stack.enter_async_context(zygote.fork(launch, env, folders.run)) if zygote else None
+            agent = fork or await agent_process.start(
+                self._requests, launch, agent_process.command_order(launch, env), folders.run
+            )
+            stack.callback(agent.close)
+            if started:
+                started(agent)
+            attendants = [self._cores.follow(turn, agent.pid)]
+            if lines:
+                attendants.append(Timekeeper(agent.pid, launch, clock, lines).run())
+            queue = _Queue()
+            if not launch.fast:
+                attendants.append(queue.follow(agent.pid))
+            code = await _wait_for_the_end(agent, clock, launch.deadline, attendants)
+            notes = hook_setup.read_notes(folders.notes)
+        stdout, stderr = agent.stdout.text(), hook_setup.tidied(agent.stderr.text(), notes.uncaught)
+        if not launch.fast:
+            notes.printed = stdout[:_START_OF_OUTPUT] + stderr[:_START_OF_OUTPUT]
+            self._cold_runs[launch.cwd, *launch.command] = notes
+        if zygote and fork:
+            stdout, stderr = zygote.stdout + stdout, zygote.stderr + stderr
+        noted = notes.modules, notes.files, notes.connections, notes.logged
+        return Exit(code, stdout, stderr, clock.now(), *noted, queue.seconds)
+
+    async def warm(self, launch: Launch, modules: list[str]) -> str | None:
+        """Makes later fast runs of this program forks. Returns the reason if they have to start cold."""
+        if sys.platform != "linux":
+            return (
+                "Each trial starts a new process and waits in real time: warm forks and the virtual clock need Linux."
+            )
+        length = commands.program_length(launch)
+        notes = self._cold_runs.get((launch.cwd, *launch.command), hook_setup.Notes(hooked=True))
+        if length is None:
+            return "Each trial starts a new process: warm forks are for commands that start Python directly."
+        if not notes.hooked:
+            return "Each trial starts a new process: warm forks need Python 3.10 or later, and tripup's PYTHONPATH."
+        if green := _GREEN_THREADS.intersection(modules):
+            return f"Each trial starts a new process: {min(green)} has to load before any other library."
+        # The notes add the standard library, and the variables that the agent set between its imports.
+        unwanted = set(notes.modules) - set(modules)
+        steps = [step for step in notes.steps if step[0] not in unwanted] + [[name] for name in modules]
+        notes = dataclasses.replace(notes, steps=steps)
+        async with self._warming:
+            if zygote := next((old for old in (*self._zygotes, *self._retired) if old.covers(launch, notes)), None):
+                self._put_first(zygote)
+                return None
+            for unused in [old for old in self._retired if not old.forks]:
+                self._retired.remove(unused)
+                unused.close()
+            zygote = Zygote(launch, length, self._new_folders(), notes)
+            with contextlib.ExitStack() as on_failure:
+                on_failure.callback(zygote.close)
+                try:
+                    await zygote.start(self._requests)
+                except WarmUpError as error:
+                    return f"Each trial starts a new process: {error}"
+                on_failure.pop_all()
+            self._put_first(zygote)
+        return None
+
+    def _put_first(self, zygote: Zygote) -> None:
+        self._zygotes = [zygote, *(other for other in self._zygotes if other is not zygote)]
+        self._retired = [other for other in self._retired if other is not zygote]
+
+    async def cool(self) -> None:
+        """Makes every later run start cold. Forks that are running go on."""
+        self._retired += self._zygotes
+        self._zygotes.clear()
+
+    def _new_folders(self) -> hook_setup.Folders:
+        folders = hook_setup.Folders(self._scratch, self.private, self.private / str(next(self._numbers)))
+        folders.run.mkdir()
+        folders.notes.touch()
+        return folders
+
+
+def _queued(pid: int) -> float:
+    """The time that the agent was ready to run and had no core."""
+    return max((queued for _, queued in threads.scheduled(pid)), default=0.0)
+
+
+class _Queue:
+    """Read while the agent lives, since the kernel forgets it with the process."""
+
+    seconds = 0.0
+
+    async def follow(self, pid: int) -> None:
+        while True:
+            await asyncio.sleep(_LOOK_EVERY)
+            self.seconds = max(self.seconds, _queued(pid))
+
+
+async def _wait_for_the_end(
+    agent: agent_process.Process,
+    clock: AgentClock,
+    deadline: float | None,
+    attendants: list[Coroutine[None, None, None]],
+) -> int | None:
+    ended = asyncio.create_task(agent.wait())
+    others = [asyncio.create_task(work) for work in (*attendants, _outlast(agent, clock, deadline))]
+    try:
+        done, _ = await asyncio.wait([ended, *others], return_when=asyncio.FIRST_COMPLETED)
+        if ended in done:
+            return ended.result()
+        done.pop().result()  # the deadline, or an error of ours
+        agent.kill()
+        await ended
+        return None
+    finally:
+        for task in (ended, *others):
+            task.cancel()
+        await asyncio.wait([ended, *others])
+
+
+async def _outlast(agent: agent_process.Process, clock: AgentClock, deadline: float | None) -> None:
+    """Returns at the deadline, put back by the time that the agent was ready to run and had no core."""
+    granted = 0.0
+    while True:
+        await clock.until(math.inf if deadline is None else deadline + granted)
+        queued = min(_queued(agent.pid), _LONGEST_GRACE)
+        if queued - granted < _SHORTEST_GRACE:
+            return
+        granted = queued

@@ -1,0 +1,84 @@
+"""The handler that files a run's events in the catalog."""
+
+import subprocess
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tripup.core.events import BaselineReady, Event, Explored, Notice, Planned, RunFinished, RunStarted, TrialFinished
+from tripup.core.verdicts import Scenario
+from tripup.store.catalog import attempts
+from tripup.store.catalog.fingerprint import fingerprint
+from tripup.store.catalog.store import Catalog, Run
+
+UNLABELLED = "unlabelled"
+
+
+def default_build(root: Path) -> str:
+    """The git commit, marked where tracked files differ from it."""
+    return _git(root, "describe", "--always", "--dirty", "--abbrev=7", "--exclude=*") or UNLABELLED
+
+
+def commit_named(revision: str, root: Path) -> str:
+    """The whole hash of a branch, a tag or `HEAD~1`; empty where git knows none."""
+    return _git(root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+
+
+def committer(root: Path) -> str:
+    return _git(root, "config", "user.name")
+
+
+def _git(root: Path, *words: str) -> str:
+    try:
+        found = subprocess.run(["git", *words], cwd=root, capture_output=True, text=True, timeout=30, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return found.stdout.strip()
+
+
+class EventWriter:
+    """Call it with each event. A run that the catalog already knows is continued, under its first build."""
+
+    def __init__(self, catalog: Catalog, root: Path, build: str | None = None) -> None:
+        self._catalog = catalog
+        self._root = root
+        self._build = build
+        self._models: dict[str, set[str]] = {}
+        self._notes: dict[str, list[str]] = {}  # by scenario
+        self._scenario: Scenario | None = None  # the latest, which a notice is about
+        self.run = Run(id="", started="")
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case RunStarted():
+                known = self._catalog.run(event.run)
+                self.run = known or Run(
+                    id=event.run,
+                    started=event.started,
+                    build=self._build or default_build(self._root),
+                    seed=event.seed,
+                    shard=event.shard,
+                    settings=event.settings,
+                )
+                self._catalog.put_run(self.run)
+            case BaselineReady(scenario, history):
+                beneath = fingerprint(scenario.agent, scenario.task, history, str(self._root.absolute()))
+                models = self._models.setdefault(scenario.id, set())  # under --models, each has a baseline
+                models.update(beneath.models)
+                beneath.models = sorted(models)
+                self._catalog.put_scenario(self.run.id, self._with_notes(scenario), history, beneath)
+                attempts.note(self._catalog, self.run, scenario.id)
+            case Planned(scenario) | Explored(scenario):
+                self._catalog.put_scenario(self.run.id, self._with_notes(scenario))
+            case Notice(text) if self._scenario:
+                self._notes.setdefault(self._scenario.id, []).append(text)
+                self._catalog.put_scenario(self.run.id, self._with_notes(self._scenario))
+            case TrialFinished(trial, history):
+                self._catalog.put_trial(self.run.id, trial, history)
+            case RunFinished(calls, tokens):
+                self.run = replace(self.run, finished=True, upstream_calls=calls, upstream_tokens=tokens)
+                self._catalog.put_run(self.run)
+
+    def _with_notes(self, scenario: Scenario) -> Scenario:
+        self._scenario = scenario
+        return replace(scenario, notes=list(dict.fromkeys([*scenario.notes, *self._notes.get(scenario.id, [])])))

@@ -1,0 +1,90 @@
+"""Histories in their stored form: each message once, however many requests and trials repeat it."""
+
+import hashlib
+import json
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tripup.core.calls import History
+from tripup.core.neutral import Message, ToolSpec
+
+
+def encode(value: Any) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:  # half a surrogate pair, which a cut can leave behind, has no UTF-8 form
+        return json.dumps(msgspec.to_builtins(value), ensure_ascii=False).encode(errors="replace")
+
+
+class _Request(Struct, array_like=True):
+    kept: int  # how many messages it shares with the start of the same agent's previous request
+    added: list[int]  # the rest, as places in `_Packed.parts`
+    tools: int
+
+
+class _Packed(Struct):
+    history: History  # its requests have no messages or tools
+    requests: list[_Request]
+    parts: list[str]
+
+
+class _Pool:
+    """Numbers the distinct parts of one history."""
+
+    def __init__(self) -> None:
+        self.bodies: dict[str, bytes] = {}
+        self._by_body: dict[bytes, int] = {}
+        self._by_identity: dict[int, int] = {}  # safe, since the history keeps every part alive
+
+    def place(self, part: object) -> int:
+        if id(part) not in self._by_identity:
+            body = encode(part)
+            if body not in self._by_body:
+                self._by_body[body] = len(self.bodies)
+                self.bodies[hashlib.blake2b(body, digest_size=12).hexdigest()] = body
+            self._by_identity[id(part)] = self._by_body[body]
+        return self._by_identity[id(part)]
+
+
+def pack(history: History) -> tuple[bytes, dict[str, bytes]]:
+    """The history without its shared parts, and those parts by their hashes."""
+    pool = _Pool()
+    previous: dict[str, tuple[Message, ...]] = {}
+    calls, requests = [], []
+    for call in history.calls:
+        if request := call.request:
+            before = previous.get(call.agent, ())
+            kept = len(before) if request.messages[: len(before)] == before else 0
+            added = [pool.place(message) for message in request.messages[kept:]]
+            requests.append(_Request(kept, added, pool.place(request.tools)))
+            previous[call.agent] = request.messages
+            call = replace(call, request=replace(request, messages=(), tools=()))
+        calls.append(call)
+    packed = _Packed(replace(history, calls=calls), requests, list(pool.bodies))
+    return zlib.compress(encode(packed), 3), pool.bodies
+
+
+def unpack(stored: bytes, part: Callable[[str], bytes]) -> History:
+    packed = msgspec.json.decode(zlib.decompress(stored), type=_Packed)
+    messages = {
+        place: msgspec.json.decode(part(packed.parts[place]), type=Message)
+        for place in {place for request in packed.requests for place in request.added}
+    }
+    tools = {
+        place: msgspec.json.decode(part(packed.parts[place]), type=tuple[ToolSpec, ...])
+        for place in {request.tools for request in packed.requests}
+    }
+    previous: dict[str, tuple[Message, ...]] = {}
+    requests = iter(packed.requests)
+    for call in packed.history.calls:
+        if call.request:
+            request = next(requests)
+            conversation = previous.get(call.agent, ())[: request.kept] + tuple(messages[n] for n in request.added)
+            call.request = replace(call.request, messages=conversation, tools=tools[request.tools])
+            previous[call.agent] = conversation
+    return packed.history

@@ -1,0 +1,92 @@
+"""What the gate decided, when, and of which build."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from tripup.config.tables import read_text
+from tripup.errors import TripupError, refuse_newer
+from tripup.store.catalog.fingerprint import Fingerprint
+from tripup.store.gate_profile import Profile
+
+FORMAT = 1
+FILE = "tripup-gate.json"
+NOTE = "gate"  # its kind among the catalog's notes, by run
+TITLES = {1: "one dependency degraded", 2: "poisoned context", 3: "interference between agents", 4: "compound failures"}
+
+
+class Status(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    INCONCLUSIVE = "inconclusive"
+    NOT_APPLICABLE = "not-applicable"
+    NOT_REQUIRED = "not-required"
+    NOT_RUN = "not-run"
+
+
+class Worst(Struct):
+    """The trial that drifted furthest."""
+
+    trial: str
+    score: float
+    band: str
+    dimensions: dict[str, float]
+
+
+class Phase(Struct, kw_only=True):
+    number: int
+    name: str
+    status: Status = Status.NOT_RUN
+    why: str = ""
+    trials: int = 0
+    failed: int = 0
+    inconclusive: int = 0
+    unpaired: int = 0  # pairs in which one fault never fired; they are not among the trials
+    worst: Worst | None = None
+    date: str = ""  # RFC 3339
+
+
+class Record(Struct, kw_only=True):
+    format: int = FORMAT
+    date: str  # RFC 3339
+    run: str
+    build: str = ""
+    passed: bool = False
+    profile: Profile
+    phases: list[Phase]
+    fingerprint: dict[str, Fingerprint] = {}  # by scenario
+    intent: dict[str, str] = {}  # digests, by part
+    jobs: list[Any] = []  # what was run, for a check that is given no command
+    services: list[str] = []
+
+    @property
+    def stopped_at(self) -> Phase | None:
+        return next((phase for phase in self.phases if phase.status in (Status.FAILED, Status.INCONCLUSIVE)), None)
+
+    @property
+    def exit_code(self) -> int:
+        return 0 if self.passed else 1 if any(phase.status is Status.FAILED for phase in self.phases) else 3
+
+    @property
+    def verdict(self) -> str:
+        risk, stop = f"at {self.profile.risk} risk", self.stopped_at
+        if stop is None:
+            return f"the gate is passed, {risk}" if self.passed else "no phase of the gate had a trial to run"
+        how = "stopped" if stop.status is Status.FAILED else "undecided"
+        return f"{how} at phase {stop.number} of the gate ({stop.name}), {risk}"
+
+
+class _Stamp(Struct):
+    format: int
+
+
+def load(path: Path) -> Record:
+    text = read_text(path)
+    try:
+        refuse_newer(f"The gate's record {path.name}", msgspec.json.decode(text, type=_Stamp).format, FORMAT)
+        return msgspec.json.decode(text, type=Record)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise TripupError(f"{path.name} is not a record of the gate ({error}). `tripup gate` writes one.") from None

@@ -1,0 +1,162 @@
+"""A recording on disk: JSON Lines, appended to as calls finish.
+
+A conversation and a ledger both grow at the end, so each is stored as a chain: a `link` holds one line and names the
+link before it. Links are named by their content, so that two runs can append to one file.
+"""
+
+import base64
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from tripup.core.neutral import RawResponse
+from tripup.errors import TripupError, refuse_newer
+from tripup.store.recording.identity import Lines
+from tripup.store.recording.masks import Rule, digest_of
+
+RECORDING_FORMAT = 1
+
+
+class Header(Struct, tag="recording"):
+    format: int
+    scenario: str
+
+
+class Link(Struct, tag="link"):
+    id: str
+    before: str
+    text: str
+
+
+class StoredCall(Struct, omit_defaults=True, tag="call"):
+    scope: str
+    request: str  # the last link of its lines
+    status: int
+    headers: tuple[tuple[str, str], ...]
+    chunks: list[str]
+    streamed: bool = False
+    binary: bool = False  # the chunks are in base 64
+    seconds: float | None = None  # how long the real service took
+    ledger: str = ""  # the last link of the writes that came before it
+    write: bool = False
+    committed: bool = False
+    target: str = ""
+    arguments: Any = None
+
+
+class Facts(Struct, omit_defaults=True, tag="facts"):
+    """What is known about the scenario. A later line replaces an earlier one."""
+
+    days: list[str] = []
+    folders: list[str] = []
+    rules: list[Rule] = []
+    volatile_fields: dict[str, list[str]] = {}
+    order: list[str] = []  # the keys of the first baseline's calls, which fix how parallel ones are numbered
+    duration: float = 0.0  # of the first baseline
+    key_variables: list[str] = []  # names only
+    files: dict[str, tuple[str | None, str | None]] = {}  # digests of local files before and after the baseline
+    opaque_tools: list[str] = []  # function tools that cannot be contained
+    agreed_tools: list[str] = []  # those that a person, when asked, let run again
+    start: str = ""  # names the whole start state, under `.tripup/start/`
+    contents: dict[str, str] = {}  # by digest: the text of those `files` that a fresh clone needs
+    databases: dict[str, str] = {}  # by variable: names its start state, under `.tripup/start/`
+    connections: dict[str, str] = {}  # the protocol of each place that the baseline reached without a route
+    astray: list[str] = []  # files and repositories that the portable mode saw written, and cannot contain
+    agreed_places: list[str] = []  # those that a person, when asked, let each trial reach
+
+
+Record = Header | Link | StoredCall | Facts
+_decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
+_encoder = msgspec.json.Encoder()
+
+
+def pack(wire: RawResponse) -> tuple[list[str], bool]:
+    try:
+        return [chunk.decode() for chunk in wire.chunks], False
+    except UnicodeDecodeError:
+        return [base64.b64encode(chunk).decode() for chunk in wire.chunks], True
+
+
+def unpack(call: StoredCall) -> RawResponse:
+    chunks = tuple(base64.b64decode(chunk) if call.binary else chunk.encode() for chunk in call.chunks)
+    return RawResponse(call.status, call.headers, chunks, call.streamed)
+
+
+class Chains:
+    def __init__(self) -> None:
+        self._links: dict[str, Link] = {}
+        self._next: dict[tuple[str, str], str] = {}
+
+    def add(self, link: Link) -> None:
+        self._links[link.id] = link
+        self._next[link.before, link.text] = link.id
+
+    def extend(self, lines: Lines, new: list[Record]) -> str:
+        """The name of the chain's last link. Links that it lacked are added to `new`."""
+        last = ""
+        for text in lines:
+            following = self._next.get((last, text))
+            if following is None:
+                link = Link(following := digest_of(last, text), last, text)
+                self.add(link)
+                new.append(link)
+            last = following
+        return last
+
+    def lines(self, last: str) -> Lines:
+        texts: list[str] = []
+        while last:
+            if len(texts) > len(self._links):
+                raise KeyError(last)
+            link = self._links[last]
+            texts.append(link.text)
+            last = link.before
+        return tuple(reversed(texts))
+
+
+def damaged(path: Path, why: str) -> TripupError:
+    return TripupError(f"the recording {path} is damaged ({why}). Restore it, or run with --record to make it anew.")
+
+
+def read(path: Path) -> Iterator[Record]:
+    with path.open(encoding="utf-8-sig", errors="replace", newline="\n") as file:
+        try:
+            found = msgspec.json.decode(file.readline(), type=dict[str, Any])["format"]
+            refuse_newer(f"the recording {path}", found, RECORDING_FORMAT)
+        except (msgspec.DecodeError, KeyError, TypeError):
+            raise damaged(path, "line 1 is not its header") from None
+        for number, line in enumerate(file, 2):
+            try:
+                if line.strip():
+                    yield _decoder.decode(line)
+            except (msgspec.DecodeError, RecursionError) as error:
+                if line.endswith("\n"):  # else a killed run tore its last line, which is safe to drop
+                    raise damaged(path, f"line {number}: {error}") from None
+
+
+class Appender:
+    def __init__(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._file = path.open("a+b", buffering=0)
+        if size := self._file.seek(0, os.SEEK_END):
+            self._file.seek(size - 1)
+            if self._file.read(1) != b"\n":
+                self._mend_last_line(path)
+
+    def _mend_last_line(self, path: Path) -> None:
+        whole, _, last = path.read_bytes().rpartition(b"\n")
+        try:
+            _decoder.decode(last)
+            self._file.write(b"\n")
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            self._file.truncate(len(whole) + 1)
+
+    def append(self, records: list[Record]) -> None:
+        self._file.write(_encoder.encode_lines(records))
+
+    def close(self) -> None:
+        self._file.close()

@@ -1,0 +1,264 @@
+"""One scenario's recording, indexed for matching."""
+
+import asyncio
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tripup.core.neutral import RawResponse
+from tripup.core.targets import general
+from tripup.core.values import canonical, parse_json, significant
+from tripup.store.recording import file
+from tripup.store.recording.file import RECORDING_FORMAT, Appender, Chains, Facts, Header, Link, Record, StoredCall
+from tripup.store.recording.identity import Lines, shared_start
+from tripup.store.recording.masks import MODEL_SCOPE, Masked, Masker
+from tripup.store.recording.secrets import HIDDEN, Secrets, is_secret_header
+
+_DRAFT_BATCH = 256  # records; a draft that is cut short is thrown away, so it need not be on disk after each call
+_Excerpt = tuple[list[str], list[str], list[tuple[StoredCall, Lines, Lines]]]
+
+
+@dataclass
+class Entry:
+    """A recorded call."""
+
+    stored: StoredCall
+    values: tuple[str, ...] = ()  # what the masks left out of its request
+
+    @cached_property
+    def wire(self) -> RawResponse:
+        return file.unpack(self.stored)
+
+
+@lru_cache(maxsize=512)
+def _is_kept(header: str) -> bool:
+    """Not secrets, nor what names the account, nor what only makes a recording's diff noisy."""
+    return not is_secret_header(header) and not header.endswith(
+        ("-organization", "-project", "organization-id", "date")
+    )
+
+
+def write_line(target: str, arguments: Any) -> str:
+    """A write as the ledger's chain stores it."""
+    return canonical([target, arguments])
+
+
+class Recording:
+    def __init__(self, path: Path, scenario: str, folder: Path) -> None:
+        self.path, self._scenario, self._folder = path, scenario, str(folder)
+        self.facts = Facts()
+        self.entries: list[Entry] = []
+        self.asking: dict[str, asyncio.Event] = {}  # calls on their way upstream, so that each is made once
+        # Where several machines share the recording: held while a call is on its way upstream.
+        self.claim: Callable[[str], AbstractAsyncContextManager[None]] = lambda key: nullcontext()
+        self.is_frozen = False  # nothing is written to its file
+        self._chains = Chains()
+        self._appender: Appender | None = None
+        self._draft: Path | None = None
+        self._unwritten: list[Record] = []
+        self._saved = b""
+        self.remask()
+
+    def load(self) -> None:
+        for record in file.read(self.path):
+            if isinstance(record, Link):
+                self._chains.add(record)
+            elif isinstance(record, StoredCall):
+                self.entries.append(Entry(record))
+            elif isinstance(record, Facts):
+                self.facts, self._saved = record, msgspec.json.encode(record)
+        try:
+            self.remask()
+            self._index_new()
+            for entry in self.entries:
+                self.state_before(entry)
+                entry.wire  # noqa: B018  # decoded now, so that damage shows now
+        except (KeyError, ValueError, TypeError, OverflowError, re.error) as error:
+            raise file.damaged(self.path, f"it lacks or garbles {error}") from None
+
+    def begin_draft(self, keep_tools: bool = False) -> None:
+        """Record into a side file: the recording on disk is replaced only if the baseline succeeds."""
+        kept = [(entry.stored, self.lines(entry)) for entry in self.entries if entry.stored.scope != MODEL_SCOPE]
+        chains, self._chains, self.entries = self._chains, Chains(), []
+        self._draft = self.path.with_name(f".{self.path.name}.{os.getpid()}.draft")
+        self._draft.unlink(missing_ok=True)
+        self._appender, self._unwritten = None, []
+        self._write([Header(RECORDING_FORMAT, self._scenario)])
+        self._flush()  # a folder that cannot be written to shows before the agent has done anything
+        self.remask()
+        for stored, lines in kept if keep_tools else []:
+            self._store(stored, lines, chains.lines(stored.ledger))
+
+    def hide_afresh(self, secrets: Secrets) -> None:
+        """A token in a reply is known for one only when a later request bears it."""
+        self._flush()
+        text = self._draft.read_bytes() if self._draft else b""
+        if secrets.hide_bytes(text) == text:
+            return
+        calls = [(entry, self.lines(entry), self.ledger_before(entry)) for entry in self.entries]
+        self.close()
+        self.begin_draft()
+        for entry, lines, ledger in calls:
+            stored = entry.stored
+            stored.chunks, stored.binary = file.pack(secrets.hide_wire(file.unpack(stored)))
+            stored.headers = tuple((name, secrets.hide(value)) for name, value in stored.headers)
+            stored.target, stored.arguments = secrets.hide(stored.target), secrets.hide_in(stored.arguments)
+            self._store(stored, tuple(map(secrets.hide, lines)), tuple(map(secrets.hide, ledger)))
+        self.entries = [entry for entry, _, _ in calls]
+
+    def keep_draft(self) -> None:
+        if self._draft:
+            self.save_facts()
+            self._flush()
+            self._draft.replace(self.path)
+            self._draft = None
+
+    def close(self) -> None:
+        if self._appender:
+            self._appender.close()
+            self._appender = None
+        if self._draft:
+            self._draft.unlink(missing_ok=True)
+
+    def _note_day_and_folder(self) -> None:
+        self.facts.days = sorted({*self.facts.days, date.today().isoformat()})
+        self.facts.folders = sorted({*self.facts.folders, self._folder})
+
+    def save_facts(self) -> None:
+        """Only if they have changed: a rerun that learns nothing leaves a committed recording as it is."""
+        if self._draft or self._saved != msgspec.json.encode(self.facts):
+            self._write([self.facts])
+        self._saved = msgspec.json.encode(self.facts)
+
+    def remask(self) -> None:
+        """Start matching afresh, after the facts have changed."""
+        facts = self.facts
+        self.masker = Masker([*facts.days, date.today().isoformat()], {*facts.folders, self._folder}, facts.rules)
+        self._by_key: dict[str, list[Entry]] = defaultdict(list)
+        self._writes: dict[str, list[Entry]] = defaultdict(list)
+        self._signatures: dict[str, str] = {}
+        self._indexed = 0
+
+    def add(
+        self, scope: str, lines: Lines, wire: RawResponse, secrets: Secrets, ledger: Lines = (), **known: Any
+    ) -> Entry:
+        if date.today().isoformat() not in self.facts.days or self._folder not in self.facts.folders:
+            self._note_day_and_folder()
+            if not self._draft:
+                self.save_facts()
+        if scope != MODEL_SCOPE:
+            secrets.notice_json(wire.body)
+        chunks, binary = file.pack(secrets.hide_wire(wire))
+        headers = tuple((name, secrets.hide(value)) for name, value in wire.headers if _is_kept(name))
+        if scope != MODEL_SCOPE:  # a client may look for its cookie, so the name stays
+            cookies = (value.partition("=")[0] for name, value in wire.headers if name == "set-cookie")
+            headers += tuple(("set-cookie", f"{name}={HIDDEN}; Path=/") for name in cookies)
+        stored = StoredCall(scope, "", wire.status, headers, chunks, wire.streamed, binary, **known)
+        entry = self._store(stored, lines, ledger)
+        if scope != MODEL_SCOPE:
+            entry.wire = wire  # in memory only: a cookie or a token in it keeps working for this run's trials
+        return entry
+
+    def excerpt(self, entries: list[Entry]) -> bytes:
+        """These calls, for another copy of the recording to absorb."""
+        calls = [(entry.stored, self.lines(entry), self.ledger_before(entry)) for entry in entries]
+        return msgspec.msgpack.encode((self.facts.days, self.facts.folders, calls)) if calls else b""
+
+    def absorb(self, excerpt: bytes) -> None:
+        days, folders, calls = msgspec.msgpack.decode(excerpt, type=_Excerpt)
+        facts = self.facts
+        if not ({*days} <= {*facts.days} and {*folders} <= {*facts.folders}):
+            facts.days, facts.folders = sorted({*facts.days, *days}), sorted({*facts.folders, *folders})
+            self.save_facts()
+            self.remask()
+        for stored, lines, ledger in calls:
+            known = self.matching(self.masker.mask(stored.scope, lines))
+            if all(self.ledger_before(entry) != ledger for entry in known):
+                self._store(stored, lines, ledger)
+
+    def _store(self, stored: StoredCall, lines: Lines, ledger: Lines) -> Entry:
+        new: list[Record] = []
+        stored.request, stored.ledger = self._chains.extend(lines, new), self._chains.extend(ledger, new)
+        self._write([*new, stored])
+        self.entries.append(Entry(stored))
+        return self.entries[-1]
+
+    def _write(self, records: list[Record]) -> None:
+        if self.is_frozen:
+            return
+        self._unwritten += records
+        if not self._draft or len(self._unwritten) >= _DRAFT_BATCH:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._unwritten:
+            records, self._unwritten = self._unwritten, []
+            self._appender = self._appender or Appender(self._draft or self.path)
+            self._appender.append(records)
+
+    def _index_new(self) -> None:
+        """Put off until a match is wanted, so that recording costs a call next to nothing."""
+        for entry in self.entries[self._indexed :]:
+            masked = self.masked(entry)
+            entry.values = masked.values
+            self._by_key[masked.key].append(entry)
+            if entry.stored.write:
+                self._writes[entry.stored.scope].append(entry)
+        self._indexed = len(self.entries)
+
+    def lines(self, entry: Entry) -> Lines:
+        return self._chains.lines(entry.stored.request)
+
+    def masked(self, entry: Entry) -> Masked:
+        return self.masker.mask(entry.stored.scope, self.lines(entry))
+
+    def matching(self, masked: Masked) -> list[Entry]:
+        """In the order recorded. Those with the very same values, if there are any."""
+        self._index_new()
+        found = self._by_key.get(masked.key, [])
+        return [entry for entry in found if entry.values == masked.values] or found
+
+    def writes_to(self, scope: str) -> list[Entry]:
+        self._index_new()
+        return self._writes.get(scope, [])
+
+    def signature(self, line: str) -> str:
+        """Equal for two writes that leave the service in the same state."""
+        if line not in self._signatures:
+            target, arguments = parse_json(line)
+            scope = general(target)
+            fields = significant(arguments, self.facts.volatile_fields.get(scope, ()))
+            self._signatures[line] = self.masker.mask(scope, (target, canonical(fields))).key
+        return self._signatures[line]
+
+    def state(self, ledger: Lines) -> list[str]:
+        return sorted(map(self.signature, ledger))
+
+    def ledger_before(self, entry: Entry) -> Lines:
+        return self._chains.lines(entry.stored.ledger)
+
+    def state_before(self, entry: Entry) -> list[str]:
+        return self.state(self.ledger_before(entry))
+
+    def real_writes(self) -> list[Entry]:
+        """The writes that reached the service, which is therefore in the state that they left."""
+        return [entry for entry in self.entries if entry.stored.committed]
+
+    def nearest(self, scope: str, masked: Masked) -> Entry | None:
+        """The recorded call that agrees with this one the longest."""
+
+        def agreement(entry: Entry) -> tuple[int, int]:
+            lines = self.masked(entry).lines
+            shared = shared_start("\0".join(lines), "\0".join(masked.lines))
+            return shared, -abs(len(lines) - len(masked.lines))
+
+        return max((entry for entry in self.entries if entry.stored.scope == scope), key=agreement, default=None)
