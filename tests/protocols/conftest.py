@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from dialects.provider import Provider
+from protocols.provider import Provider
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -3,8 +3,8 @@
 import time
 
 import pytest
-from dialects.sdks import ANSWER, SDKS
 from msgspec.structs import replace
+from protocols.sdks import ANSWER, SDKS
 
 from tripup.core.neutral import ModelRequest, Problem, RawResponse
 from tripup.protocols import DIALECTS

@@ -9,9 +9,9 @@ import random
 import msgspec
 import pytest
 from dialects import samples
-from dialects.rules import RULES
-from dialects.sdks import ACTION, ANSWER, SDKS
 from msgspec.structs import replace
+from protocols.rules import RULES
+from protocols.sdks import ACTION, ANSWER, SDKS
 
 from tripup.core.neutral import ModelRequest, Problem, RawResponse, ToolCall
 from tripup.protocols import DIALECTS, detect, event_stream, sse

@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from dialects.sdks import ACTION, ANSWER, REFUNDS, SCHEMA, SDKS, STEPS, SYSTEM, TASK, WORDS, Seen
 from msgspec.structs import replace
+from protocols.sdks import ACTION, ANSWER, REFUNDS, SCHEMA, SDKS, STEPS, SYSTEM, TASK, WORDS, Seen
 
 from tripup.core.neutral import Stop, Text, ToolCall, ToolResult, ToolSpec
 from tripup.protocols import DIALECTS, detect

@@ -2,7 +2,7 @@ import pytest
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
-from dialects.sdks import ANSWER, SDKS
+from protocols.sdks import ANSWER, SDKS
 
 from tripup.protocols.sigv4 import is_signed, sign_again
 

@@ -4,12 +4,12 @@ import json
 from itertools import permutations
 
 import pytest
-from dialects.rules import RULES
-from dialects.sdks import ACTION, ANSWER, REFUNDS, SCHEMA, SDKS, STEPS, SYSTEM, TASK, WORDS
 from google.genai import types
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
+from protocols.rules import RULES
+from protocols.sdks import ACTION, ANSWER, REFUNDS, SCHEMA, SDKS, STEPS, SYSTEM, TASK, WORDS
 
 from tripup.core.neutral import Message, ModelRequest, Problem, RawResponse, Stop, Text, ToolCall, ToolResult, ToolSpec
 from tripup.protocols import DIALECTS

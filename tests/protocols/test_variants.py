@@ -4,8 +4,8 @@ import json
 
 import pytest
 from dialects import samples
-from dialects.sdks import ACTION, ANSWER, SDKS, WORDS
 from msgspec.structs import replace
+from protocols.sdks import ACTION, ANSWER, SDKS, WORDS
 
 from tripup.core.neutral import Message, ModelRequest, Opaque, Stop, Text, ToolCall, ToolResult
 from tripup.protocols import DIALECTS, detect

@@ -102,7 +102,7 @@ def test_a_trial_in_which_tripup_stood_still_is_not_the_agents_crash(project, mo
         ('[[agent]]\ncommand = "true"\nserver.url = "http://127.0.0.1:99999/"', "65535"),
         ('[[agent]]\ncommand = "true"\nenv = {"A=B" = "c"}', "A=B"),
         ('[[agent]]\ncommand = [""]', "empty"),
-        ('files = "drop"\n[[agent]]\ncommand = "true"', "files"),
+        ('files = "drop"\n[[agent]]\ncommand = "true"', 'write "discard" or "keep"'),
     ],
 )
 def test_a_bad_config_is_explained(project, config, said):

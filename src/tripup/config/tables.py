@@ -71,6 +71,9 @@ def _tidied(value: Any, kind: inspect.Type, name: str, place: str, text: str) ->
     if isinstance(kind, inspect.ListType) and isinstance(value, list | dict | str):
         items = value if isinstance(value, list) else [value]
         return [_tidied(item, kind.item_type, name, f"{place} {number}", text) for number, item in enumerate(items, 1)]
+    if isinstance(kind, inspect.LiteralType) and value not in kind.values:
+        choices = " or ".join(f'"{choice}"' for choice in kind.values)
+        raise TripupError(f"{name}{place}: write {choices}, not {value!r}.")
     if isinstance(kind, inspect.DictType) and isinstance(value, dict):
         return {key: _tidied(child, kind.value_type, name, f"{place}, {key}", text) for key, child in value.items()}
     if not isinstance(kind, inspect.StructType) or not isinstance(value, dict):
