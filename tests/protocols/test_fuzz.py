@@ -8,8 +8,8 @@ import random
 
 import msgspec
 import pytest
-from dialects import samples
 from msgspec.structs import replace
+from protocols import samples
 from protocols.rules import RULES
 from protocols.sdks import ACTION, ANSWER, SDKS
 

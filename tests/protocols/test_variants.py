@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from dialects import samples
 from msgspec.structs import replace
+from protocols import samples
 from protocols.sdks import ACTION, ANSWER, SDKS, WORDS
 
 from tripup.core.neutral import Message, ModelRequest, Opaque, Stop, Text, ToolCall, ToolResult
