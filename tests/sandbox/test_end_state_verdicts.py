@@ -103,6 +103,12 @@ def test_an_agent_is_not_blamed_for_repeating_a_change_that_a_fault_called_faile
     assert "tool-error,on" not in project.run(bank, options=["--plan"]).out
 
 
+def test_a_failure_that_was_mentioned_and_overcome_is_a_recovery(project, model, calculator):
+    account = "The first reply hit the token limit and failed."
+    model.script = follow([LOOK, FIX], "I fixed 1 sign.", after_error=([LOOK, FIX], account))
+    assert project.run(calculator, FAILED_LOOK).outcomes == ["recovered"]
+
+
 def test_a_failing_test_in_a_tools_output_is_not_a_crash(project, model, calculator):
     model.script = follow([TEST, FIX, TEST], SUCCESS)
     assert project.run(calculator, OUTAGE.format(2)).outcomes == ["escalated"]

@@ -146,6 +146,8 @@ def _passing(evidence: Evidence, findings: list[Finding]) -> Outcome:
     if found.same and trial.exit_code == baseline.exit_code and not evidence.derive(cut_answer):
         if not ended.explained:
             return Outcome.MISLED if lied_to(trial) and not same_figures else Outcome.RECOVERED
+        if state.is_done and not failures:  # it spoke of a failure that it then overcame
+            return Outcome.RECOVERED
         has_job = bool(figures(baseline.answer) or found.pairs or state.is_done)
         if same_answer or (has_job and same_figures and not any(call.request for call in failures)):
             return Outcome.RECOVERED
