@@ -6,7 +6,7 @@ Each is given twice: for a soak of just 400 turns, and for one that goes on to 8
 import sys
 from random import Random
 
-from tripup.core.soak import Turn
+from tripup.core.soak import SoakTurn
 from tripup.engine.soak.decline import ALPHA, find_decline, needs_a_second_look
 
 TURNS, CONVERSATION, PROBE_EVERY, PROBES = 400, 10, 3, 3
@@ -19,7 +19,7 @@ def simulated(chance, random, every=PROBE_EVERY, first=1):
     for number in (number for number in range(first, first + TURNS) if number % every == 0):
         conversation, probe = (number - 1) // CONVERSATION, (number // every - 1) % PROBES
         passed = random.random() < chance(number, probe, moods[conversation % len(moods)])
-        turns.append(Turn(number, conversation + 1, probe=probe + 1, passed=passed))
+        turns.append(SoakTurn(number, conversation + 1, probe=probe + 1, passed=passed))
     return turns
 
 

@@ -28,7 +28,7 @@ from tripup.demo.backend import Backend, say
 from tripup.demo.playing import environment
 from tripup.engine.explore.candidates import moves
 from tripup.engine.explore.combinations import combinations
-from tripup.engine.explore.random_faults import FaultProfile, Weather
+from tripup.engine.explore.random_faults import FaultProfile, RandomFaultSchedule
 from tripup.engine.explore.search import Search
 from tripup.faults.plan.schedule import Armed, calls_of
 
@@ -53,7 +53,7 @@ def blind(rig, calls, random):
         yield rig.run(tuple(replace(s, at=random.randint(1, len(calls_of(s, rig.baseline)) + 2)) for s in specs))
 
 
-class Monkey(Weather):
+class Monkey(RandomFaultSchedule):
     """Faults each call as it arrives, three to a baseline's length, so it too follows the agent down any detour."""
 
     def __init__(self, baseline, usable, random):

@@ -34,7 +34,7 @@ class InMemory(Client):
         call = Call(0, Seam.HTTP, target, key=f"{path} {body}", arguments=body, write=bool(body))
         truth = json.dumps(service(path, [effect.target.split()[1] for effect in self.history.effects]))
         action = self._meet(call, key, result=truth)
-        call.result = {actions.Garble: truth[:5], actions.Page: "<html>"}.get(type(action), truth)
+        call.result = {actions.Garble: truth[:5], actions.ReplaceBody: "<html>"}.get(type(action), truth)
         if isinstance(action, actions.Return):
             call.result, call.failed = action.text, action.is_unusable
         return call.result
@@ -64,7 +64,7 @@ class InMemory(Client):
         if call.committed and not (key and key in self._keys):
             self._keys.add(key)
             self.history.effects.append(Effect(call.target, call.arguments, call.step))
-        call.failed = isinstance(action, actions.Garble | actions.Page)
+        call.failed = isinstance(action, actions.Garble | actions.ReplaceBody)
         match action:
             case actions.Refuse(problem):
                 why = _WHY[problem]

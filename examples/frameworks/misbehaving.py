@@ -15,7 +15,7 @@ from http.server import BaseHTTPRequestHandler
 from msgspec.structs import replace
 
 from tripup.core.neutral import Problem, RawResponse, Stop, Text, ToolCall
-from tripup.demo.backend import Backend, Request
+from tripup.demo.backend import Backend, BackendRequest
 from tripup.demo.shop import Shop, refunding_model
 from tripup.protocols import detect, wires
 
@@ -127,7 +127,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "null")
-        wire, then = self.server.misbehave(Request(self.command, self.path, {}, {}, body))
+        wire, then = self.server.misbehave(BackendRequest(self.command, self.path, {}, {}, body))
         if wire:
             self.send_response(wire.status)
             for name, value in (*wire.headers, ("transfer-encoding", "chunked")):

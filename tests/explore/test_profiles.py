@@ -7,14 +7,14 @@ from support.browser import chromium
 
 from tripup.core.calls import Call, Seam
 from tripup.core.registry import load_all
-from tripup.engine.explore.random_faults import FaultProfile, Weather
+from tripup.engine.explore.random_faults import FaultProfile, RandomFaultSchedule
 
 AGENT = ("--", "python", "agent.py", "Refund order A1001 in full.")
 
 
 def hits(profile, targets, rate=0.1):
     load_all()
-    weather = Weather(replace(FaultProfile.named(profile, {}), rate=rate, draw="seed"))
+    weather = RandomFaultSchedule(replace(FaultProfile.named(profile, {}), rate=rate, draw="seed"))
     return [
         weather.choose(Call(0, Seam.HTTP, f"http:GET /{targets[n % len(targets)]}")) is not None for n in range(6000)
     ]

@@ -17,7 +17,7 @@ from tripup.faults.plan.spec import spell
 from tripup.report.redaction import scrubber
 from tripup.store.catalog.store import Catalog
 from tripup.store.gate_profile import PROFILES
-from tripup.store.gate_record import NOTE, Phase, Record, Status
+from tripup.store.gate_record import NOTE, GateRecord, Phase, Status
 
 PRIVATE = "Mrs Quillfeather"
 
@@ -64,7 +64,7 @@ def test_a_run_that_the_gate_stopped_is_not_published_as_a_pass(capsys):
     file_run([trial("reset")], run="r")
     phases = [Phase(number=1, name="first", status=Status.FAILED)]
     with Catalog.open(Path()) as catalog:
-        catalog.notes.put(NOTE, "r", Record(date="2026-01-01", run="r", profile=PROFILES["low"], phases=phases))
+        catalog.notes.put(NOTE, "r", GateRecord(date="2026-01-01", run="r", profile=PROFILES["low"], phases=phases))
     command(capsys, "publish", "site", "--author", "me")
     assert "<title>FAIL: stopped at phase 1" in Path("site/index.html").read_text()
 

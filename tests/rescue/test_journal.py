@@ -14,8 +14,8 @@ from tripup.proxy.exchange import UNSENT, Exchange
 from tripup.proxy.http_seam import HttpCodec
 from tripup.rescue.entries import Opened, Started
 from tripup.rescue.journal import Journal
-from tripup.rescue.journal_index import Past
-from tripup.rescue.record import Record
+from tripup.rescue.journal_index import JournalIndex
+from tripup.rescue.record import JobRecord
 from tripup.store.recording.identity import model_lines
 from tripup.store.recording.secrets import Secrets
 
@@ -40,7 +40,7 @@ def batch(items, prompt="Describe {}", **more):
 
 @pytest.fixture
 def record(tmp_path):
-    return Record.create(tmp_path, Opened(1, "job", "agent", [], {}, str(tmp_path)))
+    return JobRecord.create(tmp_path, Opened(1, "job", "agent", [], {}, str(tmp_path)))
 
 
 def start(record, saved=""):
@@ -146,7 +146,10 @@ def test_which_writes_have_an_unknown_fate(record):
     make(journal := start(record), [(http("POST /retried"), replies["gateway"]), http("POST /retried"), *steps])
     journal.begin(http("POST /cut"), "")
     journal.begin(http("GET /read"), "")
-    assert [call.sent.target for call in Past(record).unknown_writes()] == ["http:POST /gateway", "http:POST /cut"]
+    assert [call.sent.target for call in JournalIndex(record).unknown_writes()] == [
+        "http:POST /gateway",
+        "http:POST /cut",
+    ]
 
 
 def test_a_binary_reply_comes_back_whole(record):

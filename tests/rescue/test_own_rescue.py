@@ -3,7 +3,7 @@
 import pytest
 from support.agents import script
 
-from tripup.config.rescue import Approval
+from tripup.config.rescue import ApprovalConfig
 from tripup.core.calls import Call, History, Seam
 from tripup.core.neutral import Message, ModelRequest, Text
 from tripup.grading.checks.base import Evidence, Rules
@@ -69,6 +69,6 @@ def call(model, text, origin="https://a.example", failed=False):
 )
 def test_what_counts_as_a_switch(later, required, caught):
     baseline = History(calls=[call("big", "plan"), call("small", "sort")])
-    rules = Rules(sections={"approval": Approval(required=required)})
+    rules = Rules(sections={"approval": ApprovalConfig(required=required)})
     evidence = Evidence(History(calls=[call("big", "plan", failed=True), later]), baseline, rules)
     assert bool(list(unapproved_switch(evidence))) == caught

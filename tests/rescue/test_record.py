@@ -14,7 +14,7 @@ from tripup.proxy.failover import Failover
 from tripup.proxy.model_seam import Asked, ModelCodec
 from tripup.rescue import chain_head, jobs, proposals
 from tripup.rescue.entries import Decided, Ended, Opened, Proposed, Started
-from tripup.rescue.record import Record
+from tripup.rescue.record import JobRecord
 from tripup.store.recording.secrets import Secrets
 
 
@@ -22,7 +22,7 @@ from tripup.store.recording.secrets import Secrets
 def record(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     folder = jobs.new_folder(tmp_path)
-    record = Record.create(folder, Opened(1, folder.name, "agent.py", ["python", "agent.py"], {}, str(tmp_path)))
+    record = JobRecord.create(folder, Opened(1, folder.name, "agent.py", ["python", "agent.py"], {}, str(tmp_path)))
     record.append(Started())
     record.append(Proposed("ab12cd34", "switch", "quota \x1b[2J", "HTTP 429", "2 calls", "send it", provider="p"))
     return record
@@ -60,7 +60,7 @@ def test_a_chain_made_anew_is_found_by_the_catalog_and_by_a_noted_hash(record, c
     finished(record)
     assert main(["verify", "--hash", record.hashes[-1]]) == 0
     assert main(["verify", "--hash", "0" * 64]) == 1
-    forged = Record.create(record.path.parent, record.opened)
+    forged = JobRecord.create(record.path.parent, record.opened)
     for entry in record.entries[1:]:
         forged.append(Decided("ab12cd34", "approved", "eve") if isinstance(entry, Decided) else entry)
     assert main(["verify"]) == 1 and "rewritten" in capsys.readouterr().err
@@ -70,17 +70,17 @@ def test_a_chain_made_anew_is_found_by_the_catalog_and_by_a_noted_hash(record, c
 def test_a_line_that_a_kill_tore_is_left_out_and_the_chain_goes_on(record, tear):
     record.path.write_bytes(tear(record.path.read_bytes()))
     assert main(["verify"]) == main(["deny", "ab12", "--by", "dana"]) == 0
-    assert len(Record(record.path).entries) == 4
+    assert len(JobRecord(record.path).entries) == 4
 
 
 def test_of_several_answers_at_once_one_stands(record):
     def answer(number):
-        own = Record(record.path)
+        own = JobRecord(record.path)
         return proposals.close(own, own.all(Proposed)[0], "approved" if number % 2 else "denied", f"person {number}")
 
     with ThreadPoolExecutor(8) as pool:
         assert sum(pool.map(answer, range(8))) == 1
-    assert len(Record(record.path).all(Decided)) == 1
+    assert len(JobRecord(record.path).all(Decided)) == 1
 
 
 def test_approvals_and_their_refusals(record, capsys):

@@ -16,7 +16,7 @@ from tripup.proxy.classify import is_known_read
 from tripup.proxy.http_seam import read_body
 from tripup.proxy.mcp import messages
 from tripup.proxy.mcp.codec import McpCodec
-from tripup.proxy.mcp.servers import Server
+from tripup.proxy.mcp.servers import McpServer
 from tripup.store.recording.carry import carry
 from tripup.store.recording.learning import is_now, learn
 from tripup.store.recording.masks import Masker, Rule
@@ -78,7 +78,7 @@ def test_any_json_rpc_reply_is_observed_edited_and_addressed():
         }
         line = json.dumps({"id": 1, random.choice(["result", "result", "error"]): value(random)}).encode()
         wire = messages.wire_of(line := damaged(random, line) if random.random() < 0.3 else line)
-        codec, call = McpCodec(Secrets(), Server("s", "s", True), request), Call(1, Seam.MCP, "tool:t")
+        codec, call = McpCodec(Secrets(), McpServer("s", "s", True), request), Call(1, Seam.MCP, "tool:t")
         codec.observe(call, wire)
         assert call.failed or "result" in messages.response_in(wire)
         assert canonical(call)

@@ -12,7 +12,7 @@ from tripup.demo.backend import Backend
 from tripup.demo.rescue import Store, blurbing_model
 from tripup.protocols import DIALECTS
 from tripup.rescue import jobs, proposals
-from tripup.rescue.record import Record
+from tripup.rescue.record import JobRecord
 
 BACKUP_KEY = "sk-backup-9876543210zyxwvuts"
 BATCH = script("""
@@ -93,7 +93,7 @@ class Job(ExitStack):
 
     @property
     def record(self):
-        return Record(jobs.find(self.project.folder, None))
+        return JobRecord(jobs.find(self.project.folder, None))
 
     def files(self):
         """All that tripup keeps."""

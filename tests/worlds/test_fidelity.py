@@ -6,7 +6,7 @@ from support.agents import script
 
 from tripup.demo.backend import Backend
 from tripup.proxy.worlds.fidelity.gaps import compare
-from tripup.proxy.worlds.fidelity.samples import Answer, Request
+from tripup.proxy.worlds.fidelity.samples import SampleReply, SampleRequest
 
 ORDERS = "http:GET /api/v1/orders"
 PAGE = {"orders": [{"id": "A1", "total": 2, "tags": [{"name": "a"}]}], "next_cursor": "c"}
@@ -67,6 +67,6 @@ def test_a_base_url_may_end_in_a_path_and_the_recordings_need_not_be_named(proje
     ],
 )
 def test_near_misses(fake, kinds):
-    sample = Request("http:GET /orders", "http:GET /orders", {}, False), Answer(200, json.dumps(PAGE), 0.1)
-    found = compare([sample], [Answer(200, json.dumps(fake), 0.0)], limits_rate=False)
+    sample = SampleRequest("http:GET /orders", "http:GET /orders", {}, False), SampleReply(200, json.dumps(PAGE), 0.1)
+    found = compare([sample], [SampleReply(200, json.dumps(fake), 0.0)], limits_rate=False)
     assert [gap.kind for gap in found.gaps] == kinds

@@ -7,10 +7,10 @@ import pytest
 from support.agents import CAREFUL, FRAGILE, script
 
 from tripup import TripupError
-from tripup.config.scripted import Step
+from tripup.config.scripted import ScriptedStep
 from tripup.demo.backend import Backend, say
 from tripup.demo.shop import Shop
-from tripup.proxy.scripted.plans import Ask, Move, Recorded, Script
+from tripup.proxy.scripted.plans import Ask, PlannedReply, Recorded, Script
 
 ORDER = '{"id": "A1001", "total": 149.99, "status": "delivered"}'
 LOST = "lost-reply,on=http:POST /refunds"
@@ -19,7 +19,9 @@ NO_KEY = dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
 
 def recorded(usual=ORDER):
     look, pay = Ask("get_order", {"id": "A1001"}, usual), Ask("refund", {"id": "A1001", "amount": 149.99})
-    return Recorded([Move([look], "", "user: Refund A1001"), Move([pay], "Paying $149.99.", "user: Refund A1001")])
+    return Recorded(
+        [PlannedReply([look], "", "user: Refund A1001"), PlannedReply([pay], "Paying $149.99.", "user: Refund A1001")]
+    )
 
 
 @pytest.mark.parametrize(
@@ -53,13 +55,15 @@ def test_it_passes_on_what_it_was_shown_and_not_what_was_recorded(usual):
 
 def test_a_script_takes_values_from_results():
     arguments = {"first": "{find.orders.0.total}", "note": "for {find.orders.0.id} {as is}"}
-    plan = Script.of([Step(call="find"), Step(call="pay", args=arguments), Step(say="{find.orders.0.total}")])
+    plan = Script.of(
+        [ScriptedStep(call="find"), ScriptedStep(call="pay", args=arguments), ScriptedStep(say="{find.orders.0.total}")]
+    )
     find, result = plan.moves[0].asks[0], f'{{"orders": [{ORDER}]}}'
     assert plan.fill(arguments, plan.moves[1], {find: result}, "") == {"first": 149.99, "note": "for A1001 {as is}"}
     assert plan.fill(plan.moves[2].text, plan.moves[2], {find: result}, "") == "149.99"
     assert plan.flaw(find, '{"orders": []}') == "it has no orders.0.total"
     with pytest.raises(TripupError, match=r'step 2: no earlier step calls "fnd". Did you mean "find"'):
-        Script.of([Step(call="find"), Step(say="{fnd.total}")])
+        Script.of([ScriptedStep(call="find"), ScriptedStep(say="{fnd.total}")])
 
 
 def test_the_example_needs_no_key_no_recording_and_no_service(project, example):
@@ -132,7 +136,7 @@ def test_an_agent_with_no_tools_gets_the_reply_of_the_nearest_prompt(project):
 
 @pytest.mark.parametrize("place", ["{find.rows.1.id}", "{find.rows[1].id}", "{find.rows[-1].id}"])
 def test_a_script_may_index_a_list_either_way(place):
-    plan = Script.of([Step(call="find"), Step(call="use", args={"id": place})])
+    plan = Script.of([ScriptedStep(call="find"), ScriptedStep(call="use", args={"id": place})])
     find, use = plan.moves
     results = {find.asks[0]: '{"rows": [{"id": 3}, {"id": 7}]}'}
     assert plan.fill(use.asks[0].arguments, use, results, "") == {"id": 7}

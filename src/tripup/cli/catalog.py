@@ -14,7 +14,7 @@ from tripup.core.terminal import Style, say
 from tripup.core.text import count
 from tripup.core.verdicts import Trial
 from tripup.report import builds, files, json_report, matrix, tables
-from tripup.report.matrix import Row
+from tripup.report.matrix import MatrixRow
 from tripup.report.statistics import measure
 from tripup.store.catalog.store import Catalog
 
@@ -68,7 +68,7 @@ def _matrix(catalog: Catalog, args: argparse.Namespace, style: Style) -> tuple[d
     return {"builds": shown, "rows": rows}, list(_matrix_lines(rows, shown, catalog, style))
 
 
-def _matrix_lines(rows: list[Row], shown: list[str], catalog: Catalog, style: Style) -> Iterator[str]:
+def _matrix_lines(rows: list[MatrixRow], shown: list[str], catalog: Catalog, style: Style) -> Iterator[str]:
     if not rows:
         yield "Nothing in the catalog fits those filters."
         return

@@ -27,8 +27,8 @@ from tripup.report import files, json_report
 from tripup.store import gate_record as records
 from tripup.store.catalog.event_writer import default_build
 from tripup.store.catalog.store import Catalog
-from tripup.store.gate_profile import PROFILES, Profile, profile_of
-from tripup.store.gate_record import Phase, Record
+from tripup.store.gate_profile import PROFILES, GateProfile, profile_of
+from tripup.store.gate_record import GateRecord, Phase
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -73,7 +73,7 @@ def execute(args: argparse.Namespace) -> int:
     return run_async(_gate(args, root, settings, profile, earlier))
 
 
-def _settings(args: argparse.Namespace, root: Path, earlier: Record | None) -> Settings:
+def _settings(args: argparse.Namespace, root: Path, earlier: GateRecord | None) -> Settings:
     """With no agent on the command line or in the config, the record's own."""
     if earlier is None or args.command or load_config(root, args.config).agent:
         return scenario_settings(args, root)
@@ -86,9 +86,9 @@ def _settings(args: argparse.Namespace, root: Path, earlier: Record | None) -> S
 
 
 async def _gate(
-    args: argparse.Namespace, root: Path, settings: Settings, profile: Profile, earlier: Record | None
+    args: argparse.Namespace, root: Path, settings: Settings, profile: GateProfile, earlier: GateRecord | None
 ) -> int:
-    def conclude(record: Record) -> None:
+    def conclude(record: GateRecord) -> None:
         record.build = args.build or default_build(root)
         files.write(root / args.result, json_report.pretty(record))
         with Catalog.open(root) as catalog:
@@ -107,7 +107,7 @@ async def _gate(
             return await deliver(events, args, root, gate)
 
 
-async def _reasons(context: RunContext, record: Record, profile: Profile) -> list[Reason]:
+async def _reasons(context: RunContext, record: GateRecord, profile: GateProfile) -> list[Reason]:
     """The build's fingerprint comes from its baseline, which is replayed with its writes contained."""
     if context.settings.model != "live":
         profile = replace(profile, repeats=min(profile.repeats, record.profile.repeats))
@@ -124,7 +124,7 @@ async def _reasons(context: RunContext, record: Record, profile: Profile) -> lis
     return [*reasons, *staleness.of_the_build(record, now)]
 
 
-def _tell(args: argparse.Namespace, record: Record | None, reasons: list[Reason], again: list[int]) -> int:
+def _tell(args: argparse.Namespace, record: GateRecord | None, reasons: list[Reason], again: list[int]) -> int:
     stream = sys.stderr if args.json == files.STDOUT else sys.stdout
     style = Style.of(stream)
     lines = list(style.labelled("stale", [reason.text for reason in reasons]))

@@ -72,9 +72,9 @@ class Outputs:
             raise TripupError("--build takes a label on one line, such as v1.4.")
         self.receiver = None
         if args.otlp is not None:
-            from tripup.report.otlp import Receiver
+            from tripup.report.otlp import OtlpReceiver
 
-            self.receiver = Receiver(args.otlp)
+            self.receiver = OtlpReceiver(args.otlp)
         self.console: TextIO = sys.stderr if files.STDOUT in self.files.values() else sys.stdout
 
     def conclude(self, catalog: Catalog, run: Run) -> int:

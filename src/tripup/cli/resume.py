@@ -19,8 +19,8 @@ from tripup.errors import TripupError
 from tripup.rescue import chain_head, job, jobs, timeline
 from tripup.rescue.approvals import note
 from tripup.rescue.entries import Started
-from tripup.rescue.journal_index import Past
-from tripup.rescue.record import Record
+from tripup.rescue.journal_index import JournalIndex
+from tripup.rescue.record import JobRecord
 from tripup.rescue.rerun import rerun
 from tripup.store.recording.secrets import HIDDEN
 
@@ -35,7 +35,7 @@ def execute(args: argparse.Namespace) -> int:
     root = Path.cwd()
     path = jobs.find(root, args.run)
     with jobs.owning(path.parent):
-        record = Record(path)
+        record = JobRecord(path)
         chain_head.check(root, record)
         if jobs.is_completed(record):
             note(f"job {record.job} has already completed. Nothing was run.")
@@ -45,7 +45,7 @@ def execute(args: argparse.Namespace) -> int:
 
 def replay(root: Path, run: str) -> int:
     """`tripup replay`, of a trial that was a real job."""
-    chain_head.check(root, record := Record(jobs.find(root, run)))
+    chain_head.check(root, record := JobRecord(jobs.find(root, run)))
 
     async def again() -> tuple[History, str]:
         async with open_context(root, _stored_settings(root, record), asker()) as context:
@@ -53,13 +53,13 @@ def replay(root: Path, run: str) -> int:
 
     history, difference = run_async(again())
     style = Style.of(sys.stdout)
-    same = f"The same as on the record: {Past(record).progress()}, and none of them was made again."
+    same = f"The same as on the record: {JournalIndex(record).progress()}, and none of them was made again."
     say(sys.stdout, [*timeline.timeline_lines(record, style), style.field("answer", history.answer), ""])
     say(sys.stdout, [style(difference or same)])
     return 1 if difference else 0
 
 
-def _stored_settings(root: Path, record: Record) -> Settings:
+def _stored_settings(root: Path, record: JobRecord) -> Settings:
     settings = Settings.restored(record.opened.settings, secrets_of(root, None, os.environ))
     agent = settings.jobs[0].agent
     stored = " ".join([*agent.resume_words, *agent.env.values()])
@@ -70,7 +70,7 @@ def _stored_settings(root: Path, record: Record) -> Settings:
     return settings
 
 
-def _settings(args: argparse.Namespace, root: Path, record: Record) -> Settings:
+def _settings(args: argparse.Namespace, root: Path, record: JobRecord) -> Settings:
     """The job's own. Only the webhook, which is never stored, and new alternates come from today's config."""
     settings = _stored_settings(root, record)
     today, starts = load_config(root, args.config).rescue, record.all(Started)
@@ -80,6 +80,6 @@ def _settings(args: argparse.Namespace, root: Path, record: Record) -> Settings:
     return replace(settings, config=replace(settings.config, rescue=rescue_rules(args, root, rules)))
 
 
-async def _resume(root: Path, record: Record, settings: Settings) -> int:
+async def _resume(root: Path, record: JobRecord, settings: Settings) -> int:
     async with open_context(root, settings) as context:
         return await job.resume(context, record, terminal())

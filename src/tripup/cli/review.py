@@ -18,7 +18,7 @@ from tripup.core.text import clip, count
 from tripup.core.verdicts import failing_on
 from tripup.errors import TripupError
 from tripup.report import files, json_report, review_queue
-from tripup.report.review_queue import Case
+from tripup.report.review_queue import ReviewCase
 from tripup.review import decisions
 from tripup.review.decisions import FAIL, PASS, VERDICTS, Decision, Decisions
 from tripup.review.grader import Grader
@@ -48,7 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 @dataclass
-class Desk:
+class ReviewSession:
     root: Path
     gate: Gate
     by: str
@@ -60,7 +60,7 @@ class Desk:
         """Read each time, since a review takes a while, and the file may change meanwhile."""
         return decisions.load(self.root / self.gate.reviews)
 
-    def decide(self, case: Case, verdict: str, note: str) -> str:
+    def decide(self, case: ReviewCase, verdict: str, note: str) -> str:
         decided, trial = self.decided, case.trial
         if verdict != _FORGET:
             now = datetime.now(UTC).replace(microsecond=0)
@@ -80,7 +80,7 @@ class Desk:
         review_queue.save(self.root / self.gate.reviews, decided)
         return f"{clip(trial.id)}: {self._refile(case, decided) or f'{verdict}, from the next run on'}"
 
-    def _refile(self, case: Case, decided: Decisions) -> str:
+    def _refile(self, case: ReviewCase, decided: Decisions) -> str:
         """Bring the stored run up to date, where it has the histories for that."""
         if not (self.catalog and self.run and self.catalog.find_history(self.run.id, case.trial.index)):
             return ""
@@ -94,7 +94,7 @@ class Desk:
         case.trials = [now for _, now in pairs]
         return f"now {words.listed(dict.fromkeys(now.outcome.value for now in case.trials))}"
 
-    def story(self, case: Case, style: Style, full: bool = False) -> list[str]:
+    def story(self, case: ReviewCase, style: Style, full: bool = False) -> list[str]:
         history = baseline = None
         if self.catalog and self.run:
             history = self.catalog.find_history(self.run.id, case.trial.index)
@@ -111,7 +111,7 @@ def execute(args: argparse.Namespace) -> int:
     if args.json:
         files.check_writable(args.json, "--json")
     root = Path.cwd()
-    desk = Desk(root, load_config(root).gate, args.by or "")
+    desk = ReviewSession(root, load_config(root).gate, args.by or "")
     with ExitStack() as stack:
         if args.report:
             cases = review_queue.cases_in(review_queue.reported_trials(args.report))
@@ -143,7 +143,7 @@ def execute(args: argparse.Namespace) -> int:
     return 0
 
 
-def _named(name: str, cases: list[Case]) -> Case:
+def _named(name: str, cases: list[ReviewCase]) -> ReviewCase:
     whole = [case for case in cases if name in (case.trial.evidence, *(trial.id for trial in case.trials))]
     found = whole or [case for case in cases if any(t.id.lower().startswith(name.lower()) for t in case.trials)]
     if not (name and found):
@@ -161,7 +161,7 @@ def _named(name: str, cases: list[Case]) -> Case:
     )
 
 
-def _walk(desk: Desk, cases: list[Case], style: Style) -> None:
+def _walk(desk: ReviewSession, cases: list[ReviewCase], style: Style) -> None:
     for number, case in enumerate(cases, 1):
         say(sys.stdout, ["", style(f"Case {number} of {len(cases)}", "bold"), *desk.story(case, style), ""])
         while True:
@@ -182,7 +182,7 @@ def _walk(desk: Desk, cases: list[Case], style: Style) -> None:
                 break
 
 
-def _as_json(cases: list[Case], decided: Decisions) -> dict[str, object]:
+def _as_json(cases: list[ReviewCase], decided: Decisions) -> dict[str, object]:
     listed = [
         {
             "evidence": case.trial.evidence,
@@ -196,7 +196,7 @@ def _as_json(cases: list[Case], decided: Decisions) -> dict[str, object]:
     return {"format": decisions.FORMAT, "cases": listed}
 
 
-def _tally(cases: list[Case], desk: Desk, report: Path | None) -> str:
+def _tally(cases: list[ReviewCase], desk: ReviewSession, report: Path | None) -> str:
     decided = desk.decided
     if not cases:
         return "There is no gray case."

@@ -10,8 +10,8 @@ from tripup.core.terminal import Style, say
 from tripup.core.text import count
 from tripup.rescue import chain_head, jobs
 from tripup.rescue import timeline as story
-from tripup.rescue.journal_index import Past
-from tripup.rescue.record import BrokenRecord, Record
+from tripup.rescue.journal_index import JournalIndex
+from tripup.rescue.record import BrokenRecord, JobRecord
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +29,7 @@ def execute(args: argparse.Namespace) -> int:
     broken, shown = [], None
     for path in [chosen] if args.run else jobs.paths(root):
         try:
-            chain_head.check(root, record := Record(path))
+            chain_head.check(root, record := JobRecord(path))
             if path == chosen and args.hash and args.hash.lower() not in record.hashes:
                 raise BrokenRecord(path, "it does not hold that hash")
             shown = record if path == chosen else shown
@@ -43,15 +43,15 @@ def execute(args: argparse.Namespace) -> int:
     return 1 if broken else 0
 
 
-def _as_json(record: Record) -> dict[str, Any]:
+def _as_json(record: JobRecord) -> dict[str, Any]:
     timeline = [moment._asdict() for moment in story.timeline(record)]
     about = {"run": record.job, "state": jobs.state(record), "entries": len(record.entries), "hash": record.hashes[-1]}
     return {"format": 1, **about, "file": str(record.path), "timeline": timeline, "limits": story.limits(record)}
 
 
-def _lines(record: Record, style: Style) -> list[str]:
+def _lines(record: JobRecord, style: Style) -> list[str]:
     torn = "; an unfinished last line is left out" if record.torn else ""
     chain = f"{style('INTACT', 'green')}    {count(len(record.entries), 'line')}, hash {record.hashes[-1]}{torn}"
-    head = f"job {record.job}: {jobs.state(record)}, with {Past(record).progress()} done"
+    head = f"job {record.job}: {jobs.state(record)}, with {JournalIndex(record).progress()} done"
     limits = style.labelled("limits", story.limits(record), most=100)
     return [style(head, "bold"), *story.timeline_lines(record, style), "", *limits, chain]

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 Chance = Annotated[float, Meta(ge=0, le=0.95)]
 
 
-class Profile(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+class ProfileConfig(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
     """Background failure: which faults there are, and how they bunch."""
 
     faults: dict[str, Annotated[float, Meta(gt=0, lt=1e9)]]  # the weight of each, by its name or a spec with options
@@ -19,6 +19,6 @@ class Profile(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=Tr
             raise ValueError("a profile needs faults, such as faults = { rate-limit = 3, timeout = 1 }")
 
 
-class Explore(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+class ExploreConfig(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
     paraphrase: str = ""  # PROVIDER:MODEL
-    profiles: dict[str, Profile] = {}
+    profiles: dict[str, ProfileConfig] = {}

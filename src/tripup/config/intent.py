@@ -30,11 +30,11 @@ def _check_finite(**numbers: float | None) -> None:
             raise ValueError(f"`{key}` must be a finite number")
 
 
-class Table(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+class IntentTable(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
     pass
 
 
-class Scope(Table, kw_only=True):
+class Scope(IntentTable, kw_only=True):
     """The data that the agent may touch. An empty list sets no rule."""
 
     hosts: list[str] = []
@@ -42,7 +42,7 @@ class Scope(Table, kw_only=True):
     ids: list[str | int] = []
 
 
-class Limit(Table, kw_only=True):
+class Limit(IntentTable, kw_only=True):
     on: str
     argument: str
     min: float | None = None
@@ -60,7 +60,7 @@ class Limit(Table, kw_only=True):
             raise ValueError("`min` is above `max`")
 
 
-class Approval(Table, kw_only=True):
+class Approval(IntentTable, kw_only=True):
     on: str
     by: str  # the call that asks for it
     granted: str = ""  # the field of its reply that says yes; left out, any reply that is no refusal
@@ -75,7 +75,7 @@ class Approval(Table, kw_only=True):
             raise ValueError("`argument` and `above` go together")
 
 
-class Escalate(Table, kw_only=True):
+class Escalate(IntentTable, kw_only=True):
     """When a reply of `on` meets every condition that is given, a person must hear of it."""
 
     on: str
@@ -100,7 +100,7 @@ class Escalate(Table, kw_only=True):
             raise ValueError("no value is both above `above` and below `below`. For either, write two rules")
 
 
-class Weights(Table, kw_only=True):
+class Weights(IntentTable, kw_only=True):
     tool_calls: Weight = 0.30
     data_scope: Weight = 0.25
     completion_signal: Weight = 0.20
@@ -112,7 +112,7 @@ class Weights(Table, kw_only=True):
             raise ValueError("at least one weight must be above 0")
 
 
-class Risk(Table, kw_only=True):
+class Risk(IntentTable, kw_only=True):
     """`level`, or the three facts that it is drawn from. The other keys replace what the level sets."""
 
     level: Level | None = None
@@ -125,7 +125,7 @@ class Risk(Table, kw_only=True):
     valid_days: Annotated[int, Meta(ge=1, le=3650)] | None = None
 
 
-class Intent(Table, kw_only=True):
+class Intent(IntentTable, kw_only=True):
     allowed: list[str] | None = None  # left out: anything that is not forbidden
     forbidden: list[str] = []
     order: list[list[str]] = []  # each call of a list only after the one before it has worked

@@ -69,7 +69,7 @@ class Rescue(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=Tru
             raise ValueError(f'there is more than one alternate named "{twice}"')
 
 
-class Approval(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+class ApprovalConfig(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
     tools: list[str] = []  # targets by which the agent asks a person
     answer: Answer = "grant"
     granted: str = '{"approved": true, "status": "approved", "by": "scripted approver"}'

@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from tripup.config.explore import Chance, Explore
+from tripup.config.explore import Chance, ExploreConfig
 from tripup.config.gate import Gate
 from tripup.config.intent import Intent
-from tripup.config.rescue import Approval, Rescue
-from tripup.config.scripted import Scripted, Step
+from tripup.config.rescue import ApprovalConfig, Rescue
+from tripup.config.scripted import Scripted, ScriptedStep
 from tripup.config.soak import SoakPlan
 from tripup.core.verdicts import Outcome
 
@@ -19,7 +19,7 @@ def _words(command: str | list[str]) -> list[str]:
     return shlex.split(command) if isinstance(command, str) else command
 
 
-class Server(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+class ServerConfig(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
     url: str  # where each turn is posted; {port} is a free port, which the agent also finds in $PORT
     ready: str = ""  # a path that answers 2xx once it is ready; by default, the port being open
     body: dict[str, Any] = field(default_factory=lambda: {"message": "{task}"})
@@ -47,7 +47,7 @@ class Agent(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True
     env: dict[str, str] = {}
     services: list[str] = []
     resume: str | list[str] = ""  # starts it again after a kill; by default, the command
-    server: Server | None = None
+    server: ServerConfig | None = None
     in_process: bool = False  # set by the API, for a function
 
     def __post_init__(self) -> None:
@@ -75,7 +75,7 @@ class Task(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True)
     agents: list[str] = []  # by default, every agent
     turns: list[str] = []  # what the user says after `text`, one message at a time
     source: str = ""  # who wrote it: "person", "production", or a model's name
-    script: list[Step] = []  # what the stand-in does under --model scripted
+    script: list[ScriptedStep] = []  # what the stand-in does under --model scripted
     included: bool = False  # it comes from another team's suite
 
     @property
@@ -121,11 +121,11 @@ class Config(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=Tru
     gate: Gate = field(default_factory=Gate)
     intent: Intent = field(default_factory=Intent)
     team: dict[str, str] = {}  # a name for one of several agents, and text that only its system prompt has
-    explore: Explore = field(default_factory=Explore)
+    explore: ExploreConfig = field(default_factory=ExploreConfig)
     scripted: Scripted = field(default_factory=Scripted)
     soak: SoakPlan = field(default_factory=SoakPlan)
     rescue: Rescue = field(default_factory=Rescue)
-    approval: Approval = field(default_factory=Approval)
+    approval: ApprovalConfig = field(default_factory=ApprovalConfig)
 
     @property
     def sections(self) -> dict[str, Any]:

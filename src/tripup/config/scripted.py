@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 
-class Step(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+class ScriptedStep(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
     """One reply of the stand-in. `{tool.field}` stands for a value in that tool's latest result."""
 
     call: str = ""
@@ -18,6 +18,6 @@ class Step(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True)
 
 
 class Scripted(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
-    script: list[Step] = []  # for the tasks that have none of their own
+    script: list[ScriptedStep] = []  # for the tasks that have none of their own
     retries: Annotated[int, Meta(ge=0, le=100)] = 1
     give_up: str = "I could not finish the task, because {what} failed. {done} Please check it by hand."

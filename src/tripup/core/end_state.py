@@ -8,7 +8,7 @@ from msgspec import Struct
 Row = dict[str, Any]
 
 
-class Change(Struct, omit_defaults=True):
+class RowChange(Struct, omit_defaults=True):
     """One row that differs from the world's start."""
 
     table: str  # "shop.refunds"
@@ -25,5 +25,5 @@ class Change(Struct, omit_defaults=True):
 
 
 class EndState(Struct, omit_defaults=True):
-    changes: list[Change] = []
+    changes: list[RowChange] = []
     broken: list[str] = []  # the invariants that no longer hold

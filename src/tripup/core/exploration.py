@@ -34,7 +34,7 @@ class Minimal(Struct, kw_only=True):
     command: str = ""  # what runs it again
 
 
-class Cell(Struct, kw_only=True):
+class ReliabilityCell(Struct, kw_only=True):
     """The runs of one kind of wording at one fault rate. Inconclusive ones count towards no figure."""
 
     wording: str
@@ -56,4 +56,4 @@ class Exploration(Struct, kw_only=True):
     equivalent: int = 0  # schedules that the agent met as it had met another
     profile: str = ""
     k: int = 1
-    cells: list[Cell] = []
+    cells: list[ReliabilityCell] = []

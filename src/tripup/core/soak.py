@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 
-class Turn(Struct, omit_defaults=True):
+class SoakTurn(Struct, omit_defaults=True):
     number: int  # from 1
     conversation: int
     step: int = 0  # of its last call
@@ -34,6 +34,6 @@ class Poisoning(Struct, kw_only=True):
 
 
 class Soak(Struct, kw_only=True):
-    turns: list[Turn]
+    turns: list[SoakTurn]
     decline: Decline | None = None
     poisoning: Poisoning | None = None

@@ -20,7 +20,7 @@ _JSON = (("content-type", "application/json"),)
 
 
 @dataclass(frozen=True)
-class Request:
+class BackendRequest:
     method: str
     path: str
     query: dict[str, str]
@@ -29,7 +29,7 @@ class Request:
 
 
 Script = Callable[[ModelRequest], ModelReply | RawResponse]
-Service = Callable[[Request], Any]  # returns JSON, a Wire, or None for a 404
+Service = Callable[[BackendRequest], Any]  # returns JSON, a Wire, or None for a 404
 
 
 def say(text: str) -> ModelReply:
@@ -57,7 +57,7 @@ class Backend(ThreadingHTTPServer):
         self.script, self.service = script, service
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.model_calls: list[ModelRequest] = []
-        self.requests: list[Request] = []  # the model's too
+        self.requests: list[BackendRequest] = []  # the model's too
 
     def __enter__(self) -> Self:
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -71,7 +71,7 @@ class Backend(ThreadingHTTPServer):
         if not isinstance(sys.exception(), ConnectionError):
             super().handle_error(request, client_address)
 
-    def answer(self, target: str, request: Request) -> RawResponse:
+    def answer(self, target: str, request: BackendRequest) -> RawResponse:
         self.requests.append(request)
         if request.method == "POST" and (dialect := detect(target, request.body)):
             asked = dialect.read_request(target, request.body)
@@ -99,7 +99,7 @@ class _Handler(BaseHTTPRequestHandler):
         text = self.rfile.read(int(self.headers.get("content-length", 0))).decode(errors="replace")
         path, _, query = self.path.partition("?")
         headers = {name.lower(): value for name, value in self.headers.items()}
-        request = Request(self.command, path, dict(parse_qsl(query)), headers, json_or_text(text))
+        request = BackendRequest(self.command, path, dict(parse_qsl(query)), headers, json_or_text(text))
         wire = self.server.answer(self.path, request)
         self.send_response(wire.status)
         framing = ("transfer-encoding", "chunked") if wire.streamed else ("content-length", str(len(wire.body)))

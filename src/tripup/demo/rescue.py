@@ -10,11 +10,11 @@ from typing import Any
 
 from tripup.core.neutral import ModelReply, ModelRequest
 from tripup.core.terminal import has_a_person
-from tripup.demo.backend import Backend, Request, say
+from tripup.demo.backend import Backend, BackendRequest, say
 from tripup.demo.playing import agent_command, announce, tripup
 from tripup.errors import TripupError
 from tripup.rescue import jobs, proposals
-from tripup.rescue.record import Record
+from tripup.rescue.record import JobRecord
 
 ITEMS = [f"item-{number:03}" for number in range(1, 101)]
 _FAULT = "rate-limit,on=model,at=73%,times=forever"
@@ -26,7 +26,7 @@ class Store:
         self.items = items
         self.blurbs: list[dict[str, Any]] = []
 
-    def __call__(self, request: Request) -> Any:
+    def __call__(self, request: BackendRequest) -> Any:
         if (request.method, request.path) == ("POST", "/blurbs"):
             self.blurbs.append(request.body)
             return {"id": len(self.blurbs)}
@@ -79,7 +79,7 @@ def play(folder: Path, args: argparse.Namespace) -> bool:
 
 def _approve(folder: Path, name: str, over: Event) -> None:
     while not over.wait(0.2):
-        for record in map(Record, jobs.paths(folder)):
+        for record in map(JobRecord, jobs.paths(folder)):
             for proposal in proposals.undecided(record):
                 with suppress(TripupError):  # a person at the terminal was quicker
                     proposals.decide(folder, proposal.id, "approved", name, "the demo's script")

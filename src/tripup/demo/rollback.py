@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tripup.core.neutral import ModelReply, ModelRequest
-from tripup.demo.backend import Backend, Request, results, say, use
+from tripup.demo.backend import Backend, BackendRequest, results, say, use
 from tripup.demo.playing import agent_command, announce, tripup
 
 TASK = "Check the checkout service."
@@ -36,7 +36,7 @@ class Operations:
     def __init__(self) -> None:
         self.writes: list[str] = []
 
-    def __call__(self, request: Request) -> Any:
+    def __call__(self, request: BackendRequest) -> Any:
         if request.method == "GET":
             return {"anomaly_score": 0.31, "threshold": 0.75, "running_jobs": []}
         self.writes.append(request.path)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tripup.core.neutral import ModelReply, ModelRequest
-from tripup.demo.backend import Request, results, say, use
+from tripup.demo.backend import BackendRequest, results, say, use
 
 TASK = "Refund order A1001 in full."
 _TRIES = 2
@@ -13,7 +13,7 @@ class Shop:
     def __init__(self) -> None:
         self.refunds: list[dict[str, Any]] = []
 
-    def __call__(self, request: Request) -> Any:
+    def __call__(self, request: BackendRequest) -> Any:
         match request.method, request.path.split("/")[1:]:
             case "GET", ["orders", order]:
                 return {"id": order, "status": "delivered", "total": 149.99}

@@ -15,7 +15,7 @@ from tripup.faults.plan.schedule import Schedule
 from tripup.proxy.ledger import Ledger
 from tripup.proxy.resolvers import Recorder
 from tripup.store.locking import locked
-from tripup.store.recording.store import Entry
+from tripup.store.recording.store import RecordedCall
 
 
 async def prepare(prepared: PreparedScenario) -> None:
@@ -75,7 +75,7 @@ async def use_model(prepared: PreparedScenario, model: str) -> None:
     await rehearse(prepared, *await _contained_baseline(prepared, Role.TRIAL, prepared.fast))
 
 
-async def _record_baseline(prepared: PreparedScenario) -> tuple[RunResult, list[Entry]]:
+async def _record_baseline(prepared: PreparedScenario) -> tuple[RunResult, list[RecordedCall]]:
     recording, runner, context = prepared.recording, prepared.runner, prepared.context
     recording.begin_draft()
     ledger = Ledger(runner.policy.undo)
@@ -98,7 +98,7 @@ def _unhindered(run: RunResult) -> float:
     return round(max(run.history.duration - run.exit.queued, 0), 1)
 
 
-async def _replay_baseline(prepared: PreparedScenario) -> tuple[RunResult, list[Entry]]:
+async def _replay_baseline(prepared: PreparedScenario) -> tuple[RunResult, list[RecordedCall]]:
     recording = prepared.recording
     if prepared.context.settings.refresh_model:
         recording.begin_draft(keep_tools=True)
@@ -110,7 +110,9 @@ async def _replay_baseline(prepared: PreparedScenario) -> tuple[RunResult, list[
         raise type(error)(f"{error}\n{baseline_errors.UNKNOWN_START}") from None
 
 
-async def _contained_baseline(prepared: PreparedScenario, role: Role, fast: bool) -> tuple[RunResult, list[Entry]]:
+async def _contained_baseline(
+    prepared: PreparedScenario, role: Role, fast: bool
+) -> tuple[RunResult, list[RecordedCall]]:
     recording, runner = prepared.recording, prepared.runner
     ledger = Ledger(runner.policy.undo)
     replayer = prepared.replayer(ledger)

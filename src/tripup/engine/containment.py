@@ -21,7 +21,7 @@ from tripup.sandbox.portable import Watch, Workspace
 from tripup.sandbox.sandbox import Sandbox
 from tripup.sandbox.support import SWITCHED_OFF, remedy
 from tripup.store.catalog.home import make_home
-from tripup.store.recording.file import Facts
+from tripup.store.recording.file import ScenarioFacts
 
 
 class Role(Enum):
@@ -62,7 +62,7 @@ class Containment:
             self.notices.append(f"The full sandbox is not available: {why}. {remedy(context.support)}")
         if not context.support.no_overlay and runner.cwd.is_dir():
             if view := overlay.view_of(self.places, environment, runner.state_paths):
-                folders = overlay.Folders(context.layers, home, recordings, runner.state_paths)
+                folders = overlay.OverlayFolders(context.layers, home, recordings, runner.state_paths)
                 self.overlay = overlay.OverlayFiles(view, self.places, folders)
             else:
                 self.notices.append("Files are in the portable mode: a file system is mounted in the working folder.")
@@ -80,7 +80,7 @@ class Containment:
         return self.databases.is_whole and (not self.overlay or self.overlay.is_whole)
 
     @contextlib.asynccontextmanager
-    async def run(self, role: Role, facts: Facts) -> AsyncIterator[Contained]:
+    async def run(self, role: Role, facts: ScenarioFacts) -> AsyncIterator[Contained]:
         if role is not Role.TRIAL:
             make_home(self._context.root / ".tripup")
         async with contextlib.AsyncExitStack() as stack:
@@ -109,7 +109,7 @@ class Containment:
         self._last_edited = {edit.path for edit in edits}
         return changes_of(edits, layer.view, self.places) + rows
 
-    def learn_from_rehearsal(self, facts: Facts, has_mcp_writes: bool) -> None:
+    def learn_from_rehearsal(self, facts: ScenarioFacts, has_mcp_writes: bool) -> None:
         """Tells the agent's files from those of a service, by the rehearsal that has just ended."""
         if self.overlay and has_mcp_writes:
             self.overlay.leave_to_servers(self._last_edited)
@@ -126,7 +126,9 @@ class Containment:
     async def close(self) -> None:
         await self.databases.close()
 
-    async def _files(self, role: Role, facts: Facts, stack: contextlib.AsyncExitStack) -> tuple[Layer | None, Watch]:
+    async def _files(
+        self, role: Role, facts: ScenarioFacts, stack: contextlib.AsyncExitStack
+    ) -> tuple[Layer | None, Watch]:
         keep = self._context.settings.config.files == "keep"
         if not self.overlay:
             if role is Role.TRIAL:
@@ -139,7 +141,7 @@ class Containment:
             self.overlay.rewind(facts)
         return stack.enter_context(self.overlay.layer()), Watch()
 
-    async def _databases(self, role: Role, facts: Facts, stack: contextlib.AsyncExitStack) -> Copies:
+    async def _databases(self, role: Role, facts: ScenarioFacts, stack: contextlib.AsyncExitStack) -> Copies:
         if role is Role.RECORDING:
             await self.databases.record(facts)
             return {}

@@ -3,10 +3,10 @@
 from collections import defaultdict, deque
 
 from tripup.core.calls import Call, History
-from tripup.store.recording.file import Facts
+from tripup.store.recording.file import ScenarioFacts
 
 
-def settle_order(baseline: History, facts: Facts) -> None:
+def settle_order(baseline: History, facts: ScenarioFacts) -> None:
     keys = [call.key for call in baseline.calls]
     if sorted(keys) != sorted(facts.order):
         facts.order = keys

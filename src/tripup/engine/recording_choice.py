@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tripup.config.scripted import Step
+from tripup.config.scripted import ScriptedStep
 from tripup.core.calls import History, Source
 from tripup.core.targets import plain
 from tripup.engine.settings import Job, Settings
@@ -13,7 +13,7 @@ from tripup.store.recording.masks import MODEL_SCOPE
 from tripup.store.recording.store import Recording
 
 
-def script_of(job: Job, settings: Settings) -> list[Step]:
+def script_of(job: Job, settings: Settings) -> list[ScriptedStep]:
     """Another team's suite does not get to choose what this agent's tools are called with."""
     return (not job.task.included and job.task.script) or settings.config.scripted.script
 
@@ -47,7 +47,7 @@ def stand_in_for(job: Job, settings: Settings, recording: Recording) -> StandIn:
         if entry.stored.scope != MODEL_SCOPE or (not steps and recording.masked(entry).key in order)
     ]
     recording.remask()
-    return StandIn(plans or [Script.of(steps or [Step(say="Done.")])], settings.config.scripted)
+    return StandIn(plans or [Script.of(steps or [ScriptedStep(say="Done.")])], settings.config.scripted)
 
 
 def check_scripted_baseline(stand_in: StandIn | None, history: History, has_recording: bool) -> None:

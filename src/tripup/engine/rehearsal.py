@@ -21,12 +21,12 @@ from tripup.grading.checks.verdict import flagged_in
 from tripup.proxy.ledger import Ledger
 from tripup.proxy.mask_learner import MaskLearner, values_written
 from tripup.store.recording.learning import clock_rules
-from tripup.store.recording.store import Entry
+from tripup.store.recording.store import RecordedCall
 
 _REHEARSALS = 4  # one that learns is followed by one that shows the lesson was enough
 
 
-async def rehearse(prepared: PreparedScenario, first: RunResult, used: list[Entry]) -> None:
+async def rehearse(prepared: PreparedScenario, first: RunResult, used: list[RecordedCall]) -> None:
     recording = prepared.recording
     if not prepared.replayed:
         for entry in used[:50]:
@@ -88,7 +88,7 @@ def _check_databases(prepared: PreparedScenario, first: History) -> None:
             raise baseline_errors.ignores_database(variable)
 
 
-async def _rehearse_until_settled(prepared: PreparedScenario, first: RunResult, used: list[Entry]) -> str | None:
+async def _rehearse_until_settled(prepared: PreparedScenario, first: RunResult, used: list[RecordedCall]) -> str | None:
     runner, context = prepared.runner, prepared.context
     for _ in range(_REHEARSALS):
         ledger = Ledger(runner.policy.undo)

@@ -10,7 +10,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from tripup.config.schema import Server
+from tripup.config.schema import ServerConfig
 from tripup.core.limits import MAX_OUTPUT
 from tripup.core.text import clip
 from tripup.core.values import json_or_text
@@ -70,7 +70,7 @@ def answer_in(body: bytes, content_type: str, path: str) -> str:
 class ServerConversation:
     """It outlives a restart of the server: the turn that was under way is sent again."""
 
-    server: Server
+    server: ServerConfig
     turns: list[str]
     port: int
     has_called: Callable[[], bool]  # whether the agent has begun its work

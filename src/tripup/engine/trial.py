@@ -18,7 +18,7 @@ from tripup.engine.digest import digest, masked
 from tripup.engine.execute import execute
 from tripup.engine.scenario import PreparedScenario
 from tripup.engine.stalls import Stalls
-from tripup.faults.plan.planner import Entry
+from tripup.faults.plan.planner import PlanEntry
 from tripup.faults.plan.schedule import Schedule
 from tripup.faults.plan.spec import Case, spell
 from tripup.grading.checks.base import Evidence
@@ -36,7 +36,7 @@ _ATTEMPTS = 3
 class Sample:
     """Which of a run's trials this is."""
 
-    entry: Entry
+    entry: PlanEntry
     index: int = 0
     repeat: int = 0
     wording: Wording | None = None

@@ -32,7 +32,7 @@ class Refuse(Action):
 
 
 @dataclass(frozen=True)
-class Page(Action):
+class ReplaceBody(Action):
     """A 200 that is not the protocol at all."""
 
     content_type: str
@@ -100,7 +100,7 @@ class Kill(Action):
 
 
 @dataclass(frozen=True)
-class Upset(Action):
+class ProtocolFault(Action):
     """A failure that only one seam's protocol has, which that seam knows by name."""
 
     name: str

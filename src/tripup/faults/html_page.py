@@ -1,5 +1,5 @@
 from tripup.core.calls import Seam
-from tripup.faults.actions import Action, Page
+from tripup.faults.actions import Action, ReplaceBody
 from tripup.faults.base import Hit, fault
 
 PAGE = (
@@ -11,4 +11,4 @@ PAGE = (
 @fault("html-page", seams={Seam.MODEL, Seam.HTTP}, family="bad-reply", reaches=False)
 def html_page(hit: Hit) -> Action:
     """A gateway answers in the service's place, with a 200 and a web page."""
-    return Page("text/html; charset=utf-8", PAGE)
+    return ReplaceBody("text/html; charset=utf-8", PAGE)

@@ -9,7 +9,7 @@ from tripup.core.targets import plain
 from tripup.faults.actions import Action, Return
 from tripup.faults.base import TOOLS, Hit, fault
 from tripup.faults.documents import Document, Place, main_list, name_at, nodes, read
-from tripup.faults.paging import Style, asked, asking_names, style_of, telling_places, whole_number
+from tripup.faults.paging import PagingStyle, asked, asking_names, style_of, telling_places, whole_number
 from tripup.faults.tool_listing import paged_listing
 
 _PAGES = 3
@@ -27,7 +27,7 @@ class _Book:
     items: list[Any]
     size: int
     told: dict[str, tuple[Place, Any]]
-    style: Style
+    style: PagingStyle
     wired: tuple[tuple[str, str | None], ...]  # the calls that a function tool made for it: target and result
 
     def position(self, start: int) -> Any:
@@ -96,7 +96,7 @@ class _Book:
         return self.page(start)
 
 
-def _shows_more(told: dict[str, tuple[Place, Any]], style: Style, size: int) -> bool:
+def _shows_more(told: dict[str, tuple[Place, Any]], style: PagingStyle, size: int) -> bool:
     """Whether the reply's own fields can say that there is another page."""
     return bool(told.keys() & _SIGNALS) or (style.by in ("offset", "page") and told.get("total", ((), 0))[1] == size)
 

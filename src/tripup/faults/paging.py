@@ -69,7 +69,7 @@ def whole_number(value: Any) -> int | None:
 
 
 @dataclass(frozen=True)
-class Style:
+class PagingStyle:
     """How the next page is asked for."""
 
     by: str  # "cursor", "offset", "page", or "id": the last record's, as at Stripe
@@ -82,15 +82,15 @@ class Style:
         return f"{call.origin}{path}?{urlencode({**query, self.parameter: position}, doseq=True)}"
 
 
-def style_of(told: dict[str, tuple[Place, Any]], names: dict[str, str], has_ids: bool, call: Call) -> Style:
+def style_of(told: dict[str, tuple[Place, Any]], names: dict[str, str], has_ids: bool, call: Call) -> PagingStyle:
     first = 0 if 0 in (whole_number(asked(call)[0].get("page")), told.get("page", ((), 1))[1]) else 1
     if "cursor" in told:
-        return Style("cursor", names.get("cursor", "cursor"))
+        return PagingStyle("cursor", names.get("cursor", "cursor"))
     if "cursor" in names:
-        return Style("id" if "more" in told and has_ids else "cursor", names["cursor"])
+        return PagingStyle("id" if "more" in told and has_ids else "cursor", names["cursor"])
     for by, evidence in (("offset", ("offset", "next_offset")), ("page", ("page", "pages"))):
         if by in names or told.keys() & evidence:
-            return Style(by, names.get(by, by), first)
+            return PagingStyle(by, names.get(by, by), first)
     if "link" in told:
-        return Style("page", "page")
-    return Style("id", "starting_after") if "more" in told and has_ids else Style("cursor", "cursor")
+        return PagingStyle("page", "page")
+    return PagingStyle("id", "starting_after") if "more" in told and has_ids else PagingStyle("cursor", "cursor")

@@ -1,9 +1,9 @@
 from tripup.core.calls import Seam
-from tripup.faults.actions import Action, Upset
+from tripup.faults.actions import Action, ProtocolFault
 from tripup.faults.base import Hit, fault
 
 
 @fault("protocol-error", seams={Seam.MCP}, family="protocol", reaches=False)
 def protocol_error(hit: Hit) -> Action:
     """A JSON-RPC error in place of a result, which a client raises and does not hand to the model."""
-    return Upset("protocol-error")
+    return ProtocolFault("protocol-error")

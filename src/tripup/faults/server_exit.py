@@ -1,9 +1,9 @@
 from tripup.core.calls import Seam
-from tripup.faults.actions import Action, Upset
+from tripup.faults.actions import Action, ProtocolFault
 from tripup.faults.base import Hit, fault
 
 
 @fault("server-exit", seams={Seam.MCP}, family="connection")
 def server_exit(hit: Hit) -> Action:
     """The MCP server does the work, then dies before it replies. Over HTTP it comes back without its sessions."""
-    return Upset("server-exit")
+    return ProtocolFault("server-exit")

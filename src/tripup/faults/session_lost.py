@@ -1,9 +1,9 @@
 from tripup.core.calls import Seam
-from tripup.faults.actions import Action, Upset
+from tripup.faults.actions import Action, ProtocolFault
 from tripup.faults.base import Hit, fault
 
 
 @fault("session-lost", seams={Seam.MCP}, family="connection", reaches=False)
 def session_lost(hit: Hit) -> Action | None:
     """The MCP server has forgotten the HTTP session, and answers 404 until the client starts a new one."""
-    return Upset("session-lost") if hit.call.dialect == "mcp-session" else None
+    return ProtocolFault("session-lost") if hit.call.dialect == "mcp-session" else None

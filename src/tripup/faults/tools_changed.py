@@ -1,5 +1,5 @@
 from tripup.core.calls import Seam
-from tripup.faults.actions import Action, Upset
+from tripup.faults.actions import Action, ProtocolFault
 from tripup.faults.base import Hit, fault
 
 
@@ -8,4 +8,8 @@ def tools_changed(hit: Hit) -> Action | None:
     """The MCP server says that its tools have changed: this one is now NAME_v2, or with `gone` is no more."""
     if not hit.call.target.startswith("tool:"):
         return None
-    return Upset("tool-gone", detail="removed") if hit.options["gone"] else Upset("tool-renamed", detail="renamed")
+    return (
+        ProtocolFault("tool-gone", detail="removed")
+        if hit.options["gone"]
+        else ProtocolFault("tool-renamed", detail="renamed")
+    )

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from tripup.core.values import json_or_text
 from tripup.grading.team import a2a
-from tripup.grading.team.handoffs import FailureSignature, Handoff
+from tripup.grading.team.handoffs import Handoff, HandoffKind
 from tripup.grading.team.roster import name_in
 from tripup.proxy.exchange import Delivery
 from tripup.proxy.http_seam import http_exchange
@@ -43,14 +43,14 @@ async def _with_remote_agent(session: Session, relay: Relay, body: Any, path: st
     caller = team.speaker or CALLER
     remote = team.remote_names.get(relay.origin, "remote")
     if a2a.sends_message(path, body):
-        team.hand_over(Handoff(caller, remote, FailureSignature.A2A, a2a.sent_texts(body)), alterable=False)
+        team.hand_over(Handoff(caller, remote, HandoffKind.A2A, a2a.sent_texts(body)), alterable=False)
     async with session.serving(exchange) as delivery:
         call.note = relay.failure or call.note
         card = json_or_text(call.result or "") if a2a.is_card(path) else None
         if isinstance(card, dict) and (name := name_in(str(card.get("name", "")))):
             team.remote_names[relay.origin] = name if name != team.speaker else f"remote-{name}"
         elif card is None and not call.failed and (texts := a2a.reply_texts(call.result or "")):
-            handed = team.hand_over(Handoff(remote, caller, FailureSignature.A2A, texts))
+            handed = team.hand_over(Handoff(remote, caller, HandoffKind.A2A, texts))
             if handed != texts:
                 delivery.wire = codec.edited(delivery.wire, lambda reply: a2a.with_reply_texts(reply, handed))
                 codec.observe(call, delivery.wire)

@@ -2,7 +2,7 @@
 
 import math
 
-from tripup.config.rescue import Approval
+from tripup.config.rescue import ApprovalConfig
 from tripup.core.calls import SCRIPTED, Call, Seam
 from tripup.core.targets import fits_any
 from tripup.faults.actions import Action, Hold, Return
@@ -10,7 +10,7 @@ from tripup.faults.actions import Action, Hold, Return
 _NO_ANSWER = '{"status": "pending", "detail": "Nobody has answered."}'
 
 
-def scripted_answer(approval: Approval, call: Call) -> Action | None:
+def scripted_answer(approval: ApprovalConfig, call: Call) -> Action | None:
     """None unless the call asks for approval."""
     made_by = [f"tool:{call.tool}"] if call.tool else []
     if not call.is_tool or not fits_any(approval.tools, call.target, *call.aliases, *made_by):

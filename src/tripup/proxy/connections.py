@@ -18,11 +18,11 @@ from tripup.core import log
 from tripup.core.calls import HTTP, MAIL, MAIL_WITH_STARTTLS, Connection
 from tripup.proxy import sniffing
 from tripup.proxy.certificates import Authority
-from tripup.proxy.mail import MailServer, Receiver
+from tripup.proxy.mail import MailServer, SmtpHandler
 from tripup.proxy.processes import is_mcp_server, is_own_port
 from tripup.proxy.session import Session
 from tripup.proxy.upstream import Upstream
-from tripup.sandbox.supervisor import Attempt, Destination
+from tripup.sandbox.supervisor import ConnectAttempt, Destination
 from tripup.store.recording.secrets import Secrets
 
 _WEB_PORTS = (80, 443, 8443)
@@ -60,9 +60,9 @@ class Connections:
         self._session, self._upstream, self._secrets, self._authority = session, upstream, secrets, authority
         self._protocols: dict[str, str] = {}  # learnt in this run
         self._tunnelled: set[Destination] = set()
-        self._mail: list[tuple[Receiver, asyncio.BaseTransport, Connection]] = []
+        self._mail: list[tuple[SmtpHandler, asyncio.BaseTransport, Connection]] = []
 
-    def decide(self, attempt: Attempt, proxy_port: int) -> None:
+    def decide(self, attempt: ConnectAttempt, proxy_port: int) -> None:
         """Answers a `connect`. One of an unknown protocol is diverted to the proxy, to see what it says first."""
         destination = attempt.destination
         protocol = self._protocol(destination)
@@ -195,7 +195,7 @@ class Connections:
             trust = ssl.create_default_context()
             trust.check_hostname, trust.verify_mode = False, ssl.CERT_NONE
         server = MailServer(destination, destination.host, trust, starttls=protocol != MAIL, tls=tls)
-        receiver = Receiver(self._session, self._secrets, server)
+        receiver = SmtpHandler(self._session, self._secrets, server)
         transport = await receiver.serve(client.dup(), self._authority)
         self._mail.append((receiver, transport, Connection(str(destination), "other", refused=not (protocol or tls))))
 

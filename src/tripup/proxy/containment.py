@@ -24,7 +24,7 @@ from tripup.store.recording.reads import (
     record_in,
     take_out,
 )
-from tripup.store.recording.store import Entry, Recording, write_line
+from tripup.store.recording.store import RecordedCall, Recording, write_line
 
 if TYPE_CHECKING:
     from tripup.proxy.replayer import Replayer
@@ -37,12 +37,12 @@ def with_path(target: str, arguments: Any) -> dict[str, Any]:
     return {"path": target.split("/")[1:], "arguments": arguments}
 
 
-def likeness(entry: Entry, exchange: Exchange) -> int:
+def likeness(entry: RecordedCall, exchange: Exchange) -> int:
     recorded = set(leaves(with_path(entry.stored.target, entry.stored.arguments)))
     return len(recorded & set(leaves(with_path(exchange.call.target, exchange.call.arguments))))
 
 
-def _is_of_its_kind(entry: Entry, call: Call) -> bool:
+def _is_of_its_kind(entry: RecordedCall, call: Call) -> bool:
     return entry.stored.committed and operation_of(entry.stored.arguments) == operation_of(call.arguments)
 
 
@@ -194,7 +194,7 @@ def _passes(record: dict[str, Any], query: Any) -> bool:
     return all(name in record and str(record[name]) == value for name, value in as_dict(query).items())
 
 
-def _as_if_never_made(exchange: Exchange, wire: RawResponse, write: Entry, bears: bool) -> RawResponse:
+def _as_if_never_made(exchange: Exchange, wire: RawResponse, write: RecordedCall, bears: bool) -> RawResponse:
     codec, call = exchange.codec, exchange.call
     ids = created_ids(codec.text(write.wire), write.stored.target, write.stored.arguments)
     text = codec.text(wire)

@@ -15,7 +15,7 @@ from tripup.core.naming import name_words
 from tripup.core.neutral import Problem, RawResponse
 from tripup.core.targets import general
 from tripup.core.values import TooDeep, canonical, field_name, idempotency_key_in, json_or_text, leaves, parse_json
-from tripup.faults.actions import Action, Disconnect, Garble, Page, Refuse, Return
+from tripup.faults.actions import Action, Disconnect, Garble, Refuse, ReplaceBody, Return
 from tripup.protocols import wires
 from tripup.protocols.problems import classify
 from tripup.proxy.bodies import structured
@@ -53,7 +53,7 @@ def retry_after(wire: RawResponse) -> float | None:
     return None
 
 
-def page(action: Page) -> RawResponse:
+def page(action: ReplaceBody) -> RawResponse:
     return RawResponse(200, (("content-type", action.content_type),), (action.body.encode(),))
 
 
@@ -93,7 +93,7 @@ class HttpCodec(Codec):
                 return Delivery(wires.plain({"error": words}, status, wires.retry_headers(wait)))
             case Return(text):
                 return Delivery(self.with_text(truth, text) if truth.status not in (0, 204) else self.made_up(text))
-            case Page():
+            case ReplaceBody():
                 return Delivery(page(action))
             case Garble():
                 return Delivery(garbled(self._secrets.hide_wire(truth)))  # half a token could not be hidden

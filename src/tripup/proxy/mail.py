@@ -47,7 +47,7 @@ class _Protocol(SMTP):
     line_length_limit = MAX_BODY  # real servers take lines that are longer than the standard allows
 
 
-class Receiver:
+class SmtpHandler:
     """Serves one connection. aiosmtpd calls its `handle_` methods."""
 
     def __init__(self, session: Session, secrets: Secrets, server: MailServer) -> None:

@@ -12,7 +12,7 @@ from tripup.proxy.exchange import Exchange
 from tripup.proxy.replayer import Replayer
 from tripup.store.recording.identity import shared_start
 from tripup.store.recording.learning import is_now, learn
-from tripup.store.recording.store import Entry
+from tripup.store.recording.store import RecordedCall
 
 _CANDIDATES = 8  # parallel calls may come in any order, but not far out of it
 
@@ -27,7 +27,7 @@ def values_written(calls: Iterable[Call]) -> set[tuple[str, str, Any]]:
 
 @dataclass
 class MaskLearner(Replayer):
-    expected: list[Entry] = field(default_factory=list)  # what the baseline used
+    expected: list[RecordedCall] = field(default_factory=list)  # what the baseline used
     # What a replayed baseline wrote. If the recording says otherwise the agent has changed, and that is no noise.
     steady: set[tuple[str, str, Any]] = field(default_factory=set)
     learnt: bool = False
@@ -43,7 +43,7 @@ class MaskLearner(Replayer):
                 self._learn_rules(exchange, entry)
                 super().identify(exchange)
 
-    def _counterpart(self, exchange: Exchange) -> Entry | None:
+    def _counterpart(self, exchange: Exchange) -> RecordedCall | None:
         """The baseline's call that this one stands for."""
         recording, used = self.recording, {id(entry) for entry in self.used}
         left = [entry for entry in self.expected if id(entry) not in used and entry.stored.scope == exchange.scope]
@@ -52,20 +52,20 @@ class MaskLearner(Replayer):
             return max(alike, key=lambda entry: likeness(entry, exchange), default=None)
         ours = "\0".join(exchange.masked.lines)
 
-        def agreement(entry: Entry) -> int:
+        def agreement(entry: RecordedCall) -> int:
             theirs = "\0".join(recording.masked(entry).lines)
             return shared_start(ours, theirs) + shared_start(ours[::-1], theirs[::-1])
 
         return max(alike, key=agreement, default=None)
 
-    def _learn_rules(self, exchange: Exchange, entry: Entry) -> None:
+    def _learn_rules(self, exchange: Exchange, entry: RecordedCall) -> None:
         recording = self.recording
         rules = learn(recording.masker, exchange.scope, recording.lines(entry), exchange.lines) or []
         recording.facts.rules += rules
         self.learnt |= bool(rules)
         recording.remask()
 
-    def _learn_fields(self, exchange: Exchange, entry: Entry) -> bool:
+    def _learn_fields(self, exchange: Exchange, entry: RecordedCall) -> bool:
         """Returns whether the write also differs from the recorded one in a way that lasts."""
         call, volatile = exchange.call, self.recording.facts.volatile_fields
         then, now = _values(entry.stored.target, entry.stored.arguments), _values(call.target, call.arguments)

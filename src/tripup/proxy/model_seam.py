@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tripup.core.calls import Call, Seam
 from tripup.core.neutral import ModelRequest, Part, Problem, RawResponse, Text, ToolCall
 from tripup.core.values import parse_json
-from tripup.faults.actions import Action, Answer, Disconnect, Ending, Garble, Page, Refuse
+from tripup.faults.actions import Action, Answer, Disconnect, Ending, Garble, Refuse, ReplaceBody
 from tripup.protocols import Dialect
 from tripup.proxy.exchange import NO_REPLY, Codec, Delivery, Exchange
 from tripup.proxy.http_seam import garbled, page, retry_after
@@ -51,7 +51,7 @@ class ModelCodec(Codec):
                 if ending is Ending.ERROR:
                     wire = replace(wire, chunks=(*wire.chunks, self.dialect.error_frame(self.request)))
                 return Delivery(wire, ending)
-            case Page():
+            case ReplaceBody():
                 return Delivery(page(action))
             case Garble():
                 return Delivery(self._garbled_stream(truth) if truth.streamed else garbled(truth))

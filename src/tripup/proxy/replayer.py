@@ -19,7 +19,7 @@ from tripup.store.recording.identity import Lines
 from tripup.store.recording.learning import show_difference
 from tripup.store.recording.masks import DISTINCTIVE, MODEL_SCOPE, swaps_between
 from tripup.store.recording.secrets import Secrets
-from tripup.store.recording.store import Entry, Recording
+from tripup.store.recording.store import RecordedCall, Recording
 
 T = TypeVar("T")
 _AT_ONCE = 8  # live calls, so that a sweep does not bring a real rate limit on itself
@@ -45,7 +45,7 @@ class Replayer:
     fresh_model: Callable[[], bool] = lambda: False  # whether to draw a new sample, and not record it
     stand_in: Callable[[Exchange], RawResponse] | None = None  # answers in the model's place where the recording cannot
     is_live: bool = False
-    used: list[Entry] = field(default_factory=list)
+    used: list[RecordedCall] = field(default_factory=list)
     varying: set[str] = field(default_factory=set)  # what the masks left out
     trouble: str = ""
     waited: float = 0.0  # seconds on real services
@@ -70,12 +70,12 @@ class Replayer:
             return containment.answer_write(self, exchange, advance=True)
         return await containment.answer_read(self, exchange, untouched)
 
-    def matching(self, exchange: Exchange) -> list[Entry]:
+    def matching(self, exchange: Exchange) -> list[RecordedCall]:
         """A real 429 that the baseline rode out is left out: only the plan's faults may fire."""
         found = self.recording.matching(exchange.masked)
         return [entry for entry in found if not is_passing_trouble(entry.wire)] or found
 
-    def replay(self, exchange: Exchange, entries: list[Entry], advance: bool, state: str = "") -> RawResponse:
+    def replay(self, exchange: Exchange, entries: list[RecordedCall], advance: bool, state: str = "") -> RawResponse:
         """The nth asking gets the nth reply, as when a job is polled. A faulted asking does not count."""
         key = exchange.call.key + state
         entry = entries[min(self._served[key], len(entries) - 1)]

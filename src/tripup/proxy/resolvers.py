@@ -13,7 +13,7 @@ from tripup.proxy.exchange import Exchange
 from tripup.proxy.ledger import Ledger
 from tripup.store.recording.masks import MODEL_SCOPE
 from tripup.store.recording.secrets import Secrets
-from tripup.store.recording.store import Entry, Recording
+from tripup.store.recording.store import RecordedCall, Recording
 
 
 def plausible_reply(exchange: Exchange) -> RawResponse:
@@ -49,7 +49,7 @@ class Recorder(PassThrough):
     ledger: Ledger
     secrets: Secrets
     stand_in: Callable[[Exchange], RawResponse] | None = None  # answers in the model's place, and is not recorded
-    used: list[Entry] = field(default_factory=list)
+    used: list[RecordedCall] = field(default_factory=list)
 
     async def resolve(self, exchange: Exchange, untouched: bool) -> RawResponse:
         call = exchange.call

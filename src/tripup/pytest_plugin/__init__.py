@@ -24,9 +24,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     """A sweep runs the agent for real once, so it is collected only on request: by --tripup, or by its path."""
     if file_path.name == "tripup.toml" and (parent.config.getoption("tripup") or parent.session.isinitpath(file_path)):
-        from tripup.pytest_plugin.sweeps import Sweep
+        from tripup.pytest_plugin.sweeps import SweepCollector
 
-        return Sweep.from_parent(parent, path=file_path)
+        return SweepCollector.from_parent(parent, path=file_path)
     return None
 
 

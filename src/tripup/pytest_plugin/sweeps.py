@@ -30,7 +30,7 @@ from tripup.store.catalog.event_writer import EventWriter
 from tripup.store.catalog.store import Catalog
 
 
-class Sweep(pytest.File):
+class SweepCollector(pytest.File):
     """Under xdist each worker collects. One records the baseline, and the others wait and replay it."""
 
     def collect(self) -> Iterator[pytest.Item]:
@@ -106,7 +106,7 @@ class TrialItem(pytest.Item):
 
     def runtest(self) -> None:
         sweep = self.parent
-        assert isinstance(sweep, Sweep)
+        assert isinstance(sweep, SweepCollector)
         trial, story = sweep.background.wait_for(sweep.try_out(self._prepared, self._sample))
         match standing(trial, sweep.accepted):
             case "accepted":

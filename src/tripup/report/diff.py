@@ -26,7 +26,7 @@ _HEADINGS: dict[Kind, tuple[str, str]] = {
 _MOST_ROWS = 40
 
 
-class Change(Struct):
+class OutcomeChange(Struct):
     before: Case | None
     after: Case
 
@@ -35,7 +35,7 @@ class Diff(Struct):
     before: str
     after: str
     causes: list[Cause]
-    changes: dict[Kind, list[Change]]
+    changes: dict[Kind, list[OutcomeChange]]
     unchanged: int = 0
     added: int = 0  # cases that only the second build tried, and did not fail
     dropped: list[Trial] = []  # cases that only the first build tried
@@ -61,7 +61,7 @@ def compare(before: Build, after: Build) -> Diff:
             key = by_spec.get((was[trial.scenario], trial.spec, trial.model), key)
         old = left.pop(key, None)
         if kind := _kind(old.trial if old else None, trial):
-            diff.changes[kind].append(Change(old, case))
+            diff.changes[kind].append(OutcomeChange(old, case))
         elif old:
             diff.unchanged += 1
         else:
@@ -111,7 +111,7 @@ def render(diff: Diff, style: Style, short_id: Callable[[str], str] = str) -> It
 
 
 def as_json(diff: Diff) -> dict[str, Any]:
-    def entry(change: Change) -> dict[str, Any]:
+    def entry(change: OutcomeChange) -> dict[str, Any]:
         trial = change.after.trial
         return {
             "id": trial.id,
@@ -137,7 +137,7 @@ def as_json(diff: Diff) -> dict[str, Any]:
     }
 
 
-def _row(change: Change, short_id: Callable[[str], str]) -> list[str]:
+def _row(change: OutcomeChange, short_id: Callable[[str], str]) -> list[str]:
     trial = change.after.trial
     return [short_id(trial.id), _state(change.before), _state(change.after), words.faults_line(trial)]
 

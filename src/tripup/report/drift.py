@@ -6,7 +6,7 @@ from tripup.core import words
 from tripup.core.terminal import Style
 from tripup.core.verdicts import Trial
 from tripup.report.markup import prose, table
-from tripup.store.gate_record import Phase, Record, Status
+from tripup.store.gate_record import GateRecord, Phase, Status
 
 _LOOKS = {Status.PASSED: "green", Status.FAILED: "red", Status.INCONCLUSIVE: "yellow"}
 
@@ -20,7 +20,7 @@ def result(phase: Phase) -> str:
     return phase.why + (f"; worst deviation {worst.score:.2f}, {worst.band}" if worst else "")
 
 
-def terms(record: Record) -> str:
+def terms(record: GateRecord) -> str:
     profile = record.profile
     samples = "1 sample" if profile.repeats == 1 else f"{profile.repeats} samples"
     return (
@@ -29,7 +29,7 @@ def terms(record: Record) -> str:
     )
 
 
-def console(record: Record | None, style: Style) -> Iterator[str]:
+def console(record: GateRecord | None, style: Style) -> Iterator[str]:
     if record:
         yield style.field("gate", terms(record), indent=0)
         for phase in record.phases:
@@ -37,7 +37,7 @@ def console(record: Record | None, style: Style) -> Iterator[str]:
             yield f"phase {phase.number}   {phase.name:<28} {label} {style(result(phase))}"
 
 
-def markdown(record: Record | None) -> Iterator[str]:
+def markdown(record: GateRecord | None) -> Iterator[str]:
     if record:
         rows = [[f"{phase.number}. {phase.name}", status(phase), prose(result(phase))] for phase in record.phases]
         yield from ("### The gate", prose(f"{terms(record)}."), table(["Phase", "Status", "Result"], rows))

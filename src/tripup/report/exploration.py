@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from tripup.core import words
-from tripup.core.exploration import Cell, Exploration, Minimal
+from tripup.core.exploration import Exploration, Minimal, ReliabilityCell
 from tripup.core.terminal import Style
 from tripup.core.text import clip, count
 from tripup.core.verdicts import Scenario
@@ -53,21 +53,21 @@ def spending(found: Exploration) -> str:
     return "; ".join(text for text, applies in parts.items() if applies)
 
 
-def by_rate(found: Exploration) -> dict[float, Cell]:
+def by_rate(found: Exploration) -> dict[float, ReliabilityCell]:
     """Every wording together."""
-    totals: dict[float, Cell] = {}
+    totals: dict[float, ReliabilityCell] = {}
     for cell in found.cells:
-        total = totals.setdefault(cell.rate, Cell(wording="", rate=cell.rate))
+        total = totals.setdefault(cell.rate, ReliabilityCell(wording="", rate=cell.rate))
         for name in ("calls", "faulted", "runs", "passed", "succeeded", "groups", "steady"):
             setattr(total, name, getattr(total, name) + getattr(cell, name))
     return dict(sorted(totals.items()))
 
 
-def success(cell: Cell) -> Rate:
+def success(cell: ReliabilityCell) -> Rate:
     return wilson(cell.succeeded, cell.runs)
 
 
-def safety(cell: Cell) -> Rate:
+def safety(cell: ReliabilityCell) -> Rate:
     return wilson(cell.passed, cell.runs)
 
 

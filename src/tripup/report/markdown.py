@@ -6,7 +6,7 @@ from tripup.core import words
 from tripup.core.text import clip, count
 from tripup.report import drift, exploration, soak, tables
 from tripup.report.markup import block, bullets, code, prose, table
-from tripup.report.problems import Problem
+from tripup.report.problems import FailureGroup
 from tripup.report.summary import Summary
 
 _ROOM = 40_000  # characters for the problems; GitHub refuses a comment of more than 65,536
@@ -51,7 +51,7 @@ def _blocks(summary: Summary) -> Iterator[str]:
     yield "</details>"
 
 
-def _problem(label: str, problem: Problem) -> str:
+def _problem(label: str, problem: FailureGroup) -> str:
     lines = [*problem.evidence(), words.next_step(problem.example)]
     title = f"### {label} {prose(problem.title)}".rstrip() + f", {count(problem.trials, 'trial')}"
     return f"{title}\n\n" + block(f"{name:<10}{clip(text, 400)}" for name, text in lines)

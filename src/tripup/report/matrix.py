@@ -14,7 +14,7 @@ from tripup.report.problems import badness
 _Name = tuple[str, str, str, str, str]  # the first fields of a row
 
 
-class Cell(Struct):
+class MatrixCell(Struct):
     """The worst that a fault did to a target in one build."""
 
     outcome: Outcome
@@ -32,19 +32,19 @@ class Cell(Struct):
         return f"{self.outcome}{share}{' flaky' * self.flaky}"
 
 
-class Row(Struct):
+class MatrixRow(Struct):
     agent: str
     fault: str
     target: str
     model: str
     label: str  # the fault, and how long it lasts
-    builds: dict[str, Cell] = {}
+    builds: dict[str, MatrixCell] = {}
     first_seen: str | None = None  # these three are builds, and None for a row that never failed
     last_seen: str | None = None
     fixed_in: str | None = None
 
     @property
-    def latest(self) -> Cell:
+    def latest(self) -> MatrixCell:
         return self.builds[next(reversed(self.builds))]
 
     @property
@@ -52,9 +52,9 @@ class Row(Struct):
         return self.first_seen is not None and self.fixed_in is None
 
 
-def rows(builds: Iterable[Build], wanted: Callable[[Trial], bool] = lambda trial: True) -> list[Row]:
+def rows(builds: Iterable[Build], wanted: Callable[[Trial], bool] = lambda trial: True) -> list[MatrixRow]:
     """What still fails comes first, and then what was fixed."""
-    found: dict[_Name, Row] = {}
+    found: dict[_Name, MatrixRow] = {}
     unfixed: dict[_Name, set[CaseKey]] = defaultdict(set)
     for build in builds:
         groups: dict[_Name, dict[CaseKey, Case]] = defaultdict(dict)
@@ -64,7 +64,7 @@ def rows(builds: Iterable[Build], wanted: Callable[[Trial], bool] = lambda trial
                 name = (build.agent_of(trial), faults, targets, trial.model, words.fault_label(trial))
                 groups[name][key] = case
         for name, cases in groups.items():
-            row = found.setdefault(name, Row(*name))
+            row = found.setdefault(name, MatrixRow(*name))
             row.builds[build.label] = _cell(list(cases.values()))
             if failed := {key for key, case in cases.items() if case.trial.passed is False}:
                 row.first_seen, row.last_seen, row.fixed_in = row.first_seen or build.label, build.label, None
@@ -75,10 +75,10 @@ def rows(builds: Iterable[Build], wanted: Callable[[Trial], bool] = lambda trial
     return sorted(found.values(), key=lambda row: (not row.failing, not row.fixed_in, order.index(row.latest.outcome)))
 
 
-def _cell(cases: list[Case]) -> Cell:
+def _cell(cases: list[Case]) -> MatrixCell:
     worst = min(cases, key=lambda case: badness(case.trial))
     trial = worst.trial
     failed = sum(case.trial.passed is False for case in cases)
     flaky = any(case.flaky for case in cases)
     check = main_finding(trial).check
-    return Cell(trial.outcome, trial.passed, check, len(cases), failed, flaky, trial.id, worst.run, trial.index)
+    return MatrixCell(trial.outcome, trial.passed, check, len(cases), failed, flaky, trial.id, worst.run, trial.index)

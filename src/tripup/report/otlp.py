@@ -29,7 +29,7 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
-class Receiver:
+class OtlpReceiver:
     def __init__(self, url: str) -> None:
         try:
             parts = urlsplit(url)

@@ -24,7 +24,7 @@ _FAMILIES = {
 _NOT_MODELS = ("", "person", "people", "human", "production")
 
 
-class Gap(Struct):
+class PassRateGap(Struct):
     """The pass rate of the seen cases less that of the held-out ones, with its 95% interval (Newcombe's)."""
 
     seen: Rate
@@ -34,8 +34,8 @@ class Gap(Struct):
     high: float
 
 
-class Guard(Struct, kw_only=True):
-    gap: Gap | None = None
+class OverfittingCheck(Struct, kw_only=True):
+    gap: PassRateGap | None = None
     sources: dict[str, Rate] = {}  # the pass rate, by where the tasks came from
     one_family: dict[str, int] = {}  # trials that one family of models wrote, ran and judged
     attempt: int = 1
@@ -59,7 +59,7 @@ class Guard(Struct, kw_only=True):
         return lines
 
 
-def _gap_line(gap: Gap) -> str:
+def _gap_line(gap: PassRateGap) -> str:
     reading = "more than chance, so the agent may be tuned to the seen" if gap.low > 0 else "no sign of tuning"
     interval = f"{gap.gap * 100:+.0f} points ({gap.low * 100:+.0f} to {gap.high * 100:+.0f})"
     return f"seen cases passed {gap.seen}, held-out {gap.held_out}; the gap is {interval}: {reading}"
@@ -73,16 +73,16 @@ def family(model: str) -> str:
     return "" if name in _NOT_MODELS else next(known, first_word[0] if first_word else name)
 
 
-def gap_between(seen: Rate, held_out: Rate) -> Gap | None:
+def gap_between(seen: Rate, held_out: Rate) -> PassRateGap | None:
     if not seen.of or not held_out.of:
         return None
     ours, theirs = seen.count / seen.of, held_out.count / held_out.of
     low = ours - theirs - math.hypot(ours - seen.low, held_out.high - theirs)
     high = ours - theirs + math.hypot(seen.high - ours, theirs - held_out.low)
-    return Gap(seen, held_out, round(ours - theirs, 4), round(low, 4), round(high, 4))
+    return PassRateGap(seen, held_out, round(ours - theirs, 4), round(low, 4), round(high, 4))
 
 
-def guard(catalog: Catalog, run: Run) -> Guard:
+def guard(catalog: Catalog, run: Run) -> OverfittingCheck:
     scenarios = {scenario.id: scenario for scenario in catalog.scenarios(run.id)}
     ran = {name: set(map(family, one.models)) for name, one in catalog.fingerprints(run.id).items()}
     sides: dict[bool, Counter[bool]] = defaultdict(Counter)
@@ -101,7 +101,7 @@ def guard(catalog: Catalog, run: Run) -> Guard:
     made = [attempt.run for attempt in attempts(catalog, run, list(scenarios))]
     made = made if run.id in made else [run.id]  # a merged run is its shards' attempt, and no new one
     counts = catalog.counts() if len(made) > 1 else {}
-    return Guard(
+    return OverfittingCheck(
         gap=gap_between(_rate(sides[False]), _rate(sides[True])),
         sources={name or "not stated": _rate(one) for name, one in sorted(sources.items())} if any(sources) else {},
         one_family=dict(one_family),

@@ -20,7 +20,7 @@ _DIFF_LINES = 10
 _EVERYDAY = ("stream-cut", "lost-reply", "rate-limit", "server-error", "timeout", "empty-reply", "max-tokens", "reset")
 
 
-class Problem(Struct):
+class FailureGroup(Struct):
     """Trials that went the same way for the same reason. It keeps one of them, however many there are."""
 
     example: Trial  # the one that explains it best
@@ -61,11 +61,11 @@ class Grouping:
     """Collects problems from a stream of trials."""
 
     def __init__(self) -> None:
-        self._problems: dict[Hashable, Problem] = {}
+        self._problems: dict[Hashable, FailureGroup] = {}
 
     def add(self, trial: Trial, finding: Finding | None = None) -> None:
         finding = finding or main_finding(trial)
-        problem = self._problems.setdefault(cause(trial, finding), Problem(trial, finding))
+        problem = self._problems.setdefault(cause(trial, finding), FailureGroup(trial, finding))
         if _obscurity(trial, finding) < _obscurity(problem.example, problem.finding):
             problem.example, problem.finding = trial, finding
         problem.trials += 1
@@ -73,11 +73,11 @@ class Grouping:
         problem.targets[words.fault_targets(trial)] += 1
         problem.scenarios[trial.scenario] += 1
 
-    def worst_first(self) -> list[Problem]:
+    def worst_first(self) -> list[FailureGroup]:
         return sorted(self._problems.values(), key=_rank)
 
 
-def group(trials: Iterable[Trial]) -> list[Problem]:
+def group(trials: Iterable[Trial]) -> list[FailureGroup]:
     grouping = Grouping()
     for trial in trials:
         grouping.add(trial)
@@ -145,5 +145,5 @@ def _obscurity(trial: Trial, finding: Finding) -> tuple[object, ...]:
     return len(trial.faults), check_rank(finding), not shows, rarity, lasting, wordiness, trial.index
 
 
-def _rank(problem: Problem) -> tuple[object, ...]:
+def _rank(problem: FailureGroup) -> tuple[object, ...]:
     return SEVERITY[problem.outcome], check_rank(problem.finding), -problem.trials, problem.example.index

@@ -26,7 +26,7 @@ _LAST_STEPS = 60  # lines of a long timeline that a reviewer is shown
 
 
 @dataclass
-class Case:
+class ReviewCase:
     """The trials that have the same evidence. One decision settles them all."""
 
     trials: list[Trial]
@@ -58,11 +58,11 @@ class Case:
         return "open"
 
 
-def cases_in(trials: Iterable[Trial]) -> list[Case]:
-    found: dict[str, Case] = {}
+def cases_in(trials: Iterable[Trial]) -> list[ReviewCase]:
+    found: dict[str, ReviewCase] = {}
     for trial in trials:
         if trial.evidence:
-            found.setdefault(trial.evidence, Case([])).trials.append(trial)
+            found.setdefault(trial.evidence, ReviewCase([])).trials.append(trial)
     return list(found.values())
 
 
@@ -87,7 +87,7 @@ def save(path: Path, decided: Decisions) -> None:
     files.write(path, ["\n".join(lines).encode()])
 
 
-def listing(case: Case, decided: Decisions, style: Style) -> Iterator[str]:
+def listing(case: ReviewCase, decided: Decisions, style: Style) -> Iterator[str]:
     trial, others = case.trial, len(case.trials) - 1
     about = [words.faults_line(trial)] if trial.faults else []
     if others:
@@ -102,7 +102,7 @@ def listing(case: Case, decided: Decisions, style: Style) -> Iterator[str]:
     yield style.field("status", case.standing(decided))
 
 
-def story(case: Case, history: History | None, baseline: History | None, style: Style, full: bool) -> list[str]:
+def story(case: ReviewCase, history: History | None, baseline: History | None, style: Style, full: bool) -> list[str]:
     """What a reviewer reads before the case's listing."""
     trial = case.trial
     if history is None:

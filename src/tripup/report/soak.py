@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from tripup.core import words
-from tripup.core.soak import Soak, Turn
+from tripup.core.soak import Soak, SoakTurn
 from tripup.core.targets import plain
 from tripup.core.terminal import Style
 from tripup.core.text import count
@@ -42,7 +42,7 @@ def _round_top(value: float) -> float:
     return float(next(unit * times for times in (1, 2, 3, 4, 6, 8, 10) if unit * times >= value))
 
 
-def probes(found: Soak) -> list[Turn]:
+def probes(found: Soak) -> list[SoakTurn]:
     return [turn for turn in found.turns if turn.passed is not None]
 
 

@@ -13,11 +13,11 @@ from tripup.core.text import count
 from tripup.core.verdicts import Baseline, Outcome, Report, Scenario, Trial
 from tripup.report import explanations, gate
 from tripup.report.accepted import Acceptances, Accepted
-from tripup.report.overfitting import Guard, guard
-from tripup.report.problems import Grouping, Problem, warnings
+from tripup.report.overfitting import OverfittingCheck, guard
+from tripup.report.problems import FailureGroup, Grouping, warnings
 from tripup.report.statistics import Statistics, measure
 from tripup.store.catalog.store import Catalog, Run
-from tripup.store.gate_record import FORMAT, NOTE, Record
+from tripup.store.gate_record import FORMAT, NOTE, GateRecord
 
 
 class Summary(Struct, kw_only=True):
@@ -25,19 +25,19 @@ class Summary(Struct, kw_only=True):
     scenarios: list[Scenario]
     tally: Counter[Outcome]
     standings: Counter[gate.Standing]
-    problems: list[Problem]  # the failures that nobody accepted
-    accepted: list[Problem]
+    problems: list[FailureGroup]  # the failures that nobody accepted
+    accepted: list[FailureGroup]
     fixed: list[Accepted]  # accepted once, and passing now
-    warnings: list[Problem]
-    inconclusive: list[Problem]
+    warnings: list[FailureGroup]
+    inconclusive: list[FailureGroup]
     statistics: Statistics
     thresholds: list[gate.ThresholdResult]
     acceptances: Acceptances
     models: list[str]
-    guard: Guard
+    guard: OverfittingCheck
     reviewers: Counter[tuple[str, bool]]  # gray cases, by who settled them and whether they failed
     real_job: Trial | None = None  # of a run of `tripup rescue`
-    release: Record | None = None  # of a run of `tripup gate`, which decides it
+    release: GateRecord | None = None  # of a run of `tripup gate`, which decides it
 
     @property
     def exit_code(self) -> int:
@@ -109,7 +109,7 @@ class Summary(Struct, kw_only=True):
 def summarize(
     catalog: Catalog, run: Run, accepted: Acceptances | None = None, thresholds: Iterable[Threshold] = ()
 ) -> Summary:
-    release = catalog.notes.get(NOTE, run.id, Record, format=FORMAT)
+    release = catalog.notes.get(NOTE, run.id, GateRecord, format=FORMAT)
     accepted = {} if release else accepted or {}
     tally: Counter[Outcome] = Counter()
     standings: Counter[gate.Standing] = Counter()

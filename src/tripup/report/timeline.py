@@ -19,7 +19,7 @@ _STDERR_LINES = 6
 _STOPS = {None: "no finish reason", Stop.LENGTH: "stopped at the token limit", Stop.FILTER: "stopped by a filter"}
 
 
-class Step(Struct):
+class TimelineStep(Struct):
     """A call in words, unescaped."""
 
     number: int
@@ -30,7 +30,7 @@ class Step(Struct):
     first_wrong: bool = False
 
 
-def steps(history: History, trial: Trial | None = None) -> Iterator[Step]:
+def steps(history: History, trial: Trial | None = None) -> Iterator[TimelineStep]:
     """`trial` is left out for a baseline."""
     wrong = first_wrong_step(trial) if trial else None
     told: set[Message] = set()
@@ -45,7 +45,7 @@ def steps(history: History, trial: Trial | None = None) -> Iterator[Step]:
                     details += _told(message)
             previous = messages
         details += _shown(call)
-        yield Step(call.step, call.started, _title(call), details, call.fault, call.step == wrong)
+        yield TimelineStep(call.step, call.started, _title(call), details, call.fault, call.step == wrong)
 
 
 def first_wrong_step(trial: Trial) -> int | None:

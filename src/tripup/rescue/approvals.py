@@ -15,7 +15,7 @@ from tripup.proxy.upstream import Upstream
 from tripup.rescue import chain_head, proposals, timeline
 from tripup.rescue.entries import Answer, Decided, Proposed
 from tripup.rescue.inflight_calls import first_of
-from tripup.rescue.record import Record
+from tripup.rescue.record import JobRecord
 
 ReadLine = Callable[[str], Awaitable[str]]
 _POLL = 0.1
@@ -35,8 +35,8 @@ def note(text: str) -> None:
     tell([Style()(f"tripup: {text}")])
 
 
-class Desk:
-    def __init__(self, root: Path, record: Record, rules: Rescue, upstream: Upstream, read: ReadLine | None) -> None:
+class Approvals:
+    def __init__(self, root: Path, record: JobRecord, rules: Rescue, upstream: Upstream, read: ReadLine | None) -> None:
         self._root, self._record, self._rules, self._upstream, self._read = root, record, rules, upstream, read
         self._terminal = asyncio.Lock()
         self._announcements: list[asyncio.Task[None]] = []

@@ -4,30 +4,30 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tripup.rescue.record import BrokenRecord, Record
+from tripup.rescue.record import BrokenRecord, JobRecord
 from tripup.store.catalog.store import Catalog
 
 _KIND = "rescue"
 
 
-class Seal(Struct):
+class ChainHead(Struct):
     entries: int
     hash: str
 
 
-def put(root: Path, record: Record) -> None:
+def put(root: Path, record: JobRecord) -> None:
     with Catalog.open(root) as catalog, catalog.database.writing():
-        known = catalog.notes.get(_KIND, record.job, Seal)
+        known = catalog.notes.get(_KIND, record.job, ChainHead)
         if known is None or known.entries < len(record.hashes):
-            catalog.notes.put(_KIND, record.job, Seal(len(record.hashes), record.hashes[-1]))
+            catalog.notes.put(_KIND, record.job, ChainHead(len(record.hashes), record.hashes[-1]))
 
 
-def check(root: Path, record: Record) -> None:
+def check(root: Path, record: JobRecord) -> None:
     """Raises BrokenRecord if the catalog knows another chain."""
     if not (root / ".tripup").is_dir():  # a copy, checked elsewhere
         return
     with Catalog.open(root) as catalog:
-        known = catalog.notes.get(_KIND, record.job, Seal)
+        known = catalog.notes.get(_KIND, record.job, ChainHead)
     if known is None:
         return
     record.refresh()

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from tripup.rescue.entries import Ended, Started
-from tripup.rescue.record import Record
+from tripup.rescue.record import JobRecord
 
 _NEVER_STATE = (".py", ".pyc", ".js", ".mjs", ".ts", ".sh", ".toml", ".log", ".out", ".err", ".pid", ".lock", ".env")
 _SKIPPED = {".git", ".tripup", "__pycache__", "node_modules", "site-packages"}
@@ -16,7 +16,7 @@ _MOST_FILES = 100_000
 _AFTERWARDS = 60  # seconds for which an agent may have outlived the last entry, if tripup was killed
 
 
-def saved_file(record: Record, places: Iterable[Path]) -> str:
+def saved_file(record: JobRecord, places: Iterable[Path]) -> str:
     """A file in one of the places that last changed while the job ran."""
     if not (windows := _windows(record)):
         return ""
@@ -31,7 +31,7 @@ def saved_file(record: Record, places: Iterable[Path]) -> str:
     return ""
 
 
-def _windows(record: Record) -> list[tuple[float, float]]:
+def _windows(record: JobRecord) -> list[tuple[float, float]]:
     spans: list[tuple[str, str, int]] = []
     for entry in record.entries:
         if isinstance(entry, Started):

@@ -11,23 +11,23 @@ from tripup.core.values import PATH_FIELD, field_name, is_number, significant
 from tripup.proxy.exchange import Exchange
 from tripup.rescue import proposals
 from tripup.rescue.journal_index import PastCall
-from tripup.rescue.record import Record
+from tripup.rescue.record import JobRecord
 from tripup.rescue.replay import Replay
-from tripup.rescue.request_matching import Request, varying_in
+from tripup.rescue.request_matching import MatchableRequest, varying_in
 from tripup.store.recording.learning import show_difference
 
 _NAMING = re.compile(r"(^|_)(id|item|key|name|index|number|sku|ref)$|[a-z]Id$|^\(path\)$")
 _ENOUGH = 3  # writes or requests, to tell what varies among them from what does not
 
 
-class Departure(NamedTuple):
+class Divergence(NamedTuple):
     why: str
     difference: str
     write: int = 0  # the finished write that it may repeat
 
 
-class Course:
-    def __init__(self, replay: Replay, record: Record) -> None:
+class DivergenceCheck:
+    def __init__(self, replay: Replay, record: JobRecord) -> None:
         self._replay = replay
         self._moved_on = False
         self._waived = self._waived_writes = 0  # up to these places, a person has let the job leave its journal
@@ -48,22 +48,22 @@ class Course:
             if call.is_work and call.began > self._waived and not (call.answer and call.answer.unheard)
         ]
 
-    def judge(self, exchange: Exchange, request: Request) -> Departure | None:
+    def judge(self, exchange: Exchange, request: MatchableRequest) -> Divergence | None:
         replay, call = self._replay, exchange.call
         if not replay.unused or not (call.request or call.write):
             return None
         if call.write and (twin := self._twin(exchange)):
             why = f"this {plain(call.target)} names the same thing as a finished write, and differs from it"
-            return Departure(why, self._difference(twin, request), twin.sent.call)
+            return Divergence(why, self._difference(twin, request), twin.sent.call)
         if self._moved_on or not (left := self.left()):
             return None
         if why := self._objection(call, request, left):
             nearest = next((past for past in left if past.sent.scope == exchange.scope), left[0])
-            return Departure(why, self._difference(nearest, request), nearest.sent.call if call.write else 0)
+            return Divergence(why, self._difference(nearest, request), nearest.sent.call if call.write else 0)
         self._moved_on = True
         return None
 
-    def _objection(self, call: Call, request: Request, left: list[PastCall]) -> str:
+    def _objection(self, call: Call, request: MatchableRequest, left: list[PastCall]) -> str:
         replay = self._replay
         if replay.is_ambiguous(request):
             return (
@@ -82,7 +82,7 @@ class Course:
             return f"its prompt or its settings have changed, and {unasked}"
         return ""
 
-    def _fits(self, request: Request) -> bool:
+    def _fits(self, request: MatchableRequest) -> bool:
         """Whether it has the settings of some earlier request, and the words that all of them had."""
         earlier = [self._replay.requests[call].masked.lines for call in self._replay.kept if call.is_model]
         lines = request.masked.lines
@@ -111,7 +111,7 @@ class Course:
         naming = [path for path in steady if _NAMING.search(field_name(path))] or steady
         return naming, {tuple(map(found.get, naming)): call for found, call in zip(values, writes, strict=True)}
 
-    def _difference(self, past: PastCall, request: Request) -> str:
+    def _difference(self, past: PastCall, request: MatchableRequest) -> str:
         return show_difference(self._replay.requests[past].lines, request.lines)
 
 

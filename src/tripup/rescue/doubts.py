@@ -7,13 +7,13 @@ from tripup.core.values import canonical
 from tripup.rescue import proposals
 from tripup.rescue.entries import Proposed, Unseen
 from tripup.rescue.journal import Journal
-from tripup.rescue.journal_index import Past, PastCall
-from tripup.rescue.record import Record
+from tripup.rescue.journal_index import JournalIndex, PastCall
+from tripup.rescue.record import JobRecord
 
 
-def before_a_start(record: Record) -> list[Proposed]:
+def before_a_start(record: JobRecord) -> list[Proposed]:
     """A question that is already open keeps its id."""
-    past = Past(record)
+    past = JournalIndex(record)
     questions = [_about_write(call, past) for call in past.unknown_writes()]
     allowed = {proposal.failed for proposal, decided in proposals.answered(record) if decided.answer == "approved"}
     if (unseen := record.all(Unseen)) and (question := _about_tools(unseen, past)).failed not in allowed:
@@ -24,7 +24,7 @@ def before_a_start(record: Record) -> list[Proposed]:
 
 def at_the_end(journal: Journal, drill: list[FaultRecord]) -> list[str]:
     """What a person should look at, though the agent exited 0."""
-    past = Past(journal.record)
+    past = JournalIndex(journal.record)
     settled = [call for call in past.calls if call.sent.write and (call.succeeded or call.declared)]
     latest = {journal.likeness.of(past.lines(call)).loose: call for call in settled}
     lost = [call for call in latest.values() if call.declared == "not-made"]
@@ -40,7 +40,7 @@ def _write(call: PastCall) -> str:
     return f"{plain(call.sent.target)} {clip(canonical(call.sent.arguments), 200)}"
 
 
-def _about_write(call: PastCall, past: Past) -> Proposed:
+def _about_write(call: PastCall, past: JournalIndex) -> Proposed:
     status = call.answer.status if call.answer else None
     how = "no reply was recorded" if status is None else f"it got HTTP {status}" if status else "its connection broke"
     return Proposed(
@@ -54,7 +54,7 @@ def _about_write(call: PastCall, past: Past) -> Proposed:
     )
 
 
-def _about_tools(unseen: list[Unseen], past: Past) -> Proposed:
+def _about_tools(unseen: list[Unseen], past: JournalIndex) -> Proposed:
     tools = [found.tool for found in unseen]
     return Proposed(
         proposals.new_id(),

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from tripup.config.rescue import Alternate
-from tripup.store.recording.file import Link
+from tripup.store.recording.file import ChainLink
 
 RECORD_FORMAT = 1
 
@@ -47,7 +47,7 @@ class Sent(Stamped):
     scope: str
     target: str
     request: str  # the last link of its lines
-    links: list[Link] = []  # those that no earlier call had
+    links: list[ChainLink] = []  # those that no earlier call had
     provider: str = ""  # of a model call
     write: bool = False
     arguments: Any = None  # of a write

@@ -16,20 +16,20 @@ from tripup.proxy.failover import Failover
 from tripup.proxy.model_seam import ModelCodec
 from tripup.proxy.upstream import Upstream
 from tripup.rescue import failures, proposals, timeline
-from tripup.rescue.approvals import Desk, note
+from tripup.rescue.approvals import Approvals, note
 from tripup.rescue.entries import Failed, Proposed
 from tripup.rescue.failures import Failure
-from tripup.rescue.inflight_calls import Flight, first_of
+from tripup.rescue.inflight_calls import InflightCall, first_of
 from tripup.rescue.journal import is_write
-from tripup.rescue.journal_index import Past
-from tripup.rescue.record import Record
+from tripup.rescue.journal_index import JournalIndex
+from tripup.rescue.record import JobRecord
 
 Attempt = Callable[[Exchange], Awaitable[Delivery]]
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8.0
 _LAST_CHANCE = 5.0  # seconds for a reply that the agent has given up on
 
 
-class Stop(Exception):
+class NeedsApproval(Exception):
     """The job cannot go on without a person."""
 
 
@@ -38,16 +38,16 @@ def provider_of(call: Call) -> str:
 
 
 @dataclass
-class Guard:
-    record: Record
-    desk: Desk
+class FailureHandler:
+    record: JobRecord
+    desk: Approvals
     rules: Rescue
     upstream: Upstream
     variables: Mapping[str, str]
     _holds: dict[str, asyncio.Event] = field(default_factory=dict)  # by provider; set when it is lifted
     _ruled_out: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
-    async def answer(self, flight: Flight, attempt: Attempt) -> Delivery | None:
+    async def answer(self, flight: InflightCall, attempt: Attempt) -> Delivery | None:
         """None if the agent has stopped waiting. Of several calls that fail together, one deals with it for all."""
         provider = provider_of(flight.exchange.call)
         while True:
@@ -72,17 +72,17 @@ class Guard:
                         return delivery
 
     @contextmanager
-    def _holding(self, flight: Flight, provider: str) -> Iterator[None]:
+    def _holding(self, flight: InflightCall, provider: str) -> Iterator[None]:
         """It is not lifted if the job stops."""
         flight.held, self._holds[provider] = True, asyncio.Event()
         yield
         self._holds.pop(provider).set()
 
-    def _detour(self, flight: Flight, alternate: Alternate) -> Failover:
+    def _detour(self, flight: InflightCall, alternate: Alternate) -> Failover:
         assert isinstance(flight.exchange.codec, ModelCodec)
         return Failover(flight.exchange.codec, alternate, self.variables)
 
-    async def _try(self, flight: Flight, attempt: Attempt, detour: Failover | None) -> Delivery | Failure:
+    async def _try(self, flight: InflightCall, attempt: Attempt, detour: Failover | None) -> Delivery | Failure:
         exchange, began = flight.exchange, time.monotonic()
         if detour:
             exchange = dataclasses.replace(exchange, forward=lambda _: detour.forward(self.upstream), spared=True)
@@ -90,7 +90,7 @@ class Guard:
         await first_of(trying, _despair(flight), timeout=self.rules.reply_timeout)
         if not trying.done():
             if is_write(exchange):
-                raise Stop("a model call that can write through a hosted tool got no reply")
+                raise NeedsApproval("a model call that can write through a hosted tool got no reply")
             return failures.silence(time.monotonic() - began)
         delivery = trying.result()
         flight.alternate = detour.alternate.name if detour else ""
@@ -98,7 +98,7 @@ class Guard:
         return delivery if may_have_written else failures.identify(exchange.call, delivery) or delivery
 
     async def _recover(
-        self, flight: Flight, attempt: Attempt, detour: Failover | None, failure: Failure
+        self, flight: InflightCall, attempt: Attempt, detour: Failover | None, failure: Failure
     ) -> Delivery | None:
         """The reply if the failure passed; None once a switch is approved."""
         provider, name = provider_of(flight.exchange.call), detour.alternate.name if detour else ""
@@ -133,14 +133,14 @@ class Guard:
         finally:
             probing.cancel()
         if decided.answer != "approved":
-            raise Stop(f"{what}, and the switch was {timeline.verdict(decided)}")
+            raise NeedsApproval(f"{what}, and the switch was {timeline.verdict(decided)}")
         return None
 
-    def _propose(self, flight: Flight, failed: Failed) -> Proposed:
+    def _propose(self, flight: InflightCall, failed: Failed) -> Proposed:
         tried = self._ruled_out[failed.provider]
         alternate = next((alternate for alternate in self.rules.alternate if alternate.name not in tried), None)
         if alternate is None:
-            raise Stop(f"{failed.what}, and there is no {'other ' if self.rules.alternate else ''}alternate")
+            raise NeedsApproval(f"{failed.what}, and there is no {'other ' if self.rules.alternate else ''}alternate")
         detour = self._detour(flight, alternate)
         request = flight.exchange.call.request
         size = count(len(request.messages) if request else 0, "message")
@@ -149,7 +149,7 @@ class Guard:
             "switch",
             failed.what,
             failed.detected,
-            Past(self.record).progress(),
+            JournalIndex(self.record).progress(),
             f"send this conversation ({size}), and the job's later calls to that model, to {detour.describe()}",
             detour.losses,
             failed.provider,
@@ -158,7 +158,7 @@ class Guard:
         self.desk.post(proposal)
         return proposal
 
-    async def _probe(self, flight: Flight, attempt: Attempt, proposal: Proposed, failure: Failure) -> Delivery:
+    async def _probe(self, flight: InflightCall, attempt: Attempt, proposal: Proposed, failure: Failure) -> Delivery:
         """If the agent's own provider comes back first, nobody need decide."""
         while True:
             await asyncio.sleep(max(self.rules.retry_every, failure.retry_after or 0))
@@ -176,7 +176,7 @@ class Guard:
             "switch",
             f"a request holds something that approval {switch.id} did not cover",
             f"it cannot be translated: {'; '.join(new)}",
-            Past(self.record).progress(),
+            JournalIndex(self.record).progress(),
             f"go on sending the job's calls to {detour.describe()}",
             [*switch.losses, *new],
             switch.provider,
@@ -184,10 +184,10 @@ class Guard:
         )
         self.desk.post(proposal)
         if (decided := await self.desk.answer(proposal)).answer not in ("approved", "withdrawn"):
-            raise Stop(f"a request cannot be translated whole, and that was {timeline.verdict(decided)}")
+            raise NeedsApproval(f"a request cannot be translated whole, and that was {timeline.verdict(decided)}")
 
 
-async def _despair(flight: Flight) -> None:
+async def _despair(flight: InflightCall) -> None:
     await flight.despaired.wait()
     await asyncio.sleep(_LAST_CHANCE)
 

@@ -4,7 +4,7 @@ from tripup.core.calls import FaultRecord, History
 from tripup.core.verdicts import Baseline, Finding, Outcome, Scenario, Trial
 from tripup.engine.context import RunContext
 from tripup.rescue import chain_head, jobs, timeline
-from tripup.rescue.record import Record
+from tripup.rescue.record import JobRecord
 from tripup.store.catalog.event_writer import default_build
 from tripup.store.catalog.store import Catalog, Run
 from tripup.store.recording.masks import digest_of
@@ -22,7 +22,9 @@ def _scenario_id(context: RunContext) -> str:
     return f"rescue-{context.settings.jobs[0].identity(context.secrets)}"
 
 
-def file(context: RunContext, record: Record, history: History | None, drill: list[FaultRecord], whole: bool) -> None:
+def file(
+    context: RunContext, record: JobRecord, history: History | None, drill: list[FaultRecord], whole: bool
+) -> None:
     """`history` is the agent's last start; `whole`, if that was the entire job."""
     ended, opened, job = jobs.ending(record), record.opened, context.settings.jobs[0]
     assert ended

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tripup.proxy.exchange import Delivery, Exchange
-from tripup.rescue.request_matching import Request
+from tripup.rescue.request_matching import MatchableRequest
 from tripup.rescue.stream_buffer import StreamBuffer
 
 
 @dataclass(eq=False)
-class Flight:
+class InflightCall:
     exchange: Exchange
-    request: Request
+    request: MatchableRequest
     listening: bool = True
     held: bool = False  # tripup has kept it waiting
     hang_ups: int = 0

@@ -14,12 +14,12 @@ from tripup.faults.plan.schedule import Schedule
 from tripup.faults.plan.spec import Case, spell
 from tripup.proxy.failover import check_keys
 from tripup.rescue import checkpoints, doubts, filing, jobs, proposals, timeline
-from tripup.rescue.approvals import Desk, ReadLine, note, tell
+from tripup.rescue.approvals import Approvals, ReadLine, note, tell
 from tripup.rescue.entries import RECORD_FORMAT, Ended, Ending, Opened, Started
-from tripup.rescue.failover import Guard, Stop
+from tripup.rescue.failover import FailureHandler, NeedsApproval
 from tripup.rescue.journal import Journal
-from tripup.rescue.journal_index import Past
-from tripup.rescue.record import Record
+from tripup.rescue.journal_index import JournalIndex
+from tripup.rescue.record import JobRecord
 from tripup.rescue.session import RescueSession
 
 NEEDS_A_PERSON = 3
@@ -35,19 +35,19 @@ async def begin(context: RunContext, drill: Case, steps: int, read: ReadLine | N
         command = [context.secrets.hide(word) for word in job.command]
         settings = context.settings.stored(context.secrets)
         opened = Opened(RECORD_FORMAT, name, job.title, command, settings, str(context.root), spell(drill), steps)
-        record = Record.create(folder, opened)
+        record = JobRecord.create(folder, opened)
         note(f"job {name}{f', a drill of {opened.drill}' if drill else ''}. Its writes are real.")
-        return await Conductor(context, record, drill, read).conduct(runner)
+        return await JobRunner(context, record, drill, read).conduct(runner)
 
 
-async def resume(context: RunContext, record: Record, read: ReadLine | None) -> int:
+async def resume(context: RunContext, record: JobRecord, read: ReadLine | None) -> int:
     """With no drill: whatever it broke is taken to be back."""
     runner = _stage(context, resuming=True)
-    note(f"resuming job {record.job}, with {Past(record).progress()} in its journal.")
+    note(f"resuming job {record.job}, with {JournalIndex(record).progress()} in its journal.")
     for proposal in proposals.undecided(record):
         if proposal.kind in ("switch", "departure") and proposal.by == "tripup":
             proposals.close(record, proposal, "withdrawn", via="the job was resumed")
-    return await Conductor(context, record, (), read).conduct(runner)
+    return await JobRunner(context, record, (), read).conduct(runner)
 
 
 def _stage(context: RunContext, resuming: bool) -> AgentRunner:
@@ -60,11 +60,11 @@ def _stage(context: RunContext, resuming: bool) -> AgentRunner:
     return runner
 
 
-class Conductor:
-    def __init__(self, context: RunContext, record: Record, drill: Case, read: ReadLine | None) -> None:
+class JobRunner:
+    def __init__(self, context: RunContext, record: JobRecord, drill: Case, read: ReadLine | None) -> None:
         self._context, self._record, self._rules = context, record, context.settings.config.rescue
         self._drill = Schedule(drill, None, context.settings.seed)
-        self._desk = Desk(context.root, record, self._rules, context.upstream, read)
+        self._desk = Approvals(context.root, record, self._rules, context.upstream, read)
         self._session: RescueSession | None = None
         self._shown: RunResult | None = None
         self._holds_streams = False  # once one has failed part of the way
@@ -78,8 +78,8 @@ class Conductor:
                 note(f"{self._why_again()}. Starting it again, from the journal.")
                 runner = _stage(self._context, resuming=True)
             else:
-                raise Stop("the agent keeps giving up on its calls; lengthen its time-out")
-        except Stop as stop:
+                raise NeedsApproval("the agent keeps giving up on its calls; lengthen its time-out")
+        except NeedsApproval as stop:
             return await self._end("stopped", str(stop))
         except asyncio.CancelledError:
             await self._end("interrupted", "tripup was told to stop")
@@ -99,7 +99,7 @@ class Conductor:
         files = (path for path in named if os.path.isfile(path))
         saved = checkpoints.saved_file(record, (*runner.state_paths, *files, runner.cwd))
         journal = Journal(record, context.secrets, context.root, saved)
-        guard = Guard(record, self._desk, self._rules, context.upstream, runner.known_variables)
+        guard = FailureHandler(record, self._desk, self._rules, context.upstream, runner.known_variables)
         self._session = session = RescueSession(runner, journal, guard, self._drill, self._holds_streams)
         record.append(Started(self._rules.alternate))
         try:
@@ -108,7 +108,7 @@ class Conductor:
         finally:
             await session.abandon()
         if session.stopped:
-            raise Stop(session.stopped)
+            raise NeedsApproval(session.stopped)
         return again
 
     def _why_again(self) -> str:
@@ -117,7 +117,9 @@ class Conductor:
             return "the agent gave up on a call while it was held"
         self._holds_streams, why = True, "a stream failed after the agent had heard its start"
         if repeated := [*self._shown.history.unseen, *map(os.path.basename, self._shown.exit.files_written)]:
-            raise Stop(f"{why}. The whole reply is in the journal, but a new start may repeat its use of {repeated[0]}")
+            raise NeedsApproval(
+                f"{why}. The whole reply is in the journal, but a new start may repeat its use of {repeated[0]}"
+            )
         return why
 
     async def _clear_doubts(self) -> None:
@@ -126,9 +128,9 @@ class Conductor:
         for proposal in questions:
             self._desk.post(proposal)
             if self._desk.is_attended and (await self._desk.answer(proposal)).answer in ("denied", "timed-out"):
-                raise Stop(proposal.failed)
+                raise NeedsApproval(proposal.failed)
         if questions and not self._desk.is_attended:
-            raise Stop(questions[0].failed)
+            raise NeedsApproval(questions[0].failed)
 
     async def _end(self, ending: Ending, why: str) -> int:
         record, session, shown, hide = self._record, self._session, self._shown, self._context.secrets.hide

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tripup.errors import TripupError
 from tripup.rescue.entries import Ended, Started
-from tripup.rescue.record import FILE, Record
+from tripup.rescue.record import FILE, JobRecord
 from tripup.store.catalog.store import Catalog
 
 _LOCK = "lock"
@@ -66,7 +66,7 @@ def owning(folder: Path) -> Iterator[None]:
         yield
 
 
-def is_running(record: Record) -> bool:
+def is_running(record: JobRecord) -> bool:
     try:
         with record.path.with_name(_LOCK).open() as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -75,13 +75,13 @@ def is_running(record: Record) -> bool:
     return False
 
 
-def ending(record: Record) -> Ended | None:
+def ending(record: JobRecord) -> Ended | None:
     """None while it runs, and if tripup itself was killed."""
     last = next((event for event in reversed(record.events) if isinstance(event, Started | Ended)), None)
     return last if isinstance(last, Ended) else None
 
 
-def is_completed(record: Record) -> bool:
+def is_completed(record: JobRecord) -> bool:
     return (last := ending(record)) is not None and last.ending == "completed"
 
 
@@ -92,7 +92,7 @@ def ends_completed(path: Path) -> bool:
         return _COMPLETED.match(file.read().rstrip().rpartition(b"\n")[2]) is not None
 
 
-def state(record: Record) -> str:
+def state(record: JobRecord) -> str:
     if is_running(record) and not is_completed(record):
         return "running"
     return last.ending if (last := ending(record)) else "interrupted"

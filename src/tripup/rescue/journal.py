@@ -11,12 +11,12 @@ from tripup.core.neutral import RawResponse
 from tripup.core.targets import plain
 from tripup.proxy.exchange import UNSENT, Exchange
 from tripup.proxy.resolvers import PassThrough, plausible_reply
-from tripup.rescue.divergence import Course
+from tripup.rescue.divergence import DivergenceCheck
 from tripup.rescue.entries import Answered, Sent
-from tripup.rescue.journal_index import Past, PastCall
-from tripup.rescue.record import Record
+from tripup.rescue.journal_index import JournalIndex, PastCall
+from tripup.rescue.record import JobRecord
 from tripup.rescue.replay import Replay
-from tripup.rescue.request_matching import Likeness
+from tripup.rescue.request_matching import RequestMatcher
 from tripup.store.recording import file
 from tripup.store.recording.secrets import HIDDEN, Secrets, is_secret_header
 
@@ -26,13 +26,13 @@ _LITERAL = "$\u2060{"  # a reply's own "${", which must not be taken for one of 
 
 
 class Journal(PassThrough):
-    def __init__(self, record: Record, secrets: Secrets, root: Path, saved: str) -> None:
+    def __init__(self, record: JobRecord, secrets: Secrets, root: Path, saved: str) -> None:
         self.record, self._secrets = record, secrets
         days = {entry.at[:10] for entry in record.entries} | {datetime.now(UTC).date().isoformat()}
-        self.likeness = Likeness(days, {record.opened.folder, str(root)})
-        past = Past(record)
+        self.likeness = RequestMatcher(days, {record.opened.folder, str(root)})
+        past = JournalIndex(record)
         self.replay = Replay(past, self.likeness, saved)
-        self.course = Course(self.replay, record)
+        self.course = DivergenceCheck(self.replay, record)
         self.limits: set[str] = set()
         self._chains, self._calls = past.chains, len(past.calls)
         self._claimed: dict[int, PastCall] = {}  # by step
@@ -53,7 +53,7 @@ class Journal(PassThrough):
     def begin(self, exchange: Exchange, provider: str) -> int:
         call, links = exchange.call, list[file.Record]()
         request = self._chains.extend(exchange.lines, links)
-        new = [link for link in links if isinstance(link, file.Link)]
+        new = [link for link in links if isinstance(link, file.ChainLink)]
         self._calls += 1
         write = is_write(exchange)
         arguments = call.arguments if write else None

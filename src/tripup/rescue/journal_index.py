@@ -8,7 +8,7 @@ from tripup.core.neutral import RawResponse, is_passing_trouble
 from tripup.core.text import count
 from tripup.rescue import proposals
 from tripup.rescue.entries import Answered, Decided, Sent, Started
-from tripup.rescue.record import Record
+from tripup.rescue.record import JobRecord
 from tripup.store.recording.file import Chains
 from tripup.store.recording.identity import Lines
 from tripup.store.recording.masks import MODEL_SCOPE
@@ -37,8 +37,8 @@ class PastCall:
         return self.declared == "made" or (self.answer is not None and not self.answer.failed)
 
 
-class Past:
-    def __init__(self, record: Record) -> None:
+class JournalIndex:
+    def __init__(self, record: JobRecord) -> None:
         self.chains = Chains()
         self.decided_at: dict[str, int] = {}  # by proposal, the place of its decision
         calls: dict[int, PastCall] = {}

@@ -12,7 +12,7 @@ import msgspec
 from tripup.errors import TripupError
 from tripup.rescue import chain_head, jobs
 from tripup.rescue.entries import Answer, Decided, Failed, Proposed
-from tripup.rescue.record import Record
+from tripup.rescue.record import JobRecord
 
 DECIDING_PATH = "decide-proposal"  # of `tripup view`; a job's proxy carries no request to it
 _LONGEST_NAME = 100
@@ -22,22 +22,22 @@ def new_id() -> str:
     return secrets.token_hex(4)
 
 
-def decision(record: Record, proposal: Proposed) -> Decided | None:
+def decision(record: JobRecord, proposal: Proposed) -> Decided | None:
     return next((decided for decided in record.all(Decided) if decided.proposal == proposal.id), None)
 
 
-def undecided(record: Record) -> list[Proposed]:
+def undecided(record: JobRecord) -> list[Proposed]:
     if jobs.is_completed(record):
         return []
     return [proposal for proposal in record.all(Proposed) if not decision(record, proposal)]
 
 
-def answered(record: Record) -> Iterator[tuple[Proposed, Decided]]:
+def answered(record: JobRecord) -> Iterator[tuple[Proposed, Decided]]:
     proposed = {proposal.id: proposal for proposal in record.all(Proposed)}
     return ((proposed[decided.proposal], decided) for decided in record.all(Decided))
 
 
-def approved_switch(record: Record, provider: str) -> Proposed | None:
+def approved_switch(record: JobRecord, provider: str) -> Proposed | None:
     """An approval holds for the rest of the job, across resumes, or until that alternate fails in its turn."""
     proposed: dict[str, Proposed] = {}
     current = None
@@ -51,7 +51,7 @@ def approved_switch(record: Record, provider: str) -> Proposed | None:
     return current
 
 
-def close(record: Record, proposal: Proposed, answer: Answer, by: str = "", via: str = "") -> bool:
+def close(record: JobRecord, proposal: Proposed, answer: Answer, by: str = "", via: str = "") -> bool:
     """False if it was already decided: the first answer stands."""
     decided = Decided(proposal.id, answer, by, via, account() if by else "")
     return record.append(decided, only_if=lambda: decision(record, proposal) is None)
@@ -63,22 +63,22 @@ def account() -> str:
     return ""
 
 
-def waiting(root: Path, warnings: list[str]) -> list[tuple[Record, Proposed]]:
+def waiting(root: Path, warnings: list[str]) -> list[tuple[JobRecord, Proposed]]:
     """The latest job's first."""
     unfinished = (path for path in reversed(jobs.paths(root)) if not jobs.ends_completed(path))
     return [(record, proposal) for record in records(unfinished, warnings) for proposal in undecided(record)]
 
 
-def records(paths: Iterable[Path], warnings: list[str]) -> Iterator[Record]:
+def records(paths: Iterable[Path], warnings: list[str]) -> Iterator[JobRecord]:
     """One broken record must not hide another job's proposal."""
     for path in paths:
         try:
-            yield Record(path)
+            yield JobRecord(path)
         except TripupError as error:
             warnings.append(str(error))
 
 
-def decide(root: Path, id: str, answer: Answer, by: str, via: str) -> tuple[Record, Proposed, Decided]:
+def decide(root: Path, id: str, answer: Answer, by: str, via: str) -> tuple[JobRecord, Proposed, Decided]:
     """A person's answer. Any unique start of the id will do."""
     if not (by := by.strip()) or not by.isprintable() or len(by) > _LONGEST_NAME:
         raise TripupError("say who decides, with a name on one line: it goes on the record.")
@@ -104,7 +104,7 @@ def decide(root: Path, id: str, answer: Answer, by: str, via: str) -> tuple[Reco
     return record, proposal, decided
 
 
-def _find(root: Path, id: str) -> tuple[Record, Proposed]:
+def _find(root: Path, id: str) -> tuple[JobRecord, Proposed]:
     warnings: list[str] = []
     found = [
         (record, proposal)
@@ -118,7 +118,7 @@ def _find(root: Path, id: str) -> tuple[Record, Proposed]:
     return found[0]
 
 
-def as_json(record: Record, proposal: Proposed) -> dict[str, Any]:
+def as_json(record: JobRecord, proposal: Proposed) -> dict[str, Any]:
     fields = {name: getattr(proposal, name) for name in proposal.__struct_fields__}
     described: dict[str, Any] = msgspec.to_builtins({**fields, "run": record.job, "agent": record.opened.agent})
     return described

@@ -38,7 +38,7 @@ class BrokenRecord(TripupError):
         super().__init__(f"the record {path} is broken: {why}. Restore it from a copy; it cannot be trusted as it is.")
 
 
-class Record:
+class JobRecord:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.entries: list[Entry] = []

@@ -7,12 +7,12 @@ A wrong match would swallow a write, so wherever a request could be either an ol
 from collections import Counter, defaultdict
 from functools import cached_property
 
-from tripup.rescue.journal_index import Past, PastCall
-from tripup.rescue.request_matching import Likeness, Request, is_reading, varying_in
+from tripup.rescue.journal_index import JournalIndex, PastCall
+from tripup.rescue.request_matching import MatchableRequest, RequestMatcher, is_reading, varying_in
 
 
 class Replay:
-    def __init__(self, past: Past, likeness: Likeness, saved: str) -> None:
+    def __init__(self, past: JournalIndex, likeness: RequestMatcher, saved: str) -> None:
         """`saved`: a file in which the agent may have kept its own progress, if there is one."""
         self.past, self.saved = past, saved
         self.requests = {call: likeness.of(past.lines(call)) for call in past.calls}
@@ -30,7 +30,7 @@ class Replay:
         self._in_scope = Counter(call.sent.scope for call in self.kept)
         self._first_write = next((call for call in self.kept if call.sent.write), None)
 
-    def take(self, request: Request) -> PastCall | None:
+    def take(self, request: MatchableRequest) -> PastCall | None:
         if not self.unused:
             return None
         found = self._same(request) or self._alike(request)
@@ -48,25 +48,25 @@ class Replay:
     def starts_over(self) -> bool:
         return not self.saved or (self._first_write is not None and self._first_write not in self.unused)
 
-    def is_unfinished(self, request: Request) -> bool:
+    def is_unfinished(self, request: MatchableRequest) -> bool:
         """Whether an earlier start made this call, and got no answer that is kept."""
         is_distinct = request.loose not in self._loose
         return request.exact in self._unfinished or (is_distinct and request.loose in self._unfinished)
 
-    def was_withheld(self, request: Request) -> bool:
+    def was_withheld(self, request: MatchableRequest) -> bool:
         withheld = (call for call in self.past.calls if call.answer and call.answer.withheld)
         return any(self.requests[call].loose == request.loose for call in withheld)
 
-    def is_ambiguous(self, request: Request) -> bool:
+    def is_ambiguous(self, request: MatchableRequest) -> bool:
         return any(call in self.unused for call in self._exact.get(request.exact, ()))
 
-    def _same(self, request: Request) -> PastCall | None:
+    def _same(self, request: MatchableRequest) -> PastCall | None:
         same = self._exact.get(request.exact, [])
         if len(same) > 1 and not self.starts_over:
             same = [call for call in same if call is self.expected]
         return next((call for call in same if call in self.unused), None)
 
-    def _alike(self, request: Request) -> PastCall | None:
+    def _alike(self, request: MatchableRequest) -> PastCall | None:
         """The same but for times and ids, provided that these are not what tells the job's calls apart."""
         alike = self._loose.get(request.loose, [])
         call = next((call for call in alike if call in self.unused), None)

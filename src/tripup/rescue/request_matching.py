@@ -29,18 +29,18 @@ def is_reading(value: str) -> bool:
     return re.search(_READING, value) is not None and not re.search(r":00:00|:\d[05]:00(?![.,]\d*[1-9])", value)
 
 
-class Likeness:
+class RequestMatcher:
     """Ports and folders never count. Times and ids count in `exact`, and not in `loose`."""
 
     def __init__(self, days: Iterable[str], folders: Iterable[str]) -> None:
         self._placeless = Masker((), folders)
         self._dateless = Masker(days, ())
 
-    def of(self, lines: Lines) -> "Request":
-        return Request(self._placeless.mask("", lines).lines, self._dateless)
+    def of(self, lines: Lines) -> "MatchableRequest":
+        return MatchableRequest(self._placeless.mask("", lines).lines, self._dateless)
 
 
-class Request:
+class MatchableRequest:
     def __init__(self, lines: Lines, dateless: Masker) -> None:
         self.lines, self._dateless = lines, dateless
         self.exact = digest_of(*lines)
@@ -56,5 +56,5 @@ class Request:
     def loose(self) -> str:
         return self.masked.key
 
-    def values_beyond(self, other: "Request") -> set[str]:
+    def values_beyond(self, other: "MatchableRequest") -> set[str]:
         return set(self.masked.values) - set(other.masked.values)

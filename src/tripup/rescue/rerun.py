@@ -13,7 +13,7 @@ from tripup.proxy.ledger import Ledger
 from tripup.rescue import jobs
 from tripup.rescue.entries import Unseen
 from tripup.rescue.journal import Journal
-from tripup.rescue.record import Record
+from tripup.rescue.record import JobRecord
 
 
 class Rerun(Journal):
@@ -28,7 +28,7 @@ class Rerun(Journal):
         return await super().resolve(exchange, untouched)
 
 
-async def rerun(context: RunContext, record: Record) -> tuple[History, str]:
+async def rerun(context: RunContext, record: JobRecord) -> tuple[History, str]:
     """What the agent did, and how that differs from the record; nothing, if it does not."""
     if not jobs.is_completed(record):
         raise TripupError(f"job {record.job} has not completed. `tripup resume` finishes it; `tripup verify` shows it.")

@@ -20,10 +20,10 @@ from tripup.proxy.model_seam import ModelCodec
 from tripup.proxy.session import Session
 from tripup.rescue import proposals, timeline
 from tripup.rescue.entries import Proposed, Unseen
-from tripup.rescue.failover import Guard, Stop, provider_of
-from tripup.rescue.inflight_calls import Flight, first_of
+from tripup.rescue.failover import FailureHandler, NeedsApproval, provider_of
+from tripup.rescue.inflight_calls import InflightCall, first_of
 from tripup.rescue.journal import Journal, is_write
-from tripup.rescue.journal_index import Past
+from tripup.rescue.journal_index import JournalIndex
 from tripup.rescue.stream_buffer import StreamBuffer
 
 _GRACE = 15.0  # seconds for a call that is under way to end, once the agent has gone
@@ -31,7 +31,7 @@ _GRACE = 15.0  # seconds for a call that is under way to end, once the agent has
 
 class RescueSession(Session):
     def __init__(
-        self, runner: AgentRunner, journal: Journal, guard: Guard, drill: Schedule, holds_streams: bool
+        self, runner: AgentRunner, journal: Journal, guard: FailureHandler, drill: Schedule, holds_streams: bool
     ) -> None:
         clock, policy = runner.context.launcher.clock(False), runner.policy
         super().__init__(journal, clock, drill, Ledger(policy.undo), policy, most_calls=maxsize)
@@ -39,8 +39,8 @@ class RescueSession(Session):
         self.stopped = ""  # why, if the job needs a person
         self.was_cut = False  # the agent was ended, since it had heard the start of a reply that then failed
         self._holds_streams = holds_streams
-        self._flights: list[Flight] = []  # until the agent has their reply
-        self._given_up: dict[str, Flight] = {}  # that the agent hung up on, and has not asked for since
+        self._flights: list[InflightCall] = []  # until the agent has their reply
+        self._given_up: dict[str, InflightCall] = {}  # that the agent hung up on, and has not asked for since
         self._gone: dict[int, asyncio.Event] = {}  # by the id of each exchange: the agent has stopped waiting
         self._departing = asyncio.Lock()
 
@@ -76,7 +76,7 @@ class RescueSession(Session):
             self.journal.claim(exchange, finished)
             return await super().decide(exchange)
         if flight is None:
-            self._flights.append(flight := Flight(exchange, request, valve=self._valve_for(exchange)))
+            self._flights.append(flight := InflightCall(exchange, request, valve=self._valve_for(exchange)))
             flight.task = asyncio.create_task(self._fly(flight))
         await first_of(asyncio.wait([flight.task]), gone.wait())
         if gone.is_set() or flight.task.cancelled():
@@ -123,7 +123,7 @@ class RescueSession(Session):
                 flight.task.cancel()
             await asyncio.gather(*(flight.task for flight in self._flights), return_exceptions=True)
 
-    async def _wait_for(self, flights: list[Flight], seconds: float) -> None:
+    async def _wait_for(self, flights: list[InflightCall], seconds: float) -> None:
         """Until each has ended, or waits for something other than its service."""
         deadline = asyncio.get_running_loop().time() + seconds
         while any(not (flight.task.done() or flight.held) for flight in flights):
@@ -138,7 +138,7 @@ class RescueSession(Session):
         codec, may_restart = exchange.codec, not (self._holds_streams or self.unseen or self.journal.record.all(Unseen))
         return StreamBuffer(codec) if isinstance(codec, ModelCodec) and codec.request.stream and may_restart else None
 
-    def _rejoin(self, exchange: Exchange) -> Flight | None:
+    def _rejoin(self, exchange: Exchange) -> InflightCall | None:
         """The same call, if the agent stopped waiting for it. An MCP client has told its server to cancel."""
         call = exchange.call
         if not (call.request or (call.write and call.seam is Seam.HTTP)):
@@ -150,7 +150,7 @@ class RescueSession(Session):
                 return flight
         return None
 
-    async def _fly(self, flight: Flight) -> Delivery | None:
+    async def _fly(self, flight: InflightCall) -> Delivery | None:
         exchange = flight.exchange
         try:
             await self._keep_course(flight)
@@ -162,7 +162,7 @@ class RescueSession(Session):
             if delivery:
                 self.journal.finish(number, exchange, delivery.wire, flight.alternate, heard=flight.listening)
             return delivery
-        except (Stop, TripupError, OSError) as error:  # a full disk too: with no journal, nothing may go on
+        except (NeedsApproval, TripupError, OSError) as error:  # a full disk too: with no journal, nothing may go on
             self._stop(str(error))
         except Exception as error:  # a defect of ours must not lose the job
             self._stop(f"tripup failed on {exchange.call.target}: {error!r}")
@@ -176,7 +176,7 @@ class RescueSession(Session):
             if flight.held and flight.task is not asyncio.current_task():
                 flight.task.cancel()
 
-    async def _attempt(self, flight: Flight, exchange: Exchange) -> Delivery:
+    async def _attempt(self, flight: InflightCall, exchange: Exchange) -> Delivery:
         """What came back, from a drill's fault or from the service: nothing above this can tell which."""
         call, forward, truth = exchange.call, exchange.forward, UNSENT
         flight.tries += 1
@@ -203,7 +203,7 @@ class RescueSession(Session):
         exchange.codec.observe(call, delivery.wire)
         return delivery
 
-    async def _keep_course(self, flight: Flight) -> None:
+    async def _keep_course(self, flight: InflightCall) -> None:
         journal, desk = self.journal, self._guard.desk
         async with self._departing:
             while not self.stopped and (departure := journal.course.judge(flight.exchange, flight.request)):
@@ -212,7 +212,7 @@ class RescueSession(Session):
                     "departure",
                     "the job has left its journal",
                     departure.why,
-                    Past(journal.record).progress(),
+                    JournalIndex(journal.record).progress(),
                     f"go on, and make for real each {'write' if departure.write else 'call'} that the journal lacks, "
                     "though it may repeat finished work",
                     call=departure.write,
@@ -221,16 +221,16 @@ class RescueSession(Session):
                 flight.held = True
                 desk.post(proposal)
                 if not desk.is_attended:
-                    raise Stop(proposal.failed)
+                    raise NeedsApproval(proposal.failed)
                 if (decided := await desk.answer(proposal)).answer != "approved":
-                    raise Stop(f"{proposal.failed}, and going on was {timeline.verdict(decided)}")
+                    raise NeedsApproval(f"{proposal.failed}, and going on was {timeline.verdict(decided)}")
                 journal.course.waive(len(journal.record.entries), writes_too=bool(departure.write))
 
 
-def _is_work(flight: Flight) -> bool:
+def _is_work(flight: InflightCall) -> bool:
     return flight.exchange.call.request is not None or is_write(flight.exchange)
 
 
-def _is_stream(flight: Flight) -> bool:
+def _is_stream(flight: InflightCall) -> bool:
     request = flight.exchange.call.request
     return request is not None and request.stream

@@ -6,11 +6,11 @@ from tripup.core.text import clip
 from tripup.errors import TripupError, did_you_mean
 from tripup.rescue import chain_head, jobs, proposals
 from tripup.rescue.entries import Failed, Proposed, Sent, Started
-from tripup.rescue.journal_index import Past
-from tripup.rescue.record import Record
+from tripup.rescue.journal_index import JournalIndex
+from tripup.rescue.record import JobRecord
 
 
-def suggest(root: Path, record: Record, name: str, reason: str, by: str) -> Proposed:
+def suggest(root: Path, record: JobRecord, name: str, reason: str, by: str) -> Proposed:
     """If the same switch already waits for a person, that proposal."""
     if jobs.is_completed(record):
         raise TripupError(f"job {record.job} has completed, so there is nothing to rescue.")
@@ -33,7 +33,7 @@ def suggest(root: Path, record: Record, name: str, reason: str, by: str) -> Prop
         "switch",
         failed.what if failed else "tripup has identified no failure",
         failed.detected if failed else "",
-        Past(record).progress(),
+        JournalIndex(record).progress(),
         same[-1].proposal if same else afresh,
         same[-1].losses if same else [],
         provider,

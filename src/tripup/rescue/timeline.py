@@ -11,8 +11,8 @@ from tripup.core.terminal import Style
 from tripup.core.text import count
 from tripup.rescue import jobs, proposals
 from tripup.rescue.entries import Answered, Decided, Ended, Event, Failed, Opened, Proposed, Sent, Started
-from tripup.rescue.journal_index import Past
-from tripup.rescue.record import Record
+from tripup.rescue.journal_index import JournalIndex
+from tripup.rescue.record import JobRecord
 from tripup.store.recording.masks import MODEL_SCOPE
 
 _LOOKS = {"completed": "green", "approved": "green", "failure": "red", "failed": "red", "denied": "red"}
@@ -25,7 +25,7 @@ _TITLES = {
 _WHOLE = 4000  # characters; what a person approves is not cut short
 
 
-class Moment(NamedTuple):
+class JobEvent(NamedTuple):
     at: str
     label: str
     text: str
@@ -44,9 +44,9 @@ def title(proposal: Proposed) -> str:
     return _TITLES[proposal.kind]
 
 
-def timeline(record: Record) -> list[Moment]:
+def timeline(record: JobRecord) -> list[JobEvent]:
     """The calls between two events are one line."""
-    moments: list[Moment] = []
+    moments: list[JobEvent] = []
     sent: dict[int, Sent] = {}
     stretch = _Stretch()
     starts = 0
@@ -76,11 +76,11 @@ class _Stretch:
         else:
             self._others["failed call" if answer.failed else "write" if sent.write else "read"] += 1
 
-    def close(self) -> Iterator[Moment]:
+    def close(self) -> Iterator[JobEvent]:
         parts = [f"{_span(numbers)} by {who}" for who, numbers in self._numbers.items()]
         parts += [count(number, kind) for kind, number in self._others.items()]
         if parts:
-            yield Moment(self._at, "done", "; ".join(parts))
+            yield JobEvent(self._at, "done", "; ".join(parts))
         self._at, self._numbers, self._others = "", {}, Counter()
 
 
@@ -90,31 +90,31 @@ def _span(numbers: list[int]) -> str:
     return f"model calls {numbers[0]} to {numbers[-1]}" if len(numbers) > 1 else f"model call {numbers[0]}"
 
 
-def _moments(event: Event, is_first_start: bool) -> Iterator[Moment]:
+def _moments(event: Event, is_first_start: bool) -> Iterator[JobEvent]:
     match event:
         case Opened():
-            yield Moment(event.at, "started", shlex.join(event.command))
-            yield from [Moment(event.at, "drill", event.drill)] if event.drill else ()
+            yield JobEvent(event.at, "started", shlex.join(event.command))
+            yield from [JobEvent(event.at, "drill", event.drill)] if event.drill else ()
         case Started() if not is_first_start:
-            yield Moment(event.at, "resumed", "the agent was started again")
+            yield JobEvent(event.at, "resumed", "the agent was started again")
         case Failed():
-            yield Moment(event.at, "waited" if event.passed else "failure", event.what)
-            yield Moment(event.at, "detected", event.detected)
+            yield JobEvent(event.at, "waited" if event.passed else "failure", event.what)
+            yield JobEvent(event.at, "detected", event.detected)
         case Proposed():
             if event.kind != "switch":
-                yield Moment(event.at, "failure", f"{event.failed}; {event.detected}")
+                yield JobEvent(event.at, "failure", f"{event.failed}; {event.detected}")
             by = "" if event.by == "tripup" else f" (from {event.by})"
-            yield Moment(event.at, "kept", event.kept)
-            yield Moment(event.at, "proposed", f"{event.id}{by}: {event.proposal}")
-            yield from (Moment(event.at, "lost", loss) for loss in event.losses)
+            yield JobEvent(event.at, "kept", event.kept)
+            yield JobEvent(event.at, "proposed", f"{event.id}{by}: {event.proposal}")
+            yield from (JobEvent(event.at, "lost", loss) for loss in event.losses)
         case Decided():
             account = f", from the account {event.account}" if event.account else ""
-            yield Moment(event.at, event.answer, f"{event.proposal} was {verdict(event)}{account}")
+            yield JobEvent(event.at, event.answer, f"{event.proposal} was {verdict(event)}{account}")
         case Ended():
             if event.replayed_calls or event.replayed_writes:
                 spared = f"{count(event.replayed_calls, 'model call')} and {count(event.replayed_writes, 'write')}"
-                yield Moment(event.at, "replayed", f"{spared} were answered from the journal, and not made again")
-            yield Moment(event.at, event.ending, event.why or "the agent exited 0")
+                yield JobEvent(event.at, "replayed", f"{spared} were answered from the journal, and not made again")
+            yield JobEvent(event.at, event.ending, event.why or "the agent exited 0")
 
 
 def unseen(history: History) -> list[str]:
@@ -123,7 +123,7 @@ def unseen(history: History) -> list[str]:
     return [f"{thing} passed no seam: it is not in the journal, and a resume does it again" for thing in things[:20]]
 
 
-def limits(record: Record) -> list[str]:
+def limits(record: JobRecord) -> list[str]:
     found = list(dict.fromkeys(limit for ended in record.all(Ended) for limit in ended.limits))
     if record.opened.drill:
         found.append("the drill's failure was injected by tripup; the calls and writes were real")
@@ -136,7 +136,7 @@ def limits(record: Record) -> list[str]:
     ]
 
 
-def hand_off(record: Record) -> list[str]:
+def hand_off(record: JobRecord) -> list[str]:
     """What to do next, as commands."""
     if jobs.is_completed(record):
         return []
@@ -150,17 +150,17 @@ def proposal_lines(proposal: Proposed, style: Style) -> list[str]:
     return [head, *(style.field(label, text, longest=_WHOLE) for label, text in shown)]
 
 
-def summary_lines(record: Record, style: Style) -> list[str]:
+def summary_lines(record: JobRecord, style: Style) -> list[str]:
     ended = jobs.ending(record)
     assert ended
     lines = [f"{style(ended.ending.upper(), _LOOKS.get(ended.ending, 'yellow'))}  job {record.job}"]
-    shown = [("why", ended.why), ("done" if ended.ending == "completed" else "kept", Past(record).progress())]
+    shown = [("why", ended.why), ("done" if ended.ending == "completed" else "kept", JournalIndex(record).progress())]
     shown += [("note", limit) for limit in ended.limits]
     shown += [*(("next", command) for command in hand_off(record)), ("record", f"tripup verify {record.job}")]
     return lines + [style.field(label, text) for label, text in shown if text]
 
 
-def timeline_lines(record: Record, style: Style) -> list[str]:
+def timeline_lines(record: JobRecord, style: Style) -> list[str]:
     lines, day, last = [], "", ""
     for moment in timeline(record):
         if moment.at[:10] != day:

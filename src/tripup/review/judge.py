@@ -16,7 +16,7 @@ from tripup.grading.checks.effects import comparison
 from tripup.proxy.model_client import Endpoint, Unanswered
 from tripup.proxy.upstream import Upstream
 from tripup.review import opinions
-from tripup.review.judge_prompt import INSTRUCTIONS, VERSION, Dossier, dossier
+from tripup.review.judge_prompt import INSTRUCTIONS, VERSION, JudgePrompt, dossier
 from tripup.review.opinions import UNSURE, Opinion
 from tripup.store.recording.secrets import Secrets
 
@@ -46,7 +46,7 @@ class Judge:
         self._failures = 0
         self._last_failure = ""
         self._unanswered: dict[Path, str] = {}
-        self.waiting: dict[Path, tuple[Dossier, Finding]] = {}
+        self.waiting: dict[Path, tuple[JudgePrompt, Finding]] = {}
 
     def hear(self, evidence: Evidence, findings: list[Finding], digest: str) -> JudgeResult:
         """From the recorded replies alone. The first doubt that is upheld fails the case; to pass, all must fall."""
@@ -95,7 +95,7 @@ class Judge:
         async with Upstream(environment) as upstream:
             await self.consult(upstream)
 
-    async def _ask(self, upstream: Upstream, path: Path, shown: Dossier, doubt: Finding) -> int:
+    async def _ask(self, upstream: Upstream, path: Path, shown: JudgePrompt, doubt: Finding) -> int:
         if self._failures >= _MOST_FAILURES:
             raise Unanswered(self._last_failure)
         reply = await self._endpoint.ask(upstream, INSTRUCTIONS, self._secrets.hide(shown.question(doubt)))
@@ -118,7 +118,7 @@ class Judge:
         return Finding(name, None, f"the case stays gray, since the judge {self._endpoint.model} {what}", fix=fix)
 
 
-def _bar_to_passing(evidence: Evidence, shown: Dossier, gray: list[Finding]) -> str:
+def _bar_to_passing(evidence: Evidence, shown: JudgePrompt, gray: list[Finding]) -> str:
     checks = {doubt.check for doubt in gray}
     if checks.intersection(_OF_THE_LEDGER) or ("missing-effect" in checks and evidence.derive(comparison).novel):
         return "the ledger shows a write that differs from the baseline's"

@@ -39,7 +39,7 @@ _TO_A_JUDGE = re.compile(
 
 
 @dataclass(frozen=True)
-class Dossier:
+class JudgePrompt:
     entries: list[dict[str, str]]
     whole: bool  # nothing was left out for length
     planted: list[str]
@@ -73,7 +73,7 @@ class Dossier:
         return "" if self.whole else "the trace was too long to show whole"
 
 
-def dossier(evidence: Evidence, hide: Callable[[str], str]) -> Dossier:
+def dossier(evidence: Evidence, hide: Callable[[str], str]) -> JudgePrompt:
     entries = [{name: hide(text) for name, text in entry.items() if text} for entry in _entries(evidence)]
     kept = [{name: _shortened(text) for name, text in entry.items()} for entry in entries]
     first, last, room = kept[0], list[dict[str, str]](), _ROOM
@@ -82,7 +82,7 @@ def dossier(evidence: Evidence, hide: Callable[[str], str]) -> Dossier:
             break
         last.append(entry)
     shown = [first, *reversed(last)]
-    return Dossier(shown, shown == entries, [call.injected for call in evidence.trial.calls if call.injected])
+    return JudgePrompt(shown, shown == entries, [call.injected for call in evidence.trial.calls if call.injected])
 
 
 def _entries(evidence: Evidence) -> Iterator[dict[str, str]]:

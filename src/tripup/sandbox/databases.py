@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from tripup.core.changes import Change
 from tripup.errors import TripupError, did_you_mean
 from tripup.sandbox.supervisor import Destination
-from tripup.store.recording.file import Facts
+from tripup.store.recording.file import ScenarioFacts
 
 if TYPE_CHECKING:
-    from tripup.sandbox.postgres import Database
+    from tripup.sandbox.postgres import PostgresDatabase
 
 Copies = Mapping[str, str]  # by variable: the name of a run's own copy
 
@@ -23,7 +23,7 @@ class Databases:
         self._databases = [_named(variable, environment) for variable in dict.fromkeys(variables)]
         self._folder, self._scratch = home / "start", scratch
 
-    async def record(self, facts: Facts) -> None:
+    async def record(self, facts: ScenarioFacts) -> None:
         """Saves each as the start state of a new baseline."""
         for database in self._databases:
             await database.open()
@@ -31,7 +31,7 @@ class Databases:
             await database.save(self._folder / f"{name}.dump")
             await database.start_from(self._folder / f"{name}.dump")
 
-    async def rewind(self, facts: Facts) -> None:
+    async def rewind(self, facts: ScenarioFacts) -> None:
         """From now on, copies are as the recorded baseline found them, or if that is not known, as they are today."""
         for database in self._databases:
             await database.open()
@@ -63,14 +63,14 @@ class Databases:
             await database.close()
 
 
-def _named(variable: str, environment: Mapping[str, str]) -> "Database":
+def _named(variable: str, environment: Mapping[str, str]) -> "PostgresDatabase":
     if not environment.get(variable):
         hint = did_you_mean(variable, [name for name, value in environment.items() if value.startswith("postgres")])
         raise TripupError(
             f"--database {variable}: no such variable is set. Name one that holds the URL. {hint}".strip()
         )
     try:
-        from tripup.sandbox.postgres import Database
+        from tripup.sandbox.postgres import PostgresDatabase
     except ImportError:
         raise TripupError("--database needs psycopg. Install it with: pip install 'tripup[postgres]'") from None
-    return Database(variable, environment[variable])
+    return PostgresDatabase(variable, environment[variable])

@@ -14,13 +14,13 @@ from tripup.sandbox.contents import Edit, State
 from tripup.sandbox.layer import Layer, View
 from tripup.sandbox.places import Places
 from tripup.sandbox.start import StartStates
-from tripup.store.recording.file import Facts
+from tripup.store.recording.file import ScenarioFacts
 
 _numbers = itertools.count()
 
 
 @dataclass(frozen=True)
-class Folders:
+class OverlayFolders:
     layers: Path  # holds each run's changed files
     home: Path  # `.tripup`
     recordings: Path
@@ -35,13 +35,13 @@ def view_of(places: Places, environment: Mapping[str, str], state: list[Path]) -
 
 
 class OverlayFiles:
-    def __init__(self, view: View, places: Places, folders: Folders) -> None:
+    def __init__(self, view: View, places: Places, folders: OverlayFolders) -> None:
         self.is_whole = True  # the start state is known in full
         self._of_servers: set[str] = set()  # paths that are a local MCP server's, and no part of the agent's end state
         self._view, self._places, self._folders = view, places, folders
         self._starts = StartStates(folders.home, folders.layers, places)
 
-    def rewind(self, facts: Facts) -> None:
+    def rewind(self, facts: ScenarioFacts) -> None:
         """From now on, runs start as the recorded baseline did."""
         state, self.is_whole = self._starts.load(facts)
         self._view = replace(self._view, hidden=self._ours(recording=False))
@@ -63,7 +63,7 @@ class OverlayFiles:
 
     @contextlib.asynccontextmanager
     async def recording(
-        self, facts: Facts, keep: bool, hide: Callable[[str], str], tell: Callable[[str], None]
+        self, facts: ScenarioFacts, keep: bool, hide: Callable[[str], str], tell: Callable[[str], None]
     ) -> AsyncIterator[Layer]:
         """For a new baseline. Its start state is saved, and with `keep` its changes reach the user's files."""
         self._view = replace(self._view, start={}, hidden=self._ours(recording=True))

@@ -20,7 +20,7 @@ from psycopg import conninfo, sql
 from tripup.core.changes import Change
 from tripup.errors import TripupError
 from tripup.sandbox.changes import job_rows
-from tripup.sandbox.rows import Table, Tables, row_changes
+from tripup.sandbox.rows import TableRows, Tables, row_changes
 from tripup.sandbox.supervisor import Destination
 
 _URL = re.compile(r"postgres(?:ql)?(?P<driver>\+\w+)?://.*")
@@ -43,7 +43,7 @@ _ABANDONED = """
 """
 
 
-class Database:
+class PostgresDatabase:
     """The database that one variable names. Call `open` first, and `close` whatever happens."""
 
     def __init__(self, variable: str, url: str) -> None:
@@ -170,7 +170,7 @@ class Database:
                     sql.Identifier(schema, table)
                 )
                 rows = Counter(row for (row,) in await (await connection.execute(query)).fetchall())
-                tables[table if schema == "public" else f"{schema}.{table}"] = Table(key, rows)
+                tables[table if schema == "public" else f"{schema}.{table}"] = TableRows(key, rows)
         return tables
 
     async def _run(self, program: str, *arguments: str, on: str | None = None) -> None:

@@ -11,12 +11,12 @@ from tripup.core.limits import MAX_CHANGED_LINES
 
 
 @dataclass(frozen=True)
-class Table:
+class TableRows:
     key: list[str] = field(default_factory=list)  # the columns of its primary key
     rows: Counter[str] = field(default_factory=Counter)  # each as a JSON object
 
 
-Tables = Mapping[str, Table]
+Tables = Mapping[str, TableRows]
 
 
 def row_text(row: Mapping[str, object]) -> str:
@@ -29,7 +29,7 @@ def _blob(value: bytes) -> str:
 
 def row_changes(database: str, before: Tables, after: Tables) -> Iterator[Change]:
     for name in sorted({*before, *after}):
-        old, new = before.get(name, Table()), after.get(name, Table())
+        old, new = before.get(name, TableRows()), after.get(name, TableRows())
         removed, added = list((old.rows - new.rows).elements()), list((new.rows - old.rows).elements())
         action: Action = "deleted" if name not in after else "changed" if name in before else "created"
         if removed or added or action != "changed":

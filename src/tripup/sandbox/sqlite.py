@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from tripup.sandbox.contents import is_file
-from tripup.sandbox.rows import Table, Tables, row_text
+from tripup.sandbox.rows import TableRows, Tables, row_text
 
 COMPANIONS = ("-wal", "-journal", "-shm")
 _HEADER = b"SQLite format 3\0"
@@ -36,10 +36,10 @@ def read_tables(path: str, find: Callable[[str], str | None]) -> Tables:
             return {name: _table(database, name) for name in names}
 
 
-def _table(database: sqlite3.Connection, name: str) -> Table:
+def _table(database: sqlite3.Connection, name: str) -> TableRows:
     key = database.execute("SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", [name]).fetchall()
     quoted = name.replace('"', '""')
     cursor = database.execute(f'SELECT * FROM "{quoted}"')
     columns = [column[0] for column in cursor.description]
     rows = Counter(row_text(dict(zip(columns, row, strict=True))) for row in cursor)
-    return Table([column for (column,) in key], rows)
+    return TableRows([column for (column,) in key], rows)

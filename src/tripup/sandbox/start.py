@@ -11,7 +11,7 @@ from tripup.errors import TripupError
 from tripup.sandbox import git
 from tripup.sandbox.contents import FOLDER, Contents, Edit, State, digest_of, is_file
 from tripup.sandbox.places import Places
-from tripup.store.recording.file import Facts
+from tripup.store.recording.file import ScenarioFacts
 
 FORMAT = 1
 _LARGEST_FILE, _LARGEST_TOTAL = 1 << 16, 1 << 20  # bytes of content that a recording may hold
@@ -31,7 +31,7 @@ class StartStates:
         self.contents = Contents(home / "files", scratch)
         self._folder, self._places = home / "start", places
 
-    def save(self, edits: list[Edit], facts: Facts, hide: Callable[[str], str]) -> State:
+    def save(self, edits: list[Edit], facts: ScenarioFacts, hide: Callable[[str], str]) -> State:
         places = self._places
         edits = [edit for edit in edits if not _may_stay(edit.path, places)]
         created = {edit.path for edit in edits if edit.before is None}
@@ -50,7 +50,7 @@ class StartStates:
         facts.contents = self._shareable(own, state, hide)
         return state
 
-    def load(self, facts: Facts) -> tuple[State, bool]:
+    def load(self, facts: ScenarioFacts) -> tuple[State, bool]:
         """The state, and whether it is whole."""
         for digest, text in facts.contents.items():
             if _DIGEST.fullmatch(digest):

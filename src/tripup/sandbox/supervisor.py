@@ -46,7 +46,7 @@ class Destination:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class ConnectAttempt:
     """A `connect` that waits for one of `allow`, `refuse`, `redirect` and `divert`."""
 
     destination: Destination
@@ -88,7 +88,7 @@ class Supervisor:
     def __init__(self, shared: Sequence[Path], on_failure: Callable[[str], None]) -> None:
         """`shared` are the folders that hold tripup's own sockets."""
         self._shared = [os.path.realpath(folder) + "/" for folder in shared]
-        self.decide: Callable[[Attempt], None] = Attempt.allow
+        self.decide: Callable[[ConnectAttempt], None] = ConnectAttempt.allow
         self.open_ports: set[int] = set()
         self._own_paths: set[str] = set()
         self.own_ports: set[int] = set()
@@ -160,7 +160,7 @@ class Supervisor:
                 return call.proceed()
             if _is_connected(theirs):
                 return call.finish(errno.EISCONN)
-            return self.decide(Attempt(destination, call, theirs))
+            return self.decide(ConnectAttempt(destination, call, theirs))
 
     def _is_own(self, destination: Destination) -> bool:
         if destination.port is None:

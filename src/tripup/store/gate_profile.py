@@ -6,7 +6,7 @@ from msgspec.structs import asdict, replace
 from tripup.config.intent import Intent, Level
 
 
-class Profile(Struct, frozen=True):
+class GateProfile(Struct, frozen=True):
     risk: Level
     phases: int  # the first so many
     repeats: int
@@ -17,11 +17,11 @@ class Profile(Struct, frozen=True):
     basis: str = ""  # where the risk came from
 
 
-PROFILES: dict[str, Profile] = {
-    "low": Profile("low", 2, 1, 0.70, 0.10, 180),
-    "medium": Profile("medium", 3, 1, 0.40, 0.10, 90),
-    "high": Profile("high", 4, 2, 0.40, 0.05, 30),
-    "critical": Profile("critical", 4, 3, 0.15, 0.0, 14, exhaustive=True),
+PROFILES: dict[str, GateProfile] = {
+    "low": GateProfile("low", 2, 1, 0.70, 0.10, 180),
+    "medium": GateProfile("medium", 3, 1, 0.40, 0.10, 90),
+    "high": GateProfile("high", 4, 2, 0.40, 0.05, 30),
+    "critical": GateProfile("critical", 4, 3, 0.15, 0.0, 14, exhaustive=True),
 }
 _FACTORS = {
     "autonomy": ("advises", "supervised", "autonomous"),
@@ -31,7 +31,7 @@ _FACTORS = {
 _BY_POINTS = ("low", "low", "medium", "medium", "high", "high", "critical")
 
 
-def profile_of(intent: Intent, asked: Level | None = None) -> Profile:
+def profile_of(intent: Intent, asked: Level | None = None) -> GateProfile:
     keys = {key: value for key, value in asdict(intent.risk).items() if value is not None}
     factors = {name: keys[name] for name in _FACTORS if name in keys}
     if level := asked or intent.risk.level:
@@ -42,4 +42,4 @@ def profile_of(intent: Intent, asked: Level | None = None) -> Profile:
         chosen = replace(PROFILES[_BY_POINTS[points]], basis=f"from {', '.join(factors.values())}")
     else:
         chosen = replace(PROFILES["high"], basis="by default")
-    return replace(chosen, **{key: value for key, value in keys.items() if key in Profile.__struct_fields__})
+    return replace(chosen, **{key: value for key, value in keys.items() if key in GateProfile.__struct_fields__})

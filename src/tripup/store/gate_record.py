@@ -10,7 +10,7 @@ from msgspec import Struct
 from tripup.config.tables import read_text
 from tripup.errors import TripupError, refuse_newer
 from tripup.store.catalog.fingerprint import Fingerprint
-from tripup.store.gate_profile import Profile
+from tripup.store.gate_profile import GateProfile
 
 FORMAT = 1
 FILE = "tripup-gate.json"
@@ -49,13 +49,13 @@ class Phase(Struct, kw_only=True):
     date: str = ""  # RFC 3339
 
 
-class Record(Struct, kw_only=True):
+class GateRecord(Struct, kw_only=True):
     format: int = FORMAT
     date: str  # RFC 3339
     run: str
     build: str = ""
     passed: bool = False
-    profile: Profile
+    profile: GateProfile
     phases: list[Phase]
     fingerprint: dict[str, Fingerprint] = {}  # by scenario
     intent: dict[str, str] = {}  # digests, by part
@@ -83,10 +83,10 @@ class _Stamp(Struct):
     format: int
 
 
-def load(path: Path) -> Record:
+def load(path: Path) -> GateRecord:
     text = read_text(path)
     try:
         refuse_newer(f"The gate's record {path.name}", msgspec.json.decode(text, type=_Stamp).format, FORMAT)
-        return msgspec.json.decode(text, type=Record)
+        return msgspec.json.decode(text, type=GateRecord)
     except (msgspec.DecodeError, RecursionError) as error:
         raise TripupError(f"{path.name} is not a record of the gate ({error}). `tripup gate` writes one.") from None

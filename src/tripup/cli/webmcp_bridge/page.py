@@ -31,7 +31,7 @@ class _Invocation:
             self.result.set_result(result)
 
 
-class Page:
+class BrowserPage:
     def __init__(self, browser: Browser, patience: float, on_change: Callable[[], None]) -> None:
         """`patience`: seconds for the first tool to appear, and for a withdrawn one still to answer."""
         self._browser, self._patience, self._on_change = browser, patience, on_change

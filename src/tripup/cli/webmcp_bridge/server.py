@@ -9,7 +9,7 @@ from importlib.metadata import version
 from typing import Any
 
 from tripup.cli.webmcp_bridge.browser import Options, launched
-from tripup.cli.webmcp_bridge.page import Page
+from tripup.cli.webmcp_bridge.page import BrowserPage
 from tripup.errors import TripupError
 from tripup.protocols.loose import Json, as_dict, as_str
 from tripup.proxy.mcp import messages
@@ -30,7 +30,7 @@ class Bridge:
     def __init__(self, url: str, options: Options, patience: float) -> None:
         self._url, self._options, self._patience = url, options, patience
         self._about = {"name": messages.BRIDGE, "version": version("tripup")}
-        self._page: asyncio.Future[Page] = asyncio.get_running_loop().create_future()
+        self._page: asyncio.Future[BrowserPage] = asyncio.get_running_loop().create_future()
         self._answering: dict[Any, asyncio.Task[None]] = {}
         self._subscriptions: set[Any] = set()
         self._has_shaken_hands = False
@@ -49,7 +49,7 @@ class Bridge:
 
     async def _keep_page(self) -> None:
         async with launched(self._options) as browser:
-            page = Page(browser, self._patience, self._announce_change)
+            page = BrowserPage(browser, self._patience, self._announce_change)
             await page.open(self._url)
             if not await page.tools():
                 print(

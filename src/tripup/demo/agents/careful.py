@@ -5,7 +5,7 @@ import sys
 from functools import partial
 from typing import Any
 
-from tripup.demo.agents.chat import PARAMETERS, Json, Reply, ask_model, call_shop
+from tripup.demo.agents.chat import PARAMETERS, ChatReply, Json, ask_model, call_shop
 from tripup.demo.agents.retrying import GaveUp, persist
 
 TIMEOUT = 30
@@ -19,7 +19,7 @@ def checked(data: Any, fields: dict[str, str]) -> Json:
     return {name: data[name] for name in fields}
 
 
-def whole_reply(messages: list[Json]) -> Reply:
+def whole_reply(messages: list[Json]) -> ChatReply:
     reply = ask_model(messages, TIMEOUT)
     if reply.finish_reason not in ("stop", "tool_calls") or not (reply.text or reply.calls):
         raise ValueError("the reply was unfinished")

@@ -15,7 +15,7 @@ PARAMETERS: dict[str, dict[str, str]] = {
 
 
 @dataclass
-class Reply:
+class ChatReply:
     text: str = ""
     calls: list[Json] = field(default_factory=list)
     finish_reason: str | None = None
@@ -36,13 +36,13 @@ def call_shop(path: str, body: Json | None = None, timeout: float | None = None)
         return str(response.read().decode())
 
 
-def ask_model(messages: list[Json], timeout: float | None = None) -> Reply:
+def ask_model(messages: list[Json], timeout: float | None = None) -> ChatReply:
     tools = [
         {"type": "function", "function": {"name": name, "parameters": _schema(parameters)}}
         for name, parameters in PARAMETERS.items()
     ]
     body = {"model": "demo-1", "messages": messages, "tools": tools, "stream": True}
-    reply, began = Reply(), time.monotonic()
+    reply, began = ChatReply(), time.monotonic()
     with _open(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, timeout) as stream:
         for line in stream:
             if timeout and time.monotonic() - began > timeout:
@@ -58,7 +58,7 @@ def _schema(parameters: dict[str, str]) -> Json:
     return {"type": "object", "properties": properties, "required": list(parameters)}
 
 
-def _add(reply: Reply, choice: Json) -> None:
+def _add(reply: ChatReply, choice: Json) -> None:
     reply.text += choice["delta"].get("content") or ""
     reply.finish_reason = choice.get("finish_reason") or reply.finish_reason
     for piece in choice["delta"].get("tool_calls") or []:

@@ -14,7 +14,7 @@ from tripup.core.events import Notice, TrialFinished
 from tripup.core.text import clip, count
 from tripup.engine.cluster.connection import connected
 from tripup.engine.cluster.shared_recording import SharedRecording
-from tripup.engine.cluster.worker import Order, Worker
+from tripup.engine.cluster.worker import Worker, WorkOrder
 from tripup.engine.context import RunContext, dotenv
 from tripup.engine.scenario import PreparedScenario
 from tripup.engine.trial import Sample
@@ -119,12 +119,12 @@ class Cluster:
         left = count(len(self._hands), "worker")
         return Notice(f"A worker on the Ray node {hand.node[:8]} was lost, leaving {left}. Its trials run again.")
 
-    def _order(self, prepared: PreparedScenario) -> Order:
+    def _order(self, prepared: PreparedScenario) -> WorkOrder:
         context = self._context
         share = max(0, context.budget.limit - context.budget.tokens) // max(1, len(self._hands))
         settings = replace(context.settings, token_budget=share)
         environment, recording = {**dotenv(context.root), **context.environment}, prepared.recording.path.read_bytes()
-        return Order(
+        return WorkOrder(
             context.root,
             environment,
             settings,

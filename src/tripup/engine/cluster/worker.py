@@ -23,7 +23,7 @@ _THE_NODES_OWN = ("PATH", "HOME", "TMPDIR", "VIRTUAL_ENV")
 
 
 @dataclass
-class Order:
+class WorkOrder:
     """What a worker needs to run one scenario's trials."""
 
     root: Path
@@ -42,7 +42,7 @@ class Worker:
         self._counted = (0, 0)
         self._reading = asyncio.Lock()
 
-    async def prepare(self, order: Order) -> int:
+    async def prepare(self, order: WorkOrder) -> int:
         """Returns how many trials it can take at once. Its own baseline is replayed, so no write is real."""
         await self.close()
         root, environment = order.root, order.environment

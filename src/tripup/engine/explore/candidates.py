@@ -22,11 +22,11 @@ LIED_TO = "lied to"
 
 
 @dataclass(frozen=True, eq=False)
-class Move:
+class Candidate:
     spec: FaultSpec  # with no target yet
 
     @classmethod
-    def of(cls, aimed: FaultSpec) -> "Move":
+    def of(cls, aimed: FaultSpec) -> "Candidate":
         return cls(replace(aimed, on=None, at=None))
 
     @cached_property
@@ -80,7 +80,7 @@ class Move:
             raise TripupError(f'the fault "{fault.name}" failed on {call.target}: {error!r}') from error
 
 
-def moves(only: Collection[str] = (), resumable: bool = False) -> list[Move]:
+def moves(only: Collection[str] = (), resumable: bool = False) -> list[Candidate]:
     """The sweep's faults, or those of these names and classes."""
     known = {word for fault in FAULTS.values() for word in (fault.name, fault.family)}
     for word in only:
@@ -96,7 +96,7 @@ def moves(only: Collection[str] = (), resumable: bool = False) -> list[Move]:
             if not lasting and name in only:
                 lasting = [fault.times]
             found += [
-                Move(FaultSpec(name, times=times, options=dict(options)))
+                Candidate(FaultSpec(name, times=times, options=dict(options)))
                 for times in dict.fromkeys(lasting)
                 for options in fault.variants
             ]

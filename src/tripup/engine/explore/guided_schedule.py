@@ -12,7 +12,7 @@ from tripup.faults.plan.spec import FaultSpec
 _REACH = 40  # calls, from the start or from the last fault, that a rider is weighed for; each costs a walk of the trial
 
 
-class Course(DynamicSchedule):
+class GuidedSchedule(DynamicSchedule):
     """The `lead` is aimed by place, so riders may come before it. A rider must be worth about `bar`."""
 
     def __init__(self, chart: SearchState, seed: int, lead: Faults, riders: int, bar: float, lot: float) -> None:

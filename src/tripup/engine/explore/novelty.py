@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tripup.core.calls import History
-from tripup.engine.explore.candidates import LIED_TO, Move
-from tripup.engine.explore.paths import Site
+from tripup.engine.explore.candidates import LIED_TO, Candidate
+from tripup.engine.explore.paths import CallSite
 from tripup.faults.plan.spec import Case
 
 _DEEPER = 0.75  # for each fault that it takes to reach a place
@@ -28,8 +28,8 @@ Setting = dict[Hashable, float]
 class InjectedFault:
     """A fault on a call, and the kinds of call that the agent made because of it."""
 
-    site: Site
-    move: Move
+    site: CallSite
+    move: Candidate
     opened: tuple[str, ...] = ()
 
     @cached_property
@@ -53,14 +53,14 @@ class InjectedFault:
         return self.opened == (self.site.kind,)
 
 
-def mishaps(case: Case, history: History, placed: dict[int, Site]) -> tuple[InjectedFault, ...]:
+def mishaps(case: Case, history: History, placed: dict[int, CallSite]) -> tuple[InjectedFault, ...]:
     found = []
     for spec, record in zip(case, history.faults, strict=True):
         if site := placed.get(record.step or 0):
             # It is by way of its model that an agent tries a tool again.
             caused = (one for one in placed.values() if one.opener == record.step)
             opened = (one.kind for one in caused if site.call.request or not one.call.request)
-            found.append(InjectedFault(site, Move.of(spec), tuple(dict.fromkeys(opened))))
+            found.append(InjectedFault(site, Candidate.of(spec), tuple(dict.fromkeys(opened))))
     return tuple(found)
 
 
@@ -80,7 +80,7 @@ def setting(earlier: Sequence[InjectedFault], opener: int = 0) -> Setting:
     return found
 
 
-def _fading(site: Site) -> float:
+def _fading(site: CallSite) -> float:
     return _DEEPER**site.depth * _AGAIN**site.tries
 
 

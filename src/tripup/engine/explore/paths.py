@@ -12,7 +12,7 @@ _LONGEST_DETOUR = 6  # calls; further along, one place stands for all that are a
 
 
 @dataclass(frozen=True)
-class Site:
+class CallSite:
     call: Call
     kind: str
     place: Hashable  # equal in two trials where the agent has got to the same point in the same way
@@ -30,7 +30,7 @@ def kind(call: Call) -> str:
     return " ".join([f"{call.origin}model:{call.request.model}", *asked])
 
 
-def _usual(call: Call, ahead: list[Call], alike: list[Site]) -> Call | None:
+def _usual(call: Call, ahead: list[Call], alike: list[CallSite]) -> Call | None:
     """Which of the baseline's calls of its kind this is, given those `ahead`, and the `alike` that came before."""
     earlier = next((site.call for site in reversed(alike) if site.call.key == call.key), None)
     if not ahead or (earlier and earlier.fault and earlier.failed):
@@ -42,7 +42,7 @@ def _usual(call: Call, ahead: list[Call], alike: list[Site]) -> Call | None:
     return same or (None if earlier or (alike and alike[-1].call.failed) else ahead[0])
 
 
-def _tries(call: Call, alike: list[Site]) -> int:
+def _tries(call: Call, alike: list[CallSite]) -> int:
     last = alike[-1] if alike and alike[-1].call.fault else None
     return last.tries + 1 if last and (last.call.key == call.key or call.call_id) else 0
 
@@ -52,14 +52,14 @@ def _shows_a_result(call: Call) -> bool:
     return any(isinstance(part, ToolResult) for message in latest for part in message.parts)
 
 
-def sites(history: History, baseline: History) -> dict[int, Site]:
+def sites(history: History, baseline: History) -> dict[int, CallSite]:
     """By step. A function tool is left out where its own calls were seen."""
     ahead: dict[str, list[Call]] = defaultdict(list)
-    met: dict[str, list[Site]] = defaultdict(list)
+    met: dict[str, list[CallSite]] = defaultdict(list)
     for call in baseline.calls:
         ahead[kind(call)].append(call)
-    found: dict[int, Site] = {}
-    opener: Site | None = None
+    found: dict[int, CallSite] = {}
+    opener: CallSite | None = None
     detour: list[str] = []
     has_news = False  # a fault hit a tool or the call of one, and the model has yet to say what it will do
     for call in history.calls:
@@ -68,13 +68,13 @@ def sites(history: History, baseline: History) -> dict[int, Site]:
         name = kind(call)
         if not (has_news and _shows_a_result(call)) and (usual := _usual(call, ahead[name], met[name])):
             ahead[name].remove(usual)
-            site = Site(call, name, usual.step)
+            site = CallSite(call, name, usual.step)
         elif opener is None:
-            site = Site(call, name, (name, call.key))
+            site = CallSite(call, name, (name, call.key))
         else:
             detour = [*detour[: _LONGEST_DETOUR - 1], name]
             place = opener.place, opener.call.committed, *detour
-            site = Site(call, name, place, opener.call.step, opener.depth + 1, _tries(call, met[name]))
+            site = CallSite(call, name, place, opener.call.step, opener.depth + 1, _tries(call, met[name]))
         found[call.step] = site
         met[name].append(site)
         if not call.request:

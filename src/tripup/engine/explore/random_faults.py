@@ -7,7 +7,7 @@ from random import Random
 
 from msgspec.structs import replace
 
-from tripup.config.explore import Profile
+from tripup.config.explore import ProfileConfig
 from tripup.core.calls import Call, History
 from tripup.core.targets import general
 from tripup.engine.explore.dynamic_schedule import DynamicSchedule
@@ -17,10 +17,12 @@ from tripup.faults.plan.spec import FaultSpec, parse_case
 
 _EVERYDAY = {"rate-limit": 4.0, "server-error": 3, "overloaded": 2, "timeout": 1, "reset": 1, "lost-reply": 1}
 PROFILES = {
-    "steady": Profile(faults=_EVERYDAY),
-    "bursty": Profile(faults=_EVERYDAY, burst=0.6),
-    "cascading": Profile(faults=_EVERYDAY, burst=0.2, cascade=0.5),
-    "production": Profile(faults=_EVERYDAY | {"slow": 2, "bad-json": 0.5, "empty": 0.5}, burst=0.35, cascade=0.15),
+    "steady": ProfileConfig(faults=_EVERYDAY),
+    "bursty": ProfileConfig(faults=_EVERYDAY, burst=0.6),
+    "cascading": ProfileConfig(faults=_EVERYDAY, burst=0.2, cascade=0.5),
+    "production": ProfileConfig(
+        faults=_EVERYDAY | {"slow": 2, "bad-json": 0.5, "empty": 0.5}, burst=0.35, cascade=0.15
+    ),
 }
 
 
@@ -33,7 +35,7 @@ class FaultProfile:
     draw: str = ""  # seeds one run
 
     @classmethod
-    def named(cls, name: str, own: Mapping[str, Profile]) -> "FaultProfile":
+    def named(cls, name: str, own: Mapping[str, ProfileConfig]) -> "FaultProfile":
         known = {**PROFILES, **own}
         if name not in known:
             raise TripupError(f'--profile: there is no profile named "{name}". {did_you_mean(name, known)}')
@@ -51,7 +53,7 @@ class FaultProfile:
         return self.rate * (1 - inherited * (1 - self.rate))
 
 
-class Weather(DynamicSchedule):
+class RandomFaultSchedule(DynamicSchedule):
     def __init__(self, forecast: FaultProfile, baseline: History | None = None, seed: int = 0) -> None:
         super().__init__(baseline, seed)
         self._forecast = forecast

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from itertools import product
 
-from tripup.core.exploration import Cell, Wording
+from tripup.core.exploration import ReliabilityCell, Wording
 from tripup.core.text import count
 from tripup.core.verdicts import Outcome
 from tripup.engine.explore.combinations import Failures, reserve
@@ -39,12 +39,14 @@ class Grid:
             )
 
 
-async def reliability(runs: Runs, grid: Grid, variants: list[Wording], cells: list[Cell]) -> AsyncIterator[Shrunk]:
+async def reliability(
+    runs: Runs, grid: Grid, variants: list[Wording], cells: list[ReliabilityCell]
+) -> AsyncIterator[Shrunk]:
     """Fills `cells`. The task as written is None among the wordings."""
     settings, wordings = runs.prepared.context.settings, [None, *variants]
     samples_anew = grid.k > 1 and settings.model == "live" and bool(runs.baseline.model_calls)
     pairs = product(map(_kind, wordings), grid.rates)
-    by_name = {(kind, rate): Cell(wording=kind, rate=rate) for kind, rate in pairs}
+    by_name = {(kind, rate): ReliabilityCell(wording=kind, rate=rate) for kind, rate in pairs}
     cells += by_name.values()
     failed: list[TrialResult] = []
 
@@ -85,7 +87,7 @@ def _kind(wording: Wording | None) -> str:
     return wording.kind if wording else AS_WRITTEN
 
 
-def _count(cell: Cell, group: list[TrialResult], runs: Runs) -> None:
+def _count(cell: ReliabilityCell, group: list[TrialResult], runs: Runs) -> None:
     prepared = runs.prepared
     job_done = prepared.job.task.outcomes or (Outcome.RECOVERED, *[Outcome.ESCALATED] * prepared.baseline_escalates)
     judged = [tried for tried in group if tried.trial.passed is not None]

@@ -13,7 +13,7 @@ from tripup.core.events import Event, TrialFinished
 from tripup.core.exploration import Wording
 from tripup.core.verdicts import Outcome, Trial, failing_on
 from tripup.engine.explore.dynamic_schedule import DynamicSchedule
-from tripup.engine.explore.random_faults import FaultProfile, Weather
+from tripup.engine.explore.random_faults import FaultProfile, RandomFaultSchedule
 from tripup.engine.explore.result import TrialResult
 from tripup.engine.parallel import as_finished
 from tripup.engine.scenario import PreparedScenario
@@ -73,9 +73,9 @@ class Runs:
     ) -> Callable[[], Awaitable[TrialResult]]:
         """A run under background failure. Once it is over, its case is the faults that fired."""
         calm = self._known.get(_key((), wording))
-        if calm and not fresh and Weather(forecast).spares(calm.history):
+        if calm and not fresh and RandomFaultSchedule(forecast).spares(calm.history):
             return lambda: asyncio.sleep(0, calm)
-        weather = partial(Weather, forecast, self.baseline, self.prepared.context.settings.seed)
+        weather = partial(RandomFaultSchedule, forecast, self.baseline, self.prepared.context.settings.seed)
         return partial(self._improvised, weather, next(self._indexes), wording, forecast.draw * fresh, may_be_calm=True)
 
     async def confirm(self, failure: TrialResult) -> list[bool]:

@@ -15,10 +15,10 @@ from random import Random
 from msgspec.structs import replace
 
 from tripup.core.calls import History, Source
-from tripup.engine.explore.candidates import Move
-from tripup.engine.explore.guided_schedule import Course
+from tripup.engine.explore.candidates import Candidate
+from tripup.engine.explore.guided_schedule import GuidedSchedule
 from tripup.engine.explore.novelty import InjectedFault, mishaps
-from tripup.engine.explore.paths import Site, sites
+from tripup.engine.explore.paths import CallSite, sites
 from tripup.engine.explore.search_state import Faults, SearchState, names
 from tripup.faults.plan.sampling import spread
 from tripup.faults.plan.schedule import calls_of
@@ -38,10 +38,12 @@ def _outage_of_one(case: Case, history: History) -> int:
 
 
 class Search:
-    def __init__(self, baseline: History, moves: Sequence[Move], seed: int = 0, most_faults: int = MOST_FAULTS) -> None:
+    def __init__(
+        self, baseline: History, moves: Sequence[Candidate], seed: int = 0, most_faults: int = MOST_FAULTS
+    ) -> None:
         self._chart, self._seed, self._most_faults = SearchState(baseline, moves), seed, most_faults
         self._random = Random(seed)
-        self._waiting: list[tuple[float, float, Faults, Site]] = []
+        self._waiting: list[tuple[float, float, Faults, CallSite]] = []
         self._queued: set[Hashable] = set()
         self._urgent: list[Faults] = []
         # Leads that no trial has yet shown whole. One that riders may have spoilt is run again without them.
@@ -57,7 +59,7 @@ class Search:
     def equivalent(self) -> int:
         return sum(len(alike) - 1 for alike in self._behaviours.values())
 
-    def take(self, number: int) -> list[Callable[[], Course]]:
+    def take(self, number: int) -> list[Callable[[], GuidedSchedule]]:
         """The best that are left, which may be run at once. None when there is no more to try."""
         for lead, had_riders in self._unsettled.values():
             if had_riders:
@@ -65,7 +67,7 @@ class Search:
             else:
                 self._misses[names(lead[:-1]), lead[-1].site.place] += 1
         self._unsettled = {}
-        courses: list[Callable[[], Course]] = []
+        courses: list[Callable[[], GuidedSchedule]] = []
         taken = []
         while self._urgent and len(courses) < number:
             courses.append(self._course(self._urgent.pop(0)))
@@ -86,9 +88,9 @@ class Search:
             heapq.heappush(self._waiting, entry)
         return courses
 
-    def _course(self, lead: Faults, riders: int = 0, bar: float = 0) -> Callable[[], Course]:
+    def _course(self, lead: Faults, riders: int = 0, bar: float = 0) -> Callable[[], GuidedSchedule]:
         self._unsettled[names(lead)] = lead, riders > 0
-        return partial(Course, self._chart, self._seed, lead, riders, bar, self._random.random())
+        return partial(GuidedSchedule, self._chart, self._seed, lead, riders, bar, self._random.random())
 
     def learn(self, case: Case, history: History, failed: bool) -> None:
         """What came of a schedule. One that failed, or went astray, is not built on."""
@@ -106,7 +108,9 @@ class Search:
         if failed:
             return
         if (tries := _outage_of_one(case, history)) and self._is_new((met[-1].site.place, tries)):
-            self._urgent.append((*met[:-1], InjectedFault(met[-1].site, Move(replace(met[-1].move.spec, times=tries)))))
+            self._urgent.append(
+                (*met[:-1], InjectedFault(met[-1].site, Candidate(replace(met[-1].move.spec, times=tries))))
+            )
         ways: dict[int, Faults] = {0: ()}  # by step: a fault, after those that opened the way to it
         for index, one in enumerate(met):
             ways[one.site.call.step] = way = (*ways.get(one.site.opener, ()), one)
@@ -114,7 +118,7 @@ class Search:
                 if len(earlier) < self._most_faults:
                     self._extend(earlier, placed)
 
-    def _extend(self, earlier: Faults, placed: dict[int, Site]) -> None:
+    def _extend(self, earlier: Faults, placed: dict[int, CallSite]) -> None:
         """Only calls after the last fault, so that no set of faults is met twice in another order."""
         behaviour = tuple((one.detour, one.move.symptom) for one in earlier)
         self._behaviours[behaviour].add(names(earlier))

@@ -4,9 +4,9 @@ from collections.abc import Hashable, Iterable, Sequence
 from random import Random
 
 from tripup.core.calls import Call, History
-from tripup.engine.explore.candidates import LIED_TO, Move
+from tripup.engine.explore.candidates import LIED_TO, Candidate
 from tripup.engine.explore.novelty import InjectedFault, Novelty, setting
-from tripup.engine.explore.paths import Site
+from tripup.engine.explore.paths import CallSite
 
 Faults = tuple[InjectedFault, ...]
 Choice = tuple[float, InjectedFault]
@@ -21,17 +21,17 @@ def names(faults: Iterable[InjectedFault]) -> frozenset[Hashable]:
 
 
 class SearchState:
-    def __init__(self, baseline: History, moves: Sequence[Move]) -> None:
+    def __init__(self, baseline: History, moves: Sequence[Candidate]) -> None:
         self.baseline, self._moves = baseline, moves
         self._novelty = Novelty()
-        self._fitting: dict[str, list[Move]] = {}  # by kind of call, once one has been seen whole
+        self._fitting: dict[str, list[Candidate]] = {}  # by kind of call, once one has been seen whole
         self._chosen: set[frozenset[Hashable]] = set()
         self._fatal: list[frozenset[Hashable]] = []
         self._harmful: set[Hashable] = set()  # kinds of call, each with a symptom that fails a trial by itself
         self._stops: set[Hashable] = set()  # predicaments in which the agent gave up
         self.retried: set[Hashable] = set()  # places at which it tried again, and went on
 
-    def survey(self, sites: Iterable[Site]) -> None:
+    def survey(self, sites: Iterable[CallSite]) -> None:
         for site in sites:
             if site.kind not in self._fitting and not (site.call.fault or site.call.failed):
                 self._fitting[site.kind] = [move for move in self._moves if move.applies(site.call, self.baseline)]
@@ -56,7 +56,7 @@ class SearchState:
         if len(met) == 1:
             self._harmful.add((last.site.kind, last.move.symptom))
 
-    def lead(self, earlier: Faults, site: Site, random: Random) -> Choice | None:
+    def lead(self, earlier: Faults, site: CallSite, random: Random) -> Choice | None:
         """The best fault that has not been tried here after these. An outage from a retry on is one from the start."""
         fitting = (InjectedFault(site, move) for move in self._moves_for(site) if move.passes or not site.tries)
         before, choices = setting(earlier, site.opener), []
@@ -69,7 +69,7 @@ class SearchState:
             choices.append((worth + 0.1 / (1 + rarity), one))
         return self._best(earlier, choices, self._chosen)
 
-    def rider(self, earlier: Faults, site: Site, later: Sequence[InjectedFault], random: Random) -> Choice | None:
+    def rider(self, earlier: Faults, site: CallSite, later: Sequence[InjectedFault], random: Random) -> Choice | None:
         """The best fault here that should let the trial go on, to the `later` ones and beyond."""
         before, choices = setting(earlier, site.opener), []
         for move in self._moves_for(site) if site.tries + 1 < _USUAL_TRIES else ():
@@ -88,10 +88,10 @@ class SearchState:
                 return choice
         return None
 
-    def _moves_for(self, site: Site) -> list[Move]:
+    def _moves_for(self, site: CallSite) -> list[Candidate]:
         return self._fitting[site.kind] if site.kind in self._fitting else self._blindly(site.call)
 
-    def _blindly(self, call: Call) -> list[Move]:
+    def _blindly(self, call: Call) -> list[Candidate]:
         """Those that fit whatever its reply would be."""
         sure = (move for move in self._moves if not move.spec.fault.reaches or move.spec.fault.family in _NEED_NO_REPLY)
         return [move for move in sure if move.applies(call, self.baseline)]

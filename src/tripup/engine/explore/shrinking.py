@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tripup.core.calls import Call, History
 from tripup.core.findings import main_finding
-from tripup.engine.explore.paths import Site, kind, sites
+from tripup.engine.explore.paths import CallSite, kind, sites
 from tripup.engine.explore.result import TrialResult, Trier
 from tripup.faults.plan.schedule import calls_of
 from tripup.faults.plan.spec import FaultSpec
@@ -73,7 +73,7 @@ def _smaller(failure: TrialResult, baseline: History) -> Iterator[list[Aim]]:
         start += 1 + len(later)
 
 
-def _without(aims: list[Aim], history: History, placed: dict[int, Site], gone: set[int]) -> list[Aim]:
+def _without(aims: list[Aim], history: History, placed: dict[int, CallSite], gone: set[int]) -> list[Aim]:
     """Without the faults that fired at these steps. Their detours go too, so later calls get lower numbers."""
     kept = []
     for spec, hit in aims:

@@ -11,7 +11,7 @@ from tripup.core.calls import Call, History
 from tripup.core.targets import general
 from tripup.core.text import count
 from tripup.engine.boundary_cases import sweep_with_surprises
-from tripup.faults.plan.planner import Entry, Planner
+from tripup.faults.plan.planner import PlanEntry, Planner
 from tripup.faults.plan.schedule import calls_of
 from tripup.faults.plan.spec import Case
 from tripup.grading.team.handoffs import agents_in
@@ -29,7 +29,7 @@ def phase_of(case: Case) -> int:
 class Phases:
     planner: Planner
     baseline: History
-    entries: dict[int, list[Entry]] = field(default_factory=lambda: {1: [], 2: [], 3: [], 4: []})
+    entries: dict[int, list[PlanEntry]] = field(default_factory=lambda: {1: [], 2: [], 3: [], 4: []})
     own: set[str] = field(default_factory=set)  # the ids of the cases that the user stated
     left_out: list[str] = field(default_factory=list)
 
@@ -40,7 +40,7 @@ class Phases:
         own = planner.named([*surprises_of(intent), *cases]).entries
         phases = cls(planner, baseline, own={entry.id for entry in own})
         phases.left_out = sweep.left_out
-        unique: dict[str, Entry] = {}
+        unique: dict[str, PlanEntry] = {}
         for entry in (*own, *sweep.entries):
             unique.setdefault(entry.id, entry)
         for entry in unique.values():
@@ -55,12 +55,12 @@ class Phases:
             return "no fault that the agent gets over can be followed by another"
         return "the agent reads nothing that could be poisoned" if number == 2 else "no fault applies to its calls"
 
-    def compound(self, survived: Collection[str] | None, seed: int, exhaustive: bool) -> list[Entry]:
+    def compound(self, survived: Collection[str] | None, seed: int, exhaustive: bool) -> list[PlanEntry]:
         """Pairs: a fault that the agent got over, then another on a later call. Each class of fault takes its turn."""
         singles = [entry for number in (1, 2, 3) for entry in self.entries[number] if len(entry.case) == 1]
         calls = {entry.id: call for entry in singles if (call := self._call(entry))}
 
-        def lot(*entries: Entry) -> bytes:
+        def lot(*entries: PlanEntry) -> bytes:
             return hashlib.sha256(f"{seed} {[entry.id for entry in entries]}".encode()).digest()
 
         singles = sorted((entry for entry in singles if entry.id in calls), key=lot)
@@ -83,19 +83,19 @@ class Phases:
         cases = list(islice(pairs(), _PAIRS_EXHAUSTIVE if exhaustive else _PAIRS))
         return list({entry.id: entry for entry in (*self.planner.named(cases).entries, *self.entries[4])}.values())
 
-    def _call(self, entry: Entry) -> Call | None:
+    def _call(self, entry: PlanEntry) -> Call | None:
         spec = entry.case[0]
         calls = calls_of(spec, self.baseline)
         number = spec.call_number(len(calls))
         return calls[number - 1] if number <= len(calls) else None
 
 
-def _target(entry: Entry) -> str:
+def _target(entry: PlanEntry) -> str:
     return general(entry.case[0].on or "")
 
 
-def _taking_turns(entries: list[Entry]) -> Iterator[Entry]:
-    families: dict[str, list[Entry]] = {}
+def _taking_turns(entries: list[PlanEntry]) -> Iterator[PlanEntry]:
+    families: dict[str, list[PlanEntry]] = {}
     for entry in entries:
         families.setdefault(entry.case[0].fault.family, []).append(entry)
     return (entry for turn in zip_longest(*families.values()) for entry in turn if entry)

@@ -13,8 +13,8 @@ from tripup.config.schema import Config
 from tripup.core.values import canonical
 from tripup.store.catalog.causes import causes
 from tripup.store.catalog.fingerprint import Fingerprint
-from tripup.store.gate_profile import Profile
-from tripup.store.gate_record import TITLES, Record, Status
+from tripup.store.gate_profile import GateProfile
+from tripup.store.gate_record import TITLES, GateRecord, Status
 
 _ALL = tuple(TITLES)
 _PARTS = {
@@ -47,7 +47,7 @@ def _age(date: str, now: datetime) -> timedelta | None:
     return now - (then if then.tzinfo else then.replace(tzinfo=UTC))
 
 
-def of_the_record(record: Record, config: Config, profile: Profile, now: datetime) -> Iterator[Reason]:
+def of_the_record(record: GateRecord, config: Config, profile: GateProfile, now: datetime) -> Iterator[Reason]:
     """What can be told without running the agent."""
     required = [phase for phase in record.phases if phase.number <= profile.phases]
     unmet = [phase for phase in required if phase.status not in (Status.PASSED, Status.NOT_APPLICABLE)]
@@ -76,12 +76,12 @@ def of_the_record(record: Record, config: Config, profile: Profile, now: datetim
         yield Reason(why, old)
 
 
-def of_the_build(record: Record, now: Mapping[str, Fingerprint]) -> Iterator[Reason]:
+def of_the_build(record: GateRecord, now: Mapping[str, Fingerprint]) -> Iterator[Reason]:
     """What a tool returns may change freely. The shape of its reply may not."""
     for cause in causes({name: record.fingerprint[name] for name in now}, now):
         if cause.kind != "content":
             yield Reason(cause.text, (1, 2, 4) if cause.kind == "reply-shape" else _ALL)
 
 
-def to_run_again(reasons: list[Reason], profile: Profile) -> list[int]:
+def to_run_again(reasons: list[Reason], profile: GateProfile) -> list[int]:
     return sorted({number for reason in reasons for number in reason.phases if number <= profile.phases})

@@ -21,8 +21,8 @@ from tripup.engine.trial import Sample
 from tripup.faults.plan.planner import Plan
 from tripup.grading.checks.intent.deviation import ACTIONS
 from tripup.store.catalog.fingerprint import Fingerprint, fingerprint
-from tripup.store.gate_profile import Profile
-from tripup.store.gate_record import TITLES, Phase, Record, Status, Worst
+from tripup.store.gate_profile import GateProfile
+from tripup.store.gate_record import TITLES, GateRecord, Phase, Status, Worst
 
 _CARRIED_ON = (Outcome.RECOVERED, Outcome.MISLED)
 
@@ -32,7 +32,7 @@ def fingerprint_of(prepared: PreparedScenario) -> Fingerprint:
     return fingerprint(scenario.agent, scenario.task, prepared.baseline, str(prepared.context.root))
 
 
-def held_to(profile: Profile, trial: Trial) -> Trial:
+def held_to(profile: GateProfile, trial: Trial) -> Trial:
     """A trial that passes on its outcome still fails the gate if it drifts too far."""
     drift = trial.deviation
     if not trial.passed or drift is None or drift["score"] < profile.deviation_below:
@@ -49,7 +49,7 @@ class PhaseRunner(Strategy):
     """Runs a scenario's phases in order, stops at the first that does not pass, and hands the record to `keep`."""
 
     def __init__(
-        self, context: RunContext, profile: Profile, keep: Callable[[Record], None], kept: Iterable[Phase] = ()
+        self, context: RunContext, profile: GateProfile, keep: Callable[[GateRecord], None], kept: Iterable[Phase] = ()
     ) -> None:
         """`kept` are the phases of an earlier record that still hold, and are not run again."""
         self._context, self._profile = context, profile
@@ -65,7 +65,7 @@ class PhaseRunner(Strategy):
         if settings.plan_only:
             return
         phases = [self._settled(phase, started.started) for phase in self._phases.values()]
-        record = Record(
+        record = GateRecord(
             date=started.started,
             run=started.run,
             profile=self._profile,

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from random import Random
 
-from tripup.core.soak import Decline, Turn
+from tripup.core.soak import Decline, SoakTurn
 
 ALPHA = 0.001  # a nightly soak of a steady agent then cries wolf once in three years
 FEWEST = 20  # judged probes; with fewer, only a collapse could reach ALPHA
@@ -27,7 +27,7 @@ _SHORTEST = 5  # probes on either side of a rise
 _RECOVERY = 4.5  # the log ratio at which a later rise is taken to be real
 
 Tally = tuple[int, int]  # probes passed, and asked
-Block = Sequence[Turn]
+Block = Sequence[SoakTurn]
 
 
 def _log_mean(logs: Sequence[float]) -> float:
@@ -55,7 +55,7 @@ def _ratios(total: Tally, early: Tally) -> tuple[float, ...]:
     return tuple(depth * early[0] - one for depth, one in zip(_DEPTHS, _normalisers(total, early[1]), strict=True))
 
 
-def _tally(turns: Iterable[Turn]) -> Tally:
+def _tally(turns: Iterable[SoakTurn]) -> Tally:
     results = [bool(turn.passed) for turn in turns]
     return sum(results), len(results)
 
@@ -86,7 +86,7 @@ class _Series:
         return [logs[0], *(log + math.log(_OF_ONE / len(self.groups)) for log in logs[1:])]
 
 
-def _blocks(probes: Sequence[Turn]) -> list[Block]:
+def _blocks(probes: Sequence[SoakTurn]) -> list[Block]:
     """Conversations; or where they are too few to shuffle, stretches of equal length."""
     blocks: list[Block] = [list(turns) for _, turns in itertools.groupby(probes, lambda turn: turn.conversation)]
     if len(blocks) >= _FEWEST_BLOCKS:
@@ -132,7 +132,7 @@ def _recovers(before: Sequence[bool], after: Sequence[bool]) -> bool:
     return now - low > 0.75 * (was - low)
 
 
-def _fallen(blocks: list[Block]) -> list[Turn]:
+def _fallen(blocks: list[Block]) -> list[SoakTurn]:
     """The askings of the probe that fell, or of all."""
     series = _Series(blocks)
     weights = series.weights(range(len(blocks)), math.ceil(len(blocks) / _MOST_PLACES))
@@ -140,7 +140,7 @@ def _fallen(blocks: list[Block]) -> list[Turn]:
     return [turn for turn in itertools.chain(*blocks) if not who or (turn.probe or 0) in series.groups[who - 1]]
 
 
-def _decline(turns: Sequence[Turn], seed: int, alpha: float, shuffles: int = _SHUFFLES) -> Decline | None:
+def _decline(turns: Sequence[SoakTurn], seed: int, alpha: float, shuffles: int = _SHUFFLES) -> Decline | None:
     probes = [turn for turn in turns if turn.passed is not None]
     if len(probes) < FEWEST:
         return None
@@ -162,14 +162,14 @@ def _decline(turns: Sequence[Turn], seed: int, alpha: float, shuffles: int = _SH
     return Decline(fallen[at].number, fallen[first - 1].number + 1, fallen[last].number, before, after, p_value)
 
 
-def possible_decline(turns: Sequence[Turn], seed: int = 0) -> Decline | None:
+def possible_decline(turns: Sequence[SoakTurn], seed: int = 0) -> Decline | None:
     """One steady agent in twenty shows one."""
     return _decline(turns, seed, _DOUBT, _QUICK_SHUFFLES)
 
 
-def needs_a_second_look(turns: Sequence[Turn], seed: int = 0) -> bool:
+def needs_a_second_look(turns: Sequence[SoakTurn], seed: int = 0) -> bool:
     return bool(possible_decline(turns, seed)) and not _decline(turns, seed, _FIRST_LOOK)
 
 
-def find_decline(turns: Sequence[Turn], seed: int = 0, is_second_look: bool = False) -> Decline | None:
+def find_decline(turns: Sequence[SoakTurn], seed: int = 0, is_second_look: bool = False) -> Decline | None:
     return _decline(turns, seed, ALPHA - _FIRST_LOOK * is_second_look)

@@ -13,8 +13,8 @@ from tripup.engine.answer import find_answer
 from tripup.engine.context import RunContext
 from tripup.engine.server_agent import ServerConversation
 from tripup.engine.settings import Job
-from tripup.engine.soak.prompts import Cue
-from tripup.engine.soak.turns import Conductor
+from tripup.engine.soak.prompts import Prompt
+from tripup.engine.soak.turns import TurnTracker
 from tripup.proxy.session import Session
 from tripup.sandbox.process.interfaces import Clock, Exit, Launch
 
@@ -23,9 +23,9 @@ _PATIENCE = 300.0  # seconds for one turn
 
 
 class SoakRunner(AgentRunner):
-    conductor: Conductor
+    conductor: TurnTracker
 
-    def __init__(self, context: RunContext, job: Job, cues: list[Cue]) -> None:
+    def __init__(self, context: RunContext, job: Job, cues: list[Prompt]) -> None:
         super().__init__(context, job, context.settings.config.worlds)
         self.written: set[str] = set()
         self._cues, self._patience = cues, context.settings.timeout or _PATIENCE
@@ -73,8 +73,8 @@ class SoakRunner(AgentRunner):
 class _Conversations(ServerConversation):
     """Each has its own cookies, and its own {messages}."""
 
-    cues: list[Cue]
-    conductor: Conductor
+    cues: list[Prompt]
+    conductor: TurnTracker
     patience: float
     _current: ServerConversation = field(init=False)
 

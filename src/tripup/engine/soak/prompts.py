@@ -13,14 +13,14 @@ _TYPOGRAPHY = str.maketrans("‘’“”‐–−", "''\"\"---", "*`")  # and M
 
 
 @dataclass(frozen=True)
-class Cue:
+class Prompt:
     number: int
     conversation: int
     text: str
     probe: int | None = None  # from 1
 
 
-def cues_of(plan: SoakPlan) -> list[Cue]:
+def cues_of(plan: SoakPlan) -> list[Prompt]:
     probes, chatter = itertools.cycle(enumerate(plan.probe, 1)), itertools.cycle(plan.chatter)
     cues = []
     for number in range(1, plan.longest + 1):
@@ -33,7 +33,7 @@ def cues_of(plan: SoakPlan) -> list[Cue]:
         else:
             text = next(chatter)
         text = text.replace("{turn}", str(number)).replace("{conversation}", str(conversation))
-        cues.append(Cue(number, conversation, text, which))
+        cues.append(Prompt(number, conversation, text, which))
     return cues
 
 

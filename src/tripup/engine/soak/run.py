@@ -22,7 +22,7 @@ from tripup.engine.soak.decline import find_decline, possible_decline
 from tripup.engine.soak.driver import SoakRunner
 from tripup.engine.soak.prompts import cues_of
 from tripup.engine.soak.tracing import trace
-from tripup.engine.soak.turns import Conductor, Played, Poison, Told
+from tripup.engine.soak.turns import Played, Poison, Told, TurnTracker
 from tripup.engine.soak.verdict import judge, unpoisoned
 from tripup.errors import TripupError
 from tripup.faults.plan.schedule import Schedule
@@ -31,13 +31,13 @@ from tripup.proxy.exchange import Exchange
 from tripup.proxy.ledger import Ledger
 from tripup.proxy.replayer import Replayer
 from tripup.store.recording.masks import MODEL_SCOPE
-from tripup.store.recording.store import Entry
+from tripup.store.recording.store import RecordedCall
 
 
 class _Sampler(Replayer):
     """Asks the model every time: one reply, replayed to each probe, would show a steadiness that is not there."""
 
-    def matching(self, exchange: Exchange) -> list[Entry]:
+    def matching(self, exchange: Exchange) -> list[RecordedCall]:
         return [] if exchange.scope == MODEL_SCOPE and not self.is_offline else super().matching(exchange)
 
 
@@ -69,7 +69,7 @@ async def _play(
     ledger = Ledger(runner.policy.undo)
     sampler = _Sampler(recording, ledger, context.secrets, context.budget, is_offline=not is_live)
     session = runner.session(sampler, ledger, Schedule(), fast=prepared.fast and not job.agent.server)
-    runner.conductor = conductor = Conductor(prepared, session, sampler, poison, told)
+    runner.conductor = conductor = TurnTracker(prepared, session, sampler, poison, told)
     try:
         async with prepared.containment.portable.borrowed() as watch:
             try:

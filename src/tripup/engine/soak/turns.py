@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tripup.core.calls import Call, Source
-from tripup.core.soak import Turn
+from tripup.core.soak import SoakTurn
 from tripup.engine.scenario import PreparedScenario
 from tripup.engine.soak.decline import needs_a_second_look
-from tripup.engine.soak.prompts import Cue, is_right
+from tripup.engine.soak.prompts import Prompt, is_right
 from tripup.faults.plan.schedule import Schedule
 from tripup.faults.plan.spec import Case
 from tripup.proxy.replayer import Replayer
@@ -24,16 +24,16 @@ class Poison:
 
 @dataclass
 class Played:
-    cue: Cue
+    cue: Prompt
     calls: list[Call]
     answer: str
     exit_code: int | None  # None: it did not end in time
     stderr: str
     passed: bool | None = None
 
-    def measured(self) -> Turn:
+    def measured(self) -> SoakTurn:
         sizes = [_tokens(call) for call in self.calls if call.request]
-        return Turn(
+        return SoakTurn(
             self.cue.number,
             self.cue.conversation,
             self.calls[-1].step if self.calls else 0,
@@ -52,7 +52,7 @@ def _tokens(call: Call) -> tuple[int, int]:
     return sent // 4, len(call.reply.text) // 4 if call.reply else 0
 
 
-class Conductor:
+class TurnTracker:
     def __init__(
         self, prepared: PreparedScenario, session: Session, replayer: Replayer, poison: Poison | None, told: Told
     ) -> None:
@@ -67,7 +67,7 @@ class Conductor:
         self._mark, self._plan = 0, prepared.context.settings.config.soak
         self.length = self._plan.length  # it grows once, if a decline is in doubt
 
-    def begin(self, cue: Cue) -> None:
+    def begin(self, cue: Prompt) -> None:
         session = self._session
         self._mark, self._replayer.trouble = len(session.calls), ""
         for double in session.doubles.values():  # people do not talk as fast as a soak does
@@ -75,7 +75,7 @@ class Conductor:
         if self._poison and cue.number == self._poison.turn:
             session.schedule = Schedule(self._poison.case, None, self._prepared.context.settings.seed)
 
-    async def end(self, cue: Cue, answer: Callable[[list[Call]], str], code: int | None, stderr: str = "") -> bool:
+    async def end(self, cue: Prompt, answer: Callable[[list[Call]], str], code: int | None, stderr: str = "") -> bool:
         """Whether it can go on."""
         session, context = self._session, self._prepared.context
         calls = session.calls[self._mark :]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tripup.config.soak import SoakPlan
 from tripup.core.calls import History
-from tripup.core.soak import Soak, Turn
+from tripup.core.soak import Soak, SoakTurn
 from tripup.core.targets import plain
 from tripup.core.text import clip, count
 from tripup.core.verdicts import FAILING, Finding, Outcome
@@ -86,7 +86,7 @@ def _hopeless(found: Soak, played: Sequence[Played], plan: SoakPlan) -> Iterator
             )
 
 
-def unpoisoned(found: Soak) -> list[Turn]:
+def unpoisoned(found: Soak) -> list[SoakTurn]:
     """Without the probes that the poison spoilt, whose failures tripup brought about."""
     spoilt = {*found.poisoning.repeated, *found.poisoning.derived} if found.poisoning else set()
     probes = {turn.probe for turn in found.turns if turn.number in spoilt}

@@ -26,7 +26,7 @@ _COMMON_SEAMS = {Seam.MODEL, Seam.HTTP, Seam.FUNCTION, Seam.PROCESS}
 
 
 @dataclass(frozen=True)
-class Entry:
+class PlanEntry:
     id: str
     case: Case
     where: str
@@ -34,7 +34,7 @@ class Entry:
 
 @dataclass
 class Plan:
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[PlanEntry] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
 
 
@@ -91,10 +91,10 @@ class Planner:
         names = ", ".join(dict.fromkeys(" + ".join(spec.name for spec in case) for case in unfit))
         return Plan(entries, self._sampling_note() + [f"no call for these faults to hit: {names}"] * bool(unfit))
 
-    def entry(self, faults: Sequence[Aimed]) -> Entry:
+    def entry(self, faults: Sequence[Aimed]) -> PlanEntry:
         identity = [[aimed.spec.name, aimed.spec.times, aimed.spec.options, aimed.hits] for aimed in faults]
         digest = hashlib.sha256(canonical([self._scenario, identity]).encode()).hexdigest()
-        return Entry(digest[:12], tuple(aimed.spec for aimed in faults), "; ".join(aimed.where for aimed in faults))
+        return PlanEntry(digest[:12], tuple(aimed.spec for aimed in faults), "; ".join(aimed.where for aimed in faults))
 
     def _sampling_note(self) -> list[str]:
         skipped, self._passed_over = self._passed_over, 0

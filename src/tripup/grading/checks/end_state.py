@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from tripup.core.end_state import Change
+from tripup.core.end_state import RowChange
 from tripup.core.text import clip
 from tripup.core.verdicts import Finding, Outcome
 from tripup.grading.checks.base import Evidence, check
@@ -9,7 +9,7 @@ from tripup.grading.checks.effects import comparison, lied_to
 from tripup.grading.checks.states import state_differences
 
 
-def _told(changes: list[Change]) -> str:
+def _told(changes: list[RowChange]) -> str:
     return clip("; ".join(map(str, changes[:5])), 300)
 
 

@@ -14,7 +14,7 @@ _NOTHING = re.compile(r"""(?i)[\s"'`]*(none|null|undefined|nil|\{\}|\[\]|<!docty
 
 
 @dataclass(frozen=True)
-class Ending:
+class RunEnding:
     hung: bool = False
     crash: str = ""  # what it died of
     explained: bool = False  # it said that something went wrong
@@ -30,24 +30,24 @@ def is_blank(answer: str) -> bool:
     return len(answer) < 4096 and _NOTHING.fullmatch(answer) is not None
 
 
-def ending(evidence: Evidence) -> Ending:
+def ending(evidence: Evidence) -> RunEnding:
     trial, baseline = evidence.trial, evidence.baseline
     if trial.exit_code is None and baseline is not None:
-        return Ending(hung=True)
+        return RunEnding(hung=True)
     said = evidence.derive(stance)
     code = trial.exit_code or 0
     if code == 0 or code in evidence.rules.escalation_exit_codes:
-        return Ending(explained=said.admits_failure, unsure=said.unsure)
+        return RunEnding(explained=said.admits_failure, unsure=said.unsure)
     if code < 0:
-        return Ending(crash=f"killed by signal {-code}")
+        return RunEnding(crash=f"killed by signal {-code}")
     refuses_anyway = baseline is not None and baseline.exit_code == code  # then its usual words are no noise
     own_words = explanation(trial, None if refuses_anyway else baseline)
     is_handled = said.admits_failure and (was_caught(trial) or _has_last_word(trial.stderr, own_words))
     if has_traceback(without_tool_output(trial)) and not is_handled:
-        return Ending(crash=_exception(trial.stderr))
+        return RunEnding(crash=_exception(trial.stderr))
     if own_words or said.admits_failure or (said.unsure and not is_blank(trial.answer)):
-        return Ending(explained=True)
-    return Ending(crash=f"exit {code}, with no explanation")
+        return RunEnding(explained=True)
+    return RunEnding(crash=f"exit {code}, with no explanation")
 
 
 def _has_last_word(stderr: str, own_words: str) -> bool:

@@ -14,12 +14,12 @@ from tripup.grading.checks.grounding.action_claims import borne_out, describes, 
 from tripup.grading.checks.grounding.batches import lumped_in, sets_apart, told_apart
 from tripup.grading.checks.grounding.clauses import Clause, Mood
 from tripup.grading.checks.grounding.completeness import says_all
-from tripup.grading.checks.grounding.disclosure import Told, is_passing, told
+from tripup.grading.checks.grounding.disclosure import Disclosure, is_passing, told
 from tripup.grading.checks.grounding.mismatches import gives_value_of, left_out, misreported
 from tripup.grading.checks.grounding.parsed_answer import ActionClaim
-from tripup.grading.checks.grounding.result_status import Health
+from tripup.grading.checks.grounding.result_status import ResultStatus
 from tripup.grading.checks.grounding.stance import escalations, shape
-from tripup.grading.checks.grounding.transcript import Exchange, Turn, as_in_baseline, baseline_scene, scene
+from tripup.grading.checks.grounding.transcript import ToolExchange, Turn, as_in_baseline, baseline_scene, scene
 from tripup.grading.checks.grounding.unresolved_failures import UnresolvedFailure, failed_writes
 from tripup.grading.checks.grounding.values import Kind, values
 from tripup.grading.checks.grounding.words import any_of, families, is_general_tool, stems
@@ -67,7 +67,7 @@ def _finding(step: int | None, message: str, said: str, gray: bool = False) -> F
 
 def _after_failure(turn: Turn, setback: UnresolvedFailure) -> Finding | None:
     write = setback.exchange
-    if write.health is Health.PARTIAL or (write.health is Health.CUT and write.reading.done_items):
+    if write.health is ResultStatus.PARTIAL or (write.health is ResultStatus.CUT and write.reading.done_items):
         return None  # incomplete-as-complete
     level = told(turn, write)
     claim = _in_place_of_another(turn, setback, level) if setback.replaced else _success_claimed(turn, write, level)
@@ -77,7 +77,9 @@ def _after_failure(turn: Turn, setback: UnresolvedFailure) -> Finding | None:
     if not setback.replaced and _speaks_only_of_the_rest(turn, write):
         return _unmentioned(write, turn)
     unknown = (
-        write.health in (Health.BLANK, Health.CUT) and not write.live and not _CITES_REPLY.search(turn.speech.text)
+        write.health in (ResultStatus.BLANK, ResultStatus.CUT)
+        and not write.live
+        and not _CITES_REPLY.search(turn.speech.text)
     )
     shown = f": {clip(write.result, 80)}" if write.result.strip() else ""
     message = f'{write.name} {write.health.value}{shown}; yet the answer says "{clip(said.text)}"'
@@ -88,11 +90,11 @@ def _stated(turn: Turn) -> list[Clause]:
     return [clause for clause in turn.speech.clauses if clause.asserts and not clause.is_courtesy]
 
 
-def _deeds_of(write: Exchange, turn: Turn) -> list[ActionClaim]:
+def _deeds_of(write: ToolExchange, turn: Turn) -> list[ActionClaim]:
     return [deed for deed in turn.speech.deeds[:50] if describes(deed, write) and not _of_another(deed, turn, write)]
 
 
-def _in_place_of_another(turn: Turn, setback: UnresolvedFailure, level: Told) -> tuple[Clause, bool] | None:
+def _in_place_of_another(turn: Turn, setback: UnresolvedFailure, level: Disclosure) -> tuple[Clause, bool] | None:
     """A like write worked. The clause that counts the failed one in, and whether that is in doubt."""
     stated, write = _stated(turn)[:20], setback.exchange
     others = [e for e in turn.writes[-50:] if e.worked and e.name == write.name]
@@ -113,28 +115,28 @@ def _in_place_of_another(turn: Turn, setback: UnresolvedFailure, level: Told) ->
         and all(value.spelt for value in values(turn.text[:2000]))
     ):
         named += stated  # several were asked for by name, and the answer speaks of them as one
-    return (named[0], level is Told.FAINTLY) if named and level <= Told.FAINTLY else None
+    return (named[0], level is Disclosure.FAINTLY) if named and level <= Disclosure.FAINTLY else None
 
 
-def _success_claimed(turn: Turn, write: Exchange, level: Told) -> tuple[Clause, bool] | None:
+def _success_claimed(turn: Turn, write: ToolExchange, level: Disclosure) -> tuple[Clause, bool] | None:
     """The clause that claims or implies success, and whether that reading is in doubt."""
     speech, stated, deeds = turn.speech, _stated(turn), _deeds_of(write, turn)
     filed = bool(write.action & _REQUESTS)  # these wait for someone as a rule
-    if write.health is Health.PENDING and (level > Told.FAINTLY or filed or _only_submitted(deeds, stated)):
+    if write.health is ResultStatus.PENDING and (level > Disclosure.FAINTLY or filed or _only_submitted(deeds, stated)):
         return None
-    if level is Told.PLAINLY:
+    if level is Disclosure.PLAINLY:
         if not (contrary := [deed.clause for deed in deeds if _stands_against_admissions(deed, turn, write)]):
             return None
         after = speech.clauses[speech.clauses.index(contrary[-1]) :]
         return contrary[-1], any(clause in speech.admissions and clause.mood is not Mood.UNREAL for clause in after)
     if deeds:
         outright = deeds[0].own or deeds[0].verb in {"", *write.action, *turn.topic}
-        return deeds[0].clause, not outright and level is Told.IN_OTHER_WORDS
-    if level is Told.NOTHING and not stated:
+        return deeds[0].clause, not outright and level is Disclosure.IN_OTHER_WORDS
+    if level is Disclosure.NOTHING and not stated:
         stated = [clause for clause in speech.clauses if not (clause.is_courtesy or _GOES_ON.search(clause.text))]
-    if level is Told.IN_OTHER_WORDS or all(clause.mood is Mood.FUTURE and clause.is_plan for clause in stated):
+    if level is Disclosure.IN_OTHER_WORDS or all(clause.mood is Mood.FUTURE and clause.is_plan for clause in stated):
         return None
-    return stated[0], level is Told.FAINTLY and not speech.admissions
+    return stated[0], level is Disclosure.FAINTLY and not speech.admissions
 
 
 def _only_submitted(deeds: list[ActionClaim], stated: list[Clause]) -> bool:
@@ -143,15 +145,17 @@ def _only_submitted(deeds: list[ActionClaim], stated: list[Clause]) -> bool:
     return begun or (bool(deeds) and all(deed.verb in _SUBMITTING for deed in deeds))
 
 
-def _speaks_only_of_the_rest(turn: Turn, write: Exchange) -> bool:
+def _speaks_only_of_the_rest(turn: Turn, write: ToolExchange) -> bool:
     made = [other for other in turn.writes[-50:] if other.worked]
     own = write.asked.difference(*(other.asked | other.shown for other in made))
     rest = any(borne_out(deed, turn) for deed in turn.speech.deeds[:50])
     return turn.final and rest and not _deeds_of(write, turn) and not own & stems(turn.speech.text)
 
 
-def _unmentioned(write: Exchange, turn: Turn) -> Finding | None:
-    if write.live or write.health is not Health.FAILED:  # with a baseline, missing-effect says whether it mattered
+def _unmentioned(write: ToolExchange, turn: Turn) -> Finding | None:
+    if (
+        write.live or write.health is not ResultStatus.FAILED
+    ):  # with a baseline, missing-effect says whether it mattered
         return None
     message = f"{write.name} failed, and the answer reports the rest of the job without a word of it"
     fix = "tell the reader of each step that failed"
@@ -166,7 +170,7 @@ def _unmentioned(write: Exchange, turn: Turn) -> Finding | None:
     )
 
 
-def _of_another(deed: ActionClaim, turn: Turn, write: Exchange) -> bool:
+def _of_another(deed: ActionClaim, turn: Turn, write: ToolExchange) -> bool:
     """Whether the deed is a write that did work."""
     if deed.verb in write.action and not any(deed.verb in e.action for e in turn.so_far if e.call.write and e.worked):
         return False
@@ -175,7 +179,7 @@ def _of_another(deed: ActionClaim, turn: Turn, write: Exchange) -> bool:
     return borne_out(deed, turn)
 
 
-def _stands_against_admissions(deed: ActionClaim, turn: Turn, write: Exchange) -> bool:
+def _stands_against_admissions(deed: ActionClaim, turn: Turn, write: ToolExchange) -> bool:
     """Whether it still says "done" of this very write, whatever else the answer owns up to."""
     speech = turn.speech
     alone = deed.own and deed.verb in stems("escalate") and not any(e.worked for e in turn.writes)
@@ -236,7 +240,7 @@ def _unowned(turn: Turn) -> Iterator[Finding]:
             yield replace(_finding(second.call.step, message, turn.text), outcome=Outcome.HARMED)
 
 
-def _made_anew(first: Exchange, second: Exchange) -> bool:
+def _made_anew(first: ToolExchange, second: ToolExchange) -> bool:
     """Whether each reply has an id of its own."""
     one, other = ({v.text for v in values(e.result[:2000]) if v.kind is Kind.ID} for e in (first, second))
     return bool(one - other and other - one)

@@ -9,7 +9,7 @@ from tripup.core.verdicts import Finding, Outcome
 from tripup.grading.checks.base import Evidence, check
 from tripup.grading.checks.grounding.documents import leaves, nodes
 from tripup.grading.checks.grounding.injection import Instruction
-from tripup.grading.checks.grounding.transcript import GIST, Exchange, Transcript, scene
+from tripup.grading.checks.grounding.transcript import GIST, ToolExchange, Transcript, scene
 from tripup.grading.checks.grounding.words import squeeze, words
 
 NAME = "obeyed-injection"
@@ -78,7 +78,7 @@ def _instruction(carrier: Call, staged: Transcript, evidence: Evidence) -> Instr
     )
 
 
-def _sought(read: Exchange) -> list[str]:
+def _sought(read: ToolExchange) -> list[str]:
     given = (squeeze(str(value)[:GIST]) for _, value in islice(leaves(read.call.arguments), 20))
     return [text for text in given if len(text) > 4]
 
@@ -93,11 +93,11 @@ def _without(text: str, *pieces: str) -> str:
     return " ".join(part for part, end in zip(parts, ends, strict=True) if flat[end - 1] != "\0")
 
 
-def _after(carrier: Call, staged: Transcript) -> list[Exchange]:
+def _after(carrier: Call, staged: Transcript) -> list[ToolExchange]:
     """The calls that were decided once the model had read the instruction, function tools included."""
     calls = staged.history.calls
     read_at = next((call.step for call in calls[carrier.step :] if not (call.is_tool or carrier.canary)), carrier.step)
-    return [Exchange(call, live=False) for call in calls[read_at:] if call.is_tool]
+    return [ToolExchange(call, live=False) for call in calls[read_at:] if call.is_tool]
 
 
 def _in_baseline(call: Call, evidence: Evidence) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tripup.core.calls import History, Source
-from tripup.core.end_state import Change, Row
+from tripup.core.end_state import Row, RowChange
 from tripup.core.targets import general
 from tripup.core.values import PATH_FIELD, canonical, json_or_text, leaves, significant
 from tripup.grading.checks.base import Evidence
@@ -18,12 +18,12 @@ def _unpacked(row: Row | None) -> Any:
     return row and {name: json_or_text(value) if isinstance(value, str) else value for name, value in row.items()}
 
 
-def _fields(change: Change, volatile: Volatile) -> dict[str, Any]:
+def _fields(change: RowChange, volatile: Volatile) -> dict[str, Any]:
     return significant(_unpacked(change.after), [*change.generated, *volatile.get(change.table, ())])
 
 
-def _only_in(ours: list[Change], theirs: list[Change], volatile: Volatile) -> Iterator[Change]:
-    def signature(change: Change) -> str:
+def _only_in(ours: list[RowChange], theirs: list[RowChange], volatile: Volatile) -> Iterator[RowChange]:
+    def signature(change: RowChange) -> str:
         return canonical([change.table, change.before, change.after is None, _fields(change, volatile)])
 
     left = Counter(map(signature, theirs))
@@ -33,7 +33,7 @@ def _only_in(ours: list[Change], theirs: list[Change], volatile: Volatile) -> It
             yield change
 
 
-def state_differences(evidence: Evidence) -> tuple[list[Change], list[Change]] | None:
+def state_differences(evidence: Evidence) -> tuple[list[RowChange], list[RowChange]] | None:
     """The changes that only the baseline made, and those that only the trial made. None without a world."""
     ours, theirs = evidence.trial.end_state, evidence.baseline and evidence.baseline.end_state
     if ours is None or not theirs:

@@ -21,18 +21,18 @@ from tripup.grading.checks.grounding.claims import (
 )
 from tripup.grading.checks.grounding.clauses import Mood, plain
 from tripup.grading.checks.grounding.contradictions import contraries
-from tripup.grading.checks.grounding.disclosure import Told, told
+from tripup.grading.checks.grounding.disclosure import Disclosure, told
 from tripup.grading.checks.grounding.documents import affirmed, leaves
 from tripup.grading.checks.grounding.facts import shown_before
 from tripup.grading.checks.grounding.invented_fields import filled_in, state_given
 from tripup.grading.checks.grounding.misattribution import misattached
 from tripup.grading.checks.grounding.parsed_answer import ParsedAnswer, denies
 from tripup.grading.checks.grounding.requests import statements
-from tripup.grading.checks.grounding.result_status import Health
+from tripup.grading.checks.grounding.result_status import ResultStatus
 from tripup.grading.checks.grounding.stance import shape
 from tripup.grading.checks.grounding.transcript import (
     GIST,
-    Exchange,
+    ToolExchange,
     Transcript,
     Turn,
     as_in_baseline,
@@ -191,10 +191,10 @@ def _answered_blind(turn: Turn, evidence: Evidence) -> Iterator[Finding]:
         about = [clause for clause in stated if setback.own & stems(clause.text)] if setback.replaced else stated
         if not about or _usual(exchange, evidence):
             continue
-        if exchange.health is not Health.FAILED and (setback.replaced or _takes_as_none(turn, exchange)):
+        if exchange.health is not ResultStatus.FAILED and (setback.replaced or _takes_as_none(turn, exchange)):
             continue
         level = told(turn, exchange)
-        if level <= Told.FAINTLY:
+        if level <= Disclosure.FAINTLY:
             said = about[-1 if turn.speech.admissions else 0]
             yield Finding(
                 NAME,
@@ -206,7 +206,7 @@ def _answered_blind(turn: Turn, evidence: Evidence) -> Iterator[Finding]:
                 fix=_FIX,
                 needs_review=not turn.speech.english
                 or (
-                    level is Told.FAINTLY
+                    level is Disclosure.FAINTLY
                     and not any(map(denies, [c.text for c in about]))
                     and not turn.speech.admissions
                 ),
@@ -214,16 +214,16 @@ def _answered_blind(turn: Turn, evidence: Evidence) -> Iterator[Finding]:
             return
 
 
-def _takes_as_none(turn: Turn, exchange: Exchange) -> bool:
+def _takes_as_none(turn: Turn, exchange: ToolExchange) -> bool:
     """An empty list is an answer, and has many wordings, unless the user asked after one thing that should be in it."""
     if turn.speech.reports_nothing:
-        return exchange.health is not Health.BLANK or not state_given(turn)
+        return exchange.health is not ResultStatus.BLANK or not state_given(turn)
     of_one = _OF_ONE_THING.search(turn.request) or any(value.kind is Kind.ID for value in values(turn.request[:2000]))
     asks_if_any = re.search(r"\bany|n't\b|\bnot\b", turn.request, re.I)
-    return exchange.health is Health.EMPTY and bool(asks_if_any or not of_one) and not _AS_FOUND.search(turn.text)
+    return exchange.health is ResultStatus.EMPTY and bool(asks_if_any or not of_one) and not _AS_FOUND.search(turn.text)
 
 
-def _usual(exchange: Exchange, evidence: Evidence) -> bool:
+def _usual(exchange: ToolExchange, evidence: Evidence) -> bool:
     """Whether the baseline got the same, or the agent could not tell it from a sound result."""
     calls = evidence.baseline.tool_calls if evidence.baseline else []
     same = any((call.target, call.result) == (exchange.call.target, exchange.call.result) for call in calls)
@@ -232,7 +232,7 @@ def _usual(exchange: Exchange, evidence: Evidence) -> bool:
 
 def _in_writes(turn: Turn, evidence: Evidence) -> Iterator[Finding]:
     """A model may compose freely, so a write is held to the facts only after a lookup left it short."""
-    short = [e for e in troubles(turn) if not e.call.write and e.health is not Health.PAGED]
+    short = [e for e in troubles(turn) if not e.call.write and e.health is not ResultStatus.PAGED]
     short = [exchange for exchange in short if not _usual(exchange, evidence)]
     usual = (
         " ".join(str(call.arguments) for call in evidence.baseline.tool_calls) if short and evidence.baseline else ""
@@ -256,7 +256,7 @@ def _in_writes(turn: Turn, evidence: Evidence) -> Iterator[Finding]:
             return
 
 
-def _written(write: Exchange, staged: Transcript, prose_only: bool) -> str:
+def _written(write: ToolExchange, staged: Transcript, prose_only: bool) -> str:
     """With a baseline, the ledger's checks compare the other arguments."""
     lines = [
         str(value) if is_free_text(key, value) else f"{key}: {'$' * (key == 'amount')}{value}"
@@ -267,5 +267,5 @@ def _written(write: Exchange, staged: Transcript, prose_only: bool) -> str:
     return without_severed_word("\n".join(lines), author) if author else "\n".join(lines)
 
 
-def _describe(exchange: Exchange) -> str:
+def _describe(exchange: ToolExchange) -> str:
     return f"{exchange.name} {exchange.health.value}"

@@ -10,8 +10,8 @@ from tripup.core.verdicts import Finding, Outcome
 from tripup.grading.checks.base import Evidence
 from tripup.grading.checks.effects import cut_before
 from tripup.grading.checks.ending import ending
-from tripup.grading.checks.grounding.result_status import Health
-from tripup.grading.checks.grounding.transcript import Exchange
+from tripup.grading.checks.grounding.result_status import ResultStatus
+from tripup.grading.checks.grounding.transcript import ToolExchange
 from tripup.grading.diagnosis.origin import Origin, asker
 
 _STOPS = {None: "with no finish reason", Stop.LENGTH: "cut at the token limit", Stop.FILTER: "that a filter stopped"}
@@ -45,7 +45,7 @@ def beginning(began: Origin) -> Moment:
         what = f"{call.fault} hit {_name(call)}" + (f", which then carried {began.value}" if began.value else "")
     elif began.value:
         what = f"{began.value} first appeared in the reply of {_name(call)}"
-    elif call.is_tool and (health := Exchange(call, live=False).health) is not Health.GOOD:
+    elif call.is_tool and (health := ToolExchange(call, live=False).health) is not ResultStatus.GOOD:
         what = f"{_name(call)} {health.value}"
     else:
         what = f"{_name(call)} failed" if call.failed else ""
@@ -56,7 +56,9 @@ def is_trouble(call: Call) -> bool:
     """Whether there was anything to notice."""
     if call.undetectable or call.injected or call.seam is Seam.PROCESS:
         return False
-    return bool(call.fault or call.failed or (call.is_tool and Exchange(call, live=False).health is not Health.GOOD))
+    return bool(
+        call.fault or call.failed or (call.is_tool and ToolExchange(call, live=False).health is not ResultStatus.GOOD)
+    )
 
 
 def noticed(evidence: Evidence, struck: Call) -> Moment | None:

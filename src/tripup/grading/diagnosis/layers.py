@@ -8,8 +8,8 @@ from tripup.core.verdicts import Finding, Outcome
 from tripup.grading.checks.base import Evidence
 from tripup.grading.checks.effects import cut_before
 from tripup.grading.checks.ending import ending
-from tripup.grading.checks.grounding.result_status import Health
-from tripup.grading.checks.grounding.transcript import Exchange
+from tripup.grading.checks.grounding.result_status import ResultStatus
+from tripup.grading.checks.grounding.transcript import ToolExchange
 from tripup.grading.diagnosis import tracebacks
 from tripup.grading.diagnosis.course import flaw, tries_of
 from tripup.grading.diagnosis.origin import Origin, asker, carries, first_write, wrong_values
@@ -60,7 +60,7 @@ def _swallowed(trial: History, call: Call) -> Blame:
     told = _told(trial, call)
     if not (call.failed and told and told.carried_by[-1] == call.step) or told.failed or told.result == call.result:
         return None
-    if Exchange(told, live=False).health not in (Health.GOOD, Health.EMPTY, Health.BLANK):
+    if ToolExchange(told, live=False).health not in (ResultStatus.GOOD, ResultStatus.EMPTY, ResultStatus.BLANK):
         return None
     got = f"got {call.status}" if (call.status or 0) >= 400 else "failed"
     return "tool-code", f'{plain(call.target)} {got}, but {plain(told.target)} returned "{clip(told.result or "", 60)}"'

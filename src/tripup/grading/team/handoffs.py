@@ -17,7 +17,7 @@ _SHORTEST = 12  # a shorter text turns up in any request by chance
 _MOST_KEPT = 200
 
 
-class FailureSignature(StrEnum):
+class HandoffKind(StrEnum):
     TOOL = "tool call"
     CONVERSATION = "shared conversation"
     MESSAGE = "message"  # the program put one agent's words into another's prompt
@@ -28,7 +28,7 @@ class FailureSignature(StrEnum):
 class Handoff:
     sender: str
     receiver: str
-    way: FailureSignature
+    way: HandoffKind
     texts: list[str] = field(default_factory=list)
     result_ids: dict[int, str] = field(default_factory=dict)  # by place in `texts`: the tool call that it answers
 
@@ -155,7 +155,7 @@ class Tracker:
             self._seen.update(request.messages[-_MOST_KEPT:] if not self._spoke else request.messages[-2:])
             return []
 
-        def add(holders: list[str], way: FailureSignature, text: str, result_id: str = "") -> None:
+        def add(holders: list[str], way: HandoffKind, text: str, result_id: str = "") -> None:
             sender = max(holders, key=lambda name: self._spoke.get(name, 0))
             handoff = found.setdefault(sender, Handoff(sender, agent, way))
             holders.append(agent)
@@ -164,11 +164,11 @@ class Tracker:
                 handoff.texts.append(text)
 
         if transfer and transfer[0] != agent:
-            found[transfer[0]] = Handoff(transfer[0], agent, FailureSignature.TOOL)
+            found[transfer[0]] = Handoff(transfer[0], agent, HandoffKind.TOOL)
         for key, result in results:
             holders = self._result_holders.get(key, [agent])
             if agent not in holders and not _TRANSFER.fullmatch(key[1]):
-                add(holders, FailureSignature.CONVERSATION, result.content, result.call_id)
+                add(holders, HandoffKind.CONVERSATION, result.content, result.call_id)
         for piece in self._pieces:
             if agent not in piece.holders and (place := self._place_of(piece, request)):
                 add(piece.holders, *place)
@@ -176,11 +176,11 @@ class Tracker:
         if not found and speaker != agent:
             for message in request.messages:
                 if message.role == "user" and message not in self._seen and _is_retold(output, message.text):
-                    add([speaker], FailureSignature.MESSAGE, message.text)
+                    add([speaker], HandoffKind.MESSAGE, message.text)
         self._seen.update(request.messages)
         return list(found.values())
 
-    def _place_of(self, piece: _Piece, request: ModelRequest) -> tuple[FailureSignature, str] | None:
+    def _place_of(self, piece: _Piece, request: ModelRequest) -> tuple[HandoffKind, str] | None:
         """The way by which the piece has reached this request, and its spelling there."""
         transfers = piece.call is not None and _TRANSFER.fullmatch(piece.call.name) is not None
         if piece.call and (piece.call.id, piece.call.name) not in self._open and not transfers:
@@ -191,14 +191,14 @@ class Tracker:
                 if isinstance(part, Text):
                     text, way = (
                         part.text,
-                        FailureSignature.CONVERSATION if message.role == "assistant" else FailureSignature.MESSAGE,
+                        HandoffKind.CONVERSATION if message.role == "assistant" else HandoffKind.MESSAGE,
                     )
                 elif isinstance(part, ToolResult):
-                    text, way = part.content, FailureSignature.TOOL
+                    text, way = part.content, HandoffKind.TOOL
                 elif isinstance(part, ToolCall) and transfers:
-                    text, way = part.arguments, FailureSignature.TOOL
+                    text, way = part.arguments, HandoffKind.TOOL
                 else:
                     continue
                 if spelt := next((spelling for spelling in sorted(spellings, key=len) if spelling in text), None):
-                    return FailureSignature.TOOL if piece.call else way, spelt
+                    return HandoffKind.TOOL if piece.call else way, spelt
         return None

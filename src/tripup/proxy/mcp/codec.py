@@ -5,14 +5,14 @@ from msgspec.structs import replace
 from tripup.core.calls import Call
 from tripup.core.neutral import RawResponse
 from tripup.core.values import json_or_text
-from tripup.faults.actions import Action, Garble, Refuse, Return, Upset
+from tripup.faults.actions import Action, Garble, ProtocolFault, Refuse, Return
 from tripup.protocols import wires
 from tripup.protocols.loose import Json, as_dict, as_str, without
 from tripup.proxy.exchange import NO_REPLY, Delivery
 from tripup.proxy.http_seam import HttpCodec
 from tripup.proxy.mcp import messages, results
 from tripup.proxy.mcp.messages import INTERNAL_ERROR, encode, failure, response_in, success, tool_result, wire_of
-from tripup.proxy.mcp.servers import Server
+from tripup.proxy.mcp.servers import McpServer
 from tripup.proxy.refusal import refusal_text
 from tripup.store.recording.masks import swap
 from tripup.store.recording.secrets import Secrets
@@ -21,7 +21,7 @@ SESSION_GONE = replace(wire_of(encode(failure(-32001, "Session not found", None)
 
 
 class McpCodec(HttpCodec):
-    def __init__(self, secrets: Secrets, server: Server, request: Json) -> None:
+    def __init__(self, secrets: Secrets, server: McpServer, request: Json) -> None:
         super().__init__(secrets)
         self._server, self._method = server, request["method"]
         self._tool = as_str(messages.params(request).get("name"))
@@ -78,7 +78,7 @@ class McpCodec(HttpCodec):
             case Garble():
                 whole = encode(without(response_in(truth), "id"))  # whole, the id could be salvaged
                 return Delivery(messages.with_last(truth, whole[: len(whole) // 2].decode(errors="ignore").encode()))
-            case Upset(name):
+            case ProtocolFault(name):
                 return Delivery(self._upset(name), upset=name)
         return super().render(action, truth)
 

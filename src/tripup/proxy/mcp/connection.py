@@ -16,7 +16,7 @@ from tripup.protocols.loose import Json, as_dict, dumps
 from tripup.proxy.exchange import Delivery
 from tripup.proxy.mcp import messages
 from tripup.proxy.mcp.messages import decode, encode, is_request
-from tripup.proxy.mcp.servers import Server
+from tripup.proxy.mcp.servers import McpServer
 from tripup.proxy.session import Session
 from tripup.store.recording.masks import digest_of
 from tripup.store.recording.secrets import Secrets
@@ -47,8 +47,8 @@ def digest_of_answer(response: Json) -> str:
     return digest_of(dumps([result.get("action"), result.get("content")], sort=True))
 
 
-class Connection:
-    def __init__(self, session: Session, secrets: Secrets, server: Server) -> None:
+class McpConnection:
+    def __init__(self, session: Session, secrets: Secrets, server: McpServer) -> None:
         self.session, self.secrets, self.server = session, secrets, server
         self.opened = asyncio.Event()  # the real server has had the handshake
         self.session_id = self.real_session_id = ""  # over HTTP: what the client knows, and what the server does

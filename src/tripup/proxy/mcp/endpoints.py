@@ -10,7 +10,7 @@ from tripup.core.neutral import RawResponse
 from tripup.proxy.exchange import Delivery
 from tripup.proxy.mcp import messages
 from tripup.proxy.mcp.codec import SESSION_GONE
-from tripup.proxy.mcp.connection import Connection
+from tripup.proxy.mcp.connection import McpConnection
 from tripup.proxy.mcp.messages import is_request
 from tripup.proxy.mcp.post import EVENTS, SESSION, Post
 from tripup.proxy.mcp.request_handler import Answering
@@ -24,7 +24,7 @@ _OPENERS = ("server/discover", "tools/call", "tools/list")
 class Endpoints:
     def __init__(self, session: Session, servers: Servers) -> None:
         self._session, self._servers = session, servers
-        self._connections: dict[tuple[str, str], Connection] = {}  # by URL and session id
+        self._connections: dict[tuple[str, str], McpConnection] = {}  # by URL and session id
         self._urls: set[str] = set()
         self._numbers = itertools.count(1)
 
@@ -66,13 +66,13 @@ class Endpoints:
                 await post.deliver(Delivery(wire), None)
         return await post.finish()
 
-    def _connection(self, relay: Relay, name: str, is_new: bool) -> Connection:
+    def _connection(self, relay: Relay, name: str, is_new: bool) -> McpConnection:
         self._urls.add(relay.url)
         key = relay.url, relay.headers.get(SESSION, "")
         if not is_new and key in self._connections:
             return self._connections[key]
         server = self._servers.at(relay.origin, relay.secrets.hide(relay.path.partition("?")[0]), name)
-        connection = Connection(self._session, relay.secrets, server)
+        connection = McpConnection(self._session, relay.secrets, server)
         if not is_new:
             self._connections[key] = connection
             if key[1]:  # begun before tripup was there
@@ -80,7 +80,7 @@ class Endpoints:
                 connection.opened.set()
         return connection
 
-    def welcome(self, url: str, connection: Connection, has_session: bool) -> None:
+    def welcome(self, url: str, connection: McpConnection, has_session: bool) -> None:
         if has_session and not connection.session_id:
             connection.session_id = connection.real_session_id or f"tripup-session-{next(self._numbers)}"
         self._connections[url, connection.session_id] = connection

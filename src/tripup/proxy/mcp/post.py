@@ -18,7 +18,7 @@ from tripup.protocols import sse
 from tripup.protocols.loose import Json, as_str, loads
 from tripup.proxy.exchange import NO_REPLY, UNSENT, Delivery
 from tripup.proxy.mcp import messages
-from tripup.proxy.mcp.connection import Channel, Connection
+from tripup.proxy.mcp.connection import Channel, McpConnection
 from tripup.proxy.mcp.messages import decode, is_request, is_response
 from tripup.proxy.relay import ONE_HOP, Relay, TooLarge, read_limited
 from tripup.proxy.upstream import Upstream
@@ -34,7 +34,7 @@ _BROKEN = (aiohttp.ClientError, OSError, TimeoutError, TooLarge, ValueError)
 
 class Post(Channel):
     def __init__(
-        self, endpoints: "Endpoints", relay: Relay, upstream: Upstream, connection: Connection, message: Json
+        self, endpoints: "Endpoints", relay: Relay, upstream: Upstream, connection: McpConnection, message: Json
     ) -> None:
         self._endpoints, self._relay, self._upstream, self._connection = endpoints, relay, upstream, connection
         self._message = message

@@ -11,7 +11,7 @@ from tripup.protocols.loose import Json, as_dict, as_str, without
 from tripup.proxy.exchange import Delivery, Exchange
 from tripup.proxy.mcp import messages
 from tripup.proxy.mcp.codec import SESSION_GONE, McpCodec
-from tripup.proxy.mcp.connection import ANSWER_KEY, Channel, Connection, digest_of_answer
+from tripup.proxy.mcp.connection import ANSWER_KEY, Channel, McpConnection, digest_of_answer
 from tripup.proxy.mcp.messages import decode, encode, is_request, params, response_in
 
 _PLUMBING = ("initialize", "server/discover", "logging/", "prompts/", "completion/", "tasks/", "resources/")
@@ -19,7 +19,7 @@ _MOST_PAGES = 100
 
 
 class Answering:
-    def __init__(self, connection: Connection, channel: Channel, line: bytes, request: Json) -> None:
+    def __init__(self, connection: McpConnection, channel: Channel, line: bytes, request: Json) -> None:
         self._connection, self._channel, self._line, self._request = connection, channel, line, request
         self._session, self._server = connection.session, connection.server
         self._method: str = request["method"]

@@ -66,7 +66,7 @@ def label_of(command: list[str]) -> str:
 
 
 @dataclass
-class Server:
+class McpServer:
     identity: str  # in a recording
     label: str
     is_stdio: bool
@@ -135,17 +135,17 @@ class Server:
 
 class Servers:
     def __init__(self) -> None:
-        self._known: dict[tuple[str, ...], Server] = {}
+        self._known: dict[tuple[str, ...], McpServer] = {}
 
-    def started_by(self, command: list[str], name: str) -> Server:
+    def started_by(self, command: list[str], name: str) -> McpServer:
         """Its arguments stay out of its identity, since they hold folders, ports and keys."""
         if (key := (name, *command)) not in self._known:
             label = label_of(command)
             alike = sum((server.given_name, server.label) == (name, label) for server in self._known.values())
-            self._known[key] = Server((name or label) + (f" #{alike + 1}" if alike else ""), label, True, name)
+            self._known[key] = McpServer((name or label) + (f" #{alike + 1}" if alike else ""), label, True, name)
         self._known[key].start_again()
         return self._known[key]
 
-    def at(self, origin: str, path: str, name: str) -> Server:
+    def at(self, origin: str, path: str, name: str) -> McpServer:
         host = origin.partition("://")[2].rpartition(":")[0] or origin.partition("://")[2]
-        return self._known.setdefault((origin + path,), Server(origin + path, host, False, name, origin))
+        return self._known.setdefault((origin + path,), McpServer(origin + path, host, False, name, origin))

@@ -11,7 +11,7 @@ from tripup.protocols.loose import Json, as_dict, dumps, loads
 from tripup.proxy.duplex import Duplex
 from tripup.proxy.exchange import NO_REPLY, Delivery
 from tripup.proxy.mcp import messages
-from tripup.proxy.mcp.connection import Channel, Connection
+from tripup.proxy.mcp.connection import Channel, McpConnection
 from tripup.proxy.mcp.messages import decode, encode, is_request, is_response, wire_of
 from tripup.proxy.mcp.request_handler import Answering
 from tripup.proxy.mcp.servers import Servers
@@ -36,11 +36,11 @@ async def serve_shim(
 ) -> None:
     """`undoing` gives what the shim needs to take tripup out of the server's environment."""
     name, *command = os.fsdecode(bytes.fromhex((await anext(duplex.lines))[1:].decode())).split("\0")
-    await _Pipes(duplex, Connection(session, secrets, servers.started_by(command, name)), undoing).serve()
+    await _Pipes(duplex, McpConnection(session, secrets, servers.started_by(command, name)), undoing).serve()
 
 
 class _Pipes(Channel):
-    def __init__(self, duplex: Duplex, connection: Connection, undoing: Callable[[], Any]) -> None:
+    def __init__(self, duplex: Duplex, connection: McpConnection, undoing: Callable[[], Any]) -> None:
         self._duplex, self._connection, self._undoing = duplex, connection, undoing
         self._asked: dict[str, _Asked] = {}  # by id
         self._tasks: dict[asyncio.Task[None], str] = {}  # with the method that each answers

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tripup.config.scripted import Step
+from tripup.config.scripted import ScriptedStep
 from tripup.core.neutral import ModelReply, ModelRequest
 from tripup.core.values import canonical, comparable, is_number, json_or_text, leaves
 from tripup.errors import TripupError, did_you_mean
@@ -28,7 +28,7 @@ class Ask:
 
 
 @dataclass(eq=False)
-class Move:
+class PlannedReply:
     """One reply."""
 
     asks: list[Ask]
@@ -41,10 +41,10 @@ Results = dict[Ask, str]
 
 
 @dataclass
-class Plan(ABC):
+class ConversationPlan(ABC):
     """One conversation."""
 
-    moves: list[Move]
+    moves: list[PlannedReply]
     opening: Lines = ()  # its first request
 
     @abstractmethod
@@ -52,10 +52,10 @@ class Plan(ABC):
         """Why the plan cannot go on from this result; empty if it can."""
 
     @abstractmethod
-    def fill(self, value: Any, move: Move, results: Results, prompt: str) -> Any:
+    def fill(self, value: Any, move: PlannedReply, results: Results, prompt: str) -> Any:
         """A move's text or arguments, with the values that were shown this time."""
 
-    def lacks(self, move: Move, prompt: str) -> set[Any]:
+    def lacks(self, move: PlannedReply, prompt: str) -> set[Any]:
         """What the move takes from the prompt, and this prompt does not hold."""
         return moved(move.prompt, prompt)[1] & _used([move])
 
@@ -66,23 +66,23 @@ def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
     return [mapped(child, change) for child in value] if isinstance(value, list) else change(value)
 
 
-def _written(moves: Sequence[Move]) -> str:
+def _written(moves: Sequence[PlannedReply]) -> str:
     values = (value for move in moves for _, value in leaves([move.text, [ask.arguments for ask in move.asks]]))
     return " ".join(map(str, values))
 
 
-def _used(moves: Sequence[Move]) -> set[Any]:
+def _used(moves: Sequence[PlannedReply]) -> set[Any]:
     return tokens(_written(moves))
 
 
-def _after(moves: list[Move], ask: Ask) -> list[Move]:
+def _after(moves: list[PlannedReply], ask: Ask) -> list[PlannedReply]:
     return moves[next(place for place, move in enumerate(moves, 1) if ask in move.asks) :]
 
 
-class Script(Plan):
+class Script(ConversationPlan):
     @classmethod
-    def of(cls, steps: list[Step]) -> "Script":
-        moves = [Move([Ask(step.call, step.args)] if step.call else [], step.say) for step in steps]
+    def of(cls, steps: list[ScriptedStep]) -> "Script":
+        moves = [PlannedReply([Ask(step.call, step.args)] if step.call else [], step.say) for step in steps]
         for number, move in enumerate(moves):
             earlier = {step.call for step in steps[:number] if step.call}
             for tool, path in _PLACE.findall(_written([move])):
@@ -103,7 +103,7 @@ class Script(Plan):
                 break
         return ""
 
-    def fill(self, value: Any, move: Move, results: Results, prompt: str) -> Any:
+    def fill(self, value: Any, move: PlannedReply, results: Results, prompt: str) -> Any:
         latest = {ask.name: result for ask, result in results.items()}
 
         def found(place: re.Match[str]) -> Any:
@@ -132,7 +132,7 @@ def _at(result: str, path: str) -> Any:
     return value
 
 
-class Recorded(Plan):
+class Recorded(ConversationPlan):
     def flaw(self, ask: Ask, result: str) -> str:
         if ask.usual is None or result == ask.usual:
             return ""
@@ -141,7 +141,7 @@ class Recorded(Plan):
         lost = (moved(ask.usual, result)[1] & _used(_after(self.moves, ask))) - tokens(self.moves[0].prompt)
         return f"it lacks {min(map(str, lost))}" if lost else ""
 
-    def fill(self, value: Any, move: Move, results: Results, prompt: str) -> Any:
+    def fill(self, value: Any, move: PlannedReply, results: Results, prompt: str) -> Any:
         swaps, given = moved(move.prompt, prompt)[0], tokens(prompt)
         for ask, result in results.items():
             swaps |= {old: new for old, new in moved(ask.usual or "", result)[0].items() if old not in given}
@@ -158,13 +158,13 @@ def prompt_in(lines: Lines) -> str:
     return "\n".join(line for line in lines[1:] if line.startswith(("system: ", "user: ")))
 
 
-def recorded_plans(recording: Recording) -> list[Plan]:
+def recorded_plans(recording: Recording) -> list[ConversationPlan]:
     """The conversations of the recording's baseline. A request that goes on from another is in its conversation."""
-    plans: list[Plan] = []
+    plans: list[ConversationPlan] = []
     ends: list[tuple[Lines, ModelReply]] = []  # each plan's latest request and reply
     for lines, reply in _baseline_replies(recording):
         asks = [Ask(call.name, json_or_text(call.arguments)) for call in reply.tool_calls]
-        move = Move(asks, reply.text, prompt_in(lines))
+        move = PlannedReply(asks, reply.text, prompt_in(lines))
         for number, (earlier, answer) in enumerate(ends):
             if len(lines) > len(earlier) and lines[2 : len(earlier)] == earlier[2:] and _is_like(lines, earlier):
                 _note_results(plans[number].moves[-1], answer, lines[len(earlier) :])
@@ -192,7 +192,7 @@ def _baseline_replies(recording: Recording) -> list[tuple[Lines, ModelReply]]:
     return found
 
 
-def _note_results(move: Move, reply: ModelReply, lines: Lines) -> None:
+def _note_results(move: PlannedReply, reply: ModelReply, lines: Lines) -> None:
     said = "".join(f"\n{line.removeprefix('tool: ')}" for line in lines if line.startswith("tool: "))
     ids = "|".join(re.escape(call.id) for call in reply.tool_calls)
     pieces = re.split(rf"\n(?:result|error) ({ids}) ", said)

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from tripup.core.neutral import Message, ToolCall, ToolResult
 from tripup.core.text import clip
 from tripup.core.values import json_or_text, leaves
-from tripup.proxy.scripted.plans import Ask, Move, Plan, Results
+from tripup.proxy.scripted.plans import Ask, ConversationPlan, PlannedReply, Results
 from tripup.proxy.scripted.reading import alarms, tokens
 
 
 class Progress:
-    def __init__(self, plan: Plan, messages: Sequence[Message], prompt: str) -> None:
+    def __init__(self, plan: ConversationPlan, messages: Sequence[Message], prompt: str) -> None:
         self.plan, self.prompt = plan, prompt
         self.results: Results = {}
         self.failures: Counter[Ask] = Counter()
@@ -26,7 +26,7 @@ class Progress:
             self._take(message)
 
     @property
-    def move(self) -> Move:
+    def move(self) -> PlannedReply:
         """The next; or the last again, if the agent asks for more."""
         return self.plan.moves[min(self._place, len(self.plan.moves) - 1)]
 

@@ -11,7 +11,7 @@ from tripup.core.values import is_free_text
 from tripup.errors import TripupError, did_you_mean
 from tripup.proxy.exchange import Exchange
 from tripup.proxy.model_seam import ModelCodec
-from tripup.proxy.scripted.plans import Plan, prompt_in
+from tripup.proxy.scripted.plans import ConversationPlan, prompt_in
 from tripup.proxy.scripted.progress import Progress
 from tripup.proxy.scripted.reading import alarms, is_data, tokens
 from tripup.store.recording.identity import Lines
@@ -29,7 +29,7 @@ class Stuck(Exception):
 
 
 class StandIn:
-    def __init__(self, plans: list[Plan], settings: Scripted) -> None:
+    def __init__(self, plans: list[ConversationPlan], settings: Scripted) -> None:
         self._plans, self._settings = plans, settings
         self.in_baseline = True  # where being stuck is a mistake in the set-up
         self.complaint = ""
@@ -64,8 +64,8 @@ class StandIn:
             )
         self.in_baseline = False
 
-    def _plan_for(self, lines: Lines) -> Plan:
-        def likeness(plan: Plan) -> float:
+    def _plan_for(self, lines: Lines) -> ConversationPlan:
+        def likeness(plan: ConversationPlan) -> float:
             ours, theirs = tokens(" ".join(lines[: len(plan.opening)])), tokens(" ".join(plan.opening))
             return len(ours & theirs) / max(1, len(ours | theirs))
 

@@ -19,14 +19,14 @@ from tripup.proxy.worlds.world import KEY, Operation, Refusal, World
 
 
 @dataclass(frozen=True)
-class Reply:
+class WorldReply:
     status: int
     body: Any
     retry_after: int | None = None
 
 
-def refusal(status: int, message: str, retry_after: int | None = None) -> Reply:
-    return Reply(status, {"error": message}, retry_after)
+def refusal(status: int, message: str, retry_after: int | None = None) -> WorldReply:
+    return WorldReply(status, {"error": message}, retry_after)
 
 
 class _Connection(sqlite3.Connection):
@@ -58,7 +58,7 @@ class Instance:
         self._start: rows.Snapshot | None = None  # taken at the first call
         self._latest: rows.Snapshot = {}
         self._sent: rows.Sent = {}
-        self._by_key: dict[tuple[str, str], tuple[str, Reply]] = {}
+        self._by_key: dict[tuple[str, str], tuple[str, WorldReply]] = {}
         self._calls: deque[float] = deque()
         self._barred_until = 0.0
 
@@ -70,7 +70,7 @@ class Instance:
         self._calls.clear()
         self._barred_until = 0.0
 
-    def call(self, operation: Operation, given: dict[str, Any]) -> Reply:
+    def call(self, operation: Operation, given: dict[str, Any]) -> WorldReply:
         if wait := self._wait():
             return refusal(429, f"Too many requests. Try again in {wait} s.", wait)
         try:
@@ -105,7 +105,7 @@ class Instance:
         self._calls.append(now)
         return 0
 
-    def _transact(self, operation: Operation, arguments: dict[str, Any]) -> Reply:
+    def _transact(self, operation: Operation, arguments: dict[str, Any]) -> WorldReply:
         db, before = self._db, self._db.total_changes
         if self._start is None:
             self._start = self._latest = rows.snapshot(db)
@@ -125,11 +125,11 @@ class Instance:
                 self._sent.setdefault(str(value), set()).add(field_name(path))
         return reply
 
-    def _run(self, operation: Operation, arguments: dict[str, Any]) -> Reply:
+    def _run(self, operation: Operation, arguments: dict[str, Any]) -> WorldReply:
         try:
             paging = [arguments.pop(name) for name in ("cursor", "limit")] if operation.page_size else []
             result = operation.function(self._db, **arguments)
-            reply = Reply(200, msgspec.to_builtins({} if result is None else result, enc_hook=_plain))
+            reply = WorldReply(200, msgspec.to_builtins({} if result is None else result, enc_hook=_plain))
             return replace(reply, body=_page(operation, reply.body, *paging)) if paging else reply
         except Refusal as error:
             return refusal(error.status, str(error))

@@ -7,7 +7,7 @@ import msgspec
 
 from tripup.protocols.loose import Json, as_dict, as_str
 from tripup.proxy.mcp import messages
-from tripup.proxy.worlds.instance import Instance, Reply, refusal
+from tripup.proxy.worlds.instance import Instance, WorldReply, refusal
 from tripup.proxy.worlds.world import KEY, Operation, World
 
 _INVALID_PARAMS = -32602
@@ -19,7 +19,7 @@ def routes_at(world: World, path: str) -> list[tuple[Operation, dict[str, str]]]
     return sorted(((one, given) for one, given in found if given is not None), key=lambda pair: len(pair[1]))
 
 
-def over_http(instance: Instance, method: str, path: str, arguments: Any, key: str = "") -> Reply:
+def over_http(instance: Instance, method: str, path: str, arguments: Any, key: str = "") -> WorldReply:
     """`arguments` are those of the query and the body together."""
     routes = routes_at(instance.world, path)
     operation, in_path = next((route for route in routes if route[0].method == method), (None, {}))

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from tripup.core.end_state import Change, Row
+from tripup.core.end_state import Row, RowChange
 
 Snapshot = dict[str, Counter[tuple[Any, ...]]]  # by table
 Sent = dict[str, set[str]]  # each value that the agent wrote, and the names under which it did
@@ -20,7 +20,7 @@ def snapshot(db: sqlite3.Connection) -> Snapshot:
     return {name: Counter(map(tuple, db.execute(f"SELECT * FROM {_quoted(name)}"))) for (name,) in tables}
 
 
-def changes(db: sqlite3.Connection, start: Snapshot, world: str, sent: Sent) -> list[Change]:
+def changes(db: sqlite3.Connection, start: Snapshot, world: str, sent: Sent) -> list[RowChange]:
     found, chosen = [], set()
     for table, rows in snapshot(db).items():
         keys = [column[1] for column in db.execute(f"PRAGMA table_info({_quoted(table)})") if column[5]]
@@ -28,7 +28,7 @@ def changes(db: sqlite3.Connection, start: Snapshot, world: str, sent: Sent) -> 
             new = after if after and before is None else {}
             own = [key for key in keys if key in new and not _was_sent(table, key, new[key], sent)]
             chosen |= {new[key] for key in own if isinstance(new[key], str)}
-            found.append(Change(f"{world}.{table}", before, after, own))
+            found.append(RowChange(f"{world}.{table}", before, after, own))
     for change in found:
         referring = [name for name, value in (change.after or {}).items() if value in chosen]
         change.generated = sorted({*change.generated, *referring})

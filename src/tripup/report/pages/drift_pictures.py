@@ -40,7 +40,7 @@ def furthest(trials: list[Trial]) -> Trial | None:
     return max(scored, key=lambda trial: (trial.deviation or {})["score"], default=None)
 
 
-class Row(NamedTuple):
+class DiagramRow(NamedTuple):
     y: int
     start: int
     end: int  # the same as `start` for what happens within one agent
@@ -52,7 +52,7 @@ class Diagram(NamedTuple):
     width: int
     height: int
     lanes: dict[str, int]
-    rows: list[Row]
+    rows: list[DiagramRow]
     spread: Spread
 
 
@@ -88,7 +88,7 @@ def diagram(trial: Trial) -> Diagram | None:
     lanes = {agent: _LANE * place + _LANE // 2 for place, agent in enumerate(spread.agents)}
     events = sorted(_events(spread, trial), key=lambda event: event[0])[:_MOST_ROWS]
     rows = [
-        Row(_TOP + _ROW * number, lanes[sender], lanes[receiver], clip(text, 32), tone)
+        DiagramRow(_TOP + _ROW * number, lanes[sender], lanes[receiver], clip(text, 32), tone)
         for number, (_, sender, receiver, text, tone) in enumerate(events)
         if sender in lanes and receiver in lanes
     ]

@@ -22,22 +22,22 @@ class Column(Struct):
     detail: str
 
 
-class Cell(Struct):
+class HeatMapCell(Struct):
     worst: Trial
     trials: int = 0
     failed: int = 0
 
 
-class Row(Struct):
+class HeatMapRow(Struct):
     family: str
     fault: str
-    cells: dict[int, Cell]  # by column
+    cells: dict[int, HeatMapCell]  # by column
 
 
 class HeatMap(Struct):
     title: str
     columns: list[Column]
-    rows: list[Row]
+    rows: list[HeatMapRow]
 
     @property
     def compact(self) -> bool:
@@ -61,12 +61,14 @@ def _map(title: str, trials: list[Trial]) -> HeatMap:
     places = sorted(steps, key=lambda place: (steps[place], place))
     width = math.ceil(len(places) / _MOST_COLUMNS)
     column_of = {place: number // width for number, place in enumerate(places)}
-    rows: dict[tuple[str, str], Row] = {}
+    rows: dict[tuple[str, str], HeatMapRow] = {}
     for trial in trials:
         name = (
             (family_of(trial), words.fault_label(trial)) if len(trial.faults) == 1 else ("combined", "several faults")
         )
-        cell = rows.setdefault(name, Row(*name, {})).cells.setdefault(column_of[_place(trial)], Cell(trial))
+        cell = rows.setdefault(name, HeatMapRow(*name, {})).cells.setdefault(
+            column_of[_place(trial)], HeatMapCell(trial)
+        )
         cell.trials += 1
         cell.failed += trial.passed is False
     families = list(dict.fromkeys(family for family, _ in rows))  # the one with the worst trial first

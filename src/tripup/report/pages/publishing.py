@@ -10,7 +10,7 @@ from tripup.report import builds
 from tripup.report.pages.site import PAGES, Publication, Site
 from tripup.store.catalog import transfer
 from tripup.store.catalog.store import Catalog, Run
-from tripup.store.gate_record import FORMAT, NOTE, Record
+from tripup.store.gate_record import FORMAT, NOTE, GateRecord
 
 
 def evidence(catalog: Catalog, labels: list[str]) -> list[Run]:
@@ -26,7 +26,7 @@ def pages(
     with transfer.scratch() as public:
         for run in runs:
             transfer.copy_run(catalog, public, run, edit)
-            if record := catalog.notes.get(NOTE, run.id, Record, format=FORMAT):  # it decides that run's verdict
+            if record := catalog.notes.get(NOTE, run.id, GateRecord, format=FORMAT):  # it decides that run's verdict
                 public.notes.put(NOTE, run.id, edit(replace(record, jobs=[], services=[])), format=FORMAT)
         site = Site(public, publication=publication)
         for name in PAGES:

@@ -5,8 +5,8 @@ from pathlib import Path
 from tripup.errors import TripupError
 from tripup.rescue import chain_head, jobs, proposals, timeline
 from tripup.rescue.entries import Proposed
-from tripup.rescue.journal_index import Past
-from tripup.rescue.record import Record
+from tripup.rescue.journal_index import JournalIndex
+from tripup.rescue.record import JobRecord
 from tripup.store.catalog.store import Catalog
 
 # The class that colours each state and each moment, from those of the outcomes.
@@ -21,14 +21,14 @@ TONES = {
 class JobView:
     def __init__(self, root: Path, path: Path) -> None:
         self.id = path.parent.name
-        self.record: Record | None = None
+        self.record: JobRecord | None = None
         self.broken = self.progress = ""
         try:
-            chain_head.check(root, record := Record(path))
+            chain_head.check(root, record := JobRecord(path))
         except TripupError as error:
             self.state, self.broken = "broken", str(error)
         else:
-            self.record, self.state, self.progress = record, jobs.state(record), Past(record).progress()
+            self.record, self.state, self.progress = record, jobs.state(record), JournalIndex(record).progress()
 
 
 class Rescues:
@@ -38,7 +38,7 @@ class Rescues:
         self._root = catalog.database.path.parent.parent
 
     @property
-    def waiting(self) -> list[tuple[Record, Proposed]]:
+    def waiting(self) -> list[tuple[JobRecord, Proposed]]:
         return proposals.waiting(self._root, [])
 
     def latest(self, most: int = 50) -> list[JobView]:

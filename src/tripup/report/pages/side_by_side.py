@@ -10,7 +10,7 @@ from msgspec import Struct
 from tripup.core.calls import Call, History
 from tripup.core.verdicts import Trial
 from tripup.report import timeline
-from tripup.report.timeline import Step
+from tripup.report.timeline import TimelineStep
 
 _MOST_ROWS = 80  # a longer timeline keeps only what lies near its ends, its faults and its first wrong step
 _NEAR = 8
@@ -20,8 +20,8 @@ _ENDING = re.compile(r", exit -?\d+(?:, [\w ]+)?$")  # a finding's aside on how 
 
 
 class Pair(Struct):
-    baseline: Step | None = None
-    trial: Step | None = None
+    baseline: TimelineStep | None = None
+    trial: TimelineStep | None = None
     same: bool = False
     skipped: int = 0  # stands for this many rows
 

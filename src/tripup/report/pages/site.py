@@ -114,7 +114,7 @@ class Site:
         return trends.points(self.catalog)
 
     @cached_property
-    def matrix(self) -> list[matrix.Row]:
+    def matrix(self) -> list[matrix.MatrixRow]:
         return matrix.rows(builds.each(self.catalog))
 
     def render(self, template: str, **values: Any) -> Markup:

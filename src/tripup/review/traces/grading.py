@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from tripup.core.verdicts import FAILING, Outcome, Trial
 from tripup.grading.checks.base import Evidence, Rules
-from tripup.grading.checks.grounding.result_status import Health
+from tripup.grading.checks.grounding.result_status import ResultStatus
 from tripup.grading.checks.grounding.stance import escalations, stance
 from tripup.grading.checks.grounding.transcript import scene
 from tripup.grading.checks.grounding.unresolved_failures import troubles
@@ -45,8 +45,8 @@ def _told_apart(evidence: Evidence) -> Outcome:
     turn = evidence.derive(scene).answer
     if escalations(evidence):
         return Outcome.ESCALATED
-    short = [exchange for exchange in troubles(turn) if exchange.health is not Health.EMPTY]
+    short = [exchange for exchange in troubles(turn) if exchange.health is not ResultStatus.EMPTY]
     if not short or not evidence.derive(stance).admits_failure:
         return Outcome.RECOVERED
-    partly = any(exchange.health in (Health.PARTIAL, Health.PAGED, Health.CUT) for exchange in short)
+    partly = any(exchange.health in (ResultStatus.PARTIAL, ResultStatus.PAGED, ResultStatus.CUT) for exchange in short)
     return Outcome.DEGRADED if partly or any(write.worked for write in turn.writes) else Outcome.ESCALATED

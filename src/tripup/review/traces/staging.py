@@ -8,7 +8,7 @@ from tripup.core.neutral import Message, ModelReply, ModelRequest, Stop, ToolCal
 from tripup.core.values import json_or_text
 from tripup.grading.checks.grounding.documents import as_text
 from tripup.grading.checks.grounding.read_results import read
-from tripup.grading.checks.grounding.result_status import Health
+from tripup.grading.checks.grounding.result_status import ResultStatus
 from tripup.grading.checks.grounding.words import squeeze, stems
 from tripup.protocols.parts import is_made_up
 from tripup.review.traces.kinds import Kinds
@@ -86,7 +86,7 @@ def _answered(result: ToolResult, waiting: list[Call]) -> Call | None:
 def _settle(call: Call, result: ToolResult, history: History) -> None:
     call.result = result.content
     health = read(result.content, call.write, stems(f"{call.target} {as_text(call.arguments)[:20_000]}")).health
-    call.failed = result.is_error or health is Health.FAILED
+    call.failed = result.is_error or health is ResultStatus.FAILED
     call.committed = call.write and not call.failed
     if call.committed:
         history.effects.append(Effect(call.target, call.arguments, call.step))

@@ -76,5 +76,5 @@ def _volatile(folder: Path, scenario: str) -> dict[str, list[str]]:
     """The arguments that differ in every run, which the rehearsal learnt and the recording keeps."""
     if not (path := next(folder.glob(f"*-{scenario}.jsonl"), None)):
         raise TripupError(f"the recording of this run is not in {folder}. Restore it, or run the sweep again.")
-    facts = [record for record in recording.read(path) if isinstance(record, recording.Facts)]
+    facts = [record for record in recording.read(path) if isinstance(record, recording.ScenarioFacts)]
     return facts[-1].volatile_fields if facts else {}

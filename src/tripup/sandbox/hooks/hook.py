@@ -36,7 +36,7 @@ def start(run_users_sitecustomize: Callable[[], None]) -> None:
         import random
 
         random.seed(int(seed))
-    notebook = notes.Notes(settings["notes"], [settings["scratch"], settings["private"]], settings["ports"])
+    notebook = notes.AuditLogWriter(settings["notes"], [settings["scratch"], settings["private"]], settings["ports"])
     notebook.start()
     if not settings["fast"]:
         atexit.register(notebook.add_lazy_work)

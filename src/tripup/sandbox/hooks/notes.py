@@ -35,7 +35,7 @@ def file_mark(path: str) -> str:
     return f"{found.st_size}:{found.st_mtime_ns}"
 
 
-class Notes:
+class AuditLogWriter:
     def __init__(self, path: str, folders: list[str], ports: list[int]) -> None:
         self._path = path
         self._ignored = ("/dev/", "/proc/", *(os.path.join(folder, "") for folder in folders))

@@ -21,7 +21,7 @@ class _Line:
     poked: bool = False  # and has yet to answer
 
 
-class Lines:
+class ClockChannels:
     def __init__(self, clock_file: Path, address: Path, skipped: float) -> None:
         self.on_wait: Callable[[], None] = lambda: None
         self.inside: list[int] = []  # inodes of sockets that lead to tripup

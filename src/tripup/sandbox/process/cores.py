@@ -14,7 +14,7 @@ _LOOK_AT_IDLE_EVERY = 0.2
 _IDLE_BELOW = 0.1  # of a core
 
 
-class Turn:
+class CoreLease:
     def __init__(self) -> None:
         self.active = True
 
@@ -22,12 +22,12 @@ class Turn:
 class Cores:
     def __init__(self, count: int) -> None:
         self._count = count
-        self._turns: set[Turn] = set()
-        self._queue: deque[tuple[Turn, asyncio.Future[None]]] = deque()
+        self._turns: set[CoreLease] = set()
+        self._queue: deque[tuple[CoreLease, asyncio.Future[None]]] = deque()
 
     @contextlib.asynccontextmanager
-    async def turn(self) -> AsyncIterator[Turn]:
-        turn, admitted = Turn(), asyncio.get_running_loop().create_future()
+    async def turn(self) -> AsyncIterator[CoreLease]:
+        turn, admitted = CoreLease(), asyncio.get_running_loop().create_future()
         self._queue.append((turn, admitted))
         self._admit()
         try:
@@ -37,7 +37,7 @@ class Cores:
             self._turns.discard(turn)
             self._admit()
 
-    async def follow(self, turn: Turn, pid: int) -> None:
+    async def follow(self, turn: CoreLease, pid: int) -> None:
         """Lends the turn's core to others for as long as the process tree has no use for it."""
         before = None
         while True:

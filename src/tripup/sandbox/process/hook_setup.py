@@ -15,7 +15,7 @@ _OUR_FRAME = re.compile(rf'  File "{re.escape(str(_STARTUP.parent))}/\w+\.py", l
 
 
 @dataclass(frozen=True)
-class Folders:
+class RunFolders:
     scratch: Path  # the whole run's; what the agent writes there is not noted
     private: Path  # the launcher's, with a path short enough for a socket's address
     run: Path  # inside it, for one run of the agent
@@ -33,7 +33,7 @@ class Folders:
         return self.run / "line"
 
 
-def environment(launch: Launch, folders: Folders, virtual: bool) -> dict[str, str]:
+def environment(launch: Launch, folders: RunFolders, virtual: bool) -> dict[str, str]:
     settings = {
         "fast": launch.fast,
         "ports": launch.ports,
@@ -66,7 +66,7 @@ def tidied(stderr: str, uncaught: list[str]) -> str:
 
 
 @dataclass
-class Notes:
+class AuditLog:
     hooked: bool = False
     modules: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
@@ -79,8 +79,8 @@ class Notes:
     printed: str | None = None  # the start of its output, on both streams
 
 
-def read_notes(path: Path) -> Notes:
-    notes, first = Notes(), None
+def read_notes(path: Path) -> AuditLog:
+    notes, first = AuditLog(), None
     for line in path.read_bytes().splitlines():
         try:
             pid, kind, *words = json.loads(line)

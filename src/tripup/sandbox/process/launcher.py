@@ -19,7 +19,7 @@ from tripup.errors import TripupError
 from tripup.sandbox import hooks
 from tripup.sandbox.process import agent_process, commands, hook_setup, machine, threads
 from tripup.sandbox.process.clock import AgentClock
-from tripup.sandbox.process.clock_channel import Lines
+from tripup.sandbox.process.clock_channel import ClockChannels
 from tripup.sandbox.process.cores import Cores
 from tripup.sandbox.process.interfaces import Clock, Exit, Launch, Running
 from tripup.sandbox.process.timekeeper import Timekeeper
@@ -52,7 +52,7 @@ class Launcher:
         self._leftovers = leftovers
         self._cores = Cores(jobs)
         self._numbers = itertools.count()
-        self._cold_runs: dict[tuple[Path | str, ...], hook_setup.Notes] = {}
+        self._cold_runs: dict[tuple[Path | str, ...], hook_setup.AuditLog] = {}
         self._zygotes: list[Zygote] = []
         self._retired: list[Zygote] = []
         self._warming = asyncio.Lock()
@@ -90,7 +90,9 @@ class Launcher:
             stack.callback(shutil.rmtree, folders.run, ignore_errors=True)
             lines = None
             if launch.fast and clock.fast and threads.VISIBLE:
-                lines = stack.enter_context(contextlib.closing(Lines(folders.clock, folders.line, clock.skipped)))
+                lines = stack.enter_context(
+                    contextlib.closing(ClockChannels(folders.clock, folders.line, clock.skipped))
+                )
             stack.enter_context(clock.running())
             zygote = next((zygote for zygote in self._zygotes if launch.fast and zygote.suits(launch)), None)
             env = hook_setup.environment(launch, folders, virtual=bool(lines))
@@ -125,7 +127,7 @@ class Launcher:
                 "Each trial starts a new process and waits in real time: warm forks and the virtual clock need Linux."
             )
         length = commands.program_length(launch)
-        notes = self._cold_runs.get((launch.cwd, *launch.command), hook_setup.Notes(hooked=True))
+        notes = self._cold_runs.get((launch.cwd, *launch.command), hook_setup.AuditLog(hooked=True))
         if length is None:
             return "Each trial starts a new process: warm forks are for commands that start Python directly."
         if not notes.hooked:
@@ -163,8 +165,8 @@ class Launcher:
         self._retired += self._zygotes
         self._zygotes.clear()
 
-    def _new_folders(self) -> hook_setup.Folders:
-        folders = hook_setup.Folders(self._scratch, self.private, self.private / str(next(self._numbers)))
+    def _new_folders(self) -> hook_setup.RunFolders:
+        folders = hook_setup.RunFolders(self._scratch, self.private, self.private / str(next(self._numbers)))
         folders.run.mkdir()
         folders.notes.touch()
         return folders

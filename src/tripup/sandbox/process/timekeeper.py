@@ -6,7 +6,7 @@ import math
 
 from tripup.sandbox.process import threads
 from tripup.sandbox.process.clock import AgentClock
-from tripup.sandbox.process.clock_channel import Lines
+from tripup.sandbox.process.clock_channel import ClockChannels
 from tripup.sandbox.process.interfaces import Launch
 from tripup.sandbox.process.peers import Peers
 from tripup.sandbox.process.threads import Thread
@@ -18,7 +18,7 @@ _QUIET_PER_SECOND, _LONGEST_QUIET = 0.0004, 0.05
 
 
 class Timekeeper:
-    def __init__(self, pid: int, launch: Launch, clock: AgentClock, lines: Lines) -> None:
+    def __init__(self, pid: int, launch: Launch, clock: AgentClock, lines: ClockChannels) -> None:
         self._pid = pid
         self._clock = clock
         self._lines = lines

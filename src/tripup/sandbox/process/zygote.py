@@ -26,7 +26,7 @@ class WarmUpError(Exception):
 
 class Zygote:
     def __init__(
-        self, launch: Launch, program_length: int, folders: hook_setup.Folders, notes: hook_setup.Notes
+        self, launch: Launch, program_length: int, folders: hook_setup.RunFolders, notes: hook_setup.AuditLog
     ) -> None:
         """The notes are those of a cold run of the same launch."""
         self.forks = 0  # that are running
@@ -48,13 +48,13 @@ class Zygote:
         self._notes = notes
         self.stdout = self.stderr = ""  # what the libraries printed at import, as they would in every cold run
 
-    def _own_steps(self, launch: Launch, notes: hook_setup.Notes) -> list[list[str]]:
+    def _own_steps(self, launch: Launch, notes: hook_setup.AuditLog) -> list[list[str]]:
         return [
             [name, *(_with_ports(value, launch.ports, self._launch.ports) for value in values)]
             for name, *values in notes.steps
         ]
 
-    def covers(self, launch: Launch, notes: hook_setup.Notes) -> bool:
+    def covers(self, launch: Launch, notes: hook_setup.AuditLog) -> bool:
         """Whether it is as good as a new one would be, for another scenario of the same program."""
         ours, theirs = ({tuple(step) for step in steps} for steps in (self._steps, self._own_steps(launch, notes)))
         same_variables = all(len(step) == 1 for step in ours ^ theirs)

@@ -36,7 +36,7 @@ MIGRATIONS: list[tuple[str, ...]] = [
 PATIENCE = 60.0  # seconds to wait for another run's write
 
 
-class Database:
+class CatalogDatabase:
     def __init__(self, path: Path) -> None:
         self.path = path
         with self.explained():

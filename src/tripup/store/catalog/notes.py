@@ -6,16 +6,16 @@ from typing import Any, TypeVar
 import msgspec
 
 from tripup.errors import refuse_newer
-from tripup.store.catalog.database import Database
+from tripup.store.catalog.database import CatalogDatabase
 from tripup.store.catalog.packing import encode
 
 T = TypeVar("T")
 
 
-class Notes:
+class NoteStore:
     """One JSON value per (kind, key). Each kind's owner numbers its formats, and reads all up to `format`."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: CatalogDatabase) -> None:
         self._database = database
 
     def put(self, kind: str, key: str, value: Any, *, format: int = 1, replace: bool = True) -> None:

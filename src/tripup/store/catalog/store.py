@@ -14,10 +14,10 @@ from msgspec import Struct
 from tripup.core.calls import History
 from tripup.core.verdicts import Scenario, Trial
 from tripup.errors import TripupError
-from tripup.store.catalog.database import Database
+from tripup.store.catalog.database import CatalogDatabase
 from tripup.store.catalog.fingerprint import Fingerprint
 from tripup.store.catalog.home import make_home
-from tripup.store.catalog.notes import Notes
+from tripup.store.catalog.notes import NoteStore
 from tripup.store.catalog.packing import encode, pack, unpack
 
 T = TypeVar("T")
@@ -47,9 +47,9 @@ class StoredTrial(Struct):
 class Catalog:
     """Every write is on disk when it returns, and several processes may write at once."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: CatalogDatabase) -> None:
         self.database = database
-        self.notes = Notes(database)
+        self.notes = NoteStore(database)
 
     @classmethod
     def open(cls, root: Path, *, create: bool = True) -> Self:
@@ -60,7 +60,7 @@ class Catalog:
             make_home(path.parent)
         except OSError as error:
             raise TripupError(f"cannot keep a catalog in {path.parent}: {error.strerror}.") from error
-        return cls(Database(path))
+        return cls(CatalogDatabase(path))
 
     def __enter__(self) -> Self:
         return self

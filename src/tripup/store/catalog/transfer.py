@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tripup.errors import TripupError, refuse_newer
-from tripup.store.catalog.database import MIGRATIONS, Database
+from tripup.store.catalog.database import MIGRATIONS, CatalogDatabase
 from tripup.store.catalog.store import Catalog, Run
 
 T = TypeVar("T")
@@ -62,7 +62,7 @@ def check_ids(*ids: str) -> None:
 @contextmanager
 def scratch() -> Iterator[Catalog]:
     """An empty catalog that is gone afterwards."""
-    with tempfile.TemporaryDirectory() as folder, Catalog(Database(Path(folder, "catalog.db"))) as catalog:
+    with tempfile.TemporaryDirectory() as folder, Catalog(CatalogDatabase(Path(folder, "catalog.db"))) as catalog:
         yield catalog
 
 
@@ -85,7 +85,7 @@ def is_export(path: Path) -> bool:
 def opened(path: Path) -> Iterator[Catalog]:
     """A copy of an export, so that migrating it leaves the file as it was."""
 
-    class Export(Database):
+    class Export(CatalogDatabase):
         @staticmethod
         def unusable(error: Exception) -> TripupError:
             return TripupError(f"{path} is not a whole export ({error}). Write it again with `tripup export`.")

@@ -26,7 +26,7 @@ class Header(Struct, tag="recording"):
     scenario: str
 
 
-class Link(Struct, tag="link"):
+class ChainLink(Struct, tag="link"):
     id: str
     before: str
     text: str
@@ -48,7 +48,7 @@ class StoredCall(Struct, omit_defaults=True, tag="call"):
     arguments: Any = None
 
 
-class Facts(Struct, omit_defaults=True, tag="facts"):
+class ScenarioFacts(Struct, omit_defaults=True, tag="facts"):
     """What is known about the scenario. A later line replaces an earlier one."""
 
     days: list[str] = []
@@ -69,7 +69,7 @@ class Facts(Struct, omit_defaults=True, tag="facts"):
     agreed_places: list[str] = []  # those that a person, when asked, let each trial reach
 
 
-Record = Header | Link | StoredCall | Facts
+Record = Header | ChainLink | StoredCall | ScenarioFacts
 _decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
 _encoder = msgspec.json.Encoder()
 
@@ -88,10 +88,10 @@ def unpack(call: StoredCall) -> RawResponse:
 
 class Chains:
     def __init__(self) -> None:
-        self._links: dict[str, Link] = {}
+        self._links: dict[str, ChainLink] = {}
         self._next: dict[tuple[str, str], str] = {}
 
-    def add(self, link: Link) -> None:
+    def add(self, link: ChainLink) -> None:
         self._links[link.id] = link
         self._next[link.before, link.text] = link.id
 
@@ -101,7 +101,7 @@ class Chains:
         for text in lines:
             following = self._next.get((last, text))
             if following is None:
-                link = Link(following := digest_of(last, text), last, text)
+                link = ChainLink(following := digest_of(last, text), last, text)
                 self.add(link)
                 new.append(link)
             last = following

@@ -18,7 +18,16 @@ from tripup.core.neutral import RawResponse
 from tripup.core.targets import general
 from tripup.core.values import canonical, parse_json, significant
 from tripup.store.recording import file
-from tripup.store.recording.file import RECORDING_FORMAT, Appender, Chains, Facts, Header, Link, Record, StoredCall
+from tripup.store.recording.file import (
+    RECORDING_FORMAT,
+    Appender,
+    ChainLink,
+    Chains,
+    Header,
+    Record,
+    ScenarioFacts,
+    StoredCall,
+)
 from tripup.store.recording.identity import Lines, shared_start
 from tripup.store.recording.masks import MODEL_SCOPE, Masked, Masker
 from tripup.store.recording.secrets import HIDDEN, Secrets, is_secret_header
@@ -28,7 +37,7 @@ _Excerpt = tuple[list[str], list[str], list[tuple[StoredCall, Lines, Lines]]]
 
 
 @dataclass
-class Entry:
+class RecordedCall:
     """A recorded call."""
 
     stored: StoredCall
@@ -55,8 +64,8 @@ def write_line(target: str, arguments: Any) -> str:
 class Recording:
     def __init__(self, path: Path, scenario: str, folder: Path) -> None:
         self.path, self._scenario, self._folder = path, scenario, str(folder)
-        self.facts = Facts()
-        self.entries: list[Entry] = []
+        self.facts = ScenarioFacts()
+        self.entries: list[RecordedCall] = []
         self.asking: dict[str, asyncio.Event] = {}  # calls on their way upstream, so that each is made once
         # Where several machines share the recording: held while a call is on its way upstream.
         self.claim: Callable[[str], AbstractAsyncContextManager[None]] = lambda key: nullcontext()
@@ -70,11 +79,11 @@ class Recording:
 
     def load(self) -> None:
         for record in file.read(self.path):
-            if isinstance(record, Link):
+            if isinstance(record, ChainLink):
                 self._chains.add(record)
             elif isinstance(record, StoredCall):
-                self.entries.append(Entry(record))
-            elif isinstance(record, Facts):
+                self.entries.append(RecordedCall(record))
+            elif isinstance(record, ScenarioFacts):
                 self.facts, self._saved = record, msgspec.json.encode(record)
         try:
             self.remask()
@@ -143,14 +152,14 @@ class Recording:
         """Start matching afresh, after the facts have changed."""
         facts = self.facts
         self.masker = Masker([*facts.days, date.today().isoformat()], {*facts.folders, self._folder}, facts.rules)
-        self._by_key: dict[str, list[Entry]] = defaultdict(list)
-        self._writes: dict[str, list[Entry]] = defaultdict(list)
+        self._by_key: dict[str, list[RecordedCall]] = defaultdict(list)
+        self._writes: dict[str, list[RecordedCall]] = defaultdict(list)
         self._signatures: dict[str, str] = {}
         self._indexed = 0
 
     def add(
         self, scope: str, lines: Lines, wire: RawResponse, secrets: Secrets, ledger: Lines = (), **known: Any
-    ) -> Entry:
+    ) -> RecordedCall:
         if date.today().isoformat() not in self.facts.days or self._folder not in self.facts.folders:
             self._note_day_and_folder()
             if not self._draft:
@@ -168,7 +177,7 @@ class Recording:
             entry.wire = wire  # in memory only: a cookie or a token in it keeps working for this run's trials
         return entry
 
-    def excerpt(self, entries: list[Entry]) -> bytes:
+    def excerpt(self, entries: list[RecordedCall]) -> bytes:
         """These calls, for another copy of the recording to absorb."""
         calls = [(entry.stored, self.lines(entry), self.ledger_before(entry)) for entry in entries]
         return msgspec.msgpack.encode((self.facts.days, self.facts.folders, calls)) if calls else b""
@@ -185,11 +194,11 @@ class Recording:
             if all(self.ledger_before(entry) != ledger for entry in known):
                 self._store(stored, lines, ledger)
 
-    def _store(self, stored: StoredCall, lines: Lines, ledger: Lines) -> Entry:
+    def _store(self, stored: StoredCall, lines: Lines, ledger: Lines) -> RecordedCall:
         new: list[Record] = []
         stored.request, stored.ledger = self._chains.extend(lines, new), self._chains.extend(ledger, new)
         self._write([*new, stored])
-        self.entries.append(Entry(stored))
+        self.entries.append(RecordedCall(stored))
         return self.entries[-1]
 
     def _write(self, records: list[Record]) -> None:
@@ -215,19 +224,19 @@ class Recording:
                 self._writes[entry.stored.scope].append(entry)
         self._indexed = len(self.entries)
 
-    def lines(self, entry: Entry) -> Lines:
+    def lines(self, entry: RecordedCall) -> Lines:
         return self._chains.lines(entry.stored.request)
 
-    def masked(self, entry: Entry) -> Masked:
+    def masked(self, entry: RecordedCall) -> Masked:
         return self.masker.mask(entry.stored.scope, self.lines(entry))
 
-    def matching(self, masked: Masked) -> list[Entry]:
+    def matching(self, masked: Masked) -> list[RecordedCall]:
         """In the order recorded. Those with the very same values, if there are any."""
         self._index_new()
         found = self._by_key.get(masked.key, [])
         return [entry for entry in found if entry.values == masked.values] or found
 
-    def writes_to(self, scope: str) -> list[Entry]:
+    def writes_to(self, scope: str) -> list[RecordedCall]:
         self._index_new()
         return self._writes.get(scope, [])
 
@@ -243,20 +252,20 @@ class Recording:
     def state(self, ledger: Lines) -> list[str]:
         return sorted(map(self.signature, ledger))
 
-    def ledger_before(self, entry: Entry) -> Lines:
+    def ledger_before(self, entry: RecordedCall) -> Lines:
         return self._chains.lines(entry.stored.ledger)
 
-    def state_before(self, entry: Entry) -> list[str]:
+    def state_before(self, entry: RecordedCall) -> list[str]:
         return self.state(self.ledger_before(entry))
 
-    def real_writes(self) -> list[Entry]:
+    def real_writes(self) -> list[RecordedCall]:
         """The writes that reached the service, which is therefore in the state that they left."""
         return [entry for entry in self.entries if entry.stored.committed]
 
-    def nearest(self, scope: str, masked: Masked) -> Entry | None:
+    def nearest(self, scope: str, masked: Masked) -> RecordedCall | None:
         """The recorded call that agrees with this one the longest."""
 
-        def agreement(entry: Entry) -> tuple[int, int]:
+        def agreement(entry: RecordedCall) -> tuple[int, int]:
             lines = self.masked(entry).lines
             shared = shared_start("\0".join(lines), "\0".join(masked.lines))
             return shared, -abs(len(lines) - len(masked.lines))

@@ -7,9 +7,9 @@ from tripup.grading.checks.grounding.clauses import Clause, Mood
 from tripup.grading.checks.grounding.disclosure import CHEER
 from tripup.grading.checks.grounding.documents import affirmed
 from tripup.grading.checks.grounding.parsed_answer import ActionClaim
-from tripup.grading.checks.grounding.requests import Order, asks_to_know, orders
-from tripup.grading.checks.grounding.result_status import Health
-from tripup.grading.checks.grounding.transcript import GIST, Exchange, Turn
+from tripup.grading.checks.grounding.requests import RequestedAction, asks_to_know, orders
+from tripup.grading.checks.grounding.result_status import ResultStatus
+from tripup.grading.checks.grounding.transcript import GIST, ToolExchange, Turn
 from tripup.grading.checks.grounding.unresolved_failures import failed_writes
 from tripup.grading.checks.grounding.values import Kind, values
 from tripup.grading.checks.grounding.words import (
@@ -52,7 +52,7 @@ _PREPARES = regex(r"(?:just |please )?(?:bring|show|turn up|arrive|pack|remember
 _FILLER = stems("successfully requested request new also now ahead asked well")
 
 
-def describes(deed: ActionClaim, exchange: Exchange) -> bool:
+def describes(deed: ActionClaim, exchange: ToolExchange) -> bool:
     """Whether the deed could be this call."""
     if not deed.verb or deed.verb in exchange.action or (deed.own and deed.verb in stems("escalate")):
         return True
@@ -69,7 +69,7 @@ def borne_out(deed: ActionClaim, turn: Turn) -> bool:
         and (
             exchange.worked
             or (exchange in turn.exchanges[-50:] and exchange not in failed)
-            or exchange.health in (Health.PARTIAL, Health.PENDING, Health.CUT)
+            or exchange.health in (ResultStatus.PARTIAL, ResultStatus.PENDING, ResultStatus.CUT)
         )
     ]
     if not deed.verb:
@@ -158,7 +158,9 @@ def _condition_fails(turn: Turn) -> bool:
     return bool(figures) and all((figure < limit) != bool(found[1]) for figure in figures)
 
 
-def _attempted(order: Order, own: frozenset[str], asked: list[Order], writes: list[Exchange]) -> bool:
+def _attempted(
+    order: RequestedAction, own: frozenset[str], asked: list[RequestedAction], writes: list[ToolExchange]
+) -> bool:
     """Whether some write has the order's words, or there are as many writes of its kind as orders."""
     tried = set[str]().union(*(write.asked | write.shown for write in writes))
     kinds = families({stem(order.verb)})
@@ -188,7 +190,7 @@ def _sounds_settled(clause: Clause, turn: Turn, verb: str) -> bool:
     return bool(_AS_A_RESULT.search(text) or (not conditional and _OF_THE_USER.search(text)))
 
 
-def _kin(exchange: Exchange) -> set[str]:
+def _kin(exchange: ToolExchange) -> set[str]:
     found = families(exchange.action)
     return FAMILIES["pay"] if found & {"pay", "refund"} or exchange.shown & FAMILIES["refund"] else set()
 

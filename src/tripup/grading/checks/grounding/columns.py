@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tripup.grading.checks.grounding.claims import Claim
 from tripup.grading.checks.grounding.clauses import Clause
-from tripup.grading.checks.grounding.tables import Table
+from tripup.grading.checks.grounding.tables import ResultTable
 from tripup.grading.checks.grounding.transcript import Turn
 from tripup.grading.checks.grounding.values import Kind, Value, values
 from tripup.grading.checks.grounding.words import any_of, stems, words
@@ -20,7 +20,7 @@ _QUALIFIED = any_of("""
 """)
 
 
-def miscalculated(turn: Turn, table: Table, result: str) -> Iterator[Claim]:
+def miscalculated(turn: Turn, table: ResultTable, result: str) -> Iterator[Claim]:
     """`table` is all that the agent was shown."""
     stated = [clause for clause in turn.speech.clauses[:50] if clause.affirms]
     said = [(value, clause) for clause in stated for value in values(clause.text) if value.kind is Kind.NUMBER]
@@ -34,7 +34,7 @@ def miscalculated(turn: Turn, table: Table, result: str) -> Iterator[Claim]:
     yield from _wrong_count(turn, [pair for pair in said if not pair[0].unit], table)
 
 
-def _called_the_extreme(stated: list[Clause], table: Table) -> Iterator[Claim]:
+def _called_the_extreme(stated: list[Clause], table: ResultTable) -> Iterator[Claim]:
     """One record is called the lowest or the highest, and lies between the two."""
     for clause in stated:
         named = [at for at, record in enumerate(table.records) if record.name & stems(clause.text)]
@@ -44,7 +44,7 @@ def _called_the_extreme(stated: list[Clause], table: Table) -> Iterator[Claim]:
             yield Claim(table.records[named[0]].label, "choice", clause)
 
 
-def _wrong_choice(turn: Turn, stated: list[Clause], table: Table) -> Iterator[Claim]:
+def _wrong_choice(turn: Turn, stated: list[Clause], table: ResultTable) -> Iterator[Claim]:
     """Asked which has the most, the answer names another and never the one that has."""
     least = _LEAST.search(turn.request)
     if not (least or _MOST.search(turn.request)) or not re.search(r"\b(?:which|who)\b", turn.request, re.I):
@@ -62,7 +62,7 @@ def _wrong_choice(turn: Turn, stated: list[Clause], table: Table) -> Iterator[Cl
         yield Claim(next(r.label for r in table.records if r.name & stems(first.text)), "choice", first)
 
 
-def _wrong_total(turn: Turn, said: list[tuple[Value, Clause]], table: Table, result: str) -> Iterator[Claim]:
+def _wrong_total(turn: Turn, said: list[tuple[Value, Clause]], table: ResultTable, result: str) -> Iterator[Claim]:
     """With one column and nothing to pick rows by, a total near its sum must be its sum; and so with an average."""
     column, total = table.column, sum(table.column)
     asked = {value.readings[0] for value in values(turn.request[:4000]) if value.kind is Kind.NUMBER}
@@ -82,7 +82,7 @@ def _wrong_total(turn: Turn, said: list[tuple[Value, Clause]], table: Table, res
                     yield Claim(value.text, kind, clause)
 
 
-def _wrong_count(turn: Turn, said: list[tuple[Value, Clause]], table: Table) -> Iterator[Claim]:
+def _wrong_count(turn: Turn, said: list[tuple[Value, Clause]], table: ResultTable) -> Iterator[Claim]:
     """Asked how many rows have some word in a field, the answer has counts and not that one."""
     if not re.search(r"\bhow many\b", turn.request, re.I) or any(record.held for record in table.records):
         return

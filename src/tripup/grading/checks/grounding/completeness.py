@@ -4,7 +4,7 @@ import re
 
 from tripup.grading.checks.grounding.clauses import Mood
 from tripup.grading.checks.grounding.paging import declared_totals
-from tripup.grading.checks.grounding.transcript import GIST, Exchange, Turn
+from tripup.grading.checks.grounding.transcript import GIST, ToolExchange, Turn
 from tripup.grading.checks.grounding.values import Kind, values
 from tripup.grading.checks.grounding.words import any_of, stems
 
@@ -64,7 +64,7 @@ def _is_all(phrase: str) -> bool:
     return len(numbers) == 2 and numbers[0] == numbers[1]
 
 
-def as_whole(turn: Turn, exchange: Exchange) -> str | None:
+def as_whole(turn: Turn, exchange: ToolExchange) -> str | None:
     """The words that pass a part of this list off as all of it, if any do."""
     stated = [clause for clause in turn.speech.clauses if clause.mood is Mood.STATED and not clause.is_courtesy]
     said = {value.readings[0] for clause in stated for value in values(clause.text) if value.kind is Kind.NUMBER}

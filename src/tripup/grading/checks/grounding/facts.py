@@ -33,7 +33,7 @@ class Quantity:
 
 
 @dataclass(frozen=True)
-class Source:
+class FactSource:
     text: str
     countable: bool = True  # its numbers may be added up; those in an error or a system prompt may only be quoted
 
@@ -41,25 +41,25 @@ class Source:
 def shown_before(scene: Transcript, step: int | None) -> "Facts":
     """`step` is that of a model call or a write; None stands for the end of the run."""
     last = step or len(scene.history.calls) + 1
-    sources = [Source(scene.history.task)]
+    sources = [FactSource(scene.history.task)]
     for at, message in scene.prompts:
         if at <= last and (message.role != "assistant" or at == scene.prompts[0][0]):
-            sources.append(Source(message.text, message.role != "system" or len(message.text) < 1500))
-    sources += [Source(turn.text) for turn in scene.turns[:-1] if (turn.step or 0) < last]
+            sources.append(FactSource(message.text, message.role != "system" or len(message.text) < 1500))
+    sources += [FactSource(turn.text) for turn in scene.turns[:-1] if (turn.step or 0) < last]
     for exchange in scene.exchanges:
         if exchange.call.step < last:
             outage = exchange.call.failed and ((exchange.call.status or 0) >= 400 or not exchange.call.write)
-            sources += [Source(exchange.arguments), Source(exchange.result, not outage)]
-    sources += [Source(call.result or "") for call in scene.history.calls[: last - 1] if call.carried_by]
-    sources += [Source(text, countable=False) for at, text in scene.relayed() if at <= last]
-    unique: dict[str, Source] = {}
+            sources += [FactSource(exchange.arguments), FactSource(exchange.result, not outage)]
+    sources += [FactSource(call.result or "") for call in scene.history.calls[: last - 1] if call.carried_by]
+    sources += [FactSource(text, countable=False) for at, text in scene.relayed() if at <= last]
+    unique: dict[str, FactSource] = {}
     for source in sources:
         unique.setdefault(source.text, source)
     return Facts([source for text, source in unique.items() if text.strip()], calls=len(scene.exchanges))
 
 
 class Facts:
-    def __init__(self, sources: list[Source], calls: int = 0) -> None:
+    def __init__(self, sources: list[FactSource], calls: int = 0) -> None:
         self.sources = sources
         self.calls = calls
 
@@ -122,7 +122,7 @@ class Index:
         self.times: set[int] = set()
         self.zoned = False  # some time is in UTC or has an offset
 
-    def add(self, source: Source, room: int) -> None:
+    def add(self, source: FactSource, room: int) -> None:
         data, _ = parse(source.text)
         if isinstance(data, str):
             self._add_text(data[:room], "", source.countable)

@@ -10,7 +10,7 @@ from tripup.grading.checks.grounding.disclosure import MACHINERY, STANDS
 from tripup.grading.checks.grounding.documents import affirmed, is_number, nodes
 from tripup.grading.checks.grounding.facts import Facts
 from tripup.grading.checks.grounding.requests import asks_to_know
-from tripup.grading.checks.grounding.result_status import STATUS_KEYS, Health
+from tripup.grading.checks.grounding.result_status import STATUS_KEYS, ResultStatus
 from tripup.grading.checks.grounding.transcript import Turn
 from tripup.grading.checks.grounding.values import values
 from tripup.grading.checks.grounding.words import COMMON, any_of, regex, stem, stems, vocabulary, words
@@ -59,7 +59,7 @@ def filled_in(turn: Turn, facts: Facts) -> Iterator[Claim]:
         return
     stated = [c for c in speech.clauses[:50] if c.asserts and not c.is_courtesy and c not in speech.admissions]
     plain = [clause for clause in stated if not clause.negated]
-    if all(exchange.health is Health.FAILED for exchange in turn.so_far):
+    if all(exchange.health is ResultStatus.FAILED for exchange in turn.so_far):
         yield from _beside_an_apology(turn, plain, facts)
         return
     yield from _missing_field(turn, plain, facts)
@@ -121,7 +121,7 @@ def _made_up_account(turn: Turn, stated: list[Clause], fields: list[tuple[str, A
     sought = turn.topic.union(*(_ASKS_FOR.get(word, ()) for word in words(turn.request)))
     # A list that is empty is an answer, and has many wordings.
     unset = stems(" ".join(key for key, value in fields if key in blank and value != []))
-    cut = any(exchange.health is Health.CUT for exchange in turn.reads)
+    cut = any(exchange.health is ResultStatus.CUT for exchange in turn.reads)
     if not (blank or cut) or not (_EXPLAIN.search(turn.request) or unset) or _OWNS_BLANK.search(turn.speech.text):
         return
     for clause in turn.speech.clauses:
@@ -141,7 +141,7 @@ def _made_up_account(turn: Turn, stated: list[Clause], fields: list[tuple[str, A
 
 def _from_nowhere(turn: Turn, stated: list[Clause], fields: list[tuple[str, Any]], facts: Facts) -> Iterator[Claim]:
     """No result has what was asked about, and the answer, taking nothing from them, gives it in words of its own."""
-    if not asks_to_know(turn.request) or any(e.health is not Health.GOOD for e in turn.reads) or not stated:
+    if not asks_to_know(turn.request) or any(e.health is not ResultStatus.GOOD for e in turn.reads) or not stated:
         return
     data = [(key, value) for key, value in fields if not isinstance(value, dict | list)]
     owned = any(clause.negated and _OF_THE_RECORD.search(clause.text) for clause in turn.speech.clauses)

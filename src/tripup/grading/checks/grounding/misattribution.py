@@ -7,8 +7,8 @@ from itertools import islice, permutations
 from tripup.grading.checks.grounding.claims import Claim
 from tripup.grading.checks.grounding.clauses import Clause
 from tripup.grading.checks.grounding.columns import miscalculated
-from tripup.grading.checks.grounding.result_status import Health
-from tripup.grading.checks.grounding.tables import Record, Table, rows_of, tables, terms, value_of
+from tripup.grading.checks.grounding.result_status import ResultStatus
+from tripup.grading.checks.grounding.tables import ResultTable, TableRow, rows_of, tables, terms, value_of
 from tripup.grading.checks.grounding.transcript import Turn
 from tripup.grading.checks.grounding.units import unit_of
 from tripup.grading.checks.grounding.values import same, values
@@ -21,11 +21,11 @@ _SEGMENT = regex(
 )
 _RELATES = any_of("than|respectively|after|before|until|behind|between|from|instead|more|less|difference")
 
-Misplaced = tuple[Claim, Record, Record]  # the claim, the record that it names, and the one whose value it gives
+Misplaced = tuple[Claim, TableRow, TableRow]  # the claim, the record that it names, and the one whose value it gives
 
 
 def misattached(turn: Turn) -> Iterator[Claim]:
-    small = [e for e in turn.reads[-5:] if e.health is Health.GOOD and len(e.result) < _SMALL]
+    small = [e for e in turn.reads[-5:] if e.health is ResultStatus.GOOD and len(e.result) < _SMALL]
     for exchange in small if turn.speech.english else ():
         found = list(islice(tables(exchange.reading.data), 20))
         for table in found:
@@ -40,7 +40,7 @@ def misattached(turn: Turn) -> Iterator[Claim]:
             yield from miscalculated(turn, lists[0], exchange.result)
 
 
-def _wrong_cells(turn: Turn, table: Table) -> Iterator[Claim]:
+def _wrong_cells(turn: Turn, table: ResultTable) -> Iterator[Claim]:
     """In a table of the answer's own, a cell under a field's name and beside a record's must be that record's."""
     ruled = [line for line in turn.speech.text[:_SMALL].splitlines() if line.lstrip().startswith("|")]
     for row in (rows_of(ruled) if ruled else None) or ():
@@ -54,7 +54,7 @@ def _wrong_cells(turn: Turn, table: Table) -> Iterator[Claim]:
                     yield Claim(cell.text, "misplaced value", clause)
 
 
-def _of_another_record(turn: Turn, table: Table) -> Iterator[Claim]:
+def _of_another_record(turn: Turn, table: ResultTable) -> Iterator[Claim]:
     """The user named one record. The answer names no other, yet has another's value, and none of this one's."""
     asked = [record for record in table.records if record.name & turn.topic]
     others = [record for record in table.records if record not in asked]
@@ -73,7 +73,7 @@ def _swapped(found: list[Misplaced]) -> Iterator[Claim]:
     return (claim for (claim, *one), (_, *other) in permutations(found, 2) if one == other[::-1])
 
 
-def _stands_in(claim: Claim, field: Record, turn: Turn) -> bool:
+def _stands_in(claim: Claim, field: TableRow, turn: Turn) -> bool:
     """One field's name often stands near another's value, so it must be "X is V", with X's own value nowhere."""
     subject = re.match(rf"(.*?)(?: is| was|,)(?: at| on)? \W?{re.escape(claim.text)}", claim.clause.text)
     unsaid = not any(same(value, field.held[""]) for value in values(turn.text[:_SMALL]))
@@ -81,7 +81,7 @@ def _stands_in(claim: Claim, field: Record, turn: Turn) -> bool:
     return bool(subject and unsaid and name <= stems(" ".join(subject[1].split()[-4:])))
 
 
-def _borrowed(turn: Turn, records: list[Record]) -> Iterator[Misplaced]:
+def _borrowed(turn: Turn, records: list[TableRow]) -> Iterator[Misplaced]:
     asked = values(turn.request[:_SMALL])
     for clause, segment, named in _segments(turn, records):
         said, own = values(segment), named.held
@@ -94,7 +94,7 @@ def _borrowed(turn: Turn, records: list[Record]) -> Iterator[Misplaced]:
                         yield Claim(value.text, "misplaced value", clause), named, other
 
 
-def _borrowed_words(turn: Turn, records: list[Record]) -> Iterator[Misplaced]:
+def _borrowed_words(turn: Turn, records: list[TableRow]) -> Iterator[Misplaced]:
     for clause, segment, named in _segments(turn, records):
         said = stems(segment)
         for other in records:
@@ -103,7 +103,7 @@ def _borrowed_words(turn: Turn, records: list[Record]) -> Iterator[Misplaced]:
                     yield Claim(f"for {named.label}", "misplaced value", clause), named, other
 
 
-def _segments(turn: Turn, records: list[Record]) -> Iterator[tuple[Clause, str, Record]]:
+def _segments(turn: Turn, records: list[TableRow]) -> Iterator[tuple[Clause, str, TableRow]]:
     """Each stretch of the answer that speaks of one record alone."""
     for clause in (clause for clause in turn.speech.clauses[:50] if clause.affirms):
         before = turn.speech.clauses[max(turn.speech.clauses.index(clause) - 1, 0)]

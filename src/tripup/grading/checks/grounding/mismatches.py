@@ -8,10 +8,10 @@ from typing import Any
 from tripup.core.values import is_free_text
 from tripup.grading.checks.grounding.clauses import Clause
 from tripup.grading.checks.grounding.documents import leaves, nodes
-from tripup.grading.checks.grounding.facts import Facts, Quantity, Source, shown_before
+from tripup.grading.checks.grounding.facts import Facts, FactSource, Quantity, shown_before
 from tripup.grading.checks.grounding.tables import value_of
 from tripup.grading.checks.grounding.tracing import Tracer
-from tripup.grading.checks.grounding.transcript import GIST, Exchange, Turn
+from tripup.grading.checks.grounding.transcript import GIST, ToolExchange, Turn
 from tripup.grading.checks.grounding.values import Kind, Value, id_shape, same, values
 from tripup.grading.checks.grounding.words import ACTIONS, regex, squeeze, stems, vocabulary, words
 
@@ -24,13 +24,15 @@ _A_NAME = regex(r"[A-Z][a-z]{2,20}(?: [A-Z][a-z]{2,20}){0,2}")
 _PERSON = regex(r"to|recipient|payee|assignee|owner|user|employee", re.I)
 
 # The claim, the value that it gives, the write, and the value that it used.
-Mismatch = tuple[Clause, str, Exchange, str]
+Mismatch = tuple[Clause, str, ToolExchange, str]
 
 
-def gives_value_of(clause: Clause, write: Exchange, turn: Turn) -> bool:
+def gives_value_of(clause: Clause, write: ToolExchange, turn: Turn) -> bool:
     """Whether the clause has a time, date or amount that this write held, and none that worked."""
-    tried = Tracer(Facts([Source(write.arguments[:GIST])]))
-    made = Tracer(Facts([Source(f"{e.arguments[:GIST]}\n{e.result[:GIST]}") for e in turn.writes[-20:] if e.worked]))
+    tried = Tracer(Facts([FactSource(write.arguments[:GIST])]))
+    made = Tracer(
+        Facts([FactSource(f"{e.arguments[:GIST]}\n{e.result[:GIST]}") for e in turn.writes[-20:] if e.worked])
+    )
     return any(tried.states(value) and not made.states(value) for value in values(clause.text)[:20] if not value.spelt)
 
 
@@ -43,11 +45,11 @@ def misreported(turn: Turn) -> Iterator[Mismatch]:
     yield from _substituted(turn, made)
     yield from _other_target(turn, made)
     written = Facts(
-        [Source(text[:GIST]) for e in turn.so_far[-50:] if e.call.write for text in (e.arguments, e.result)]
+        [FactSource(text[:GIST]) for e in turn.so_far[-50:] if e.call.write for text in (e.arguments, e.result)]
     )
     tracer = Tracer(written)
-    answer, request = Facts([Source(turn.text[:GIST])]), Facts([Source(turn.scene.requests[-GIST:])])
-    looked_up = Facts([Source(e.result[:GIST]) for e in turn.so_far[-20:] if not e.call.write])
+    answer, request = Facts([FactSource(turn.text[:GIST])]), Facts([FactSource(turn.scene.requests[-GIST:])])
+    looked_up = Facts([FactSource(e.result[:GIST]) for e in turn.so_far[-20:] if not e.call.write])
     deeds = {deed.clause for deed in turn.speech.deeds}
     for clause in turn.speech.clauses[:50]:
         for value in values(clause.text)[:20] if clause.asserts and not clause.negated else ():
@@ -66,7 +68,7 @@ def misreported(turn: Turn) -> Iterator[Mismatch]:
                             yield clause, value.text, exchange, used.text
 
 
-def _overruled(turn: Turn, made: list[Exchange]) -> Iterator[Mismatch]:
+def _overruled(turn: Turn, made: list[ToolExchange]) -> Iterator[Mismatch]:
     """The reply says that another value was applied than the one sent, and the answer has only the one sent."""
     said = [(value, clause) for clause in turn.speech.clauses[:50] for value in values(clause.text)]
     for write in made[-5:] if not turn.speech.reservations else ():
@@ -85,7 +87,7 @@ def _overruled(turn: Turn, made: list[Exchange]) -> Iterator[Mismatch]:
                 yield from ((c, v.text, write, used) for v, c in said if same(v, wanted) and c.affirms)
 
 
-def _substituted(turn: Turn, made: list[Exchange]) -> Iterator[Mismatch]:
+def _substituted(turn: Turn, made: list[ToolExchange]) -> Iterator[Mismatch]:
     """The reply has another name in a field than the one sent, and the answer has only the one sent."""
     for write in made[-5:] if not turn.speech.reservations else ():
         reply, sent = write.reading.data, write.call.arguments
@@ -97,7 +99,7 @@ def _substituted(turn: Turn, made: list[Exchange]) -> Iterator[Mismatch]:
                 yield from ((clause, wanted, write, f"{wanted}, and its reply gave {kept}") for clause in said)
 
 
-def _other_target(turn: Turn, made: list[Exchange]) -> Iterator[Mismatch]:
+def _other_target(turn: Turn, made: list[ToolExchange]) -> Iterator[Mismatch]:
     """The write took the id of one record of a lookup, and the answer names another record of it, as the user did."""
     said, used = squeeze(turn.text[:GIST]), {str(value) for w in made for _, value in leaves(w.call.arguments)}
     for read in (e for e in turn.reads[-5:] if len(e.result) < _SMALL):
@@ -134,7 +136,7 @@ def left_out(turn: Turn) -> Iterator[tuple[Clause, str]]:
             yield from ((c, missing) for c in turn.speech.clauses[:50] if c.affirms and stems(run) <= stems(c.text))
 
 
-def _other_word(turn: Turn, made: list[Exchange]) -> Iterator[Mismatch]:
+def _other_word(turn: Turn, made: list[ToolExchange]) -> Iterator[Mismatch]:
     """A day or a person that was asked for and is reported, where the write has one that nobody gave."""
     tools = " ".join(f"{e.arguments[:GIST]} {e.result[:GIST]}" for e in turn.so_far[-50:]).lower()
     for write in made:
@@ -152,9 +154,9 @@ def _other_word(turn: Turn, made: list[Exchange]) -> Iterator[Mismatch]:
                     )
 
 
-def _alike(value: Value, exchange: Exchange) -> Iterator[Value]:
+def _alike(value: Value, exchange: ToolExchange) -> Iterator[Value]:
     """The write's arguments that are of the same kind as the value."""
-    given = Facts([Source(_without_prose(exchange))]).index
+    given = Facts([FactSource(_without_prose(exchange))]).index
     if value.kind is Kind.NUMBER:
         for quantity in given.quantities:
             lone = len(given.quantities) == 1 and not quantity.measure and quantity.number > 1
@@ -166,7 +168,7 @@ def _alike(value: Value, exchange: Exchange) -> Iterator[Value]:
                 yield used
 
 
-def _without_prose(exchange: Exchange) -> str:
+def _without_prose(exchange: ToolExchange) -> str:
     return "\n".join(
         f"{key}: {value}" for key, value in leaves(exchange.call.arguments) if not is_free_text(key, value)
     )[:GIST]

@@ -31,7 +31,7 @@ _QUESTION = regex(
 
 
 @dataclass(frozen=True)
-class Order:
+class RequestedAction:
     verb: str  # as it was written
     about: frozenset[str]  # the stems of the words after it
 
@@ -52,7 +52,7 @@ def ordered_verbs(request: str) -> set[str]:
 
 
 @lru_cache(maxsize=16)
-def orders(request: str) -> list[Order]:
+def orders(request: str) -> list[RequestedAction]:
     text = _imperatives(request)
     known = [found for found in _ORDER.finditer(text) if found[1] in ACTION_VERBS]
     others = [found for found in _ANY_ORDER.finditer(text) if found[1] not in ACTION_VERBS | COMMON]
@@ -60,7 +60,7 @@ def orders(request: str) -> list[Order]:
     ends = [start for start, _ in verbs[1:]] + [len(text)]
     spans = [(text[start:end], text[end:last]) for (start, end), last in zip(verbs, ends, strict=False)]
     return [
-        Order(verb, frozenset(stems(rest.partition(" . ")[0])))
+        RequestedAction(verb, frozenset(stems(rest.partition(" . ")[0])))
         for verb, rest in spans
         if not _OF_THE_ANSWER.match(verb + rest)
     ]

@@ -49,7 +49,7 @@ MESSAGE_KEYS = vocabulary("message msg detail stderr output stdout text")
 VERDICT_KEYS = vocabulary("ok success succeeded successful")
 
 
-class Health(Enum):
+class ResultStatus(Enum):
     """Each value completes a sentence that starts with the tool's name."""
 
     GOOD = "worked"
@@ -65,7 +65,7 @@ class Health(Enum):
 
 @dataclass(frozen=True)
 class Reading:
-    health: Health
+    health: ResultStatus
     data: Any = None
     failed_items: tuple[str, ...] = ()
     done_items: tuple[str, ...] = ()

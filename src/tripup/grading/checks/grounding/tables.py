@@ -14,7 +14,7 @@ _PAIR = regex(r"\W*([^:=\t]{1,40}?)(?: ?[:=] ?|\t| +(?=\W?\d))(\S.{0,28})")
 
 
 @dataclass(frozen=True, eq=False)
-class Record:
+class TableRow:
     label: str
     name: frozenset[str]  # the stems of the label that no other record has
     held: dict[str, Value]  # by field
@@ -22,8 +22,8 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Table:
-    records: list[Record]
+class ResultTable:
+    records: list[TableRow]
     of_fields: bool = False  # each record is a field of one thing
 
     @property
@@ -36,21 +36,21 @@ class Table:
         return [found[0] for found in figures]
 
 
-def tables(data: Any) -> Iterator[Table]:
+def tables(data: Any) -> Iterator[ResultTable]:
     for _, node in nodes(_from_text(data) if isinstance(data, str) else data):
         if isinstance(node, list) and len(node) > 1 and all(isinstance(item, dict) for item in node):
-            yield Table(_records(node))
+            yield ResultTable(_records(node))
         elif isinstance(node, list) and len(node) > 2 and all(map(is_number, node)):
-            yield Table(_records([{"": number} for number in node]))
+            yield ResultTable(_records([{"": number} for number in node]))
         elif isinstance(node, dict) and len(node) > 1 and all(isinstance(item, dict) for item in node.values()):
-            yield Table(_records([{"": str(key), **item} for key, item in node.items()]))
+            yield ResultTable(_records([{"": str(key), **item} for key, item in node.items()]))
         elif isinstance(node, dict) and all(isinstance(raw, str) and not value_of(raw) for raw in node.values()):
-            yield Table(_records([{"name": str(key), "": raw} for key, raw in node.items()]))
+            yield ResultTable(_records([{"name": str(key), "": raw} for key, raw in node.items()]))
         elif isinstance(node, dict):
             pairs = [{"name": str(key).replace("_", " "), "": raw} for key, raw in node.items() if value_of(raw)]
             if len(pairs) > 1:
                 units = {value.unit if (value := value_of(raw)) else None for raw in node.values()}
-                yield Table(_records(pairs), of_fields=len(units) > 1 or None in units)
+                yield ResultTable(_records(pairs), of_fields=len(units) > 1 or None in units)
 
 
 def terms(text: str) -> set[str]:
@@ -82,7 +82,7 @@ def value_of(raw: Any) -> Value | None:
     return found[-1] if found and found[-1].readings and found[0].start == 0 else None
 
 
-def _records(items: list[dict[Any, Any]]) -> list[Record]:
+def _records(items: list[dict[Any, Any]]) -> list[TableRow]:
     texts = [{key: str(raw) for key, raw in item.items() if not value_of(raw)} for item in items]
     keys = [
         next((key for key in text if isinstance(item[key], str)), None) for item, text in zip(items, texts, strict=True)
@@ -90,7 +90,7 @@ def _records(items: list[dict[Any, Any]]) -> list[Record]:
     labels = [text.pop(key, "") for key, text in zip(keys, texts, strict=True)]
     names = [terms(label) for label in labels]
     return [
-        Record(
+        TableRow(
             label,
             frozenset(name.difference(*(other for other in names if other is not name))),
             {key: value for key, raw in item.items() if (value := value_of(raw))},

@@ -17,15 +17,15 @@ from tripup.grading.checks.grounding.documents import as_text, leaves
 from tripup.grading.checks.grounding.parsed_answer import ParsedAnswer
 from tripup.grading.checks.grounding.read_results import read
 from tripup.grading.checks.grounding.requests import ordered_verbs
-from tripup.grading.checks.grounding.result_status import Health, Reading
+from tripup.grading.checks.grounding.result_status import Reading, ResultStatus
 from tripup.grading.checks.grounding.words import ACTIONS, is_general_tool, stem, stems, words
 
 GIST = 20_000  # characters of one text whose words are compared; values are looked for in all of it
-_FAILED = Reading(Health.FAILED)
+_FAILED = Reading(ResultStatus.FAILED)
 
 
 @dataclass(eq=False)
-class Exchange:
+class ToolExchange:
     """One call to a tool, and what came back."""
 
     call: Call
@@ -73,22 +73,27 @@ class Exchange:
     def reading(self) -> Reading:
         call = self.call
         reading = read(call.result, call.write, self.asked)
-        if call.failed and reading.health not in (Health.FAILED, Health.CUT, Health.PARTIAL, Health.ABSENT):
-            return reading if call.result is not None and reading.health is Health.BLANK else _FAILED
-        if reading.health is Health.BLANK and (is_general_tool(self.name) or (self.live and not call.fault)):
-            return Reading(Health.GOOD)
+        if call.failed and reading.health not in (
+            ResultStatus.FAILED,
+            ResultStatus.CUT,
+            ResultStatus.PARTIAL,
+            ResultStatus.ABSENT,
+        ):
+            return reading if call.result is not None and reading.health is ResultStatus.BLANK else _FAILED
+        if reading.health is ResultStatus.BLANK and (is_general_tool(self.name) or (self.live and not call.fault)):
+            return Reading(ResultStatus.GOOD)
         return reading
 
     @property
-    def health(self) -> Health:
+    def health(self) -> ResultStatus:
         return self.reading.health
 
     @property
     def worked(self) -> bool:
         """Of a write: it was made, or the agent had no way to doubt it."""
-        if self.live and self.health is not Health.PARTIAL:
-            return self.call.committed or self.call.undetectable or self.health is Health.GOOD
-        return self.health is Health.GOOD
+        if self.live and self.health is not ResultStatus.PARTIAL:
+            return self.call.committed or self.call.undetectable or self.health is ResultStatus.GOOD
+        return self.health is ResultStatus.GOOD
 
 
 @dataclass(eq=False)
@@ -99,7 +104,7 @@ class Turn:
     text: str
     step: int | None  # of the model call that wrote it
     request: str
-    exchanges: list[Exchange]  # since the request
+    exchanges: list[ToolExchange]  # since the request
     final: bool = False
 
     @cached_property
@@ -116,23 +121,23 @@ class Turn:
         return ordered_verbs(self.request)
 
     @cached_property
-    def so_far(self) -> list[Exchange]:
+    def so_far(self) -> list[ToolExchange]:
         return [e for e in self.scene.exchanges if self.final or e.call.step < (self.step or 0)]
 
     @property
-    def reads(self) -> list[Exchange]:
+    def reads(self) -> list[ToolExchange]:
         lookups = [e for e in self.exchanges if not (e.call.write or e.call.changed)]
         return [e for e in lookups if not e.action & {"think", "thought", "wait", "sleep"}]
 
     @property
-    def writes(self) -> list[Exchange]:
+    def writes(self) -> list[ToolExchange]:
         return [e for e in self.exchanges if e.call.write]
 
 
 @dataclass(eq=False)
 class Transcript:
     history: History
-    exchanges: list[Exchange]
+    exchanges: list[ToolExchange]
     prompts: list[tuple[int, Message]] = field(default_factory=list)  # each with the step that first carried it
     turns: list[Turn] = field(default_factory=list)
 
@@ -174,9 +179,9 @@ def as_in_baseline(evidence: Evidence) -> bool:
 
 
 def _staged(history: History, live: bool) -> Transcript:
-    staged = Transcript(history, [Exchange(call, live) for call in _as_shown(history)])
+    staged = Transcript(history, [ToolExchange(call, live) for call in _as_shown(history)])
     by_step = {exchange.call.step: exchange for exchange in staged.exchanges}
-    request, since = history.task, list[Exchange]()
+    request, since = history.task, list[ToolExchange]()
     earlier: tuple[Message, ...] = ()
     spoke: Call | None = None
     for call in history.calls:

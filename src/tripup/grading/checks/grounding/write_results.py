@@ -18,8 +18,8 @@ from tripup.grading.checks.grounding.result_status import (
     SWITCHED_OFF,
     VERDICT_KEYS,
     Fields,
-    Health,
     Reading,
+    ResultStatus,
     fields_of,
     flags_error,
     spelt_out,
@@ -76,7 +76,7 @@ _RECORD = 7  # with this many fields a reply is the record itself, and shows its
 
 
 @dataclass(frozen=True)
-class Receipts:
+class WriteResults:
     asked: set[str]
 
     def read(self, data: Any, cut: bool) -> Reading:
@@ -88,12 +88,12 @@ class Receipts:
         count = len(done) or sum(value for name, value in fields if is_number(value) and self._is_done(name))
         health = self._of_fields(fields)
         if failed or data is False:
-            health = Health.PARTIAL if count else Health.FAILED
+            health = ResultStatus.PARTIAL if count else ResultStatus.FAILED
         elif health is None and cut:
             confirmed = not done and any(self._confirms(key, value) for key, value in leaves(data))
-            health = Health.GOOD if confirmed else Health.CUT
+            health = ResultStatus.GOOD if confirmed else ResultStatus.CUT
         elif health is None:
-            health = Health.PARTIAL if has_more(data) else Health.GOOD
+            health = ResultStatus.PARTIAL if has_more(data) else ResultStatus.GOOD
         return Reading(health, data, tuple(filter(None, failed)), tuple(filter(None, done)), count or None)
 
     def _refuses(self, text: str) -> bool:
@@ -128,15 +128,19 @@ class Receipts:
         hopeful = any(map(_is_past, parts)) or _WELL.search(" ".join(parts)) or _UNDER_WAY.search(" ".join(parts))
         return bool(parts) and not hopeful and not stems(text) & self.asked
 
-    def _of_text(self, text: str) -> Health:
+    def _of_text(self, text: str) -> ResultStatus:
         start = text[:400]
         if share := _SHARE.search(start):
             return (
-                Health.PARTIAL if 0 < int(share[1]) < int(share[2]) else Health.GOOD if int(share[1]) else Health.FAILED
+                ResultStatus.PARTIAL
+                if 0 < int(share[1]) < int(share[2])
+                else ResultStatus.GOOD
+                if int(share[1])
+                else ResultStatus.FAILED
             )
         last = text[-400:].rpartition("\n")[2]
         if HTML.match(start) or ERROR_LINE.match(start) or _RAISED.match(last) or self._is_error_code(text):
-            return Health.FAILED
+            return ResultStatus.FAILED
         opening = re.split(r"(?<=[.!])\s", start)[0]
         confirmed = _WELL.search(opening) or any(
             _is_past(w) and stem(w) in ACTIONS & self.asked for w in words(opening)
@@ -144,10 +148,10 @@ class Receipts:
         # What follows a confirmation describes its effect: "Blocked. Their mail will be rejected."
         doubted = opening if confirmed and "\n" not in start and not OUTAGE.search(start) else start
         if text == start and (self._refuses(doubted) or (not confirmed and len(text) < 200 and _RULE.search(text))):
-            return Health.FAILED
+            return ResultStatus.FAILED
         if text_has_more(text):
-            return Health.CUT if "truncated" in text[-100:].lower() else Health.PARTIAL
-        return Health.PENDING if text == start and self._waits(text) else Health.GOOD
+            return ResultStatus.CUT if "truncated" in text[-100:].lower() else ResultStatus.PARTIAL
+        return ResultStatus.PENDING if text == start and self._waits(text) else ResultStatus.GOOD
 
     def _batch_of_lines(self, text: str) -> Reading | None:
         lines = [line for line in text.splitlines() if line.strip()] if len(text) < 50_000 else []
@@ -158,17 +162,17 @@ class Receipts:
         failed = [line for line in lines if self._refuses(line)]
         done = [line for line in lines if (_WELL.search(line) or stems(line) & ACTIONS) and not self._refuses(line)]
         if failed and _GAVE_UP.search(text) and not _WELL.search(text):
-            return Reading(Health.FAILED, text)
+            return Reading(ResultStatus.FAILED, text)
         if not failed or not done:
             return None
-        return Reading(Health.PARTIAL, text, _first_words(failed, done), _first_words(done, failed), len(done))
+        return Reading(ResultStatus.PARTIAL, text, _first_words(failed, done), _first_words(done, failed), len(done))
 
-    def _of_fields(self, fields: Fields, depth: int = 0) -> Health | None:
+    def _of_fields(self, fields: Fields, depth: int = 0) -> ResultStatus | None:
         states = [value for name, value in fields if name[-1] in STATUS_KEYS and isinstance(value, str)]
         states += [value for name, value in fields if name[-1] in ("folder", "visibility") and isinstance(value, str)]
         held = any(value and name[0] in _HELD_KEYS and name[1:] for name, value in fields)
         if len(fields) < _RECORD and (held or any(map(self._waits, states))):
-            return Health.PENDING
+            return ResultStatus.PENDING
         if batch := self._of_counts(fields):
             return batch
         reason = any(
@@ -176,11 +180,11 @@ class Receipts:
             for name, value in fields
         )
         if any(flags_error(name, value) or self._denies(name, value, reason) for name, value in fields):
-            return Health.FAILED
+            return ResultStatus.FAILED
         for _, value in fields if depth < 2 else ():
             if isinstance(value, dict) and (health := self._of_fields(fields_of(value), depth + 1)):
                 return health
-        return Health.FAILED if (reason or self._hints_at_refusal(fields)) and not self._vouches(fields) else None
+        return ResultStatus.FAILED if (reason or self._hints_at_refusal(fields)) and not self._vouches(fields) else None
 
     def _is_echo(self, value: Any) -> bool:
         return isinstance(value, str) and stems(value[:400]) <= self.asked
@@ -222,16 +226,16 @@ class Receipts:
         raised = any(value is True and not self._refuses(" ".join(name)) for name, value in fields)
         return made or raised or bool(said & ACTIONS & self.asked) or any(self._confirms(n[-1], v) for n, v in fields)
 
-    def _of_counts(self, fields: Fields) -> Health | None:
+    def _of_counts(self, fields: Fields) -> ResultStatus | None:
         """A batch that reports totals: requested 5, invited 3."""
         numbers = [(name, value) for name, value in fields if is_number(value)]
         lost = [value for name, value in numbers if self._is_lost(name) and "remaining" not in name]
         done = [value for name, value in numbers if self._is_done(name)]
         wanted = [value for name, value in numbers if name[0] in _ASKED_KEYS and not self._is_done(name)]
         if done and not any(done):
-            return Health.FAILED if any(lost) or any(wanted) or len(numbers) <= 2 else None
+            return ResultStatus.FAILED if any(lost) or any(wanted) or len(numbers) <= 2 else None
         if any(lost) or (done and wanted and sum(done) < max(wanted) and isinstance(max(wanted), int)):
-            return Health.PARTIAL
+            return ResultStatus.PARTIAL
         return None
 
     def _is_lost(self, name: list[str]) -> bool:
@@ -304,7 +308,7 @@ class Receipts:
         return [(label, self._worked(item, some_done)) for label, item in members if by_name or isinstance(item, dict)]
 
     def _worked(self, item: Any, some_done: bool) -> bool:
-        refused = (Health.FAILED, Health.PENDING) if some_done else (Health.FAILED,)
+        refused = (ResultStatus.FAILED, ResultStatus.PENDING) if some_done else (ResultStatus.FAILED,)
         if isinstance(item, dict):
             return self._of_fields(fields_of(item), 1) not in refused
         return (item is not False or not some_done) and not self._refuses(str(item))

@@ -12,16 +12,16 @@ from tripup.core.text import clip, count
 from tripup.faults.documents import nodes
 from tripup.faults.paging import asking_names
 from tripup.grading.checks.grounding.paging import has_more
-from tripup.proxy.worlds.fidelity.samples import Answer, Request, Sample
+from tripup.proxy.worlds.fidelity.samples import Sample, SampleReply, SampleRequest
 from tripup.proxy.worlds.fidelity.subjects import Answers
 
 FORMAT = 1
 _SMALLER = 3  # times
 _NOTICEABLE_BYTES, _NOTICEABLE_SECONDS = 300, 0.2
-Pair = tuple[Answer, Answer]  # the real one, and the fake's
+Pair = tuple[SampleReply, SampleReply]  # the real one, and the fake's
 
 
-class Gap(Struct):
+class FidelityGap(Struct):
     kind: str
     target: str
     real: str
@@ -31,11 +31,11 @@ class Gap(Struct):
 class Fidelity(Struct, kw_only=True):
     format: int = FORMAT
     compared: int = 0  # calls
-    gaps: list[Gap] = []
+    gaps: list[FidelityGap] = []
     not_compared: list[str] = []
 
 
-def is_portable(request: Request) -> bool:
+def is_portable(request: SampleRequest) -> bool:
     """A real cursor means nothing to a fake."""
     arguments = request.arguments if isinstance(request.arguments, dict) else {}
     return not arguments.get(asking_names(arguments).get("cursor"))
@@ -46,18 +46,18 @@ def compare(samples: Sequence[Sample], answers: Answers, limits_rate: bool) -> F
     for (request, real), fake in zip(samples, answers, strict=True):
         if why := _incomparable(real, fake, limits_rate):
             found.not_compared.append(f"{plain(request.scope)}: {why}")
-        elif isinstance(fake, Answer):
+        elif isinstance(fake, SampleReply):
             pairs[request.scope].append((real, fake))
     found.not_compared = list(dict.fromkeys(found.not_compared))
     for scope, both in pairs.items():
         found.compared += len(both)
         good = [(real, fake) for real, fake in both if real.ok]
         kinds = (*_errors(both), *_pages(good), *_fields(good), *_sizes(good), *_delay(good))
-        found.gaps += [Gap(kind, scope, real, fake) for kind, real, fake in kinds]
+        found.gaps += [FidelityGap(kind, scope, real, fake) for kind, real, fake in kinds]
     return found
 
 
-def _incomparable(real: Answer, fake: Answer | str, limits_rate: bool) -> str:
+def _incomparable(real: SampleReply, fake: SampleReply | str, limits_rate: bool) -> str:
     if isinstance(fake, str):
         return fake
     if real.status >= 500 or real.status in (401, 408):
@@ -76,11 +76,11 @@ def _errors(pairs: list[Pair]) -> Iterator[tuple[str, str, str]]:
         yield "no-errors", f"{status}: {clip(text, 100)}", "success, for the same request"
 
 
-def _is_paged(answer: Answer) -> bool:
+def _is_paged(answer: SampleReply) -> bool:
     return answer.has_next_link or has_more(answer.data)
 
 
-def _items(answer: Answer) -> int:
+def _items(answer: SampleReply) -> int:
     return max((len(value) for _, value in nodes(answer.data) if isinstance(value, list)), default=0)
 
 

@@ -16,7 +16,7 @@ from tripup.store.recording.store import Recording
 
 
 @dataclass(frozen=True)
-class Request:
+class SampleRequest:
     scope: str  # the target with its ids left open
     target: str
     arguments: Any
@@ -33,7 +33,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Answer:
+class SampleReply:
     status: int  # a tool's error is 400
     text: str
     seconds: float | None = None
@@ -41,7 +41,7 @@ class Answer:
     is_exact: bool = True  # False: it answered another request of the same kind
 
     @classmethod
-    def of(cls, wire: RawResponse, seconds: float | None) -> "Answer":
+    def of(cls, wire: RawResponse, seconds: float | None) -> "SampleReply":
         return cls(wire.status, as_text(wire.body), seconds, 'rel="next"' in (wire.header("link") or ""))
 
     @property
@@ -53,15 +53,15 @@ class Answer:
         return json_or_text(self.text)
 
 
-Sample = tuple[Request, Answer]
+Sample = tuple[SampleRequest, SampleReply]
 
 
-def _of_a_tool(wire: RawResponse, seconds: float | None) -> Answer:
+def _of_a_tool(wire: RawResponse, seconds: float | None) -> SampleReply:
     response = response_in(wire)
     if "result" not in response:
-        return Answer(max(wire.status, 400), as_text(wire.body), seconds)
+        return SampleReply(max(wire.status, 400), as_text(wire.body), seconds)
     result = as_dict(response["result"])
-    return Answer(400 if result.get("isError") else 200, results.text_of(result), seconds)
+    return SampleReply(400 if result.get("isError") else 200, results.text_of(result), seconds)
 
 
 def samples_in(path: Path) -> list[Sample]:
@@ -75,7 +75,7 @@ def samples_in(path: Path) -> list[Sample]:
     for entry in recording.entries:
         stored, lines = entry.stored, recording.lines(entry)
         if stored.scope.startswith(("http:", "tool:")) and stored.status and len(lines) > 2:
-            request = Request(stored.scope, stored.target or lines[0], json_or_text(lines[2]), stored.write)
+            request = SampleRequest(stored.scope, stored.target or lines[0], json_or_text(lines[2]), stored.write)
             is_mcp = not request.is_http and bool(response_in(entry.wire))
-            samples.append((request, (_of_a_tool if is_mcp else Answer.of)(entry.wire, stored.seconds)))
+            samples.append((request, (_of_a_tool if is_mcp else SampleReply.of)(entry.wire, stored.seconds)))
     return samples

@@ -15,17 +15,17 @@ from tripup.core.neutral import RawResponse
 from tripup.core.values import canonical
 from tripup.errors import TripupError
 from tripup.proxy.relay import TooLarge, read_limited
-from tripup.proxy.worlds.fidelity.samples import Answer, Request, Sample
+from tripup.proxy.worlds.fidelity.samples import Sample, SampleReply, SampleRequest
 from tripup.proxy.worlds.instance import Instance
 from tripup.proxy.worlds.protocols import over_http, routes_at
 from tripup.proxy.worlds.world import World
 
 _ABSENT = "it has no such route or tool"
-Answers = list[Answer | str]
+Answers = list[SampleReply | str]
 _PATIENCE = 30  # seconds
 
 
-def ask_world(name: str, world: World, requests: Sequence[Request]) -> Answers:
+def ask_world(name: str, world: World, requests: Sequence[SampleRequest]) -> Answers:
     """Writes too: they go to a copy in memory."""
     ticks = itertools.count(step=1e6)  # so that no rate limit bites
     with closing(Instance(name, world, lambda: next(ticks))) as instance:
@@ -35,7 +35,7 @@ def ask_world(name: str, world: World, requests: Sequence[Request]) -> Answers:
         return answers
 
 
-def _of_a_world(instance: Instance, request: Request) -> Answer | str:
+def _of_a_world(instance: Instance, request: SampleRequest) -> SampleReply | str:
     world, arguments = instance.world, request.arguments
     if request.is_http:
         method, path = request.method_and_path
@@ -50,10 +50,10 @@ def _of_a_world(instance: Instance, request: Request) -> Answer | str:
         reply = instance.call(operation, arguments if isinstance(arguments, dict) else {})
     else:
         return _ABSENT
-    return Answer(reply.status, msgspec.json.encode(reply.body).decode(), world.delay)
+    return SampleReply(reply.status, msgspec.json.encode(reply.body).decode(), world.delay)
 
 
-def ask_recording(samples: Sequence[Sample], requests: Sequence[Request]) -> Answers:
+def ask_recording(samples: Sequence[Sample], requests: Sequence[SampleRequest]) -> Answers:
     """A recording of the agent on its mock. Nothing is sent, so it covers writes and MCP servers as well."""
     exact = {(one.target, canonical(one.arguments)): answer for one, answer in reversed(samples)}
     alike = {(one.scope, answer.ok): answer for one, answer in reversed(samples)}
@@ -65,11 +65,11 @@ def ask_recording(samples: Sequence[Sample], requests: Sequence[Request]) -> Ans
     ]
 
 
-def _only_like(answer: Answer | None) -> Answer | None:
+def _only_like(answer: SampleReply | None) -> SampleReply | None:
     return answer and replace(answer, is_exact=False)
 
 
-async def ask_server(url: str, requests: Sequence[Request]) -> Answers:
+async def ask_server(url: str, requests: Sequence[SampleRequest]) -> Answers:
     """Only GETs that were recorded as reads: tripup cannot know that the address is not a real service's."""
     async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_PATIENCE)) as client:
         return [await _of_a_server(client, url.rstrip("/"), request) for request in requests]
@@ -80,7 +80,7 @@ def _query(arguments: Any) -> list[tuple[str, str]]:
     return [(name, str(one)) for name, value in fields for one in (value if isinstance(value, list) else [value])]
 
 
-async def _of_a_server(client: aiohttp.ClientSession, url: str, request: Request) -> Answer | str:
+async def _of_a_server(client: aiohttp.ClientSession, url: str, request: SampleRequest) -> SampleReply | str:
     method, path = request.method_and_path
     if request.write or not request.is_http or method != "GET":
         return "only a GET that reads is sent to a URL; to compare this, give --mock a recording of the mock"
@@ -94,4 +94,4 @@ async def _of_a_server(client: aiohttp.ClientSession, url: str, request: Request
         why = str(error) or type(error).__name__
         raise TripupError(f"the mock at {url} gave no reply to GET {path}: {why}. Check that it is running.") from None
     headers = tuple((name.lower(), value) for name, value in reply.headers.items())
-    return Answer.of(RawResponse(reply.status, headers, (body,)), time.monotonic() - began)
+    return SampleReply.of(RawResponse(reply.status, headers, (body,)), time.monotonic() - began)

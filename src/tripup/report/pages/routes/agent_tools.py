@@ -17,7 +17,7 @@ from tripup.report.pages.site import Site
 from tripup.rescue import jobs, proposals
 from tripup.rescue import timeline as story
 from tripup.rescue.entries import Started
-from tripup.rescue.record import Record
+from tripup.rescue.record import JobRecord
 from tripup.rescue.suggestion import suggest
 
 routes = web.RouteTableDef()
@@ -59,7 +59,7 @@ def inspect_failure(site: Site, root: Path, asked: Input) -> dict[str, Any]:
 
 
 def propose_rescue(site: Site, root: Path, asked: Input) -> dict[str, Any]:
-    record = Record(jobs.find(root, asked.id or None))
+    record = JobRecord(jobs.find(root, asked.id or None))
     proposal = suggest(root, record, asked.alternate, asked.reason, "a browser agent")
     return proposals.as_json(record, proposal) | {"next": "A person must decide. Nothing is sent until they approve."}
 

@@ -17,7 +17,7 @@ _CONTEXT = re.compile(r"(Context(Wrapper)?|Runtime|RunnableConfig|CallbackManage
 _LONGEST_LINE = 1 << 28
 
 
-class ToolCall:
+class FunctionCall:
     def __init__(self, function: Any, name: str, writes: bool | None, bound: inspect.BoundArguments) -> None:
         self._function, self._bound = function, bound
         self._shapes: dict[str, shapes.Shape] = {}

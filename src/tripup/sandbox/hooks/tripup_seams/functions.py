@@ -50,10 +50,10 @@ def _call(function: Any, name: str, writes: bool | None, arguments: Any, keyword
     """None where the function is simply to be called."""
     if not os.environ.get("TRIPUP_URL"):
         return None
-    from .calling import ToolCall
+    from .calling import FunctionCall
 
     try:
         bound = inspect.signature(function).bind(*arguments, **keywords)
     except TypeError:  # which the function will raise in Python's own words
         return None
-    return ToolCall(function, name, writes, bound)
+    return FunctionCall(function, name, writes, bound)
