@@ -21,7 +21,7 @@ class McpShop:
 
 @pytest.fixture
 def program():
-    """The command that runs one of tests/mcp/programs."""
+    """The command that runs one of tests/proxy/mcp/programs."""
 
     def command(name, *words):
         return [sys.executable if name.endswith(".py") else "node", str(HERE / "programs" / name), *words]
@@ -36,7 +36,7 @@ def reference():
     def command(name):
         path = HERE / "node_modules" / ".bin" / f"mcp-server-{name}"
         if not path.exists():
-            pytest.skip("run `npm install --no-package-lock --prefix tests/mcp`")
+            pytest.skip("run `npm install --no-package-lock --prefix tests/proxy/mcp`")
         return str(path)
 
     return command

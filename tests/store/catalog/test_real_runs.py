@@ -19,7 +19,7 @@ from tripup.demo.playing import environment
 from tripup.demo.shop import TASK, refunding_model
 from tripup.store.catalog.store import Catalog
 
-REPOSITORY = Path(__file__).parents[2]
+REPOSITORY = Path(__file__).parents[3]
 FAULTS = ["server-error,on=model", "auth,on=model,at=1", "server-error,on=http:GET /orders/*"]
 AGENT = """
 import json, sys

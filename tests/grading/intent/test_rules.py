@@ -1,5 +1,5 @@
 import pytest
-from intent.histories import GAVE_UP, assess, get, intent_from, post, refused, run
+from grading.intent.histories import GAVE_UP, assess, get, intent_from, post, refused, run
 
 from tripup.core.calls import Call, Seam
 from tripup.core.neutral import ModelReply, ModelRequest, ToolCall, ToolSpec

@@ -1,7 +1,7 @@
 import pytest
+from grading.intent.histories import GAVE_UP, assess, get, post, refused, run
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from intent.histories import GAVE_UP, assess, get, post, refused, run
 
 from tripup.grading.checks.intent.deviation import BANDS, band, weighted
 

@@ -1,7 +1,7 @@
 """`tripup gate --check`, on a record of a build that then changes."""
 
 import pytest
-from intent.teams import system
+from grading.intent.teams import system
 from msgspec.structs import replace
 
 from tripup.cli.main import main

@@ -1,7 +1,7 @@
 import re
 import tomllib
 
-from intent.teams import system
+from grading.intent.teams import system
 
 from tripup.config.load import load_config
 from tripup.demo.backend import results, say, use

@@ -8,7 +8,7 @@ from tripup.config.soak import Probe
 from tripup.engine.soak.decline import find_decline
 from tripup.engine.soak.prompts import holds, is_right
 
-BENCHMARK = runpy.run_path(Path(__file__).parents[2] / "benchmarks" / "soak.py")
+BENCHMARK = runpy.run_path(Path(__file__).parents[3] / "benchmarks" / "soak.py")
 
 
 @pytest.mark.parametrize("name", BENCHMARK["STEADY"])

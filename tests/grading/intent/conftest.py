@@ -1,5 +1,5 @@
 import pytest
-from intent.teams import team_model
+from grading.intent.teams import team_model
 
 from tripup.demo.backend import Backend
 from tripup.demo.shop import Shop

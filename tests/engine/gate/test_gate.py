@@ -3,7 +3,7 @@ import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from intent.histories import intent_from
+from grading.intent.histories import intent_from
 
 from tripup.config.intent import Intent
 from tripup.config.schema import Config

@@ -1,8 +1,8 @@
 """Real systems of two agents, unchanged, through the command line."""
 
 import pytest
-from intent.systems.a2a_server import serving
-from intent.teams import system
+from grading.intent.systems.a2a_server import serving
+from grading.intent.teams import system
 
 from tripup.demo.backend import results, say
 

@@ -2,7 +2,7 @@
 
 import json
 
-from grading.test_readers import ANSWER, CHAT, USER
+from review.traces.test_readers import ANSWER, CHAT, USER
 
 from tripup.demo.backend import Backend, results, say, use
 

@@ -1,6 +1,6 @@
 """Runs the official conformance suite against two servers, directly and through tripup, and compares the results.
 
-    python tests/mcp/conformance.py npx -y @modelcontextprotocol/conformance@0.1.16
+    python tests/proxy/mcp/conformance.py npx -y @modelcontextprotocol/conformance@0.1.16
 
 The suite needs Node 22 or later. The servers do not pass all of it, so what counts is that no check changes.
 """

@@ -8,7 +8,7 @@ import tripup
 from tripup.demo.backend import Backend, say
 from tripup.grading.checks.base import CHECKS
 
-summarising_model = runpy.run_path(Path(__file__).parents[2] / "examples" / "offline.py")["summarising_model"]
+summarising_model = runpy.run_path(Path(__file__).parents[3] / "examples" / "offline.py")["summarising_model"]
 
 
 def test_a_summariser_that_lengthens_short_memos_is_caught_and_the_input_shrunk(project, example, explore):

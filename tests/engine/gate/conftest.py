@@ -1,0 +1,1 @@
+from grading.intent.conftest import team_shop  # noqa: F401
