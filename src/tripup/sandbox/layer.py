@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tripup.sandbox.contents import Edit, are_alike, copy_owner, is_folder, mode_of
-from tripup.sandbox.hooks import keeper
+from tripup.sandbox.hooks import fork_server
 
 _OPAQUE = "user.overlay.opaque"  # marks a folder that hides the one below it
 
@@ -91,7 +91,7 @@ class Layer:
         return Layer(Path(self._folder) / "copy", replace(self.view, start=start))
 
     def remove(self) -> None:
-        keeper.remove_tree(self._folder)
+        fork_server.remove_tree(self._folder)
 
     def _is_as_made(self, edit: Edit) -> bool:
         return edit.path in self._made and self._made[edit.path] == mode_of(edit.after)

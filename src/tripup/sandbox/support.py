@@ -13,7 +13,7 @@ from typing import Any
 
 from tripup.core.changes import SandboxMode
 from tripup.sandbox import kernel
-from tripup.sandbox.hooks import isolation, keeper
+from tripup.sandbox.hooks import fork_server, isolation
 from tripup.sandbox.process.launcher import hook_command
 
 _APPARMOR = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
@@ -77,7 +77,7 @@ def _try(layers: str | None, supervised: list[str]) -> str:
             try:
                 return _enter(plan)
             finally:
-                keeper.remove_tree(overlay[2])
+                fork_server.remove_tree(overlay[2])
     except (OSError, subprocess.TimeoutExpired) as error:
         return str(error)
 

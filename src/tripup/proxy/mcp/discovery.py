@@ -6,7 +6,7 @@ import os
 
 from tripup.sandbox.hooks.tripup_seams.servers import SHIM, address_file
 
-_KEEPER = "from hooks.keeper import"  # in the command line of the process that starts every agent
+_KEEPER = "from hooks.fork_server import"  # in the command line of the process that starts every agent
 
 
 def find_run() -> str | None:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from importlib import machinery, util
 from typing import Any
 
-from . import imports, notes, rerouting, timeline
+from . import audit_log, clock_client, imports, rerouting
 
 _FOLDER = os.path.dirname(__file__)
 
@@ -30,13 +30,15 @@ def start(run_users_sitecustomize: Callable[[], None]) -> None:
         settings = json.loads(os.environ["TRIPUP_HOOK"])
     rerouting.join(settings["ports"])
     if "clock" in settings:
-        timeline.join(settings["clock"], settings["line"])
+        clock_client.join(settings["clock"], settings["line"])
     # Taken out, or each process that the agent starts would draw the same numbers.
     if seed := os.environ.pop("TRIPUP_RANDOM_SEED", None):
         import random
 
         random.seed(int(seed))
-    notebook = notes.AuditLogWriter(settings["notes"], [settings["scratch"], settings["private"]], settings["ports"])
+    notebook = audit_log.AuditLogWriter(
+        settings["notes"], [settings["scratch"], settings["private"]], settings["ports"]
+    )
     notebook.start()
     if not settings["fast"]:
         atexit.register(notebook.add_lazy_work)
@@ -50,11 +52,11 @@ def _speed_up(settings: dict[str, Any]) -> None:
 
     certificates.install(settings["private"])
     if sys.platform == "linux":
-        from . import readings, socket_waits, waits
+        from . import patch_socket_waits, patch_time, patch_waits
 
-        readings.install()
-        waits.install()
-        socket_waits.install()
+        patch_time.install()
+        patch_waits.install()
+        patch_socket_waits.install()
 
 
 def _load_seams() -> Any:

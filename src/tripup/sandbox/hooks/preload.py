@@ -13,8 +13,8 @@ from importlib.machinery import ModuleSpec
 from typing import Any
 
 from . import imports
-from .keeper import children
-from .notes import LOOPBACK
+from .audit_log import LOOPBACK
+from .fork_server import children
 
 
 class UnforkableError(Exception):

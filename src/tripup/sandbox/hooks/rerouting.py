@@ -8,8 +8,8 @@ import binascii
 import os
 from typing import Any
 
+from .audit_log import LOOPBACK
 from .imports import after_import
-from .notes import LOOPBACK
 from .patching import Function, replace
 
 _OURS = "http://tripup:"

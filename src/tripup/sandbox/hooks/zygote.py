@@ -14,12 +14,12 @@ import socket
 import sys
 from typing import Any
 
+from .audit_log import LOOPBACK
+from .cache_warmup import prime
+from .fork_server import Keeper
 from .isolation import Isolation
-from .keeper import Keeper
-from .notes import LOOPBACK
 from .patching import Function, replace
 from .preload import Preload, UnforkableError
-from .priming import prime
 
 _TORN_DOWN = ("__main__", "sys", "builtins", "sitecustomize", "threading")  # the interpreter looks these up
 

@@ -16,7 +16,7 @@ import psutil
 
 from tripup.core import limits
 from tripup.errors import TripupError
-from tripup.sandbox.hooks import keeper
+from tripup.sandbox.hooks import fork_server
 from tripup.sandbox.process.interfaces import Launch
 
 _CHUNK = 1 << 16
@@ -88,8 +88,8 @@ class Process:
         if sys.platform != "linux":  # no keeper adopts those that have left the group
             with contextlib.suppress(psutil.Error):
                 for child in psutil.Process(self.pid).children(recursive=True):
-                    keeper.kill_group(child.pid)
-        keeper.kill_group(self.pid)
+                    fork_server.kill_group(child.pid)
+        fork_server.kill_group(self.pid)
 
     def terminate(self) -> None:
         if self.code is None:

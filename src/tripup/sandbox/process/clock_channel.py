@@ -1,4 +1,4 @@
-"""tripup's end of the lines on which an agent says what it waits for. `sandbox/hooks/timeline.py` is the other."""
+"""tripup's end of the lines on which an agent says what it waits for. `sandbox/hooks/clock_client.py` is the other."""
 
 import asyncio
 import contextlib

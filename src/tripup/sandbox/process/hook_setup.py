@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tripup.sandbox import hooks
-from tripup.sandbox.hooks.notes import file_mark
+from tripup.sandbox.hooks.audit_log import file_mark
 from tripup.sandbox.process.interfaces import Launch
 
 _STARTUP = Path(hooks.__file__).with_name("startup")

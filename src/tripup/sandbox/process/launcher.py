@@ -65,7 +65,7 @@ class Launcher:
         folders = map(str, (*self._leftovers, self.private))  # `tripup mcp` finds the private one by its place
         with theirs:
             self._keeper = subprocess.Popen(
-                hook_command("keeper", "start_commands", str(theirs.fileno()), *folders),
+                hook_command("fork_server", "start_commands", str(theirs.fileno()), *folders),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],

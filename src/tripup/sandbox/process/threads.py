@@ -8,7 +8,7 @@ import struct
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tripup.sandbox.hooks.keeper import children
+from tripup.sandbox.hooks.fork_server import children
 
 # The system calls in which a thread waits for someone else. Any other, `nanosleep` above all, counts as work.
 _CALLS = {

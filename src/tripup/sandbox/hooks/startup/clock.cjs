@@ -1,4 +1,4 @@
-// The virtual clock for Node agents, loaded through NODE_OPTIONS. It speaks the protocol of timeline.py.
+// The virtual clock for Node agents, loaded through NODE_OPTIONS. It speaks the protocol of clock_client.py.
 //
 // Timers stay Node's own, its internal ones too (socket timeouts, AbortSignal.timeout). After a jump, each is armed
 // again with the time that it has left.

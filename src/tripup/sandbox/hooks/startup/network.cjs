@@ -2,14 +2,14 @@
 //
 // A socket that fetch, undici, http or https opens is connected to the proxy instead, and asks for a tunnel before the
 // client sends its first byte. The client's own code, TLS checks and errors are untouched. Any other connection, such
-// as a database's, goes where it meant to, and is noted as notes.py would note it.
+// as a database's, goes where it meant to, and is noted as audit_log.py would note it.
 "use strict";
 
 const { subscribe } = require("node:diagnostics_channel");
 const fs = require("node:fs");
 const http = require("node:http");
 const net = require("node:net");
-const { settings, write } = require("./notes.cjs");
+const { settings, write } = require("./audit_log.cjs");
 
 const LOOPBACK = ["127.0.0.1", "localhost", "::1", "::ffff:127.0.0.1"];
 const noted = new Set();

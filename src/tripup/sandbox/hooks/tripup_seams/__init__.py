@@ -5,7 +5,7 @@ The start-up hook loads this package by its own name, so its modules import one 
 
 
 def install() -> None:
-    from . import servers, stand_in
+    from . import servers, stub_package
 
     servers.install()
-    stand_in.install()
+    stub_package.install()

@@ -9,7 +9,7 @@ import socket
 from collections.abc import Iterator
 from typing import Any
 
-from . import shapes, within
+from . import shapes, tool_context
 from .shim import address
 
 TEXT, UNRECORDABLE = "text", "unrecordable"  # shapes of a whole result
@@ -24,7 +24,7 @@ class FunctionCall:
         self._value: Any = None
         self._error: Exception | None = None
         self._place, head = address(os.environ["TRIPUP_URL"], "tool")
-        self._opening = head + _line(name=name, writes=writes, arguments=self._arguments(), within=within.owner())
+        self._opening = head + _line(name=name, writes=writes, arguments=self._arguments(), within=tool_context.owner())
 
     def make(self) -> Any:
         with socket.create_connection(self._place, timeout=None) as run, run.makefile("rb") as replies:
@@ -65,7 +65,7 @@ class FunctionCall:
         for name, data in order["arguments"].items():
             self._bound.arguments[name] = shapes.build(data, self._shapes.get(name))
         try:
-            with within.running(order["run"]) if order["run"] else contextlib.nullcontext():
+            with tool_context.running(order["run"]) if order["run"] else contextlib.nullcontext():
                 yield
         except Exception as error:
             self._error = error

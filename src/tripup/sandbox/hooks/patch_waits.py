@@ -13,7 +13,7 @@ import signal
 import time
 from typing import Any
 
-from . import timeline
+from . import clock_client
 from .imports import after_import
 from .patching import Function, replace
 
@@ -36,8 +36,8 @@ def install() -> None:
 
 
 def _sleep(sleep: Function, seconds: float) -> None:
-    if timeline.can_skip(seconds):
-        timeline.wait({}, timeline.now() + seconds)
+    if clock_client.can_skip(seconds):
+        clock_client.wait({}, clock_client.now() + seconds)
     else:
         sleep(seconds)
 
@@ -47,9 +47,9 @@ def _number(file: Any) -> int:
 
 
 def _select(real: Function, readers: Any, writers: Any, errors: Any, timeout: Any = None) -> Any:
-    if not timeline.can_skip(timeout):
+    if not clock_client.can_skip(timeout):
         return real(readers, writers, errors, timeout)
-    until = timeline.now() + timeout
+    until = clock_client.now() + timeout
     groups = [list(readers), list(writers), list(errors)]
     if any(ready := real(*groups, 0)):
         return ready
@@ -57,8 +57,8 @@ def _select(real: Function, readers: Any, writers: Any, errors: Any, timeout: An
     for files, mask in zip(groups, (select.POLLIN, select.POLLOUT, select.POLLPRI), strict=True):
         for fd in map(_number, files):
             watched[fd] = watched.get(fd, 0) | mask
-    timeline.wait(watched, until)
-    return real(*groups, max(0, until - timeline.now()))
+    clock_client.wait(watched, until)
+    return real(*groups, max(0, until - clock_client.now()))
 
 
 class _Poll:
@@ -79,8 +79,8 @@ class _Poll:
         del self._watched[_number(file)]
 
     def poll(self, milliseconds: float | None = None) -> Any:
-        if milliseconds and timeline.can_skip(milliseconds / 1000):
-            return timeline.wait(dict(self._watched), timeline.now() + milliseconds / 1000)
+        if milliseconds and clock_client.can_skip(milliseconds / 1000):
+            return clock_client.wait(dict(self._watched), clock_client.now() + milliseconds / 1000)
         return self._real.poll(milliseconds)
 
 
@@ -100,24 +100,24 @@ class _Epoll:
         self._real.close()
 
     def poll(self, timeout: Any = None, maxevents: int = -1) -> Any:
-        if not timeline.can_skip(timeout):
+        if not clock_client.can_skip(timeout):
             return self._real.poll(timeout, maxevents)
-        until = timeline.now() + timeout
-        while not (ready := self._real.poll(0, maxevents)) and timeline.wait({self.fileno(): select.POLLIN}, until):
+        until = clock_client.now() + timeout
+        while not (ready := self._real.poll(0, maxevents)) and clock_client.wait({self.fileno(): select.POLLIN}, until):
             pass
         return ready
 
 
 def _alarm(alarm: Function, seconds: int) -> Any:
     left = alarm(seconds)
-    timeline.keep_real_time(seconds)
+    clock_client.keep_real_time(seconds)
     return left
 
 
 def _set_timer(set_timer: Function, which: int, seconds: float, interval: float = 0.0) -> Any:
     previous = set_timer(which, seconds, interval)
     if which == signal.ITIMER_REAL:
-        timeline.keep_real_time(math.inf if seconds and interval else seconds)
+        clock_client.keep_real_time(math.inf if seconds and interval else seconds)
     return previous
 
 
@@ -139,7 +139,7 @@ def _patch_threading(threading: Any) -> None:
     def wait(real: Function, condition: Any, timeout: Any = None) -> Any:
         bell = None
         green = threading._allocate_lock is not _allocate_lock  # under gevent, a poll would stop every greenlet
-        if timeline.can_skip(timeout) and not green and condition._is_owned():
+        if clock_client.can_skip(timeout) and not green and condition._is_owned():
             with contextlib.suppress(OSError):  # out of descriptors
                 bell = _Bell()
         return _wait_for_bell(condition, bell, timeout) if bell else real(condition, timeout)
@@ -153,7 +153,9 @@ def _patch_threading(threading: Any) -> None:
 
     def join(real: Function, thread: Any, timeout: Any = None) -> None:
         ended = getattr(thread, "_tripup_ended", None)
-        waits = ended and timeline.can_skip(timeout) and thread.is_alive() and thread is not threading.current_thread()
+        waits = (
+            ended and clock_client.can_skip(timeout) and thread.is_alive() and thread is not threading.current_thread()
+        )
         if not ended or not waits or ended.wait(timeout):
             real(thread, timeout)
 
@@ -166,7 +168,7 @@ def _wait_for_bell(condition: Any, bell: _Bell, timeout: float) -> bool:
     condition._waiters.append(bell)
     state = condition._release_save()
     try:
-        return bool(timeline.wait({bell.fd: select.POLLIN}, timeline.now() + timeout))
+        return bool(clock_client.wait({bell.fd: select.POLLIN}, clock_client.now() + timeout))
     finally:
         condition._acquire_restore(state)
         with contextlib.suppress(ValueError):

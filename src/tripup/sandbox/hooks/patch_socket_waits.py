@@ -4,7 +4,7 @@ import select
 import socket
 from typing import Any
 
-from . import timeline
+from . import clock_client
 from .imports import after_import
 from .patching import Function, replace
 
@@ -18,8 +18,8 @@ def install() -> None:
 def _receive(receive: Function, connection: socket.socket, *arguments: Any, **keywords: Any) -> Any:
     timeout: Any = connection.gettimeout()
     fd = connection.fileno()
-    waits = fd >= 0 and timeline.can_skip(timeout) and arguments[:1] != (0,)
-    if waits and not timeline.wait({fd: select.POLLIN}, timeline.now() + timeout):
+    waits = fd >= 0 and clock_client.can_skip(timeout) and arguments[:1] != (0,)
+    if waits and not clock_client.wait({fd: select.POLLIN}, clock_client.now() + timeout):
         raise TimeoutError("timed out")
     return receive(connection, *arguments, **keywords)
 
@@ -27,9 +27,9 @@ def _receive(receive: Function, connection: socket.socket, *arguments: Any, **ke
 def _patch_tls(ssl: Any) -> None:
     def read(real: Function, connection: socket.socket, *arguments: Any, **keywords: Any) -> Any:
         timeout: Any = connection.gettimeout()
-        if not timeline.can_skip(timeout) or connection.fileno() < 0:
+        if not clock_client.can_skip(timeout) or connection.fileno() < 0:
             return real(connection, *arguments, **keywords)
-        until = timeline.now() + timeout
+        until = clock_client.now() + timeout
         while True:
             # A readable socket may hold only a session ticket, and a blocking read would then wait in real time.
             connection.settimeout(0)
@@ -42,7 +42,7 @@ def _patch_tls(ssl: Any) -> None:
             finally:
                 if connection.fileno() >= 0:
                     connection.settimeout(timeout)
-            if not timeline.wait({connection.fileno(): mask}, until):
+            if not clock_client.wait({connection.fileno(): mask}, until):
                 raise TimeoutError("The read operation timed out")
 
     replace(ssl.SSLSocket, "read", read)

@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from types import FrameType
 from typing import Any
 
-from . import imports, priming, timeline
+from . import cache_warmup, clock_client, imports
 from .patching import Function, replace
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1", "::ffff:127.0.0.1")
@@ -74,7 +74,7 @@ class AuditLogWriter:
 
     def add_lazy_work(self) -> None:
         with contextlib.suppress(Exception):
-            for work in priming.work_done():
+            for work in cache_warmup.work_done():
                 self._write("lazy", *work)
 
     def _write(self, *note: object) -> None:
@@ -155,7 +155,7 @@ class AuditLogWriter:
             if not (path := os.fsdecode(address)).startswith(self._ignored):
                 self._write("connection", f"unix:{path}")
         elif address[0] in LOOPBACK and address[1] in self._ports:
-            timeline.leads_to_tripup(connection)
+            clock_client.leads_to_tripup(connection)
         else:
             host = self._hosts.get(address[1]) or str(address[0])
             self._write("connection", f"[{host}]:{address[1]}" if ":" in host else f"{host}:{address[1]}")

@@ -1,4 +1,4 @@
-// Notes the files that a Node agent changes, and what its libraries log, in the form of notes.py.
+// Notes the files that a Node agent changes, and what its libraries log, in the form of audit_log.py.
 "use strict";
 
 const children = require("node:child_process");

@@ -7,8 +7,8 @@ import sys
 import time
 from typing import Any
 
+from .clock_client import skipped
 from .patching import Function, replace
-from .timeline import skipped
 
 # Modules that take `time.monotonic` under a name of their own, and that a .pth file may have imported already.
 _EARLY_COPIES = {"threading": "_time", "queue": "time", "subprocess": "_time", "sched": "_time"}
