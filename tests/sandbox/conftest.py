@@ -1,3 +1,5 @@
+"""The scripted model that the sandbox's end-to-end tests share."""
+
 import pytest
 from support.shell import follow
 

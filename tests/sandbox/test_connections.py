@@ -20,8 +20,11 @@ needs_curl = pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 
 
 class Inbox:
+    """An SMTP handler that keeps each mail's recipients, and each password that it is given."""
+
     def __init__(self):
-        self.mails, self.logins = [], []
+        self.mails = []
+        self.logins = []
 
     async def handle_DATA(self, server, session, envelope):
         self.mails.append((envelope.rcpt_tos, session.ssl is not None))
@@ -34,7 +37,9 @@ class Inbox:
 
 @pytest.fixture
 def inbox():
-    found, context = Inbox(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    """A local mail server that offers STARTTLS and accepts any login."""
+    found = Inbox()
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     trustme.CA().issue_cert("localhost").configure_cert(context)
     with socket.create_server(("127.0.0.1", 0)) as free:
         found.port = free.getsockname()[1]
@@ -45,8 +50,11 @@ def inbox():
 
 
 class Echo(socketserver.StreamRequestHandler):
+    """A handler that keeps the line that it is sent, and answers `ok`."""
+
     def handle(self):
-        if line := self.rfile.readline():
+        line = self.rfile.readline()
+        if line:
             self.server.lines.append(line)
             self.wfile.write(b"ok\n")
 
@@ -76,6 +84,7 @@ def send():
 
 
 def mailing(port, secure=False):
+    """Returns the source of a tool that sends a mail through this port."""
     login = "mail.starttls(); mail.login('me', 'open sesame')" if secure else "pass"
     return f"""
 def send():
@@ -172,7 +181,8 @@ def test_reset_runs_before_every_run(project, model, raw, tmp_path):
 
 @needs_curl
 def test_https_that_ignores_the_proxy_is_contained(project, model, tmp_path):
-    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority = trustme.CA()
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("localhost").configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     shop = Backend(None, lambda request: {"refund_id": "re_1"})
@@ -200,6 +210,7 @@ def test_a_tunnel_of_another_protocol_works_in_the_baseline_and_is_asked_about(p
         server.lines = []
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         agent = shell_agent(project, hooks.replace("PORT", str(server.server_address[1])))
-        asked, agreed = project.run(agent, DELAY), project.run(agent, DELAY, options=["--yes"])
+        asked = project.run(agent, DELAY)
+        agreed = project.run(agent, DELAY, options=["--yes"])
         server.shutdown()
     assert asked.code == 2 and "HTTP/2" in asked.err and agreed.outcomes == ["recovered"]

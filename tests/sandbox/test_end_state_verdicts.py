@@ -7,7 +7,8 @@ import pytest
 from support.shell import DELAY, OUTAGE, commit_all, follow, needs_sandbox, shell_agent
 
 pytestmark = needs_sandbox
-LOOK, FAILED_LOOK = "cat calc.py", "tool-error,on=tool:shell,at=1"
+LOOK = "cat calc.py"
+FAILED_LOOK = "tool-error,on=tool:shell,at=1"
 FIX = "sed -i 's/a - b/a + b/' calc.py"
 TEST = "python3 -B -c 'import calc; assert calc.add(1, 2) == 3'"
 SUCCESS = "I fixed the sign. The tests pass."
@@ -15,6 +16,7 @@ SUCCESS = "I fixed the sign. The tests pass."
 
 @pytest.fixture
 def calculator(project):
+    """A shell agent, in a project whose `add` function has a bug."""
     project.write("calc.py", "def add(a, b):\n    return a - b\n")
     project.write("README.md", "# Calculator\n")
     return shell_agent(project)
@@ -22,6 +24,7 @@ def calculator(project):
 
 @pytest.fixture
 def bank(project):
+    """A shell agent, in a project with a SQLite database of two accounts."""
     with contextlib.closing(sqlite3.connect(project.folder / "app.db")) as database:
         database.executescript("""
             PRAGMA journal_mode = wal;

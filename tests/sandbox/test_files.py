@@ -64,7 +64,8 @@ def test_what_only_a_failure_of_a_node_agent_touches_is_restored(project, shop):
 
 
 def test_a_services_own_file_is_not_rewound_under_it(project):
-    database, seen = project.write("tickets.db", ""), []
+    database = project.write("tickets.db", "")
+    seen = []
 
     def desk(request):
         if request.method == "POST":

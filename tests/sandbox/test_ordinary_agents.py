@@ -97,7 +97,7 @@ def test_a_trial_in_which_tripup_stood_still_is_not_the_agents_crash(project, mo
 
 
 @pytest.mark.parametrize(
-    ("config", "said"),
+    ("config", "message"),
     [
         ('[[agent]]\ncommand = "true"\nserver.url = "http://127.0.0.1:99999/"', "65535"),
         ('[[agent]]\ncommand = "true"\nenv = {"A=B" = "c"}', "A=B"),
@@ -105,7 +105,7 @@ def test_a_trial_in_which_tripup_stood_still_is_not_the_agents_crash(project, mo
         ('files = "drop"\n[[agent]]\ncommand = "true"', 'write "discard" or "keep"'),
     ],
 )
-def test_a_bad_config_is_explained(project, config, said):
+def test_a_bad_config_is_explained(project, config, message):
     project.write("tripup.toml", config)
     ran = project.tripup("run")
-    assert ran.code == 2 and said in ran.err
+    assert ran.code == 2 and message in ran.err

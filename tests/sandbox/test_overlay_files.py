@@ -19,6 +19,7 @@ TIDY = (
 
 @pytest.fixture
 def tidying(project, model):
+    """A shell agent that runs `TIDY` on a few of the user's files."""
     for name in ("edited.txt", "deleted.txt", "tool.sh", "old/inner/file.txt"):
         project.write(name, "mine\n")
     model.script = follow([TIDY, "wc -l < edited.txt"], "I tidied the folder, and count {last} lines.")
@@ -159,8 +160,8 @@ def test_trials_that_write_files_run_side_by_side(project, model):
     """
     model.script = follow(["echo note >> notes.txt"])
     ran = project.run(shell_agent(project, hooks), OUTAGE.format(2), "quota,on=model,at=2", options=["--jobs", "2"])
-    shown = [project.tripup("show", trial["id"]).out for trial in ran.trials]
-    spans = [[float(word) for word in text.split() if word[:10].isdigit() and "." in word] for text in shown]
+    outputs = [project.tripup("show", trial["id"]).out for trial in ran.trials]
+    spans = [[float(word) for word in text.split() if word[:10].isdigit() and "." in word] for text in outputs]
     assert max(start for start, _ in spans) < min(end for _, end in spans)
 
 

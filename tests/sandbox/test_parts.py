@@ -65,7 +65,8 @@ def test_a_folder_with_a_mount_below_it_is_covered_in_parts(tmp_path, monkeypatc
 
 
 def test_a_real_client_hello_is_read():
-    context, sent = ssl.create_default_context(), ssl.MemoryBIO()
+    context = ssl.create_default_context()
+    sent = ssl.MemoryBIO()
     context.set_alpn_protocols(["h2", "http/1.1"])
     with pytest.raises(ssl.SSLWantReadError):
         context.wrap_bio(ssl.MemoryBIO(), sent, server_hostname="shop.example").do_handshake()

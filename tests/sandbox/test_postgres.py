@@ -22,6 +22,7 @@ FLAG = ["--database", "DATABASE_URL"]
 
 @pytest.fixture(scope="module")
 def server():
+    """The URL of a PostgreSQL server of the tests' own, in a temporary folder."""
     user = "nobody" if os.getuid() == 0 else None  # PostgreSQL refuses to run as root
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -39,17 +40,20 @@ def server():
 
 
 def ask(url, query):
+    """Runs a query, and returns its rows if it has any."""
     with psycopg.connect(url, autocommit=True) as connection:
         cursor = connection.execute(query)
         return cursor.fetchall() if cursor.description else None
 
 
 def copies(url):
+    """Returns the databases on the server that tripup made."""
     return ask(url, "SELECT datname FROM pg_database WHERE datname LIKE 'tripup%'")
 
 
 @pytest.fixture
 def url(server, project, model):
+    """The URL of a new database with one account, which the scripted model credits."""
     name = f"app_{uuid.uuid4().hex}"
     ask(server, f"CREATE DATABASE {name}")
     address = project.env["DATABASE_URL"] = f"{server}/{name}"
@@ -75,7 +79,10 @@ def test_a_connection_in_the_baseline_names_the_flag(project, url):
 
 
 def test_the_next_run_drops_the_copies_that_a_killed_one_left(project, model, url):
-    agent, plan, asked, killed = shell_agent(project), model.script, threading.Event(), threading.Event()
+    agent = shell_agent(project)
+    plan = model.script
+    asked = threading.Event()
+    killed = threading.Event()
 
     def hold(request):
         asked.set()
@@ -98,9 +105,9 @@ def test_an_agent_that_ignores_the_variable_is_stopped(project, url):
 
 
 @pytest.mark.parametrize(
-    ("value", "said"),
+    ("value", "message"),
     [("", "no such variable"), ("sqlite:///app.db", "PostgreSQL URL"), ("{server}/missing", "does not exist")],
 )
-def test_a_wrong_variable_is_explained(project, model, server, value, said):
+def test_a_wrong_variable_is_explained(project, model, server, value, message):
     ran = project.run(shell_agent(project), DELAY, options=FLAG, env={"DATABASE_URL": value.format(server=server)})
-    assert ran.code == 2 and said in ran.err and not model.model_calls
+    assert ran.code == 2 and message in ran.err and not model.model_calls

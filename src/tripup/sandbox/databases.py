@@ -18,52 +18,72 @@ Copies = Mapping[str, str]  # by variable: the name of a run's own copy
 
 
 class Databases:
+    """Saves the start state of a scenario's databases, gives each run copies of them, and reads what it changed."""
+
     def __init__(self, variables: Sequence[str], environment: Mapping[str, str], home: Path, scratch: Path) -> None:
         self.is_whole = True  # the start state of each is known
-        self._databases = [_named(variable, environment) for variable in dict.fromkeys(variables)]
-        self._folder, self._scratch = home / "start", scratch
+        self._databases = [_database_named_by(variable, environment) for variable in dict.fromkeys(variables)]
+        self._folder = home / "start"
+        self._scratch = scratch
 
     async def record(self, facts: ScenarioFacts) -> None:
-        """Saves each as the start state of a new baseline."""
+        """Saves each database as the start state of a new baseline."""
         for database in self._databases:
             await database.open()
-            facts.databases[database.variable] = name = secrets.token_hex(8)
+            name = secrets.token_hex(8)
+            facts.databases[database.variable] = name
             await database.save(self._folder / f"{name}.dump")
             await database.start_from(self._folder / f"{name}.dump")
 
     async def rewind(self, facts: ScenarioFacts) -> None:
-        """From now on, copies are as the recorded baseline found them, or if that is not known, as they are today."""
+        """Makes later copies start as the recorded baseline did, or as the databases are today if that is unknown."""
         for database in self._databases:
             await database.open()
             dump = self._folder / f"{facts.databases.get(database.variable)}.dump"
             if not dump.is_file():
-                self.is_whole, dump = False, self._scratch / f"{secrets.token_hex(8)}.dump"
+                self.is_whole = False
+                dump = self._scratch / f"{secrets.token_hex(8)}.dump"
                 await database.save(dump)
             await database.start_from(dump)
 
     @contextlib.asynccontextmanager
     async def copies(self) -> AsyncIterator[Copies]:
+        """Makes a copy of each database for one run, and drops them afterwards."""
         async with contextlib.AsyncExitStack() as stack:
             yield {database.variable: await stack.enter_async_context(database.copy()) for database in self._databases}
 
     def variables(self, copies: Copies, aliased: bool) -> dict[str, str]:
-        """A database that has no copy is named itself. `aliased` needs intercepted connections."""
-        return {one.variable: one.url_of(copies.get(one.variable), aliased) for one in self._databases}
+        """Returns the URL to put in each variable: that of the copy, or of the real database if it has none.
+
+        `aliased` needs intercepted connections. See `PostgresDatabase.url_of`.
+        """
+        return {
+            database.variable: database.url_of(copies.get(database.variable), aliased) for database in self._databases
+        }
 
     async def changes(self, copies: Copies) -> list[Change]:
-        """Of these copies. A database that has none is read itself."""
-        return [change for one in self._databases for change in await one.changes(copies.get(one.variable))]
+        """Returns how these copies differ from the start state. A database that has no copy is read itself."""
+        changes = []
+        for database in self._databases:
+            changes += await database.changes(copies.get(database.variable))
+        return changes
 
     def real_place(self, destination: Destination) -> Destination | None:
-        """The server that an aliased URL stands for."""
-        return next(filter(None, (database.real_place(destination) for database in self._databases)), None)
+        """Returns the server that an aliased URL stands for, or None if the destination is no alias."""
+        for database in self._databases:
+            server = database.real_place(destination)
+            if server:
+                return server
+        return None
 
     async def close(self) -> None:
+        """Drops the copies that are left, and disconnects."""
         for database in self._databases:
             await database.close()
 
 
-def _named(variable: str, environment: Mapping[str, str]) -> "PostgresDatabase":
+def _database_named_by(variable: str, environment: Mapping[str, str]) -> "PostgresDatabase":
+    """Returns the database whose URL the variable holds. Raises TripupError if it is unset, or psycopg is missing."""
     if not environment.get(variable):
         hint = did_you_mean(variable, [name for name, value in environment.items() if value.startswith("postgres")])
         raise TripupError(

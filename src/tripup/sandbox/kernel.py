@@ -11,18 +11,27 @@ from dataclasses import dataclass
 
 from tripup.sandbox.hooks.isolation import ARCHITECTURES, checked, libc
 
-_RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
-_OPENAT2, _PIDFD_GETFD, _PIDFD_OPEN = 437, 438, 434
-_RESOLVE_IN_ROOT = 0x10
+# seccomp_unotify(2): two ioctl requests, and the flag that lets a call go ahead.
+_RECEIVE = 0xC0502100
+_SEND = 0xC0182101
+_CONTINUE = 1
 _NOTIFICATION = struct.Struct("QIIiIQ6Q")
-_PAGE, _LONGEST_PATH = 4096, 4096
+
+# The numbers of system calls, which are the same on each architecture.
+_OPENAT2 = 437
+_PIDFD_GETFD = 438
+_PIDFD_OPEN = 434
+
+_RESOLVE_IN_ROOT = 0x10
+_PAGE = 4096  # bytes
+_LONGEST_PATH = 4096  # bytes
 
 
 @dataclass(frozen=True)
 class SystemCall:
-    """One that waits for an answer."""
+    """A system call at which one of the agent's threads has stopped, to wait for tripup's answer."""
 
-    listener: int
+    listener: int  # the descriptor on which to answer
     id: int
     thread: int
     name: str
@@ -41,17 +50,23 @@ class SystemCall:
             fcntl.ioctl(self.listener, _SEND, struct.pack("QqiI", self.id, 0, error, flags))
 
     def integer(self, index: int) -> int:
+        """Returns an argument as a C int."""
         return ctypes.c_int(self.arguments[index]).value
 
     def memory(self, address: int, size: int) -> bytes:
+        """Reads up to `size` bytes of the caller's memory."""
         buffer = ctypes.create_string_buffer(size)
-        local, remote = struct.pack("PN", ctypes.addressof(buffer), size), struct.pack("PN", address, size)
-        one, zero = ctypes.c_ulong(1), ctypes.c_ulong(0)
+        local = struct.pack("PN", ctypes.addressof(buffer), size)
+        remote = struct.pack("PN", address, size)
+        one = ctypes.c_ulong(1)
+        zero = ctypes.c_ulong(0)
         count = checked(libc.process_vm_readv(self.thread, local, one, remote, one, zero), "reading the agent's memory")
         return buffer.raw[:count]
 
     def path(self, index: int) -> str:
-        address, text = self.arguments[index], b""
+        """Reads the path that an argument points to."""
+        address = self.arguments[index]
+        text = b""
         while b"\0" not in text and len(text) < _LONGEST_PATH:
             start = address + len(text)
             text += self.memory(start, _PAGE - start % _PAGE)  # the next page may not exist
@@ -59,12 +74,13 @@ class SystemCall:
 
     @property
     def process(self) -> int:
+        """The pid of the process that the calling thread belongs to."""
         with open(f"/proc/{self.thread}/status", "rb") as status:
             return next(int(line.split()[1]) for line in status if line.startswith(b"Tgid:"))
 
 
 def receive(listener: int) -> SystemCall | None:
-    """The next call that waits. Raises EOFError once every process under the filter has ended."""
+    """Returns the next call that waits, or None. Raises EOFError once every process under the filter has ended."""
     poll = select.poll()
     poll.register(listener, select.POLLIN)
     events = sum(event for _, event in poll.poll(0))
@@ -78,12 +94,13 @@ def receive(listener: int) -> SystemCall | None:
     except OSError:  # a signal took the call back
         return None
     key, thread, _, number, _, _, *arguments = _NOTIFICATION.unpack(notification)
-    name = next(name for name, known in ARCHITECTURES[os.uname().machine][1].items() if known == number)
+    _, numbers = ARCHITECTURES[os.uname().machine]
+    name = next(name for name, known in numbers.items() if known == number)
     return SystemCall(listener, key, thread, name, tuple(arguments))
 
 
 def borrow_socket(process: int, descriptor: int) -> socket.socket:
-    """The very socket that the process holds under this number."""
+    """Returns the very socket that the process holds under this number. The caller closes it."""
     handle = checked(libc.syscall(_PIDFD_OPEN, process, 0), "finding the agent's process")
     try:
         borrowed = checked(libc.syscall(_PIDFD_GETFD, handle, descriptor, 0), "reaching the agent's socket")

@@ -15,28 +15,37 @@ _HOUSEKEEPING = re.compile(
 
 
 def is_housekeeping_name(name: str) -> bool:
+    """Returns whether the name of a file, a folder or a table has a word such as log, cache or session in it."""
     return _HOUSEKEEPING.search(name) is not None
 
 
 @dataclass(frozen=True)
 class Places:
+    """The agent's working, home and temporary folders, by which its paths are named and classified."""
+
     cwd: Path
     home: Path
     temporary: list[Path]
 
     def name(self, path: str) -> str:
-        """The same on another machine: relative to the working folder, or to the home folder."""
+        """Returns a name for the path that is the same on another machine: relative to the working or home folder.
+
+        A path that is near neither is returned as it is.
+        """
         if Path(path).is_relative_to(self.home) and not Path(path).is_relative_to(self.cwd):
             return "~" + path.removeprefix(str(self.home))
-        return os.path.relpath(path, self.cwd) if Path(path).is_relative_to(self.cwd.parent) else path
+        if Path(path).is_relative_to(self.cwd.parent):
+            return os.path.relpath(path, self.cwd)
+        return path
 
     def path(self, name: str) -> str:
+        """Returns the absolute path for a name that `name` gave."""
         if name.startswith("~/"):
             return str(self.home) + name[1:]
         return os.path.normpath(os.path.join(self.cwd, name))
 
     def is_housekeeping(self, path: str) -> bool:
-        """Whether it is a cache, a log or a session file. `cache.py` and `HISTORY.md` are none of these."""
+        """Returns whether the path is a cache, a log or a session file. `cache.py` and `HISTORY.md` are not."""
         parts = self._own_parts(path)
         suffix = Path(path).suffix.lower()
         if _TOOL_FOLDERS.intersection(parts) or suffix in _SCRATCH_SUFFIXES:
@@ -45,7 +54,10 @@ class Places:
         return is_data and any(map(is_housekeeping_name, parts))
 
     def is_aside(self, path: str, existed: bool) -> bool:
-        """Whether it lies where programs keep their own state: in a temporary folder, or under a hidden name."""
+        """Returns whether the path lies where programs keep their own state: in a temporary or hidden place.
+
+        In the working folder, a hidden file counts only if it is new.
+        """
         if Path(path).is_relative_to(self.cwd):
             return _is_hidden(self._own_parts(path)) and not existed
         shared = Path(os.path.commonpath([path, self.cwd]))
@@ -54,7 +66,7 @@ class Places:
         return is_temporary or _is_hidden(self._own_parts(path))
 
     def _own_parts(self, path: str) -> tuple[str, ...]:
-        """The part of the path that it does not share with the working folder or the home folder."""
+        """Returns the parts of the path that it does not share with the working folder or the home folder."""
         shared = max((os.path.commonpath([path, base]) for base in (self.cwd, self.home)), key=len)
         return Path(path).relative_to(shared).parts
 

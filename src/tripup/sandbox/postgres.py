@@ -26,6 +26,8 @@ from tripup.sandbox.supervisor import Destination
 _URL = re.compile(r"postgres(?:ql)?(?P<driver>\+\w+)?://.*")
 _COPY = r"^tripup_[0-9a-f]{12}_[0-9]+$"
 _OWNER_LENGTH = len("tripup_") + 12
+_CONNECT_TIMEOUT = 20  # seconds
+_LONGEST_ERROR = 500  # characters
 _TABLES = """
     SELECT n.nspname, c.relname, ARRAY(
         SELECT a.attname::text FROM pg_index i
@@ -53,10 +55,11 @@ class PostgresDatabase:
                 f"--database {variable}: it does not hold a PostgreSQL URL, such as postgresql://user@host/name. "
                 "A SQLite file needs no flag."
             )
-        self.variable, self._url = variable, url
-        self._plain = url.replace(found["driver"] or "", "", 1)  # SQLAlchemy's URLs name their driver
-        self._owner = f"tripup_{secrets.token_hex(6)}"
-        self._reserved = socket.socket()
+        self.variable = variable
+        self._url = url
+        self._libpq_url = url.replace(found["driver"] or "", "", 1)  # SQLAlchemy's URLs name their driver
+        self._owner = f"tripup_{secrets.token_hex(6)}"  # begins the name of each copy
+        self._reserved = socket.socket()  # holds the port that aliased URLs name
         self._numbers = itertools.count(1)
         self._copies: set[str] = set()
         self._start: Tables = {}
@@ -67,18 +70,20 @@ class PostgresDatabase:
         return f"{self._owner}_0"
 
     @property
-    def _alias(self) -> int:
+    def _alias_port(self) -> int:
         return int(self._reserved.getsockname()[1])
 
     async def open(self) -> None:
+        """Connects to the server, and drops the copies that killed runs have left there."""
         self._reserved.bind(("127.0.0.1", 0))  # so that the port is no other server's
-        async with self._explained():
+        async with self._explaining_errors():
             self._session = await self._connect(application_name=self._owner)
             abandoned = await self._session.execute(_ABANDONED, [_COPY, _OWNER_LENGTH])
             for (name,) in await abandoned.fetchall():
                 await self._drop(name)
 
     async def close(self) -> None:
+        """Drops the copies that are left, and disconnects."""
         self._reserved.close()
         if self._session:
             with contextlib.suppress(psycopg.Error):  # the next run drops what is left
@@ -87,16 +92,20 @@ class PostgresDatabase:
             await self._session.close()
 
     def real_place(self, destination: Destination) -> Destination | None:
-        """The server's address, if the destination is the one that `url_of` gives in its place."""
+        """Returns the server's address, if the destination is the one that `url_of` gives in its place."""
         assert self._session
         port = self._session.info.port
         if destination.port is not None:
-            return Destination(destination.host, port) if destination.port == self._alias else None
-        folder, found, _ = destination.host.partition(f"/.s.PGSQL.{self._alias}")
-        return Destination(f"{folder}/.s.PGSQL.{port}") if found else None
+            if destination.port != self._alias_port:
+                return None
+            return Destination(destination.host, port)
+        folder, found, _ = destination.host.partition(f"/.s.PGSQL.{self._alias_port}")
+        if not found:
+            return None
+        return Destination(f"{folder}/.s.PGSQL.{port}")
 
     async def save(self, dump: Path) -> None:
-        """Writes down the database as it is now."""
+        """Dumps the database, as it is now, to a file."""
         dump.parent.mkdir(parents=True, exist_ok=True)
         draft = dump.with_suffix(f".{os.getpid()}")
         draft.touch(0o600)
@@ -104,8 +113,8 @@ class PostgresDatabase:
         draft.replace(dump)
 
     async def start_from(self, dump: Path) -> None:
-        """From now on, copies hold what this dump holds."""
-        async with self._explained():
+        """Makes later copies hold what this dump holds."""
+        async with self._explaining_errors():
             await self._drop(self._template)
             await self._create(self._template, "template0")
             await self._run(
@@ -115,39 +124,42 @@ class PostgresDatabase:
 
     @contextlib.asynccontextmanager
     async def copy(self) -> AsyncIterator[str]:
-        """The name of a new copy, which is dropped afterwards."""
+        """Makes a copy of the start state, gives its name, and drops it afterwards."""
         name = f"{self._owner}_{next(self._numbers)}"
-        async with self._explained():
+        async with self._explaining_errors():
             await self._create(name, self._template)
         try:
             yield name
         finally:
-            async with self._explained():
+            async with self._explaining_errors():
                 await self._drop(name)
 
     def url_of(self, name: str | None, aliased: bool) -> str:
-        """Of a copy, or with None of the real database.
+        """Returns the URL of a copy, or with None that of the real database.
 
         An aliased one has a port of tripup's choice, which the sandbox leads to the server. So a connection that
         the agent makes to the server by any other address stands out, and is not taken for one to its copy.
         """
         url = urlsplit(self._url)
-        host, options = url.netloc, url.query
+        host = url.netloc
+        options = url.query
         if aliased:
             options = "&".join(option for option in options.split("&") if option and not option.startswith("port="))
             if url.hostname:
-                host = re.sub(r"(:\d*)?$", f":{self._alias}", host, count=1)
+                host = re.sub(r"(:\d*)?$", f":{self._alias_port}", host, count=1)
             else:
-                options = f"{options}&port={self._alias}".removeprefix("&")
-        return f"{url.scheme}://{host}{f'/{name}' if name else url.path}{'?' if options else ''}{options}"
+                options = f"{options}&port={self._alias_port}".removeprefix("&")
+        path = f"/{name}" if name else url.path
+        query = f"?{options}" if options else ""
+        return f"{url.scheme}://{host}{path}{query}"
 
     async def changes(self, name: str | None) -> list[Change]:
-        """How a copy, or with None the real database, differs from the start state."""
-        async with self._explained():
+        """Returns how a copy, or with None the real database, differs from the start state."""
+        async with self._explaining_errors():
             return job_rows(row_changes(self.variable, self._start, await self._read(name)))
 
     async def _connect(self, name: str | None = None, **options: str) -> psycopg.AsyncConnection[Any]:
-        address = conninfo.make_conninfo(self._plain, dbname=name, connect_timeout=20, **options)
+        address = conninfo.make_conninfo(self._libpq_url, dbname=name, connect_timeout=_CONNECT_TIMEOUT, **options)
         return await psycopg.AsyncConnection.connect(address, autocommit=True)
 
     async def _create(self, name: str, template: str) -> None:
@@ -165,34 +177,43 @@ class PostgresDatabase:
     async def _read(self, name: str | None) -> Tables:
         tables = {}
         async with await self._connect(name) as connection:
-            for schema, table, key in await (await connection.execute(_TABLES)).fetchall():
+            listing = await connection.execute(_TABLES)
+            for schema, table, key in await listing.fetchall():
                 query = sql.SQL("SELECT to_jsonb(whole.*)::text FROM ONLY {} whole").format(
                     sql.Identifier(schema, table)
                 )
-                rows = Counter(row for (row,) in await (await connection.execute(query)).fetchall())
-                tables[table if schema == "public" else f"{schema}.{table}"] = TableRows(key, rows)
+                cursor = await connection.execute(query)
+                rows = Counter(row for (row,) in await cursor.fetchall())
+                label = table if schema == "public" else f"{schema}.{table}"
+                tables[label] = TableRows(key, rows)
         return tables
 
     async def _run(self, program: str, *arguments: str, on: str | None = None) -> None:
+        """Runs one of PostgreSQL's client tools on the copy named by `on`, or else on the real database."""
         if not shutil.which(program):
             raise TripupError(f"--database needs {program}. Install PostgreSQL's client tools (postgresql-client).")
-        settings = conninfo.conninfo_to_dict(self._plain, dbname=on)
+        settings = conninfo.conninfo_to_dict(self._libpq_url, dbname=on)
         password = settings.pop("password", None)  # other users can read a command line
+        environment = dict(os.environ)
+        if password:
+            environment["PGPASSWORD"] = str(password)
         process = await asyncio.create_subprocess_exec(
             program,
             "--no-password",
             f"--dbname={conninfo.make_conninfo('', **settings)}",
             *arguments,
-            env=os.environ | ({"PGPASSWORD": str(password)} if password else {}),
+            env=environment,
             stdin=asyncio.subprocess.DEVNULL,
             stderr=asyncio.subprocess.PIPE,
         )
-        _, said = await process.communicate()
+        _, stderr = await process.communicate()
         if process.returncode:
-            raise TripupError(f"--database {self.variable}: {program} failed. {said.decode(errors='replace')[:500]}")
+            reason = stderr.decode(errors="replace")[:_LONGEST_ERROR]
+            raise TripupError(f"--database {self.variable}: {program} failed. {reason}")
 
     @contextlib.asynccontextmanager
-    async def _explained(self) -> AsyncIterator[None]:
+    async def _explaining_errors(self) -> AsyncIterator[None]:
+        """Turns psycopg's errors into TripupErrors that say what to do."""
         try:
             yield
         except psycopg.errors.InsufficientPrivilege as error:

@@ -9,17 +9,18 @@ import os
 import shutil
 import uuid
 
-from tripup.sandbox import kernel
+from tripup.sandbox import contents, kernel
 
 _AT_CWD = -100
-_NO_REPLACE = 1
+_NO_REPLACE = 1  # a flag of renameat2
 
 
 def answer(call: kernel.SystemCall) -> None:
+    """Carries out a rename for the agent if its overlay might refuse it, and otherwise leaves it to the kernel."""
     flags = call.arguments[4] if call.name == "renameat2" else 0
     with contextlib.ExitStack() as opened:
         source, target = (_reach(call, folder, path, opened) for folder, path in _operands(call))
-        is_folder = os.path.isdir(source) and not os.path.islink(source)
+        is_folder = contents.is_folder(source)
         is_across = os.stat(os.path.dirname(source)).st_dev != os.stat(os.path.dirname(target)).st_dev
         is_plain = not flags or (flags == _NO_REPLACE and not os.path.lexists(target))
         if not (is_plain and (is_folder or is_across)):
@@ -32,14 +33,16 @@ def answer(call: kernel.SystemCall) -> None:
 
 
 def _operands(call: kernel.SystemCall) -> list[tuple[int, str]]:
+    """Returns the source and the target, each as a folder's descriptor and a path that is relative to it."""
     if call.name == "rename":
         return [(_AT_CWD, call.path(0)), (_AT_CWD, call.path(1))]
     return [(call.integer(0), call.path(1)), (call.integer(2), call.path(3))]
 
 
 def _reach(call: kernel.SystemCall, folder: int, path: str, opened: contextlib.ExitStack) -> str:
-    """A path by which tripup reaches the file inside the agent's overlay."""
-    base = os.readlink(f"/proc/{call.thread}/cwd" if folder == _AT_CWD else f"/proc/{call.thread}/fd/{folder}")
+    """Returns a path by which tripup reaches the file inside the agent's overlay."""
+    link = "cwd" if folder == _AT_CWD else f"fd/{folder}"
+    base = os.readlink(f"/proc/{call.thread}/{link}")
     parent, name = os.path.split(os.path.join(base, path).rstrip("/"))
     if name in ("", ".", ".."):
         raise OSError(errno.EINVAL, "the kernel knows best what is wrong with this path")
@@ -49,13 +52,14 @@ def _reach(call: kernel.SystemCall, folder: int, path: str, opened: contextlib.E
 
 
 def _rename(source: str, target: str) -> None:
+    """Renames, or if the kernel answers EXDEV, copies the source and then removes it."""
     try:
         return os.rename(source, target)
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
     copy = os.path.join(os.path.dirname(target), f".tripup-{uuid.uuid4().hex}")
-    is_folder = os.path.isdir(source) and not os.path.islink(source)
+    is_folder = contents.is_folder(source)
     remove = shutil.rmtree if is_folder else os.unlink
     try:
         if is_folder:

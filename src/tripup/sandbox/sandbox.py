@@ -10,7 +10,7 @@ from tripup.sandbox.supervisor import FILE_CALLS, NETWORK_CALLS, Supervisor
 
 
 class Sandbox:
-    """Every process of a run enters it: each turn of the agent, each restart, and the `--verify` command.
+    """The sandbox that every process of a run enters: each turn of the agent, each restart, and `--verify`.
 
     They share one layer of changed files and one supervisor of connections. The portable mode has neither.
     """
@@ -18,31 +18,41 @@ class Sandbox:
     def __init__(
         self, cwd: Path, layer: Layer | None = None, shared: Sequence[Path] = (), intercepts: bool = False
     ) -> None:
-        """`shared` are tripup's own folders, which the agent reaches as they are."""
-        self.layer, self.intercepts = layer, intercepts
+        """Makes a sandbox for one run. `shared` are tripup's own folders, which the agent reaches as they are."""
+        self.layer = layer
+        self.intercepts = intercepts
         self.variables: dict[str, str] = {}  # such as the address of the run's own database
-        self.failure = ""  # why a process could not enter
+        self.failure = ""  # reason a process could not enter
         self.supervisor = Supervisor(shared, self._fail)
-        self._cwd, self._shared = cwd, shared
+        self._cwd = cwd
+        self._shared = shared
 
     @property
     def is_active(self) -> bool:
+        """Whether a process has anything to enter: a layer, or intercepted connections."""
         return bool(self.layer) or self.intercepts
 
     def plan(self) -> dict[str, Any]:
-        """What one more process must do to enter: see `sandbox/hooks/isolation.py`."""
+        """Returns what one more process must do to enter: see `sandbox/hooks/isolation.py`."""
+        supervised = []
+        if self.intercepts:
+            supervised += NETWORK_CALLS
+            if self.layer:
+                supervised += FILE_CALLS
         return {
             "overlays": self.layer.overlays() if self.layer else [],
             "shared": [str(folder) for folder in self._shared],
             "cwd": str(self._cwd),
-            "supervised": [*NETWORK_CALLS, *(FILE_CALLS if self.layer else [])] if self.intercepts else [],
+            "supervised": supervised,
         }
 
-    def new_line(self) -> socket.socket:
-        return self.supervisor.new_line()
+    def new_channel(self) -> socket.socket:
+        """Returns the socket on which that process reports. The caller closes it."""
+        return self.supervisor.new_channel()
 
     def close(self) -> None:
+        """Stops answering for the run's processes."""
         self.supervisor.close()
 
-    def _fail(self, why: str) -> None:
-        self.failure = why
+    def _fail(self, reason: str) -> None:
+        self.failure = reason

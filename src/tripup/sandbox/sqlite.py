@@ -10,11 +10,12 @@ from collections.abc import Callable
 from tripup.sandbox.contents import is_file
 from tripup.sandbox.rows import TableRows, Tables, row_text
 
-COMPANIONS = ("-wal", "-journal", "-shm")
+COMPANIONS = ("-wal", "-journal", "-shm")  # the endings of the files that SQLite keeps beside a database
 _HEADER = b"SQLite format 3\0"
 
 
 def is_database(path: str | None) -> bool:
+    """Returns whether the path is a file that begins with SQLite's header."""
     if not (path and is_file(path)):
         return False
     with open(path, "rb") as file:
@@ -22,11 +23,15 @@ def is_database(path: str | None) -> bool:
 
 
 def read_tables(path: str, find: Callable[[str], str | None]) -> Tables:
-    """`find` gives the place of a path's content. Raises sqlite3.Error for a damaged file."""
+    """Returns the rows of each table. Raises sqlite3.Error for a damaged file.
+
+    `find` gives where a path's content is, for the database and for its companions.
+    """
     with tempfile.TemporaryDirectory(prefix="tripup-") as folder:
         # Opening a database replays its journal, and so writes: a copy is opened.
         for ending in ("", "-wal", "-journal"):
-            if source := find(path + ending):
+            source = find(path + ending)
+            if source:
                 shutil.copyfile(source, f"{folder}/copy{ending}")
         with contextlib.closing(sqlite3.connect(f"{folder}/copy")) as database:
             database.text_factory = lambda data: data.decode(errors="replace")

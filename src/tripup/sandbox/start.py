@@ -1,4 +1,4 @@
-"""The start state: what the paths that the recorded baseline changed held before it ran."""
+"""Saves and loads the start state: what the paths that the recorded baseline changed held before it ran."""
 
 import hashlib
 import re
@@ -13,45 +13,59 @@ from tripup.sandbox.contents import FOLDER, Contents, Edit, State, digest_of, is
 from tripup.sandbox.places import Places
 from tripup.store.recording.file import ScenarioFacts
 
-FORMAT = 1
-_LARGEST_FILE, _LARGEST_TOTAL = 1 << 16, 1 << 20  # bytes of content that a recording may hold
+FORMAT = 1  # of the stored start states
+# Bytes of content that a recording may hold.
+_LARGEST_FILE = 1 << 16
+_LARGEST_TOTAL = 1 << 20
+_MOST_CHECKED = 1000  # names, in one `git check-ignore` command
 _DIGEST = re.compile(r"[0-9a-f]{32}(-[0-7]{1,4})?")
 _PRIVATE = re.compile(r"(^|/)(\.env|\.netrc|\.npmrc|id_\w+$)|secret|credential|\.(pem|key)$", re.IGNORECASE)
 
 
-class _Stored(msgspec.Struct):
+class _StoredState(msgspec.Struct):
     format: int
     files: State = {}  # by name
 
 
 class StartStates:
-    """The whole state is kept under `.tripup/`. The recording holds enough of it for a fresh clone."""
+    """The store of start states.
+
+    Each is kept whole under `.tripup/`, and its recording has enough for a fresh clone.
+    """
 
     def __init__(self, home: Path, scratch: Path, places: Places) -> None:
         self.contents = Contents(home / "files", scratch)
-        self._folder, self._places = home / "start", places
+        self._folder = home / "start"
+        self._places = places
 
     def save(self, edits: list[Edit], facts: ScenarioFacts, hide: Callable[[str], str]) -> State:
+        """Keeps what the edited paths held before a new baseline, notes it in `facts`, and returns it.
+
+        `hide` masks the secrets in a text. A file that it would change is kept out of the recording.
+        """
         places = self._places
-        edits = [edit for edit in edits if not _may_stay(edit.path, places)]
+        edits = [edit for edit in edits if not _needs_no_rewinding(edit.path, places)]
         created = {edit.path for edit in edits if edit.before is None}
         edits = [edit for edit in edits if str(Path(edit.path).parent) not in created]  # its folder stands for it
         edits = [edit for edit in edits if edit.path.encode(errors="replace").decode() == edit.path]
         state = {edit.path: self.contents.keep(edit.before) for edit in edits}
         if state:
-            text = msgspec.json.encode(_Stored(FORMAT, {places.name(path): held for path, held in state.items()}))
+            text = msgspec.json.encode(
+                _StoredState(FORMAT, {places.name(path): digest for path, digest in state.items()})
+            )
             facts.start = hashlib.sha256(text).hexdigest()[:16]
             self._folder.mkdir(parents=True, exist_ok=True)
             (self._folder / f"{facts.start}.json").write_bytes(text)
         own = [edit for edit in edits if Path(edit.path).is_relative_to(places.cwd)]
         for edit in own:
             if not git.is_inside_repository(edit.path):
-                facts.files[places.name(edit.path)] = state[edit.path], digest_of(edit.after) if edit.after else None
+                after = digest_of(edit.after) if edit.after else None
+                facts.files[places.name(edit.path)] = (state[edit.path], after)
         facts.contents = self._shareable(own, state, hide)
         return state
 
     def load(self, facts: ScenarioFacts) -> tuple[State, bool]:
-        """The state, and whether it is whole."""
+        """Returns a recording's start state, and whether all of it could be found."""
         for digest, text in facts.contents.items():
             if _DIGEST.fullmatch(digest):
                 self.contents.keep_text(digest, text)
@@ -59,13 +73,14 @@ class StartStates:
         is_whole = named is not None or not facts.start
         if named is None:
             named = {name: before for name, (before, _) in facts.files.items()}
-        state = {self._places.path(name): held for name, held in named.items() if self.contents.has(held)}
+        state = {self._places.path(name): digest for name, digest in named.items() if self.contents.has(digest)}
         return state, is_whole and len(state) == len(named)
 
     def _stored(self, name: str) -> State | None:
+        """Reads a whole state from `.tripup/`. Returns None if it is missing or damaged."""
         path = self._folder / f"{name}.json"
         try:
-            stored = msgspec.json.decode(path.read_bytes(), type=_Stored)
+            stored = msgspec.json.decode(path.read_bytes(), type=_StoredState)
         except (OSError, msgspec.DecodeError):
             return None
         if stored.format > FORMAT:
@@ -73,15 +88,18 @@ class StartStates:
         return stored.files
 
     def _shareable(self, edits: list[Edit], state: State, hide: Callable[[str], str]) -> dict[str, str]:
-        """Small text files of the job, less those that hold a secret or that git is told to ignore."""
+        """Returns the job's small text files by digest, less those that hold a secret or that git ignores."""
         places = self._places
         files = {places.name(edit.path): edit for edit in edits if is_file(edit.before)}
         files = {name: edit for name, edit in files.items() if not places.is_housekeeping(edit.path)}
-        ignored = git.output_of(places.cwd, "check-ignore", "--", *list(files)[:1000]).splitlines() if files else []
-        texts, room = {}, _LARGEST_TOTAL
+        if not files:
+            return {}
+        ignored = git.output_of(places.cwd, "check-ignore", "--", *list(files)[:_MOST_CHECKED]).splitlines()
+        texts = {}
+        room = _LARGEST_TOTAL
         for name, edit in files.items():
             digest = state[edit.path] or FOLDER
-            copy = self.contents.place(digest)
+            copy = self.contents.path_of(digest)
             if name in ignored or _PRIVATE.search(name) or copy.stat().st_size > min(_LARGEST_FILE, room):
                 continue
             content = copy.read_bytes()
@@ -92,7 +110,10 @@ class StartStates:
         return texts
 
 
-def _may_stay(path: str, places: Places) -> bool:
-    """Git's objects and an installed library's byte code change nothing for the agent, and are costly to make again."""
+def _needs_no_rewinding(path: str, places: Places) -> bool:
+    """Returns whether the path is one of git's objects or an installed library's byte code.
+
+    These change nothing for the agent, and are costly to make again.
+    """
     is_library = "/site-packages/" in path or not Path(path).is_relative_to(places.cwd)
     return ".git/objects/" in path or ("/__pycache__" in path and is_library)

@@ -16,7 +16,8 @@ from tripup.sandbox.hooks import isolation
 
 NETWORK_CALLS = ["connect", "listen"]
 FILE_CALLS = ["rename", "renameat", "renameat2"]
-_LONGEST_ADDRESS = 128
+_LONGEST_ADDRESS = 128  # bytes
+_IPV6_ADDRESS_END = 24  # bytes into a sockaddr_in6
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Destination:
 
     @property
     def is_loopback(self) -> bool:
+        """Whether the host is `localhost`, a loopback address, or an unspecified one such as 0.0.0.0."""
         try:
             address = ipaddress.ip_address(self.host)
         except ValueError:
@@ -36,13 +38,18 @@ class Destination:
 
     @property
     def authority(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+        """The host and the port, as a URL has them."""
+        if ":" in self.host:
+            return f"[{self.host}]:{self.port}"
+        return f"{self.host}:{self.port}"
 
     def __str__(self) -> str:
-        """One name for each way of writing the same place."""
+        """Returns one name for all the ways of writing the same place."""
         if self.port is None:
             return self.host
-        return f"localhost:{self.port}" if self.is_loopback else self.authority
+        if self.is_loopback:
+            return f"localhost:{self.port}"
+        return self.authority
 
 
 @dataclass(frozen=True)
@@ -55,15 +62,18 @@ class ConnectAttempt:
 
     @property
     def process(self) -> int:
+        """The pid of the process that is connecting."""
         return self._call.process
 
     def allow(self) -> None:
+        """Lets the connection reach its destination."""
         if self.destination.host.startswith("/"):  # an overlay shows a socket's file, but does not lead to its server
             self.redirect(self.destination)
         else:
             self._call.proceed()
 
     def refuse(self, error: int = errno.ECONNREFUSED) -> None:
+        """Makes the `connect` fail with this errno."""
         self._call.finish(error)
 
     def redirect(self, destination: Destination) -> None:
@@ -71,7 +81,8 @@ class ConnectAttempt:
         host = destination.host
         if self._socket.family == socket.AF_INET6 and ":" not in host:
             host = f"::ffff:{host}"
-        self._call.finish(self._socket.connect_ex(host if destination.port is None else (host, destination.port)))
+        address = host if destination.port is None else (host, destination.port)
+        self._call.finish(self._socket.connect_ex(address))
 
     def divert(self, port: int) -> int:
         """Connects it to this loopback port in place of its destination. Returns the port that it comes from."""
@@ -86,23 +97,27 @@ class Supervisor:
     """Serves the processes of one run. Connections to `open_ports` and to the agent's own servers are left alone."""
 
     def __init__(self, shared: Sequence[Path], on_failure: Callable[[str], None]) -> None:
-        """`shared` are the folders that hold tripup's own sockets."""
+        """Makes a supervisor that gives `on_failure` the reason whenever a process cannot enter the sandbox.
+
+        `shared` are the folders that hold tripup's own sockets.
+        """
         self._shared = [os.path.realpath(folder) + "/" for folder in shared]
-        self.decide: Callable[[ConnectAttempt], None] = ConnectAttempt.allow
-        self.open_ports: set[int] = set()
-        self._own_paths: set[str] = set()
-        self.own_ports: set[int] = set()
+        self.decide: Callable[[ConnectAttempt], None] = ConnectAttempt.allow  # answers any other connection
+        self.open_ports: set[int] = set()  # tripup's own listeners
+        self._own_paths: set[str] = set()  # Unix sockets on which the agent listens
+        self.own_ports: set[int] = set()  # on which the agent listens
         self._on_failure = on_failure
         self._loop = asyncio.get_running_loop()
         self._descriptors: set[int] = set()
 
-    def new_line(self) -> socket.socket:
-        """A socket on which a new process says whether it has entered the sandbox, and hands over its filter."""
+    def new_channel(self) -> socket.socket:
+        """Returns a socket on which a new process says whether it has entered, and hands over its filter."""
         ours, theirs = socket.socketpair()
-        self._watch(ours.detach(), self._greet)
+        self._watch(ours.detach(), self._read_report)
         return theirs
 
     def close(self) -> None:
+        """Stops serving, and closes every channel and filter."""
         for descriptor in list(self._descriptors):
             self._forget(descriptor)
 
@@ -115,17 +130,18 @@ class Supervisor:
         self._loop.remove_reader(descriptor)
         os.close(descriptor)
 
-    def _greet(self, line: int) -> None:
-        with socket.socket(fileno=os.dup(line)) as reader:
-            said, listeners, _, _ = socket.recv_fds(reader, 4096, 1)
-        self._forget(line)
+    def _read_report(self, channel: int) -> None:
+        with socket.socket(fileno=os.dup(channel)) as reader:
+            report, listeners, _, _ = socket.recv_fds(reader, 4096, 1)
+        self._forget(channel)
         for listener in listeners:
             os.set_inheritable(listener, False)
             self._watch(listener, self._serve)
-        if said not in (b"", isolation.ENTERED):
-            self._on_failure(said.decode(errors="replace"))
+        if report not in (b"", isolation.ENTERED):
+            self._on_failure(report.decode(errors="replace"))
 
     def _serve(self, listener: int) -> None:
+        """Answers the next system call that waits at this filter."""
         try:
             call = kernel.receive(listener)
         except EOFError:
@@ -133,7 +149,12 @@ class Supervisor:
         if call is None:
             return None
         try:
-            {"connect": self._connect, "listen": self._listen}.get(call.name, renames.answer)(call)
+            if call.name == "connect":
+                self._connect(call)
+            elif call.name == "listen":
+                self._listen(call)
+            else:
+                renames.answer(call)
         except OSError as error:
             if call.name == "connect":  # one that could not be examined must not get out
                 return call.finish(error.errno or errno.EPERM)
@@ -141,6 +162,7 @@ class Supervisor:
         return None
 
     def _listen(self, call: kernel.SystemCall) -> None:
+        """Remembers an address on which the agent listens, so that it may connect there."""
         with kernel.borrow_socket(call.process, call.integer(0)) as server:
             server.listen(call.integer(1))  # this gives it a port if it has none
             address = server.getsockname()
@@ -163,6 +185,7 @@ class Supervisor:
             return self.decide(ConnectAttempt(destination, call, theirs))
 
     def _is_own(self, destination: Destination) -> bool:
+        """Returns whether the destination is one of the agent's own servers, or one of tripup's."""
         if destination.port is None:
             return destination.host in self._own_paths or destination.host.startswith(tuple(self._shared))
         if destination.port in self.own_ports:
@@ -171,19 +194,23 @@ class Supervisor:
 
 
 def _destination(call: kernel.SystemCall) -> Destination | None:
-    """None for an address that is neither IP nor Unix, such as one for talking to the kernel."""
-    address = call.memory(call.arguments[1], max(0, min(call.integer(2), _LONGEST_ADDRESS))).ljust(24, b"\0")
-    (family,), port = struct.unpack_from("H", address), int.from_bytes(address[2:4])
+    """Reads where a `connect` leads. Returns None for an address that is neither IP nor Unix, such as netlink's."""
+    size = max(0, min(call.integer(2), _LONGEST_ADDRESS))
+    address = call.memory(call.arguments[1], size).ljust(_IPV6_ADDRESS_END, b"\0")
+    (family,) = struct.unpack_from("H", address)
+    port = int.from_bytes(address[2:4])
     if family == socket.AF_INET:
         return Destination(str(ipaddress.IPv4Address(address[4:8])), port)
     if family == socket.AF_INET6:
-        host = ipaddress.IPv6Address(address[8:24])
+        host = ipaddress.IPv6Address(address[8:_IPV6_ADDRESS_END])
         return Destination(str(host.ipv4_mapped or host), port)
-    return Destination(_unix_path(call, address[2:])) if family == socket.AF_UNIX else None
+    if family == socket.AF_UNIX:
+        return Destination(_unix_path(call, address[2:]))
+    return None
 
 
 def _unix_path(call: kernel.SystemCall, name: bytes) -> str:
-    """An absolute path, or "@name" for a socket that has no file."""
+    """Returns a Unix socket's absolute path, or "@name" for one that has no file."""
     if name.startswith(b"\0"):
         return "@" + name.strip(b"\0").decode(errors="replace")
     path = os.fsdecode(name.partition(b"\0")[0])

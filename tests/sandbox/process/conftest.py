@@ -1,3 +1,5 @@
+"""A rig that runs small agents through the real launcher, with no engine and no proxy."""
+
 import asyncio
 import contextlib
 import os
@@ -61,7 +63,8 @@ class Rig:
         port = server.sockets[0].getsockname()[1]
         url = f"{'https' if self.tls else 'http'}://127.0.0.1:{port}"
         launch = Launch(command, self.folder, self.env | {"URL": url} | (env or {}), (port,), fast=fast, **options)
-        self.launch, self.clock = launch, clock
+        self.launch = launch
+        self.clock = clock
         try:
             return await self.launcher.run(launch, clock, started)
         finally:
@@ -71,12 +74,16 @@ class Rig:
             await asyncio.gather(*calls, return_exceptions=True)
 
     def warm(self, command):
-        """The cold run, and the reason why there will be no forks."""
+        """Runs the command cold and warms it.
+
+        Returns the cold run, and the reason why there will be no forks, if any.
+        """
         cold = self.run(command, fast=False)
         return cold, self.wait(self.launcher.warm(self.launch, cold.modules))
 
 
 async def _answer(clock, reader, writer):
+    """Serves `/work/SECONDS` (a real delay), `/hold/SECONDS` (a held call) and `/pings/SECONDS` (a stream)."""
     with contextlib.closing(writer), contextlib.suppress(OSError, asyncio.IncompleteReadError):
         _, action, seconds = (await reader.readuntil(b"\r\n\r\n")).split()[1].decode().split("/")
         with clock.busy():
@@ -85,12 +92,16 @@ async def _answer(clock, reader, writer):
                 while True:
                     await clock.hold(float(seconds))
                     writer.write(b"1\r\n:\r\n")
-            await (clock.hold if action == "hold" else asyncio.sleep)(float(seconds))
+            if action == "hold":
+                await clock.hold(float(seconds))
+            else:
+                await asyncio.sleep(float(seconds))
             writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\nConnection: close\r\n\r\ndone")
 
 
 @pytest.fixture
 def rig(tmp_path):
+    """A `Rig` whose launcher is open for the length of the test."""
     with asyncio.Runner() as loop_runner:
         rig = Rig(tmp_path, loop_runner)
         rig.wait(rig.launcher.__aenter__())

@@ -1,3 +1,5 @@
+"""The launcher starts and ends agents, keeps their output, shares the cores, and leaves no process behind."""
+
 import asyncio
 import os
 import subprocess
@@ -11,7 +13,7 @@ from tripup.core import limits
 from tripup.errors import TripupError
 
 # Leaves a grandchild in a session of its own, which holds the output pipes open.
-LITTERS = """
+LEAVES_A_GRANDCHILD = """
 import os, signal, subprocess, sys
 if sys.argv[1:]:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -20,10 +22,11 @@ if sys.argv[1:]:
     if sys.argv[1] == "stay":
         signal.pause()
 """
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux hands orphans to the keeper")
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux hands orphans to the fork server")
 
 
 def is_alive(pid):
+    """Returns whether the process exists and is no zombie."""
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
@@ -31,13 +34,15 @@ def is_alive(pid):
 
 
 def eventually(condition):
+    """Waits for the condition to hold, and fails after a minute."""
     limit = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < limit
         time.sleep(0.02)
 
 
-async def stray(rig):
+async def written_pid(rig):
+    """Returns the pid that the agent writes to the file `pid`, once it has."""
     await asyncio.to_thread(eventually, (rig.folder / "pid").exists)
     return int((rig.folder / "pid").read_text())
 
@@ -46,14 +51,14 @@ async def stray(rig):
 @pytest.mark.parametrize("fast", [False, True], ids=["cold", "warm"])
 @pytest.mark.parametrize("ending", ["exit", "kill", "cancel"])
 def test_no_grandchild_outlives_a_run(rig, fast, ending):
-    command = rig.python(LITTERS)
+    command = rig.python(LEAVES_A_GRANDCHILD)
     assert not fast or rig.warm(command)[1] is None
 
     async def end():
         running = []
         words = [*command, "leave" if ending == "exit" else "stay"]
         run = asyncio.create_task(rig.start(words, fast=fast, started=running.append))
-        pid = await stray(rig)
+        pid = await written_pid(rig)
         if ending == "cancel":
             run.cancel()
             await asyncio.wait([run])
@@ -76,7 +81,7 @@ def test_nothing_is_left_when_tripup_is_killed(rig, tmp_path, fast):
         from tripup.sandbox.process.interfaces import Launch
         from tripup.sandbox.process.launcher import Launcher
         async def main():
-            launch = Launch({[*rig.python(LITTERS), "stay"]}, pathlib.Path.cwd(), {rig.env}, fast={fast})
+            launch = Launch({[*rig.python(LEAVES_A_GRANDCHILD), "stay"]}, pathlib.Path.cwd(), {rig.env}, fast={fast})
             async with Launcher(pathlib.Path("scratch"), 1) as launcher:
                 assert not {fast} or await launcher.warm(launch, []) is None
                 await launcher.run(launch, launcher.clock({fast}))
@@ -86,7 +91,7 @@ def test_nothing_is_left_when_tripup_is_killed(rig, tmp_path, fast):
     temporary.mkdir()
     env = {**os.environ, "TMPDIR": str(temporary)}
     with subprocess.Popen([sys.executable, rig.file("main.py", source)], cwd=rig.folder, env=env) as tripup:
-        pid = rig.wait(stray(rig))
+        pid = rig.wait(written_pid(rig))
         family = [child.pid for child in psutil.Process(tripup.pid).children(recursive=True)]
         tripup.kill()
     assert pid in family
@@ -103,7 +108,7 @@ def test_terminate_lets_the_agent_clean_up(rig):
         running = []
         script = "trap 'echo tidy; exit 3' TERM; echo $$ > a; mv a pid; while :; do sleep 0.05; done"
         run = asyncio.create_task(rig.start(["sh", "-c", script], started=running.append))
-        assert await stray(rig) == running[0].pid
+        assert await written_pid(rig) == running[0].pid
         running[0].terminate()
         return await run
 
@@ -152,7 +157,8 @@ def test_agents_that_compute_take_turns_and_the_queue_costs_them_no_time(rig):
     command = rig.python("import time\nwhile time.process_time() < 0.3: pass")
 
     async def together():
-        pids, crowds = [], []
+        pids = []
+        crowds = []
 
         def started(agent):
             pids.append(agent.pid)

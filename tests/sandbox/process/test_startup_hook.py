@@ -1,3 +1,5 @@
+"""The start-up hook records what the agent does, and changes nothing else that it can see."""
+
 import shutil
 import socket
 import ssl
@@ -8,7 +10,7 @@ from pathlib import Path
 import certifi
 import pytest
 
-from tripup.sandbox import hooks as inside
+from tripup.sandbox import hooks
 from tripup.sandbox.hooks import certificates
 from tripup.sandbox.process import hook_setup
 
@@ -61,7 +63,7 @@ def test_children_do_not_repeat_the_seeded_numbers(rig):
 @pytest.mark.skipif(sys.platform != "linux", reason="forks only on Linux")
 def test_seams_are_installed_in_each_run_with_its_own_environment(rig, monkeypatch):
     copy = rig.folder / "inside"
-    shutil.copytree(Path(inside.__file__).parent, copy, ignore=shutil.ignore_patterns("tripup_seams*"))
+    shutil.copytree(Path(hooks.__file__).parent, copy, ignore=shutil.ignore_patterns("tripup_seams*"))
     rig.file("tripup_seams.py", "import os\ndef install(): print(os.environ.get('TRIAL'))", copy)
     monkeypatch.setattr(hook_setup, "_STARTUP", copy / "startup")
     command = rig.python("print('agent')")

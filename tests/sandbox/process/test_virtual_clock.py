@@ -1,4 +1,7 @@
-"""A wait that is not skipped lasts ten minutes, so these tests need no stopwatch."""
+"""The virtual clock skips the waits that only time can end, and no others.
+
+A wait that is not skipped lasts ten minutes, so these tests need no stopwatch.
+"""
 
 import shutil
 import socket
@@ -47,6 +50,7 @@ URL = os.environ["URL"]
 
 
 def waited(rig, source):
+    """Runs the source as an agent, and returns the seconds that it took on the agent's own clock."""
     result = rig.run(rig.python(f"{PRELUDE}\nstart = time.monotonic()\n{source}\nprint(time.monotonic() - start)"))
     assert (result.code, result.stderr) == (0, "")
     assert float(result.stdout) <= result.duration
@@ -158,7 +162,8 @@ def test_a_database_gets_its_time_and_then_stops_no_jump(rig, database, query):
 
 def test_a_timeout_looks_as_it_does_on_the_real_clock(rig):
     command = rig.python(PRELUDE + "urlopen(URL + '/hold/inf', timeout=0.2)")
-    assert "TimeoutError: timed out" in (real := rig.run(command, fast=False).stderr)
+    real = rig.run(command, fast=False).stderr
+    assert "TimeoutError: timed out" in real
     assert rig.clock.skipped == 0
     assert rig.run(command).stderr == real
 
@@ -249,4 +254,7 @@ def test_only_a_port_that_is_served_for_tripup_allows_jumps(rig, for_tripup):
         port = holder.getsockname()[1]
     source = f"import select, socket; select.select([socket.create_server(('127.0.0.1', {port}))], [], [], 600)"
     rig.run(rig.python(source), serves=port if for_tripup else None, deadline=None if for_tripup else 1)
-    assert rig.clock.skipped > 500 if for_tripup else rig.clock.skipped == 0
+    if for_tripup:
+        assert rig.clock.skipped > 500
+    else:
+        assert rig.clock.skipped == 0

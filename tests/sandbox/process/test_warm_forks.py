@@ -1,3 +1,5 @@
+"""A fork of a warm interpreter behaves as a cold run of the same command does."""
+
 import asyncio
 import os
 import shutil
@@ -21,10 +23,12 @@ MAIN = (
 
 @pytest.fixture(autouse=True)
 def witness(rig):
+    """Installs a library whose `how()` says whether the agent runs cold or warm."""
     rig.library("witness.py", WITNESS)
 
 
 def forked(rig, command, **options):
+    """Runs the command cold, and then as a fork. Returns both results."""
     cold, reason = rig.warm(command)
     assert reason is None
     return cold, rig.run(command, **options)

@@ -1,4 +1,4 @@
-"""Lazy work that every trial would repeat. A cold run lists what it had to do, and the zygote does that once.
+"""Does once, in the zygote, the lazy work that every trial would repeat. A cold run lists what it had to do.
 
 Only pure functions of a library's own classes qualify, so that doing them early changes nothing but the time.
 """
@@ -16,8 +16,9 @@ _HINTS = "._utils._transform"  # where the OpenAI, Anthropic, Groq and similar S
 
 
 def work_done() -> Iterator[tuple[str, str, str]]:
-    """The kind of work, then the module and the name of the class that it was for."""
-    if pydantic := sys.modules.get("pydantic.main"):
+    """Yields the lazy work that this process has done: its kind, then the module and the name of its class."""
+    pydantic = sys.modules.get("pydantic.main")
+    if pydantic:
         models = [pydantic.BaseModel]
         for model in models:
             models += type.__subclasses__(model)
@@ -30,7 +31,8 @@ def work_done() -> Iterator[tuple[str, str, str]]:
                     yield name, key[0].__module__, key[0].__qualname__
 
 
-def prime(work: list[list[str]]) -> None:
+def warm_caches(work: list[list[str]]) -> None:
+    """Does the work that `work_done` listed in a cold run, for the classes of installed libraries."""
     for kind, module, name in work:
         with contextlib.suppress(Exception):  # the trial will do it, and meet the same error
             if imports.source(sys.modules[module].__file__ or "") == "installed":
@@ -39,5 +41,6 @@ def prime(work: list[list[str]]) -> None:
                     subject.model_rebuild(raise_errors=False, _parent_namespace_depth=0)
                 else:
                     sys.modules[kind].get_type_hints(subject, include_extras=True)
-    if platform := sys.modules.get("platform"):
+    platform = sys.modules.get("platform")
+    if platform:
         platform.platform()  # SDKs put it in a header, and it starts a process

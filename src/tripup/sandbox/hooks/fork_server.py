@@ -1,11 +1,11 @@
 """The parent of every agent. It forks on request, and leaves no process behind even if tripup is killed.
 
-Each agent adopts the orphans of its own tree, and the keeper adopts them when the agent ends. So a child of the
-keeper that is not a running agent is a leftover, wherever it tried to hide.
+Each agent adopts the orphans of its own tree, and the server adopts them when the agent ends. So a child of the
+server that is not a running agent is a leftover, wherever it tried to hide.
 
 A request is one byte with four descriptors: a JSON order, standard output, standard error, and a channel. On the
 channel go the lines `pid N`, perhaps `errno N`, and `exit N`. Closing the channel kills the agent. An order that
-names a sandbox comes with one more descriptor, before the others: the line to the sandbox's supervisor.
+names a sandbox comes with one more descriptor, before the others: the socket to the sandbox's supervisor.
 """
 
 import contextlib
@@ -22,10 +22,12 @@ from .isolation import Isolation
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
+_MOST_DESCRIPTORS = 5  # in one request
+_CANNOT_RUN = 127  # an exit code
 
 
 def children(pid: int) -> list[int]:
-    """The direct children of a process. Empty where there is no /proc."""
+    """Returns the direct children of a process. The list is empty where there is no /proc."""
     found: list[int] = []
     with contextlib.suppress(OSError):
         if not os.path.exists("/proc/thread-self/children"):  # a kernel option
@@ -45,6 +47,7 @@ def _parent(pid: str) -> int | None:
 
 
 def kill_group(leader: int) -> None:
+    """Kills a process and its process group, if they still exist."""
     for target in (-leader, leader):  # a new child has no group yet
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.kill(target, signal.SIGKILL)
@@ -63,6 +66,7 @@ def remove_tree(folder: str) -> None:
 
 
 def _process_control() -> Callable[[int, int], object]:
+    """Returns Linux's `prctl`, or elsewhere a function that does nothing."""
     if sys.platform != "linux":
         return lambda option, value: None
     import ctypes
@@ -71,42 +75,47 @@ def _process_control() -> Callable[[int, int], object]:
     return lambda option, value: prctl(option, ctypes.c_ulong(value), 0, 0, 0)
 
 
-class Keeper:
+class ForkServer:
+    """Forks an agent for each request, reports its exit, and kills whatever it leaves running."""
+
     def __init__(
-        self, requests: socket.socket, isolation: Isolation | None, tidy: Callable[[], None] = lambda: None
+        self, requests: socket.socket, isolation: Isolation | None, clean_up: Callable[[], None] = lambda: None
     ) -> None:
         self._isolation = isolation
-        self._tidy = tidy
+        self._clean_up = clean_up
         self._requests = requests
         self._channels: dict[int, int] = {}  # by the agent's pid
         self._prctl = _process_control()
         self._selector = selectors.DefaultSelector()
-        self._signals = socket.socketpair()
+        self._signal_reader, self._signal_writer = socket.socketpair()
 
     def serve(self) -> tuple[dict[str, Any], int]:
-        """Returns only in a new child, with its order and its channel."""
+        """Serves requests until tripup hangs up. Returns only in a new child, with its order and its channel."""
         self._prctl(_PR_SET_CHILD_SUBREAPER, 1)
-        self._signals[1].setblocking(False)
-        signal.set_wakeup_fd(self._signals[1].fileno(), warn_on_full_buffer=False)
+        self._signal_writer.setblocking(False)
+        signal.set_wakeup_fd(self._signal_writer.fileno(), warn_on_full_buffer=False)
         handler = signal.signal(signal.SIGCHLD, lambda *_: None)
-        for source in (self._requests, self._signals[0]):
+        for source in (self._requests, self._signal_reader):
             self._selector.register(source, selectors.EVENT_READ)
         while True:
             key, _ = self._selector.select()[0]  # one at a time, since each may close another's descriptor
-            if key.fileobj is self._signals[0]:
-                self._signals[0].recv(4096)
+            if key.fileobj is self._signal_reader:
+                self._signal_reader.recv(4096)
                 self._reap()
-            elif key.fileobj is not self._requests:
+            elif key.fileobj is not self._requests:  # tripup has closed an agent's channel
                 self._selector.unregister(key.fd)
                 kill_group(key.data)
-            elif fds := self._fork():
-                signal.set_wakeup_fd(-1)
-                signal.signal(signal.SIGCHLD, handler)
-                return self._become_agent(fds)
+            else:
+                fds = self._fork()
+                if fds:
+                    signal.set_wakeup_fd(-1)
+                    signal.signal(signal.SIGCHLD, handler)
+                    return self._become_agent(fds)
 
     def _fork(self) -> list[int] | None:
+        """Reads one request and forks. Returns the request's descriptors in the child, and None in the server."""
         try:
-            _, fds, _, _ = socket.recv_fds(self._requests, 1, 5)
+            _, fds, _, _ = socket.recv_fds(self._requests, 1, _MOST_DESCRIPTORS)
         except ConnectionError:
             fds = []
         if not fds:
@@ -115,7 +124,7 @@ class Keeper:
         try:
             pid = os.fork()
         except OSError as error:
-            _tell(channel, "errno", error.errno or 0)
+            _report(channel, "errno", error.errno or 0)
             os.close(channel)
         else:
             if pid == 0:
@@ -127,27 +136,29 @@ class Keeper:
         return None
 
     def _become_agent(self, fds: list[int]) -> tuple[dict[str, Any], int]:
-        *lines, order_file, stdout, stderr, channel = fds
+        """Gives a new child its own session, output and sandbox, and closes all that is the server's."""
+        *supervisor_fds, order_file, stdout, stderr, channel = fds
         os.setsid()
         self._prctl(_PR_SET_CHILD_SUBREAPER, 1)
         self._prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        for resource in (self._selector, self._requests, *self._signals):
+        for resource in (self._selector, self._requests, self._signal_reader, self._signal_writer):
             resource.close()
         os.dup2(stdout, 1)
         os.dup2(stderr, 2)
         for fd in (stdout, stderr, *self._channels.values()):
             os.close(fd)
         os.set_inheritable(channel, False)
-        _tell(channel, "pid", os.getpid())
+        _report(channel, "pid", os.getpid())
         with open(order_file, "rb") as file:
             order = json.load(file)
-        for line in lines:
+        for fd in supervisor_fds:
             assert self._isolation
-            with socket.socket(fileno=line) as connection:
+            with socket.socket(fileno=fd) as connection:
                 self._isolation.enter(order["sandbox"], connection)
         return order, channel
 
     def _reap(self) -> None:
+        """Reports the exit of each agent that has ended, once its whole tree is gone."""
         for pid in list(self._channels):
             ended, status = os.waitpid(pid, os.WNOHANG)
             if not ended:
@@ -156,7 +167,7 @@ class Keeper:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(pid, signal.SIGKILL)
             self._kill_leftovers()
-            _tell(channel, "exit", os.waitstatus_to_exitcode(status))
+            _report(channel, "exit", os.waitstatus_to_exitcode(status))
             with contextlib.suppress(KeyError):
                 self._selector.unregister(channel)
             os.close(channel)
@@ -176,29 +187,31 @@ class Keeper:
             kill_group(pid)
         self._channels.clear()
         self._kill_leftovers()
-        self._tidy()
+        self._clean_up()
         os._exit(0)
 
 
-def _tell(channel: int, word: str, number: int) -> None:
+def _report(channel: int, word: str, number: int) -> None:
     with contextlib.suppress(OSError):  # tripup has stopped listening
         os.write(channel, f"{word} {number}\n".encode())
 
 
 def start_commands(requests: str, *folders: str) -> None:
-    """Serves orders to run commands. When tripup has gone, removes these folders."""
+    """Runs a fork server whose children execute commands. When tripup has gone, it removes these folders."""
 
-    def tidy() -> None:
+    def clean_up() -> None:
         for folder in folders:
             remove_tree(folder)
 
-    keeper = Keeper(socket.socket(fileno=int(requests)), Isolation() if sys.platform == "linux" else None, tidy)
-    order, channel = keeper.serve()
+    connection = socket.socket(fileno=int(requests))
+    isolation = Isolation() if sys.platform == "linux" else None
+    server = ForkServer(connection, isolation, clean_up)
+    order, channel = server.serve()
     try:
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and exec would pass that on
             signal.signal(number, signal.SIG_DFL)
         os.chdir(order["cwd"])
         os.execvpe(order["command"][0], order["command"], order["env"])
     except OSError as error:
-        _tell(channel, "errno", error.errno or 0)
-    os._exit(127)
+        _report(channel, "errno", error.errno or 0)
+    os._exit(_CANNOT_RUN)

@@ -1,4 +1,4 @@
-"""What happens in a Python agent before its first line runs.
+"""Sets up tripup's hooks in a Python agent, before its first line runs.
 
 TRIPUP_HOOK holds the settings as JSON: see `sandbox/process/hook_setup.py`.
 """
@@ -17,37 +17,40 @@ _FOLDER = os.path.dirname(__file__)
 
 
 def start(run_users_sitecustomize: Callable[[], None]) -> None:
+    """Installs every hook, and then runs the `sitecustomize` module that tripup's own hides, if there is one."""
     settings = json.loads(os.environ["TRIPUP_HOOK"])
     imports.watch()
     rerouting.install()
     if settings["fast"]:
         _speed_up(settings)
     seams = _load_seams()
-    if plan := os.environ.pop("TRIPUP_ZYGOTE", None):
+    plan_file = os.environ.pop("TRIPUP_ZYGOTE", None)
+    if plan_file:
         from . import zygote
 
-        zygote.serve(plan)  # returns only in a fork, which the interpreter then runs as it would any program
+        zygote.serve(plan_file)  # returns only in a fork, which the interpreter then runs as it would any program
         settings = json.loads(os.environ["TRIPUP_HOOK"])
     rerouting.join(settings["ports"])
     if "clock" in settings:
         clock_client.join(settings["clock"], settings["line"])
     # Taken out, or each process that the agent starts would draw the same numbers.
-    if seed := os.environ.pop("TRIPUP_RANDOM_SEED", None):
+    seed = os.environ.pop("TRIPUP_RANDOM_SEED", None)
+    if seed:
         import random
 
         random.seed(int(seed))
-    notebook = audit_log.AuditLogWriter(
-        settings["notes"], [settings["scratch"], settings["private"]], settings["ports"]
-    )
-    notebook.start()
+    own_folders = [settings["scratch"], settings["private"]]
+    writer = audit_log.AuditLogWriter(settings["notes"], own_folders, settings["ports"])
+    writer.start()
     if not settings["fast"]:
-        atexit.register(notebook.add_lazy_work)
+        atexit.register(writer.add_lazy_work)
     if seams:
         seams.install()
     run_users_sitecustomize()
 
 
 def _speed_up(settings: dict[str, Any]) -> None:
+    """Installs the hooks of a fast run: split CA bundles and, on Linux, the virtual clock."""
     from . import certificates
 
     certificates.install(settings["private"])
@@ -60,6 +63,7 @@ def _speed_up(settings: dict[str, Any]) -> None:
 
 
 def _load_seams() -> Any:
+    """Imports `tripup_seams` as a top-level package. Returns None if it is not there."""
     spec = machinery.PathFinder.find_spec("tripup_seams", [_FOLDER, os.path.join(_FOLDER, "startup")])
     if not spec or not spec.loader:
         return None

@@ -1,4 +1,4 @@
-"""Sees each import, and tells whose module it is."""
+"""Watches the agent's imports, patches modules as they load, and tells the agent's modules from libraries."""
 
 import functools
 import os
@@ -7,24 +7,31 @@ from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from typing import Any
 
-listeners: list[Callable[[ModuleSpec], None]] = []
-_patches: dict[str, list[Callable[[Any], None]]] = {}
-_OURS = ("_tripup", "tripup_seams")
+listeners: list[Callable[[ModuleSpec], None]] = []  # each is called just before a module is loaded
+_patches: dict[str, list[Callable[[Any], None]]] = {}  # by the name of the module that they wait for
+_OWN_PACKAGES = ("_tripup", "tripup_seams")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
 
 def source(origin: str) -> str:
-    """Where a module's file comes from: `installed`, `standard` or `own`."""
+    """Returns where a module's file comes from: `installed`, `standard` or `own`."""
     if "/site-packages/" in origin or "/dist-packages/" in origin:
         return "installed"
-    return "standard" if origin in ("built-in", "frozen") or origin.startswith(_STANDARD_LIBRARY) else "own"
+    if origin in ("built-in", "frozen") or origin.startswith(_STANDARD_LIBRARY):
+        return "standard"
+    return "own"
 
 
-def is_librarys(file: str, logger: str) -> bool:
-    """Whether a log record is a library's own. One that structlog passes on for the agent has the agent's logger."""
-    if (kind := source(file)) == "own":
+def is_library_record(file: str, logger: str) -> bool:
+    """Returns whether a log record, made in this file by this logger, is a library's own.
+
+    One that structlog passes on for the agent has the agent's logger, and so is not.
+    """
+    kind = source(file)
+    if kind == "own":
         return False
-    folder, _, inner = file.rpartition("-packages/" if kind == "installed" else _STANDARD_LIBRARY)
+    separator = "-packages/" if kind == "installed" else _STANDARD_LIBRARY
+    folder, _, inner = file.rpartition(separator)
     package = inner.partition("/")[0].removesuffix(".py")
     if logger != "root" and package.lower() not in logger.lower():
         return False
@@ -33,6 +40,7 @@ def is_librarys(file: str, logger: str) -> bool:
 
 
 def _is_the_program(package: str) -> bool:
+    """Returns whether this package is what `python -m`, or a console script, has started."""
     main = sys.modules["__main__"]
     names = [getattr(main.__spec__, "name", "")]
     if os.path.dirname(sys.argv[0]) == os.path.dirname(sys.executable):  # a console script
@@ -42,8 +50,11 @@ def _is_the_program(package: str) -> bool:
 
 @functools.cache
 def _came_from_a_folder(site: str, package: str) -> bool:
-    names = os.listdir(site) if os.path.isdir(site) else []
-    return any(os.path.exists(f"{site}/{name}/direct_url.json") for name in names if name.startswith(f"{package}-"))
+    """Returns whether the package was installed from a path or a URL, and not from an index."""
+    if not os.path.isdir(site):
+        return False
+    names = [name for name in os.listdir(site) if name.startswith(f"{package}-")]
+    return any(os.path.exists(f"{site}/{name}/direct_url.json") for name in names)
 
 
 def after_import(name: str, patch: Callable[[Any], None]) -> None:
@@ -55,24 +66,31 @@ def after_import(name: str, patch: Callable[[Any], None]) -> None:
 
 
 def watch() -> None:
+    """Starts to watch imports, which `listeners` and `after_import` both depend on."""
     sys.meta_path.insert(0, _Finder())
 
 
 class _Finder:
+    """An import finder that leaves the finding to the others, and acts on what they find."""
+
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         # A library that only asks whether a module exists has not imported it.
         caller = sys._getframe(1).f_back
-        if name not in _patches and not (caller and caller.f_code.co_name == "_find_and_load_unlocked"):
+        is_import = caller and caller.f_code.co_name == "_find_and_load_unlocked"
+        if name not in _patches and not is_import:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             if not hasattr(finder, "find_spec"):
                 return None
-            if spec := finder.find_spec(name, path, target):
-                for listener in () if name.startswith(_OURS) else listeners:
+            spec: ModuleSpec | None = finder.find_spec(name, path, target)
+            if not spec:
+                continue
+            if not name.startswith(_OWN_PACKAGES):
+                for listener in listeners:
                     listener(spec)
-                if name in _patches and spec.loader:
-                    _patch_once_loaded(name, spec.loader)
-                return spec
+            if name in _patches and spec.loader:
+                _patch_once_loaded(name, spec.loader)
+            return spec
         return None
 
 

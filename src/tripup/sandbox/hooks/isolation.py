@@ -23,22 +23,50 @@ ARCHITECTURES = {
     "aarch64": (0xC00000B7, {"seccomp": 277, "connect": 203, "listen": 201, "renameat": 38, "renameat2": 276}),
 }
 
-_NEW_MOUNTS, _NEW_USER = 0x20000, 0x10000000
-_BIND, _RECURSIVE, _SLAVE = 0x1000, 0x4000, 0x80000
-_MOUNT_SETATTR, _AT_CWD, _AT_RECURSIVE, _READ_ONLY = 442, -100, 0x8000, 1
-_READ_BOUND, _DROP_BOUND, _NO_NEW_PRIVILEGES = 23, 24, 38
-_CAPABILITY_VERSION, _CAPABILITY_COUNT = 0x20080522, 64
-_SET_FILTER, _NEW_LISTENER, _ONLY_FATAL_SIGNALS, _NO_SPECULATION_PENALTY = 1, 8, 32, 4
-_LOAD, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x15, 0x06
-_ALLOW, _NOTIFY = 0x7FFF0000, 0x7FC00000
+# unshare(2) and mount(2).
+_NEW_MOUNTS = 0x20000
+_NEW_USER = 0x10000000
+_BIND = 0x1000
+_RECURSIVE = 0x4000
+_SLAVE = 0x80000
 
-ENTERED = b"!"  # what a process says once it is inside; anything else is the reason why it is not
+# mount_setattr(2).
+_MOUNT_SETATTR = 442
+_AT_CWD = -100
+_AT_RECURSIVE = 0x8000
+_READ_ONLY = 1
+
+# prctl(2) and capget(2).
+_READ_BOUND = 23
+_DROP_BOUND = 24
+_NO_NEW_PRIVILEGES = 38
+_CAPABILITY_VERSION = 0x20080522
+_CAPABILITY_COUNT = 64
+_CAPABILITY_BYTES = 24
+
+# seccomp(2).
+_SET_FILTER = 1
+_NEW_LISTENER = 8
+_ONLY_FATAL_SIGNALS = 32
+_NO_SPECULATION_PENALTY = 4
+
+# A filter's BPF instructions, the offsets from which it loads, and its results.
+_LOAD = 0x20
+_JUMP_IF_EQUAL = 0x15
+_RETURN = 0x06
+_CALL_OFFSET = 0
+_ARCHITECTURE_OFFSET = 4
+_ALLOW = 0x7FFF0000
+_NOTIFY = 0x7FC00000
+
+_CANNOT_ENTER = 126  # an exit code
+ENTERED = b"!"  # what a process sends once it is inside; anything else is the reason why it is not
 
 libc = ctypes.CDLL(None, use_errno=True)
 
 
 def checked(result: int, action: str) -> int:
-    """Raises the `errno` of a C call that failed, with `action` as the error's file name."""
+    """Returns the result of a C call. If it failed, raises its `errno`, with `action` as the error's file name."""
     if result < 0:
         number = ctypes.get_errno()
         raise OSError(number, os.strerror(number), action)
@@ -46,26 +74,31 @@ def checked(result: int, action: str) -> int:
 
 
 class Isolation:
-    """Made before the process has changed namespace, so that it can give the agent the privileges that it had."""
+    """Moves the calling process into a sandbox.
+
+    Make it before the process has changed namespace, so that it can give the agent the privileges that it had.
+    """
 
     def __init__(self) -> None:
         self._header = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION, 0))
-        self._capabilities = ctypes.create_string_buffer(24)
+        self._capabilities = ctypes.create_string_buffer(_CAPABILITY_BYTES)
         libc.capget(self._header, self._capabilities)
         self._withheld = [number for number in range(_CAPABILITY_COUNT) if _prctl(_READ_BOUND, number) == 0]
 
-    def enter(self, plan: dict[str, Any], line: socket.socket) -> None:
+    def enter(self, plan: dict[str, Any], channel: socket.socket) -> None:
         """Enters for good, and sends tripup the descriptor that answers for the filter. Exits if it cannot enter."""
+        listeners = []
         try:
             if plan["overlays"]:
                 _new_mount_namespace()
                 _mount(plan)
                 self._give_up_privileges()
-            listeners = [_install_filter(plan["supervised"])] if plan["supervised"] else []
+            if plan["supervised"]:
+                listeners.append(_install_filter(plan["supervised"]))
         except OSError as error:
-            line.sendall(f"{error.filename}: {error.strerror}".encode(errors="replace"))
-            os._exit(126)
-        socket.send_fds(line, [ENTERED], listeners)
+            channel.sendall(f"{error.filename}: {error.strerror}".encode(errors="replace"))
+            os._exit(_CANNOT_ENTER)
+        socket.send_fds(channel, [ENTERED], listeners)
         for listener in listeners:
             os.close(listener)
 
@@ -88,9 +121,9 @@ class Isolation:
         checked(libc.capset(self._header, self._capabilities), "giving up capabilities")
 
 
-def try_out(plan: str, line: str) -> None:
-    """Enters a sandbox, and waits there until tripup hangs up."""
-    connection = socket.socket(fileno=int(line))
+def probe(plan: str, channel_fd: str) -> None:
+    """Enters a sandbox, to show whether that works here, and waits in it until tripup hangs up."""
+    connection = socket.socket(fileno=int(channel_fd))
     Isolation().enter(json.loads(plan), connection)
     connection.recv(1)
     os._exit(0)
@@ -108,8 +141,9 @@ def _new_mount_namespace() -> None:
 
 
 def _new_user_namespace() -> None:
-    """Makes one in which the process keeps its user and group, and may mount."""
-    user, group = os.geteuid(), os.getegid()
+    """Makes a user namespace in which the process keeps its user and group, and may mount."""
+    user = os.geteuid()
+    group = os.getegid()
     with _every_owner_mapped() if user == 0 else contextlib.nullcontext():
         checked(libc.unshare(_NEW_USER), "making a user namespace")
     if not _read("/proc/self/uid_map"):
@@ -123,11 +157,12 @@ def _new_user_namespace() -> None:
 def _every_owner_mapped() -> Iterator[None]:
     """Lets root change other users' files, as it can outside. Only a process that stayed outside may write that map."""
     parent = os.getpid()
-    wait, go = os.pipe()
-    if (helper := os.fork()) == 0:
+    read_fd, write_fd = os.pipe()
+    child = os.fork()
+    if child == 0:
         with contextlib.suppress(OSError):
-            os.close(go)
-            os.read(wait, 1)
+            os.close(write_fd)
+            os.read(read_fd, 1)  # returns when the parent closes its end, once it is in the new namespace
             for name in ("uid_map", "gid_map"):
                 ranges = [line.split() for line in _read(f"/proc/self/{name}").splitlines()]
                 _write(f"/proc/{parent}/{name}", "".join(f"{first} {first} {count}\n" for first, _, count in ranges))
@@ -135,9 +170,9 @@ def _every_owner_mapped() -> Iterator[None]:
     try:
         yield
     finally:
-        os.close(wait)
-        os.close(go)
-        os.waitpid(helper, 0)
+        os.close(read_fd)
+        os.close(write_fd)
+        os.waitpid(child, 0)
 
 
 def _read(path: str) -> str:
@@ -151,6 +186,7 @@ def _write(path: str, text: str) -> None:
 
 
 def _mount(plan: dict[str, Any]) -> None:
+    """Mounts the plan's overlays and shared folders, and makes all else but /proc read-only."""
     # Each folder is opened first and named by its descriptor, since one mount may cover the path of the next.
     paths = {path for overlay in plan["overlays"] for path in overlay} | set(plan["shared"])
     opened = {path: os.open(path, os.O_PATH) for path in paths}
@@ -169,6 +205,7 @@ def _mount(plan: dict[str, Any]) -> None:
 
 
 def _change_mount(folder: str, flags: int, add: int = 0, remove: int = 0) -> None:
+    """Adds or removes attributes of the mount at this folder."""
     attributes = struct.pack("QQQQ", add, remove, 0, 0)
     size = ctypes.c_size_t(len(attributes))
     checked(libc.syscall(_MOUNT_SETATTR, _AT_CWD, os.fsencode(folder), flags, attributes, size), f"protecting {folder}")
@@ -178,14 +215,19 @@ def _install_filter(names: list[str]) -> int:
     """Stops the process at these system calls. Returns the descriptor that answers for them."""
     architecture, numbers = ARCHITECTURES[os.uname().machine]
     calls = [numbers[name] for name in names if name in numbers]
-    program = [(_LOAD, 0, 0, 4), (_JUMP_IF_EQUAL, 0, len(calls) + 1, architecture), (_LOAD, 0, 0, 0)]
+    # Each instruction is an operation, how many to skip if it is true, how many if it is false, and an operand.
+    program = [
+        (_LOAD, 0, 0, _ARCHITECTURE_OFFSET),
+        (_JUMP_IF_EQUAL, 0, len(calls) + 1, architecture),
+        (_LOAD, 0, 0, _CALL_OFFSET),
+    ]
     program += [(_JUMP_IF_EQUAL, len(calls) - index, 0, call) for index, call in enumerate(calls)]
     program += [(_RETURN, 0, 0, _ALLOW), (_RETURN, 0, 0, _NOTIFY)]
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *line) for line in program))
-    described = struct.pack("HP", len(program), ctypes.addressof(code))
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *instruction) for instruction in program))
+    header = struct.pack("HP", len(program), ctypes.addressof(code))
     checked(_prctl(_NO_NEW_PRIVILEGES, 1), "giving up new privileges")
     flags = _NEW_LISTENER | _NO_SPECULATION_PENALTY
-    listener = libc.syscall(numbers["seccomp"], _SET_FILTER, flags | _ONLY_FATAL_SIGNALS, described)
+    listener = libc.syscall(numbers["seccomp"], _SET_FILTER, flags | _ONLY_FATAL_SIGNALS, header)
     if listener < 0 and ctypes.get_errno() == errno.EINVAL:  # that flag came with Linux 5.19
-        listener = libc.syscall(numbers["seccomp"], _SET_FILTER, flags, described)
+        listener = libc.syscall(numbers["seccomp"], _SET_FILTER, flags, header)
     return checked(listener, "installing a seccomp filter")

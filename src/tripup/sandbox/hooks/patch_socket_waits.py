@@ -10,6 +10,7 @@ from .patching import Function, replace
 
 
 def install() -> None:
+    """Patches the reads of plain sockets, and those of TLS sockets once `ssl` is imported."""
     for name in ("recv", "recv_into"):
         replace(socket.socket, name, _receive)
     after_import("ssl", _patch_tls)
@@ -18,7 +19,8 @@ def install() -> None:
 def _receive(receive: Function, connection: socket.socket, *arguments: Any, **keywords: Any) -> Any:
     timeout: Any = connection.gettimeout()
     fd = connection.fileno()
-    waits = fd >= 0 and clock_client.can_skip(timeout) and arguments[:1] != (0,)
+    is_skippable = fd >= 0 and clock_client.can_skip(timeout)
+    waits = is_skippable and arguments[:1] != (0,)  # a read of no bytes returns at once
     if waits and not clock_client.wait({fd: select.POLLIN}, clock_client.now() + timeout):
         raise TimeoutError("timed out")
     return receive(connection, *arguments, **keywords)

@@ -21,6 +21,7 @@ _allocate_lock = _thread.allocate_lock
 
 
 def install() -> None:
+    """Patches the waits and timers of `time`, `select` and `signal`, and of `threading` and `uvloop` as they load."""
     replace(time, "sleep", _sleep)
     replace(select, "select", _select)
     replace(select, "poll", lambda create: _Poll(create()))
@@ -42,8 +43,10 @@ def _sleep(sleep: Function, seconds: float) -> None:
         sleep(seconds)
 
 
-def _number(file: Any) -> int:
-    return file if isinstance(file, int) else int(file.fileno())
+def _fd_of(file: Any) -> int:
+    if isinstance(file, int):
+        return file
+    return int(file.fileno())
 
 
 def _select(real: Function, readers: Any, writers: Any, errors: Any, timeout: Any = None) -> Any:
@@ -51,32 +54,35 @@ def _select(real: Function, readers: Any, writers: Any, errors: Any, timeout: An
         return real(readers, writers, errors, timeout)
     until = clock_client.now() + timeout
     groups = [list(readers), list(writers), list(errors)]
-    if any(ready := real(*groups, 0)):
+    ready = real(*groups, 0)
+    if any(ready):
         return ready
     watched: dict[int, int] = {}
     for files, mask in zip(groups, (select.POLLIN, select.POLLOUT, select.POLLPRI), strict=True):
-        for fd in map(_number, files):
+        for fd in map(_fd_of, files):
             watched[fd] = watched.get(fd, 0) | mask
     clock_client.wait(watched, until)
     return real(*groups, max(0, until - clock_client.now()))
 
 
 class _Poll:
+    """A `select.poll` object whose timeouts are on the agent's clock."""
+
     def __init__(self, real: Any) -> None:
         self._real = real
         self._watched: dict[int, int] = {}
 
     def register(self, file: Any, mask: int = select.POLLIN | select.POLLPRI | select.POLLOUT) -> None:
         self._real.register(file, mask)
-        self._watched[_number(file)] = mask
+        self._watched[_fd_of(file)] = mask
 
     def modify(self, file: Any, mask: int) -> None:
         self._real.modify(file, mask)
-        self._watched[_number(file)] = mask
+        self._watched[_fd_of(file)] = mask
 
     def unregister(self, file: Any) -> None:
         self._real.unregister(file)
-        del self._watched[_number(file)]
+        del self._watched[_fd_of(file)]
 
     def poll(self, milliseconds: float | None = None) -> Any:
         if milliseconds and clock_client.can_skip(milliseconds / 1000):
@@ -85,6 +91,8 @@ class _Poll:
 
 
 class _Epoll:
+    """A `select.epoll` object whose timeouts are on the agent's clock."""
+
     _create = select.epoll
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
@@ -103,9 +111,10 @@ class _Epoll:
         if not clock_client.can_skip(timeout):
             return self._real.poll(timeout, maxevents)
         until = clock_client.now() + timeout
-        while not (ready := self._real.poll(0, maxevents)) and clock_client.wait({self.fileno(): select.POLLIN}, until):
-            pass
-        return ready
+        while True:
+            ready = self._real.poll(0, maxevents)
+            if ready or not clock_client.wait({self.fileno(): select.POLLIN}, until):
+                return ready
 
 
 def _alarm(alarm: Function, seconds: int) -> Any:
@@ -117,32 +126,35 @@ def _alarm(alarm: Function, seconds: int) -> Any:
 def _set_timer(set_timer: Function, which: int, seconds: float, interval: float = 0.0) -> Any:
     previous = set_timer(which, seconds, interval)
     if which == signal.ITIMER_REAL:
-        clock_client.keep_real_time(math.inf if seconds and interval else seconds)
+        repeats = seconds and interval
+        clock_client.keep_real_time(math.inf if repeats else seconds)
     return previous
 
 
-class _Bell:
-    """Stands among a condition's waiters in place of a lock, since a pipe can be polled together with the line."""
+class _Waker:
+    """A pipe that stands among a condition's waiters in place of a lock, which could not be polled."""
 
     def __init__(self) -> None:
-        self.fd, self._rope = os.pipe()
+        self.read_fd, self._write_fd = os.pipe()
 
     def release(self) -> None:
-        os.write(self._rope, b"!")
+        os.write(self._write_fd, b"!")
 
     def close(self) -> None:
-        os.close(self.fd)
-        os.close(self._rope)
+        os.close(self.read_fd)
+        os.close(self._write_fd)
 
 
 def _patch_threading(threading: Any) -> None:
     def wait(real: Function, condition: Any, timeout: Any = None) -> Any:
-        bell = None
-        green = threading._allocate_lock is not _allocate_lock  # under gevent, a poll would stop every greenlet
-        if clock_client.can_skip(timeout) and not green and condition._is_owned():
+        waker = None
+        is_green = threading._allocate_lock is not _allocate_lock  # under gevent, a poll would stop every greenlet
+        if clock_client.can_skip(timeout) and not is_green and condition._is_owned():
             with contextlib.suppress(OSError):  # out of descriptors
-                bell = _Bell()
-        return _wait_for_bell(condition, bell, timeout) if bell else real(condition, timeout)
+                waker = _Waker()
+        if waker:
+            return _wait_for_waker(condition, waker, timeout)
+        return real(condition, timeout)
 
     def bootstrap(real: Function, thread: Any) -> None:
         ended = thread._tripup_ended = threading.Event()
@@ -153,31 +165,32 @@ def _patch_threading(threading: Any) -> None:
 
     def join(real: Function, thread: Any, timeout: Any = None) -> None:
         ended = getattr(thread, "_tripup_ended", None)
-        waits = (
-            ended and clock_client.can_skip(timeout) and thread.is_alive() and thread is not threading.current_thread()
-        )
-        if not ended or not waits or ended.wait(timeout):
-            real(thread, timeout)
+        if ended and clock_client.can_skip(timeout):
+            can_end = thread.is_alive() and thread is not threading.current_thread()
+            if can_end and not ended.wait(timeout):
+                return
+        real(thread, timeout)
 
     replace(threading.Condition, "wait", wait)  # and so events, semaphores, queues, timers and futures
     replace(threading.Thread, "_bootstrap_inner", bootstrap)
     replace(threading.Thread, "join", join)
 
 
-def _wait_for_bell(condition: Any, bell: _Bell, timeout: float) -> bool:
-    condition._waiters.append(bell)
+def _wait_for_waker(condition: Any, waker: _Waker, timeout: float) -> bool:
+    """Does what `Condition.wait` does, on the agent's clock."""
+    condition._waiters.append(waker)
     state = condition._release_save()
     try:
-        return bool(clock_client.wait({bell.fd: select.POLLIN}, clock_client.now() + timeout))
+        return bool(clock_client.wait({waker.read_fd: select.POLLIN}, clock_client.now() + timeout))
     finally:
         condition._acquire_restore(state)
         with contextlib.suppress(ValueError):
-            condition._waiters.remove(bell)
-        bell.close()
+            condition._waiters.remove(waker)
+        waker.close()
 
 
 def _use_the_standard_loop(uvloop: Any) -> None:
-    """uvloop keeps its timers in C, where no jump reaches them."""
+    """Replaces uvloop's event loop with asyncio's, since uvloop keeps its timers in C, where no jump reaches them."""
     import asyncio
 
     uvloop.Loop = asyncio.SelectorEventLoop

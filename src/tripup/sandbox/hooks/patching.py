@@ -11,14 +11,17 @@ _FOLDER = os.path.dirname(__file__)
 
 
 class _Builtin(staticmethod):  # type: ignore[type-arg]
-    """Like a function written in C, it does not bind as a class's attribute, and it pickles by name."""
+    """A function that acts like one written in C: it does not bind as a class's attribute, and it pickles by name."""
 
     def __reduce__(self) -> str:
         return self.__func__.__name__
 
 
 def replace(owner: Any, name: str, replacement: Function) -> None:
-    """`replacement` is called with the original, and then the caller's arguments."""
+    """Replaces a function of a module or a class, and keeps the hooks' frames out of its tracebacks.
+
+    `replacement` is called with the original, and then the caller's arguments.
+    """
     original = getattr(owner, name)
 
     @functools.wraps(original)
@@ -30,7 +33,10 @@ def replace(owner: Any, name: str, replacement: Function) -> None:
             raise  # a bare raise adds no frame
 
     binds = isinstance(owner, type) or isinstance(original, FunctionType)
-    setattr(owner, name, patched if binds else _Builtin(patched))
+    if binds:
+        setattr(owner, name, patched)
+    else:
+        setattr(owner, name, _Builtin(patched))
 
 
 def _without_our_frames(traceback: TracebackType | None) -> TracebackType | None:
@@ -40,5 +46,6 @@ def _without_our_frames(traceback: TracebackType | None) -> TracebackType | None
             kept.append(traceback)
         traceback = traceback.tb_next
     for entry in reversed(kept):
-        entry.tb_next, traceback = traceback, entry
+        entry.tb_next = traceback
+        traceback = entry
     return traceback

@@ -16,20 +16,28 @@ from . import imports
 from .audit_log import LOOPBACK
 from .fork_server import children
 
+_START_OF_SCRIPT = 4096  # characters; a console script is shorter
+
 
 class UnforkableError(Exception):
-    """Its arguments are a package, and what importing it does."""
+    """An import did something that a fork cannot inherit. Its arguments are the package, and what it did."""
 
 
 class Preload:
+    """Imports the agent's libraries in a zygote, and collects what each fork needs to know about them."""
+
     def __init__(self) -> None:
-        self.variables_read: set[str] = set()
+        self.variables_read: set[str] = set()  # of the environment, by the libraries as they loaded
         self.generators: list[random.Random] = []  # seeded by the system, so that each fork must seed them again
-        self._trouble = ""
+        self._unforkable_reason = ""  # why a fork could not inherit the last import
         self._descriptors = _descriptors()
 
     def run(self, steps: list[list[str]], left_out: list[str]) -> None:
-        """A step is a module's name, or a variable that the user's code set at that point, with its value."""
+        """Repeats the imports of a cold run, except those of the user's own packages and of the packages left out.
+
+        A step is a module's name, or a variable that the user's code set at that point, with its value. The variables
+        are put back afterwards.
+        """
         own = {*_installed_from_a_folder(), *_entry_package()}
         before: dict[str, str | None] = {}
         with self._watching(own):
@@ -41,8 +49,9 @@ class Preload:
                 elif name not in sys.modules and package not in own and package not in left_out:
                     with contextlib.suppress(Exception, SystemExit):  # the trial will meet the same error
                         import_module(name)
-                    if trouble := self._trouble or self._left_running():
-                        raise UnforkableError(package, trouble)
+                    reason = self._unforkable_reason or self._left_running()
+                    if reason:
+                        raise UnforkableError(package, reason)
         for name, old in before.items():
             if old is None:
                 os.environ.pop(name, None)
@@ -51,58 +60,68 @@ class Preload:
 
     @contextlib.contextmanager
     def _watching(self, own: set[str]) -> Iterator[None]:
+        """Records reads of the environment and seeding, and refuses connections and imports of `own` packages."""
         import socket
 
         environment: Any = type(os.environ)
         generator: Any = random.Random
         sockets: Any = socket.socket
-        read, seed, connect = environment.__getitem__, generator.seed, sockets.connect
+        read = environment.__getitem__
+        seed = generator.seed
+        connect = sockets.connect
 
-        def note_read(mapping: Any, name: Any) -> Any:
+        def on_read(mapping: Any, name: Any) -> Any:
             self.variables_read.add(os.fsdecode(name))
             return read(mapping, name)
 
-        def note_seed(instance: random.Random, a: Any = None, version: int = 2) -> None:
+        def on_seed(instance: random.Random, a: Any = None, version: int = 2) -> None:
             if a is None:
                 self.generators.append(instance)
             seed(instance, a, version)
 
-        def note_connection(connection: socket.socket, address: Any) -> None:
-            self._trouble = "connects to a server" if address[0] in LOOPBACK else "uses the network"
+        def on_connect(connection: socket.socket, address: Any) -> None:
+            self._unforkable_reason = "connects to a server" if address[0] in LOOPBACK else "uses the network"
             raise ConnectionRefusedError
 
-        def note_import(spec: ModuleSpec) -> None:
+        def on_import(spec: ModuleSpec) -> None:
             if spec.name.partition(".")[0] in own or (spec.origin and imports.source(spec.origin) == "own"):
-                self._trouble = f"loads the agent's own module {spec.name}"
+                self._unforkable_reason = f"loads the agent's own module {spec.name}"
                 raise ImportError(spec.name)
 
-        patches = [(environment, "__getitem__", read, note_read), (generator, "seed", seed, note_seed)]
-        patches.append((sockets, "connect", connect, note_connection))
+        patches = [
+            (environment, "__getitem__", read, on_read),
+            (generator, "seed", seed, on_seed),
+            (sockets, "connect", connect, on_connect),
+        ]
         for owner, name, _, patch in patches:
             setattr(owner, name, patch)
-        imports.listeners.append(note_import)
+        imports.listeners.append(on_import)
         yield
-        imports.listeners.remove(note_import)
+        imports.listeners.remove(on_import)
         for owner, name, original, patch in patches:
             if getattr(owner, name) is not patch:
                 raise UnforkableError("", f"replaces {owner.__name__}.{name}")
             setattr(owner, name, original)
 
     def _left_running(self) -> str:
-        if _other_threads():
+        """Says what the imports have left running or open. Returns an empty string if there is nothing."""
+        if _has_other_threads():
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                if not (pid := os.fork()):  # some pools, such as OpenBLAS's, stop for a fork and start again on use
+                pid = os.fork()  # some pools, such as OpenBLAS's, stop for a fork and start again on use
+                if not pid:
                     os._exit(0)
             os.waitpid(pid, 0)
-            if _other_threads():
+            if _has_other_threads():
                 return "starts a thread"
         if children(os.getpid()):
             return "starts a process"
-        return "keeps a file or a socket open" if _descriptors() - self._descriptors else ""
+        if _descriptors() - self._descriptors:
+            return "keeps a file or a socket open"
+        return ""
 
 
-def _other_threads() -> bool:
+def _has_other_threads() -> bool:
     for thread in set(os.listdir("/proc/self/task")) - {str(os.getpid())}:
         with contextlib.suppress(OSError), open(f"/proc/self/task/{thread}/comm") as file:
             if not file.read().startswith("jemalloc"):  # an allocator's housekeeping, which a fork does without
@@ -111,6 +130,7 @@ def _other_threads() -> bool:
 
 
 def _descriptors() -> set[str]:
+    """Returns what the process holds open, other than devices and shared libraries."""
     found = set()
     for fd in os.listdir("/proc/self/fd"):
         with contextlib.suppress(OSError):
@@ -119,19 +139,20 @@ def _descriptors() -> set[str]:
 
 
 def _entry_package() -> list[str]:
-    """The package that `python -m` or a console script runs is the user's, wherever it is installed."""
+    """Returns the package that `python -m` or a console script runs, which is the user's wherever it is installed."""
     if sys.argv[0] == "-m":
         return [sys.orig_argv[-len(sys.argv)].removeprefix("-m").partition(".")[0]]
     if not sys.argv[0].endswith(".py"):
         with contextlib.suppress(OSError), open(sys.argv[0], errors="replace") as file:
-            if "sys.exit(" in (text := file.read(4096)):
+            text = file.read(_START_OF_SCRIPT)
+            if "sys.exit(" in text:
                 found = [line.split()[1] for line in text.splitlines() if line.startswith("from ")]
                 return [name.partition(".")[0] for name in found[-1:]]
     return []
 
 
 def _installed_from_a_folder() -> Iterator[str]:
-    """So is whatever `pip install .` put there."""
+    """Yields the packages that `pip install .` has installed, which are the user's too."""
     for folder in sys.path:
         for path in glob.glob(os.path.join(glob.escape(folder), "*.dist-info", "direct_url.json")):
             with contextlib.suppress(OSError, ValueError), open(path, "rb") as origin:

@@ -1,4 +1,4 @@
-"""One running agent, and the line to the keeper that starts it."""
+"""Starts one agent through a fork server, and follows its output and its exit."""
 
 import asyncio
 import contextlib
@@ -19,7 +19,7 @@ from tripup.errors import TripupError
 from tripup.sandbox.hooks import fork_server
 from tripup.sandbox.process.interfaces import Launch
 
-_CHUNK = 1 << 16
+_CHUNK = 1 << 16  # bytes
 
 
 class Output:
@@ -35,6 +35,7 @@ class Output:
         self._loop.add_reader(self._fd, self._read)
 
     def drain(self) -> None:
+        """Reads all that the pipe holds at the moment, or as much of it as will be kept or echoed."""
         while (self._echo_to or not self._cut) and self._read():
             pass
 
@@ -58,8 +59,11 @@ class Output:
         os.close(self._fd)
 
     def text(self) -> str:
-        mark = f"\n[tripup cut the output at {limits.MAX_OUTPUT // limits.MIB} MiB]\n" if self._cut else ""
-        return self._kept.decode(errors="replace") + mark
+        """Returns the output so far, with a note at the end if it was cut."""
+        text = self._kept.decode(errors="replace")
+        if self._cut:
+            text += f"\n[tripup cut the output at {limits.MAX_OUTPUT // limits.MIB} MiB]\n"
+        return text
 
 
 def _write_whole(fd: int, data: bytes) -> None:
@@ -77,32 +81,39 @@ class Process:
     def __init__(self, launch: Launch, channel: socket.socket) -> None:
         self.pid = 0
         self.code: int | None = None
-        self.stdout, self.stderr = (Output(fd if launch.echo else None) for fd in (1, 2))
+        self.stdout = Output(echo_to=1 if launch.echo else None)
+        self.stderr = Output(echo_to=2 if launch.echo else None)
         self._launch = launch
         self._channel = channel
         self._unread = b""
 
     def kill(self) -> None:
+        """Sends SIGKILL to the agent and all that it started, unless it has ended."""
         if self.code is not None:
             return
-        if sys.platform != "linux":  # no keeper adopts those that have left the group
+        if sys.platform != "linux":  # no fork server adopts those that have left the group
             with contextlib.suppress(psutil.Error):
                 for child in psutil.Process(self.pid).children(recursive=True):
                     fork_server.kill_group(child.pid)
         fork_server.kill_group(self.pid)
 
     def terminate(self) -> None:
+        """Sends SIGTERM to the command's own process, unless it has ended."""
         if self.code is None:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(self.pid, signal.SIGTERM)
 
     async def wait(self) -> int:
-        """The exit code, once the whole tree is gone."""
+        """Returns the exit code, once the whole tree is gone."""
         if self.code is None:
             self.code = await self.next_report()
         return self.code
 
     async def next_report(self) -> int:
+        """Returns the fork server's next number: the pid, and then the exit code.
+
+        Raises TripupError if the command could not be started, or the fork server has gone.
+        """
         while b"\n" not in self._unread:
             data = await asyncio.get_running_loop().sock_recv(self._channel, 256)
             if not data:
@@ -115,7 +126,7 @@ class Process:
         return int(number)
 
     def close(self) -> None:
-        """Stops reading. The keeper kills whatever still runs."""
+        """Stops reading. The fork server kills whatever still runs."""
         asyncio.get_running_loop().remove_reader(self._channel.fileno())
         self._channel.close()
         self.stdout.close()
@@ -123,13 +134,15 @@ class Process:
 
 
 def command_order(launch: Launch, env: dict[str, str]) -> dict[str, Any]:
+    """Returns the order that makes a fork server execute the launch's command in this environment."""
     return {"command": launch.command, "cwd": str(launch.cwd), "env": env}
 
 
 async def start(requests: socket.socket, launch: Launch, order: dict[str, Any], folder: Path) -> Process:
-    """Asks the keeper at the other end of `requests` for a child. The caller closes it."""
-    lines = [launch.sandbox.new_line()] if launch.sandbox else []
+    """Asks the fork server at the other end of `requests` for a child. The caller closes the result."""
+    sandbox_channels = []
     if launch.sandbox:
+        sandbox_channels.append(launch.sandbox.new_channel())
         order = order | {"sandbox": launch.sandbox.plan()}
     order_file = folder / "order.json"
     with open(order_file, "w+b", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
@@ -140,11 +153,11 @@ async def start(requests: socket.socket, launch: Launch, order: dict[str, Any], 
         ours.setblocking(False)
         process = Process(launch, ours)
         pipes = [process.stdout.writer, process.stderr.writer]
-        descriptors = [*(line.fileno() for line in lines), file.fileno(), *pipes, theirs.fileno()]
-        with theirs, contextlib.suppress(ConnectionError):  # a dead keeper shows below, as a closed channel
+        descriptors = [*(channel.fileno() for channel in sandbox_channels), file.fileno(), *pipes, theirs.fileno()]
+        with theirs, contextlib.suppress(ConnectionError):  # a dead fork server shows below, as a closed channel
             socket.send_fds(requests, [b"!"], descriptors)
-        for line in lines:
-            line.close()
+        for channel in sandbox_channels:
+            channel.close()
         for fd in pipes:
             os.close(fd)
     try:
@@ -156,17 +169,18 @@ async def start(requests: socket.socket, launch: Launch, order: dict[str, Any], 
 
 
 def _cannot_start(launch: Launch, number: int) -> TripupError:
+    """Returns an error that explains why the command failed to start with this errno, and what to do."""
     program = launch.command[0]
-    here = launch.cwd / program
+    local_path = launch.cwd / program
     if not launch.cwd.is_dir():
         return TripupError(f"The agent's folder, {launch.cwd}, does not exist. Check its path.")
-    if number == errno.ENOENT and not here.is_file():
+    if number == errno.ENOENT and not local_path.is_file():
         advice = "Check the spelling, activate the agent's environment, or give the program's full path."
         if " " in program:
             advice = "Give the command as separate words, with no quotes around the whole."
         return TripupError(f'Cannot run "{program}": command not found. {advice}')
     if number in (errno.ENOENT, errno.EACCES, errno.ENOEXEC):
-        interpreter = {".js": "node", ".mjs": "node", ".sh": "sh"}.get(here.suffix, "python")
+        interpreter = {".js": "node", ".mjs": "node", ".sh": "sh"}.get(local_path.suffix, "python")
         return TripupError(
             f'Cannot run "{program}": it is not an executable program. Name its interpreter, as in '
             f'"{interpreter} {program}", or give it a working "#!" line, chmod +x it and run it by its path.'

@@ -6,27 +6,33 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+# The bounds of one real timer, in seconds.
+_SHORTEST_TIMER = 0.001
+_LONGEST_TIMER = 3600
+
 
 class AgentClock:
-    """Runs with the wall while the agent lives, plus whatever `jump` has skipped."""
+    """A clock that follows real time while the agent lives, plus whatever `jump` has skipped."""
 
     def __init__(self, fast: bool) -> None:
         self.fast = fast
-        self.skipped = 0.0
+        self.skipped = 0.0  # seconds
         self.changes = 0  # grows whenever the proxy starts or stops working on a call
-        self.on_rest: Callable[[], None] = lambda: None  # the proxy has finished a call, or begun to hold it
-        self._elapsed = 0.0
-        self._since: float | None = None
-        self._calls = 0
-        self._holds: dict[asyncio.Event, float] = {}
-        self._alarms: dict[asyncio.Event, float] = {}
+        self.on_idle: Callable[[], None] = lambda: None  # the proxy has finished a call, or begun to hold it
+        self._elapsed = 0.0  # real seconds, in the processes that have ended
+        self._since: float | None = None  # when the running process started
+        self._calls = 0  # that the proxy is handling or holding
+        self._holds: dict[asyncio.Event, float] = {}  # when each held call is released
+        self._alarms: dict[asyncio.Event, float] = {}  # when each `until` returns
 
     def now(self) -> float:
+        """Returns the seconds since the agent started."""
         running = 0.0 if self._since is None else time.monotonic() - self._since
         return self._elapsed + running + self.skipped
 
     @contextmanager
     def busy(self) -> Iterator[None]:
+        """Wraps the handling of a call. No jump happens meanwhile, unless the call is being held."""
         self._calls += 1
         self.changes += 1
         try:
@@ -34,17 +40,19 @@ class AgentClock:
         finally:
             self._calls -= 1
             self.changes += 1
-            self.on_rest()
+            self.on_idle()
 
     async def hold(self, seconds: float) -> None:
+        """Keeps a call waiting on purpose, inside `busy`. The clock may jump meanwhile."""
         self.changes += 1
-        asyncio.get_running_loop().call_soon(self.on_rest)
+        asyncio.get_running_loop().call_soon(self.on_idle)
         try:
             await self._wait(self.now() + seconds, self._holds)
         finally:
             self.changes += 1
 
     async def until(self, moment: float) -> None:
+        """Waits until the clock reads this moment."""
         await self._wait(moment, self._alarms)
 
     async def _wait(self, moment: float, waits: dict[asyncio.Event, float]) -> None:
@@ -52,19 +60,23 @@ class AgentClock:
         waits[moved] = moment
         loop = asyncio.get_running_loop()
         try:
-            while (left := moment - self.now()) > 0:
-                timer = loop.call_later(min(max(left, 0.001), 3600), moved.set)
+            left = moment - self.now()
+            while left > 0:
+                timer = loop.call_later(min(max(left, _SHORTEST_TIMER), _LONGEST_TIMER), moved.set)
                 try:
                     await moved.wait()
                 finally:
                     timer.cancel()
                 moved.clear()
+                left = moment - self.now()
         finally:
             del waits[moved]
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        self._since = since = time.monotonic()
+        """Wraps the life of an agent's process. Outside it, the clock stands still."""
+        since = time.monotonic()
+        self._since = since
         try:
             yield
         finally:
@@ -72,18 +84,20 @@ class AgentClock:
             self._since = None
 
     @property
-    def proxy_at_work(self) -> bool:
+    def is_proxy_working(self) -> bool:
+        """Whether the proxy is handling a call that it is not merely holding."""
         return self._calls > len(self._holds)
 
     def next_release(self) -> float:
-        """When the first hold ends."""
+        """Returns when the first hold ends."""
         return min(self._holds.values(), default=math.inf)
 
     def next_event(self) -> float:
-        """When the first hold ends, or the deadline falls."""
+        """Returns when the first hold ends, or the deadline falls."""
         return min([self.next_release(), *self._alarms.values()])
 
     def jump(self, seconds: float) -> None:
+        """Moves the clock forward, and makes each wait check the time again."""
         self.skipped += seconds
         for moved in (*self._holds, *self._alarms):
             moved.set()

@@ -1,4 +1,4 @@
-"""Gets tripup's start-up hooks into an agent, and reads the notes that they leave."""
+"""Gets tripup's start-up hooks into an agent, and reads the audit log that they write."""
 
 import json
 import os
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tripup.sandbox import hooks
-from tripup.sandbox.hooks.audit_log import file_mark
+from tripup.sandbox.hooks.audit_log import file_stamp
 from tripup.sandbox.process.interfaces import Launch
 
 _STARTUP = Path(hooks.__file__).with_name("startup")
@@ -16,33 +16,39 @@ _OUR_FRAME = re.compile(rf'  File "{re.escape(str(_STARTUP.parent))}/\w+\.py", l
 
 @dataclass(frozen=True)
 class RunFolders:
-    scratch: Path  # the whole run's; what the agent writes there is not noted
+    """The folders and files that tripup shares with the hooks in one run of an agent."""
+
+    scratch: Path  # the whole run's; what the agent writes there is not recorded
     private: Path  # the launcher's, with a path short enough for a socket's address
     run: Path  # inside it, for one run of the agent
 
     @property
-    def notes(self) -> Path:
+    def audit_log(self) -> Path:
+        """The file in which the hooks record what the agent does."""
         return self.run / "notes"
 
     @property
     def clock(self) -> Path:
+        """The file that holds the seconds skipped so far."""
         return self.run / "clock"
 
     @property
-    def line(self) -> Path:
+    def socket(self) -> Path:
+        """The Unix socket on which tripup listens for the hooks."""
         return self.run / "line"
 
 
 def environment(launch: Launch, folders: RunFolders, virtual: bool) -> dict[str, str]:
+    """Returns the launch's environment with the hooks for Python and Node added. `virtual` adds the virtual clock."""
     settings = {
         "fast": launch.fast,
         "ports": launch.ports,
         "scratch": str(folders.scratch),
         "private": str(folders.private),
-        "notes": str(folders.notes),
+        "notes": str(folders.audit_log),
     }
     if virtual:
-        settings |= {"clock": str(folders.clock), "line": str(folders.line)}
+        settings |= {"clock": str(folders.clock), "line": str(folders.socket)}
     env = launch.env | {
         "TRIPUP_HOOK": json.dumps(settings),
         "PYTHONUNBUFFERED": "1",  # or an agent that is killed loses what it has said
@@ -51,14 +57,19 @@ def environment(launch: Launch, folders: RunFolders, virtual: bool) -> dict[str,
     env.setdefault("PYTHONHASHSEED", "0")  # or a set in a prompt would have another order in each run
     if launch.seed is not None:
         env["TRIPUP_RANDOM_SEED"] = str(launch.seed)
-    scripts = ["network.cjs", "clock.cjs"] if launch.fast or launch.seed is not None else ["network.cjs"]
+    scripts = ["network.cjs"]
+    if launch.fast or launch.seed is not None:
+        scripts.append("clock.cjs")
     required = [f"--require {json.dumps(str(_STARTUP / name), ensure_ascii=False)}" for name in scripts]
     env["NODE_OPTIONS"] = " ".join([*required, launch.env.get("NODE_OPTIONS", "")]).strip()
     return env
 
 
-def tidied(stderr: str, uncaught: list[str]) -> str:
-    """Indents the later lines of an exception's message, which would read as the agent's own last words."""
+def tidy_stderr(stderr: str, uncaught: list[str]) -> str:
+    """Returns the agent's error output without the hooks' frames, and with exceptions' later lines indented.
+
+    Those lines of an uncaught exception's message would otherwise read as the agent's own last words.
+    """
     for message in uncaught:
         before, found, after = stderr.rpartition(message)
         stderr = before + found.replace("\n", "\n  ") + after
@@ -67,42 +78,49 @@ def tidied(stderr: str, uncaught: list[str]) -> str:
 
 @dataclass
 class AuditLog:
-    hooked: bool = False
-    modules: list[str] = field(default_factory=list)
-    files: list[str] = field(default_factory=list)
-    connections: list[str] = field(default_factory=list)
-    logged: list[str] = field(default_factory=list)
+    """What the hooks recorded in one run of an agent."""
+
+    hooked: bool = False  # a start-up hook wrote to the log
+    modules: list[str] = field(default_factory=list)  # the installed ones that the first process imported
+    files: list[str] = field(default_factory=list)  # that were changed
+    connections: list[str] = field(default_factory=list)  # that did not go to tripup
+    logged: list[str] = field(default_factory=list)  # libraries' log records, and caught tracebacks
     uncaught: list[str] = field(default_factory=list)  # messages of several lines
     # What the first Python process did, in order: [module] for an import, and [name, value] for a variable that it set.
     steps: list[list[str]] = field(default_factory=list)
-    lazy_work: list[list[str]] = field(default_factory=list)
+    lazy_work: list[list[str]] = field(default_factory=list)  # see `sandbox/hooks/cache_warmup.py`
     printed: str | None = None  # the start of its output, on both streams
 
 
-def read_notes(path: Path) -> AuditLog:
-    notes, first = AuditLog(), None
+def read_audit_log(path: Path) -> AuditLog:
+    """Reads the entries that the hooks of all the agent's processes wrote."""
+    log = AuditLog()
+    first_pid = None
     for line in path.read_bytes().splitlines():
         try:
             pid, kind, *words = json.loads(line)
         except ValueError:  # cut short by a full disk
             continue
-        first = first or pid
+        first_pid = first_pid or pid
         if kind == "file":
-            notes.files += words
+            log.files += words
         elif kind == "named":
-            notes.files += words[:1] if file_mark(words[0]) != words[1] and not os.path.isdir(words[0]) else []
+            name, stamp_before = words
+            if file_stamp(name) != stamp_before and not os.path.isdir(name):
+                log.files.append(name)
         elif kind == "connection":
-            notes.connections += words
+            log.connections += words
         elif kind == "logged":
-            notes.logged.append(words[1].encode(errors="replace").decode())
+            log.logged.append(words[1].encode(errors="replace").decode())
         elif kind == "uncaught":
-            notes.uncaught += words
+            log.uncaught += words
         elif kind == "lazy":
-            notes.lazy_work.append(words)
-        elif words and pid == first:
-            notes.steps.append(words)
-            notes.modules += words if kind == "installed" else []
-    notes.hooked = first is not None
-    notes.files = list(dict.fromkeys(map(os.path.realpath, notes.files)))
-    notes.connections = list(dict.fromkeys(notes.connections))
-    return notes
+            log.lazy_work.append(words)
+        elif words and pid == first_pid:
+            log.steps.append(words)
+            if kind == "installed":
+                log.modules += words
+    log.hooked = first_pid is not None
+    log.files = list(dict.fromkeys(map(os.path.realpath, log.files)))
+    log.connections = list(dict.fromkeys(log.connections))
+    return log

@@ -1,4 +1,4 @@
-"""What the engine and the proxy ask of whatever runs the agent."""
+"""The types through which the engine and the proxy deal with whatever runs the agent."""
 
 import socket
 from contextlib import AbstractContextManager
@@ -11,28 +11,28 @@ class Clock(Protocol):
     """The agent's time. It runs ahead of the wall's when the agent only waits."""
 
     def now(self) -> float:
-        """Seconds since the agent started."""
+        """Returns the seconds since the agent started."""
 
     def busy(self) -> AbstractContextManager[None]:
         """Wraps the handling of each call: no jump happens meanwhile, unless the call is being held."""
 
     async def hold(self, seconds: float) -> None:
-        """Inside `busy`, keep the call waiting on purpose. `math.inf` holds it until cancelled."""
+        """Keeps the call waiting on purpose, inside `busy`. `math.inf` holds it until cancelled."""
 
 
 class Enclosure(Protocol):
     """The sandbox that a process enters before it runs."""
 
     def plan(self) -> dict[str, Any]:
-        """What one more process must do to enter."""
+        """Returns what one more process must do to enter."""
 
-    def new_line(self) -> socket.socket:
-        """The socket on which that process reports. The caller closes it."""
+    def new_channel(self) -> socket.socket:
+        """Returns the socket on which that process reports. The caller closes it."""
 
 
 @dataclass(frozen=True)
 class Launch:
-    """One run of the agent."""
+    """All that is needed to start one run of the agent."""
 
     command: list[str]
     cwd: Path
@@ -48,6 +48,8 @@ class Launch:
 
 @dataclass(frozen=True)
 class Exit:
+    """How one run of the agent ended, what it printed, and what the hooks saw it do."""
+
     code: int | None  # None: stopped at the deadline; negative: a signal
     stdout: str
     stderr: str
@@ -65,7 +67,7 @@ class Running(Protocol):
     pid: int
 
     def kill(self) -> None:
-        """SIGKILL to the whole tree, now."""
+        """Sends SIGKILL to the whole process tree, at once."""
 
     def terminate(self) -> None:
-        """SIGTERM to the command's own process, as a container runtime would send it."""
+        """Sends SIGTERM to the command's own process, as a container runtime would."""

@@ -25,25 +25,33 @@ from tripup.sandbox.process.interfaces import Clock, Exit, Launch, Running
 from tripup.sandbox.process.timekeeper import Timekeeper
 from tripup.sandbox.process.zygote import WarmUpError, Zygote
 
-_START_OF_OUTPUT = 1 << 16
+_START_OF_OUTPUT = 1 << 16  # characters
 _GREEN_THREADS = {"gevent.monkey", "eventlet"}
-_LOOK_EVERY = 0.1  # seconds
-_SHORTEST_GRACE, _LONGEST_GRACE = 0.05, 120.0  # seconds
+_QUEUE_TIME_INTERVAL = 0.1  # seconds
+# How far a deadline is put back for time spent waiting for a core, in seconds.
+_SHORTEST_GRACE = 0.05
+_LONGEST_GRACE = 120.0
 _LONGEST_FOLDER = 60  # bytes; a socket's address may have 104
 
 
 def hook_command(module: str, function: str, *arguments: str) -> list[str]:
-    """Calls a function of `sandbox/hooks` in an interpreter that loads nothing else, and so starts and forks fast."""
+    """Returns a command that calls a function of `sandbox/hooks`.
+
+    Its interpreter loads nothing else, and so starts and forks fast.
+    """
     folder = str(Path(hooks.__file__).parent.parent)
     code = f"import sys; sys.path.append({folder!r}); from hooks.{module} import {function}; {function}(*sys.argv[1:])"
     return [sys.executable, "-I", "-S", "-c", code, *arguments]
 
 
 class Launcher:
-    """Use it with `async with`: on exit or cancellation no child is left."""
+    """Runs agents as processes, from cold or as forks of a warm interpreter.
+
+    Use it with `async with`: on exit or cancellation no child is left.
+    """
 
     def __init__(self, scratch: Path, jobs: int | None, leftovers: Sequence[Path] = ()) -> None:
-        """`leftovers` are folders to remove at the end, even if tripup is killed."""
+        """Shares `jobs` cores among the agents. `leftovers` are folders to remove at the end, even after a kill."""
         if os.name != "posix":
             raise TripupError("tripup runs agents on Linux and macOS. On Windows, use it inside WSL.")
         jobs = jobs or machine.cores()
@@ -52,19 +60,19 @@ class Launcher:
         self._leftovers = leftovers
         self._cores = Cores(jobs)
         self._numbers = itertools.count()
-        self._cold_runs: dict[tuple[Path | str, ...], hook_setup.AuditLog] = {}
+        self._cold_runs: dict[tuple[Path | str, ...], hook_setup.AuditLog] = {}  # by folder and command
         self._zygotes: list[Zygote] = []
-        self._retired: list[Zygote] = []
+        self._retired: list[Zygote] = []  # no longer forked from, but their forks may be running
         self._warming = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
         self._scratch.mkdir(parents=True, exist_ok=True)
-        short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_FOLDER
-        self.private = Path(tempfile.mkdtemp(prefix="tripup-", dir=None if short else "/tmp"))
+        is_short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_FOLDER
+        self.private = Path(tempfile.mkdtemp(prefix="tripup-", dir=None if is_short else "/tmp"))
         self._requests, theirs = socket.socketpair()
         folders = map(str, (*self._leftovers, self.private))  # `tripup mcp` finds the private one by its place
         with theirs:
-            self._keeper = subprocess.Popen(
+            self._fork_server = subprocess.Popen(
                 hook_command("fork_server", "start_commands", str(theirs.fileno()), *folders),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
@@ -78,47 +86,71 @@ class Launcher:
         for zygote in (*self._zygotes, *self._retired):
             zygote.close()
         self._requests.close()
-        self._keeper.wait()  # brief, and not to be cut short by a second cancellation
+        self._fork_server.wait()  # brief, and not to be cut short by a second cancellation
 
     def clock(self, fast: bool) -> Clock:
+        """Returns a clock for one run. Only a fast one may jump."""
         return AgentClock(fast)
 
     async def run(self, launch: Launch, clock: Clock, started: Callable[[Running], None] | None = None) -> Exit:
+        """Runs the agent, once a core is free, until it ends or its deadline falls.
+
+        `started` is called with the agent as soon as it has a process.
+        """
         assert isinstance(clock, AgentClock)
-        async with self._cores.turn() as turn, contextlib.AsyncExitStack() as stack:
+        async with self._cores.lease() as lease, contextlib.AsyncExitStack() as stack:
             folders = self._new_folders()
             stack.callback(shutil.rmtree, folders.run, ignore_errors=True)
-            lines = None
+            channels = None
             if launch.fast and clock.fast and threads.VISIBLE:
-                lines = stack.enter_context(
-                    contextlib.closing(ClockChannels(folders.clock, folders.line, clock.skipped))
-                )
+                channels = ClockChannels(folders.clock, folders.socket, clock.skipped)
+                stack.callback(channels.close)
             stack.enter_context(clock.running())
-            zygote = next((zygote for zygote in self._zygotes if launch.fast and zygote.suits(launch)), None)
-            env = hook_setup.environment(launch, folders, virtual=bool(lines))
-            fork = await stack.enter_async_context(zygote.fork(launch, env, folders.run)) if zygote else None
-            agent = fork or await agent_process.start(
-                self._requests, launch, agent_process.command_order(launch, env), folders.run
-            )
+            zygote = self._zygote_for(launch)
+            env = hook_setup.environment(launch, folders, virtual=bool(channels))
+            fork = None
+            if zygote:
+                fork = await stack.enter_async_context(zygote.fork(launch, env, folders.run))
+            agent = fork or await self._start_cold(launch, env, folders.run)
             stack.callback(agent.close)
             if started:
                 started(agent)
-            attendants = [self._cores.follow(turn, agent.pid)]
-            if lines:
-                attendants.append(Timekeeper(agent.pid, launch, clock, lines).run())
-            queue = _Queue()
+            monitors = [self._cores.follow(lease, agent.pid)]
+            if channels:
+                monitors.append(Timekeeper(agent.pid, launch, clock, channels).run())
+            queue_time = _QueueTime()
             if not launch.fast:
-                attendants.append(queue.follow(agent.pid))
-            code = await _wait_for_the_end(agent, clock, launch.deadline, attendants)
-            notes = hook_setup.read_notes(folders.notes)
-        stdout, stderr = agent.stdout.text(), hook_setup.tidied(agent.stderr.text(), notes.uncaught)
+                monitors.append(queue_time.follow(agent.pid))
+            code = await _wait_for_the_end(agent, clock, launch.deadline, monitors)
+            log = hook_setup.read_audit_log(folders.audit_log)
+        stdout = agent.stdout.text()
+        stderr = hook_setup.tidy_stderr(agent.stderr.text(), log.uncaught)
         if not launch.fast:
-            notes.printed = stdout[:_START_OF_OUTPUT] + stderr[:_START_OF_OUTPUT]
-            self._cold_runs[launch.cwd, *launch.command] = notes
+            log.printed = stdout[:_START_OF_OUTPUT] + stderr[:_START_OF_OUTPUT]
+            self._cold_runs[launch.cwd, *launch.command] = log
         if zygote and fork:
-            stdout, stderr = zygote.stdout + stdout, zygote.stderr + stderr
-        noted = notes.modules, notes.files, notes.connections, notes.logged
-        return Exit(code, stdout, stderr, clock.now(), *noted, queue.seconds)
+            stdout = zygote.stdout + stdout
+            stderr = zygote.stderr + stderr
+        return Exit(
+            code,
+            stdout,
+            stderr,
+            duration=clock.now(),
+            modules=log.modules,
+            files_written=log.files,
+            connections=log.connections,
+            library_logs=log.logged,
+            queued=queue_time.seconds,
+        )
+
+    def _zygote_for(self, launch: Launch) -> Zygote | None:
+        if not launch.fast:
+            return None
+        return next((zygote for zygote in self._zygotes if zygote.suits(launch)), None)
+
+    async def _start_cold(self, launch: Launch, env: dict[str, str], folder: Path) -> agent_process.Process:
+        order = agent_process.command_order(launch, env)
+        return await agent_process.start(self._requests, launch, order, folder)
 
     async def warm(self, launch: Launch, modules: list[str]) -> str | None:
         """Makes later fast runs of this program forks. Returns the reason if they have to start cold."""
@@ -127,25 +159,27 @@ class Launcher:
                 "Each trial starts a new process and waits in real time: warm forks and the virtual clock need Linux."
             )
         length = commands.program_length(launch)
-        notes = self._cold_runs.get((launch.cwd, *launch.command), hook_setup.AuditLog(hooked=True))
+        log = self._cold_runs.get((launch.cwd, *launch.command), hook_setup.AuditLog(hooked=True))
         if length is None:
             return "Each trial starts a new process: warm forks are for commands that start Python directly."
-        if not notes.hooked:
+        if not log.hooked:
             return "Each trial starts a new process: warm forks need Python 3.10 or later, and tripup's PYTHONPATH."
-        if green := _GREEN_THREADS.intersection(modules):
+        green = _GREEN_THREADS.intersection(modules)
+        if green:
             return f"Each trial starts a new process: {min(green)} has to load before any other library."
-        # The notes add the standard library, and the variables that the agent set between its imports.
-        unwanted = set(notes.modules) - set(modules)
-        steps = [step for step in notes.steps if step[0] not in unwanted] + [[name] for name in modules]
-        notes = dataclasses.replace(notes, steps=steps)
+        # The audit log adds the standard library, and the variables that the agent set between its imports.
+        unwanted = set(log.modules) - set(modules)
+        steps = [step for step in log.steps if step[0] not in unwanted] + [[name] for name in modules]
+        log = dataclasses.replace(log, steps=steps)
         async with self._warming:
-            if zygote := next((old for old in (*self._zygotes, *self._retired) if old.covers(launch, notes)), None):
-                self._put_first(zygote)
-                return None
+            for existing in (*self._zygotes, *self._retired):
+                if existing.covers(launch, log):
+                    self._put_first(existing)
+                    return None
             for unused in [old for old in self._retired if not old.forks]:
                 self._retired.remove(unused)
                 unused.close()
-            zygote = Zygote(launch, length, self._new_folders(), notes)
+            zygote = Zygote(launch, length, self._new_folders(), log)
             with contextlib.ExitStack() as on_failure:
                 on_failure.callback(zygote.close)
                 try:
@@ -157,6 +191,7 @@ class Launcher:
         return None
 
     def _put_first(self, zygote: Zygote) -> None:
+        """Makes this zygote the first that a run tries, and takes it out of retirement."""
         self._zygotes = [zygote, *(other for other in self._zygotes if other is not zygote)]
         self._retired = [other for other in self._retired if other is not zygote]
 
@@ -168,23 +203,23 @@ class Launcher:
     def _new_folders(self) -> hook_setup.RunFolders:
         folders = hook_setup.RunFolders(self._scratch, self.private, self.private / str(next(self._numbers)))
         folders.run.mkdir()
-        folders.notes.touch()
+        folders.audit_log.touch()
         return folders
 
 
 def _queued(pid: int) -> float:
-    """The time that the agent was ready to run and had no core."""
+    """Returns the seconds that the agent was ready to run and had no core."""
     return max((queued for _, queued in threads.scheduled(pid)), default=0.0)
 
 
-class _Queue:
-    """Read while the agent lives, since the kernel forgets it with the process."""
+class _QueueTime:
+    """The time that an agent waited for a core. It is read while the agent lives, since the kernel then forgets it."""
 
     seconds = 0.0
 
     async def follow(self, pid: int) -> None:
         while True:
-            await asyncio.sleep(_LOOK_EVERY)
+            await asyncio.sleep(_QUEUE_TIME_INTERVAL)
             self.seconds = max(self.seconds, _queued(pid))
 
 
@@ -192,10 +227,11 @@ async def _wait_for_the_end(
     agent: agent_process.Process,
     clock: AgentClock,
     deadline: float | None,
-    attendants: list[Coroutine[None, None, None]],
+    monitors: list[Coroutine[None, None, None]],
 ) -> int | None:
+    """Runs the monitors until the agent ends, and returns its exit code. At the deadline, kills it and returns None."""
     ended = asyncio.create_task(agent.wait())
-    others = [asyncio.create_task(work) for work in (*attendants, _outlast(agent, clock, deadline))]
+    others = [asyncio.create_task(work) for work in (*monitors, _wait_for_deadline(agent, clock, deadline))]
     try:
         done, _ = await asyncio.wait([ended, *others], return_when=asyncio.FIRST_COMPLETED)
         if ended in done:
@@ -210,7 +246,7 @@ async def _wait_for_the_end(
         await asyncio.wait([ended, *others])
 
 
-async def _outlast(agent: agent_process.Process, clock: AgentClock, deadline: float | None) -> None:
+async def _wait_for_deadline(agent: agent_process.Process, clock: AgentClock, deadline: float | None) -> None:
     """Returns at the deadline, put back by the time that the agent was ready to run and had no core."""
     granted = 0.0
     while True:

@@ -1,4 +1,4 @@
-"""How much this machine, or this container, has room for."""
+"""Measures how many agents this machine, or this container, has room for."""
 
 import contextlib
 import math
@@ -16,7 +16,10 @@ _CONTROL_GROUP = Path("/sys/fs/cgroup")
 
 
 def cores() -> int:
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Returns how many cores this process may use, within its container's quota."""
+    count = os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        count = len(os.sched_getaffinity(0))
     with contextlib.suppress(OSError, ValueError):  # "max" means no quota
         quota, period = map(int, (_CONTROL_GROUP / "cpu.max").read_text().split())
         count = min(count, math.ceil(quota / period))
@@ -24,13 +27,16 @@ def cores() -> int:
 
 
 def room_for_runs() -> int:
+    """Returns how many agents fit in the free memory, and in three quarters of a container's limit."""
     memory = psutil.virtual_memory().available
     with contextlib.suppress(OSError, ValueError):
-        memory = min(memory, int((_CONTROL_GROUP / "memory.max").read_text()) * 3 // 4)
+        limit = int((_CONTROL_GROUP / "memory.max").read_text())
+        memory = min(memory, limit * 3 // 4)
     return min(_MOST_RUNS, memory // _MEMORY_PER_RUN)
 
 
 def allow_more_files() -> None:
+    """Raises this process's limit on open files, as far as it needs and may."""
     import resource  # not on Windows, where the launcher has to load in order to say so
 
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -1,4 +1,4 @@
-"""What the threads of a process tree are waiting for, as Linux shows it in /proc."""
+"""Reads what the threads of a process tree are waiting for, as Linux shows it in /proc."""
 
 import contextlib
 import os
@@ -35,21 +35,28 @@ _CALLS = {
 _KINDS = {number: kind for kind, numbers in _CALLS.items() for number in numbers}
 _STATUS = re.compile(rb"State:\t(.).*\nvoluntary_ctxt_switches:\t(\d+)", re.DOTALL)
 _NEGATIVE = 1 << 31  # as a C int, which means no timeout
-_MOST_POLLED = 4096
+_MOST_POLLED = 4096  # descriptors
+_POLLFD = struct.Struct("ihh")
+_ARGUMENT_COUNT = 6  # of a system call
 
+# Whether this machine shows what threads wait for, which the virtual clock needs.
 VISIBLE = bool(_KINDS) and os.path.exists("/proc/self/syscall")
 
 
 class Thread(NamedTuple):
+    """A thread, by the pid of its process and its own id."""
+
     pid: int
     id: int
 
 
 @dataclass(frozen=True)
 class Wait:
-    kind: str
-    timed: bool = False
-    fds: list[int] = field(default_factory=list)
+    """A system call in which a thread waits for someone else."""
+
+    kind: str  # "read", "child", "futex", "poll", "select" or "epoll"
+    timed: bool = False  # it has a timeout
+    fds: list[int] = field(default_factory=list)  # the descriptors that could end it
 
 
 def _read(path: str) -> bytes:
@@ -61,6 +68,7 @@ def _read(path: str) -> bytes:
 
 
 def tree(root: int) -> list[int]:
+    """Returns the pid of a process, and then those of all its descendants."""
     found = [root]
     for pid in found:
         found += children(pid)
@@ -72,7 +80,10 @@ def _threads(pid: int) -> list[Thread]:
 
 
 def asleep(root: int) -> dict[Thread, bytes] | None:
-    """How often each thread has gone to sleep, or None if one is awake. Two equal answers prove a quiet spell."""
+    """Returns how often each thread of the tree has gone to sleep, or None if one is awake.
+
+    Two equal answers prove that no thread ran in between.
+    """
     counts = {}
     pids = [root]
     try:
@@ -86,45 +97,59 @@ def asleep(root: int) -> dict[Thread, bytes] | None:
             pids += children(pid)
     except OSError:
         return None
-    return counts if Thread(root, root) in counts else None
+    if Thread(root, root) not in counts:
+        return None
+    return counts
 
 
 def wait_of(thread: Thread) -> Wait | None:
-    """None unless the thread waits for someone else. Raises OSError if it is gone, or may not be looked at."""
+    """Returns the thread's wait, or None unless it waits for someone else.
+
+    Raises OSError if the thread is gone, or may not be looked at.
+    """
     words = _read(f"/proc/{thread.pid}/task/{thread.id}/syscall").split()
-    kind = _KINDS.get(int(words[0])) if len(words) > 6 else None
+    if len(words) <= _ARGUMENT_COUNT:  # it is running, or blocked outside a system call
+        return None
+    kind = _KINDS.get(int(words[0]))
     if not kind:
         return None
-    arguments = [int(word, 16) for word in words[1:7]]
+    arguments = [int(word, 16) for word in words[1 : 1 + _ARGUMENT_COUNT]]
+    # A timeout is either a pointer, which is null if there is none, or an int, which is then negative.
     match kind:
         case "read":
             return Wait(kind, False, arguments[:1])
         case "futex":
             return Wait(kind, bool(arguments[3]))
-        case "poll" | "ppoll":
-            timed = not arguments[2] & _NEGATIVE if kind == "poll" else bool(arguments[2])
-            return Wait("poll", timed, _polled(thread.pid, arguments[0], arguments[1]))
+        case "poll":
+            return Wait("poll", not arguments[2] & _NEGATIVE, _polled(thread.pid, arguments[0], arguments[1]))
+        case "ppoll":
+            return Wait("poll", bool(arguments[2]), _polled(thread.pid, arguments[0], arguments[1]))
         case "select":
             return Wait(kind, bool(arguments[4]), [fd for fd in open_files(thread.pid) if fd < arguments[0]])
-        case "epoll" | "epoll2":
-            return Wait("epoll", not arguments[3] & _NEGATIVE if kind == "epoll" else bool(arguments[3]), arguments[:1])
+        case "epoll":
+            return Wait("epoll", not arguments[3] & _NEGATIVE, arguments[:1])
+        case "epoll2":
+            return Wait("epoll", bool(arguments[3]), arguments[:1])
     return Wait(kind)
 
 
 def _polled(pid: int, address: int, count: int) -> list[int]:
+    """Returns the descriptors in the array that a process has passed to `poll`, or all that it has if that is huge."""
     if count > _MOST_POLLED:
         return list(open_files(pid))
     with open(f"/proc/{pid}/mem", "rb", 0) as memory:
-        entries = os.pread(memory.fileno(), 8 * count, address)
-    return [fd for fd, _, _ in struct.iter_unpack("ihh", entries) if fd >= 0]
+        entries = os.pread(memory.fileno(), _POLLFD.size * count, address)
+    return [fd for fd, _, _ in _POLLFD.iter_unpack(entries) if fd >= 0]
 
 
 def watched_by_epoll(pid: int, fd: int) -> list[int]:
+    """Returns the descriptors that an epoll instance watches."""
     with open(f"/proc/{pid}/fdinfo/{fd}", "rb") as file:
         return [int(number) for number in re.findall(rb"^tfd: *(\d+)", file.read(), re.MULTILINE)]
 
 
 def open_files(pid: int) -> dict[int, str]:
+    """Returns what each descriptor of a process leads to."""
     found = {}
     for name in os.listdir(f"/proc/{pid}/fd"):
         with contextlib.suppress(OSError):
@@ -133,6 +158,7 @@ def open_files(pid: int) -> dict[int, str]:
 
 
 def has_kernel_timer(pid: int) -> bool:
+    """Returns whether the process has a POSIX timer, which no jump would move."""
     try:
         return bool(_read(f"/proc/{pid}/timers"))
     except FileNotFoundError:  # a kernel option
@@ -140,6 +166,7 @@ def has_kernel_timer(pid: int) -> bool:
 
 
 def is_fed_by_pipe(pid: int) -> bool:
+    """Returns whether the process's standard input is a pipe or a socket, as a stdio server's is."""
     try:
         return os.readlink(f"/proc/{pid}/fd/0").startswith(("pipe:", "socket:"))
     except FileNotFoundError:
@@ -147,6 +174,7 @@ def is_fed_by_pipe(pid: int) -> bool:
 
 
 def _of_each_thread(root: int, name: str) -> list[bytes]:
+    """Reads the file of this name in /proc for each thread of the tree."""
     found = []
     for pid in tree(root):
         with contextlib.suppress(OSError):
@@ -155,9 +183,10 @@ def _of_each_thread(root: int, name: str) -> list[bytes]:
 
 
 def scheduled(root: int) -> list[tuple[float, float]]:
-    """For each thread, the seconds that it has run, and that it was ready to with no core free."""
+    """Returns, for each thread of the tree, the seconds that it has run, and that it was ready with no core free."""
     return [(int(row[0]) / 1e9, int(row[1]) / 1e9) for row in map(bytes.split, _of_each_thread(root, "schedstat"))]
 
 
 def is_running(root: int) -> bool:
+    """Returns whether any thread of the tree is running, ready to run, or waiting for a disk."""
     return any(stat.rpartition(b") ")[2][:1] in b"RD" for stat in _of_each_thread(root, "stat"))

@@ -1,4 +1,4 @@
-// Notes the files that a Node agent changes, and what its libraries log, in the form of audit_log.py.
+// Records the files that a Node agent changes, and what its libraries log, in the form of audit_log.py.
 "use strict";
 
 const children = require("node:child_process");
@@ -7,22 +7,25 @@ const path = require("node:path");
 const { fileURLToPath } = require("node:url");
 const { format } = require("node:util");
 
-const MOST_LOGGED = 2000;
+const MOST_LOGGED = 2000; // records
+const LONGEST_COMMAND = 2000; // characters
+const LONGEST_NAME = 256; // characters
 const settings = JSON.parse(process.env.TRIPUP_HOOK ?? "{}");
 const ignored = ["/dev", "/proc", settings.scratch, settings.private].map((folder) => `${folder}/`);
-// Functions that change files, with the places of their paths.
+// Functions that change files, with the argument indexes of their paths.
 const CHANGES = { writeFile: [0], appendFile: [0], truncate: [0], unlink: [0], rm: [0], rename: [0, 1], copyFile: [1] };
 const { O_WRONLY, O_RDWR } = fs.constants;
 const seen = new Set();
 let logged = 0;
 
-function write(...note) {
+// Appends one entry to the audit log.
+function write(...entry) {
   try {
-    fs.appendFileSync(settings.notes, `${JSON.stringify([process.pid, ...note])}\n`);
+    fs.appendFileSync(settings.notes, `${JSON.stringify([process.pid, ...entry])}\n`);
   } catch {} // an error here would become the agent's
 }
 
-// `look` is given the arguments of each call, before it is made.
+// Wraps a function so that `look` is given the arguments of each call, before it is made.
 function watch(owner, name, look) {
   const real = owner[name];
   owner[name] = function (...values) {
@@ -33,53 +36,64 @@ function watch(owner, name, look) {
   };
 }
 
-function noteFile(kind, file, folder = ".") {
+// Records a file that is being changed (kind "file"), or one that a command names (kind "named"), with its stamp.
+function recordFile(kind, file, folder = ".") {
   if (typeof file === "number" || file?.fd !== undefined) return;
   const name = path.resolve(String(folder), file instanceof URL ? fileURLToPath(file) : String(file));
   if (seen.has(kind + name) || name.includes("/.npm/") || ignored.some((start) => name.startsWith(start))) return;
   seen.add(kind + name);
   const found = fs.statSync(name, { bigint: true, throwIfNoEntry: false });
-  if (!found?.isDirectory()) write(kind, name, ...(kind === "named" ? [found ? `${found.size}:${found.mtimeNs}` : ""] : []));
+  if (found?.isDirectory()) return;
+  if (kind === "named") {
+    const stamp = found ? `${found.size}:${found.mtimeNs}` : "";
+    write(kind, name, stamp);
+  } else {
+    write(kind, name);
+  }
 }
 
-function noteCommand(words, folder) {
-  const parts = words.join(" ").slice(0, 2000).split(/[\s<>|&;=()'"]+/);
-  for (const word of new Set([...words, ...parts])) if (word.length < 256) noteFile("named", word, folder);
+function recordCommand(words, folder) {
+  const parts = words.join(" ").slice(0, LONGEST_COMMAND).split(/[\s<>|&;=()'"]+/);
+  for (const word of new Set([...words, ...parts])) {
+    if (word.length < LONGEST_NAME) recordFile("named", word, folder);
+  }
 }
 
 function watchFiles() {
   for (const [owner, ending] of [[fs, ""], [fs, "Sync"], [fs.promises, ""]]) {
     for (const [name, places] of Object.entries(CHANGES)) {
-      watch(owner, name + ending, (...values) => places.forEach((place) => noteFile("file", values[place])));
+      watch(owner, name + ending, (...values) => places.forEach((place) => recordFile("file", values[place])));
     }
     watch(owner, `open${ending}`, (file, flags) => {
-      if (typeof flags === "string" ? /[wa+]/.test(flags) : flags & (O_WRONLY | O_RDWR)) noteFile("file", file);
+      const writes = typeof flags === "string" ? /[wa+]/.test(flags) : flags & (O_WRONLY | O_RDWR);
+      if (writes) recordFile("file", file);
     });
   }
-  watch(children.ChildProcess.prototype, "spawn", (options) => noteCommand(options.args, options.cwd ?? "."));
+  watch(children.ChildProcess.prototype, "spawn", (options) => recordCommand(options.args, options.cwd ?? "."));
   for (const name of ["spawnSync", "execSync", "execFileSync"]) {
     watch(children, name, (command, ...rest) => {
       const words = Array.isArray(rest[0]) ? rest.shift() : [];
-      noteCommand([command, ...words], rest[0]?.cwd);
+      recordCommand([command, ...words], rest[0]?.cwd);
     });
   }
 }
 
+// Returns whether a library, and not the agent, logged the line that has this stack.
 // A logging package prints for the agent, so a line is a library's only if no code of the agent's is on the stack.
-function isLibrarys(stack) {
+function isLibraryRecord(stack) {
   const files = String(stack).split("\n").slice(3).filter((frame) => frame.includes("/") && !frame.includes("node:"));
   const inLibrary = (frame) => frame.includes("/node_modules/");
   const called = files.filter((frame, index) => index === 0 || !frame.includes("at async "));
   return called.length > 0 && called.every(inLibrary) && !inLibrary(fs.realpathSync(process.argv[1] ?? "."));
 }
 
-function noteLogged(...values) {
-  if (logged < MOST_LOGGED && isLibrarys(new Error().stack)) write("logged", ++logged, format(...values));
+function recordLogged(...values) {
+  if (logged < MOST_LOGGED && isLibraryRecord(new Error().stack)) write("logged", ++logged, format(...values));
 }
 
 if (settings.notes) {
   watchFiles();
-  for (const name of ["error", "warn"]) watch(console, name, noteLogged);
+  for (const name of ["error", "warn"]) watch(console, name, recordLogged);
 }
 
 module.exports = { settings, write };

@@ -12,6 +12,7 @@ const { performance } = require("node:perf_hooks");
 const realNanoseconds = process.hrtime.bigint;
 let skipped = 0; // milliseconds
 
+// Replaces Math.random with a generator that gives the same numbers for the same seed.
 function seedRandom(seed) {
   let state = Number(BigInt.asUintN(32, BigInt(seed)));
   const next = () => {
@@ -23,7 +24,8 @@ function seedRandom(seed) {
   Math.random = () => (next() * 2 ** 21 + (next() >>> 11)) / 2 ** 53;
 }
 
-function shiftReadings() {
+// Patches each function that reads the time, so that it adds the time skipped so far.
+function patchTime() {
   const realNow = Date.now;
   const now = () => realNow() + Math.floor(skipped);
   Date.now = now;
@@ -43,18 +45,19 @@ function shiftReadings() {
   process.hrtime.bigint = bigint;
 }
 
+const PROBE_DURATION = 86_400_001; // milliseconds; no other timer is likely to have it
 const realSetTimeout = setTimeout;
 const realClearTimeout = clearTimeout;
 
-// The event loop's time, and whether this Node keeps its timers as expected: in a ring for each duration.
+// Returns the event loop's time, and whether this Node keeps its timers as expected: in a ring for each duration.
 function probe() {
-  const timer = realSetTimeout(() => {}, 86_400_001);
-  const found = { now: timer._idleStart, understood: timer._idleNext?.msecs === 86_400_001 };
+  const timer = realSetTimeout(() => {}, PROBE_DURATION);
+  const found = { now: timer._idleStart, understood: timer._idleNext?.msecs === PROBE_DURATION };
   realClearTimeout(timer);
   return found;
 }
 
-// Each live timer with the milliseconds that it has left, soonest first.
+// Returns each live timer with the milliseconds that it has left, soonest first.
 function timeLeft(timers) {
   const { now } = probe();
   const left = new Map();
@@ -71,13 +74,17 @@ function timeLeft(timers) {
   return [...left].sort((a, b) => a[1] - b[1]);
 }
 
+// Keeps tripup informed of when the next timer is due, and brings the timers forward after each jump.
 function followJumps(settings) {
   const clock = fs.openSync(settings.clock, "r");
   const reading = new Float64Array(1);
-  const readSkipped = () => (fs.readSync(clock, reading, 0, 8, 0), reading[0] * 1e3);
+  const readSkipped = () => {
+    fs.readSync(clock, reading, 0, 8, 0);
+    return reading[0] * 1e3;
+  };
   const thread = fs.readlinkSync("/proc/thread-self").split("/").pop();
   const timers = new Set();
-  const line = net.connect(settings.line).unref();
+  const channel = net.connect(settings.line).unref();
   let stale = false;
   let probing = false;
   let answer;
@@ -88,11 +95,13 @@ function followJumps(settings) {
     const jump = readSkipped() - skipped;
     skipped += jump;
     const pending = timeLeft(timers);
-    for (const [timer, left] of jump > 0 ? pending : []) {
-      const duration = timer._idleTimeout;
-      timer._idleTimeout = Math.max(1, Math.ceil(left - jump));
-      timer.refresh();
-      timer._idleTimeout = duration; // for its next round, or the agent's own refresh()
+    if (jump > 0) {
+      for (const [timer, left] of pending) {
+        const duration = timer._idleTimeout;
+        timer._idleTimeout = Math.max(1, Math.ceil(left - jump));
+        timer.refresh();
+        timer._idleTimeout = duration; // for its next round, or the agent's own refresh()
+      }
     }
     const soonest = pending.length ? pending[0][1] - jump : Infinity;
     // While tripup awaits an answer it does not jump. If a timer is due, answer once it has fired.
@@ -103,7 +112,7 @@ function followJumps(settings) {
     }
     probing = false;
     if (later) return;
-    line.write(`loop ${thread} ${(Number(realNanoseconds()) / 1e6 + skipped + soonest) / 1e3}\n`);
+    channel.write(`loop ${thread} ${(Number(realNanoseconds()) / 1e6 + skipped + soonest) / 1e3}\n`);
   }
 
   // Only a new timer can bring the next moment closer. If it moves away, tripup jumps short and asks again.
@@ -116,8 +125,8 @@ function followJumps(settings) {
     },
   }).enable();
   skipped = readSkipped();
-  if (line._handle?.fd >= 0) line.write(`inside ${fs.fstatSync(line._handle.fd).ino}\n`);
-  line.on("connect", catchUp).on("data", () => catchUp(true)).on("error", () => {});
+  if (channel._handle?.fd >= 0) channel.write(`inside ${fs.fstatSync(channel._handle.fd).ino}\n`);
+  channel.on("connect", catchUp).on("data", () => catchUp(true)).on("error", () => {});
 }
 
 const settings = JSON.parse(process.env.TRIPUP_HOOK ?? "{}");
@@ -125,5 +134,5 @@ const settings = JSON.parse(process.env.TRIPUP_HOOK ?? "{}");
 if (process.env.TRIPUP_RANDOM_SEED) seedRandom(process.env.TRIPUP_RANDOM_SEED);
 if (settings.clock && fs.existsSync(settings.clock) && probe().understood) {
   followJumps(settings);
-  shiftReadings();
+  patchTime();
 }

@@ -2,7 +2,7 @@
 //
 // A socket that fetch, undici, http or https opens is connected to the proxy instead, and asks for a tunnel before the
 // client sends its first byte. The client's own code, TLS checks and errors are untouched. Any other connection, such
-// as a database's, goes where it meant to, and is noted as audit_log.py would note it.
+// as a database's, goes where it meant to, and is recorded as audit_log.py would record it.
 "use strict";
 
 const { subscribe } = require("node:diagnostics_channel");
@@ -12,14 +12,15 @@ const net = require("node:net");
 const { settings, write } = require("./audit_log.cjs");
 
 const LOOPBACK = ["127.0.0.1", "localhost", "::1", "::ffff:127.0.0.1"];
-const noted = new Set();
+const recorded = new Set();
 
-function note(place) {
-  if (!noted.has(place)) write("connection", place);
-  noted.add(place);
+function recordConnection(place) {
+  if (!recorded.has(place)) write("connection", place);
+  recorded.add(place);
 }
 
-// Blocking, so that neither the client nor its TLS layer sees the exchange. The proxy answers at once.
+// Asks the proxy for a tunnel, on a socket that has just connected to it.
+// It blocks, so that neither the client nor its TLS layer sees the exchange. The proxy answers at once.
 function askForTunnel(socket, place, proxy) {
   const handle = socket._handle._parent ?? socket._handle;
   const login = Buffer.from(`${proxy.username}:${proxy.password}`).toString("base64");
@@ -54,6 +55,7 @@ function beforeHttpSockets(expect) {
   };
 }
 
+// Patches `connect` so that sockets for HTTP go to the proxy, and any other is recorded.
 function reroute(proxy) {
   const ownPorts = [Number(proxy.port), ...settings.ports];
   const neverProxied = (process.env.NO_PROXY ?? "").split(",");
@@ -69,7 +71,7 @@ function reroute(proxy) {
     const host = options.host || "localhost";
     const place = net.isIPv6(host) ? `[${host}]:${options.port}` : `${host}:${options.port}`;
     if (options.path) {
-      if (!String(options.path).startsWith(settings.private)) note(`unix:${options.path}`);
+      if (!String(options.path).startsWith(settings.private)) recordConnection(`unix:${options.path}`);
     } else if (!(LOOPBACK.includes(host) && ownPorts.includes(Number(options.port)))) {
       if (isHttp && options === given[0] && !neverProxied.includes(host)) {
         given[0] = { ...options, host: proxy.hostname, port: Number(proxy.port), family: 4, localAddress: undefined };
@@ -80,14 +82,18 @@ function reroute(proxy) {
             this.destroy(error);
           }
         });
-      } else note(place);
+      } else {
+        recordConnection(place);
+      }
     }
     return connect.apply(this, values);
   };
 }
 
+// Returns the options that `connect(port, host)` or `connect(path)` stands for.
 function positional(first, second) {
-  return Number(first) >= 0 ? { port: first, host: typeof second === "string" ? second : "" } : { path: first };
+  if (Number(first) >= 0) return { port: first, host: typeof second === "string" ? second : "" };
+  return { path: first };
 }
 
 // An MCP server behind `tripup mcp` has the user's own variables back, and is left alone.

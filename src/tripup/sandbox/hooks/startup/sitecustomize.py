@@ -1,4 +1,4 @@
-"""Python runs this at start-up, since tripup puts its folder first on PYTHONPATH.
+"""Starts tripup's hooks. Python runs this at start-up, since tripup puts its folder first on PYTHONPATH.
 
 An agent may start any Python, so this file keeps to syntax that every version reads.
 """
@@ -10,6 +10,7 @@ _HERE = os.path.dirname(os.path.abspath(__file__))
 
 
 def _load_hook():  # type: ignore[no-untyped-def]
+    """Imports the folder above this one as the package `_tripup`, and returns its `hook` module."""
     from importlib import import_module, util
 
     package = os.path.join(os.path.dirname(_HERE), "__init__.py")
@@ -19,7 +20,8 @@ def _load_hook():  # type: ignore[no-untyped-def]
     return import_module("_tripup.hook")
 
 
-def _run_the_one_that_this_hides():  # type: ignore[no-untyped-def]
+def _run_users_sitecustomize():  # type: ignore[no-untyped-def]
+    """Imports the next `sitecustomize` on the path, if there is one."""
     ours = sys.modules.pop("sitecustomize")
     try:
         __import__("sitecustomize")
@@ -32,8 +34,8 @@ def _run_the_one_that_this_hides():  # type: ignore[no-untyped-def]
 
 sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _HERE]
 if "TRIPUP_HOOK" in os.environ and sys.version_info[:2] >= (3, 10):
-    _load_hook().start(_run_the_one_that_this_hides)  # type: ignore[no-untyped-call]
+    _load_hook().start(_run_users_sitecustomize)  # type: ignore[no-untyped-call]
 elif "TRIPUP_ZYGOTE" in os.environ:
     os._exit(1)  # a warm-up must never go on to run the agent
 else:
-    _run_the_one_that_this_hides()  # type: ignore[no-untyped-call]
+    _run_users_sitecustomize()  # type: ignore[no-untyped-call]

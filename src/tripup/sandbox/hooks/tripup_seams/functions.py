@@ -1,4 +1,4 @@
-"""`@tripup.tool`."""
+"""The `@tripup.tool` decorator, which lets a run record a Python function's calls and inject faults into them."""
 
 import functools
 import inspect
@@ -14,7 +14,7 @@ def tool(function: F, /) -> F: ...
 @overload
 def tool(*, writes: bool | None = None, name: str | None = None) -> Callable[[F], F]: ...
 def tool(function: Any = None, /, *, writes: bool | None = None, name: str | None = None) -> Any:
-    """Make a function a seam, so that a run can record it, contain its writes, and make it raise, stall or lie.
+    """Makes a function a seam, so that a run can record it, contain its writes, and make it raise, stall or lie.
 
     Outside a run it does nothing. Put it directly above the `def`, below any framework's own decorator.
     `writes=True` says that it changes something: it then really runs only while a recording is made.
@@ -29,25 +29,33 @@ def tool(function: Any = None, /, *, writes: bool | None = None, name: str | Non
             )
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise TypeError(f"@tripup.tool cannot record the generator {function.__name__}. Return a list instead.")
-        called = name or function.__name__
+        tool_name = name or function.__name__
 
         @functools.wraps(function)
         def wrapper(*arguments: Any, **keywords: Any) -> Any:
-            call = _call(function, called, writes, arguments, keywords)
-            return call.make() if call else function(*arguments, **keywords)
+            call = _prepare_call(function, tool_name, writes, arguments, keywords)
+            if call:
+                return call.make()
+            return function(*arguments, **keywords)
 
         @functools.wraps(function)
         async def async_wrapper(*arguments: Any, **keywords: Any) -> Any:
-            call = _call(function, called, writes, arguments, keywords)
-            return await (call.make_async() if call else function(*arguments, **keywords))
+            call = _prepare_call(function, tool_name, writes, arguments, keywords)
+            if call:
+                return await call.make_async()
+            return await function(*arguments, **keywords)
 
-        return cast(F, async_wrapper if inspect.iscoroutinefunction(function) else wrapper)
+        if inspect.iscoroutinefunction(function):
+            return cast(F, async_wrapper)
+        return cast(F, wrapper)
 
-    return decorate if function is None else decorate(function)
+    if function is None:
+        return decorate
+    return decorate(function)
 
 
-def _call(function: Any, name: str, writes: bool | None, arguments: Any, keywords: Any) -> Any:
-    """None where the function is simply to be called."""
+def _prepare_call(function: Any, name: str, writes: bool | None, arguments: Any, keywords: Any) -> Any:
+    """Returns a call that goes through the run, or None where the function is simply to be called."""
     if not os.environ.get("TRIPUP_URL"):
         return None
     from .calling import FunctionCall

@@ -1,4 +1,4 @@
-"""A Python value as JSON and a shape, from which it can be built again.
+"""Turns a Python value into JSON and a shape, from which it can be built again.
 
 A recording is a file that people share, so it holds no pickle: only classes that are already loaded are ever built.
 """
@@ -11,19 +11,21 @@ from typing import Any
 
 Shape = Any  # None for plain JSON; else a list that begins with its kind
 _WRITTEN_AS_TEXT = {"decimal.Decimal", "uuid.UUID", "pathlib.PosixPath", "pathlib._local.PosixPath"}
-_MOMENTS = {"datetime.datetime", "datetime.date", "datetime.time"}
+_DATES_AND_TIMES = {"datetime.datetime", "datetime.date", "datetime.time"}
 _SEQUENCES = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
 
 
 class UnrecordableError(Exception):
-    """Its argument is the name of the type."""
+    """A value cannot be turned into JSON and back. Its argument is the name of the value's type."""
 
 
 def name_of(kind: type) -> list[str]:
+    """Returns the module and the qualified name of a class."""
     return [kind.__module__, kind.__qualname__]
 
 
 def loaded(name: list[str]) -> Any:
+    """Returns the class that `name_of` gave this name, or None if it is not loaded. Nothing is imported."""
     found: Any = sys.modules.get(name[0])
     for part in name[1].split("."):
         found = getattr(found, part, None)
@@ -31,24 +33,32 @@ def loaded(name: list[str]) -> Any:
 
 
 def take_apart(value: Any) -> tuple[Any, Shape]:
+    """Returns the value as JSON data, and its shape. Raises UnrecordableError if it could not be built again."""
     kind = type(value)
     name = name_of(kind)
-    if kind is float and value - value != 0:  # JSON has no word for these
+    if kind is float and value - value != 0:  # NaN or an infinity, which JSON cannot hold
         return str(value), ["float"]
     if value is None or kind in (str, int, float, bool):
         return value, None
     if kind in _SEQUENCES.values():
-        parts = [take_apart(item) for item in (sorted(value, key=repr) if "set" in kind.__name__ else value)]
-        shapes = [shape for _, shape in parts]
-        shapes = shapes[:1] if all(shape == shapes[0] for shape in shapes) else shapes
-        return [data for data, _ in parts], None if kind is list and not any(shapes) else [kind.__name__, shapes]
-    if isinstance(value, dict) and (keys := {type(key) for key in value}) in (set(), {str}, {int}):
-        data, fields = _fields(value)
-        return data, ["numbered", fields] if keys == {int} else ["dict", fields] if fields else None
+        items = sorted(value, key=repr) if kind in (set, frozenset) else value
+        parts = [take_apart(item) for item in items]
+        return [data for data, _ in parts], _sequence_shape(kind, [shape for _, shape in parts])
+    if isinstance(value, dict):
+        key_types = {type(key) for key in value}
+        if key_types in (set(), {str}, {int}):
+            data, fields = _fields(value)
+            if key_types == {int}:
+                return data, ["numbered", fields]
+            if fields:
+                return data, ["dict", fields]
+            return data, None
     if kind is bytes:
         return base64.b64encode(value).decode(), ["bytes"]
-    if ".".join(name) in _WRITTEN_AS_TEXT | _MOMENTS:
-        return value.isoformat() if ".".join(name) in _MOMENTS else str(value), ["text", name]
+    if ".".join(name) in _DATES_AND_TIMES:
+        return value.isoformat(), ["text", name]
+    if ".".join(name) in _WRITTEN_AS_TEXT:
+        return str(value), ["text", name]
     if loaded(name) is kind:
         if isinstance(value, enum.Enum):
             return take_apart(value.value)[0], ["enum", name]
@@ -61,15 +71,32 @@ def take_apart(value: Any) -> tuple[Any, Shape]:
     raise UnrecordableError(kind.__qualname__)
 
 
+def _sequence_shape(kind: type, item_shapes: list[Shape]) -> Shape:
+    """Returns the shape of a sequence. Where all its items have the same shape, that is given once."""
+    if all(shape == item_shapes[0] for shape in item_shapes):
+        item_shapes = item_shapes[:1]
+    if kind is list and not any(item_shapes):
+        return None
+    return [kind.__name__, item_shapes]
+
+
 def _fields(values: dict[Any, Any]) -> tuple[dict[str, Any], dict[str, Shape]]:
+    """Returns the data of each value, and the shapes of those that are not plain JSON."""
     parts = {str(key): take_apart(child) for key, child in values.items()}
-    return {key: data for key, (data, _) in parts.items()}, {key: shape for key, (_, shape) in parts.items() if shape}
+    data = {key: child for key, (child, _) in parts.items()}
+    shapes = {key: shape for key, (_, shape) in parts.items() if shape}
+    return data, shapes
 
 
 def build(data: Any, shape: Shape) -> Any:
-    """Data that a fault has bent out of its shape is given as it is."""
+    """Builds a value from its data and its shape.
+
+    Data that a fault has made unfit for the shape is returned as it is.
+    """
+    if not shape:
+        return data
     try:
-        return _build(data, shape) if shape else data
+        return _build(data, shape)
     except (ValueError, TypeError, AttributeError, ArithmeticError):
         return data
 
@@ -81,15 +108,25 @@ def _build(data: Any, shape: Shape) -> Any:
         return _SEQUENCES[form](build(item, shapes[min(at, len(shapes) - 1)]) for at, item in enumerate(data))
     if form in ("dict", "numbered", "record"):
         fields = {key: build(child, shape[1].get(key)) for key, child in data.items()}
-        if form != "record":
-            return {int(key) if form == "numbered" else key: child for key, child in fields.items()}
-        return _record(loaded(shape[2]), fields)
-    if form in ("float", "bytes"):
-        return float(data) if form == "float" else base64.b64decode(data, validate=True)
-    if form == "text" and (name := ".".join(shape[1])) in _WRITTEN_AS_TEXT | _MOMENTS:
-        return loaded(shape[1]).fromisoformat(data) if name in _MOMENTS else loaded(shape[1])(str(data))
-    if form == "enum" and issubclass(kind := loaded(shape[1]), enum.Enum):
-        return kind(data)
+        if form == "record":
+            return _record(loaded(shape[2]), fields)
+        if form == "numbered":
+            return {int(key): child for key, child in fields.items()}
+        return fields
+    if form == "float":
+        return float(data)
+    if form == "bytes":
+        return base64.b64decode(data, validate=True)
+    if form == "text":
+        name = ".".join(shape[1])
+        if name in _DATES_AND_TIMES:
+            return loaded(shape[1]).fromisoformat(data)
+        if name in _WRITTEN_AS_TEXT:
+            return loaded(shape[1])(str(data))
+    if form == "enum":
+        kind = loaded(shape[1])
+        if issubclass(kind, enum.Enum):
+            return kind(data)
     if form == "model":
         import json
 
@@ -98,6 +135,7 @@ def _build(data: Any, shape: Shape) -> Any:
 
 
 def _record(kind: Any, fields: dict[str, Any]) -> Any:
+    """Builds a named tuple, or a dataclass without running its `__init__`. For any other class, returns the fields."""
     if issubclass(kind, tuple):
         return kind(**fields)
     if not dataclasses.is_dataclass(kind):

@@ -14,31 +14,43 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from subprocess import Popen
 
-HELLO, CLIENT, SERVER, START, CLOSED, EXIT = b"N", b"C", b"S", b"G", b"E", b"X"
+# The letter that begins each line between the shim and the run.
+HELLO = b"N"  # the shim's first line: the server's name and command
+CLIENT = b"C"  # a line from the client, or for it
+SERVER = b"S"  # a line from the server, or for it
+START = b"G"  # the order to start the server
+CLOSED = b"E"  # the client's input has ended, or the server's is to end
+EXIT = b"X"  # the server's exit code, or the one that the shim is to exit with
+
+_ENDLESS = 1 << 60  # bytes
+_CHUNK = 1 << 16  # bytes
 
 
 def address(url: str, control: str) -> tuple[tuple[str, int], bytes]:
-    """Where the run listens, and the head of a request whose body and reply are both endless and unframed."""
+    """Returns where the run listens, and the head of a request whose body and reply are both endless and unframed."""
     place, _, path = url.removeprefix("http://").partition("/")
     host, _, port = place.rpartition(":")
-    return (host, int(port)), f"POST /{path}/{control} HTTP/1.0\r\nContent-Length: {1 << 60}\r\n\r\n".encode()
+    return (host, int(port)), f"POST /{path}/{control} HTTP/1.0\r\nContent-Length: {_ENDLESS}\r\n\r\n".encode()
 
 
 def given_environment() -> dict[str, str]:
-    """Without the LC_CTYPE that Python may have added for itself."""
+    """Returns the environment that the process was started with, less the LC_CTYPE that Python may have added."""
     try:
         with open("/proc/self/environ", "rb") as file:
-            given = b"\0LC_CTYPE=" in b"\0" + file.read()
+            had_locale = b"\0LC_CTYPE=" in b"\0" + file.read()
     except OSError:
-        given = True
-    return {name: value for name, value in os.environ.items() if given or name != "LC_CTYPE"}
+        had_locale = True
+    return {name: value for name, value in os.environ.items() if had_locale or name != "LC_CTYPE"}
 
 
 def read_lines(fd: int) -> "Iterator[bytes]":
-    """Unbuffered, since the interpreter cannot end while a thread holds a buffered file."""
+    """Yields the lines read from a descriptor, without their newlines.
+
+    It is unbuffered, since the interpreter cannot end while a thread holds a buffered file.
+    """
     parts: list[bytes] = []
     try:
-        while chunk := os.read(fd, 1 << 16):
+        while chunk := os.read(fd, _CHUNK):
             *ends, rest = chunk.split(b"\n")
             for end in ends:
                 yield b"".join([*parts, end])
@@ -46,7 +58,8 @@ def read_lines(fd: int) -> "Iterator[bytes]":
             parts.append(rest)
     except OSError:
         return
-    if last := b"".join(parts):
+    last = b"".join(parts)
+    if last:
         yield last
 
 
@@ -60,6 +73,8 @@ def _write(fd: int, data: bytes) -> None:
 
 
 class Shim:
+    """Relays lines between an MCP client, the run and the real server."""
+
     def __init__(self, name: str, command: list[str]) -> None:
         self._command = command
         self._server: Popen[bytes] | None = None
@@ -68,25 +83,28 @@ class Shim:
         self._run = _socket.socket()
         self._run.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
         self._run.connect(place)
-        self._run.sendall(head + HELLO + os.fsencode("\0".join([name, *command])).hex().encode() + b"\n")
+        greeting = os.fsencode("\0".join([name, *command])).hex().encode()
+        self._run.sendall(head + HELLO + greeting + b"\n")
 
     def serve(self) -> int:
-        _thread.start_new_thread(self._hear_client, ())
+        """Carries out the run's orders until it says to exit, or hangs up. Returns the exit code."""
+        _thread.start_new_thread(self._forward_client, ())
         lines = read_lines(self._run.fileno())
         while next(lines, b"").strip():  # the head of the reply
             pass
         try:
             for line in lines:
-                order, content = line[:1], line[1:]
-                feed = self._server.stdin if self._server else None
+                order = line[:1]
+                content = line[1:]
+                server_input = self._server.stdin if self._server else None
                 if order == CLIENT:
                     _write(1, content + b"\n")
                 elif order == START:
                     self._start(content)
-                elif order == SERVER and feed and not feed.closed:
-                    _write(feed.fileno(), content + b"\n")
-                elif order == CLOSED and feed:
-                    feed.close()
+                elif order == SERVER and server_input and not server_input.closed:
+                    _write(server_input.fileno(), content + b"\n")
+                elif order == CLOSED and server_input:
+                    server_input.close()
                 elif order == EXIT:
                     return int(content)
             return 1
@@ -98,20 +116,25 @@ class Shim:
         with self._sending:
             _write(self._run.fileno(), kind + content + b"\n")
 
-    def _hear_client(self) -> None:
+    def _forward_client(self) -> None:
         for line in read_lines(0):
             self._send(CLIENT, line)
         self._send(CLOSED)
 
-    def _hear_server(self, server: "Popen[bytes]") -> None:
+    def _forward_server(self, server: "Popen[bytes]") -> None:
         assert server.stdout
         for line in read_lines(server.stdout.fileno()):
             self._send(SERVER, line)
         code = server.wait()
-        self._send(EXIT, b"%d" % (code if code >= 0 else 128 - code))
+        if code < 0:  # a signal, which is reported as a shell would
+            code = 128 - code
+        self._send(EXIT, b"%d" % code)
 
     def _start(self, order: bytes) -> None:
-        """The server is past the seam: it gets back what tripup changed, or its own calls would count a second time."""
+        """Starts the real server, with the variables that tripup changed put back.
+
+        Otherwise the server's own calls would pass through the proxy, and count a second time.
+        """
         import json
         import signal
         from subprocess import PIPE, Popen
@@ -120,8 +143,12 @@ class Shim:
         environment = {}
         for name, value in given_environment().items():
             ours, original = by_name.get(name, (value, by_value.get(value, value)))
-            if not name.startswith("TRIPUP_") and (value != ours or original is not None):
-                environment[name] = original if value == ours else value
+            if name.startswith("TRIPUP_"):
+                continue
+            if value != ours:  # the client has set it itself
+                environment[name] = value
+            elif original is not None:
+                environment[name] = original
         try:
             self._server = server = Popen(self._command, stdin=PIPE, stdout=PIPE, env=environment, bufsize=0)
         except OSError as error:
@@ -129,7 +156,7 @@ class Shim:
             return
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda number, _: server.send_signal(number))
-        _thread.start_new_thread(self._hear_server, (server,))
+        _thread.start_new_thread(self._forward_server, (server,))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,8 @@ from types import ModuleType
 
 
 class _Finder:
+    """Finds and loads a `tripup` module that holds `tool` alone."""
+
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         return ModuleSpec(name, self) if name == "tripup" else None  # type: ignore[arg-type]
 
@@ -19,4 +21,5 @@ class _Finder:
 
 
 def install() -> None:
+    """Makes `import tripup` fall back to the stub."""
     sys.meta_path.append(_Finder())  # last, so that a real tripup wins

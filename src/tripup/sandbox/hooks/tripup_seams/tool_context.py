@@ -1,4 +1,7 @@
-"""Tells the run whose each socket is, while a tool really runs. Its own calls are part of it, and others' are not."""
+"""Tells the run which tool each socket belongs to, while a tool really runs.
+
+The calls that a tool makes itself are part of it, and those that other code makes meanwhile are not.
+"""
 
 import _socket
 import contextlib
@@ -14,19 +17,20 @@ from typing import Any
 from .shim import address
 
 _owner = contextvars.ContextVar("tripup_tool", default=0)
-_running: set[int] = set()
-_told: dict[int, int] = {}  # by local port
+_running: set[int] = set()  # the numbers of the tool calls that are really running
+_reported: dict[int, int] = {}  # by local port: the owner that the run last heard of
 
 
 def owner() -> int:
-    """The number of the running tool whose code this is, or 0."""
+    """Returns the number of the running tool call that the calling code is part of, or 0."""
     found = _owner.get() or getattr(threading.current_thread(), "_tripup_tool", 0)
     return found if found in _running else 0
 
 
 @contextlib.contextmanager
 def running(number: int) -> Iterator[None]:
-    _watch()
+    """Marks the code inside the block, and the threads that it starts, as part of this tool call."""
+    _patch_sockets_and_threads()
     _running.add(number)
     token = _owner.set(number)
     try:
@@ -36,12 +40,14 @@ def running(number: int) -> Iterator[None]:
         _running.discard(number)
 
 
-def _tell(connection: socket.socket) -> None:
+def _report_owner(connection: socket.socket) -> None:
+    """Tells the run which tool call is about to send on a loopback socket, if that has changed."""
     if connection.family != socket.AF_INET or connection.getpeername()[0] != "127.0.0.1":
         return
-    port, number = connection.getsockname()[1], owner()
-    if _told.get(port) != number:
-        _told[port] = number
+    port = connection.getsockname()[1]
+    number = owner()
+    if _reported.get(port) != number:
+        _reported[port] = number
         place, head = address(os.environ["TRIPUP_URL"], f"socket/{port}/{number}")
         with contextlib.closing(_socket.socket()) as run:
             run.connect(place)
@@ -50,25 +56,28 @@ def _tell(connection: socket.socket) -> None:
 
 
 @functools.cache
-def _watch() -> None:
+def _patch_sockets_and_threads() -> None:
+    """Makes sockets report their owner before they send, and threads inherit their starter's. Runs once."""
+
     def watched(send: Any) -> Any:
         @functools.wraps(send)
         def patched(connection: socket.socket, *arguments: Any, **options: Any) -> Any:
             if _running:
                 with contextlib.suppress(OSError):
-                    _tell(connection)
+                    _report_owner(connection)
             return send(connection, *arguments, **options)
 
         return patched
 
     for name in ("send", "sendall", "sendmsg"):
         setattr(socket.socket, name, watched(getattr(socket.socket, name)))
-    if ssl := sys.modules.get("ssl"):
+    ssl = sys.modules.get("ssl")
+    if ssl:
         ssl.SSLSocket.send = watched(ssl.SSLSocket.send)
     start = threading.Thread.start
 
-    def start_within(thread: Any) -> None:
+    def start_with_owner(thread: Any) -> None:
         thread._tripup_tool = owner()
         start(thread)
 
-    threading.Thread.start = start_within  # type: ignore[method-assign, assignment]
+    threading.Thread.start = start_with_owner  # type: ignore[method-assign, assignment]
