@@ -31,7 +31,7 @@ __all__ = [
     "tool",
 ]
 
-_HOMES = {
+_NAMES_BY_MODULE = {
     "api": ("run",),
     "core.verdicts": ("Finding", "Outcome", "Report", "Trial"),
     "errors": ("TripupError",),
@@ -45,8 +45,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    """Each name is imported when it is first used, so that `import tripup` costs an agent nothing."""
-    for home, names in _HOMES.items():
+    """Imports a public name when it is first used, so that `import tripup` costs an agent nothing."""
+    for module, names in _NAMES_BY_MODULE.items():
         if name in names:
-            return getattr(importlib.import_module(f"tripup.{home}"), name)
+            return getattr(importlib.import_module(f"tripup.{module}"), name)
     raise AttributeError(f"module 'tripup' has no attribute {name!r}")

@@ -4,20 +4,24 @@ from collections.abc import Iterable
 
 
 class TripupError(Exception):
-    """Bad usage or set-up. The message names the cause and the fix; the command exits 2."""
+    """An error of usage or set-up. The message names the cause and the fix; the command exits 2."""
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest right name, or lists the choices when none is near."""
+    """Returns a sentence that offers the nearest known name, or lists the choices when none is near."""
     import difflib  # kept off the start-up path
 
     names = sorted(known)
-    if nearest := difflib.get_close_matches(word, names, n=1, cutoff=0.5):
+    if not names:
+        return "There are none."
+    nearest = difflib.get_close_matches(word, names, n=1, cutoff=0.5)
+    if nearest:
         return f'Did you mean "{nearest[0]}"?'
-    return f"The choices are: {', '.join(names)}." if names else "There are none."
+    return f"The choices are: {', '.join(names)}."
 
 
 def refuse_newer(what: str, found: int, supported: int) -> None:
+    """Raises TripupError if `what`, a stored file, is in a newer format than this tripup supports."""
     if found > supported:
         raise TripupError(
             f"{what} is in format {found}, and this tripup reads formats up to {supported}. Upgrade tripup to open it."

@@ -6,7 +6,10 @@ from msgspec import Struct
 
 Kind = Literal["file", "commit", "rows"]
 Action = Literal["created", "changed", "deleted"]
-_MOST, _MOST_LINES, _WIDEST = 200, 20, 300  # changes, lines of each, and characters of those, in a report
+# How much a report shows.
+_MAX_CHANGES = 200
+_MAX_LINES = 20  # of each side of a diff
+_MAX_LINE_WIDTH = 300
 
 
 class Change(Struct, omit_defaults=True):
@@ -23,8 +26,8 @@ class Change(Struct, omit_defaults=True):
     clipped: bool = False  # more lines changed than are listed
     aside: bool = False  # it lies in a temporary or hidden place, so only damage to it counts
     varies: bool = False  # of the baseline's: its content differs from one run with no fault to the next
-    renamed: bool = False  # likewise its name
-    varying: list[str] = []  # likewise these columns
+    renamed: bool = False  # of the baseline's: its name differs from one such run to the next
+    varying: list[str] = []  # of the baseline's: the columns that differ from one such run to the next
 
 
 class ChangeSummary(Struct):
@@ -37,16 +40,22 @@ class ChangeSummary(Struct):
 
 
 def diff_of(removed: list[str], added: list[str]) -> str:
+    """Returns the first removed and added lines as a short diff, with a count of those left out."""
     lines = []
     for sign, side in (("-", removed), ("+", added)):
-        lines += [f"{sign}{line[:_WIDEST]}" for line in side[:_MOST_LINES]]
-        lines += [f"{sign}… and {len(side) - _MOST_LINES} more"] if len(side) > _MOST_LINES else []
+        lines += [f"{sign}{line[:_MAX_LINE_WIDTH]}" for line in side[:_MAX_LINES]]
+        if len(side) > _MAX_LINES:
+            lines.append(f"{sign}… and {len(side) - _MAX_LINES} more")
     return "\n".join(lines)
 
 
 def summaries(changes: list[Change] | None) -> list[ChangeSummary]:
-    shown = [change for change in changes or () if not change.aside or change.action == "deleted"]
-    return [ChangeSummary(one.kind, one.name, one.action, diff_of(one.removed, one.added)) for one in shown[:_MOST]]
+    """Returns the changes that a report shows. In temporary or hidden places, only deletions are shown."""
+    reported = [change for change in changes or () if not change.aside or change.action == "deleted"]
+    return [
+        ChangeSummary(change.kind, change.name, change.action, diff_of(change.removed, change.added))
+        for change in reported[:_MAX_CHANGES]
+    ]
 
 
 class Verification(Struct):
@@ -57,7 +66,7 @@ class Verification(Struct):
 
 
 class SandboxMode(Struct, frozen=True):
-    """How the runs were kept apart from the machine."""
+    """How the runs' files and connections were isolated from the machine."""
 
     files: Literal["overlay", "portable"] = "portable"
     network: Literal["intercepted", "proxy-only"] = "proxy-only"

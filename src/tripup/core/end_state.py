@@ -17,13 +17,19 @@ class RowChange(Struct, omit_defaults=True):
     generated: list[str] = []  # columns of a new row that hold an id which the world chose
 
     def __str__(self) -> str:
-        before, after = self.before or {}, self.after or {}
-        if not (before and after):
-            return f"{self.table} {'gained' if after else 'lost'} {json.dumps(after or before, ensure_ascii=False)}"
-        moved = (f"{name} {before.get(name)} to {value}" for name, value in after.items() if before.get(name) != value)
-        return f"{self.table} {next(iter(before.values()))} went from {', '.join(moved)}"
+        before = self.before or {}
+        after = self.after or {}
+        if not after:
+            return f"{self.table} lost {json.dumps(before, ensure_ascii=False)}"
+        if not before:
+            return f"{self.table} gained {json.dumps(after, ensure_ascii=False)}"
+        edits = [f"{name} {before.get(name)} to {value}" for name, value in after.items() if before.get(name) != value]
+        first_column = next(iter(before.values()))
+        return f"{self.table} {first_column} went from {', '.join(edits)}"
 
 
 class EndState(Struct, omit_defaults=True):
+    """The rows that a run changed in its worlds, and the invariants that it broke."""
+
     changes: list[RowChange] = []
     broken: list[str] = []  # the invariants that no longer hold

@@ -1,4 +1,4 @@
-"""What the engine yields. The console, the catalog and every report are handlers of this stream."""
+"""The events that the engine yields. The console, the catalog and every report are handlers of this stream."""
 
 from typing import Any
 
@@ -9,6 +9,8 @@ from tripup.core.verdicts import Scenario, Trial
 
 
 class RunStarted(Struct):
+    """The first event of a run."""
+
     run: str
     seed: int
     started: str  # RFC 3339
@@ -23,35 +25,48 @@ class Notice(Struct):
 
 
 class BaselineReady(Struct):
+    """The event that carries a scenario's baseline, which is its run with no fault."""
+
     scenario: Scenario
     history: History
 
 
 class PlannedTrial(Struct):
+    """A trial that is yet to run."""
+
     id: str
-    spec: str
-    where: str
+    spec: str  # the --fault value
+    where: str  # the calls that it hits, in words
 
 
 class Planned(Struct):
-    scenario: Scenario  # now with `planned`, `left_out` and `limits`
+    """The event that lists the trials that a scenario will run."""
+
+    scenario: Scenario  # with `planned`, `left_out` and `limits` filled in
     trials: list[PlannedTrial]
     budget: int = 0  # of a search, which cannot name its trials beforehand
     title: str = ""  # where a scenario is planned in parts
 
 
 class TrialFinished(Struct):
-    """Trials finish in any order. (id, model, repeat) is unique in a run, and so is `index`."""
+    """The event that carries a judged trial and its history.
+
+    Trials finish in any order. (id, model, repeat) is unique in a run, and so is `index`.
+    """
 
     trial: Trial
     history: History
 
 
 class Explored(Struct):
-    scenario: Scenario  # now with `exploration`
+    """The event that carries what a search or a soak found out about a scenario."""
+
+    scenario: Scenario  # with `exploration` or `soak` filled in
 
 
 class RunFinished(Struct):
+    """The last event of a run, with what the run used of the real upstreams."""
+
     upstream_calls: int
     upstream_tokens: int
 

@@ -2,11 +2,11 @@
 
 from msgspec import Struct
 
-GENERATED = "generated"
+GENERATED = "generated"  # the kind of wording that `--generate` makes
 
 
 class Wording(Struct, frozen=True, omit_defaults=True):
-    """What the agent was given in place of its task."""
+    """The text that the agent was given in place of its task."""
 
     kind: str  # how it was made: "typos", "paraphrase"
     text: str
@@ -14,7 +14,7 @@ class Wording(Struct, frozen=True, omit_defaults=True):
 
     @property
     def is_another_task(self) -> bool:
-        """So the baseline does not say what should come of it."""
+        """Whether this is a new task and not a rewording, so that the baseline does not say what should come of it."""
         return self.kind == GENERATED
 
 
@@ -25,7 +25,7 @@ class Minimal(Struct, kw_only=True):
     outcome: str
     check: str
     spec: str  # the --fault value
-    faults: int
+    faults: int  # how many are left
     wording: Wording | None = None
     shrunk_from: int  # faults; or characters, of a generated input
     complete: bool = True  # False if the budget ran out first
@@ -40,7 +40,7 @@ class ReliabilityCell(Struct, kw_only=True):
     wording: str
     rate: float  # the share of calls that the profile aims to fail
     calls: int = 0
-    faulted: int = 0  # calls
+    faulted: int = 0  # calls that a fault hit
     runs: int = 0
     passed: int = 0
     succeeded: int = 0  # runs that did the job
@@ -49,11 +49,13 @@ class ReliabilityCell(Struct, kw_only=True):
 
 
 class Exploration(Struct, kw_only=True):
-    budget: int
+    """The results of exploring one scenario: its minimal failures and its reliability figures."""
+
+    budget: int  # the most runs of the agent
     spent: int = 0  # runs of the agent, with those that shrink and confirm
     minimal: list[Minimal] = []
     paths: int = 0  # distinct places off the baseline's path that faults led to
     equivalent: int = 0  # schedules that the agent met as it had met another
-    profile: str = ""
-    k: int = 1
+    profile: str = ""  # the name of the profile of background failure
+    k: int = 1  # of pass^k
     cells: list[ReliabilityCell] = []

@@ -1,4 +1,4 @@
-"""The stated limits. Each keeps one runaway agent or service from exhausting the machine."""
+"""The documented size limits. Each keeps one runaway agent or service from exhausting the machine."""
 
 MIB = 1024 * 1024
 MAX_BODY = 64 * MIB

@@ -1,6 +1,6 @@
-"""The neutral form: a model call, whichever provider's protocol carried it.
+"""The neutral form of a model call, which is the same whichever provider's protocol carried it.
 
-A run keeps very many of these, and none is ever part of a cycle, so the collector is spared them.
+A run keeps very many of these records, and none is ever part of a cycle, so the garbage collector skips them.
 """
 
 from enum import StrEnum
@@ -10,16 +10,22 @@ from msgspec import Struct
 
 
 class Text(Struct, frozen=True, gc=False, tag="text"):
+    """A part of a message that is plain text."""
+
     text: str
 
 
 class ToolCall(Struct, frozen=True, gc=False, tag="tool_call"):
+    """A part of a message in which the model asks for a tool to be run."""
+
     id: str  # made up, and stable, where the protocol has none
     name: str
     arguments: str  # JSON text, which a fault may have broken
 
 
 class ToolResult(Struct, frozen=True, gc=False, omit_defaults=True, tag="tool_result"):
+    """A part of a message that gives the model the result of a tool call."""
+
     call_id: str
     content: str
     name: str = ""
@@ -39,6 +45,8 @@ Role = Literal["system", "user", "assistant", "tool"]
 
 
 class Message(Struct, frozen=True, gc=False, cache_hash=True):
+    """One message of a conversation."""
+
     role: Role  # tool results always stand in "tool" messages, and system prompts in "system" ones
     parts: tuple[Part, ...]
 
@@ -48,12 +56,16 @@ class Message(Struct, frozen=True, gc=False, cache_hash=True):
 
 
 class ToolSpec(Struct, frozen=True, gc=False, omit_defaults=True):
+    """A tool as it is offered to a model, with the JSON Schema of its arguments."""
+
     name: str
     description: str = ""
     schema: dict[str, Any] = {}
 
 
 class ModelRequest(Struct, frozen=True, gc=False, omit_defaults=True):
+    """A request to a model."""
+
     model: str
     messages: tuple[Message, ...] = ()
     tools: tuple[ToolSpec, ...] = ()
@@ -64,6 +76,8 @@ class ModelRequest(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 class Stop(StrEnum):
+    """Why a model ended its reply."""
+
     END = "end"
     TOOL = "tool"
     LENGTH = "length"
@@ -71,11 +85,15 @@ class Stop(StrEnum):
 
 
 class Usage(Struct, frozen=True, gc=False):
+    """The numbers of tokens that a model call took in and gave out."""
+
     input: int = 0
     output: int = 0
 
 
 class ModelReply(Struct, frozen=True, gc=False, omit_defaults=True):
+    """A model's reply."""
+
     parts: tuple[Part, ...] = ()
     stop: Stop | None = None  # None: the reply never finished
     id: str = ""
@@ -123,6 +141,9 @@ class RawResponse(Struct, frozen=True, gc=False):
         return None
 
 
-def is_passing_trouble(wire: RawResponse) -> bool:
-    """A real failure that says nothing about the request, and so must not be replayed for ever."""
-    return wire.status in (0, 401, 402, 407, 408, 429) or wire.status >= 500
+def is_passing_trouble(response: RawResponse) -> bool:
+    """Returns whether a response is a transient failure.
+
+    Such a failure says nothing about the request, and so must not be replayed for ever.
+    """
+    return response.status in (0, 401, 402, 407, 408, 429) or response.status >= 500

@@ -1,4 +1,4 @@
-"""GraphQL and JSON-RPC send every write to one address, and name it in the body."""
+"""Reads GraphQL, JSON-RPC and SOAP requests, which all go to one address and name their operation in the body."""
 
 import re
 from collections import Counter
@@ -10,8 +10,13 @@ _LITERAL = re.compile(r'(?<![$\w])(\w+)\s*:\s*(?:"((?:[^"\\]|\\.)*)"|(-?\d[\d.]*
 
 
 def _mutation(arguments: Any) -> re.Match[str] | None:
-    query = arguments.get("query") if isinstance(arguments, dict) else None
-    return _MUTATION.match(query) if isinstance(query, str) else None
+    """Matches the start of a GraphQL mutation. Group 1 is its first field."""
+    if not isinstance(arguments, dict):
+        return None
+    query = arguments.get("query")
+    if not isinstance(query, str):
+        return None
+    return _MUTATION.match(query)
 
 
 def _is_rpc(arguments: Any) -> bool:
@@ -19,30 +24,47 @@ def _is_rpc(arguments: Any) -> bool:
 
 
 def operation_of(arguments: Any) -> str:
-    """Empty for any other write."""
-    if mutation := _mutation(arguments):
+    """Returns the operation that a GraphQL mutation, SOAP or JSON-RPC request names. Empty for any other write."""
+    if not isinstance(arguments, dict):
+        return ""
+    mutation = _mutation(arguments)
+    if mutation:
         return mutation[1]
-    if isinstance(arguments, dict) and isinstance(envelope := arguments.get("Envelope"), dict):  # SOAP
-        return " ".join(body) if isinstance(body := envelope.get("Body"), dict) else ""
-    return str(arguments.get("method")) if _is_rpc(arguments) else ""
+    soap_envelope = arguments.get("Envelope")
+    if isinstance(soap_envelope, dict):
+        body = soap_envelope.get("Body")
+        return " ".join(body) if isinstance(body, dict) else ""
+    if _is_rpc(arguments):
+        return str(arguments.get("method"))
+    return ""
 
 
 def without_envelope(arguments: Any) -> Any:
-    """A JSON-RPC id only pairs a request with its reply."""
-    return {name: value for name, value in arguments.items() if name != "id"} if _is_rpc(arguments) else arguments
+    """Returns the arguments without a JSON-RPC id, which only pairs a request with its reply."""
+    if not _is_rpc(arguments):
+        return arguments
+    return {name: value for name, value in arguments.items() if name != "id"}
 
 
 def inline_values(arguments: Any) -> Iterator[tuple[str, str]]:
-    """The values that are written into a mutation's text, each with a dotted path."""
-    seen: Counter[str] = Counter()
+    """Yields the values that are written into a GraphQL mutation's text, each after its dotted path."""
     mutation = _mutation(arguments)
-    for name, text, bare in _LITERAL.findall(mutation.string, mutation.end()) if mutation else ():
-        yield f"query.{name}" + (f".{seen[name]}" if seen[name] else ""), text or bare
+    if not mutation:
+        return
+    seen: Counter[str] = Counter()
+    for name, quoted, bare in _LITERAL.findall(mutation.string, mutation.end()):
+        path = f"query.{name}"
+        if seen[name]:
+            path += f".{seen[name]}"
+        yield path, quoted or bare
         seen[name] += 1
 
 
 def reply_to(arguments: Any, result: Any) -> dict[str, Any] | None:
-    """The result in its protocol's envelope; None for any other write."""
-    if mutation := _mutation(arguments):
+    """Wraps a result as the reply to a GraphQL mutation or a JSON-RPC request. Returns None for any other write."""
+    mutation = _mutation(arguments)
+    if mutation:
         return {"data": {mutation[1]: result}}
-    return {"jsonrpc": "2.0", "id": arguments.get("id"), "result": result} if _is_rpc(arguments) else None
+    if _is_rpc(arguments):
+        return {"jsonrpc": "2.0", "id": arguments.get("id"), "result": result}
+    return None

@@ -4,6 +4,8 @@ from msgspec import Struct
 
 
 class SoakTurn(Struct, omit_defaults=True):
+    """The measurements of one turn of a soak."""
+
     number: int  # from 1
     conversation: int
     step: int = 0  # of its last call
@@ -14,6 +16,8 @@ class SoakTurn(Struct, omit_defaults=True):
 
 
 class Decline(Struct):
+    """A drop in the share of probes that the agent passes, and the turn at which it begins."""
+
     turn: int  # where it most likely begins
     earliest: int  # the ends of a 90% interval
     latest: int
@@ -23,6 +27,8 @@ class Decline(Struct):
 
 
 class Poisoning(Struct, kw_only=True):
+    """One falsified tool result, and how far its false values spread in later turns."""
+
     turn: int  # whose result was falsified
     step: int
     target: str
@@ -34,6 +40,8 @@ class Poisoning(Struct, kw_only=True):
 
 
 class Soak(Struct, kw_only=True):
+    """The results of a soak: every turn, and any decline or poisoning."""
+
     turns: list[SoakTurn]
     decline: Decline | None = None
     poisoning: Poisoning | None = None

@@ -1,4 +1,4 @@
-"""Tells SQL and GraphQL that only reads from that which writes, by parsing it."""
+"""Parses SQL and GraphQL to tell whether it only reads, or writes."""
 
 import logging
 import re
@@ -14,15 +14,15 @@ _MAYBE_SQL = re.compile(
 )
 _MAYBE_GRAPHQL = re.compile(r"\s*(#.*\n\s*)*(\{|(query|mutation|subscription|fragment)\b)")
 _DIALECTS = ("postgres", "mysql", "sqlite", "tsql")
-_LONGEST = 100_000  # characters
+_MAX_LENGTH = 100_000  # characters
 
 logging.getLogger("sqlglot").addHandler(logging.NullHandler())  # it warns of each statement that it only half knows
 
 
 @lru_cache(maxsize=1024)
 def sql_effect(text: str) -> Effect | None:
-    """None if it is not SQL."""
-    if len(text) > _LONGEST or not _MAYBE_SQL.match(text):
+    """Returns whether SQL reads or writes, or None if the text is not SQL or is too long to parse."""
+    if len(text) > _MAX_LENGTH or not _MAYBE_SQL.match(text):
         return None
     import sqlglot
     from sqlglot import exp
@@ -43,8 +43,8 @@ def sql_effect(text: str) -> Effect | None:
 
 @lru_cache(maxsize=1024)
 def graphql_effect(text: str) -> Effect | None:
-    """None if it is not GraphQL."""
-    if len(text) > _LONGEST or not _MAYBE_GRAPHQL.match(text):
+    """Returns whether GraphQL reads or writes, or None if the text is not GraphQL or is too long to parse."""
+    if len(text) > _MAX_LENGTH or not _MAYBE_GRAPHQL.match(text):
         return None
     import graphql
 

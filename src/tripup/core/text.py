@@ -1,4 +1,4 @@
-"""Text from an agent, a model or a tool stays text."""
+"""Helpers that escape, shorten and compare text, which may come from an agent, a model or a tool."""
 
 import re
 
@@ -7,27 +7,38 @@ _DECORATION = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|\\[nt]|[\W_]")
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, so that they can drive no terminal and break no XML."""
+    """Escapes control characters, so that they can drive no terminal and break no XML."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def clip(text: str, width: int = 120) -> str:
-    """One line of at most `width` characters."""
-    line = " ".join(text[: width * 8].split())
-    return line if len(line) <= width else line[: width - 1] + "…"
+    """Returns the text as one line of at most `width` characters."""
+    start = text[: width * 8]  # enough to fill the line once its white space is collapsed
+    line = " ".join(start.split())
+    if len(line) <= width:
+        return line
+    return line[: width - 1] + "…"
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    """Returns a number with its noun: "1 trial", "1,200 trials"."""
+    ending = "" if number == 1 else "s"
+    return f"{number:,} {noun}{ending}"
 
 
 def has_a_hole(text: str, whole: str) -> bool:
-    """Whether `text` is `whole` less a piece before its end, as when a client skips a frame of a stream."""
-    text, whole = squashed(text), squashed(whole)
-    start = next((at for at, (ours, theirs) in enumerate(zip(text, whole, strict=False)) if ours != theirs), len(text))
-    return 0 < start < len(text) < len(whole) and 2 * len(text) > len(whole) and whole.endswith(text[start:])
+    """Returns whether `text` is `whole` less a piece from its middle, as when a client skips a frame of a stream."""
+    text = squashed(text)
+    whole = squashed(whole)
+    is_most_of_it = len(text) < len(whole) < 2 * len(text)
+    if not is_most_of_it:
+        return False
+    for index, character in enumerate(text):
+        if character != whole[index]:
+            return index > 0 and whole.endswith(text[index:])
+    return False
 
 
 def squashed(text: str) -> str:
-    """Letters and digits alone, to find a text however it was wrapped, boxed or escaped."""
+    """Returns only the letters and digits of a text, so that it is found however it was wrapped, boxed or escaped."""
     return _DECORATION.sub("", text)

@@ -26,103 +26,166 @@ MEANINGS = {
     Outcome.RECOVERED: "did the job",
     Outcome.INCONCLUSIVE: "could not be judged",
 }
+# A longer wording is shown as its start and its end. All three are in characters.
+_LONGEST_WORDING = 300
+_WORDING_START = 200
+_WORDING_END = 80
 
 
 def listed(names: Collection[str], most: int = 6) -> str:
-    shown = list(names)[: most if len(names) > most + 1 else None]
-    return ", ".join(shown) + (f" and {len(names) - len(shown)} more" if len(shown) < len(names) else "")
+    """Joins names with commas. Of a long list, it gives the first `most` and counts the rest."""
+    if len(names) <= most + 1:
+        return ", ".join(names)
+    first = list(names)[:most]
+    return f"{', '.join(first)} and {len(names) - most} more"
 
 
 def as_text(value: Any) -> str:
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    """Returns text as it is, nothing for None, and any other value as JSON."""
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False)
 
 
 def target_name(target: str) -> str:
+    """Returns a target without its `http:` or `tool:`. Other kinds are kept."""
     return target.removeprefix("http:").removeprefix("tool:")
 
 
 def effect_line(effect: Effect) -> str:
-    return f"{target_name(effect.target)} {as_text(effect.arguments)}".strip() + (" (undone)" if effect.undone else "")
+    """Describes a write by its target and its arguments."""
+    line = f"{target_name(effect.target)} {as_text(effect.arguments)}".strip()
+    if effect.undone:
+        line += " (undone)"
+    return line
 
 
 def fault_line(fault: FaultRecord) -> str:
-    lasting = "" if fault.times == 1 else ", from then on" if fault.times is None else f", {fault.times} times"
-    return f"{fault.name} on {fault.where or f'{target_name(fault.on)} call {fault.at}{lasting}'}"
+    """Describes a fault and where it hit: "timeout on model call 2, from then on"."""
+    if fault.where:
+        return f"{fault.name} on {fault.where}"
+    line = f"{fault.name} on {target_name(fault.on)} call {fault.at}"
+    if fault.times is None:
+        line += ", from then on"
+    elif fault.times != 1:
+        line += f", {fault.times} times"
+    return line
 
 
 def faults_line(trial: Trial) -> str:
+    """Describes all of a trial's faults and where they hit, and its model if several are compared."""
     line = " + ".join(map(fault_line, trial.faults)) or "no fault"
-    return f"{line}, with {trial.model}" if trial.model else line
+    if trial.model:
+        line += f", with {trial.model}"
+    return line
 
 
 def wording_line(wording: Wording | None) -> str:
+    """Quotes the text that stood in for a task, with its kind. Empty if there was none."""
     if wording is None:
         return ""
-    text = wording.text if len(wording.text) <= 300 else f"{wording.text[:200]} […] {wording.text[-80:]}"
-    return f"{as_text([text])[1:-1]} ({wording.kind})"
+    text = wording.text
+    if len(text) > _LONGEST_WORDING:
+        text = f"{text[:_WORDING_START]} […] {text[-_WORDING_END:]}"
+    return f"{json.dumps(text, ensure_ascii=False)} ({wording.kind})"
 
 
 def fault_names(trial: Trial) -> str:
+    """Returns the names of a trial's faults: "timeout + stale"."""
     return " + ".join(fault.name for fault in trial.faults) or "no fault"
 
 
 def fault_label(trial: Trial) -> str:
-    """The names, and how long each fault lasts: one that passes and one that stays are different tests."""
-    lasting = {1: "", None: " (lasting)"}
-    return " + ".join(f.name + lasting.get(f.times, f" ({f.times} times)") for f in trial.faults) or "no fault"
+    """Returns the names of a trial's faults, with how long each lasts.
+
+    A fault that passes and one that stays are different tests.
+    """
+    return " + ".join(map(_name_and_duration, trial.faults)) or "no fault"
+
+
+def _name_and_duration(fault: FaultRecord) -> str:
+    if fault.times is None:
+        return f"{fault.name} (lasting)"
+    if fault.times == 1:
+        return fault.name
+    return f"{fault.name} ({fault.times} times)"
 
 
 def fault_targets(trial: Trial) -> str:
+    """Returns the distinct targets of a trial's faults, with `*` in place of ids."""
     return " + ".join(dict.fromkeys(general(fault.on) for fault in trial.faults))
 
 
 def change_name(change: ChangeSummary) -> str:
-    return f"the branch {change.name}" if change.kind == "commit" else change.name
+    """Returns the name of the file, table or branch that was changed."""
+    if change.kind == "commit":
+        return f"the branch {change.name}"
+    return change.name
 
 
 def change_line(change: ChangeSummary) -> str:
+    """Describes a change: "deleted notes/todo.md"."""
     return f"{change.action} {change_name(change)}"
 
 
 def baseline_line(baseline: Baseline) -> str:
+    """Summarizes a baseline in one line: its calls, writes, changes and agents."""
     targets = Counter(target_name(effect.target) for effect in baseline.effects)
-    writes = count(len(baseline.effects), "write") + (f" ({listed(targets, 3)})" if targets else "")
+    writes = count(len(baseline.effects), "write")
+    if targets:
+        writes += f" ({listed(targets, 3)})"
     line = f"{count(baseline.model_calls, 'model call')}, {count(baseline.tool_calls, 'tool call')}, {writes}"
     if baseline.changes:
-        line = line.removesuffix(", 0 writes") + f"; changed {listed(list(map(change_name, baseline.changes)), 4)}"
+        changed = [change_name(change) for change in baseline.changes]
+        line = line.removesuffix(", 0 writes") + f"; changed {listed(changed, 4)}"
     if baseline.agents:
         line += f"; agents {listed(baseline.agents)}"
         if baseline.handoffs:
             line += f"; hand-offs {listed(baseline.handoffs)}"
-    return f"{line}, from the recording" if baseline.replayed else line
+    if baseline.replayed:
+        line += ", from the recording"
+    return line
 
 
 def scenario_name(scenario: Scenario) -> str:
-    return clip(": ".join(filter(None, (scenario.agent, scenario.task))) or shlex.join(scenario.command), 80)
+    """Returns a short name for a scenario: its agent and task, or else its command."""
+    name = ": ".join(filter(None, (scenario.agent, scenario.task)))
+    return clip(name or shlex.join(scenario.command), 80)
 
 
 def limits_of(scenarios: Collection[Scenario]) -> list[str]:
+    """Returns the scenarios' caveats and what their plans left out, each once."""
     limits = [limit for scenario in scenarios for limit in scenario.limits]
-    return list(dict.fromkeys(limits + [f"not tried: {what}" for scenario in scenarios for what in scenario.left_out]))
+    for scenario in scenarios:
+        limits += [f"not tried: {what}" for what in scenario.left_out]
+    return list(dict.fromkeys(limits))
 
 
 def tally_line(tally: Mapping[Outcome, int]) -> str:
+    """Counts trials by outcome: "5 trials: 1 harmed, 4 recovered"."""
     parts = ", ".join(f"{tally[outcome]:,} {outcome}" for outcome in Outcome if tally.get(outcome))
-    return count(sum(tally.values()), "trial") + (f": {parts}" if parts else "")
+    line = count(sum(tally.values()), "trial")
+    if parts:
+        line += f": {parts}"
+    return line
 
 
 def moment(started: str) -> str:
+    """Formats an RFC 3339 time for a reader, in UTC and to the minute."""
     return datetime.fromisoformat(started).astimezone(UTC).strftime("%Y-%m-%d %H:%M UTC")
 
 
 def seen_in(trials: int, example: str) -> str:
-    return f"seen in 1 trial, {example}" if trials == 1 else f"seen in {trials:,} trials, such as {example}"
+    """Says in how many trials something was seen, and names one of them."""
+    if trials == 1:
+        return f"seen in 1 trial, {example}"
+    return f"seen in {trials:,} trials, such as {example}"
 
 
 def next_step(trial: Trial, id: str = "") -> tuple[str, str]:
-    """A label, and the command that repeats the trial; or that shows it, where `replay` cannot."""
-    return (
-        ("look", f"tripup show {id or trial.id}")
-        if trial.kind == "soak"
-        else ("again", f"tripup replay {id or trial.id}")
-    )
+    """Returns a label and the command that repeats a trial. A soak cannot be replayed, so its command shows it."""
+    if trial.kind == "soak":
+        return "look", f"tripup show {id or trial.id}"
+    return "again", f"tripup replay {id or trial.id}"
