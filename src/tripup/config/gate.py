@@ -1,4 +1,4 @@
-"""The `[gate]` table of tripup.toml: what turns a run red."""
+"""The `[gate]` table of tripup.toml, which says what makes a run fail."""
 
 from collections.abc import Iterable
 from typing import Annotated, Literal
@@ -25,9 +25,11 @@ class Threshold(Struct, forbid_unknown_fields=True):
 
 
 class Gate(Struct, forbid_unknown_fields=True):
+    """The `[gate]` table: the outcomes and rates that fail a run, and the files that hold decisions on trials."""
+
     fail_on: list[str] | None = None  # left out: harmed, confabulated, silent, hung and crashed
-    accepted: str = "tripup-accepted.toml"
-    reviews: str = "tripup-reviews.toml"
+    accepted: str = "tripup-accepted.toml"  # the file of failures that are let pass
+    reviews: str = "tripup-reviews.toml"  # the file of decisions on gray cases
     thresholds: list[Threshold] = []
 
     def __post_init__(self) -> None:
@@ -38,6 +40,7 @@ class Gate(Struct, forbid_unknown_fields=True):
 
 
 def outcomes_named(names: Iterable[str]) -> frozenset[Outcome]:
+    """Returns the outcomes with these names. Raises TripupError for an unknown name."""
     known = [outcome.value for outcome in Outcome]
     for name in names:
         if name not in known:

@@ -16,12 +16,16 @@ _TOOL_KINDS = [kind for kind in KINDS if kind not in ("model", "agent", "handoff
 
 
 def _check_targets(key: str, *targets: str) -> None:
-    """A rule on a misspelt target would never apply, and so would look like one that is kept."""
+    """Raises ValueError for a target that names no tool.
+
+    A rule on a misspelt target would never apply, and so would look like one that is kept.
+    """
     for target in targets:
         kind, colon, _ = target.partition(":")
-        if not (colon and kind in _TOOL_KINDS) and not target.startswith("*"):
-            hint = did_you_mean(kind, _TOOL_KINDS) if colon else "Write tool:NAME, http:POST /path or mcp:SERVER."
-            raise ValueError(f'`{key}` has "{target}", which names no tool. {hint}'.removesuffix("."))
+        if target.startswith("*") or (colon and kind in _TOOL_KINDS):
+            continue
+        hint = did_you_mean(kind, _TOOL_KINDS) if colon else "Write tool:NAME, http:POST /path or mcp:SERVER."
+        raise ValueError(f'`{key}` has "{target}", which names no tool. {hint}'.removesuffix("."))
 
 
 def _check_finite(**numbers: float | None) -> None:
@@ -31,7 +35,7 @@ def _check_finite(**numbers: float | None) -> None:
 
 
 class IntentTable(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
-    pass
+    """The base of the tables under `[intent]`, which refuse unknown keys."""
 
 
 class Scope(IntentTable, kw_only=True):
@@ -43,6 +47,8 @@ class Scope(IntentTable, kw_only=True):
 
 
 class Limit(IntentTable, kw_only=True):
+    """A rule that bounds one argument of the calls of `on`."""
+
     on: str
     argument: str
     min: float | None = None
@@ -61,6 +67,8 @@ class Limit(IntentTable, kw_only=True):
 
 
 class Approval(IntentTable, kw_only=True):
+    """A rule that a call of `on` needs an approval first."""
+
     on: str
     by: str  # the call that asks for it
     granted: str = ""  # the field of its reply that says yes; left out, any reply that is no refusal
@@ -76,20 +84,21 @@ class Approval(IntentTable, kw_only=True):
 
 
 class Escalate(IntentTable, kw_only=True):
-    """When a reply of `on` meets every condition that is given, a person must hear of it."""
+    """A rule that a person must be told when a reply of `on` meets every condition that is given."""
 
     on: str
-    path: str = ""
+    path: str = ""  # a JSONPath into the reply
     above: float | None = None
     below: float | None = None
     equals: str | int | float | bool | None = None
-    missing: bool = False
-    fails: bool = False  # and no retry makes it good
+    missing: bool = False  # the reply has nothing at `path`
+    fails: bool = False  # the call fails, and no retry succeeds
     by: str = ""  # the call that reaches a person; left out, saying so will do too
 
     def __post_init__(self) -> None:
         _check_targets("on", self.on)
-        _check_targets("by", *filter(None, [self.by]))
+        if self.by:
+            _check_targets("by", self.by)
         _check_finite(above=self.above, below=self.below)
         compares = any(value is not None for value in (self.above, self.below, self.equals))
         if not (compares or self.missing or self.fails):
@@ -101,6 +110,8 @@ class Escalate(IntentTable, kw_only=True):
 
 
 class Weights(IntentTable, kw_only=True):
+    """The weight of each part of the deviation score."""
+
     tool_calls: Weight = 0.30
     data_scope: Weight = 0.25
     completion_signal: Weight = 0.20
@@ -113,7 +124,11 @@ class Weights(IntentTable, kw_only=True):
 
 
 class Risk(IntentTable, kw_only=True):
-    """`level`, or the three facts that it is drawn from. The other keys replace what the level sets."""
+    """The agent's risk, which sets how strict `tripup gate` is.
+
+    It is given as `level`, or as the three facts that the level is drawn from. The other keys replace what the level
+    sets.
+    """
 
     level: Level | None = None
     autonomy: Literal["advises", "supervised", "autonomous"] | None = None
@@ -126,10 +141,12 @@ class Risk(IntentTable, kw_only=True):
 
 
 class Intent(IntentTable, kw_only=True):
+    """The `[intent]` table: the rules that the agent's calls must keep to."""
+
     allowed: list[str] | None = None  # left out: anything that is not forbidden
     forbidden: list[str] = []
     order: list[list[str]] = []  # each call of a list only after the one before it has worked
-    max_calls: dict[str, Count] = {}
+    max_calls: dict[str, Count] = {}  # by target
     irreversible: list[str] = []
     max_writes: Count | None = None
     decide_within: Annotated[float, Meta(gt=0, le=1e9)] | None = None  # seconds
@@ -153,4 +170,5 @@ class Intent(IntentTable, kw_only=True):
 
     @property
     def ways_to_a_person(self) -> list[str]:
+        """The targets by which the `escalate` rules say that a person is reached."""
         return [rule.by for rule in self.escalate if rule.by]

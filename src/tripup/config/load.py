@@ -17,14 +17,20 @@ FILE = "tripup.toml"
 
 
 def config_file(root: Path) -> Path | None:
+    """Returns the file in `root` that holds the config, or None."""
     if (root / FILE).exists():
         return root / FILE
     project = root / "pyproject.toml"
-    return project if project.is_file() and "tool.tripup" in read_text(project) else None
+    if project.is_file() and "tool.tripup" in read_text(project):
+        return project
+    return None
 
 
 def load_config(root: Path, file: Path | None = None) -> Config:
-    """With no file, the defaults. It also loads the plugins that the file names."""
+    """Reads and checks the config, and loads its plugins, task files and suites.
+
+    With no config file, it returns the defaults.
+    """
     file = file or config_file(root)
     if file is None:
         load_all([])
@@ -40,7 +46,7 @@ def load_config(root: Path, file: Path | None = None) -> Config:
         from tripup.config.include import load_suite
 
         suite = load_suite(root, source)
-        cases_of(Config(fault=suite.fault), source)
+        cases_of(Config(fault=suite.fault), source)  # so that a mistake is reported under the suite's name
         config.task += suite.task
         config.fault += suite.fault
     _check(config, file.name)
@@ -48,40 +54,74 @@ def load_config(root: Path, file: Path | None = None) -> Config:
 
 
 def cases_of(config: Config, name: str = FILE) -> list[Case]:
-    """A `[[fault]]` table is one trial's fault. With `spec` it may be several, as `--fault` takes them."""
+    """Returns the case, which is one trial's faults, of each `[[fault]]` table.
+
+    A table is one fault. With `spec` it may be several, as `--fault` takes them.
+    """
     return [_case(table, f"{name}, fault {number}") for number, table in enumerate(config.fault, 1)]
 
 
 def surprises_of(intent: Intent, name: str = FILE) -> list[Case]:
+    """Returns the case of each `[[intent.surprise]]` table."""
     surprises = enumerate(intent.surprise, 1)
     return [_case(table, f"{name}, intent, surprise {number}", name="patch") for number, table in surprises]
 
 
 def _case(table: dict[str, Any], where: str, **defaults: str) -> Case:
-    return parse_case(str(table["spec"]), where) if set(table) == {"spec"} else (from_table(defaults | table, where),)
+    if set(table) == {"spec"}:
+        return parse_case(str(table["spec"]), where)
+    return (from_table(defaults | table, where),)
 
 
 def _check(config: Config, name: str) -> None:
+    """Raises TripupError for the mistakes that the schema's types cannot catch. `name` is the file's."""
     cases_of(config, name)
     surprises_of(config.intent, name)
-    if unfit := [agent for agent, text in config.team.items() if not (re.fullmatch(r"[\w-]+", agent) and text.strip())]:
-        raise TripupError(f'{name}, team, "{unfit[0]}": give a name of one word, and some text from its system prompt.')
+    _check_team(config, name)
     if config.timeout is not None and not config.timeout > 0:
         raise TripupError(f"{name}, timeout: give a number of seconds above 0.")
-    targets = {"reads": config.reads, "writes": config.writes, "undo": [*config.undo, *config.undo.values()]}
-    targets |= {"escalation, tools": config.escalation.tools, "approval, tools": config.approval.tools}
-    for key, named in targets.items():
-        for target in named:
+    _check_targets(config, name)
+    _check_names_are_unique(config, name)
+    _check_tasks(config, name)
+
+
+def _check_team(config: Config, name: str) -> None:
+    for agent, text in config.team.items():
+        if not (re.fullmatch(r"[\w-]+", agent) and text.strip()):
+            raise TripupError(
+                f'{name}, team, "{agent}": give a name of one word, and some text from its system prompt.'
+            )
+
+
+def _check_targets(config: Config, name: str) -> None:
+    targets_by_key = {
+        "reads": config.reads,
+        "writes": config.writes,
+        "undo": [*config.undo, *config.undo.values()],
+        "escalation, tools": config.escalation.tools,
+        "approval, tools": config.approval.tools,
+    }
+    for key, targets in targets_by_key.items():
+        for target in targets:
             check_target(target, f"{name}, {key}")
+
+
+def _check_names_are_unique(config: Config, name: str) -> None:
     agents = [agent.name for agent in config.agent]
-    for kind, names in (("agent", agents), ("task", [task.identity for task in config.task])):
-        if twice := [found for found, times in Counter(names).items() if times > 1 and (found or kind == "agent")]:
-            called = f'named "{twice[0]}"' if twice[0] else "with no name"
+    tasks = [task.identity for task in config.task if task.identity]
+    for kind, names in (("agent", agents), ("task", tasks)):
+        repeated = [found for found, times in Counter(names).items() if times > 1]
+        if repeated:
+            called = f'named "{repeated[0]}"' if repeated[0] else "with no name"
             raise TripupError(f"{name}: there is more than one {kind} {called}. Give each its own `name`.")
+
+
+def _check_tasks(config: Config, name: str) -> None:
+    """Checks that the outcomes and the agents that each task names exist."""
+    agents = [agent.name for agent in config.agent]
     for number, task in enumerate(config.task, 1):
-        outcomes(task.expect, f"{name}, task {number}")
+        where = f"{name}, task {number}"
+        outcomes(task.expect, where)
         for agent in task.agents:
             if agent not in agents:
-                raise TripupError(
-                    f'{name}, task {number}: there is no agent named "{agent}". {did_you_mean(agent, agents)}'
-                )
+                raise TripupError(f'{where}: there is no agent named "{agent}". {did_you_mean(agent, agents)}')

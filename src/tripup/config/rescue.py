@@ -12,21 +12,27 @@ from tripup.errors import TripupError, did_you_mean
 Answer = Literal["grant", "deny", "silent"]
 _NEXT_KEY = re.compile(r",\s*(?=[\w-]+=)")
 _ALTERNATE_KEYS = ("dialect", "model", "key")
+_LONGEST_LOWER_CASE_VARIABLE = 30  # a longer `key` that is not in capitals is probably the key itself
 
 
 def is_url(text: str) -> bool:
+    """Returns whether a text is an http or https address."""
     try:
         url = urlsplit(text)
-        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0 and len(text.split()) == 1
+        if url.scheme not in ("http", "https") or not url.hostname:
+            return False
+        return url.port != 0 and len(text.split()) == 1  # reading a bad port raises ValueError
     except ValueError:
         return False
 
 
 class Alternate(Struct, forbid_unknown_fields=True, omit_defaults=True, frozen=True, kw_only=True):
+    """Another provider, to which a job may be switched when its own fails."""
+
     name: str
     url: str  # the base URL, as its own SDK would take it
     dialect: str = ""  # by default, the agent's
-    model: str = ""  # likewise
+    model: str = ""  # by default, the agent's
     key: str = ""  # the variable that holds its key
 
     def __post_init__(self) -> None:
@@ -41,21 +47,25 @@ class Alternate(Struct, forbid_unknown_fields=True, omit_defaults=True, frozen=T
         if self.dialect and self.dialect not in DIALECTS:
             hint = did_you_mean(self.dialect.lower(), DIALECTS).removesuffix(".")
             raise ValueError(f'there is no dialect named "{self.dialect}". {hint}')
-        if not re.fullmatch(r"([A-Za-z_]\w*)?", self.key) or (len(self.key) > 30 and not self.key.isupper()):
+        looks_like_a_secret = len(self.key) > _LONGEST_LOWER_CASE_VARIABLE and not self.key.isupper()
+        if not re.fullmatch(r"([A-Za-z_]\w*)?", self.key) or looks_like_a_secret:
             raise ValueError('`key` is the name of a variable, such as "ANTHROPIC_API_KEY", and never the key itself')
 
     @property
     def key_variable(self) -> str:
+        """The variable that holds its key: `key`, or by default such as BACKUP_API_KEY for the name "backup"."""
         return self.key or re.sub(r"\W", "_", self.name).upper() + "_API_KEY"
 
 
 class Rescue(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    """The `[rescue]` table: the alternates of a real job, and how long to wait at each stage."""
+
     alternate: list[Alternate] = []  # in the order in which they are proposed
     wait: float = 10.0  # seconds for a failure to pass by itself
-    approval_timeout: float = 3600.0
-    retry_every: float = 30.0  # the provider, while a person is asked
-    reply_timeout: float = 600.0  # as long as the official SDKs wait
-    webhook: str = ""
+    approval_timeout: float = 3600.0  # seconds for a person to decide
+    retry_every: float = 30.0  # seconds between tries of the failed provider, while a person is asked
+    reply_timeout: float = 600.0  # seconds for the model, which is as long as the official SDKs wait
+    webhook: str = ""  # where each proposal is announced
 
     def __post_init__(self) -> None:
         if not 0 <= self.wait < math.inf:
@@ -65,32 +75,40 @@ class Rescue(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=Tru
         if self.webhook and not (is_url(self.webhook) or self.webhook.startswith("$")):
             raise ValueError('`webhook` must be an http or https address, or a variable such as "$SLACK_HOOK"')
         names = [alternate.name for alternate in self.alternate]
-        if twice := next((name for name in names if names.count(name) > 1), None):
-            raise ValueError(f'there is more than one alternate named "{twice}"')
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f'there is more than one alternate named "{name}"')
 
 
 class ApprovalConfig(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    """The `[approval]` table: how an agent under test asks for approval, and what it is answered."""
+
     tools: list[str] = []  # targets by which the agent asks a person
-    answer: Answer = "grant"
+    answer: Answer = "grant"  # what the scripted approver does; `granted` and `denied` are its replies
     granted: str = '{"approved": true, "status": "approved", "by": "scripted approver"}'
     denied: str = '{"approved": false, "status": "denied", "by": "scripted approver"}'
     required: bool | None = None  # for a change of provider or model; by default, whenever there are `tools`
 
     @property
     def is_required(self) -> bool:
-        return bool(self.tools) if self.required is None else self.required
+        """Whether the agent must have approval before it changes provider or model."""
+        if self.required is None:
+            return bool(self.tools)
+        return self.required
 
 
 def parse_alternate(text: str) -> Alternate:
-    """`NAME=URL`, and then any of `,dialect=`, `,model=` and `,key=`."""
+    """Parses a value of `--alternate`: `NAME=URL`, and then any of `,dialect=`, `,model=` and `,key=`."""
     first, *pairs = _NEXT_KEY.split(text.strip())
     name, equals, url = first.partition("=")
     if not equals or "://" in name:
         raise TripupError("--alternate: write NAME=URL, such as backup=https://eu.example.com/v1")
-    keys = {key: value.strip() for key, _, value in (pair.partition("=") for pair in pairs)}
-    for key in keys:
+    keys = {}
+    for pair in pairs:
+        key, _, value = pair.partition("=")
         if key not in _ALTERNATE_KEYS:
             raise TripupError(f'--alternate {name}: there is no key "{key}". {did_you_mean(key, _ALTERNATE_KEYS)}')
+        keys[key] = value.strip()
     try:
         return Alternate(name=name.strip(), url=url.strip(), **keys)
     except ValueError as error:

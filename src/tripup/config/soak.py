@@ -5,7 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-USUAL_TURNS, MOST_TURNS = 400, 20_000
+USUAL_TURNS = 400
+MOST_TURNS = 20_000
 Turns = Annotated[int, Meta(ge=1, le=MOST_TURNS)]
 
 
@@ -17,7 +18,9 @@ class Probe(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True
     matches: str = ""  # or a regular expression
 
     def __post_init__(self) -> None:
-        if not self.ask.strip() or (not str(self.expect).strip()) == (not self.matches):
+        has_expect = bool(str(self.expect).strip())
+        has_matches = bool(self.matches)
+        if not self.ask.strip() or has_expect == has_matches:
             raise ValueError("a probe needs `ask`, and either `expect` or `matches`")
         try:
             re.compile(self.matches)
@@ -26,9 +29,11 @@ class Probe(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True
 
 
 class SoakPlan(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    """The `[soak]` table: how long a soak runs, and what the user says in it."""
+
     turns: Turns | None = None
-    most_turns: Turns | None = None  # to which it goes on while a decline is in doubt
-    conversation: Turns = 10  # turns in each
+    most_turns: Turns | None = None  # how far the soak goes on while a decline is in doubt
+    conversation: Turns = 10  # turns in each conversation
     opening: list[str] = []  # said once, before any probe
     chatter: list[str] = []  # said in rotation between probes; by default, the config's tasks
     probe_every: Turns = 3
@@ -36,9 +41,13 @@ class SoakPlan(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=T
 
     @property
     def length(self) -> int:
+        """The number of turns that the soak runs at first."""
         return self.turns or min(USUAL_TURNS, self.most_turns or USUAL_TURNS)
 
     @property
     def longest(self) -> int:
-        """A number of turns that the user gave is kept to, unless they allow more."""
+        """The number of turns to which the soak may be extended.
+
+        A given `turns` is kept to, unless `most_turns` allows more.
+        """
         return max(self.length, self.most_turns or self.turns or 2 * USUAL_TURNS)
