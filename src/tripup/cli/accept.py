@@ -1,4 +1,4 @@
-"""`tripup accept`: write the last run's failures to the file that the gate lets pass."""
+"""`tripup accept` writes the last run's failures to the file of those that the gate lets pass."""
 
 import argparse
 import sys
@@ -16,6 +16,7 @@ from tripup.store.catalog.store import Catalog
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the arguments of `tripup accept`."""
     parser.add_argument("ids", metavar="ID", nargs="*", help="just these trials (default: every failure)")
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--build", metavar="LABEL", help="take the failures of this build, not of the last run")
@@ -25,12 +26,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Updates the file of accepted failures, and says how it changed."""
     root = Path.cwd()
     name = configured_gate(root).accepted
     before = accepted.load(root / name)
-    trials = _trials(args, root)
+    trials = _load_trials(args, root)
     if args.ids:
-        chosen = {_whole_id(prefix, trials) for prefix in args.ids}
+        chosen = {_full_id(prefix, trials) for prefix in args.ids}
         trials = [trial for trial in trials if trial.id in chosen]
     after = dict(accepted.updated(before, trials))
     if args.fresh:
@@ -41,29 +43,35 @@ def execute(args: argparse.Namespace) -> int:
         after |= {key: replace(after[key], reason=args.reason) for key in changed}
     files.check_writable(str(root / name), "accept")
     files.write(root / name, [accepted.dumps(after).encode()])
-    moves = f"{len(changed):,} new or changed, {len(before.keys() - after.keys()):,} dropped"
-    line = f"{name} accepts {count(len(after), 'failure')} ({moves}). Commit it: only what is new or worse will fail."
+    dropped = before.keys() - after.keys()
+    edits = f"{len(changed):,} new or changed, {len(dropped):,} dropped"
+    line = f"{name} accepts {count(len(after), 'failure')} ({edits}). Commit it: only what is new or worse will fail."
     say(sys.stdout, [Style()(line)])
     return 0
 
 
-def _trials(args: argparse.Namespace, root: Path) -> list[Trial]:
+def _load_trials(args: argparse.Namespace, root: Path) -> list[Trial]:
+    """Returns the trials of the report or the build that was named, or else of the last sweep."""
     if args.report:
         return json_report.load(args.report).trials
     with Catalog.open(root, create=False) as catalog:
         if args.build is None:
-            return _of_the_last_run(catalog, args.ids)
+            return _trials_of_last_sweep(catalog, args.ids)
         build = builds.named(catalog, args.build)
-        return [
-            trial
-            for run in build.runs
-            for trial in catalog.trials(run.id)
-            if build.cases[trial.id, trial.model].run == run.id and trial.kind != "rescue"
-        ]
+        trials = []
+        for run in build.runs:
+            for trial in catalog.trials(run.id):
+                is_latest_of_its_case = build.cases[trial.id, trial.model].run == run.id
+                if is_latest_of_its_case and trial.kind != "rescue":
+                    trials.append(trial)
+        return trials
 
 
-def _of_the_last_run(catalog: Catalog, prefixes: list[str]) -> list[Trial]:
-    """A real job is no test, so it is passed over. So is a soak, unless it is named."""
+def _trials_of_last_sweep(catalog: Catalog, prefixes: list[str]) -> list[Trial]:
+    """Returns the trials of the last run that was a test.
+
+    A real job is no test, so it is passed over. So is a soak, unless one of `prefixes` starts its id.
+    """
     for run in reversed(catalog.runs(with_trials=True)):
         trials = list(catalog.trials(run.id))
         is_named = any(trial.id.startswith(prefix.lower()) for trial in trials for prefix in prefixes)
@@ -72,7 +80,8 @@ def _of_the_last_run(catalog: Catalog, prefixes: list[str]) -> list[Trial]:
     raise TripupError("the catalog holds no sweep yet. Run `tripup run -- COMMAND` first, or give a soak's ID.")
 
 
-def _whole_id(prefix: str, trials: list[Trial]) -> str:
+def _full_id(prefix: str, trials: list[Trial]) -> str:
+    """Returns the id of the one trial whose id starts with `prefix`."""
     matches = {trial.id for trial in trials if prefix and trial.id.startswith(prefix.lower())}
     if len(matches) != 1:
         advice = "Give more digits." if matches else "`tripup catalog --failing` lists the failures."

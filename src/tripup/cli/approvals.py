@@ -1,4 +1,4 @@
-"""`tripup approvals`."""
+"""`tripup approvals` lists the proposals of rescued jobs that wait for a person's decision."""
 
 import argparse
 import json
@@ -12,10 +12,12 @@ from tripup.rescue import jobs, proposals, timeline
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the arguments of `tripup approvals`."""
     add_json_option(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Prints each waiting proposal, with its job."""
     warnings: list[str] = []
     waiting = proposals.waiting(Path.cwd(), warnings)
     say(sys.stderr, (Style()(f"tripup: {warning}") for warning in warnings))

@@ -1,4 +1,4 @@
-"""`tripup approve ID --by NAME`."""
+"""`tripup approve ID --by NAME` allows what a rescued job has proposed."""
 
 import argparse
 import sys
@@ -10,11 +10,13 @@ from tripup.rescue.entries import Answer
 
 
 def add_decision_options(parser: argparse.ArgumentParser) -> None:
+    """Adds the arguments that `tripup approve` and `tripup deny` share."""
     parser.add_argument("id", metavar="ID", help="from `tripup approvals`")
     parser.add_argument("--by", metavar="NAME", required=True, help="who decides; it goes on the record")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the arguments of `tripup approve`."""
     add_decision_options(parser)
     fate = parser.add_argument_group("a write whose fate is unknown").add_mutually_exclusive_group()
     fate.add_argument("--made", dest="fate", action="store_const", const="made", help="go on without sending it")
@@ -22,10 +24,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Approves the proposal, or records whether a write of unknown fate was made."""
     return decide(args, args.fate or "approved")
 
 
 def decide(args: argparse.Namespace, answer: Answer) -> int:
+    """Records a person's answer to a proposal, and says how to finish the job if it has stopped."""
     record, proposal, decided = proposals.decide(Path.cwd(), args.id, answer, args.by, "the command line")
     lines = [f"{proposal.id} was {timeline.verdict(decided)}."]
     if not jobs.is_running(record) and not jobs.is_completed(record):

@@ -4,8 +4,13 @@ import argparse
 import math
 from typing import Any
 
+_MAX_SHARE = 0.95
+_MAX_PORT = 65535
+
 
 class _AfterDashes(argparse.Action):
+    """An action that stores the remaining words, without the `--` before them."""
+
     def __call__(
         self,
         parser: argparse.ArgumentParser,
@@ -13,32 +18,38 @@ class _AfterDashes(argparse.Action):
         values: Any,
         option_string: str | None = None,
     ) -> None:
-        setattr(namespace, self.dest, values[1:] if values[:1] == ["--"] else values)
+        if values[:1] == ["--"]:
+            values = values[1:]
+        setattr(namespace, self.dest, values)
 
 
 def add_command(parser: argparse.ArgumentParser, about: str, metavar: str = "COMMAND") -> None:
-    """`args.command`: all the words after `--`."""
+    """Adds `args.command`, which holds all the words after `--`."""
     parser.add_argument("command", metavar=metavar, nargs=argparse.REMAINDER, action=_AfterDashes, help=about)
 
 
 def add_json_option(parser: argparse.ArgumentParser, action: str | type[argparse.Action] = "store") -> None:
+    """Adds `--json [FILE]`. With no file, its value is `-`, for standard output."""
     about = "as JSON (default: standard output)"
     parser.add_argument("--json", metavar="FILE", nargs="?", const="-", action=action, help=about)
 
 
 def whole(text: str) -> int:
+    """Parses a whole number from 1."""
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f'give a whole number from 1, not "{text}"')
     return int(text)
 
 
 def from_zero(text: str) -> int:
+    """Parses a whole number from 0."""
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f'give a whole number from 0, not "{text}"')
     return int(text)
 
 
 def seconds(text: str) -> float:
+    """Parses a finite number of seconds above 0."""
     try:
         if 0 < float(text) < math.inf:
             return float(text)
@@ -48,8 +59,12 @@ def seconds(text: str) -> float:
 
 
 def share(text: str) -> float:
+    """Parses a share from 0 to 95%, written as `20%` or `0.2`."""
     try:
-        if 0 <= (value := float(text[:-1]) / 100 if text.endswith("%") else float(text)) <= 0.95:
+        value = float(text.removesuffix("%"))
+        if text.endswith("%"):
+            value /= 100
+        if 0 <= value <= _MAX_SHARE:
             return value
     except ValueError:
         pass
@@ -57,6 +72,7 @@ def share(text: str) -> float:
 
 
 def port(text: str) -> int:
-    if not text.isdecimal() or int(text) > 65535:
+    """Parses a port number, where 0 means any free port."""
+    if not text.isdecimal() or int(text) > _MAX_PORT:
         raise argparse.ArgumentTypeError(f'give a port up to 65535, or 0 for any free one, not "{text}"')
     return int(text)

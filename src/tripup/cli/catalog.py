@@ -1,4 +1,4 @@
-"""`tripup catalog`: what each fault did to each target in each build."""
+"""`tripup catalog` shows what each fault did to each target in each build."""
 
 import argparse
 import sys
@@ -12,7 +12,7 @@ from tripup.core import words
 from tripup.core.targets import fits, fits_any, general, plain
 from tripup.core.terminal import Style, say
 from tripup.core.text import count
-from tripup.core.verdicts import Trial
+from tripup.core.verdicts import Outcome, Trial
 from tripup.report import builds, files, json_report, matrix, tables
 from tripup.report.matrix import MatrixRow
 from tripup.report.statistics import measure
@@ -20,9 +20,11 @@ from tripup.store.catalog.store import Catalog
 
 FORMAT = 1
 _COLUMNS = 4  # builds that fit across a terminal
+_View = tuple[dict[str, Any], list[str]]  # the same facts as data for --json, and as lines for the console
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the arguments of `tripup catalog`."""
     only = parser.add_argument_group("filters (* is a wildcard; each may be repeated)")
     only.add_argument("--fault", metavar="NAME", action="append", help="a fault, or a class of faults")
     only.add_argument("--on", "--target", metavar="TARGET", action="append", help="such as model, or 'POST /refunds'")
@@ -37,11 +39,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Prints the chosen view of the catalog, or writes it as JSON."""
     with Catalog.open(Path.cwd(), create=False) as catalog:
-        catalog.last_run()
+        catalog.last_run()  # refuses an empty catalog
         for label in args.build or ():
-            builds.runs_of(catalog, label)
-        view = _builds if args.builds else _rates if args.rates else _matrix
+            builds.runs_of(catalog, label)  # refuses an unknown build
+        if args.builds:
+            view = _builds_view
+        elif args.rates:
+            view = _rates_view
+        else:
+            view = _matrix_view
         data, lines = view(catalog, args, Style.of(sys.stdout))
     if args.json:
         files.write(args.json, json_report.pretty({"format": FORMAT, **data}))
@@ -50,76 +58,100 @@ def execute(args: argparse.Namespace) -> int:
     return 0
 
 
-def _matrix(catalog: Catalog, args: argparse.Namespace, style: Style) -> tuple[dict[str, Any], list[str]]:
-    every = builds.labels(catalog)
-    shown = [label for label in every if label in args.build] if args.build else every[0 if args.json else -_COLUMNS :]
+def _matrix_view(catalog: Catalog, args: argparse.Namespace, style: Style) -> _View:
+    """Returns the table that has a row for each fault and target, and a column for each build."""
+    labels = builds.labels(catalog)
+    if args.build:
+        labels = [label for label in labels if label in args.build]
+    elif not args.json:
+        labels = labels[-_COLUMNS:]
     outcomes = outcomes_named(args.outcome or ())
     rows = []
-    for row in matrix.rows(builds.each(catalog), lambda trial: _wanted(trial, args)):
-        cells = {label: row.builds[label] for label in shown if label in row.builds}
-        if (
-            cells
-            and (not outcomes or any(cell.outcome in outcomes for cell in cells.values()))
-            and (not args.agent or fits_any(args.agent, row.agent))
-            and (row.failing or not args.failing)
-        ):
-            row.builds = cells
+    for row in matrix.rows(builds.each(catalog), lambda trial: _trial_matches(trial, args)):
+        if _row_matches(row, labels, outcomes, args):
+            row.builds = {label: row.builds[label] for label in labels if label in row.builds}
             rows.append(row)
-    return {"builds": shown, "rows": rows}, list(_matrix_lines(rows, shown, catalog, style))
+    return {"builds": labels, "rows": rows}, list(_matrix_lines(rows, labels, catalog, style))
 
 
-def _matrix_lines(rows: list[MatrixRow], shown: list[str], catalog: Catalog, style: Style) -> Iterator[str]:
+def _row_matches(row: MatrixRow, labels: list[str], outcomes: frozenset[Outcome], args: argparse.Namespace) -> bool:
+    """Returns whether a row was run in one of these builds, and passes `--outcome`, `--agent` and `--failing`."""
+    cells = [row.builds[label] for label in labels if label in row.builds]
+    if not cells:
+        return False
+    if outcomes and not any(cell.outcome in outcomes for cell in cells):
+        return False
+    if args.agent and not fits_any(args.agent, row.agent):
+        return False
+    return row.failing or not args.failing
+
+
+def _matrix_lines(rows: list[MatrixRow], labels: list[str], catalog: Catalog, style: Style) -> Iterator[str]:
     if not rows:
         yield "Nothing in the catalog fits those filters."
         return
-    columns = {
-        **({"agent": [row.agent for row in rows]} if len({row.agent for row in rows}) > 1 else {}),
-        "fault": [row.label for row in rows],
-        "target": [plain(row.target) for row in rows],
-        **({"model": [row.model for row in rows]} if any(row.model for row in rows) else {}),
-    }
+    columns = {}
+    if len({row.agent for row in rows}) > 1:
+        columns["agent"] = [row.agent for row in rows]
+    columns["fault"] = [row.label for row in rows]
+    columns["target"] = [plain(row.target) for row in rows]
+    if any(row.model for row in rows):
+        columns["model"] = [row.model for row in rows]
     history = {
         "first seen": [row.first_seen or "" for row in rows],
         "last seen": [row.last_seen or "" for row in rows],
         "fixed in": [row.fixed_in or "" for row in rows],
         "trial": [catalog.short_id(row.latest.trial) for row in rows],
     }
-    cells = [[str(row.builds.get(label, "-")) for row in rows] for label in shown]
-    yield from style.table([*columns, *shown, *history], zip(*columns.values(), *cells, *history.values(), strict=True))
-    failing, fixed = sum(row.failing for row in rows), sum(bool(row.fixed_in) for row in rows)
+    build_columns = [[str(row.builds.get(label, "-")) for row in rows] for label in labels]
+    table_rows = zip(*columns.values(), *build_columns, *history.values(), strict=True)
+    yield from style.table([*columns, *labels, *history], table_rows)
+    failing = sum(row.failing for row in rows)
+    fixed = sum(bool(row.fixed_in) for row in rows)
     yield f"\n{count(len(rows), 'row')}: {failing:,} failing, {fixed:,} fixed. `tripup show TRIAL` prints a timeline."
 
 
-def _wanted(trial: Trial, args: argparse.Namespace) -> bool:
-    names = [name for fault in trial.faults for name in (fault.name, fault.family)]
-    targets = [target for fault in trial.faults for target in (fault.on, plain(fault.on))]
-    return (not args.fault or fits_any(args.fault, *names)) and (
-        not args.on or any(fits(on, target) or fits(general(target), on) for on in args.on for target in targets)
-    )
+def _trial_matches(trial: Trial, args: argparse.Namespace) -> bool:
+    """Returns whether a trial passes the filters `--fault` and `--on`."""
+    names = []
+    targets = []
+    for fault in trial.faults:
+        names += [fault.name, fault.family]
+        targets += [fault.on, plain(fault.on)]
+    if args.fault and not fits_any(args.fault, *names):
+        return False
+    if not args.on:
+        return True
+    return any(fits(on, target) or fits(general(target), on) for on in args.on for target in targets)
 
 
-def _builds(catalog: Catalog, args: argparse.Namespace, style: Style) -> tuple[dict[str, Any], list[str]]:
-    found, rows = [], []
+def _builds_view(catalog: Catalog, args: argparse.Namespace, style: Style) -> _View:
+    """Returns the list of builds, with their runs and fingerprints."""
+    entries = []
+    rows = []
     for build in builds.each(catalog, args.build):
         runs = [{"id": run.id, "started": run.started, "finished": run.finished} for run in build.runs]
-        found.append({"label": build.label, "runs": runs, "tally": build.tally, "fingerprint": build.fingerprints})
-        models = sorted({model for one in build.fingerprints.values() for model in one.models})
+        entries.append({"label": build.label, "runs": runs, "tally": build.tally, "fingerprint": build.fingerprints})
+        models = sorted({model for fingerprint in build.fingerprints.values() for model in fingerprint.models})
         failed = sum(case.trial.passed is False for case in build.cases.values())
         last = build.runs[-1]
         figures = [f"{number:,}" for number in (len(runs), len(build.cases), failed)]
-        when = words.moment(last.started) + ("" if last.finished else ", unfinished")
+        when = words.moment(last.started)
+        if not last.finished:
+            when += ", unfinished"
         rows.append([build.label, *figures, words.listed(models, 2), last.id, when])
-    return {"builds": found}, style.table(["build", "runs", "cases", "failing", "models", "last run", "started"], rows)
+    head = ["build", "runs", "cases", "failing", "models", "last run", "started"]
+    return {"builds": entries}, style.table(head, rows)
 
 
-def _rates(catalog: Catalog, args: argparse.Namespace, style: Style) -> tuple[dict[str, Any], list[str]]:
+def _rates_view(catalog: Catalog, args: argparse.Namespace, style: Style) -> _View:
+    """Returns the statistics of the last run, or of the last run of the last build that is named."""
     run = builds.runs_of(catalog, args.build[-1])[-1] if args.build else catalog.last_run()
     agents = {scenario.id: scenario.agent for scenario in catalog.scenarios(run.id)}
-    statistics = measure(
-        trial
-        for trial in catalog.trials(run.id, by_case=True)
-        if _wanted(trial, args) and (not args.agent or fits_any(args.agent, agents.get(trial.scenario, "")))
-    )
+    trials = (trial for trial in catalog.trials(run.id, by_case=True) if _trial_matches(trial, args))
+    if args.agent:
+        trials = (trial for trial in trials if fits_any(args.agent, agents.get(trial.scenario, "")))
+    statistics = measure(trials)
     lines = [style.field("run", f"{run.id}, of build {run.build}", indent=0)]
     for table in tables.every_table(statistics):
         lines += ["", *style.table(*table)]

@@ -1,4 +1,4 @@
-"""`tripup completion`: the line that turns completion on, and the answers that the shell then asks for."""
+"""`tripup completion` prints the lines that turn shell completion on, and then answers the shell's requests."""
 
 import argparse
 import os
@@ -11,23 +11,29 @@ complete -o default -C 'tripup completion --' tripup"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the arguments of `tripup completion`."""
     parser.epilog = 'In ~/.bashrc or ~/.zshrc: eval "$(tripup completion)"'
-    parser.add_argument("asked", nargs="*", help=argparse.SUPPRESS)  # the shell passes these; the line says more
+    # The shell passes some words as arguments. They are ignored, since COMP_LINE holds the whole line.
+    parser.add_argument("shell_words", nargs="*", help=argparse.SUPPRESS)
 
 
 def execute(args: argparse.Namespace) -> int:
-    if (line := os.environ.get("COMP_LINE")) is None:
+    """Prints the completions when a shell asks for them, and the set-up lines otherwise."""
+    line = os.environ.get("COMP_LINE")
+    if line is None:
         print(_SET_UP)
         return 0
-    *before, begun = line[: int(os.environ.get("COMP_POINT", len(line)))].split(" ")
-    for word in _candidates(list(filter(None, before))[1:], begun):
-        if word.startswith(begun):
+    cursor = int(os.environ.get("COMP_POINT", len(line)))
+    *typed, prefix = line[:cursor].split(" ")
+    before = [word for word in typed if word][1:]  # without "tripup" itself
+    for word in _candidates(before, prefix):
+        if word.startswith(prefix):
             print(word)
     return 0
 
 
-def _candidates(before: list[str], begun: str) -> list[str]:
-    """With none, the shell offers files."""
+def _candidates(before: list[str], prefix: str) -> list[str]:
+    """Returns the words that may follow `before`. Given none, the shell offers files."""
     if not before:
         return list(SUMMARIES)
     if before[0] not in SUMMARIES or "--" in before:
@@ -39,8 +45,8 @@ def _candidates(before: list[str], begun: str) -> list[str]:
         load_all()
         return sorted(FAULTS)
     actions = parser_of(before[0])._actions
-    if begun.startswith("-"):
+    if prefix.startswith("-"):
         return [flag for action in actions for flag in action.option_strings]
-    named = [action for action in actions if before[-1] in action.option_strings and action.nargs != 0]
-    wanted = named or [action for action in actions if not action.option_strings]
-    return [choice for action in wanted for choice in action.choices or ()]
+    awaiting_value = [action for action in actions if before[-1] in action.option_strings and action.nargs != 0]
+    positionals = [action for action in actions if not action.option_strings]
+    return [choice for action in awaiting_value or positionals for choice in action.choices or ()]

@@ -1,4 +1,4 @@
-"""`tripup demo [NAME]`: no key and no network."""
+"""`tripup demo [NAME]` runs a demo, which needs no key and no network."""
 
 import argparse
 import importlib
@@ -15,14 +15,17 @@ DEMOS = {
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    about = "; ".join(f"{name}: {story}" for name, story in DEMOS.items()).replace("%", "%%")
+    """Adds the arguments of `tripup demo`."""
+    about = "; ".join(f"{name}: {summary}" for name, summary in DEMOS.items()).replace("%", "%%")
     parser.add_argument("name", metavar="NAME", nargs="?", choices=DEMOS, default="refund", help=about)
     parser.add_argument("--approve-as", metavar="NAME", help="in the rescue demo, approve under this name unasked")
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Runs the demo in a new temporary folder. Returns 1 if it did not go as it should."""
     folder = Path(tempfile.mkdtemp(prefix="tripup-demo-"))  # kept, so that its trials can be looked into
-    if importlib.import_module(f"tripup.demo.{args.name}").play(folder, args):
+    demo = importlib.import_module(f"tripup.demo.{args.name}")
+    if demo.play(folder, args):
         return 0
     print(f"tripup: the demo did not go as it should. Its files are in {shlex.quote(str(folder))}.", file=sys.stderr)
     return 1

@@ -1,4 +1,4 @@
-"""`tripup deny ID --by NAME`."""
+"""`tripup deny ID --by NAME` refuses what a rescued job has proposed."""
 
 import argparse
 
@@ -8,4 +8,5 @@ configure = add_decision_options
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Denies the proposal."""
     return decide(args, "denied")

@@ -1,4 +1,4 @@
-"""`tripup explore -- COMMAND`."""
+"""`tripup explore -- COMMAND` searches combinations of faults, and of inputs, for failures."""
 
 import argparse
 import importlib.util
@@ -26,7 +26,9 @@ from tripup.errors import TripupError
 
 DEFAULT_BUDGET = 200
 DEFAULT_RATES = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2)
+# An option, and the options of which it needs one.
 _NEEDS = {"rates": ("profile",), "repeat": ("profile", "variants"), "paraphrase": ("variants",)}
+# An option, and the options that cannot go with it.
 _EXCLUDES = {
     "generate": ("profile", "variants", "only", "depth"),
     "only": ("profile", "variants"),
@@ -34,11 +36,13 @@ _EXCLUDES = {
 }
 
 
-def _rates(text: str) -> tuple[float, ...]:
-    return tuple(sorted({share(word) for word in text.replace(",", " ").split() or [""]}))
+def _parse_rates(text: str) -> tuple[float, ...]:
+    words = text.replace(",", " ").split() or [""]  # so that `share` refuses an empty list
+    return tuple(sorted({share(word) for word in words}))
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the arguments of `tripup explore`."""
     parser.usage = "tripup explore [options] -- COMMAND..."
     parser.add_argument(
         "--budget",
@@ -52,7 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("background failure and rewording")
     group.add_argument("--profile", metavar="NAME", help=f"{', '.join(PROFILES)}, or one of tripup.toml")
     group.add_argument(
-        "--rates", metavar="A,B", type=_rates, help="of calls that fail (default: 0,1%%,2%%,5%%,10%%,20%%)"
+        "--rates", metavar="A,B", type=_parse_rates, help="of calls that fail (default: 0,1%%,2%%,5%%,10%%,20%%)"
     )
     group.add_argument("--variants", metavar="N", type=whole, help="reword the task in N ways, for the same effects")
     group.add_argument("--paraphrase", metavar="PROVIDER:MODEL", help="let this model write some of the variants")
@@ -65,36 +69,44 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Runs the search and reports it. Returns the gate's exit code."""
     root = Path.cwd()
-    _check(args)
+    _check_combination(args)
     settings = replace(scenario_settings(args, root), cases=[], command="explore", repeat=args.repeat or 1)
-    return run_async(_explore(args, root, settings, _brief(args, root, settings)))
+    return run_async(_explore(args, root, settings, _explore_options(args, root, settings)))
 
 
-def _check(args: argparse.Namespace) -> None:
+def _check_combination(args: argparse.Namespace) -> None:
+    """Refuses options that do not go together, or that need a package which is not installed."""
     for option, needed in _NEEDS.items():
         if getattr(args, option) and not any(getattr(args, other) for other in needed):
             raise TripupError(f"--{option} goes with --{' or --'.join(needed)}. Add that, or leave it out.")
     for option, others in _EXCLUDES.items():
-        if getattr(args, option) and (other := next((other for other in others if getattr(args, other)), None)):
-            raise TripupError(f"--{option} and --{other} belong to different explorations. Run one at a time.")
+        for other in others:
+            if getattr(args, option) and getattr(args, other):
+                raise TripupError(f"--{option} and --{other} belong to different explorations. Run one at a time.")
     if args.generate and importlib.util.find_spec("hypothesis") is None:
         raise TripupError("--generate needs Hypothesis. Install it with: pip install 'tripup[hypothesis]'")
 
 
-def _brief(args: argparse.Namespace, root: Path, settings: Settings) -> ExploreOptions:
-    """Refuses all that can be refused before a baseline makes its real writes."""
-    config, grid, budget = settings.config, None, args.budget or DEFAULT_BUDGET
-    moves(only := tuple((args.only or "").replace(",", " ").split()))
+def _explore_options(args: argparse.Namespace, root: Path, settings: Settings) -> ExploreOptions:
+    """Returns the options of the search. It refuses all that it can before a baseline makes its real writes."""
+    config = settings.config
+    only = tuple((args.only or "").replace(",", " ").split())
+    moves(only)  # refuses an unknown fault
+    budget = args.budget or DEFAULT_BUDGET
+    grid = None
     if args.profile or args.variants:
-        forecast = FaultProfile.named(args.profile, config.explore.profiles) if args.profile else FaultProfile()
-        rates = (args.rates or DEFAULT_RATES) if args.profile else (0.0,)
-        grid = Grid(forecast, rates, args.variants or 0, args.repeat or 1)
-        grid.check(budget := args.budget or max(budget, grid.smallest + DEFAULT_BUDGET // 4))
-    if paraphrase := args.paraphrase or config.explore.paraphrase:
-        writer_named(paraphrase, {})
-    for job in settings.jobs if args.variants or args.generate else ():
-        job.reworded(job.opening)
+        grid = _grid(args, settings)
+        if not args.budget:
+            budget = max(DEFAULT_BUDGET, grid.smallest + DEFAULT_BUDGET // 4)
+        grid.check(budget)
+    paraphrase = args.paraphrase or config.explore.paraphrase
+    if paraphrase:
+        writer_named(paraphrase, {})  # refuses a bad name
+    if args.variants or args.generate:
+        for job in settings.jobs:
+            job.reworded(job.opening)  # refuses a job whose task cannot be replaced
     return ExploreOptions(
         budget=budget,
         most_faults=args.depth or MOST_FAULTS,
@@ -104,12 +116,23 @@ def _brief(args: argparse.Namespace, root: Path, settings: Settings) -> ExploreO
         paraphrase=paraphrase,
         generate=args.generate,
         fail_on=Outputs(args, root, config.gate).fail_on,
-        command=partial(_command, args),
+        command=partial(_run_command, args),
     )
 
 
-def _command(args: argparse.Namespace, job: Job, spec: str) -> str:
-    """`tripup run`, with each option that bears on how a trial goes."""
+def _grid(args: argparse.Namespace, settings: Settings) -> Grid:
+    """Returns the fault rates and the wordings to measure. With no profile, no call fails."""
+    if args.profile:
+        profile = FaultProfile.named(args.profile, settings.config.explore.profiles)
+        rates = args.rates or DEFAULT_RATES
+    else:
+        profile = FaultProfile()
+        rates = (0.0,)
+    return Grid(profile, rates, args.variants or 0, args.repeat or 1)
+
+
+def _run_command(args: argparse.Namespace, job: Job, spec: str) -> str:
+    """Returns the `tripup run` command that repeats a trial, with each option that bears on how it goes."""
     values: dict[str, Iterable[object]] = {
         "config": [args.config],
         "tasks": args.tasks or [],
@@ -121,18 +144,24 @@ def _command(args: argparse.Namespace, job: Job, spec: str) -> str:
         "approver": [args.approver],
         "recordings": [args.recordings],
         "seed": [args.seed],
-        "hold-out": [args.reveal and args.hold_out],
+        "hold-out": [args.hold_out] if args.reveal else [],
         "timeout": [args.timeout],
-        "model": [args.model != "live" and args.model],
-        "writes": [args.writes == "live" and args.writes],
+        "model": [] if args.model == "live" else [args.model],
+        "writes": ["live"] if args.writes == "live" else [],
         "reset": [args.reset],
         "fail-on": args.fail_on or [],
     }
-    options = [word for name, given in values.items() for value in given if value for word in (f"--{name}", str(value))]
-    options += [f"--{flag}" for flag in ("cold", "yes", "reveal") if getattr(args, flag)]
-    return shlex.join(["tripup", "run", "--fault", spec, *options, *(["--", *args.command] if args.command else [])])
+    words = ["tripup", "run", "--fault", spec]
+    for name, given in values.items():
+        for value in given:
+            if value:
+                words += [f"--{name}", str(value)]
+    words += [f"--{flag}" for flag in ("cold", "yes", "reveal") if getattr(args, flag)]
+    if args.command:
+        words += ["--", *args.command]
+    return shlex.join(words)
 
 
-async def _explore(args: argparse.Namespace, root: Path, settings: Settings, brief: ExploreOptions) -> int:
-    async with open_context(root, settings, asker()) as context, aclosing(explore(context, brief)) as events:
+async def _explore(args: argparse.Namespace, root: Path, settings: Settings, options: ExploreOptions) -> int:
+    async with open_context(root, settings, asker()) as context, aclosing(explore(context, options)) as events:
         return await deliver(events, args, root, settings.config.gate)

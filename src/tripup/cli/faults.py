@@ -1,11 +1,11 @@
-"""`tripup faults`: the faults and checks that there are, those of plugins too."""
+"""`tripup faults` lists and describes the faults and the checks, those of plugins too."""
 
 import argparse
 import inspect
 import json
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from tripup.errors import TripupError, did_you_mean
 from tripup.faults.base import FAULTS, Fault
 from tripup.grading.checks.base import CHECKS
 
-_OPENING = """\
+_MARKDOWN_INTRODUCTION = """\
 # Faults and checks
 
 <!-- Generated: tripup faults --markdown > docs/faults.md -->
@@ -53,6 +53,7 @@ first, middle and last call of each kind; `--exhaustive` hits every call. A plan
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the arguments of `tripup faults`."""
     parser.add_argument("name", metavar="NAME", nargs="?", help="describe this fault or check in full")
     parser.add_argument("--checks", action="store_true", help="list the checks")
     parser.add_argument("--config", metavar="FILE", type=Path, help="in place of tripup.toml, for its plugins")
@@ -62,10 +63,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _paragraphs(text: str) -> list[str]:
+    """Splits a docstring into its paragraphs, each on one line."""
     return [" ".join(paragraph.split()) for paragraph in text.split("\n\n")]
 
 
-def _of_fault(fault: Fault) -> dict[str, Any]:
+def _fault_entry(fault: Fault) -> dict[str, Any]:
     return {
         "name": fault.name,
         "summary": fault.summary,
@@ -81,30 +83,45 @@ def _of_fault(fault: Fault) -> dict[str, Any]:
     }
 
 
-def _of_check(name: str) -> dict[str, Any]:
-    paragraphs, source = _paragraphs(inspect.getdoc(CHECKS[name]) or ""), source_of(HOMES.get(("check", name), ""))
+def _check_entry(name: str) -> dict[str, Any]:
+    paragraphs = _paragraphs(inspect.getdoc(CHECKS[name]) or "")
+    source = source_of(HOMES.get(("check", name), ""))
     return {"name": name, "summary": paragraphs[0], "description": "\n\n".join(paragraphs), "source": source}
 
 
 def _keys(entry: dict[str, Any]) -> list[str]:
-    def values(key: str, default: Any) -> str:
-        return "|".join(map(str, entry["choices"].get(key, ()))) or (
-            "…" if default in ("", None) else canonical(default)
-        )
+    """Returns each option of a fault as `key=VALUES`. A check has none."""
+    keys = []
+    for key, default in entry.get("options", {}).items():
+        keys.append(f"{key}={_option_values(entry['choices'].get(key, ()), default)}")
+    if entry.get("times", 1) != 1:
+        keys.append(f"times={entry['times']}")
+    return keys
 
-    keys = [f"{key}={values(key, default)}" for key, default in entry.get("options", {}).items()]
-    return keys + ([f"times={entry['times']}"] if entry.get("times", 1) != 1 else [])
+
+def _option_values(choices: Iterable[object], default: Any) -> str:
+    """Returns an option's choices, or else its default, or else an ellipsis."""
+    listed = "|".join(map(str, choices))
+    if listed:
+        return listed
+    if default in ("", None):
+        return "…"
+    return canonical(default)
 
 
 def _markdown(faults: list[dict[str, Any]], checks: list[dict[str, Any]]) -> Iterator[str]:
+    """Yields the lines of docs/faults.md."""
+
     def row(*cells: str) -> str:
         return "| " + " | ".join(cell.replace("|", "\\|").replace("\n\n", " ") for cell in cells) + " |"
 
-    yield _OPENING
+    yield _MARKDOWN_INTRODUCTION
     yield "## Faults\n\nKeys are shown with their defaults; of several values, the first is the default.\n"
     yield "| Fault | Class | Seams | Keys | What happens |\n|---|---|---|---|---|"
     for entry in faults:
-        text = entry["description"] + ("" if entry["in_sweep"] else " It runs only when named.")
+        text = entry["description"]
+        if not entry["in_sweep"]:
+            text += " It runs only when named."
         keys = " ".join(f"`{key}`" for key in _keys(entry))
         yield row(f"`{entry['name']}`", entry["family"], ", ".join(entry["seams"]), keys, text)
     yield "\n## Checks\n\n| Check | What it finds |\n|---|---|"
@@ -112,32 +129,39 @@ def _markdown(faults: list[dict[str, Any]], checks: list[dict[str, Any]]) -> Ite
 
 
 def _listing(entries: list[dict[str, Any]], style: Style) -> Iterator[str]:
-    margin, family = max(len(entry["name"]) for entry in entries) + 4, None
+    """Yields each entry's name and summary. Faults are grouped by class."""
+    margin = max(len(entry["name"]) for entry in entries) + 4
+    line_break = "\n" + " " * margin
+    family = None
     for entry in entries:
         if entry.get("family") != family:
-            yield style(f"{(family := entry['family'])}:", "bold")
-        text = entry["summary"] + ("" if entry["source"] == "tripup" else f" (from {entry['source']})")
+            family = entry["family"]
+            yield style(f"{family}:", "bold")
+        text = entry["summary"]
+        if entry["source"] != "tripup":
+            text += f" (from {entry['source']})"
         lines = textwrap.wrap(text, style.width - margin) if style.width else [text]
-        yield f"  {entry['name']}".ljust(margin) + ("\n" + " " * margin).join(map(style, lines))
+        yield f"  {entry['name']}".ljust(margin) + line_break.join(map(style, lines))
     yield "\n`tripup faults NAME` says more, and `tripup faults --checks` lists the checks."
 
 
 def _in_full(entry: dict[str, Any], style: Style) -> Iterator[str]:
+    """Yields the whole description of one fault or check."""
     yield style(entry["name"], "bold")
     for paragraph in entry["description"].split("\n\n"):
-        yield from (
-            style(line)
-            for line in textwrap.wrap(paragraph, style.width or 100, initial_indent="  ", subsequent_indent="  ")
-        )
+        lines = textwrap.wrap(paragraph, style.width or 100, initial_indent="  ", subsequent_indent="  ")
+        yield from map(style, lines)
     fields = {"seams": ", ".join(entry.get("seams", ())), "keys": "  ".join(_keys(entry)), "from": entry["source"]}
     yield from (style.field(label, text) for label, text in fields.items() if text)
 
 
 def execute(args: argparse.Namespace) -> int:
-    load_config(Path.cwd(), args.config)
-    faults = [_of_fault(fault) for fault in sorted(FAULTS.values(), key=lambda fault: (fault.family, fault.name))]
-    checks = [_of_check(name) for name in sorted(CHECKS)]
-    entries, style = checks if args.checks else faults, Style.of(sys.stdout)
+    """Prints the list, one description, the JSON or the Markdown reference."""
+    load_config(Path.cwd(), args.config)  # for its plugins
+    faults = [_fault_entry(fault) for fault in sorted(FAULTS.values(), key=lambda fault: (fault.family, fault.name))]
+    checks = [_check_entry(name) for name in sorted(CHECKS)]
+    entries = checks if args.checks else faults
+    style = Style.of(sys.stdout)
     if args.name:
         entries = [entry for entry in (*faults, *checks) if entry["name"] == args.name]
         if not entries:

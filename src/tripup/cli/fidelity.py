@@ -1,4 +1,4 @@
-"""`tripup fidelity RECORDING`: where a world or a mock is kinder than the real service."""
+"""`tripup fidelity RECORDING` finds where a world or a mock is easier on an agent than the real service is."""
 
 import argparse
 import sys
@@ -20,7 +20,7 @@ from tripup.proxy.worlds.fidelity.samples import Sample, samples_in
 from tripup.proxy.worlds.loading import load_world
 from tripup.report import files
 
-_FIXES = {
+_FIXES = {  # by kind of gap
     "no-pages": "serve it in pages, and hold more items than fit in one",
     "no-errors": "refuse what the real service refuses",
     "missing-fields": "add them: the model reads them, and they fill its context",
@@ -30,6 +30,7 @@ _FIXES = {
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the arguments of `tripup fidelity`."""
     parser.add_argument(
         "recordings",
         metavar="RECORDING",
@@ -45,17 +46,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Compares the world or mock with the recorded calls, and prints the gaps. Returns 1 if there are any."""
     if args.json:
         files.check_writable(args.json, "--json")
     wanted = [check_target(target, "--on") for target in args.on or ["*"]]
     paths = args.recordings or [Path(load_config(Path.cwd()).recordings)]
-    samples = [one for path in paths for one in samples_in(path) if fits_any(wanted, one[0].target)]
+    samples: list[Sample] = []
+    for path in paths:
+        samples += [sample for sample in samples_in(path) if fits_any(wanted, sample[0].target)]
     if not samples:
+        such = "such " if args.on else ""
         raise TripupError(
-            f"the recording holds no {'such ' * bool(args.on)}call to a tool over HTTP or MCP. "
+            f"the recording holds no {such}call to a tool over HTTP or MCP. "
             "Give one that was made against the real service, with no world."
         )
-    found = _held_against(args, [sample for sample in samples if is_portable(sample[0])])
+    found = _compare_with_fake(args, [sample for sample in samples if is_portable(sample[0])])
     if not found.compared:
         raise TripupError("\n  ".join(["no call could be compared:", *found.not_compared[:10]]))
     console = sys.stderr if args.json == files.STDOUT else sys.stdout
@@ -65,8 +70,10 @@ def execute(args: argparse.Namespace) -> int:
     return int(bool(found.gaps))
 
 
-def _held_against(args: argparse.Namespace, samples: list[Sample]) -> Fidelity:
-    requests, root = [request for request, _ in samples], Path.cwd()
+def _compare_with_fake(args: argparse.Namespace, samples: list[Sample]) -> Fidelity:
+    """Puts the recorded requests to a running mock, a mock's recording or a world, and compares the replies."""
+    requests = [request for request, _ in samples]
+    root = Path.cwd()
     if args.mock and args.mock.startswith(("http://", "https://")):
         return compare(samples, run_async(subjects.ask_server(args.mock, requests)), limits_rate=False)
     if args.mock:
@@ -81,9 +88,14 @@ def _held_against(args: argparse.Namespace, samples: list[Sample]) -> Fidelity:
 def _lines(found: Fidelity, style: Style) -> Iterator[str]:
     for gap in found.gaps:
         yield f"{style(gap.kind, 'red')}  {style(plain(gap.target), 'bold')}"
-        yield from (style.field("real", gap.real), style.field("fake", gap.fake), style.field("fix", _FIXES[gap.kind]))
+        yield style.field("real", gap.real)
+        yield style.field("fake", gap.fake)
+        yield style.field("fix", _FIXES[gap.kind])
     if found.gaps:
         yield ""
     yield from style.labelled("skipped", found.not_compared)
-    label, look = ("KINDER", "red") if found.gaps else ("FAITHFUL", "green")
-    yield style(label.ljust(10), look) + f"{count(len(found.gaps), 'gap')} in {count(found.compared, 'call')} compared"
+    totals = f"{count(len(found.gaps), 'gap')} in {count(found.compared, 'call')} compared"
+    if found.gaps:
+        yield style("KINDER    ", "red") + totals
+    else:
+        yield style("FAITHFUL  ", "green") + totals

@@ -1,4 +1,7 @@
-"""`tripup gate -- COMMAND`, and `tripup gate --check`."""
+"""`tripup gate -- COMMAND` tests an agent against its intent in phases, and writes a record of the result.
+
+`tripup gate --check` says whether that record still holds.
+"""
 
 import argparse
 import os
@@ -32,6 +35,7 @@ from tripup.store.gate_record import GateRecord, Phase
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the arguments of `tripup gate`."""
     parser.usage = "tripup gate [options] -- COMMAND..."
     group = parser.add_argument_group("the gate")
     group.add_argument(
@@ -48,38 +52,56 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Runs the gate, or checks its earlier record. Returns 0 if it passes."""
     root = Path.cwd()
     path = root / args.result
-    if args.fail_on:
-        raise TripupError("--fail-on: any failing outcome fails the gate. Leave it out, or use `tripup run`.")
+    _check_combination(args)
+    earlier = None
     if args.check or args.again:
-        if args.record:
-            raise TripupError("--record makes real writes, and a check must make none. Leave one of them out.")
-        if args.check and (other := next((name for name in FILES if name != "json" and getattr(args, name)), None)):
-            raise TripupError(f"--check runs no trial, so --{other} would have nothing to show. Use --json.")
-        if not path.exists() and args.check:
-            return _tell(args, None, [Reason(f"there is no {args.result}: the gate has not been run here")], [])
-    earlier = records.load(path) if (args.check or args.again) and path.exists() else None
+        if path.exists():
+            earlier = records.load(path)
+        elif args.check:
+            reason = Reason(f"there is no {args.result}: the gate has not been run here")
+            return _report_check(args, None, [reason], [])
     settings = _settings(args, root, earlier)
-    intent = settings.config.intent
-    # A record that was made with --risk is checked at that risk, unless another is given.
-    as_before = earlier and earlier.profile.basis == "as asked" and not (args.risk or intent.risk.level)
-    profile = profile_of(intent, earlier.profile.risk if earlier and as_before else args.risk)
+    profile = _profile(args, settings, earlier)
     if not args.check:
         files.check_writable(str(path), "--result")
-        if args.model != "live":  # which draws no fresh sample
+        if args.model != "live":  # only a live model gives a fresh sample on each repeat
             profile = replace(profile, repeats=1)
     settings = replace(settings, repeat=profile.repeats, exhaustive=profile.exhaustive, plan_only=args.plan)
     return run_async(_gate(args, root, settings, profile, earlier))
 
 
+def _check_combination(args: argparse.Namespace) -> None:
+    """Refuses the options that make no sense for the gate, or for a check of its record."""
+    if args.fail_on:
+        raise TripupError("--fail-on: any failing outcome fails the gate. Leave it out, or use `tripup run`.")
+    if args.record and (args.check or args.again):
+        raise TripupError("--record makes real writes, and a check must make none. Leave one of them out.")
+    if args.check:
+        for name in FILES:
+            if name != "json" and getattr(args, name):
+                raise TripupError(f"--check runs no trial, so --{name} would have nothing to show. Use --json.")
+
+
+def _profile(args: argparse.Namespace, settings: Settings, earlier: GateRecord | None) -> GateProfile:
+    """Returns the profile for the risk. A record made with --risk is checked at that risk, unless another is given."""
+    intent = settings.config.intent
+    is_risk_given = args.risk or intent.risk.level
+    if earlier and earlier.profile.basis == "as asked" and not is_risk_given:
+        return profile_of(intent, earlier.profile.risk)
+    return profile_of(intent, args.risk)
+
+
 def _settings(args: argparse.Namespace, root: Path, earlier: GateRecord | None) -> Settings:
-    """With no agent on the command line or in the config, the record's own."""
+    """Returns the run's settings. With no agent on the command line or in the config, it takes the record's."""
     if earlier is None or args.command or load_config(root, args.config).agent:
         return scenario_settings(args, root)
     try:
         jobs: list[Job] = Settings.restored({"jobs": earlier.jobs}, secrets_of(root, None, os.environ)).jobs
-        args.command, args.service = jobs[0].agent.words, [*earlier.services, *args.service]
+        args.command = jobs[0].agent.words
+        args.service = [*earlier.services, *args.service]
     except (ValueError, IndexError):
         raise TripupError(f"{args.result} does not say what was run. Put the agent's command after --.") from None
     return replace(scenario_settings(args, root), jobs=jobs)
@@ -88,7 +110,9 @@ def _settings(args: argparse.Namespace, root: Path, earlier: GateRecord | None) 
 async def _gate(
     args: argparse.Namespace, root: Path, settings: Settings, profile: GateProfile, earlier: GateRecord | None
 ) -> int:
-    def conclude(record: GateRecord) -> None:
+    """Runs the phases, but not those that still hold in the `earlier` record. Under --check it runs none."""
+
+    def save_record(record: GateRecord) -> None:
         record.build = args.build or default_build(root)
         files.write(root / args.result, json_report.pretty(record))
         with Catalog.open(root) as catalog:
@@ -97,45 +121,50 @@ async def _gate(
     async with open_context(root, settings, asker()) as context:
         kept: list[Phase] = []
         if earlier:
-            reasons = await _reasons(context, earlier, profile)
+            reasons = await _stale_reasons(context, earlier, profile)
             again = staleness.to_run_again(reasons, profile)
             if args.check or not reasons:
-                return _tell(args, earlier, reasons, again)
+                return _report_check(args, earlier, reasons, again)
             kept = [phase for phase in earlier.phases if phase.number not in again]
         gate = replace(settings.config.gate, fail_on=None, thresholds=[])  # the profile has its own
-        async with aclosing(run_strategy(context, PhaseRunner(context, profile, conclude, kept))) as events:
+        async with aclosing(run_strategy(context, PhaseRunner(context, profile, save_record, kept))) as events:
             return await deliver(events, args, root, gate)
 
 
-async def _reasons(context: RunContext, record: GateRecord, profile: GateProfile) -> list[Reason]:
-    """The build's fingerprint comes from its baseline, which is replayed with its writes contained."""
+async def _stale_reasons(context: RunContext, record: GateRecord, profile: GateProfile) -> list[Reason]:
+    """Returns the reasons why a record no longer holds.
+
+    The build's fingerprint comes from its baseline, which is replayed with its writes contained.
+    """
     if context.settings.model != "live":
         profile = replace(profile, repeats=min(profile.repeats, record.profile.repeats))
     reasons = list(staleness.of_the_record(record, context.settings.config, profile, datetime.now(UTC)))
-    now = {}
+    fingerprints = {}
     for job in context.held_out.jobs:
         if job.identity(context.secrets) not in record.fingerprint:
             return [*reasons, Reason(f"{job.title}, on this task, is not in the record")]
         try:
             async with prepare_scenario(context, job, recorded=True) as prepared:
-                now[prepared.id] = fingerprint_of(prepared)
+                fingerprints[prepared.id] = fingerprint_of(prepared)
         except OutgrewRecording as error:
             return [*reasons, Reason(f"the prompt, a tool or the model changed: {error}")]
-    return [*reasons, *staleness.of_the_build(record, now)]
+    return [*reasons, *staleness.of_the_build(record, fingerprints)]
 
 
-def _tell(args: argparse.Namespace, record: GateRecord | None, reasons: list[Reason], again: list[int]) -> int:
+def _report_check(args: argparse.Namespace, record: GateRecord | None, reasons: list[Reason], again: list[int]) -> int:
+    """Prints whether the record holds, and if not, which phases to run `again`. Returns the exit code."""
     stream = sys.stderr if args.json == files.STDOUT else sys.stdout
     style = Style.of(stream)
     lines = list(style.labelled("stale", [reason.text for reason in reasons]))
     if record and not reasons:
         when = f"passed on {words.moment(record.date)}, at {record.profile.risk} risk"
         lines.append(style("PASS      ", "green") + style(f"the gate was {when}, and nothing has changed since"))
+    elif again:
+        noun = "phases" if len(again) > 1 else "phase"
+        numbers = ", ".join(map(str, again))
+        lines.append(style("FAIL      ", "red") + f"run {noun} {numbers} again: tripup gate --again")
     else:
-        phases = f"phase{'s' * (len(again) > 1)} {', '.join(map(str, again))}"
-        lines.append(
-            style("FAIL      ", "red") + (f"run {phases} again: tripup gate --again" if again else "run `tripup gate`")
-        )
+        lines.append(style("FAIL      ", "red") + "run `tripup gate`")
     say(stream, lines)
     if args.json:
         found = {"format": records.FORMAT, "holds": not reasons, "reasons": [reason.text for reason in reasons]}

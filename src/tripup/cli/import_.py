@@ -1,4 +1,4 @@
-"""`tripup import FILE...`: add the runs of exports or JSON reports to this catalog."""
+"""`tripup import FILE...` adds the runs of exports or JSON reports to this catalog."""
 
 import argparse
 import sys
@@ -15,25 +15,34 @@ from tripup.store.catalog.store import Catalog, Run
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the arguments of `tripup import`."""
     parser.add_argument("files", metavar="FILE", nargs="+", type=Path, help="an export, or a report from --json")
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Imports each file, and says how many of its runs were new."""
     with Catalog.open(Path.cwd()) as catalog:
         for path in args.files:
-            added, held = _export(catalog, path) if transfer.is_export(path) else _report(catalog, path)
-            known = f"; {held - added:,} already here" if held > added else ""
-            say(sys.stdout, [Style()(f"imported {count(added, 'run')} from {path}{known}")])
+            if transfer.is_export(path):
+                added, total = _import_export(catalog, path)
+            else:
+                added, total = _import_report(catalog, path)
+            line = f"imported {count(added, 'run')} from {path}"
+            if total > added:
+                line += f"; {total - added:,} already here"
+            say(sys.stdout, [Style()(line)])
     return 0
 
 
-def _export(catalog: Catalog, path: Path) -> tuple[int, int]:
+def _import_export(catalog: Catalog, path: Path) -> tuple[int, int]:
+    """Adds the runs of an export. Returns how many were new, and how many it holds."""
     with transfer.opened(path) as source:
         runs = source.runs()
         return len(transfer.absorb(source, catalog, runs)), len(runs)
 
 
-def _report(catalog: Catalog, path: Path) -> tuple[int, int]:
+def _import_report(catalog: Catalog, path: Path) -> tuple[int, int]:
+    """Adds the one run of a JSON report. Returns how many were new, and how many it holds."""
     report = json_report.load(path)
     if catalog.run(report.run):
         return 0, 1

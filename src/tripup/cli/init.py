@@ -1,4 +1,4 @@
-"""`tripup init [-- COMMAND]`."""
+"""`tripup init [-- COMMAND]` writes a tripup.toml, which is blank or drafted from a run of the agent."""
 
 import argparse
 import os
@@ -22,37 +22,43 @@ from tripup.report import draft, files
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the arguments of `tripup init`."""
     parser.usage = "tripup init [options] [-- COMMAND...]"
     parser.epilog = "With a command, it runs the agent with no fault, or replays that run, and drafts the file from it."
     add_scenario_options(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Writes the config file. It never overwrites one."""
     root = Path.cwd()
     path = args.config or root / FILE
-    if os.path.lexists(path) or (not args.config and config_file(root)):
-        found = path if os.path.lexists(path) else root / "pyproject.toml"
-        raise TripupError(
-            f"{found.name} already holds a config, and is left as it is. For a draft, add --config draft.toml."
-        )
+    if os.path.lexists(path):
+        raise _already_configured(path.name)
+    if not args.config and config_file(root):
+        raise _already_configured("pyproject.toml")
     files.check_writable(str(path), "init")
     if not args.command:
-        text, notes = draft.BLANK, [("next", 'name your agent in it, or: tripup run -- python agent.py "task"')]
+        text = draft.BLANK
+        notes = [("next", 'name your agent in it, or: tripup run -- python agent.py "task"')]
     else:
-        args.config = None
+        args.config = None  # it names the file to write, so there is none to read
         text, notes = run_async(_draft(root, scenario_settings(args, root)))
     with path.open("x", encoding="utf-8") as file:
         file.write(text)
     style = Style.of(sys.stdout)
-    say(
-        sys.stdout,
-        [style.field(label, line, indent=0) for label, line in (*notes[:-1], ("wrote", path.name), notes[-1])],
-    )
+    notes.insert(-1, ("wrote", path.name))  # before the last note, which says what to do next
+    say(sys.stdout, [style.field(label, line, indent=0) for label, line in notes])
     return 0
 
 
+def _already_configured(name: str) -> TripupError:
+    return TripupError(f"{name} already holds a config, and is left as it is. For a draft, add --config draft.toml.")
+
+
 async def _draft(root: Path, settings: Settings) -> tuple[str, list[tuple[str, str]]]:
-    job, notes = settings.jobs[0], []
+    """Drafts a config from the agent's baseline. Returns its text, and labelled notes for the user."""
+    job = settings.jobs[0]
+    notes = []
     async with open_context(root, settings, asker()) as context:
         async with aclosing(PreparedScenario(context, job)) as prepared:
             try:
@@ -64,11 +70,19 @@ async def _draft(root: Path, settings: Settings) -> tuple[str, list[tuple[str, s
             notes.insert(0, ("baseline", words.baseline_line(scenario.baseline)))
         if scenario.command != job.command:
             notes.append(("note", "a secret was left out of `command`. Give it to the agent in a variable."))
-    elsewhere = settings.recordings if settings.recordings != settings.config.recordings else None
-    wanted = {"services": settings.config.services, "timeout": settings.timeout, "recordings": elsewhere}
+    opaque_tools = prepared.recording.facts.opaque_tools
+    text = draft.drafted(scenario.command, prepared.baseline, opaque_tools, _keys_from_options(settings))
+    return text, [*notes, ("next", "edit it; then `tripup run`, or `tripup gate`")]
+
+
+def _keys_from_options(settings: Settings) -> dict[str, object]:
+    """Returns the config keys that say what the command line's options said, where that is not the default."""
+    config = settings.config
+    keys: dict[str, object] = {"services": config.services, "timeout": settings.timeout}
+    if settings.recordings != config.recordings:
+        keys["recordings"] = settings.recordings
     defaults = Config()
     for key in ("sandbox", "files", "verify", "databases"):
-        wanted[key] = getattr(settings.config, key) if getattr(settings.config, key) != getattr(defaults, key) else None
-    own: dict[str, object] = {key: value for key, value in wanted.items() if value}
-    text = draft.drafted(scenario.command, prepared.baseline, prepared.recording.facts.opaque_tools, own)
-    return text, [*notes, ("next", "edit it; then `tripup run`, or `tripup gate`")]
+        if getattr(config, key) != getattr(defaults, key):
+            keys[key] = getattr(config, key)
+    return {key: value for key, value in keys.items() if value}

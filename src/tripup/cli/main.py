@@ -6,7 +6,7 @@ import sys
 
 from tripup.errors import TripupError, did_you_mean
 
-TYPE_CHECKING = False  # as in the package's __init__
+TYPE_CHECKING = False  # `typing` would double the time that `tripup --help` takes
 if TYPE_CHECKING:
     import argparse
 
@@ -59,9 +59,13 @@ COMMANDS = {
     },
 }
 SUMMARIES = {name: summary for group in COMMANDS.values() for name, summary in group.items()}
+_EXIT_USAGE = 2
+_EXIT_INTERRUPTED = 130  # what a shell reports for SIGINT
+_EXIT_BROKEN_PIPE = 141  # and for SIGPIPE
 
 
 def overview() -> str:
+    """Returns the text of `tripup --help`."""
     lines = ["tripup: deterministic failure testing for AI agents", "", f"usage: {USAGE}"]
     for title, group in COMMANDS.items():
         lines += ["", f"{title}:", *(f"  {name:<10} {summary}" for name, summary in group.items())]
@@ -69,14 +73,16 @@ def overview() -> str:
 
 
 def parser_of(name: str) -> "argparse.ArgumentParser":
+    """Imports one command and returns its parser. Raises TripupError if there is no such command."""
     import argparse
     import shutil
 
     if name not in SUMMARIES:
-        lacks_run = name.startswith("-") or shutil.which(name)
-        hint = f"To test an agent, write: {USAGE}" if lacks_run else did_you_mean(name, SUMMARIES)
+        forgot_run = name.startswith("-") or shutil.which(name)  # as in `tripup python agent.py`
+        hint = f"To test an agent, write: {USAGE}" if forgot_run else did_you_mean(name, SUMMARIES)
         raise TripupError(f'there is no command named "{name}". {hint}')
-    command = importlib.import_module(f"tripup.cli.{'import_' if name == 'import' else name}")
+    module = "import_" if name == "import" else name
+    command = importlib.import_module(f"tripup.cli.{module}")
     parser = argparse.ArgumentParser(prog=f"tripup {name}", description=SUMMARIES[name], allow_abbrev=False)
     command.configure(parser)
     parser.set_defaults(execute=command.execute)
@@ -84,19 +90,21 @@ def parser_of(name: str) -> "argparse.ArgumentParser":
 
 
 def parse(name: str, words: list[str]) -> "argparse.Namespace":
-    """The arguments of one command, with the function that carries it out as `execute`."""
+    """Parses the arguments of one command. The result's `execute` is the function that carries it out."""
     parser = parser_of(name)
     args, unknown = parser.parse_known_args(words)
     if unknown:
         option = unknown[0].partition("=")[0]
         if option.startswith("--") and option != "--":
-            known = [flag for action in parser._actions for flag in action.option_strings if flag.startswith("--")]
+            flags = [flag for action in parser._actions for flag in action.option_strings]
+            known = [flag for flag in flags if flag.startswith("--")]
             raise TripupError(f'`tripup {name}` has no option "{option}". {did_you_mean(option, known)}')
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     return args
 
 
 def main(argv: list[str] | None = None) -> int:
+    """Runs the command that `argv` names, and returns its exit code. Expected errors are printed as one message."""
     words = sys.argv[1:] if argv is None else argv
     if words[:1] == ["help"] and words[1:]:
         words = [words[1], "--help"]
@@ -116,13 +124,13 @@ def main(argv: list[str] | None = None) -> int:
         from tripup.core.text import printable
 
         print(f"tripup: {printable(str(error))}", file=sys.stderr)
-        return 2
+        return _EXIT_USAGE
     except KeyboardInterrupt:
         print("tripup: interrupted", file=sys.stderr)
-        return 130
+        return _EXIT_INTERRUPTED
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return _EXIT_BROKEN_PIPE
     except OSError as error:
         print(f"tripup: {error}", file=sys.stderr)
-        return 2
+        return _EXIT_USAGE

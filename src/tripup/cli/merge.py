@@ -1,4 +1,4 @@
-"""`tripup merge REPORT...`: the shards' reports as one run, through the same gate and outputs."""
+"""`tripup merge REPORT...` joins the reports of shards into one run, with the usual gate and outputs."""
 
 import argparse
 import secrets
@@ -16,11 +16,13 @@ from tripup.store.catalog.store import Catalog, Run
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the arguments of `tripup merge`."""
     parser.add_argument("reports", metavar="REPORT", nargs="+", help="a file that `tripup run --json` wrote")
     add_output_options(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Files the reports in the catalog as one run, and reports it. Returns the gate's exit code."""
     root = Path.cwd()
     outputs = Outputs(args, root, configured_gate(root))
     reports = {name: json_report.load(Path(name)) for name in args.reports}

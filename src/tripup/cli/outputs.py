@@ -1,4 +1,4 @@
-"""Where a run's events go: the catalog, the console, the files that were asked for, and the exit code."""
+"""Sends a run's events to the catalog, the console and the files that were asked for, and gives the exit code."""
 
 import argparse
 import sys
@@ -18,7 +18,7 @@ from tripup.report.summary import Summary, conclusions, heading, summarize
 from tripup.store.catalog.event_writer import EventWriter
 from tripup.store.catalog.store import Catalog, Run
 
-FILES = {
+FILES = {  # each format of report, and the help for its option
     "json": "write the report as JSON; - is standard output",
     "html": "write one self-contained page",
     "junit": "write JUnit XML, a test for each trial",
@@ -27,6 +27,7 @@ FILES = {
 
 
 def add_output_options(parser: argparse.ArgumentParser) -> None:
+    """Adds the options that choose the reports and say what fails the run."""
     group = parser.add_argument_group("report and gate")
     for name, description in FILES.items():
         group.add_argument(f"--{name}", metavar="FILE", help=description)
@@ -41,33 +42,33 @@ def add_output_options(parser: argparse.ArgumentParser) -> None:
 
 
 async def deliver(events: AsyncIterator[Event], args: argparse.Namespace, root: Path, gate: Gate) -> int:
+    """Files and prints a run's events as they come, and then writes its reports. Returns the exit code."""
     outputs = Outputs(args, root, gate)
     if getattr(args, "plan", False):
         return await outputs.show_plan(events)
     with Catalog.open(root) as catalog:
-        filing = EventWriter(catalog, root, args.build)
+        writer = EventWriter(catalog, root, args.build)
         with closing(Watcher(outputs.console)) as watcher:
             async for event in events:
                 if isinstance(event, TrialFinished):
                     event = TrialFinished(failing_on(outputs.fail_on, event.trial), event.history)
-                filing(event)
+                writer(event)
                 watcher(event)
-        return outputs.conclude(catalog, filing.run)
+        return outputs.conclude(catalog, writer.run)
 
 
 class Outputs:
-    """What the options ask for. Making one refuses all that can be refused before any work is done."""
+    """The reports and the gate that the options ask for.
+
+    Making one checks the options, so that a mistake is refused before any work is done.
+    """
 
     def __init__(self, args: argparse.Namespace, root: Path, gate: Gate) -> None:
         self.gate = gate
         self.fail_on = failing_outcomes(args.fail_on, gate)
         self.accepted = accepted.load(root / gate.accepted)
         self.files: dict[str, str] = {name: getattr(args, name) for name in FILES if getattr(args, name) is not None}
-        taken: dict[Path, str] = {}
-        for name, file in self.files.items():
-            files.check_writable(file, f"--{name}")
-            if (other := taken.setdefault(Path(file).absolute(), name)) != name:
-                raise TripupError(f"--{other} and --{name} both write to {file}. Give each its own file.")
+        _check_files(self.files)
         if args.build is not None and not (args.build.strip() and args.build.isprintable()):
             raise TripupError("--build takes a label on one line, such as v1.4.")
         self.receiver = None
@@ -78,7 +79,7 @@ class Outputs:
         self.console: TextIO = sys.stderr if files.STDOUT in self.files.values() else sys.stdout
 
     def conclude(self, catalog: Catalog, run: Run) -> int:
-        """Report a filed run, and give its exit code."""
+        """Reports a run that is in the catalog, and returns its exit code."""
         summary = summarize(catalog, run, self.accepted, self.gate.thresholds)
         try:
             say(self.console, console.render(summary, Style.of(self.console), catalog.short_id))
@@ -94,7 +95,9 @@ class Outputs:
         return summary.exit_code
 
     async def show_plan(self, events: AsyncIterator[Event]) -> int:
-        report, plan = Report(run=""), []
+        """Prints the planned trials, and writes them as JSON if that was asked for."""
+        report = Report(run="")
+        plan = []
         watcher = Watcher(self.console)
         async for event in events:
             if isinstance(event, RunStarted):
@@ -110,18 +113,31 @@ class Outputs:
                 say(self.console, console.render_plan(event, Style.of(self.console)))
             else:
                 watcher(event)
-        if file := self.files.get("json"):
+        file = self.files.get("json")
+        if file:
             files.write(file, json_report.dump(report, [], plan=plan))
         return 0
 
 
+def _check_files(file_by_format: dict[str, str]) -> None:
+    """Refuses an output file that cannot be written, or that two formats share."""
+    format_by_path: dict[Path, str] = {}
+    for name, file in file_by_format.items():
+        files.check_writable(file, f"--{name}")
+        other = format_by_path.setdefault(Path(file).absolute(), name)
+        if other != name:
+            raise TripupError(f"--{other} and --{name} both write to {file}. Give each its own file.")
+
+
 def configured_gate(root: Path) -> Gate:
+    """Returns the `[gate]` table of the project's config."""
     from tripup.config.load import load_config
 
     return load_config(root).gate
 
 
 def _contents(name: str, catalog: Catalog, summary: Summary) -> Iterable[bytes]:
+    """Returns a run's report in the format `name`."""
     trials = catalog.trials(summary.run.id)
     if name == "json":
         return json_report.dump(heading(catalog, summary), trials, **conclusions(summary))
@@ -131,15 +147,21 @@ def _contents(name: str, catalog: Catalog, summary: Summary) -> Iterable[bytes]:
         return single_file.dump(catalog, summary)
     from tripup.report import junit, markdown
 
-    return junit.dump(summary, trials) if name == "junit" else markdown.dump(summary)
+    if name == "junit":
+        return junit.dump(summary, trials)
+    return markdown.dump(summary)
 
 
 def failing_outcomes(options: list[str] | None, gate: Gate) -> frozenset[Outcome] | None:
     """Reads `--fail-on`, or else the config. None means the usual outcomes."""
     if options is None:
-        return None if gate.fail_on is None else outcomes_named(gate.fail_on)
+        if gate.fail_on is None:
+            return None
+        return outcomes_named(gate.fail_on)
     names = ",".join(options).lower().replace(",", " ").split()
+    if names == ["none"]:
+        return frozenset()
     try:
-        return frozenset() if names == ["none"] else outcomes_named(names or [""])
+        return outcomes_named(names or [""])  # an empty list is refused too
     except TripupError as error:
         raise TripupError(f"--fail-on: {error}") from None

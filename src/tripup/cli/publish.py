@@ -1,4 +1,4 @@
-"""`tripup publish DIR`: the catalog and its suite as a static site."""
+"""`tripup publish DIR` writes the catalog and its suite as a static site."""
 
 import argparse
 import os
@@ -24,6 +24,7 @@ BUILDS = 10
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the arguments of `tripup publish`."""
     parser.add_argument("folder", metavar="DIR", type=Path, help="where to write it; nothing is uploaded")
     parser.add_argument("--author", metavar="NAME", help="who stands behind these results (default: git's user.name)")
     parser.add_argument("--messages", action="store_true", help="include prompts, answers, and tools' data")
@@ -31,20 +32,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Writes the site, with secrets and local paths taken out."""
     root = Path.cwd()
-    if not (author := (committer(root) if args.author is None else args.author).strip()):
+    author = committer(root) if args.author is None else args.author
+    author = author.strip()
+    if not author:
         raise TripupError('a published catalog names who stands behind it. Pass --author "NAME".')
-    scrub = redaction.scrubber(_Known(root).hide)
+    scrub = redaction.scrubber(_PrivateText(root).hide)
 
-    def edit(record: Any) -> Any:
+    def redact(record: Any) -> Any:
         record = redaction.without_commands(record)
-        return scrub(record if args.messages else redaction.without_messages(record))
+        if not args.messages:
+            record = redaction.without_messages(record)
+        return scrub(record)
 
     publication = site.Publication(author, f"{datetime.now(UTC):%Y-%m-%d}", args.messages)
     with Catalog.open(root, create=False) as catalog:
-        catalog.last_run()
+        catalog.last_run()  # refuses an empty catalog
         runs = publishing.evidence(catalog, args.build or builds.labels(catalog)[-BUILDS:])
-        pages = publishing.pages(catalog, runs, publication, edit)
+        pages = publishing.pages(catalog, runs, publication, redact)
         tables = [("suite.toml", suite.dumps(catalog, runs, scrub))]
         written = files.write_folder(args.folder, chain(tables, pages), site.MARK, suite.MARK)
     held = "every message" if args.messages else "the tasks' text and the names of tools and paths, but no messages"
@@ -56,17 +62,20 @@ def execute(args: argparse.Namespace) -> int:
     return 0
 
 
-class _Known:
+class _PrivateText:
     """What this machine knows to be private: its secrets, and its paths."""
 
     def __init__(self, root: Path) -> None:
         saved = {name: value or "" for name, value in dotenv_values(root / ".env", encoding="latin-1").items()}
-        self._secrets = [Secrets(one) for one in (os.environ, saved, *(a.env for a in load_config(root).agent))]
+        of_agents = [agent.env for agent in load_config(root).agent]
+        self._secrets = [Secrets(variables) for variables in (os.environ, saved, *of_agents)]
         self._paths = {f"{path}/": short for path, short in ((root, "./"), (Path.home(), "~/"))}
 
     def hide(self, text: str) -> str:
+        """Returns the text with secrets hidden, and the project's and the home folder's paths shortened."""
         for secrets in self._secrets:
             text = secrets.hide(text)
         for path, short in self._paths.items():
-            text = text.replace(path, short) if path != "//" else text
+            if path != "//":  # that is the root folder, and it would match in every URL
+                text = text.replace(path, short)
         return text

@@ -1,4 +1,7 @@
-"""`tripup rescue -- COMMAND`, and the options that it shares with `tripup resume`."""
+"""`tripup rescue -- COMMAND` runs a real job once, and switches its provider if that fails and a person approves.
+
+The options that it shares with `tripup resume` are here too.
+"""
 
 import argparse
 import os
@@ -23,7 +26,9 @@ EXIT_CODES = "exit codes: 0 completed, 1 the agent failed, 2 bad usage, 3 a pers
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage, parser.epilog = "tripup rescue [options] -- COMMAND...", EXIT_CODES
+    """Adds the arguments of `tripup rescue`."""
+    parser.usage = "tripup rescue [options] -- COMMAND..."
+    parser.epilog = EXIT_CODES
     add_command(parser, "the job, after --; left out, the one in tripup.toml")
     add_rescue_options(parser)
     group = parser.add_argument_group("a drill")
@@ -41,6 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def add_rescue_options(parser: argparse.ArgumentParser) -> None:
+    """Adds the options that `tripup rescue` and `tripup resume` share."""
     parser.add_argument("--config", metavar="FILE", type=Path, help="in place of tripup.toml")
     group = parser.add_argument_group("when a provider fails")
     group.add_argument(
@@ -56,28 +62,42 @@ def add_rescue_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--webhook", metavar="URL", help="announce each proposal here")
 
 
-def rescue_rules(args: argparse.Namespace, root: Path, known: Rescue) -> Rescue:
-    """The flags over what is known. Their alternates come first."""
+def rescue_rules(args: argparse.Namespace, root: Path, configured: Rescue) -> Rescue:
+    """Returns the `configured` rules with the command line's options laid over them. Its alternates come first."""
     alternates = [parse_alternate(text) for text in args.alternate]
-    alternates += [other for other in known.alternate if all(other.name != named.name for named in alternates)]
-    keys = ("wait", "approval_timeout", "reply_timeout", "webhook")
-    values = {key: getattr(known, key) if getattr(args, key) is None else getattr(args, key) for key in keys}
-    if written := values["webhook"]:
-        values["webhook"] = Template(written).safe_substitute({**dotenv(root), **os.environ})
-        if not is_url(values["webhook"]):
-            named = f"{written} does not hold one" if written.startswith("$") else "this is not one"
-            raise TripupError(f"the webhook must be an http or https address, and {named}.")
+    names = {alternate.name for alternate in alternates}
+    alternates += [alternate for alternate in configured.alternate if alternate.name not in names]
+    values = {}
+    for key in ("wait", "approval_timeout", "reply_timeout", "webhook"):
+        values[key] = getattr(args, key)
+        if values[key] is None:
+            values[key] = getattr(configured, key)
+    if values["webhook"]:
+        values["webhook"] = _webhook_url(values["webhook"], root)
     try:
-        return Rescue(alternate=alternates, retry_every=known.retry_every, **values)
+        return Rescue(alternate=alternates, retry_every=configured.retry_every, **values)
     except ValueError as error:
         raise TripupError(f"{error}.") from None
 
 
-def terminal() -> ReadLine | None:
-    return read_line if has_a_person() else None
+def _webhook_url(written: str, root: Path) -> str:
+    """Returns the webhook's address, with its variables filled in from the environment and from .env."""
+    url = Template(written).safe_substitute({**dotenv(root), **os.environ})
+    if not is_url(url):
+        problem = f"{written} does not hold one" if written.startswith("$") else "this is not one"
+        raise TripupError(f"the webhook must be an http or https address, and {problem}.")
+    return url
+
+
+def terminal_reader() -> ReadLine | None:
+    """Returns the function that reads a person's answer, or None if nobody is at a terminal."""
+    if has_a_person():
+        return read_line
+    return None
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Runs the job. Returns one of the EXIT_CODES."""
     root = Path.cwd()
     config = load_config(root, args.config)
     rules = rescue_rules(args, root, config.rescue)
@@ -94,4 +114,4 @@ def execute(args: argparse.Namespace) -> int:
 
 async def _rescue(root: Path, settings: Settings, case: Case, steps: int | None) -> int:
     async with open_context(root, settings) as context:
-        return await job.begin(context, *drill.aim(context, case, steps), terminal())
+        return await job.begin(context, *drill.aim(context, case, steps), terminal_reader())

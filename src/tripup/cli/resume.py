@@ -1,4 +1,4 @@
-"""`tripup resume [RUN]`."""
+"""`tripup resume [RUN]` finishes a rescued job from its journal."""
 
 import argparse
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tripup.cli.rescue import EXIT_CODES, add_rescue_options, rescue_rules, terminal
+from tripup.cli.rescue import EXIT_CODES, add_rescue_options, rescue_rules, terminal_reader
 from tripup.cli.terminal_loop import asker, run_async
 from tripup.config.load import load_config
 from tripup.core.calls import History
@@ -26,12 +26,14 @@ from tripup.store.recording.secrets import HIDDEN
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the arguments of `tripup resume`."""
     parser.epilog = EXIT_CODES
     parser.add_argument("run", nargs="?", metavar="RUN", help="the job (default: the latest)")
     add_rescue_options(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Checks the job's record, and runs the job on unless it has completed. Returns one of the EXIT_CODES."""
     root = Path.cwd()
     path = jobs.find(root, args.run)
     with jobs.owning(path.parent):
@@ -44,8 +46,9 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def replay(root: Path, run: str) -> int:
-    """`tripup replay`, of a trial that was a real job."""
-    chain_head.check(root, record := JobRecord(jobs.find(root, run)))
+    """Carries out `tripup replay` for a trial that was a real job. Returns 1 if it differs from the record."""
+    record = JobRecord(jobs.find(root, run))
+    chain_head.check(root, record)
 
     async def again() -> tuple[History, str]:
         async with open_context(root, _stored_settings(root, record), asker()) as context:
@@ -60,10 +63,13 @@ def replay(root: Path, run: str) -> int:
 
 
 def _stored_settings(root: Path, record: JobRecord) -> Settings:
+    """Restores the settings on a job's record. Raises TripupError if a secret in them cannot be restored."""
     settings = Settings.restored(record.opened.settings, secrets_of(root, None, os.environ))
     agent = settings.jobs[0].agent
     stored = " ".join([*agent.resume_words, *agent.env.values()])
-    missing = re.findall(r"\$\{(\w+)\}", stored) if HIDDEN in " ".join(record.opened.command) else []
+    missing = []
+    if HIDDEN in " ".join(record.opened.command):
+        missing = re.findall(r"\$\{(\w+)\}", stored)  # the variables that could not be filled in
     if missing or HIDDEN in stored:
         fix = f"Set {missing[0]} again" if missing else "Keep it in a variable named like API_KEY next time"
         raise TripupError(f"the job's command held a secret, which is not on the record. {fix}.")
@@ -71,15 +77,21 @@ def _stored_settings(root: Path, record: JobRecord) -> Settings:
 
 
 def _settings(args: argparse.Namespace, root: Path, record: JobRecord) -> Settings:
-    """The job's own. Only the webhook, which is never stored, and new alternates come from today's config."""
+    """Returns the settings to resume with, which are the job's own.
+
+    Only the webhook, which is never stored, and new alternates come from the current config.
+    """
     settings = _stored_settings(root, record)
-    today, starts = load_config(root, args.config).rescue, record.all(Started)
+    current = load_config(root, args.config).rescue
+    starts = record.all(Started)
     known = starts[-1].alternates if starts else settings.config.rescue.alternate
-    added = [new for new in today.alternate if all(new.name != old.name for old in known)]
-    rules = replace(settings.config.rescue, alternate=[*known, *added], webhook=today.webhook)
-    return replace(settings, config=replace(settings.config, rescue=rescue_rules(args, root, rules)))
+    known_names = {alternate.name for alternate in known}
+    added = [alternate for alternate in current.alternate if alternate.name not in known_names]
+    rules = replace(settings.config.rescue, alternate=[*known, *added], webhook=current.webhook)
+    config = replace(settings.config, rescue=rescue_rules(args, root, rules))
+    return replace(settings, config=config)
 
 
 async def _resume(root: Path, record: JobRecord, settings: Settings) -> int:
     async with open_context(root, settings) as context:
-        return await job.resume(context, record, terminal())
+        return await job.resume(context, record, terminal_reader())

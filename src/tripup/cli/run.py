@@ -1,4 +1,4 @@
-"""`tripup run -- COMMAND`."""
+"""`tripup run -- COMMAND` runs an agent under each planned fault, and reports what it did."""
 
 import argparse
 import os
@@ -21,7 +21,7 @@ from tripup.errors import TripupError
 from tripup.store.catalog.store import Catalog
 
 
-def _shard(text: str) -> tuple[int, int]:
+def _parse_shard(text: str) -> tuple[int, int]:
     found = re.fullmatch(r"([0-9]+)/([0-9]+)", text)
     if not found or not 1 <= int(found[1]) <= int(found[2]):
         raise argparse.ArgumentTypeError(f'write I/N with I from 1 to N, such as 2/4, not "{text}"')
@@ -29,6 +29,7 @@ def _shard(text: str) -> tuple[int, int]:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the arguments of `tripup run`."""
     parser.usage = "tripup run [options] -- COMMAND..."
     group = parser.add_argument_group("what to break")
     group.add_argument(
@@ -43,7 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--models", metavar="A,B", default="", help="run the same faults on each of these models")
     group = add_scenario_options(parser)
     group.add_argument(
-        "--shard", metavar="I/N", type=_shard, help="run one part of the plan; `tripup merge` joins them"
+        "--shard", metavar="I/N", type=_parse_shard, help="run one part of the plan; `tripup merge` joins them"
     )
     group.add_argument(
         "--executor", choices=("local", "ray"), default="local", help="ray spreads the trials over RAY_ADDRESS"
@@ -54,6 +55,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Runs the sweep and reports it. Returns the gate's exit code."""
     root = Path.cwd()
     if args.resume:
         return _resume(args, root)
@@ -75,6 +77,7 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _resume(args: argparse.Namespace, root: Path) -> int:
+    """Runs the remaining trials of the run that was cut short, with that run's own settings."""
     load_config(root, args.config)  # for its plugins
     with Catalog.open(root, create=False) as catalog:
         unfinished = catalog.unfinished_run()

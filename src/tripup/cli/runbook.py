@@ -1,4 +1,4 @@
-"""`tripup runbook [DIR]`: a page per dependency, for whoever is on call."""
+"""`tripup runbook [DIR]` writes a page for each dependency, for whoever is on call."""
 
 import argparse
 import sys
@@ -11,6 +11,7 @@ from tripup.store.catalog.store import Catalog
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the arguments of `tripup runbook`."""
     parser.add_argument(
         "folder", metavar="DIR", nargs="?", default="runbook", help="default: runbook; - is standard output"
     )
@@ -18,6 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Writes the pages to the folder, or to standard output."""
     with Catalog.open(Path.cwd(), create=False) as catalog:
         pages = runbook.pages(catalog, builds.named(catalog, args.build or catalog.last_run().build))
         if args.folder == files.STDOUT:

@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 
 def _loop_factory() -> Callable[[], asyncio.AbstractEventLoop] | None:
+    """Returns uvloop's factory if it is installed, or None for asyncio's own loop."""
     try:
         import uvloop
     except ImportError:
@@ -23,13 +24,13 @@ def _loop_factory() -> Callable[[], asyncio.AbstractEventLoop] | None:
 
 
 def run_async(work: Coroutine[Any, Any, T]) -> T:
-    """Ctrl-C, SIGTERM and a closed terminal all cancel the work, so that it cleans up."""
+    """Runs a coroutine to its end. Ctrl-C, SIGTERM and a closed terminal all cancel it, so that it cleans up."""
 
-    async def guarded() -> T:
+    async def cancel_on_signals() -> T:
         task = asyncio.current_task()
         assert task
         for number in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            if signal.getsignal(number) is not signal.SIG_IGN:  # one that is ignored, as under nohup, stays so
                 asyncio.get_running_loop().add_signal_handler(number, task.cancel)
         return await work
 
@@ -38,15 +39,16 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
     gc.set_threshold(20_000, 2, 2)  # what finished trials leave behind must still go soon
     try:
         with asyncio.Runner(loop_factory=_loop_factory()) as runner:
-            return runner.run(guarded())
+            return runner.run(cancel_on_signals())
     except asyncio.CancelledError:
         raise KeyboardInterrupt from None
 
 
 async def read_line(prompt: str) -> str:
-    """From the terminal, without stopping the proxy. It can be cancelled."""
+    """Reads a line from the terminal without blocking the proxy. It can be cancelled."""
     print(printable(prompt), end="", file=sys.stderr, flush=True)
-    loop, typed = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    typed = asyncio.Event()
     loop.add_reader(sys.stdin.fileno(), typed.set)
     try:
         await typed.wait()
@@ -56,8 +58,12 @@ async def read_line(prompt: str) -> str:
 
 
 async def _ask(question: str) -> bool:
-    return (await read_line(f"{question} [y/N] ")).lower() in ("y", "yes")
+    answer = await read_line(f"{question} [y/N] ")
+    return answer.lower() in ("y", "yes")
 
 
 def asker() -> Ask | None:
-    return _ask if has_a_person() else None
+    """Returns the function that asks the user a yes-or-no question, or None if nobody is at a terminal."""
+    if has_a_person():
+        return _ask
+    return None

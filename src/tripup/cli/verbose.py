@@ -22,5 +22,6 @@ class _StartLogging(argparse.Action):
 
 
 def add_verbose_option(parser: argparse.ArgumentParser) -> None:
+    """Adds `--verbose`, which turns the debug log on as soon as it is parsed."""
     described = "log each call and connection on standard error: what was replayed, missed or contained"
     parser.add_argument("--verbose", action=_StartLogging, nargs=0, help=described)

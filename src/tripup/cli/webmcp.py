@@ -1,16 +1,17 @@
-"""`tripup webmcp URL`."""
+"""`tripup webmcp URL` offers a web page's WebMCP tools as a stdio MCP server."""
 
 import argparse
 import re
 import sys
 
 from tripup.cli.arguments import seconds
-from tripup.cli.mcp import become
+from tripup.cli.mcp import exec_server
 from tripup.errors import TripupError
 from tripup.proxy.mcp.discovery import find_run
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the arguments of `tripup webmcp`."""
     parser.add_argument("url", metavar="URL", help="the page, on https or localhost")
     parser.add_argument("--browser", metavar="PROGRAM", default="", help="default: Chromium or Chrome on the PATH")
     parser.add_argument("--profile", metavar="DIR", default="", help="keep cookies here, to stay signed in")
@@ -26,10 +27,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Opens the page in a browser, and serves its tools until the client hangs up."""
     if not re.match(r"(https?://[^/\s]|file:///)", args.url):
         raise TripupError(f'"{args.url}" is not the URL of a page. Write it whole, as in http://localhost:3000/')
-    if run := find_run():  # behind the shim, a trial starts no browser unless it must
-        become([sys.executable, "-m", "tripup", "webmcp", *sys.argv[2:]], "", run)
+    run_url = find_run()
+    if run_url:  # behind the shim, a trial starts no browser unless it must
+        exec_server([sys.executable, "-m", "tripup", "webmcp", *sys.argv[2:]], "", run_url)
     import asyncio
 
     from tripup.cli.webmcp_bridge.browser import Options, find_browser
