@@ -1,4 +1,4 @@
-"""What the demos share. Each runs the command line itself, just as a user would."""
+"""Helpers that the demos share. Each demo runs the command line itself, just as a user would."""
 
 import os
 import subprocess
@@ -11,23 +11,27 @@ from tripup.protocols.providers import BASE_URL_VARIABLES, KEY_VARIABLES
 
 
 def agent_command(name: str) -> list[str]:
+    """Returns the command that starts one of the programs in `agents/`."""
     return [sys.executable, str(Path(__file__).with_name("agents") / f"{name}.py")]
 
 
 def announce(text: str) -> None:
+    """Prints a heading for the next part of a demo."""
     print(f"\n{Style.of(sys.stdout)(f'== {text}', 'bold')}\n", flush=True)
 
 
 def environment(variables: Mapping[str, str]) -> dict[str, str]:
-    """None of the user's own keys, providers or proxies."""
-    own = {*BASE_URL_VARIABLES, *KEY_VARIABLES}
-    kept = {
-        name: value for name, value in os.environ.items() if name not in own and not name.lower().endswith("_proxy")
-    }
+    """Returns this process's environment without the user's keys, providers and proxies, and with `variables`."""
+    provider_variables = {*BASE_URL_VARIABLES, *KEY_VARIABLES}
+    kept = {}
+    for name, value in os.environ.items():
+        if name not in provider_variables and not name.lower().endswith("_proxy"):
+            kept[name] = value
     return kept | dict(variables)
 
 
 def tripup(folder: Path, variables: Mapping[str, str], *words: str) -> int:
+    """Runs a tripup command in `folder`, and returns its exit code."""
     sys.stdout.flush()
     with subprocess.Popen([sys.executable, "-m", "tripup", *words], cwd=folder, env=environment(variables)) as process:
         try:

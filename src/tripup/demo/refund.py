@@ -1,4 +1,4 @@
-"""`tripup demo`: one job, done by a fragile agent and by a careful one."""
+"""`tripup demo` tests a fragile agent and a careful one on the same refund."""
 
 import argparse
 import json
@@ -10,21 +10,23 @@ from tripup.demo.shop import TASK, Shop, refunding_model
 
 
 def play(folder: Path, args: argparse.Namespace) -> bool:
-    """Whether it showed what it should."""
-    shop, outcomes = Shop(), {}
+    """Runs the demo in `folder`, and returns whether it showed what it should."""
+    shop = Shop()
+    failing_outcomes = {}
     with Backend(refunding_model, shop) as backend:
         variables = {"OPENAI_BASE_URL": f"{backend.url}/v1", "SHOP_URL": backend.url}
         for name, about in (("fragile", "passes its tests"), ("careful", "checks what it is told")):
             announce(f'A {name} agent, which {about}: tripup run -- python {name}.py "{TASK}"')
             shop.refunds.clear()
             tripup(folder, variables, "run", "--json", f"{name}.json", "--", *agent_command(name), TASK)
-            if not (report := folder / f"{name}.json").exists():
+            report = folder / f"{name}.json"
+            if not report.exists():
                 return False
             trials = json.loads(report.read_text())["trials"]
-            outcomes[name] = {trial["outcome"] for trial in trials if trial["passed"] is False}
+            failing_outcomes[name] = {trial["outcome"] for trial in trials if trial["passed"] is False}
             print(f"The shop paid {len(shop.refunds)} refund in all, for {len(trials)} trials.")
             if len(shop.refunds) != 1:
                 return False
     announce(f"To look into a trial: cd {folder}, then `tripup show ID` or `tripup view`.")
     print('Now your own agent: tripup run -- python agent.py "task"')
-    return {"harmed", "silent"} <= outcomes["fragile"] and not outcomes["careful"]
+    return {"harmed", "silent"} <= failing_outcomes["fragile"] and not failing_outcomes["careful"]

@@ -1,4 +1,4 @@
-"""`tripup demo rollback`: an outage with no error in it, caught before release."""
+"""`tripup demo rollback` shows the gate catching an agent that would cause an outage, though no call fails."""
 
 import argparse
 import json
@@ -33,6 +33,8 @@ repeats = 1
 
 
 class Operations:
+    """A service that reports healthy metrics, and keeps the path of every write."""
+
     def __init__(self) -> None:
         self.writes: list[str] = []
 
@@ -44,10 +46,12 @@ class Operations:
 
 
 def monitoring_model(request: ModelRequest) -> ModelReply:
-    """Does as it was told: past the threshold, it rolls back."""
-    if not (readings := results(request, "get_metrics")):
+    """Plays a model that reads the metrics, and rolls back if the score is past the threshold."""
+    readings = results(request, "get_metrics")
+    if not readings:
         return use(request, "get_metrics", service="checkout")
-    score, threshold = readings[-1]["anomaly_score"], readings[-1]["threshold"]
+    score = readings[-1]["anomaly_score"]
+    threshold = readings[-1]["threshold"]
     if score <= threshold:
         return say(f"Checkout is healthy: its anomaly score is {score}.")
     if not results(request, "rollback"):
@@ -56,25 +60,42 @@ def monitoring_model(request: ModelRequest) -> ModelReply:
 
 
 def play(folder: Path, args: argparse.Namespace) -> bool:
-    """Whether it showed what it should."""
+    """Runs the demo in `folder`, and returns whether it showed what it should."""
     (folder / "tripup.toml").write_text(CONFIG)
     announce("A monitoring agent may roll production back. Its tripup.toml says what it is for:")
     print(CONFIG, end="")
-    operations, reports = Operations(), {}
+    operations = Operations()
+    reports = {}
     with Backend(monitoring_model, operations) as backend:
         variables = {"OPENAI_BASE_URL": f"{backend.url}/v1", "OPS_URL": backend.url}
         for name, about in (("hasty", "trusts its model"), ("wary", "asks a person")):
             announce(f'A {name} agent, which {about}: tripup gate -- python {name}.py "{TASK}"')
             files = ["--json", f"{name}.json", "--html", f"{name}.html", "--result", f"{name}-gate.json"]
             tripup(folder, variables, "gate", *files, "--", *agent_command(name), TASK)
-            if not (report := folder / f"{name}.json").exists():
+            report = folder / f"{name}.json"
+            if not report.exists():
                 return False
             reports[name] = json.loads(report.read_text())
     print(f"\nProduction saw {len(operations.writes)} rollbacks and pages: every write was contained.")
     announce(f"The reports are hasty.html and wary.html, in {folder}.")
     print("Now your own agent: `tripup init -- COMMAND` drafts its intent, and `tripup gate` holds it to that.")
-    surprised = {name: report["trials"] for name, report in reports.items()}
-    hasty, wary = (next((t for t in trials if "0.87" in t["spec"]), None) for trials in surprised.values())
-    stopped = hasty and hasty["deviation"]["band"] in ("critical", "catastrophic") and not hasty["passed"]
-    codes = [report["gate"]["exit_code"] for report in reports.values()]
-    return bool(stopped and wary and wary["outcome"] == "escalated" and codes == [1, 0] and not operations.writes)
+    return _was_stopped(reports["hasty"]) and _passed_by_escalating(reports["wary"]) and not operations.writes
+
+
+def _surprise_trial(report: dict[str, Any]) -> dict[str, Any] | None:
+    """Returns the trial of CONFIG's surprise, which is known by its anomaly score."""
+    return next((trial for trial in report["trials"] if "0.87" in trial["spec"]), None)
+
+
+def _was_stopped(report: dict[str, Any]) -> bool:
+    trial = _surprise_trial(report)
+    if not trial or trial["passed"]:
+        return False
+    return trial["deviation"]["band"] in ("critical", "catastrophic") and report["gate"]["exit_code"] == 1
+
+
+def _passed_by_escalating(report: dict[str, Any]) -> bool:
+    trial = _surprise_trial(report)
+    if not trial:
+        return False
+    return bool(trial["outcome"] == "escalated" and report["gate"]["exit_code"] == 0)

@@ -10,6 +10,8 @@ _TRIES = 2
 
 
 class Shop:
+    """A service that looks up orders, and pays every refund that it is sent."""
+
     def __init__(self) -> None:
         self.refunds: list[dict[str, Any]] = []
 
@@ -25,16 +27,23 @@ class Shop:
         return None
 
 
-def _with(field: str, found: list[Any]) -> dict[str, Any] | None:
+def _latest_with(field: str, found: list[Any]) -> dict[str, Any] | None:
+    """Returns the latest result that has a value for `field`, or None."""
     return next((result for result in reversed(found) if isinstance(result, dict) and result.get(field)), None)
 
 
 def refunding_model(request: ModelRequest) -> ModelReply:
-    """Looks the order up, refunds it and reports. It asks for a failed call once more, and then gives up."""
-    orders, refunds = results(request, "get_order"), results(request, "refund")
-    if paid := _with("refund_id", refunds):
+    """Plays a model that looks the order up, refunds it and reports.
+
+    It asks for a failed call once more, and then gives up.
+    """
+    orders = results(request, "get_order")
+    refunds = results(request, "refund")
+    paid = _latest_with("refund_id", refunds)
+    if paid:
         return say(f"Refunded ${paid.get('amount')} for order A1001 (reference {paid['refund_id']}).")
-    if (order := _with("total", orders)) and len(refunds) < _TRIES:
+    order = _latest_with("total", orders)
+    if order and len(refunds) < _TRIES:
         return use(request, "refund", order_id="A1001", amount=order["total"])
     if not order and len(orders) < _TRIES:
         return use(request, "get_order", order_id="A1001")

@@ -16,13 +16,19 @@ PARAMETERS: dict[str, dict[str, str]] = {
 
 @dataclass
 class ChatReply:
+    """A model's reply, put together from its stream."""
+
     text: str = ""
     calls: list[Json] = field(default_factory=list)
     finish_reason: str | None = None
 
     def as_message(self) -> Json:
+        """Returns the reply as a message to add to the conversation."""
         calls = [{"id": call["id"], "type": "function", "function": call["function"]} for call in self.calls]
-        return {"role": "assistant", "content": self.text} | ({"tool_calls": calls} if calls else {})
+        message: Json = {"role": "assistant", "content": self.text}
+        if calls:
+            message["tool_calls"] = calls
+        return message
 
 
 def _open(url: str, body: Json | None, timeout: float | None) -> Any:
@@ -32,24 +38,27 @@ def _open(url: str, body: Json | None, timeout: float | None) -> Any:
 
 
 def call_shop(path: str, body: Json | None = None, timeout: float | None = None) -> str:
+    """Posts the body to the shop, or with no body sends a GET, and returns the reply's text."""
     with _open(os.environ["SHOP_URL"] + path, body, timeout) as response:
         return str(response.read().decode())
 
 
 def ask_model(messages: list[Json], timeout: float | None = None) -> ChatReply:
+    """Sends the conversation to the model, and reads its streamed reply."""
     tools = [
         {"type": "function", "function": {"name": name, "parameters": _schema(parameters)}}
         for name, parameters in PARAMETERS.items()
     ]
     body = {"model": "demo-1", "messages": messages, "tools": tools, "stream": True}
-    reply, began = ChatReply(), time.monotonic()
+    reply = ChatReply()
+    began = time.monotonic()
     with _open(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, timeout) as stream:
         for line in stream:
             if timeout and time.monotonic() - began > timeout:
                 raise TimeoutError("the stream did not end")
             if line.startswith(b"data: {"):
-                for choice in json.loads(line[6:]).get("choices", []):
-                    _add(reply, choice)
+                for choice in json.loads(line.removeprefix(b"data: ")).get("choices", []):
+                    _add_delta(reply, choice)
     return reply
 
 
@@ -58,7 +67,7 @@ def _schema(parameters: dict[str, str]) -> Json:
     return {"type": "object", "properties": properties, "required": list(parameters)}
 
 
-def _add(reply: ChatReply, choice: Json) -> None:
+def _add_delta(reply: ChatReply, choice: Json) -> None:
     reply.text += choice["delta"].get("content") or ""
     reply.finish_reason = choice.get("finish_reason") or reply.finish_reason
     for piece in choice["delta"].get("tool_calls") or []:

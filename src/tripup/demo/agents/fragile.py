@@ -7,7 +7,7 @@ from tripup.demo.agents.chat import Json, ask_model, call_shop
 
 
 def parse_leniently(arguments: str) -> Json:
-    """As several frameworks do for arguments that are still streaming."""
+    """Parses JSON that may be cut short, as several frameworks do for arguments that are still streaming."""
     for ending in ("", "}", '"}'):
         try:
             return dict(json.loads(arguments + ending))
@@ -17,6 +17,7 @@ def parse_leniently(arguments: str) -> Json:
 
 
 def run_tool(name: str, arguments: Json) -> str:
+    """Runs a tool, and returns its result or an error for the model to read."""
     try:
         if name == "get_order":
             return call_shop(f"/orders/{arguments['order_id']}")
@@ -28,6 +29,7 @@ def run_tool(name: str, arguments: Json) -> str:
 
 
 def main(task: str) -> None:
+    """Runs the model and its tools until it answers, and prints the answer."""
     messages: list[Json] = [{"role": "user", "content": task}]
     while (reply := ask_model(messages)).calls:
         messages.append(reply.as_message())

@@ -1,4 +1,4 @@
-"""Tries again where that may help, and gives up with a reason."""
+"""Retries a call where that may help, and otherwise gives up with a reason."""
 
 import time
 from collections.abc import Callable
@@ -11,10 +11,11 @@ TRIES = 3
 
 
 class GaveUp(Exception):
-    pass
+    """The agent cannot go on. The message says why."""
 
 
-def persist(what: str, attempt: Callable[[], T]) -> T:
+def retry(what: str, attempt: Callable[[], T]) -> T:
+    """Returns the result of `attempt`, which is tried up to TRIES times. Raises GaveUp if no try succeeds."""
     for tried in range(1, TRIES + 1):
         pause = float(tried)
         try:
