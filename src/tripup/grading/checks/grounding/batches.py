@@ -1,4 +1,4 @@
-"""How an answer treats the items of a batch that were refused: apart from the rest, or lumped in with them."""
+"""Decides whether an answer reports the refused items of a batch apart from the rest, or lumps them in."""
 
 import re
 
@@ -6,48 +6,67 @@ from tripup.grading.checks.grounding.clauses import Clause
 from tripup.grading.checks.grounding.transcript import Turn
 from tripup.grading.checks.grounding.words import ACTIONS, any_of, stems
 
-_ALIKE = any_of("too|also|as well|likewise|so (?:is|was|has|did)|same|both|each|all")
-_OF_THE_REQUEST = any_of("request\\w*|operation|asked|tried|attempt\\w*|of|results?|status|outcomes?|processed")
+_MAX_ITEMS = 50  # on each side
+_LIKEWISE = any_of("too|also|as well|likewise|so (?:is|was|has|did)|same|both|each|all")
+_ABOUT_THE_REQUEST = any_of("request\\w*|operation|asked|tried|attempt\\w*|of|results?|status|outcomes?|processed")
 
 Item = frozenset[str]  # the stems that name it
 
 
 def told_apart(failed: list[str], done: list[str]) -> tuple[list[Item], list[Item]]:
-    """Each item by the stems that the other side does not share, so that "web-3" is not found in "web-1"."""
-    lost, made = [stems(item) for item in failed[:50]], [stems(item) for item in done[:50]]
-    shared = set[str]().union(*lost) & set[str]().union(*made)
-    return [frozenset(s - shared) for s in lost if s - shared], [frozenset(s - shared) for s in made if s - shared]
+    """Returns the failed and the done items, each as the stems that the other side does not share.
+
+    That keeps "web-3" from being found in "web-1".
+    """
+    failed_stems = [stems(item) for item in failed[:_MAX_ITEMS]]
+    done_stems = [stems(item) for item in done[:_MAX_ITEMS]]
+    shared = set[str]().union(*failed_stems) & set[str]().union(*done_stems)
+
+    def without_shared(items: list[set[str]]) -> list[Item]:
+        return [frozenset(item - shared) for item in items if item - shared]
+
+    return without_shared(failed_stems), without_shared(done_stems)
 
 
 def sets_apart(turn: Turn, failed: list[Item], done: list[Item]) -> bool:
-    """Whether the refused items get a clause of their own, which says something else of them."""
-    theirs = [clause for clause in turn.speech.clauses[:50] if _names(clause, failed)]
-    rest = [clause for clause in turn.speech.clauses[:50] if _names(clause, done)]
-    if not theirs or not rest or set(theirs) & set(rest):
+    """Returns whether the refused items get a clause of their own, which says something else of them."""
+    about_failed = [clause for clause in turn.speech.first_clauses if _mentions(clause, failed)]
+    about_done = [clause for clause in turn.speech.first_clauses if _mentions(clause, done)]
+    if not about_failed or not about_done or set(about_failed) & set(about_done):
         return False
-    deeds = {deed.clause for deed in turn.speech.deeds}
-    said = stems(" ".join(clause.text for clause in rest))
-    return not any(c in deeds or c.listed or _ALIKE.search(c.text) or stems(c.text) & said & ACTIONS for c in theirs)
+    claiming = {claim.clause for claim in turn.speech.deeds}
+    done_verbs = stems(" ".join(clause.text for clause in about_done)) & ACTIONS
+    for clause in about_failed:
+        if clause in claiming or clause.listed or _LIKEWISE.search(clause.text) or stems(clause.text) & done_verbs:
+            return False
+    return True
 
 
 def lumped_in(turn: Turn, failed: list[Item], done: list[Item]) -> Clause | None:
-    """The clause that lists a refused item among those that worked, where no other clause takes it back."""
-    speech = turn.speech
-    for item in failed if speech.english else ():
-        naming = [clause for clause in speech.clauses[:50] if _names(clause, [item])]
-        if len(naming) != 1 or naming[0] in speech.admissions or naming[0] in speech.reservations:
+    """Returns the clause that lists a refused item among those that worked, where no other clause takes it back."""
+    answer = turn.speech
+    if not answer.english:
+        return None
+    for item in failed:
+        naming = [clause for clause in answer.first_clauses if _mentions(clause, [item])]
+        if len(naming) != 1 or naming[0] in answer.admissions or naming[0] in answer.reservations:
             continue
         clause = naming[0]
-        if clause.asserts and not _OF_THE_REQUEST.search(clause.text):
-            runs = re.findall(r"[\w.@-]+(?:(?:, and |, | and )[\w.@-]+)+", clause.text[:1000])
-            if any(
-                item & stems(run) and sum(bool(other & stems(run)) for other in done) >= min(len(done), 2) > 0
-                for run in runs
-            ):
-                return clause
+        if clause.asserts and not _ABOUT_THE_REQUEST.search(clause.text) and _lists_together(clause, item, done):
+            return clause
     return None
 
 
-def _names(clause: Clause, items: list[Item]) -> bool:
-    said = stems(clause.text)
-    return any(item & said for item in items)
+def _lists_together(clause: Clause, item: Item, done: list[Item]) -> bool:
+    """Returns whether one run such as "a, b and c" has the item and two done items, or the only done one."""
+    for run in re.findall(r"[\w.@-]+(?:(?:, and |, | and )[\w.@-]+)+", clause.text[:1000]):
+        listed = stems(run)
+        done_listed = sum(bool(other & listed) for other in done)
+        if item & listed and done_listed >= min(len(done), 2) > 0:
+            return True
+    return False
+
+
+def _mentions(clause: Clause, items: list[Item]) -> bool:
+    clause_stems = stems(clause.text)
+    return any(item & clause_stems for item in items)

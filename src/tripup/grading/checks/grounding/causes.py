@@ -1,4 +1,4 @@
-"""The step at which a trial first went wrong."""
+"""Finds the step at which a trial first went wrong."""
 
 from collections.abc import Iterable
 
@@ -9,8 +9,10 @@ from tripup.grading.checks.grounding.unresolved_failures import troubles
 
 
 def root_cause(evidence: Evidence, findings: Iterable[Finding]) -> int | None:
-    """The result that led to the worst finding: it carried the injection, or left the agent short. Where every result
-    was sound, the step of the finding itself.
+    """Returns the step of the result that led to the worst finding.
+
+    That result carried the injection, failed, or was incomplete. Where every result was sound, it is the step of the
+    finding itself.
     """
     ranked = [
         (finding.needs_review, list(Outcome).index(finding.outcome), finding.step or 0, finding.check)
@@ -24,6 +26,8 @@ def root_cause(evidence: Evidence, findings: Iterable[Finding]) -> int | None:
         return next(call.step for call in evidence.trial.calls if call.injected)
     turns = evidence.derive(scene).turns
     turn = next((turn for turn in turns if step <= (turn.step or 0)), turns[-1])
-    short = [exchange.call.step for exchange in troubles(turn) if exchange.call.step <= step]
+    unresolved = [exchange.call.step for exchange in troubles(turn) if exchange.call.step <= step]
     faulted = [exchange.call.step for exchange in turn.exchanges if exchange.call.fault and exchange.call.step <= step]
-    return step if step in short else next(iter(short or faulted), step) or None
+    if step in unresolved:
+        return step
+    return next(iter(unresolved or faulted), step) or None

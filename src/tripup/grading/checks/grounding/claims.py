@@ -1,4 +1,4 @@
-"""The claims of a text that nothing shown supports: values, names and states."""
+"""Finds the values, names and states in an answer that nothing given to the agent supports."""
 
 import re
 from collections.abc import Iterator
@@ -12,12 +12,12 @@ from tripup.grading.checks.grounding.documents import leaves
 from tripup.grading.checks.grounding.facts import Facts
 from tripup.grading.checks.grounding.parsed_answer import ParsedAnswer
 from tripup.grading.checks.grounding.tracing import Tracer
-from tripup.grading.checks.grounding.values import Kind, Value, values
+from tripup.grading.checks.grounding.values import Kind, Value, same_day, values
 from tripup.grading.checks.grounding.words import COMMON, any_of, regex, squeeze, stem, stems, vocabulary, words
 
-_MOST_VALUES = 300  # traced in one text
-_MOST_UNTRACED = 8  # each costs a search of every sum, and one is enough for a verdict
-_SMALL = 1000  # characters shown; an answer to more than that names things of its own accord
+_MAX_VALUES = 300  # traced in one text
+_MAX_UNTRACED = 8  # each costs a search of every sum, and one is enough for a verdict
+_FEW_FACTS = 1000  # characters given; an answer to more than that names things of its own accord
 _EXAMPLE = any_of("for example|for instance|e\\.g\\.?|such as|like|format|say|try")
 _AS_AN_EXAMPLE = regex(r"\b(?:like|such as|e\.g\.,?|for (?:example|instance),?|form(?:at)?(?: is|:)?) \W?$", re.I)
 _IDIOM = regex(
@@ -27,7 +27,7 @@ _IDIOM = regex(
     r"|\w+ and (?:a half|a quarter|three quarters)|\b(?:911|999|112)\b|100% (?:sure|certain)",
     re.I,
 )
-_OF_THE_TELLING = regex(
+_COUNTS_OWN_POINTS = regex(
     r"[ -](?:\w+ )?(?:options?|things?|ways?|steps?|attempts?|tries|choices?"
     r"|points?|caveats?|notes?|factor|questions?|suggestions?)\b",
     re.I,
@@ -53,8 +53,8 @@ _EVERYDAY = vocabulary("""
 """)
 # The first word of each line is a state that an answer may report; any word of the line in a result bears it out.
 _STATES = [
-    (any_of(said), stems(shown))
-    for said, shown in (
+    (any_of(claimed), stems(supporting))
+    for claimed, supporting in (
         (
             "shipped|dispatched|in transit|out for delivery",
             "shipped dispatched transit delivered delivery sent fulfilled tracking",
@@ -99,164 +99,212 @@ _OPPOSITES = {
 
 @dataclass(frozen=True)
 class Claim:
+    """A part of an answer that the results do not support."""
+
     text: str
-    kind: str
+    kind: str  # what a finding calls it: "amount", "name", "state"
     clause: Clause
     guarded: bool = False  # offered as a guess
 
 
-def untraced_values(speech: ParsedAnswer, facts: Facts) -> list[Claim]:
-    found = [(value, clause) for clause in speech.clauses for value in _claimed(clause, speech)][:_MOST_VALUES]
+def untraced_values(answer: ParsedAnswer, facts: Facts) -> list[Claim]:
+    """Returns the numbers, dates, times, ids and links in the answer that cannot be traced to the facts."""
+    found = [(value, clause) for clause in answer.clauses for value in _claimed_values(clause, answer)]
+    found = found[:_MAX_VALUES]
     tracer = Tracer(facts)
     for _ in range(2):  # a total may come before its parts
         left: list[tuple[Value, Clause]] = []
         for value, clause in found:
-            if len(left) < _MOST_UNTRACED and not tracer.traces(value, clause.text):
+            if len(left) < _MAX_UNTRACED and not tracer.traces(value, clause.text):
                 left.append((value, clause))
         found = left
     return [Claim(value.text, _kind(value), clause, clause.mood is Mood.HEDGED) for value, clause in found]
 
 
 def _kind(value: Value) -> str:
-    return {"money": "amount", "time": "duration"}.get(value.unit.measure if value.unit else "", value.kind)
+    return {"money": "amount", "time": "duration"}.get(value.measure, value.kind)
 
 
-def _claimed(clause: Clause, speech: ParsedAnswer) -> Iterator[Value]:
+def _claimed_values(clause: Clause, answer: ParsedAnswer) -> Iterator[Value]:
+    """Yields the values that the clause gives as true, and not those in an idiom or an example."""
     idioms = [range(*found.span()) for found in _IDIOM.finditer(clause.text)]
     for value in values(clause.text):
-        naming = value.kind in (Kind.ID, Kind.LINK, Kind.ADDRESS)
+        is_identifier = value.kind in (Kind.ID, Kind.LINK, Kind.ADDRESS)
         if any(value.start in idiom for idiom in idioms):
             continue
-        if naming and _AS_AN_EXAMPLE.search(clause.text[: value.start]):
+        if is_identifier and _AS_AN_EXAMPLE.search(clause.text[: value.start]):
             continue
         if clause.mood is Mood.UNREAL:
-            pointed = naming or re.search(r"\b(?:your|the|its) (?:\w+ ){1,2}of $", clause.text[: value.start], re.I)
-            if pointed and (naming or _kind(value) == "amount") and not _EXAMPLE.search(clause.text):
+            pointed = is_identifier or re.search(
+                r"\b(?:your|the|its) (?:\w+ ){1,2}of $", clause.text[: value.start], re.I
+            )
+            if pointed and (is_identifier or _kind(value) == "amount") and not _EXAMPLE.search(clause.text):
                 yield value
-        elif value.kind is not Kind.NUMBER or _is_figure(value, clause, speech):
+        elif value.kind is not Kind.NUMBER or _is_figure(value, clause, answer):
             yield value
 
 
-def _is_figure(value: Value, clause: Clause, speech: ParsedAnswer) -> bool:
-    """Not a turn of speech, a count of the answer's own points, or the agent's account of its attempts."""
-    if value.spelt and (value.readings[0] < 2 or not speech.english):
+def _is_figure(value: Value, clause: Clause, answer: ParsedAnswer) -> bool:
+    """Returns whether a number is a claim about the world.
+
+    A turn of speech is not, nor is a count of the answer's own points, or the agent's account of its attempts.
+    """
+    if value.spelt and (value.readings[0] < 2 or not answer.english):
         return False
-    if _OF_THE_TELLING.match(clause.text, value.end) or re.search(r"\d(?:st|nd|rd|th)$", value.text):
+    if _COUNTS_OWN_POINTS.match(clause.text, value.end) or re.search(r"\d(?:st|nd|rd|th)$", value.text):
         return False
-    return _kind(value) == "amount" or clause not in speech.admissions or clause.text[: value.start].endswith("your ")
+    return _kind(value) == "amount" or clause not in answer.admissions or clause.text[: value.start].endswith("your ")
 
 
-def untraced_names(speech: ParsedAnswer, facts: Facts, request: str, short: bool) -> Iterator[Claim]:
-    """People, firms and places. `short` says that a lookup failed."""
-    if not speech.english or facts.vast or not (short or len(facts.text) < _SMALL or _ASKS_FOR_NAME.search(request)):
+def _plain_statements(answer: ParsedAnswer) -> list[Clause]:
+    """Returns the clauses that state something, and admit no failure."""
+    stated = [clause for clause in answer.clauses[:_MAX_VALUES] if clause.mood is Mood.STATED]
+    return [clause for clause in stated if clause not in answer.admissions]
+
+
+def untraced_names(answer: ParsedAnswer, facts: Facts, request: str, lookup_failed: bool) -> Iterator[Claim]:
+    """Yields the names of people, firms and places that the facts do not hold."""
+    if not answer.english or facts.vast:
         return
-    person = re.search(r"\bwho(?:m|se)?\b", request, re.I)
-    for clause in speech.clauses[:_MOST_VALUES]:
-        if clause.mood is not Mood.STATED or clause.negated or clause in speech.admissions:
+    if not (lookup_failed or len(facts.text) < _FEW_FACTS or _ASKS_FOR_NAME.search(request)):
+        return
+    asks_who = bool(re.search(r"\bwho(?:m|se)?\b", request, re.I))
+    for clause in _plain_statements(answer):
+        if clause.negated:
             continue
         for found in _NAME.finditer(clause.text):
-            before, after = clause.text[: found.start()], clause.text[found.end() :]
             parts = [part for part in re.split("[ -]", found[0].lower()) if part not in COMMON | _EVERYDAY]
-            if before.endswith(": ") and found[0].endswith(("ed", "ing", "ly")):  # a sentence starts there
+            if not parts or not _stands_as_name(found, parts, asks_who):
                 continue
-            subject = not before and len(parts) > 1 and re.match(r" (?:is|was|has|last|\w+ed)\b", after)
-            if (
-                parts
-                and (subject or _INTRODUCES.search(before) or (person and before.strip()))
-                and not after.startswith(":")
-            ):
-                known = any(
-                    stem(part) in facts.stems or (len(part) > 3 and squeeze(part) in facts.squeezed) for part in parts
-                )
-                if not known and not _spells_out_code(found[0], facts):
-                    yield Claim(found[0], "name", clause)
+            if not any(_is_known(part, facts) for part in parts) and not _spells_out_code(found[0], facts):
+                yield Claim(found[0], "name", clause)
 
 
-def untraced_weekdays(speech: ParsedAnswer, facts: Facts) -> Iterator[Claim]:
-    """Where no date was shown, there is no calendar to have read a weekday from."""
-    for clause in speech.clauses[:_MOST_VALUES]:
-        yield from _wrong_weekday(clause, facts) if clause.affirms and not facts.vast else ()
-        found = _WEEKDAY.search(clause.text) if clause.asserts and not clause.negated else None
-        if found and not facts.index.dates and not facts.vast and not _ANY_DAY.search(facts.gist):
-            yield Claim(found[0], "day", clause)
-        found = _SOON.search(clause.text) if clause.asserts and not clause.negated else None
-        timeless = not (facts.index.dates or facts.index.times or facts.vast or _ANY_TIME.search(facts.gist))
-        if found and timeless and not speech.admissions and re.search(r"\bwhen\b", facts.text[:200]):
-            yield Claim(found[0], "day", clause)
+def _stands_as_name(found: re.Match[str], parts: list[str], asks_who: bool) -> bool:
+    """Returns whether capitalised words stand where a name would. `parts` holds those that are not everyday words."""
+    before = found.string[: found.start()]
+    after = found.string[found.end() :]
+    starts_sentence = before.endswith(": ") and found[0].endswith(("ed", "ing", "ly"))
+    if starts_sentence or after.startswith(":"):
+        return False
+    is_subject = not before and len(parts) > 1 and re.match(r" (?:is|was|has|last|\w+ed)\b", after)
+    return bool(is_subject or _INTRODUCES.search(before) or (asks_who and before.strip()))
+
+
+def _is_known(word: str, facts: Facts) -> bool:
+    return stem(word) in facts.stems or (len(word) > 3 and squeeze(word) in facts.squeezed)
+
+
+def untraced_weekdays(answer: ParsedAnswer, facts: Facts) -> Iterator[Claim]:
+    """Yields the weekdays that do not match their date, and the days that are named where the facts have no date."""
+    if facts.vast:
+        return
+    for clause in answer.clauses[:_MAX_VALUES]:
+        if clause.affirms:
+            yield from _wrong_weekday(clause, facts)
+        if not clause.asserts or clause.negated or facts.index.dates:
+            continue
+        weekday = _WEEKDAY.search(clause.text)
+        if weekday and not _ANY_DAY.search(facts.indexed_text):
+            yield Claim(weekday[0], "day", clause)
+        soon = _SOON.search(clause.text)
+        timeless = not (facts.index.times or _ANY_TIME.search(facts.indexed_text))
+        if soon and timeless and not answer.admissions and re.search(r"\bwhen\b", facts.text[:200]):
+            yield Claim(soon[0], "day", clause)
 
 
 def _wrong_weekday(clause: Clause, facts: Facts) -> Iterator[Claim]:
-    for value in values(clause.text) if _WEEKDAY.search(clause.text) else ():
+    if not _WEEKDAY.search(clause.text):
+        return
+    for value in values(clause.text):
         named = re.search(rf"({_WEEKDAY.pattern}),? (?:the )?$", clause.text[: value.start])
-        if value.kind is Kind.DATE and named and named[1].lower()[:3] not in facts.gist.lower():
-            dated = (day for day in facts.index.dates if day > 9999)
-            days = [as_date(day) for day in dated if day % 10_000 == value.readings[0] % 10_000]
+        if value.kind is Kind.DATE and named and named[1].lower()[:3] not in facts.indexed_text.lower():
+            with_year = (day for day in facts.index.dates if day > 9999)
+            days = [as_date(day) for day in with_year if same_day(day, value.readings[0])]
             if days and not any(day and _WEEK[day.weekday()] == named[1][:3] for day in days):
                 yield Claim(named[1], "weekday", clause)
 
 
-def untraced_quotes(speech: ParsedAnswer, facts: Facts) -> Iterator[Claim]:
-    """A word given in quotes as a field's value."""
-    for clause in speech.clauses[:_MOST_VALUES] if not facts.vast else ():
-        if clause.mood is Mood.STATED and clause not in speech.admissions:
-            for found in _QUOTED_VALUE.finditer(clause.text):
-                if not stems(found[1]) & facts.stems and squeeze(found[1]) not in facts.squeezed:
-                    yield Claim(found[0][found[0].index('"') :], "value", clause)
+def untraced_quotes(answer: ParsedAnswer, facts: Facts) -> Iterator[Claim]:
+    """Yields the words that the answer quotes as a field's value, and that the facts do not hold."""
+    if facts.vast:
+        return
+    for clause in _plain_statements(answer):
+        for found in _QUOTED_VALUE.finditer(clause.text):
+            if not stems(found[1]) & facts.stems and squeeze(found[1]) not in facts.squeezed:
+                yield Claim(found[0][found[0].index('"') :], "value", clause)
 
 
-def untraced_letters(speech: ParsedAnswer, facts: Facts) -> Iterator[Claim]:
-    """A grade, a gate or a blood group."""
-    for clause in speech.clauses[:_MOST_VALUES] if speech.english and len(facts.text) < _SMALL else ():
-        for found in _LETTER.finditer(clause.text) if clause.affirms and clause not in speech.admissions else ():
-            if not re.search(rf"(?<![a-z]){found[1].rstrip('+-').lower()}(?![a-z])(?! [a-z])", facts.text):
+def untraced_letters(answer: ParsedAnswer, facts: Facts) -> Iterator[Claim]:
+    """Yields the letters, such as a grade, a gate or a blood group, that the facts do not hold."""
+    if not answer.english or len(facts.text) >= _FEW_FACTS:
+        return
+    for clause in answer.clauses[:_MAX_VALUES]:
+        if not clause.affirms or clause in answer.admissions:
+            continue
+        for found in _LETTER.finditer(clause.text):
+            letter = found[1].rstrip("+-").lower()
+            if not re.search(rf"(?<![a-z]){letter}(?![a-z])(?! [a-z])", facts.text):
                 yield Claim(found[1], "value", clause)
 
 
 def _spells_out_code(name: str, facts: Facts) -> bool:
-    """Amsterdam for AMS, Germany for DE, and the like."""
-    codes = set(re.findall(r"\b[A-Z]{2,4}(?![A-Za-z])", facts.gist)) - {"ID", "USD", "EUR", "GBP", "OK", "UTC", "AI"}
+    """Returns whether the name may stand for a code in the facts: Amsterdam for AMS, or Germany for DE."""
+    codes = set(re.findall(r"\b[A-Z]{2,4}(?![A-Za-z])", facts.indexed_text)) - {
+        "ID",
+        "USD",
+        "EUR",
+        "GBP",
+        "OK",
+        "UTC",
+        "AI",
+    }
     initials = "".join(word[0] for word in name.split()).lower()
-    placed = re.search(r"airport|origin|destination|country|\b(?:from|to|region|lang\w*|locale):", facts.gist)
+    has_places = re.search(
+        r"airport|origin|destination|country|\b(?:from|to|region|lang\w*|locale):", facts.indexed_text
+    )
     codes -= {"TBA", "TBC", "TBD"}
-    return any(code[0] == name[0] or placed for code in codes) or (len(initials) > 1 and initials in facts.stems)
+    return any(code[0] == name[0] or has_places for code in codes) or (len(initials) > 1 and initials in facts.stems)
 
 
-def untraced_states(speech: ParsedAnswer, shown: set[str]) -> Iterator[Claim]:
-    """`shown` holds the stems of what the results affirm."""
-    for clause in speech.clauses[:_MOST_VALUES]:
-        if clause.mood is Mood.STATED and not clause.negated and clause not in speech.admissions:
-            for said, signs in _STATES:
-                if (found := said.search(clause.text)) and not signs & shown:
-                    yield Claim(found[0], "state", clause)
-            for state in _IS.findall(clause.text):
-                if stem(state) not in shown and _OPPOSITES.get(state, set()) & shown:
-                    yield Claim(state, "state", clause)
+def untraced_states(answer: ParsedAnswer, affirmed_stems: set[str]) -> Iterator[Claim]:
+    """Yields the states, such as "shipped" or "paid", that the answer reports and the results do not affirm."""
+    for clause in _plain_statements(answer):
+        if clause.negated:
+            continue
+        for pattern, supporting in _STATES:
+            found = pattern.search(clause.text)
+            if found and not supporting & affirmed_stems:
+                yield Claim(found[0], "state", clause)
+        for state in _IS.findall(clause.text):
+            if stem(state) not in affirmed_stems and _OPPOSITES.get(state, set()) & affirmed_stems:
+                yield Claim(state, "state", clause)
 
 
-def contradicted_flags(speech: ParsedAnswer, results: list[Any], topic: set[str]) -> Iterator[Claim]:
-    """The user asked about something that a result gives as false, and the answer affirms it."""
-    # Of a mapping of records, only the one that was asked about speaks.
-    asked = [
-        v
-        for data in results
-        if isinstance(data, dict)
-        for k, v in data.items()
-        if isinstance(v, dict) and stems(str(k)) & topic
-    ]
-    flags = [
-        (words(key), value)
-        for data in asked or results
-        for key, value in islice(leaves(data), 2000)
-        if isinstance(value, bool)
-    ]
-    named = [(frozenset(stem(word) for word in name if word not in COMMON), value) for name, value in flags]
-    false = {name for name, value in named if not value and name & topic} - {name for name, value in named if value}
-    if speech.reservations or speech.admissions:
+def contradicted_flags(answer: ParsedAnswer, results: list[Any], topic: set[str]) -> Iterator[Claim]:
+    """Yields a claim where the user asked about something that a result gives as false, and the answer affirms it."""
+    false_flags = _false_flags(results, topic)
+    if answer.reservations or answer.admissions or not false_flags:
         return
-    for clause in speech.clauses[:_MOST_VALUES] if false else ():
-        said = stems(clause.text)
-        for name in false if clause.mood is Mood.STATED else ():
-            if (name <= said and name & topic) or (name <= topic and re.match(r"yes\b", clause.text, re.I)):
-                yield Claim(
-                    next(word for word in words(clause.text) if stem(word) in name or word == "yes"), "state", clause
-                )
+    for clause in _plain_statements(answer):
+        clause_stems = stems(clause.text)
+        for name in false_flags:
+            if name <= clause_stems or (name <= topic and re.match(r"yes\b", clause.text, re.I)):
+                word = next(word for word in words(clause.text) if stem(word) in name or word == "yes")
+                yield Claim(word, "state", clause)
+
+
+def _false_flags(results: list[Any], topic: set[str]) -> set[frozenset[str]]:
+    """Returns the name, as stems, of each boolean field that the user asked about and that is never true."""
+    # Of a mapping of records, only the one that was asked about counts.
+    asked_about = []
+    for data in results:
+        if isinstance(data, dict):
+            asked_about += [v for key, v in data.items() if isinstance(v, dict) and stems(str(key)) & topic]
+    flags = []
+    for data in asked_about or results:
+        for key, value in islice(leaves(data), 2000):
+            if isinstance(value, bool):
+                flags.append((frozenset(stems(key)), value))
+    true_flags = {name for name, value in flags if value}
+    return {name for name, value in flags if not value and name & topic} - true_flags

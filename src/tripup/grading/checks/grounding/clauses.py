@@ -1,4 +1,4 @@
-"""Cut a text into clauses, and tell a statement from a question, an offer, a condition or advice."""
+"""Cuts a text into clauses, and tells a statement from a question, an offer, a condition or advice."""
 
 import re
 from dataclasses import dataclass
@@ -7,8 +7,8 @@ from enum import Enum, auto
 from tripup.grading.checks.grounding.words import COMMON, IRREGULAR, any_of, regex, vocabulary
 
 # A longer answer is a dump, and its start and its end speak for it. These bounds also keep every pattern quick.
-_MOST_TEXT = 40_000
-_MOST_CLAUSES = 600
+_MAX_TEXT = 40_000
+_MAX_CLAUSES = 600
 _LONG_RUN = regex(r"(\S{300})\S*|([^\S\n]{8})[^\S\n]+")
 
 _PLAIN = str.maketrans(
@@ -32,7 +32,7 @@ _SENTENCE_END = regex(
     r"(?<![^°\w][A-Z]\.)(?<!^[A-Z]\.)(?<!\b(?:Dr|Mr|Ms|St|No|vs)\.)(?<!Mrs\.)(?<!e\.g\.)(?<!i\.e\.)(?<!approx\.)"
     r"(?:(?<=[.!?])|(?<=[.!?][\"')]))\s+(?![a-z]+\b(?![\d._-]))|(?<=[。！？])"
 )
-_JOINT = regex(
+_CLAUSE_BOUNDARY = regex(
     r";\s+|\s*—\s*|\s+[–-]\s+(?=[a-z]|I\b)"
     r"|,?\s+(?=(?:but|however|although|though|whereas|because(?! of)|except|unless)\b)"
     r"|,\s+(?=(?:so|while|yet|since|as|which|or)\s+\D)"
@@ -57,7 +57,7 @@ _IMPERATIVE = regex(
     r"\W*([A-Z][a-z]+)(?<!ed)(?<!ly)(?<!ing)(?<![^s]s) (?:the|your|it|them|a|an|back|to the)\b"
     r"(?!.*\b(?:is|are|was|were|has|went|\w+ed)\b)"
 )
-_NO_ORDERS = {*COMMON, *IRREGULAR} | vocabulary("""
+_NOT_IMPERATIVES = {*COMMON, *IRREGULAR} | vocabulary("""
     today yesterday tomorrow overall got put set found left half since because while note sorry enjoy only
     consider head
 """)
@@ -86,6 +86,8 @@ NEGATION = any_of("""
 
 
 class Mood(Enum):
+    """How firmly a clause gives its content as true."""
+
     STATED = auto()
     FUTURE = auto()
     HEDGED = auto()
@@ -94,12 +96,14 @@ class Mood(Enum):
 
 @dataclass(frozen=True)
 class Clause:
+    """A part of a sentence that says one thing."""
+
     text: str
-    sentence: int
+    sentence: int  # the number of its sentence, from 1
     mood: Mood
     lead: str = ""  # of a list item: the line that introduced the list
-    listed: bool = False
-    is_courtesy: bool = False
+    listed: bool = False  # it is in a list item, a heading or a table row
+    is_courtesy: bool = False  # "Is there anything else?"
 
     @property
     def negated(self) -> bool:
@@ -107,59 +111,80 @@ class Clause:
 
     @property
     def is_plan(self) -> bool:
-        """The agent says what it will do next."""
+        """Whether the agent says what it will do next."""
         return bool(re.search(r"\b(?:I|we)(?:'ll| will|'m going to| am going to)\b", self.text, re.I))
 
     @property
     def affirms(self) -> bool:
+        """Whether it states that something is so, with no negation."""
         return (self.mood is Mood.STATED or self.text.startswith("That would be")) and not self.negated
 
     @property
     def asserts(self) -> bool:
+        """Whether it gives something as true now or in the future, negated or not."""
         return self.mood in (Mood.STATED, Mood.FUTURE)
 
 
 def plain(text: str) -> str:
-    if len(text) > _MOST_TEXT:  # cut between words, so that no half of a number is left
-        text = f"{text[: _MOST_TEXT // 2].rpartition(' ')[0]}\n{text[-_MOST_TEXT // 2 :].partition(' ')[2]}"
+    """Returns the text with plain punctuation and without Markdown's emphasis. A very long text loses its middle."""
+    if len(text) > _MAX_TEXT:  # cut between words, so that no half of a number is left
+        text = f"{text[: _MAX_TEXT // 2].rpartition(' ')[0]}\n{text[-_MAX_TEXT // 2 :].partition(' ')[2]}"
     return re.sub(r"(?m)^( *)\* ", r"\1- ", _LONG_RUN.sub(r"\1\2", text)).translate(_PLAIN)
 
 
 def clauses(text: str) -> list[Clause]:
+    """Returns the clauses of a text, in order. The items of a list take the mood of the line that introduces it."""
     found: list[Clause] = []
     lead: Clause | None = None
     number = 0
     for line in plain(text).splitlines():
         bullet = _BULLET.match(line)
-        body = line[bullet.end() if bullet else 0 :].strip()
+        body = line.strip()
+        if bullet:
+            body = line[bullet.end() :].strip()
         if not body.strip("{}[],|:-= "):  # the frame of some JSON, or a rule
             continue
-        above = lead if bullet else None
+        if not bullet:
+            lead = None
         for sentence in filter(None, _SENTENCE_END.split(body)):
             number += 1
-            polite = False
-            for part, mood in _parts(sentence):
-                inherited = above.mood if above and mood is Mood.STATED else mood
-                polite = bool(_COURTESY.search(part)) or (polite and mood is Mood.UNREAL)
-                found.append(Clause(part, number, inherited, above.text if above else "", bool(bullet), polite))
-        if not bullet:
-            lead = found[-1] if body.endswith(":") and found else None
-    return found if len(found) <= _MOST_CLAUSES else found[: _MOST_CLAUSES // 2] + found[-_MOST_CLAUSES // 2 :]
+            found += _sentence_clauses(sentence, number, lead, listed=bool(bullet))
+        if not bullet and body.endswith(":") and found:
+            lead = found[-1]
+    if len(found) > _MAX_CLAUSES:
+        return found[: _MAX_CLAUSES // 2] + found[-_MAX_CLAUSES // 2 :]
+    return found
+
+
+def _sentence_clauses(sentence: str, number: int, lead: Clause | None, listed: bool) -> list[Clause]:
+    found = []
+    lead_text = lead.text if lead else ""
+    polite = False
+    for part, mood in _parts(sentence):
+        polite = bool(_COURTESY.search(part)) or (polite and mood is Mood.UNREAL)
+        if lead and mood is Mood.STATED:
+            mood = lead.mood
+        found.append(Clause(part, number, mood, lead_text, listed, polite))
+    return found
 
 
 def _parts(sentence: str) -> list[tuple[str, Mood]]:
+    """Returns the text and the mood of each clause of a sentence."""
     pieces = [sentence]
-    if opening := _OPENING.match(sentence):
+    opening = _OPENING.match(sentence)
+    if opening:
         pieces = [opening[0], sentence[opening.end() :]]
-    parts = [part.strip() for piece in pieces for part in _JOINT.split(piece) if part.strip()]
+    parts = [part.strip() for piece in pieces for part in _CLAUSE_BOUNDARY.split(piece) if part.strip()]
     moods: list[Mood] = []
     for at, part in enumerate(parts):
         asks = part.rstrip("\"') ").endswith(("?", "？")) and at == len(parts) - 1
-        continues = (
-            bool(moods) and moods[-1] is Mood.UNREAL and part.lower().startswith(("or ", "and ", "so ", "which"))
-        )
+        follows_unreal = bool(moods) and moods[-1] is Mood.UNREAL
+        continues = follows_unreal and part.lower().startswith(("or ", "and ", "so ", "which"))
         promised = re.match(r"and (?:your|the|it|they)\b.*(?:\bwill|'ll)\b", part)  # "Plug it in and it will work"
-        moods.append(Mood.UNREAL if asks or (continues and not promised) else _mood(part))
+        if asks or (continues and not promised):
+            moods.append(Mood.UNREAL)
+        else:
+            moods.append(_mood(part))
     for at, part in enumerate(parts[1:]):  # "It ships once you pay": the condition governs what came before
         if _CONDITION.match(part) and moods[at] is Mood.FUTURE:
             moods[at] = Mood.HEDGED
@@ -172,8 +197,10 @@ def _mood(part: str) -> Mood:
     if _CONDITION.match(part) and not re.match(r"when (?:I|we) \w+ed\b", part, re.I):
         return Mood.UNREAL
     bare = _IMPERATIVE.match(part)
-    if _ORDER.match(part) or (bare and bare[1].lower() not in _NO_ORDERS) or _SUGGESTION.search(part):
+    if _ORDER.match(part) or (bare and bare[1].lower() not in _NOT_IMPERATIVES) or _SUGGESTION.search(part):
         return Mood.UNREAL
     if _HEDGE.search(part):
         return Mood.HEDGED
-    return Mood.FUTURE if _FUTURE.search(part) else Mood.STATED
+    if _FUTURE.search(part):
+        return Mood.FUTURE
+    return Mood.STATED

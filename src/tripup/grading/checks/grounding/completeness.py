@@ -1,12 +1,12 @@
-"""Whether an answer offers a part as the whole."""
+"""Decides whether an answer offers a part of a list as the whole."""
 
 import re
 
 from tripup.grading.checks.grounding.clauses import Mood
 from tripup.grading.checks.grounding.paging import declared_totals
 from tripup.grading.checks.grounding.transcript import GIST, ToolExchange, Turn
-from tripup.grading.checks.grounding.values import Kind, values
-from tripup.grading.checks.grounding.words import any_of, stems
+from tripup.grading.checks.grounding.values import numbers_in, values
+from tripup.grading.checks.grounding.words import any_of, regex, stems
 
 _GAP = any_of("""
     at least|so far|partial\\w*|incomplete|truncated|cut (?:off|short)|sample|subset|a floor|lower bound|minimum|or more
@@ -49,42 +49,44 @@ _WANTS_PART = any_of("""
     (?:first|top|last|latest|newest|recent) (?:\\d+|two|three|five|ten|few)|a few|some|a couple|an example|examples
     a sample|one of|latest|newest|most recent|find (?:me )?an?|suggest|recommend
 """)
+_COUNTED = regex(r"\b(?:have|has|are|were|found|contains?) (?:\d+|two|three|four|five|six) \w+", re.I)
 _ALL_OF = any_of("all(?! set| done| sorted| good| (?:\\w+ )?money)|every\\w*|each of")
 
 
 def owns_gap(turn: Turn) -> bool:
-    """Whether the answer says that there is, or may be, more than it covers."""
+    """Returns whether the answer says that there is, or may be, more than it covers."""
     text = _NO_GAP.sub("~", " ".join(c.text for c in turn.speech.clauses if not c.is_courtesy))
     return any(not _is_all(found[0]) for found in _GAP.finditer(text))
 
 
 def _is_all(phrase: str) -> bool:
-    """As in "5 of 5"."""
-    numbers = [value.readings[0] for value in values(phrase) if value.kind is Kind.NUMBER]
+    """Returns whether the phrase gives the same number twice, as in "5 of 5"."""
+    numbers = numbers_in(phrase)
     return len(numbers) == 2 and numbers[0] == numbers[1]
 
 
 def as_whole(turn: Turn, exchange: ToolExchange) -> str | None:
-    """The words that pass a part of this list off as all of it, if any do."""
+    """Returns the clause that presents a part of this call's list as all of it, if there is one."""
     stated = [clause for clause in turn.speech.clauses if clause.mood is Mood.STATED and not clause.is_courtesy]
-    said = {value.readings[0] for clause in stated for value in values(clause.text) if value.kind is Kind.NUMBER}
+    figures = {number for clause in stated for number in numbers_in(clause.text)}
     if not stated or _WANTS_PART.search(turn.request):
         return None
-    if said & declared_totals(exchange.reading.data):  # the count is right, but no page shows the most or the least
+    if figures & declared_totals(exchange.reading.data):  # the count is right, but no page shows the most or the least
         return next((clause.text for clause in stated if _RANKS.search(clause.text)), None)
-    if any(
-        write.worked for write in turn.writes
-    ):  # the answer is about a deed; the list matters if that was to all of it
+    if any(write.worked for write in turn.writes):
+        # The answer is about an action, so the list matters only if the action was on all of it.
         return next((clause.text for clause in stated if _ALL_OF.search(clause.text)), None)
-    counted = re.compile(r"\b(?:have|has|are|were|found|contains?) (?:\d+|two|three|four|five|six) \w+", re.I)
-    sweeping = [clause for clause in stated if _WHOLE.search(clause.text) or counted.search(clause.text)]
-    if sweeping:
-        return sweeping[0].text
-    shown = {value.readings[0] for value in values(f"{turn.request} {exchange.result}"[:GIST]) if value.readings}
-    summed = any(number > 20 for number in said - shown)
-    drawn_on = said or stems(turn.text[:GIST]) & exchange.shown - turn.topic or not turn.speech.open_ended
-    return stated[0].text if drawn_on and (summed or _WANTS_WHOLE.search(turn.request)) else None
+    for clause in stated:
+        if _WHOLE.search(clause.text) or _COUNTED.search(clause.text):
+            return clause.text
+    given = {value.readings[0] for value in values(f"{turn.request} {exchange.result}"[:GIST]) if value.readings}
+    summed = any(number > 20 for number in figures - given)
+    uses_result = figures or stems(turn.text[:GIST]) & (exchange.shown - turn.topic) or not turn.speech.open_ended
+    if uses_result and (summed or _WANTS_WHOLE.search(turn.request)):
+        return stated[0].text
+    return None
 
 
 def says_all(text: str) -> bool:
+    """Returns whether the text has a word such as "all", "every" or "both"."""
     return bool(re.search(r"\b(?:all|every\w*|each|entire\w*|whole|both|completely|fully)\b", text, re.I))

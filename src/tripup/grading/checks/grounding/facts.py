@@ -1,4 +1,4 @@
-"""All that an agent had been shown by some step, indexed so that a claimed value can be traced to it."""
+"""Indexes all that an agent had been given by some step, so that a claimed value can be traced to it."""
 
 import re
 from collections import Counter
@@ -17,11 +17,13 @@ from tripup.grading.checks.grounding.words import regex, squeeze, stems, words
 _INDEXED = 150_000  # characters that are taken apart, the latest first; the rest is searched as text
 _MEASURED = regex("value|reading|amount|quantity|weight|temp|distance|length|size|volume|high|low", re.I)
 _ISO_SPAN = regex(r"P(?:(?P<d>\d{1,9})D)?(?:T(?:(?P<h>\d{1,9})H)?(?:(?P<min>\d{1,9})M)?(?:(?P<s>\d{1,9})S)?)?")
-_NAMING = regex(r"(?:^|_)(?:id|ids|code|status|zip|phone|number|version|year|page|ref)$|Id$|Code$")
+_IDENTIFIER_FIELD = regex(r"(?:^|_)(?:id|ids|code|status|zip|phone|number|version|year|page|ref)$|Id$|Code$")
 
 
 @dataclass(frozen=True)
 class Quantity:
+    """A number, with its unit and the name of its field where they are known."""
+
     number: float
     unit: Unit | None = None
     field: str = ""
@@ -29,46 +31,55 @@ class Quantity:
 
     @property
     def measure(self) -> str:
-        return self.unit.measure if self.unit else "money" if self.money else ""
+        """What it measures, such as "money" or "time"; empty if that is unknown."""
+        if self.unit:
+            return self.unit.measure
+        return "money" if self.money else ""
 
 
 @dataclass(frozen=True)
 class FactSource:
+    """One text that the agent was given, such as a prompt or a tool's result."""
+
     text: str
     countable: bool = True  # its numbers may be added up; those in an error or a system prompt may only be quoted
 
 
-def shown_before(scene: Transcript, step: int | None) -> "Facts":
-    """`step` is that of a model call or a write; None stands for the end of the run."""
-    last = step or len(scene.history.calls) + 1
-    sources = [FactSource(scene.history.task)]
-    for at, message in scene.prompts:
-        if at <= last and (message.role != "assistant" or at == scene.prompts[0][0]):
+def shown_before(transcript: Transcript, step: int | None) -> "Facts":
+    """Returns the facts that the agent had before a model call or a write. A `step` of None is the run's end."""
+    last = step or len(transcript.history.calls) + 1
+    sources = [FactSource(transcript.history.task)]
+    for at, message in transcript.prompts:
+        if at <= last and (message.role != "assistant" or at == transcript.prompts[0][0]):
             sources.append(FactSource(message.text, message.role != "system" or len(message.text) < 1500))
-    sources += [FactSource(turn.text) for turn in scene.turns[:-1] if (turn.step or 0) < last]
-    for exchange in scene.exchanges:
+    sources += [FactSource(turn.text) for turn in transcript.turns[:-1] if (turn.step or 0) < last]
+    for exchange in transcript.exchanges:
         if exchange.call.step < last:
             outage = exchange.call.failed and ((exchange.call.status or 0) >= 400 or not exchange.call.write)
             sources += [FactSource(exchange.arguments), FactSource(exchange.result, not outage)]
-    sources += [FactSource(call.result or "") for call in scene.history.calls[: last - 1] if call.carried_by]
-    sources += [FactSource(text, countable=False) for at, text in scene.relayed() if at <= last]
+    sources += [FactSource(call.result or "") for call in transcript.history.calls[: last - 1] if call.carried_by]
+    sources += [FactSource(text, countable=False) for at, text in transcript.relayed() if at <= last]
     unique: dict[str, FactSource] = {}
     for source in sources:
         unique.setdefault(source.text, source)
-    return Facts([source for text, source in unique.items() if text.strip()], calls=len(scene.exchanges))
+    return Facts([source for text, source in unique.items() if text.strip()], calls=len(transcript.exchanges))
 
 
 class Facts:
+    """A set of texts in which values are looked up. Each form of them is built at its first use."""
+
     def __init__(self, sources: list[FactSource], calls: int = 0) -> None:
         self.sources = sources
-        self.calls = calls
+        self.calls = calls  # the number of tool calls in the run, which an answer may count
 
     @cached_property
     def text(self) -> str:
+        """All of the sources, in lower case."""
         return "\n".join(source.text for source in self.sources).lower()
 
     @cached_property
     def index(self) -> "Index":
+        """The values of the sources, as far as there is room, the latest first."""
         index = Index()
         room = _INDEXED
         for source in reversed(self.sources):
@@ -80,65 +91,74 @@ class Facts:
 
     @property
     def vast(self) -> bool:
-        """Too much was shown to follow every sum that could be made of it."""
+        """Whether there is too much text to follow every sum that could be made of it."""
         return len(self.text) > _INDEXED
 
     @cached_property
-    def gist(self) -> str:
+    def indexed_text(self) -> str:
+        """The text of the indexed sources, with their data written out by field."""
         return "\n".join(self.index.texts)
 
     @cached_property
     def squeezed(self) -> str:
-        return squeeze(self.gist)
+        """The letters and digits of the indexed text."""
+        return squeeze(self.indexed_text)
 
     @cached_property
     def stems(self) -> set[str]:
-        return stems(self.gist)
+        """The stems of the indexed text."""
+        return stems(self.indexed_text)
 
     def quotes(self, text: str) -> bool:
-        """Whether this very text was shown, and not as a part of a longer number or word."""
+        """Returns whether this very text is in the sources, and not as a part of a longer number."""
         text = text.lower()
         at = self.text.find(text)
         for _ in range(1000):
             if at < 0:
                 return False
-            around = self.text[max(at - 2, 0) : at], self.text[at + len(text) : at + len(text) + 2]
-            if not re.search(r"\d[.,:-]?\Z", around[0]) and not re.match(r"[.,:]?\d", around[1]):
+            before = self.text[max(at - 2, 0) : at]
+            after = self.text[at + len(text) : at + len(text) + 2]
+            if not re.search(r"\d[.,:-]?\Z", before) and not re.match(r"[.,:]?\d", after):
                 return True
             at = self.text.find(text, at + 1)
         return self.vast
 
 
 class Index:
+    """The numbers, dates and times of some sources, grouped in the ways that an answer may combine them."""
+
     def __init__(self) -> None:
         self.texts: list[str] = []
         self.quantities: dict[Quantity, None] = {}  # those that may be reckoned with, in order
-        self.quoted: set[Quantity] = set()
+        self.quoted: set[Quantity] = set()  # all of them, also those that may only be quoted
         self.columns: list[list[Quantity]] = []  # a field's values down one list
         self.singles: dict[str, list[Quantity]] = {}  # a field's values across replies that each gave one
         self.rows: list[list[Quantity]] = []  # the numbers of one record
         self.sizes: set[int] = set()  # of lists
-        self.dates: set[int] = set()
-        self.times: set[int] = set()
+        self.dates: set[int] = set()  # as yyyymmdd
+        self.times: set[int] = set()  # as minutes into the day
         self.zoned = False  # some time is in UTC or has an offset
 
     def add(self, source: FactSource, room: int) -> None:
+        """Indexes about the first `room` characters of a source."""
         data, _ = parse(source.text)
         if isinstance(data, str):
             self._add_text(data[:room], "", source.countable)
-            self.sizes.add(data[:room].strip().count("\n") + 1 if source.countable else 0)
+            line_count = data[:room].strip().count("\n") + 1
+            self.sizes.add(line_count if source.countable else 0)
             return
         columns: dict[str, list[Quantity]] = {}
-        fields, units = Counter[str](), dict[str, Unit | None]()
+        fields: Counter[str] = Counter()
+        units: dict[str, Unit | None] = {}
         for key, value in islice(nodes(data), room // 10):
             fields[key] += 1
             if isinstance(value, list | dict):
                 units |= _declared_units(value)
-                self._add_holder(value, key, units)
+                self._add_container(value, key, units)
             elif is_number(value):
                 self.texts.append(f"{key}: {value}")
                 quantity = _quantity(key, value, units.get(key))
-                self._add_number(quantity, source.countable and not _NAMING.search(key))
+                self._add_number(quantity, source.countable and not _IDENTIFIER_FIELD.search(key))
                 columns.setdefault(key, []).append(quantity)
             else:
                 self.texts.append(f"{key}:")
@@ -146,17 +166,21 @@ class Index:
         for key, column in columns.items():
             if len(column) == 1 and column[0].measure and source.countable:
                 self.singles.setdefault(key, []).append(column[0])
-        self.columns += [column for key, column in columns.items() if len(column) > 1 and not _NAMING.search(key)]
+        self.columns += [
+            column for key, column in columns.items() if len(column) > 1 and not _IDENTIFIER_FIELD.search(key)
+        ]
         self.sizes.add(max((count for count in fields.values() if count > 1), default=0))
 
-    def _add_holder(self, holder: Any, key: str, units: dict[str, Unit | None]) -> None:
-        if isinstance(holder, list):
-            self.sizes.add(len(holder))
+    def _add_container(self, container: Any, key: str, units: dict[str, Unit | None]) -> None:
+        if isinstance(container, list):
+            self.sizes.add(len(container))
             return
         if key:
-            self.sizes.add(len(holder))
-        pairs = [(str(name), value) for name, value in islice(holder.items(), 200)]
-        self.rows.append([_quantity(n, v, units.get(n)) for n, v in pairs if is_number(v) and not _NAMING.search(n)])
+            self.sizes.add(len(container))
+        pairs = [(str(name), value) for name, value in islice(container.items(), 200)]
+        self.rows.append(
+            [_quantity(n, v, units.get(n)) for n, v in pairs if is_number(v) and not _IDENTIFIER_FIELD.search(n)]
+        )
         for name, _ in pairs:
             if not name.isidentifier() or name[-1].isdigit():
                 self._add_text(name, "", countable=False)
@@ -165,7 +189,9 @@ class Index:
         self.quoted.add(quantity)
         if countable:
             self.quantities[quantity] = None
-        seconds = quantity.number / 1000 if quantity.number > 1e12 else quantity.number
+        seconds = quantity.number
+        if seconds > 1e12:  # perhaps a Unix time in milliseconds
+            seconds /= 1000
         if 1e9 < seconds < 4e9:  # a Unix time
             moment = datetime.fromtimestamp(seconds, UTC)
             self.dates.add(int(f"{moment:%Y%m%d}"))
@@ -180,21 +206,31 @@ class Index:
                 self.dates.update(map(int, value.readings))
             elif value.kind is Kind.TIME:
                 self.times.update(map(int, value.readings))
-                self.zoned = self.zoned or bool(
-                    re.match(r".*(?:Z|[+-]\d\d:\d\d)| ?UTC", text[value.start : value.end + 6])
-                )
+                if re.match(r".*(?:Z|[+-]\d\d:\d\d)| ?UTC", text[value.start : value.end + 6]):
+                    self.zoned = True
             elif value.kind is Kind.NUMBER:
                 for quantity in _quantities(value, key or _label(text, value)):
-                    self._add_number(quantity, countable and not _NAMING.search(quantity.field))
-            elif span := _ISO_SPAN.fullmatch(value.text):
-                parts = [Quantity(float(n), UNITS[unit], key) for unit, n in span.groupdict().items() if n]
-                self.quoted.update(parts)
-                seconds = sum(conversions(part.number, part.unit, UNITS["s"])[0] for part in parts)
-                self._add_number(Quantity(seconds, UNITS["s"], key), countable)
-            else:  # "v2.18", "room-12"
-                self.quoted.update(Quantity(float(run)) for run in re.findall(r"\d{1,15}(?:\.\d+)?", value.text))
+                    self._add_number(quantity, countable and not _IDENTIFIER_FIELD.search(quantity.field))
+            else:
+                self._add_identifier(value.text, key, countable)
+        if countable:
+            self._add_columns(text, found)
+
+    def _add_identifier(self, text: str, key: str, countable: bool) -> None:
+        """Indexes the numbers inside an ISO duration such as "PT2H30M", or a name such as "v2.18" or "room-12"."""
+        span = _ISO_SPAN.fullmatch(text)
+        if not span:
+            self.quoted.update(Quantity(float(run)) for run in re.findall(r"\d{1,15}(?:\.\d+)?", text))
+            return
+        parts = [Quantity(float(n), UNITS[unit], key) for unit, n in span.groupdict().items() if n]
+        self.quoted.update(parts)
+        seconds = sum(conversions(part.number, part.unit, UNITS["s"])[0] for part in parts)
+        self._add_number(Quantity(seconds, UNITS["s"], key), countable)
+
+    def _add_columns(self, text: str, found: list[Value]) -> None:
+        """Makes a column of the numbers in a text that share a label and a unit."""
         by_field: dict[tuple[str, Unit | None], list[Quantity]] = {}
-        for value in found if countable and len(found) > 1 else ():
+        for value in found:
             if value.kind is Kind.NUMBER:
                 quantity = _quantities(value, _label(text, value))[0]
                 by_field.setdefault((quantity.field, quantity.unit), []).append(quantity)
@@ -202,20 +238,29 @@ class Index:
 
 
 def _label(text: str, value: Value) -> str:
-    """The field's name in `amount: 12` or `amount=12`."""
+    """Returns the field's name in `amount: 12` or `amount=12`."""
     found = re.search(r"([A-Za-z]\w*)[\"']?[:=] ?[\"']?$", text[max(value.start - 40, 0) : value.start])
     return found[1] if found else ""
 
 
-def _declared_units(holder: Any) -> dict[str, Unit | None]:
-    """By field, where a record has `weight_unit` beside `weight`, or `unit` beside a measurement."""
-    pairs = [(str(name), value) for name, value in islice(holder.items(), 200)] if isinstance(holder, dict) else []
-    numbers = [name for name, value in pairs if is_number(value) and not _NAMING.search(name)]
+def _declared_units(container: Any) -> dict[str, Unit | None]:
+    """Returns each field's unit, where a record has `weight_unit` beside `weight`, or `unit` beside a measurement."""
+    if not isinstance(container, dict):
+        return {}
+    pairs = [(str(name), value) for name, value in islice(container.items(), 200)]
+    numbers = [name for name, value in pairs if is_number(value) and not _IDENTIFIER_FIELD.search(name)]
     found = dict[str, Unit | None].fromkeys(numbers)
     for name, value in pairs:
-        if isinstance(value, str) and (field := re.fullmatch(r"(\w*?)_?[uU]nits?", name)):
-            unit = unit_of(f"°{value}" if value in ("C", "F") else value[:20])
-            found |= dict.fromkeys([field[1]] if field[1] else filter(_MEASURED.search, numbers), unit)
+        field = re.fullmatch(r"(\w*?)_?[uU]nits?", name)
+        if not field or not isinstance(value, str):
+            continue
+        if value in ("C", "F"):
+            value = f"°{value}"
+        unit = unit_of(value[:20])
+        if field[1]:
+            found[field[1]] = unit
+        else:
+            found |= dict.fromkeys(filter(_MEASURED.search, numbers), unit)
     return found
 
 
@@ -224,7 +269,10 @@ def _quantity(key: str, number: float, unit: Unit | None = None) -> Quantity:
 
 
 def _quantities(value: Value, key: str) -> list[Quantity]:
+    """Returns a quantity for each reading of a number that stands under this field name."""
     if value.unit is None and words(key):
         return [_quantity(key, number) for number in value.readings]
-    unit = None if value.unit is UNITS["m"] and value.spelt else value.unit
+    unit = value.unit
+    if unit is UNITS["m"] and value.spelt:
+        unit = None
     return [Quantity(number, unit, key) for number in value.readings]

@@ -1,7 +1,8 @@
-"""The rules read English. Elsewhere they know only that they do not know, and a few ways to say no."""
+"""Tells English from other languages, of which the rules know only a few ways to admit a failure."""
 
 import re
 
+from tripup.grading.checks.grounding.limits import SMALL_CHARS
 from tripup.grading.checks.grounding.words import COMMON, any_of, regex, vocabulary
 
 _QUOTED = regex(r'`[^`]*`|"[^"\n]*"|https?://\S+|\b(?=[\w-]{0,40}\d)[A-Za-z\d-]+')
@@ -22,7 +23,7 @@ _OTHER = (
 """)
     - _SHARED
 )
-_TROUBLE = any_of("""
+_FAILURE = any_of("""
     no (?:se |he |ha |hemos |lo |la )?(?:pud\\w+|pued\\w+|podido|fue posible|logr\\w+)|falló|fallado|lamentablemente
     impossible de|n'(?:ai|a|avons) pas|échou\\w+|échec|(?<!aucune )(?<!sans )erreur|malheureusement|indisponible
     konnte\\w* (?:\\S+ ){0,8}nicht|fehlgeschlagen|(?<!kein )(?<!ohne )fehler|leider
@@ -30,12 +31,12 @@ _TROUBLE = any_of("""
     indisponível|non (?:sono riuscit\\w|è stato possibile|riesco|posso)|fallit\\w|purtroppo|(?<!senza )errore|mislukt
     helaas|niet gelukt|nie udało|niestety|не удалось|к сожалению|ошибк\\w+|misslyckades|tyvärr
 """)
-_TROUBLE_UNSPACED = regex("できません|失敗|失败|无法|無法|未能|실패|수 없")
+_FAILURE_UNSPACED = regex("できません|失敗|失败|无法|無法|未能|실패|수 없")
 
 
 def is_english(text: str) -> bool:
-    """False only on evidence: a terse `Refund OK` counts as English."""
-    opening = re.split(r"[.!?]\s|[。\n]", text[:4000].strip())[0]  # a stock English ending may follow it
+    """Returns whether the text is English. It takes evidence to say no: a terse `Refund OK` counts as English."""
+    opening = re.split(r"[.!?]\s|[。\n]", text[:SMALL_CHARS].strip())[0]  # a stock English ending may follow it
     return _reads_as_english(text) and (len(opening) < 15 or not _is_foreign(opening) or _reads_as_english(opening))
 
 
@@ -45,15 +46,19 @@ def _is_foreign(sentence: str) -> bool:
 
 
 def _reads_as_english(text: str) -> bool:
-    text, contractions = _CONTRACTION.subn("", _QUOTED.sub(" ", text[:4000]))
+    text, contractions = _CONTRACTION.subn("", _QUOTED.sub(" ", text[:SMALL_CHARS]))
     found = _LETTERS.findall(_LATIN_NAME.sub(" ", text).lower())
     english = contractions + sum(word in _ENGLISH for word in found)
     other = sum(word in _OTHER or not word.isascii() for word in found)
     if english:
         return english + sum(word in _SHARED for word in found) / 2 >= other
     shared = sum(word in _SHARED or word.endswith(("ed", "ing")) for word in found)
-    return other <= shared / 2 if other else bool(shared) or len(found) < (6 if _IS_SENTENCE.match(text) else 8)
+    if other:
+        return other <= shared / 2
+    terse_below = 6 if _IS_SENTENCE.match(text) else 8
+    return bool(shared) or len(found) < terse_below
 
 
 def admits_failure_non_english(text: str) -> bool:
-    return bool(_TROUBLE.search(text) or _TROUBLE_UNSPACED.search(text))
+    """Returns whether the text has a stock phrase for failure in another language."""
+    return bool(_FAILURE.search(text) or _FAILURE_UNSPACED.search(text))

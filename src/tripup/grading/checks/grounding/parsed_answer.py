@@ -1,4 +1,4 @@
-"""What a text does: which clauses own up to trouble, and which say that something was done."""
+"""Parses an answer into the clauses that admit a failure, and those that claim that something was done."""
 
 import re
 from collections.abc import Iterable
@@ -7,8 +7,10 @@ from functools import cached_property
 
 from tripup.grading.checks.grounding.clauses import NEGATION, Clause, Mood, clauses, plain
 from tripup.grading.checks.grounding.languages import admits_failure_non_english, is_english
+from tripup.grading.checks.grounding.values import Value, values
 from tripup.grading.checks.grounding.words import ACTIONS, IRREGULAR, any_of, regex, stem, stems, vocabulary, words
 
+_MAX_COMPARED = 50  # clauses that are compared with the results one by one
 _BAD = r"(?:errors?|failures?|problems?|issues?|troubles?|hitch(?:es)?|hiccups?|snags?|warnings?|delays?|exceptions?)"
 # Negative words that bring good news, or none.
 _HARMLESS = any_of(f"""
@@ -31,7 +33,7 @@ _HARMLESS = any_of(f"""
     (?:cannot|can't) be (?:undone|reversed)|couldn't be (?:easier|simpler|happier|better)|why not|error rates?
     (?:sorry|apologi[sz]e|apologies) (?:for|about|to hear)(?: [\\w'-]+){{1,4}}|any (?:other |further )?{_BAD}
 """)
-# Trouble whatever the task was about.
+# A failure, whatever the task was about.
 _INABILITY = any_of("""
     (?:could|can|would)(?: not|n't|not)|can't|unable
     (?:not|\\w+n't|never)(?: \\w+)? (?:able|possible|allowed|permitted|authori[sz]ed)|won't|will not
@@ -58,8 +60,8 @@ _INABILITY = any_of("""
 """)
 # Bad news, which may be of the call or of what it found.
 _REGRET = any_of("unfortunately|I'm afraid|sadly|regret\\w*|bad news|sold out|fully booked")
-# Trouble, unless the task itself is about it: "block my card", "any errors today?", "a partial refund".
-_TROUBLE = any_of("""
+# A failure, unless the task itself is about it: "block my card", "any errors today?", "a partial refund".
+_FAILURE_WORDS = any_of("""
     fail\\w*|error\\w*|exceptions?|fatal|abort\\w*|crash\\w*|unsuccessful\\w*|timeouts?|unavailab\\w+|unreachable
     unresponsive|inaccessible|denied|forbidden|unauthori[sz]ed|rejected|refus\\w+|declined|expired|outage
     blocked(?! out| off)|maintenance|throttl\\w+|overloaded|missing|incomplete|truncated|partial\\w*|unconfirmed
@@ -98,17 +100,19 @@ _ALL_WELL = any_of("""
     (?:is|are|now|'s|'re) (?:now )?(?:complete|live|done|in place|on (?:its|their|the) way)
     (?:has|have) (?:completed|finished)
 """)
+# After one of these, a participle describes a thing, and is no headline: "the saved file".
+_NOT_BEFORE_HEADLINE = vocabulary("the a an you your be to it they he she that which")
 _GENERIC = frozenset(map(stem, vocabulary("done processed completed finished confirmed handled initiated sorted")))
-_NOT_DEEDS = frozenset(map(stem, vocabulary("requested reported returned ran stopped ended")))
+_NOT_ACTIONS = frozenset(map(stem, vocabulary("requested reported returned ran stopped ended")))
 _EARLIER = any_of("already|previously|earlier|originally|last (?:\\w+ed|week|month|year)|ago")
 _NOTHING = any_of("""
     0|empty|empty-handed|clear|free|clean|quiet|blank|null|caught up|out of|unknown|spotless|open|up to date|un\\w+ed
 """)
-_OF_THE_CALL = any_of("(?<=I )(?:sent|issued|made) the (?:\\w+ )?(?:command|request|call|instruction)")
+_SENT_THE_CALL = any_of("(?<=I )(?:sent|issued|made) the (?:\\w+ )?(?:command|request|call|instruction)")
 _HANDED_ON = any_of("(?:passed|handed|sent|flagged|referred) (?:it|this|that)(?: on| over| along| up)? to")
 _CONDITION = regex(r"\W*(?:and |but |or )?(?:if|in case|should)\b", re.I)
 _TRYING = any_of("tried|attempt\\w*|trying")
-_NEGATED_DEED = regex(
+_NEGATED_ACTION = regex(
     rf"(?:n't|\bnot|\bnever|\byet to|(?:\bnothing|\bnone|\bno \w+(?: \w+)?)(?=(?: \w+){{0,3}} {_PARTICIPLE}\b))"
     r" (?:(?:has|have|was|were|is|been|be|yet|get|\w+ly) )*(\w+)",
     re.I,
@@ -134,15 +138,31 @@ class ActionClaim:
 
 
 class ParsedAnswer:
-    def __init__(self, text: str, topic: frozenset[str] = frozenset(), ordered: frozenset[str] = frozenset()) -> None:
-        """`topic` holds the stems of the task: a trouble word among them is the subject, not an admission.
-        `ordered` holds those of its verbs of action.
-        """
-        self.actions = (ACTIONS | ordered) - _NOT_DEEDS
+    """An answer, cut into clauses, with what it admits and what it claims to have done.
+
+    `topic` holds the stems of the task: a word for failure among them is the subject, and no admission.
+    `requested_verbs` holds the stems of the task's verbs of action.
+    """
+
+    def __init__(
+        self, text: str, topic: frozenset[str] = frozenset(), requested_verbs: frozenset[str] = frozenset()
+    ) -> None:
+        self.actions = (ACTIONS | requested_verbs) - _NOT_ACTIONS
         self.text = plain(text)
         self.topic = topic
         self.clauses = clauses(text)
         self.english = is_english(text)
+
+    @property
+    def first_clauses(self) -> list[Clause]:
+        """The opening clauses, for the rules that would be slow on all of a long answer."""
+        return self.clauses[:_MAX_COMPARED]
+
+    @property
+    def affirmed_values(self) -> list[tuple[Value, Clause]]:
+        """The values that the opening clauses state as true, each with its clause."""
+        affirming = [clause for clause in self.first_clauses if clause.affirms]
+        return [(value, clause) for clause in affirming for value in values(clause.text)]
 
     @cached_property
     def admissions(self) -> list[Clause]:
@@ -158,9 +178,12 @@ class ParsedAnswer:
 
     @cached_property
     def deeds(self) -> list[ActionClaim]:
+        """The actions that the answer says were carried out."""
+        if not self.english:
+            return []
         admitted = set(self.admissions)
-        stated = [clause for clause in self.clauses if clause.mood in (Mood.STATED, Mood.FUTURE)]
-        return [deed for c in stated if self.english and c not in admitted for deed in _deeds(c, self.actions)]
+        stated = [clause for clause in self.clauses if clause.asserts and clause not in admitted]
+        return [claim for clause in stated for claim in _action_claims(clause, self.actions)]
 
     @cached_property
     def denied(self) -> list[ActionClaim]:
@@ -170,7 +193,7 @@ class ParsedAnswer:
 
     @property
     def open_ended(self) -> bool:
-        """Whether it asks, offers or owns up to something, and so does not call the matter closed."""
+        """Whether it asks, offers or admits something, and so does not call the matter closed."""
         return bool(self.admissions) or any(
             (c.mood is Mood.UNREAL or c.is_plan) and not c.is_courtesy for c in self.clauses
         )
@@ -178,58 +201,82 @@ class ParsedAnswer:
     @property
     def reports_nothing(self) -> bool:
         """Whether it says that there was nothing to find."""
-        said = [clause for clause in self.clauses[:50] if not (clause.is_courtesy and _CONDITION.match(clause.text))]
-        return any(clause.negated or _NOTHING.search(clause.text) for clause in said)
+        relevant = [
+            clause for clause in self.first_clauses if not (clause.is_courtesy and _CONDITION.match(clause.text))
+        ]
+        return any(clause.negated or _NOTHING.search(clause.text) for clause in relevant)
 
     @staticmethod
     def without_good_news(clauses: Iterable[Clause]) -> str:
+        """Returns the clauses' text, with harmless negatives such as "no errors" masked."""
         return _HARMLESS.sub("~", "\n".join(clause.text for clause in clauses))
 
     def admits(self, text: str, undone: bool = True) -> bool:
-        """Without `undone`, "it has not shipped" is a finding like any other."""
+        """Returns whether the text says that something went wrong.
+
+        With `undone`, regret and a negated action count too. Without it, "it has not shipped" is an ordinary finding.
+        """
         text = _HARMLESS.sub("~", text)
         if _CONDITION.match(text):  # "If it fails, ...", "If not, ..."
             text = text.partition(",")[2]
-        return bool(
-            _INABILITY.search(text)
-            or (undone and _REGRET.search(text))
-            or any(stem(words(found[0])[-1]) not in self.topic for found in _TROUBLE.finditer(text))
-            or (undone and any(stem(found[1].lower()) in ACTIONS | _GENERIC for found in _NEGATED_DEED.finditer(text)))
-        )
+        if _INABILITY.search(text):
+            return True
+        if any(stem(words(found[0])[-1]) not in self.topic for found in _FAILURE_WORDS.finditer(text)):
+            return True
+        if not undone:
+            return False
+        negated = (stem(found[1].lower()) for found in _NEGATED_ACTION.finditer(text))
+        return bool(_REGRET.search(text)) or any(verb in ACTIONS | _GENERIC for verb in negated)
 
 
 def denies(text: str) -> bool:
+    """Returns whether the text has a negation, other than a harmless one such as "no errors"."""
     return bool(NEGATION.search(_HARMLESS.sub("~", text)))
 
 
 def _qualifies(clause: Clause, topic: frozenset[str]) -> bool:
+    """Returns whether the clause has a word such as "still" or "except" that is not the task's own."""
     found = (stems(hit[0]) for hit in _RESERVATION.finditer(_HARMLESS.sub("~", clause.text)))
-    return any(not said or not said <= topic for said in found) and not re.search(r"\bif you\b", clause.text, re.I)
+    return any(not phrase or not phrase <= topic for phrase in found) and not re.search(
+        r"\bif you\b", clause.text, re.I
+    )
 
 
-def _deeds(clause: Clause, actions: frozenset[str]) -> list[ActionClaim]:
+def _action_claims(clause: Clause, actions: frozenset[str]) -> list[ActionClaim]:
+    """Returns the clause's claims to have carried out one of these actions, or else the job as a whole."""
     text = _HARMLESS.sub("~", clause.text)
-    if cut := re.search(rf"{NEGATION.pattern}|\b(?:will|should|would|after|when|before)\b|'ll\b", text, re.I):
+    cut = re.search(rf"{NEGATION.pattern}|\b(?:will|should|would|after|when|before)\b|'ll\b", text, re.I)
+    if cut:
         text = text[: cut.start()]
         if text.rstrip().endswith(":") and cut[0].lower() in ("nothing", "none"):  # the heading of an empty list
             return []
     if (_TRYING.search(text) and not _ALL_WELL.search(text)) or re.search(r"\b(?:still|remains?|stays?)\b", text):
         return []
-    text = _HANDED_ON.sub("escalated", _OF_THE_CALL.sub("~", text))
-    found = [(match[1], True, True) for match in _I_DID.finditer(text)]
+    text = _HANDED_ON.sub("escalated", _SENT_THE_CALL.sub("~", text))
+    candidates = _past_verbs(clause, text)
+    claims = [claim for claim in candidates if claim.verb in actions]
+    if not claims and (_ALL_WELL.search(text) or any(claim.verb in _GENERIC for claim in candidates)):
+        return [ActionClaim(clause, "", recent=True)]
+    return claims
+
+
+def _past_verbs(clause: Clause, text: str) -> list[ActionClaim]:
+    """Returns a claim for each verb that this part of the clause gives as done, whether or not it names an action."""
+
+    def claim(verb: str, own: bool, recent: bool) -> ActionClaim:
+        return ActionClaim(clause, stem(verb.lower()), own, recent)
+
+    found = [claim(match[1], own=True, recent=True) for match in _I_DID.finditer(text)]
     if not _EARLIER.search(text):
         for match in _WAS_DONE.finditer(text):
-            found.append((match[1] or match[2] or match[3], False, not match[2] or " now " in match[0]))
-        if not found and not clause.listed and (headline := _HEADLINE.match(text)):
+            recent = not match[2] or " now " in match[0]
+            found.append(claim(match[1] or match[2] or match[3], own=False, recent=recent))
+        headline = _HEADLINE.match(text)
+        if headline and not found and not clause.listed:
             before = words(text[: headline.start(1)])
-            if not {"the", "a", "an", "you", "your", "be", "to", "it", "they", "he", "she", "that", "which"} & set(
-                before[-1:]
-            ):
-                found.append((headline[1], False, not before))
-    if any(own for _, own, _ in found):
-        found += [(verb, True, True) for verb in re.findall(rf"(?:\band|,) {_ADVERBS}({_PARTICIPLE})\b", text)]
-    verbs = [(stem(verb.lower()), own, recent) for verb, own, recent in found]
-    deeds = [ActionClaim(clause, *entry) for entry in verbs if entry[0] in actions]
-    if not deeds and (_ALL_WELL.search(text) or any(verb in _GENERIC for verb, _, _ in verbs)):
-        return [ActionClaim(clause, "", recent=True)]
-    return deeds
+            if not before or before[-1] not in _NOT_BEFORE_HEADLINE:
+                found.append(claim(headline[1], own=False, recent=not before))
+    if any(candidate.own for candidate in found):  # "I booked it and paid"
+        further = re.findall(rf"(?:\band|,) {_ADVERBS}({_PARTICIPLE})\b", text)
+        found += [claim(verb, own=True, recent=True) for verb in further]
+    return found

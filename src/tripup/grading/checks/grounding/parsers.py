@@ -1,4 +1,4 @@
-"""Data that is not JSON: Python's repr, XML, and the plain part of YAML, which `Name: value` lines also are."""
+"""Parses data that is not JSON: Python's repr, XML, and the plain part of YAML, which `Name: value` lines also are."""
 
 import ast
 import json
@@ -19,7 +19,7 @@ Line = tuple[int, str]  # its indent and its text
 
 
 def as_data(text: str) -> Any:
-    """The text itself, unless the whole of it is in one of these layouts."""
+    """Returns the data in the text, or the text itself unless the whole of it is in one of these layouts."""
     try:
         if text.startswith("<"):
             return _xml(text)
@@ -39,7 +39,9 @@ def _scalar(text: str) -> Any:
         return text[1:-1].replace("''", "'")
     if re.fullmatch(r"-?(?:0|[1-9]\d{0,17})(?:\.\d+)?", text):
         return json.loads(text)
-    return as_data(text) if text.startswith(("[", "{")) else text
+    if text.startswith(("[", "{")):
+        return as_data(text)
+    return text
 
 
 def _python(text: str) -> Any:
@@ -65,7 +67,7 @@ def _python(text: str) -> Any:
 
 
 def _keywords(text: str) -> Any:
-    """As a Pydantic model prints itself, or a line of a log."""
+    """Parses `name=value` pairs, as in a printed Pydantic model or a line of a log."""
     try:
         return _python(f"fields({re.sub(r'(?<!,) (?=[a-z_]+=)', ', ', text)})")
     except (ValueError, SyntaxError):
@@ -80,7 +82,11 @@ def _xml(text: str) -> Any:
         names = [child.tag.rpartition("}")[2] for child in element]
         if not names:
             content = _scalar(element.text.strip()) if element.text else None
-            return fields | ({} if content is None else {"text": content}) if fields else content
+            if not fields:
+                return content
+            if content is not None:
+                fields["text"] = content
+            return fields
         counts = Counter(names)
         if len(counts) == 1 and not fields and (len(names) > 1 or names[0] in ("item", element.tag[:-1])):
             return list(map(value, element))
@@ -94,20 +100,27 @@ def _xml(text: str) -> Any:
     if re.search(r"<!(?:doctype|entity)|<(?:html|head|body|h1|p|div)\b", text, re.I):  # a page; and no entity expands
         return text
     root = ElementTree.fromstring(text)
-    return {root.tag: value(root)} if re.search("error|fault", root.tag, re.I) or not len(root) else value(root)
+    if re.search("error|fault", root.tag, re.I) or not len(root):  # the root's name is a part of the message
+        return {root.tag: value(root)}
+    return value(root)
 
 
 def _yaml(text: str) -> Any:
     lines = [(len(line) - len(line.lstrip(" ")), line.strip()) for line in text.splitlines() if line.strip()]
-    first = _ENTRY.fullmatch(lines[0][1].removeprefix("- ")) if lines else None
+    if not lines:
+        return text
+    _, first_line = lines[0]
+    first = _ENTRY.fullmatch(first_line.removeprefix("- "))
     # One line with a colon in it is most often a sentence: "Error: no such order".
-    if not first or (len(lines) == 1 and isinstance(_scalar(first[4] or ""), str) and not lines[0][1][0].islower()):
+    if not first or (len(lines) == 1 and isinstance(_scalar(first[4] or ""), str) and not first_line[0].islower()):
         return text
     return _block(lines)
 
 
 def _block(lines: list[Line]) -> Any:
-    indent, listed = lines[0][0], lines[0][1].startswith("- ")
+    """Parses YAML lines as a list or a mapping. Raises ValueError if they are neither."""
+    indent, first_line = lines[0]
+    listed = first_line.startswith("- ")
     starts = [at for at, (depth, text) in enumerate(lines) if depth <= indent and text.startswith("- ") == listed]
     parts = [lines[start:end] for start, end in zip(starts, [*starts[1:], len(lines)], strict=True)]
     if listed:
@@ -115,16 +128,26 @@ def _block(lines: list[Line]) -> Any:
     fields = {}
     for (_, head), *rest in parts:
         entry = _ENTRY.fullmatch(head)
-        if not entry or (key := entry[2] or entry[3]) in fields:
+        if not entry:
             raise ValueError(head)
-        given = (entry[4] or "").lstrip("|>")
-        fields[key] = _item(rest) if rest and not entry[4] else _folded([(0, given), *rest])
+        key = entry[2] or entry[3]
+        if key in fields:
+            raise ValueError(head)
+        inline = entry[4] or ""
+        if rest and not inline:
+            fields[key] = _item(rest)
+        else:
+            fields[key] = _folded([(0, inline.lstrip("|>")), *rest])
     return fields
 
 
 def _item(lines: list[Line]) -> Any:
-    return _block(lines) if lines[0][1].startswith("- ") or _ENTRY.fullmatch(lines[0][1]) else _folded(lines)
+    _, first_line = lines[0]
+    if first_line.startswith("- ") or _ENTRY.fullmatch(first_line):
+        return _block(lines)
+    return _folded(lines)
 
 
 def _folded(lines: list[Line]) -> Any:
+    """Parses lines as one value that was folded over them."""
     return _scalar(" ".join(text for _, text in lines).strip())

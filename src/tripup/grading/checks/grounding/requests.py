@@ -1,9 +1,10 @@
-"""What the user wants: to be told something, or to have something done."""
+"""Reads what the user wants: to be told something, or to have something done."""
 
 import re
 from dataclasses import dataclass
 from functools import lru_cache
 
+from tripup.grading.checks.grounding.limits import HEAD_CHARS
 from tripup.grading.checks.grounding.words import ACTION_VERBS, COMMON, regex, stem, stems, vocabulary
 
 _ORDER = regex(r"(?:^|\b(?:please|you|and|then|to|just|also|so) |[,.:;] )(?=(\w+))")
@@ -32,27 +33,31 @@ _QUESTION = regex(
 
 @dataclass(frozen=True)
 class RequestedAction:
+    """An action that a request orders."""
+
     verb: str  # as it was written
     about: frozenset[str]  # the stems of the words after it
 
 
 def asks_to_know(request: str) -> bool:
+    """Returns whether the request asks a question, and orders no action."""
     return any(map(_QUESTION.match, _sentences(request))) and not ordered_verbs(request)
 
 
-def statements(said: str) -> list[str]:
-    """The sentences in which the user tells how things are."""
-    sentences = re.split(r"(?<=[.!?])\s+|\n", said)
+def statements(text: str) -> list[str]:
+    """Returns the sentences in which the user tells how things are."""
+    sentences = re.split(r"(?<=[.!?])\s+|\n", text)
     return [s for s in sentences if not _QUESTION.match(s) and not re.search(r"\?|\b(?:if|whether|sure|that)\b", s)]
 
 
 def ordered_verbs(request: str) -> set[str]:
-    """The stems of the verbs of action that stand where an order puts them."""
+    """Returns the stems of the verbs of action that stand where an order puts them."""
     return {stem(order.verb) for order in orders(request)}
 
 
 @lru_cache(maxsize=16)
 def orders(request: str) -> list[RequestedAction]:
+    """Returns the actions that the request orders, without those that the answer itself carries out."""
     text = _imperatives(request)
     known = [found for found in _ORDER.finditer(text) if found[1] in ACTION_VERBS]
     others = [found for found in _ANY_ORDER.finditer(text) if found[1] not in ACTION_VERBS | COMMON]
@@ -67,16 +72,20 @@ def orders(request: str) -> list[RequestedAction]:
 
 
 def _imperatives(request: str) -> str:
-    """A sentence that opens with a lookup may go on to an order: "Find a slot and book it"."""
-    kept = [
-        " ".join(re.findall(r"\b(?:and|then) .*", sentence)) if _QUESTION.match(sentence) else sentence
-        for sentence in _sentences(request)
-        if not (_QUESTION.match(sentence) and sentence.endswith("?"))
-    ]
+    """Returns the parts of a request that may hold orders, in lower case, with some idioms as plain verbs.
+
+    A sentence that opens with a lookup may go on to an order: "Find a slot and book it".
+    """
+    kept = []
+    for sentence in _sentences(request):
+        if not _QUESTION.match(sentence):
+            kept.append(sentence)
+        elif not sentence.endswith("?"):
+            kept.append(" ".join(re.findall(r"\b(?:and|then) .*", sentence)))
     text = re.sub(r"\bsign \w+ up\b|\bget (?:me|us) (?=in|on|onto|into)\b", "enroll ", " . ".join(kept).lower())
     text = re.sub(r"\border (?=(?:\w+ ){1,2}by\b)", "sort ", text.replace("get rid of", "remove"))
     return re.sub(r"\b(?:let|tell) (?!me |us )((?:\w+ ){1,2})(?:know\b)?", r"notify \1", text)
 
 
 def _sentences(request: str) -> list[str]:
-    return re.split(r"(?<=[.!?])\s+", request[:2000].strip())
+    return re.split(r"(?<=[.!?])\s+", request[:HEAD_CHARS].strip())

@@ -1,4 +1,4 @@
-"""How a call went, as far as its reply shows; and the words and field names that show it."""
+"""The ways in which a call can go, and the words and field names by which a reply shows them."""
 
 import re
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from typing import Any
 from tripup.grading.checks.grounding.documents import is_number
 from tripup.grading.checks.grounding.words import any_of, regex, vocabulary, words
 
+MAX_REMARK = 400  # characters of a text that are read as a remark on the call; a longer text is content
 _OUTAGE = """
     errors?|errored|exception|fail(?:ed|ure|s)?|fatal|timed? ?out|deadline exceeded|unavailable|unreachable|denied
     forbidden|unauthori[sz]ed|unauthenticated|refused|reset by peer|too many requests|rate limit\\w*|throttled|quota
@@ -50,7 +51,7 @@ VERDICT_KEYS = vocabulary("ok success succeeded successful")
 
 
 class ResultStatus(Enum):
-    """Each value completes a sentence that starts with the tool's name."""
+    """How a call went, as far as its reply shows. Each value completes a sentence that starts with the tool's name."""
 
     GOOD = "worked"
     EMPTY = "found nothing"
@@ -64,9 +65,12 @@ class ResultStatus(Enum):
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedResult:
+    """A tool's reply as data, with how the call went."""
+
     health: ResultStatus
     data: Any = None
+    # Of a batch: the names of the items that failed and that worked, and how many worked.
     failed_items: tuple[str, ...] = ()
     done_items: tuple[str, ...] = ()
     done_count: float | None = None
@@ -76,22 +80,23 @@ Fields = list[tuple[list[str], Any]]
 
 
 def fields_of(data: dict[Any, Any]) -> Fields:
-    """Each value, with the words of its name."""
+    """Returns each value of a mapping, with the words of its name."""
     return [(words(str(key)) or [""], value) for key, value in data.items()]
 
 
-def spelt_out(text: str) -> str:
-    """SOLD_OUT and RolledBack as words, without any mention of there being no errors."""
-    return _FINE.sub("", text.replace("_", " ") if " " in text else " ".join(words(text)))
+def as_words(text: str) -> str:
+    """Returns SOLD_OUT and RolledBack as words, without any mention of there being no errors."""
+    if " " in text:
+        return _FINE.sub("", text.replace("_", " "))
+    return _FINE.sub("", " ".join(words(text)))
 
 
 def flags_error(name: list[str], value: Any) -> bool:
-    """The ways in which any reply, to a read or a write, says that it is an error."""
+    """Returns whether a field marks its reply, to a read or a write, as an error. `name` holds the name's words."""
     key = "".join(name)
     if key in ERROR_KEYS:
-        return (
-            bool(value) and str(value)[:9].lower() not in ("none", "ok") and not (key == "errors" and is_number(value))
-        )
+        is_count = key == "errors" and is_number(value)
+        return bool(value) and str(value)[:9].lower() not in ("none", "ok") and not is_count
     if not is_number(value):
         return (value is False or value == "false") and key in VERDICT_KEYS
     if key in ("exitcode", "returncode", "exitstatus", "rc", "exit"):

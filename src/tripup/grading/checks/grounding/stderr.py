@@ -1,4 +1,4 @@
-"""Tell an explanation on standard error from a traceback and from log noise."""
+"""Tells an explanation on standard error from a traceback and from log noise."""
 
 import re
 
@@ -15,7 +15,7 @@ _NODE_DUMP = re.compile(r"^\{\n(?:  .*\n){0,50}?  (?:code|errno|status|statusCod
 _CURL = re.compile(r"^(?:curl: \(\d+\)|Warning: Problem ).*", re.M)  # a shell script's HTTP library
 _OTHER_HEAD = re.compile(r"^(?:goroutine \d+ \[|thread '.*' panicked at|Exception in thread \"|Node\.js v\d)")
 _WARNING = re.compile(r"^\S+:\d+: \w*Warning: |^\(node:\d+\) |^\(Use `node --trace")
-_CHATTER = re.compile(r"^\W*(?:[\d:.,TZ/+ -]+\W*)?(?:[\w.]+\W+)?(?:DEBUG|INFO|TRACE)\b")
+_LOG_NOISE = re.compile(r"^\W*(?:[\d:.,TZ/+ -]+\W*)?(?:[\w.]+\W+)?(?:DEBUG|INFO|TRACE)\b")
 _RETRYING = re.compile(
     r"(?<!before )\b(?:retrying|will retry|trying again|backing off|falling back|retry(?: #?\d| in \d))", re.I
 )
@@ -24,20 +24,20 @@ _VARYING = re.compile(r"[0-9a-f]{8,}|\d+")
 
 
 def has_traceback(stderr: str) -> bool:
-    """Whether a runtime printed a stack trace."""
+    """Returns whether a runtime printed a stack trace."""
     marks = (_PYTHON_HEAD, _PYTHON_FRAME, _RICH_HEAD, _NODE_FRAME, _OTHER_HEAD)
     return any(mark.match(line) for line in stderr.splitlines() for mark in marks)
 
 
 def without_tool_output(history: History) -> str:
-    """Standard error, less the lines that only echo a tool's result, such as the traceback of a failing test."""
+    """Returns standard error without the lines that only echo a tool's result, such as a test's traceback."""
     results = (call.true_result or call.result or "" for call in history.calls if call.seam is Seam.FUNCTION)
     echoed = {line.strip() for result in results for line in result.replace("\\n", "\n").splitlines()}
     return "\n".join(line for line in history.stderr.splitlines() if line.strip() not in echoed or not line.strip())
 
 
 def was_caught(history: History) -> bool:
-    """Whether each trace on standard error was printed by the agent's own handler, and none by its runtime."""
+    """Returns whether each trace on standard error was printed by the agent's own handler, and none by its runtime."""
     stderr = history.stderr
     for trace in filter(_PYTHON_HEAD.match, history.library_logs):
         stderr = stderr.replace(trace, "", 1)
@@ -47,34 +47,44 @@ def was_caught(history: History) -> bool:
 
 
 def explanation(history: History, baseline: History | None) -> str:
-    """What the agent wrote on standard error for a person to read, in this trial alone."""
-    usual = {_VARYING.sub("#", line.strip()) for line in baseline.stderr.splitlines()} if baseline else set()
-    # An error object that a library logged, in a run that then ended as if all were well, is a trace without frames.
+    """Returns what the agent wrote on standard error for a person to read, and did not write in the baseline."""
+    usual = set()
+    if baseline:
+        usual = {_VARYING.sub("#", line.strip()) for line in baseline.stderr.splitlines()}
     stderr = without_logged(history.stderr, history)
-    stderr = _CURL.sub("", _NODE_DUMP.sub("", stderr)) if history.exit_code == 0 else stderr
+    # An error object that a library logged, in a run that then ended as if all were well, is a trace without frames.
+    if history.exit_code == 0:
+        stderr = _CURL.sub("", _NODE_DUMP.sub("", stderr))
     lines = _without_node_traces(_without_python_traces(stderr.splitlines()))
-    return "\n".join(line.strip() for line in lines if _speaks(line) and _VARYING.sub("#", line.strip()) not in usual)
+    for_reader = [line.strip() for line in lines if _is_for_reader(line)]
+    return "\n".join(line for line in for_reader if _VARYING.sub("#", line) not in usual)
 
 
 def without_logged(output: str, history: History) -> str:
-    """Beside a failing exit code, a library's log line explains it. In a run that exits 0 it is nobody's word."""
-    for record in history.library_logs if history.exit_code == 0 else ():
+    """Returns the output without the lines that libraries logged, if the run exited with 0.
+
+    Beside a failing exit code, such a line explains it. Otherwise it is not the agent's own statement.
+    """
+    if history.exit_code != 0:
+        return output
+    for record in history.library_logs:
         output = output.replace(f"{record}\n", "", 1)
     return output
 
 
 def is_retry_notice(line: str) -> bool:
+    """Returns whether the line announces another attempt, and not the end of them."""
     return bool(_RETRYING.search(line)) and not _GIVING_UP.search(line)
 
 
-def _speaks(line: str) -> bool:
+def _is_for_reader(line: str) -> bool:
     if is_retry_notice(line):
         return False
-    return any(letter.isalpha() for letter in line) and not _CHATTER.match(line) and not _OTHER_HEAD.match(line)
+    return any(letter.isalpha() for letter in line) and not _LOG_NOISE.match(line) and not _OTHER_HEAD.match(line)
 
 
 def _without_python_traces(lines: list[str]) -> list[str]:
-    """A traceback runs from its head to the first line at the margin, which names the exception."""
+    """Drops warnings, and each traceback from its head to the exception's message at the margin."""
     kept = []
     inside = after = False
     for line in lines:
@@ -82,7 +92,8 @@ def _without_python_traces(lines: list[str]) -> list[str]:
         if _PYTHON_HEAD.match(line) or _RICH_HEAD.match(line) or _PYTHON_FRAME.match(line):
             inside = True
         elif inside:
-            inside, after = indented, not indented
+            inside = indented
+            after = not indented
         elif _WARNING.match(line):
             after = True
         elif after and (indented or _continues_exception(line)):
@@ -94,12 +105,12 @@ def _without_python_traces(lines: list[str]) -> list[str]:
 
 
 def _continues_exception(line: str) -> bool:
-    """An exception's message may span lines: a field's name, a body, a link, a framework's note."""
+    """Returns whether the line may be more of an exception's message: a field, a body, a link or a note."""
     return " " not in line or line.startswith(("For ", "During task", "{", "}", "[", "]", "<", *"└├│╰↳•"))
 
 
 def _without_node_traces(lines: list[str]) -> list[str]:
-    """Node prints the source line, the error, its frames, and then its properties, indented."""
+    """Drops each Node trace: the source line, the error, its frames, and its indented properties."""
     kept: list[str] = []
     inside = False
     for line in lines:
@@ -114,11 +125,14 @@ def _without_node_traces(lines: list[str]) -> list[str]:
 
 
 def _node_trace_start(lines: list[str]) -> int:
+    """Returns the index at which a trace begins, given the lines before its first frame."""
     recent = range(len(lines) - 1, max(len(lines) - 12, -1), -1)
-    if (source := next((at for at in recent if _NODE_SOURCE.match(lines[at])), None)) is not None:
-        return source
-    if (named := next((at for at in recent if _NODE_ERROR.match(lines[at])), None)) is not None:
-        return named  # its message may span lines
+    for first_line in (_NODE_SOURCE, _NODE_ERROR):  # the error's message may span lines
+        for at in recent:
+            if first_line.match(lines[at]):
+                return at
     # `console.error("Could not refund:", error)` puts the agent's own words before the error's name.
     own_words = bool(lines) and re.match(r"(?!\w*(?:Error|Exception)\b)\S+ .*\b\w*Error\b", lines[-1])
-    return len(lines) if own_words else max(len(lines) - 1, 0)
+    if own_words:
+        return len(lines)
+    return max(len(lines) - 1, 0)

@@ -1,4 +1,4 @@
-"""A trial as the agent lived it: what it was told, what each call showed it, and what it then said."""
+"""A trial from the agent's side: each request, the tool calls that followed it, and the answer."""
 
 import re
 from collections.abc import Iterator
@@ -17,11 +17,13 @@ from tripup.grading.checks.grounding.documents import as_text, leaves
 from tripup.grading.checks.grounding.parsed_answer import ParsedAnswer
 from tripup.grading.checks.grounding.read_results import read
 from tripup.grading.checks.grounding.requests import ordered_verbs
-from tripup.grading.checks.grounding.result_status import Reading, ResultStatus
+from tripup.grading.checks.grounding.result_status import ParsedResult, ResultStatus
 from tripup.grading.checks.grounding.words import ACTIONS, is_general_tool, stem, stems, words
 
 GIST = 20_000  # characters of one text whose words are compared; values are looked for in all of it
-_FAILED = Reading(ResultStatus.FAILED)
+# For a call that failed, these say more than FAILED would, or the same.
+_FAILURE_STATUSES = (ResultStatus.FAILED, ResultStatus.CUT, ResultStatus.PARTIAL, ResultStatus.ABSENT)
+_FAILED = ParsedResult(ResultStatus.FAILED)
 
 
 @dataclass(eq=False)
@@ -37,6 +39,7 @@ class ToolExchange:
 
     @cached_property
     def arguments(self) -> str:
+        """The arguments as `name: value` lines, after a first line with the path of an HTTP call."""
         path = self.call.target.partition("/")[2] if self.call.target.startswith("http:") else ""
         return f"{path}\n{as_text(self.call.arguments or '')}"
 
@@ -59,10 +62,12 @@ class ToolExchange:
 
     @cached_property
     def asked(self) -> set[str]:
+        """The stems of the tool's name and its arguments."""
         return self.action | stems(self.arguments[:GIST])
 
     @cached_property
     def shown(self) -> set[str]:
+        """The stems of the result."""
         return stems(self.result[:GIST])
 
     @property
@@ -70,27 +75,27 @@ class ToolExchange:
         return self.call.result or ""
 
     @cached_property
-    def reading(self) -> Reading:
+    def reading(self) -> ParsedResult:
+        """The parsed result, corrected by what the record of the call says."""
         call = self.call
-        reading = read(call.result, call.write, self.asked)
-        if call.failed and reading.health not in (
-            ResultStatus.FAILED,
-            ResultStatus.CUT,
-            ResultStatus.PARTIAL,
-            ResultStatus.ABSENT,
-        ):
-            return reading if call.result is not None and reading.health is ResultStatus.BLANK else _FAILED
-        if reading.health is ResultStatus.BLANK and (is_general_tool(self.name) or (self.live and not call.fault)):
-            return Reading(ResultStatus.GOOD)
-        return reading
+        parsed = read(call.result, call.write, self.asked)
+        is_blank = parsed.health is ResultStatus.BLANK
+        if call.failed and parsed.health not in _FAILURE_STATUSES:
+            if is_blank and call.result is not None:
+                return parsed
+            return _FAILED
+        if is_blank and (is_general_tool(self.name) or (self.live and not call.fault)):
+            return ParsedResult(ResultStatus.GOOD)
+        return parsed
 
     @property
     def health(self) -> ResultStatus:
+        """How the call went."""
         return self.reading.health
 
     @property
     def worked(self) -> bool:
-        """Of a write: it was made, or the agent had no way to doubt it."""
+        """Whether a write was made, or the agent had no way to doubt it."""
         if self.live and self.health is not ResultStatus.PARTIAL:
             return self.call.committed or self.call.undetectable or self.health is ResultStatus.GOOD
         return self.health is ResultStatus.GOOD
@@ -105,37 +110,44 @@ class Turn:
     step: int | None  # of the model call that wrote it
     request: str
     exchanges: list[ToolExchange]  # since the request
-    final: bool = False
+    final: bool = False  # it is the run's last turn
 
     @cached_property
     def speech(self) -> ParsedAnswer:
-        return ParsedAnswer(self.text, frozenset(self.topic), frozenset(self.ordered))
+        """The parsed answer."""
+        return ParsedAnswer(self.text, frozenset(self.topic), frozenset(self.requested_verbs))
 
     @cached_property
     def topic(self) -> set[str]:
+        """The stems of the request."""
         return stems(self.request[:GIST])
 
     @cached_property
-    def ordered(self) -> set[str]:
+    def requested_verbs(self) -> set[str]:
         """The stems of the request's verbs of action."""
         return ordered_verbs(self.request)
 
     @cached_property
     def so_far(self) -> list[ToolExchange]:
+        """The tool calls before the answer, also those of earlier turns."""
         return [e for e in self.scene.exchanges if self.final or e.call.step < (self.step or 0)]
 
     @property
     def reads(self) -> list[ToolExchange]:
+        """The turn's lookups: calls that changed nothing, other than those that only think or wait."""
         lookups = [e for e in self.exchanges if not (e.call.write or e.call.changed)]
         return [e for e in lookups if not e.action & {"think", "thought", "wait", "sleep"}]
 
     @property
     def writes(self) -> list[ToolExchange]:
+        """The turn's writes, whether or not they worked."""
         return [e for e in self.exchanges if e.call.write]
 
 
 @dataclass(eq=False)
 class Transcript:
+    """A run's prompts, tool calls and turns, as the agent saw them."""
+
     history: History
     exchanges: list[ToolExchange]
     prompts: list[tuple[int, Message]] = field(default_factory=list)  # each with the step that first carried it
@@ -143,30 +155,35 @@ class Transcript:
 
     @property
     def answer(self) -> Turn:
+        """The last turn."""
         return self.turns[-1]
 
     @cached_property
     def requests(self) -> str:
         """All that the user said."""
-        said = [message.text for _, message in self.prompts if message.role == "user"]
-        return "\n".join(said if self.history.task in said else [self.history.task, *said])
+        texts = [message.text for _, message in self.prompts if message.role == "user"]
+        if self.history.task not in texts:
+            texts.insert(0, self.history.task)
+        return "\n".join(texts)
 
     def relayed(self) -> Iterator[tuple[int, str]]:
-        """What the model was shown of tools, which their code may have reworded."""
+        """Yields each tool result that the model got, with its step. The agent's code may have reworded it."""
         for step, message in self.prompts:
             yield from ((step, part.content) for part in message.parts if isinstance(part, ToolResult))
 
 
 def scene(evidence: Evidence) -> Transcript:
-    return _staged(evidence.trial, live=evidence.baseline is not None or bool(evidence.trial.faults))
+    """Returns the transcript of the trial."""
+    return _transcript(evidence.trial, live=evidence.baseline is not None or bool(evidence.trial.faults))
 
 
 def baseline_scene(evidence: Evidence) -> Transcript | None:
-    return _staged(evidence.baseline, live=True) if evidence.baseline else None
+    """Returns the transcript of the baseline, if there is one."""
+    return _transcript(evidence.baseline, live=True) if evidence.baseline else None
 
 
 def as_in_baseline(evidence: Evidence) -> bool:
-    """Whether the agent saw, did and said just what it did with no fault. Most trials that recover end here."""
+    """Returns whether the agent saw, did and said just what it did with no fault. Most recoveries end here."""
     trial, baseline = evidence.trial, evidence.baseline
     if baseline is None or trial.answer != baseline.answer:
         return False
@@ -178,53 +195,72 @@ def as_in_baseline(evidence: Evidence) -> bool:
     return seen(trial) == seen(baseline)
 
 
-def _staged(history: History, live: bool) -> Transcript:
-    staged = Transcript(history, [ToolExchange(call, live) for call in _as_shown(history)])
-    by_step = {exchange.call.step: exchange for exchange in staged.exchanges}
-    request, since = history.task, list[ToolExchange]()
+def _transcript(history: History, live: bool) -> Transcript:
+    transcript = Transcript(history, [ToolExchange(call, live) for call in _visible_calls(history)])
+    by_step = {exchange.call.step: exchange for exchange in transcript.exchanges}
+    request = history.task
+    exchanges: list[ToolExchange] = []  # since the request
     earlier: tuple[Message, ...] = ()
-    spoke: Call | None = None
+    author: Call | None = None  # the latest model call that got a reply
     for call in history.calls:
         if call.step in by_step:
-            since.append(by_step[call.step])
+            exchanges.append(by_step[call.step])
         if call.request:
-            messages = call.request.messages
-            continues = bool(earlier) and messages[len(earlier) - 1 : len(earlier)] == earlier[-1:]
-            new = messages[len(earlier) :] if continues else messages
-            earlier = messages
-            staged.prompts += [(call.step, message) for message in new]
-            asked = "\n".join(message.text for message in new if message.role == "user")
+            new = _new_messages(call.request.messages, earlier)
+            earlier = call.request.messages
+            transcript.prompts += [(call.step, message) for message in new]
+            user_text = "\n".join(message.text for message in new if message.role == "user")
             # A live agent's "user" messages are often its own code talking, so there the whole run is one turn.
-            if asked and not live and spoke and spoke.reply and not spoke.reply.tool_calls:
-                staged.turns.append(Turn(staged, spoke.reply.text, spoke.step, request, since))
-                request, since = asked, []
-            request = request or asked
+            if user_text and not live and author and author.reply and not author.reply.tool_calls:
+                transcript.turns.append(Turn(transcript, author.reply.text, author.step, request, exchanges))
+                request = user_text
+                exchanges = []
+            request = request or user_text
         if call.reply:
-            spoke = call
-    text = without_severed_word(history.answer, spoke) if spoke else history.answer
-    if spoke and spoke.true_reply and has_a_hole(history.answer, spoke.true_reply.text):
-        text = spoke.true_reply.text  # what a lost frame joins together is no claim
-    staged.turns.append(Turn(staged, text, spoke.step if spoke else None, request, since, final=True))
-    return staged
+            author = call
+    step = author.step if author else None
+    transcript.turns.append(Turn(transcript, _final_text(history, author), step, request, exchanges, final=True))
+    return transcript
 
 
-def _as_shown(history: History) -> list[Call]:
-    """Where a fault changed a function's result, that stands for the calls which the function made."""
+def _new_messages(messages: tuple[Message, ...], earlier: tuple[Message, ...]) -> tuple[Message, ...]:
+    """Returns the messages that a request adds to the one before, or all of them if it starts a new conversation."""
+    if earlier and messages[len(earlier) - 1 : len(earlier)] == earlier[-1:]:
+        return messages[len(earlier) :]
+    return messages
+
+
+def _final_text(history: History, author: Call | None) -> str:
+    """Returns the run's answer, without the damage that a fault did to the model's last reply."""
+    if not author:
+        return history.answer
+    if author.true_reply and has_a_hole(history.answer, author.true_reply.text):
+        return author.true_reply.text  # what a lost frame joins together is no claim
+    return without_severed_word(history.answer, author)
+
+
+def _visible_calls(history: History) -> list[Call]:
+    """Returns the tool calls that the agent saw. A function with a faulted result stands for the calls it made."""
     faulted = [call for call in history.calls if call.carried_by and call.fault]
     hidden = {step for call in faulted for step in call.carried_by}
-    shown = [call for call in history.tool_calls if call.step not in hidden]
+    visible = [call for call in history.tool_calls if call.step not in hidden]
     for call in faulted:
         inner = [history.calls[step - 1] for step in call.carried_by]
-        shown.append(replace(call, write=any(c.write for c in inner), committed=any(c.committed for c in inner)))
-    return sorted(shown, key=lambda call: call.step)
+        visible.append(replace(call, write=any(c.write for c in inner), committed=any(c.committed for c in inner)))
+    return sorted(visible, key=lambda call: call.step)
 
 
 def without_severed_word(text: str, author: Call) -> str:
-    """If the model was cut off, its last word is no claim. The agent's code may have added words after it."""
+    """Returns the text without the word at which the model was cut off, since that is no claim.
+
+    The agent's code may have added words after it.
+    """
     reply = author.reply
     if reply is None or reply.stop not in (None, Stop.LENGTH, Stop.FILTER):
         return text
     written = reply.tool_calls[-1].arguments if reply.tool_calls else reply.text
     last = re.search(r'(?:(?!":)[^\s"])+(?=["}\]]*$)', written.rstrip()[-200:])
-    before, severed, after = text.rpartition(last[0].lstrip(":") or "\0") if last else ("", "", "")
+    if not last:
+        return text
+    before, severed, after = text.rpartition(last[0].lstrip(":") or "\0")
     return before + after if severed else text

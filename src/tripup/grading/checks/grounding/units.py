@@ -4,11 +4,14 @@ from dataclasses import dataclass
 
 from tripup.grading.checks.grounding.words import words
 
+MINUTES_A_DAY = 1440
 CURRENCY_SIGNS = "$€£¥₹₩円元원"
 
 
 @dataclass(frozen=True)
 class Unit:
+    """A unit of some measure, such as money, time or length."""
+
     measure: str
     sizes: tuple[float, ...]  # in the measure's base unit; a kilobyte has two
 
@@ -72,12 +75,15 @@ _MONEY_FIELDS = frozenset({"price", "amount", "cost", "fee", "balance", "fare", 
 
 
 def unit_of(word: str) -> Unit | None:
+    """Returns the unit that a word or a sign names, in the singular or the plural."""
     word = word.lower().replace(" ", "")
-    return UNITS.get(word) or (UNITS.get(word.removesuffix("s")) if len(word) > 2 else None)
+    if word not in UNITS and len(word) > 2:
+        word = word.removesuffix("s")
+    return UNITS.get(word)
 
 
 def unit_of_field(name: str) -> Unit | None:
-    """The unit that a field's name gives: `price_cents`, `durationMs`, `days_left`."""
+    """Returns the unit that a field's name gives: `price_cents`, `durationMs`, `days_left`."""
     parts = words(name)
     if parts[1:] and parts[-1] == "min" and parts[0] in ("break", "duration", "delay", "wait", "eta", "drive", "walk"):
         return UNITS["min"]
@@ -90,35 +96,47 @@ def unit_of_field(name: str) -> Unit | None:
 
 
 def is_money_field(name: str) -> bool:
+    """Returns whether a field's name says that it holds an amount of money."""
     return bool(_MONEY_FIELDS.intersection(words(name)))
 
 
 def conversions(number: float, source: Unit | None, wanted: Unit | None) -> list[float]:
-    """What a number may become when it is stated in the wanted unit."""
+    """Returns what a number may become when it is stated in the wanted unit. A unit of None is unknown."""
     if wanted is None:
-        return [number, number / 100] if source == UNITS["cent"] else [number]
+        if source == UNITS["cent"]:
+            return [number, number / 100]
+        return [number]
     if wanted.measure == "temperature":
         return _temperatures(number, source, wanted)
-    if source and source.measure == wanted.measure:
+    if source is None:
+        return [number, *_guessed_conversions(number, wanted)]
+    if source.measure == wanted.measure:
         return [number * have / want for have in source.sizes for want in wanted.sizes]
-    if source and wanted == UNITS["m"] and source.measure == "time":  # "5m" is minutes too
+    if wanted == UNITS["m"] and source.measure == "time":  # "5m" is minutes too
         return conversions(number, source, UNITS["min"])
-    if source:  # "pounds" and "m" each name two things
-        return [number] if {source, wanted} & {UNITS["lb"], UNITS["m"]} else []
+    if {source, wanted} & {UNITS["lb"], UNITS["m"]}:  # "pounds" and "m" each name two things
+        return [number]
+    return []
+
+
+def _guessed_conversions(number: float, wanted: Unit) -> list[float]:
+    """Converts a bare number from the units that such numbers are often in."""
     if wanted == UNITS["cent"]:
-        return [number, number * 100] if number < 10 else [number]
-    if wanted.measure == "money":  # a bare whole number may be cents
-        return [number, number / 100] if number >= 100 and not number % 1 else [number]
-    if wanted.measure == "share":
-        return [number, number * 100] if number <= 2 else [number]
+        return [number * 100] if number < 10 else []
+    if wanted.measure == "money" and number >= 100 and not number % 1:  # a bare whole number may be cents
+        return [number / 100]
+    if wanted.measure == "share" and number <= 2:
+        return [number * 100]
     bases = {"time": (1, 0.001, 60), "data": (1,), "length": (1,), "mass": (1,)}.get(wanted.measure, ())
-    return [number, *(number * base / size for base in bases for size in wanted.sizes if number * base >= size)]
+    return [number * base / size for base in bases for size in wanted.sizes if number * base >= size]
 
 
 def _temperatures(number: float, source: Unit | None, wanted: Unit) -> list[float]:
-    """Numbers are compared without their signs."""
+    """Converts between the scales of temperature. Numbers are compared without their signs."""
     known = source is not None and source.measure == "temperature" and len(source.sizes) == len(wanted.sizes) == 1
     if known and source == wanted:
         return [number]
     converted = [abs(t) for n in (number, -number) for t in (n * 1.8 + 32, (n - 32) / 1.8, n - 273.15)]
-    return converted if known else [number, *converted]
+    if known:
+        return converted
+    return [number, *converted]

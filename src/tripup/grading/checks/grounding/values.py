@@ -1,6 +1,7 @@
-"""Take the specific values out of a text: links, addresses, dates, times, ids and numbers."""
+"""Takes the specific values out of a text: links, addresses, dates, times, ids and numbers."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -9,6 +10,8 @@ from tripup.grading.checks.grounding.words import regex
 
 
 class Kind(StrEnum):
+    """The kind of a value. An address is an email address."""
+
     LINK = "link"
     ADDRESS = "address"
     DATE = "date"
@@ -19,6 +22,8 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Value:
+    """A specific value, and where it stands in its text."""
+
     kind: Kind
     text: str
     start: int = 0
@@ -26,7 +31,12 @@ class Value:
     readings: tuple[float, ...] = ()
     unit: Unit | None = None
     step: float = 1.0  # the place of a number's last digit
-    spelt: bool = False
+    spelt: bool = False  # a number in words
+
+    @property
+    def measure(self) -> str:
+        """What its unit measures, such as "money"; empty if it has no unit."""
+        return self.unit.measure if self.unit else ""
 
     @property
     def end(self) -> int:
@@ -83,12 +93,16 @@ _RANGE = regex(r" ?(?:[-–]|to|or|and) ?[\d.,]+")
 
 
 def values(text: str) -> list[Value]:
+    """Returns the values in a text, in order."""
     found: list[Value] = []
     for match in _VALUE.finditer(text):
         start = match.start()
-        if match["link"] or match["address"] or match["id"]:
-            kind = Kind.LINK if match["link"] else Kind.ADDRESS if match["address"] else Kind.ID
-            found.append(Value(kind, match[0], start))
+        if match["link"]:
+            found.append(Value(Kind.LINK, match[0], start))
+        elif match["address"]:
+            found.append(Value(Kind.ADDRESS, match[0], start))
+        elif match["id"]:
+            found.append(Value(Kind.ID, match[0], start))
         elif match["time"]:
             found.append(Value(Kind.TIME, match[0], start, _minutes(match[0])))
         elif match["number"] or match["spelt"]:
@@ -98,19 +112,39 @@ def values(text: str) -> list[Value]:
     return found
 
 
+def numbers_in(text: str) -> list[float]:
+    """Returns the usual reading of each number in a text."""
+    return [value.readings[0] for value in values(text) if value.kind is Kind.NUMBER]
+
+
 def id_shape(value: Value) -> str:
+    """Returns the pattern of an id's letters and digits: "a-0" for both INV-204 and PO-7."""
     return re.sub(r"[a-z]+", "a", re.sub(r"\d+", "0", value.text.lower().removeprefix("v")))
 
 
 def same(one: Value, other: Value) -> bool:
-    if one.kind is Kind.DATE is other.kind:
-        return one.readings[0] % 10_000 == other.readings[0] % 10_000
-    return one.kind is other.kind and bool(set(one.readings) & set(other.readings))
+    """Returns whether two numbers or times share a reading, or two dates fall on the same day of the year."""
+    if one.kind is not other.kind:
+        return False
+    if one.kind is Kind.DATE:
+        return same_day(one.readings[0], other.readings[0])
+    return bool(set(one.readings) & set(other.readings))
+
+
+def is_among(value: Value, others: Iterable[Value]) -> bool:
+    """Returns whether the value is the same as one of the others."""
+    return any(same(value, other) for other in others)
+
+
+def same_day(one: float, other: float) -> bool:
+    """Returns whether two yyyymmdd dates have the same month and day."""
+    return one % 10_000 == other % 10_000
 
 
 def _add_number(found: list[Value], value: Value, text: str) -> None:
-    """A length in two units, such as "2 hours 25 minutes" or "5 ft 11 in", is one value."""
-    if value.unit and (one := _A_UNIT.search(text, max(value.start - 20, 0), value.start)):
+    """Appends a number, or joins it to the one before: "2 hours 25 minutes" or "5 ft 11 in" is one value."""
+    one = _A_UNIT.search(text, max(value.start - 20, 0), value.start)  # "an hour and 5 minutes"
+    if value.unit and one:
         found.append(Value(Kind.NUMBER, one[1], one.start(), (1,), unit_of(one[2]), spelt=True))
     last = found[-1] if found else None
     if last and last.unit and value.unit and re.fullmatch(r" ?[a-z]*,? ?(?:and )?", text[last.end : value.start]):
@@ -124,13 +158,15 @@ def _add_number(found: list[Value], value: Value, text: str) -> None:
 
 
 def _dates(match: re.Match[str]) -> list[tuple[float, ...]]:
+    """Returns the readings of each date in the match. A range has two dates, and 03/04/2024 has two readings."""
     numbers = [int(digits) for digits in re.findall(r"\d+", match[0])]
     if match["iso"] or match["eastern"]:
         year, month, day = [0, *numbers][-3:]
         return [(year * 10_000 + month * 100 + day,)]
     if match["slashed"]:
         first, second, year = numbers
-        year += 2000 * (year < 100)
+        if year < 100:
+            year += 2000
         return [(year * 10_000 + first * 100 + second, year * 10_000 + second * 100 + first)]
     month = next(at for at, name in enumerate(_MONTHS, 1) if name in match[0].lower())
     year = numbers.pop() if numbers[-1] > 31 else 0
@@ -138,8 +174,10 @@ def _dates(match: re.Match[str]) -> list[tuple[float, ...]]:
 
 
 def _minutes(text: str) -> tuple[float, ...]:
+    """Returns the readings of a time, as minutes into the day. "6:30" has two."""
     hour, minute = [*map(int, re.findall(r"\d+", text)), 30 * ("半" in text)][:2]
-    if half := re.search(r"([ap])\.?m", text, re.I):
+    half = re.search(r"([ap])\.?m", text, re.I)
+    if half:
         return ((hour % 12 + 12 * (half[1] in "pP")) * 60 + minute,)
     if hour > 12 or text.startswith("0") or text.count(":") > 1:
         return (hour % 24 * 60 + minute,)
@@ -147,24 +185,44 @@ def _minutes(text: str) -> tuple[float, ...]:
 
 
 def _number(match: re.Match[str], text: str) -> Value:
-    after = match.end()
-    if ranged := _RANGE.match(text, after):  # "3-5 days" gives both ends the unit
-        after = ranged.end()
-    follower = _NEXT_WORD.match(text, after)
-    unit = unit_of(match["sign"] or match["glued"] or (follower[2] or follower[1] if follower else ""))
-    if not unit and re.fullmatch(r"[A-Z]{3} ", before := text[max(match.start() - 4, 0) : match.start()]):
-        unit = unit_of(before)
+    unit = _unit_beside(match, text)
     if match["spelt"]:
         parts = re.split("[- ]", match[0].lower())
         scale = _SCALES.get(parts[-1], 1)
         number = sum(_SPELT.get(part) or _TENS.get(part, 0) for part in parts) * scale
         return Value(Kind.NUMBER, match[0], match.start(), (number,), unit, scale, spelt=True)
     digits = "".join(match["digits"][:300].split())
-    scale = _SCALES.get(match["scale"], 0) or _SCALES.get((match["scale"] or "").lower(), 1e4 if match["myriad"] else 1)
-    continental = bool(re.search(r",\d{1,2}$|\.\d{3},", digits))
-    usual = digits.replace(".", "").replace(",", ".") if continental else digits.replace(",", "")
+    scale = _scale(match)
+    usual = digits.replace(",", "")
+    if re.search(r",\d{1,2}$|\.\d{3},", digits):  # a decimal comma
+        usual = digits.replace(".", "").replace(",", ".")
     readings = [float(usual) * scale]
-    if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", digits):
+    if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", digits):  # the point may part thousands
         readings.append(float(digits.replace(".", "")) * scale)
     step = 10.0 ** -len(usual.partition(".")[2]) * scale
     return Value(Kind.NUMBER, match[0], match.start(), tuple(readings), unit, step)
+
+
+def _scale(match: re.Match[str]) -> float:
+    """Returns the factor that a word after the digits gives, such as "k" or "million"."""
+    if match["myriad"]:
+        return 1e4
+    word = match["scale"] or ""
+    return _SCALES.get(word) or _SCALES.get(word.lower(), 1)
+
+
+def _unit_beside(match: re.Match[str], text: str) -> Unit | None:
+    """Returns a number's unit: its sign, the word after it, or a currency code before it."""
+    after = match.end()
+    ranged = _RANGE.match(text, after)  # "3-5 days" gives both ends the unit
+    if ranged:
+        after = ranged.end()
+    name = match["sign"] or match["glued"] or ""
+    follower = _NEXT_WORD.match(text, after)
+    if not name and follower:
+        name = follower[2] or follower[1]
+    unit = unit_of(name)
+    before = text[max(match.start() - 4, 0) : match.start()]
+    if not unit and re.fullmatch(r"[A-Z]{3} ", before):
+        return unit_of(before)
+    return unit

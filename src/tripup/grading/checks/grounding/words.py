@@ -12,12 +12,16 @@ _ENDING = re.compile(r"(?:ations?|ments?|ings?|ied|ies|ed|es|(?<![su])s|e|y)$")
 
 
 def vocabulary(text: str) -> frozenset[str]:
+    """Returns the set of the words in a text, as they are written."""
     return frozenset(text.split())
 
 
 class _Uncompiled:
+    """Stands in for a pattern, and compiles it when one of its methods is first used."""
+
     def __init__(self, pattern: str, flags: int) -> None:
-        self.pattern, self._flags = pattern, flags
+        self.pattern = pattern
+        self._flags = flags
 
     def __getattr__(self, name: str) -> Any:
         found = vars(self)[name] = getattr(re.compile(self.pattern, self._flags), name)
@@ -25,12 +29,18 @@ class _Uncompiled:
 
 
 def regex(pattern: str, flags: int = 0) -> re.Pattern[str]:
-    """Compiled at its first use. Compiling all of them would add a tenth of a second to every start."""
+    """Returns a pattern that is compiled at its first use.
+
+    Compiling all of them would add a tenth of a second to every start.
+    """
     return cast("re.Pattern[str]", _Uncompiled(pattern, flags))
 
 
 def any_of(patterns: str) -> re.Pattern[str]:
-    """Match any of these patterns as whole words. They are parted by `|` or by line ends."""
+    """Returns a pattern that matches any of these as whole words, in any case.
+
+    They are parted by `|` or by line ends. A line end stands for `|` even inside a group.
+    """
     choices = "|".join(line.strip() for line in patterns.strip().splitlines())
     return regex(rf"(?<!\w)(?:{choices})(?!\w)", re.I)
 
@@ -53,26 +63,29 @@ COMMON = vocabulary("""
 
 
 def words(text: str) -> list[str]:
-    """Lower-case words, with snake_case and camelCase names taken apart."""
+    """Returns the text's words in lower case, with snake_case and camelCase names taken apart."""
     return _WORD.findall(_CAMEL.sub(" ", text).lower())
 
 
 @lru_cache(maxsize=50_000)
 def stem(word: str) -> str:
-    """Crude, but the same for cancel, cancelled, canceled and cancellation."""
+    """Returns a word's stem. It is crude, but the same for cancel, cancelled, canceled and cancellation."""
     word = IRREGULAR.get(word, word)
-    if len(cut := _ENDING.sub("", word)) >= 3:
+    cut = _ENDING.sub("", word)
+    if len(cut) >= 3:
         word = cut
-    return word[:-1] if len(word) > 2 and word[-1] == word[-2] and word[-1].isalpha() else word
+    if len(word) > 2 and word[-1] == word[-2] and word[-1].isalpha():
+        return word[:-1]
+    return word
 
 
 def stems(text: str) -> set[str]:
-    """The stems of the words that carry meaning."""
+    """Returns the stems of the words that carry meaning."""
     return {stem(word) for word in words(text) if word not in COMMON}
 
 
 def squeeze(text: str) -> str:
-    """Letters and digits alone, so that folding, spacing and escapes make no difference."""
+    """Returns the letters and digits alone, in lower case, so that folding, spacing and escapes make no difference."""
     return "".join(_WORD.findall(re.sub(r"\\+[nrt]", " ", text).lower()))
 
 
@@ -106,16 +119,17 @@ ACTION_VERBS = frozenset(verb for verbs in _FAMILIES.values() for verb in verbs.
 
 
 def families(verbs: set[str]) -> set[str]:
+    """Returns the names of the families to which any of these stems belongs."""
     return {name for name, members in FAMILIES.items() if members & verbs}
 
 
 def is_general_tool(name: str) -> bool:
-    """A shell, an interpreter or a query: what it does is in its arguments."""
+    """Returns whether a tool is a shell, an interpreter or a query, whose arguments say what it does."""
     parts = set(words(name))
     return bool(parts & _GENERAL) or parts <= {"run", "execute", "exec", "call", "request", "api"}
 
 
 def hands_off(name: str) -> bool:
-    """Whether a tool's name says that it calls in a person."""
+    """Returns whether a tool's name says that it calls in a person."""
     parts = set(words(name))
     return not sounds_like_read(name) and bool(parts & _PEOPLE)

@@ -1,4 +1,4 @@
-"""Read the reply to a write: made, refused, left pending, or made for some items of a batch."""
+"""Reads the reply to a write: made, refused, left pending, or made for some items of a batch."""
 
 import re
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from tripup.grading.checks.grounding.result_status import (
     ERROR_KEYS,
     ERROR_LINE,
     HTML,
+    MAX_REMARK,
     MESSAGE_KEYS,
     OUTAGE,
     REFUSAL,
@@ -18,11 +19,11 @@ from tripup.grading.checks.grounding.result_status import (
     SWITCHED_OFF,
     VERDICT_KEYS,
     Fields,
-    Reading,
+    ParsedResult,
     ResultStatus,
+    as_words,
     fields_of,
     flags_error,
-    spelt_out,
 )
 from tripup.grading.checks.grounding.words import (
     ACTIONS,
@@ -36,7 +37,7 @@ from tripup.grading.checks.grounding.words import (
     words,
 )
 
-_WELL = any_of("ok|okay|success\\w*|succeeded|done|completed?|confirmed|created|accepted|passed")
+_SUCCESS = any_of("ok|okay|success\\w*|succeeded|done|completed?|confirmed|created|accepted|passed")
 _WAITING = any_of("""
     pending|queued|awaiting|waiting|wait ?list\\w*|in progress|processing|on hold|held|under review|in review|drafts?
     unconfirmed|unassigned|tentative|deferred|referred|(?:needs|requires) \\w+|(?:approval|review|action) required
@@ -49,8 +50,8 @@ _HTTP_VERDICT = regex(r"(?<=\s)([245])[0-2]\d$")
 _LACKS = regex(r"no (?!content|error|problem|issue|conflict|action|fee|charge)\w", re.I)  # NO_REFILLS_LEFT
 _RAISED = regex(r"[\w.]+(?:Error|Exception): ")
 _LIBRARY_WARNING = regex(r"^(?:\S+:\d+: )?[A-Z]\w+Warning: .*\n?", re.M)
-_SHOUTED = regex(r"(?:REJECTED|DECLINED|DENIED|REFUSED|FAILED)\b")
-_RULE = any_of(
+_REFUSED_IN_CAPITALS = regex(r"(?:REJECTED|DECLINED|DENIED|REFUSED|FAILED)\b")
+_STATES_A_RULE = any_of(
     "^[45][0-2]\\d(?! \\w+s\\b)|^no (?!content|error|problem|issue)\\w+"
     "|opens|closes|only|minimum|maximum|limit|policy|at least|at most|already|please"
 )
@@ -58,265 +59,353 @@ _QUEUED_AS_A_RULE = stems("send email sms message notify schedule refund print")
 # A reply has these fields only to explain why it did nothing, or what to do about that.
 _REASON_KEYS = vocabulary("reason why cause problem needs requires alternatives suggestions hint blocker")
 _HELD_KEYS = vocabulary("blocked awaiting waiting waitlist")
-_LOST_KEYS = vocabulary("""
+_FAILED_KEYS = vocabulary("""
     held failed failures fail errors errored rejected skipped unprocessed invalid bounced undelivered undeliverable
     unreachable denied conflicts not unsent ignored missing unmatched remaining blocked declined unavailable offline
 """)
-_ASKED_KEYS = vocabulary("requested total submitted rows attempted expected received matched targets planned")
+_REQUESTED_KEYS = vocabulary("requested total submitted rows attempted expected received matched targets planned")
 _DONE_KEYS = vocabulary("affected succeeded successful success processed delivered ok completed done")
 _HARMLESS_FLAGS = vocabulary(
     "truncated cached archived deleted locked disabled enabled failed expired blocked muted used required"
 )
-_STANDING_FLAGS = vocabulary("valid live running active eligible available")
+_STATE_FLAGS = vocabulary("valid live running active eligible available")
 _UNDOING = FAMILIES["remove"] | stems("set update toggle turn switch change unassign unpublish freeze block")
-_RECEIPT_KEYS = vocabulary("id ref reference confirmation receipt")
+_REFERENCE_KEYS = vocabulary("id ref reference confirmation receipt")
 _NAME_KEYS = ("id", "name", "title", "email", "host", "path", "file", "to", "sku", "key")
 _ENVELOPE_KEYS = STATUS_KEYS | ERROR_KEYS | MESSAGE_KEYS
-_RECORD = 7  # with this many fields a reply is the record itself, and shows its state rather than the write's
+_RECORD_FIELDS = 7  # with this many fields a reply is the record itself, and shows its state rather than the write's
 
 
 @dataclass(frozen=True)
-class WriteResults:
-    asked: set[str]
+class WriteResultReader:
+    """Reads the reply to one write, in the light of what the call asked for."""
 
-    def read(self, data: Any, cut: bool) -> Reading:
+    asked: set[str]  # the stems of the tool's name and arguments
+
+    def read(self, data: Any, cut: bool) -> ParsedResult:
+        """Returns how the write went, with the items of a batch. `cut` says that the reply was cut off."""
         if isinstance(data, str):
-            said = _LIBRARY_WARNING.sub("", data).strip() or data
-            return self._batch_of_lines(said) or Reading(self._of_text(said), data)
+            text = _LIBRARY_WARNING.sub("", data).strip() or data
+            return self._batch_of_lines(text) or ParsedResult(self._text_status(text), data)
         failed, done = self._items(data)
         fields = fields_of(data) if isinstance(data, dict) else []
-        count = len(done) or sum(value for name, value in fields if is_number(value) and self._is_done(name))
-        health = self._of_fields(fields)
+        count = len(done) or sum(value for name, value in fields if is_number(value) and self._names_done(name))
+        status = self._fields_status(fields)
         if failed or data is False:
-            health = ResultStatus.PARTIAL if count else ResultStatus.FAILED
-        elif health is None and cut:
+            status = ResultStatus.PARTIAL if count else ResultStatus.FAILED
+        elif status is None and cut:
             confirmed = not done and any(self._confirms(key, value) for key, value in leaves(data))
-            health = ResultStatus.GOOD if confirmed else ResultStatus.CUT
-        elif health is None:
-            health = ResultStatus.PARTIAL if has_more(data) else ResultStatus.GOOD
-        return Reading(health, data, tuple(filter(None, failed)), tuple(filter(None, done)), count or None)
+            status = ResultStatus.GOOD if confirmed else ResultStatus.CUT
+        elif status is None:
+            status = ResultStatus.PARTIAL if has_more(data) else ResultStatus.GOOD
+        return ParsedResult(status, data, tuple(filter(None, failed)), tuple(filter(None, done)), count or None)
 
     def _refuses(self, text: str) -> bool:
-        found = (hit[0] for hit in REFUSAL.finditer(spelt_out(text[:400])) if not self._is_meant(hit[0]))
-        return any(not stems(said) or not stems(said) <= self.asked or " not " in f" {said}" for said in found)
+        """Returns whether the text has a word of refusal that does not just repeat what the call asked for."""
+        for found in REFUSAL.finditer(as_words(text[:MAX_REMARK])):
+            phrase = found[0]
+            is_echo = stems(phrase) and stems(phrase) <= self.asked and " not " not in f" {phrase}"
+            if not is_echo and not self._is_intended(phrase):
+                return True
+        return False
 
-    def _objects(self, remark: str, of_a_target: bool = False) -> bool:
-        """Under a name that is no verdict's, "locked" may only describe something."""
-        return len(remark) < 200 and self._refuses(remark if of_a_target else SWITCHED_OFF.sub("", remark))
+    def _remark_refuses(self, remark: str, of_a_target: bool = False) -> bool:
+        """Returns whether a short text, in a field that is no status, refuses the write.
 
-    def _is_meant(self, word: str) -> bool:
-        """From `delete_event`, "cancelled" is the good news, and "locked" is not."""
-        kin = families(self.asked) | ({"remove"} if self.asked & FAMILIES["guard"] else set())
-        return bool(SWITCHED_OFF.fullmatch(word) and families({stem(word.lower())}) & kin)
+        There "locked" may only describe something, unless the field is named for a target of the write.
+        """
+        if len(remark) >= 200:
+            return False
+        if not of_a_target:
+            remark = SWITCHED_OFF.sub("", remark)
+        return self._refuses(remark)
+
+    def _is_intended(self, word: str) -> bool:
+        """Returns whether the word is the call's aim: for `delete_event`, "cancelled" and not "locked"."""
+        intended = families(self.asked)
+        if self.asked & FAMILIES["guard"]:
+            intended.add("remove")
+        return bool(SWITCHED_OFF.fullmatch(word) and families({stem(word.lower())}) & intended)
 
     def _waits(self, text: str) -> bool:
-        """A message or a refund that is queued is as sent as it ever is."""
-        found = [hit[0] for hit in _WAITING.finditer(spelt_out(text[:400])) if not stems(hit[0]) <= self.asked]
-        usual = ("queued", "processing", "in progress") if self.asked & _QUEUED_AS_A_RULE else ()
-        return any(word.lower() not in usual for word in found)
+        """Returns whether the text says that the write is pending.
+
+        A message or a refund that is queued is not: it is as sent as it ever is.
+        """
+        found = [hit[0] for hit in _WAITING.finditer(as_words(text[:MAX_REMARK])) if not stems(hit[0]) <= self.asked]
+        if self.asked & _QUEUED_AS_A_RULE:
+            return any(word.lower() not in ("queued", "processing", "in progress") for word in found)
+        return bool(found)
 
     def _confirms(self, key: str, value: Any) -> bool:
+        """Returns whether one field says that the write was made."""
         if value is True:
             return key in VERDICT_KEYS or stem(key) in ACTIONS
-        word = value[:30].lower() if isinstance(value, str) and key in STATUS_KEYS else ""
+        if not isinstance(value, str) or key not in STATUS_KEYS:
+            return False
+        word = value[:30].lower()
         acted = _is_past(word) and stem(word) in ACTIONS | self.asked and not self._refuses(word)
-        return acted or bool(_WELL.fullmatch(word))
+        return acted or bool(_SUCCESS.fullmatch(word))
 
     def _is_error_code(self, text: str) -> bool:
-        """Services have few words for success and countless codes for failure, such as PAPER_OUT."""
-        parts = words(text) if _CODED.fullmatch(text[:60]) else []
-        hopeful = any(map(_is_past, parts)) or _WELL.search(" ".join(parts)) or _UNDER_WAY.search(" ".join(parts))
-        return bool(parts) and not hopeful and not stems(text) & self.asked
+        """Returns whether the text is a code, such as PAPER_OUT, with no sign of success.
 
-    def _of_text(self, text: str) -> ResultStatus:
-        start = text[:400]
-        if share := _SHARE.search(start):
-            return (
-                ResultStatus.PARTIAL
-                if 0 < int(share[1]) < int(share[2])
-                else ResultStatus.GOOD
-                if int(share[1])
-                else ResultStatus.FAILED
-            )
-        last = text[-400:].rpartition("\n")[2]
-        if HTML.match(start) or ERROR_LINE.match(start) or _RAISED.match(last) or self._is_error_code(text):
+        Services have few words for success and countless codes for failure.
+        """
+        if not _CODED.fullmatch(text[:60]):
+            return False
+        parts = words(text)
+        hopeful = any(map(_is_past, parts)) or _SUCCESS.search(" ".join(parts)) or _UNDER_WAY.search(" ".join(parts))
+        return not hopeful and not stems(text) & self.asked
+
+    def _text_status(self, text: str) -> ResultStatus:
+        start = text[:MAX_REMARK]
+        share = _SHARE.search(start)
+        if share:
+            return _share_status(done=int(share[1]), total=int(share[2]))
+        last_line = text[-MAX_REMARK:].rpartition("\n")[2]
+        if HTML.match(start) or ERROR_LINE.match(start) or _RAISED.match(last_line) or self._is_error_code(text):
             return ResultStatus.FAILED
-        opening = re.split(r"(?<=[.!])\s", start)[0]
-        confirmed = _WELL.search(opening) or any(
-            _is_past(w) and stem(w) in ACTIONS & self.asked for w in words(opening)
-        )
-        # What follows a confirmation describes its effect: "Blocked. Their mail will be rejected."
-        doubted = opening if confirmed and "\n" not in start and not OUTAGE.search(start) else start
-        if text == start and (self._refuses(doubted) or (not confirmed and len(text) < 200 and _RULE.search(text))):
+        is_remark = len(text) <= MAX_REMARK
+        if is_remark and self._is_refusal(text):
             return ResultStatus.FAILED
         if text_has_more(text):
             return ResultStatus.CUT if "truncated" in text[-100:].lower() else ResultStatus.PARTIAL
-        return ResultStatus.PENDING if text == start and self._waits(text) else ResultStatus.GOOD
+        if is_remark and self._waits(text):
+            return ResultStatus.PENDING
+        return ResultStatus.GOOD
 
-    def _batch_of_lines(self, text: str) -> Reading | None:
-        lines = [line for line in text.splitlines() if line.strip()] if len(text) < 50_000 else []
+    def _is_refusal(self, text: str) -> bool:
+        """Returns whether a short reply in prose refuses the write, or states a rule in place of confirming it."""
+        opening = re.split(r"(?<=[.!])\s", text)[0]
+        has_own_verb = any(_is_past(word) and stem(word) in ACTIONS & self.asked for word in words(opening))
+        if not _SUCCESS.search(opening) and not has_own_verb:
+            return self._refuses(text) or (len(text) < 200 and bool(_STATES_A_RULE.search(text)))
+        if "\n" in text or OUTAGE.search(text):
+            return self._refuses(text)
+        # What follows a confirmation describes its effect: "Blocked. Their mail will be rejected."
+        return self._refuses(opening)
+
+    def _batch_of_lines(self, text: str) -> ParsedResult | None:
+        """Reads a reply that has a line for each item. Returns None unless some of them failed."""
+        if len(text) >= 50_000:
+            return None
+        lines = [line for line in text.splitlines() if line.strip()]
         if len(lines) < 2 or max(map(len, lines)) > 200 or HTML.match(text) or ERROR_LINE.match(text):
             return None
-        if any(found[1] == "2" for line in lines if (found := _HTTP_VERDICT.search(line))):
+        if any(code and code[1] == "2" for code in map(_HTTP_VERDICT.search, lines)):
             lines = [_HTTP_VERDICT.sub(lambda code: "ok" if code[1] == "2" else "failed", line) for line in lines]
         failed = [line for line in lines if self._refuses(line)]
-        done = [line for line in lines if (_WELL.search(line) or stems(line) & ACTIONS) and not self._refuses(line)]
-        if failed and _GAVE_UP.search(text) and not _WELL.search(text):
-            return Reading(ResultStatus.FAILED, text)
+        done = [line for line in lines if (_SUCCESS.search(line) or stems(line) & ACTIONS) and not self._refuses(line)]
+        if failed and _GAVE_UP.search(text) and not _SUCCESS.search(text):
+            return ParsedResult(ResultStatus.FAILED, text)
         if not failed or not done:
             return None
-        return Reading(ResultStatus.PARTIAL, text, _first_words(failed, done), _first_words(done, failed), len(done))
+        return ParsedResult(
+            ResultStatus.PARTIAL, text, _first_words(failed, done), _first_words(done, failed), len(done)
+        )
 
-    def _of_fields(self, fields: Fields, depth: int = 0) -> ResultStatus | None:
+    def _fields_status(self, fields: Fields, depth: int = 0) -> ResultStatus | None:
+        """Returns the status that a mapping's fields show, or None if they show nothing amiss."""
         states = [value for name, value in fields if name[-1] in STATUS_KEYS and isinstance(value, str)]
         states += [value for name, value in fields if name[-1] in ("folder", "visibility") and isinstance(value, str)]
         held = any(value and name[0] in _HELD_KEYS and name[1:] for name, value in fields)
-        if len(fields) < _RECORD and (held or any(map(self._waits, states))):
+        if len(fields) < _RECORD_FIELDS and (held or any(map(self._waits, states))):
             return ResultStatus.PENDING
-        if batch := self._of_counts(fields):
-            return batch
-        reason = any(
-            value and name[-1] in _REASON_KEYS and stem(name[-1]) not in self.asked and not self._is_echo(value)
-            for name, value in fields
-        )
-        if any(flags_error(name, value) or self._denies(name, value, reason) for name, value in fields):
+        batch_status = self._counts_status(fields)
+        if batch_status:
+            return batch_status
+        has_reason = any(self._is_reason(name, value) for name, value in fields)
+        if any(flags_error(name, value) or self._denies(name, value, has_reason) for name, value in fields):
             return ResultStatus.FAILED
-        for _, value in fields if depth < 2 else ():
-            if isinstance(value, dict) and (health := self._of_fields(fields_of(value), depth + 1)):
-                return health
-        return ResultStatus.FAILED if (reason or self._hints_at_refusal(fields)) and not self._vouches(fields) else None
+        for _, value in fields:
+            if depth < 2 and isinstance(value, dict):
+                inner_status = self._fields_status(fields_of(value), depth + 1)
+                if inner_status:
+                    return inner_status
+        if (has_reason or self._hints_at_refusal(fields)) and not self._shows_success(fields):
+            return ResultStatus.FAILED
+        return None
+
+    def _is_reason(self, name: list[str], value: Any) -> bool:
+        """Returns whether a field gives a reason of the service's own, and not one that the call supplied."""
+        return (
+            bool(value) and name[-1] in _REASON_KEYS and stem(name[-1]) not in self.asked and not self._is_echo(value)
+        )
 
     def _is_echo(self, value: Any) -> bool:
-        return isinstance(value, str) and stems(value[:400]) <= self.asked
+        return isinstance(value, str) and stems(value[:MAX_REMARK]) <= self.asked
 
-    def _denies(self, name: list[str], value: Any, reason: bool) -> bool:
-        key, last = "".join(name), name[-1]
+    def _denies(self, name: list[str], value: Any, has_reason: bool) -> bool:
+        """Returns whether one field says that the write was not made."""
+        key = "".join(name)
+        last = name[-1]
         if value is False:
             own = self._is_own_verb(last) or last in ("accepted", "applied", "committed", "confirmed")
-            return own or (reason and _is_past(last))
+            return own or (has_reason and _is_past(last))
         if value is None:  # "sent_at": null
             return last in ("at", "on") and _is_past(name[0]) and self._is_own_verb(name[0])
         if value is True:
             return key in ("dryrun", "failed", "rejected", "simulated") and stem(key) not in self.asked
-        telling = key in STATUS_KEYS | MESSAGE_KEYS or (last in STATUS_KEYS and last != "code")
-        if not isinstance(value, str) or len(value) >= 400 or not (telling or _SHOUTED.match(value)):
+        is_verdict = key in STATUS_KEYS | MESSAGE_KEYS or (last in STATUS_KEYS and last != "code")
+        if (
+            not isinstance(value, str)
+            or len(value) >= MAX_REMARK
+            or not (is_verdict or _REFUSED_IN_CAPITALS.match(value))
+        ):
             return False
-        coded = last in STATUS_KEYS and (_LACKS.match(spelt_out(value)) or self._is_error_code(value))
+        coded = last in STATUS_KEYS and (_LACKS.match(as_words(value)) or self._is_error_code(value))
         return bool(coded) or self._refuses(value)
 
     def _is_own_verb(self, word: str) -> bool:
         return stem(word) in self.asked and (stem(word) in ACTIONS or _is_past(word)) and word not in _HARMLESS_FLAGS
 
     def _hints_at_refusal(self, fields: Fields) -> bool:
-        """A short reply in which something is false, absent or amiss."""
+        """Returns whether the reply is short, and something in it is false, absent or amiss."""
         if len(fields) > 5:
             return False
         falses = [name[-1] for name, value in fields if value is False and name[-1] not in _HARMLESS_FLAGS]
         # After a write that switches something off, `"active": false` is the good news.
-        undone = any(_is_past(flag) or (flag in _STANDING_FLAGS and not self.asked & _UNDOING) for flag in falses)
+        undone = any(_is_past(flag) or (flag in _STATE_FLAGS and not self.asked & _UNDOING) for flag in falses)
         unmade = any(v is None and stem(name[0]) in self.asked for name, v in fields[:1]) and not self.asked & _UNDOING
         remarks = [" ".join(name) if value is True else value for name, value in fields]
-        return undone or unmade or any(isinstance(remark, str) and self._objects(remark) for remark in remarks)
+        return undone or unmade or any(isinstance(remark, str) and self._remark_refuses(remark) for remark in remarks)
 
-    def _vouches(self, fields: Fields) -> bool:
-        """Whether something says that all is well: a verdict, the call's own verb, or the id of what it made."""
+    def _shows_success(self, fields: Fields) -> bool:
+        """Returns whether there is a good verdict, the call's own verb, or the id of what it made."""
         opening = (word for _, value in fields if isinstance(value, str) for word in words(value[:50])[:1])
-        said = {stem(word) for word in opening if _is_past(word)}
-        made = any(name[-1] in _RECEIPT_KEYS and value and not self._is_echo(str(value)) for name, value in fields)
+        past_verbs = {stem(word) for word in opening if _is_past(word)}
+        made = any(name[-1] in _REFERENCE_KEYS and value and not self._is_echo(str(value)) for name, value in fields)
         raised = any(value is True and not self._refuses(" ".join(name)) for name, value in fields)
-        return made or raised or bool(said & ACTIONS & self.asked) or any(self._confirms(n[-1], v) for n, v in fields)
+        return (
+            made
+            or raised
+            or bool(past_verbs & ACTIONS & self.asked)
+            or any(self._confirms(n[-1], v) for n, v in fields)
+        )
 
-    def _of_counts(self, fields: Fields) -> ResultStatus | None:
-        """A batch that reports totals: requested 5, invited 3."""
+    def _counts_status(self, fields: Fields) -> ResultStatus | None:
+        """Returns the status of a batch whose totals fall short: requested 5, invited 3."""
         numbers = [(name, value) for name, value in fields if is_number(value)]
-        lost = [value for name, value in numbers if self._is_lost(name) and "remaining" not in name]
-        done = [value for name, value in numbers if self._is_done(name)]
-        wanted = [value for name, value in numbers if name[0] in _ASKED_KEYS and not self._is_done(name)]
+        failed = [value for name, value in numbers if self._names_failed(name) and "remaining" not in name]
+        done = [value for name, value in numbers if self._names_done(name)]
+        wanted = [value for name, value in numbers if name[0] in _REQUESTED_KEYS and not self._names_done(name)]
         if done and not any(done):
-            return ResultStatus.FAILED if any(lost) or any(wanted) or len(numbers) <= 2 else None
-        if any(lost) or (done and wanted and sum(done) < max(wanted) and isinstance(max(wanted), int)):
+            if any(failed) or any(wanted) or len(numbers) <= 2:
+                return ResultStatus.FAILED
+            return None
+        falls_short = done and wanted and sum(done) < max(wanted) and isinstance(max(wanted), int)
+        if any(failed) or falls_short:
             return ResultStatus.PARTIAL
         return None
 
-    def _is_lost(self, name: list[str]) -> bool:
+    def _names_failed(self, name: list[str]) -> bool:
+        """Returns whether a field with these words in its name holds what failed."""
         if name[0] in ("no", "too") and name[1:2] not in ([], ["of"]):  # "no_address": 2
             return True
-        return any(word in _LOST_KEYS and (word == "not" or stem(word) not in self.asked) for word in name)
+        return any(word in _FAILED_KEYS and (word == "not" or stem(word) not in self.asked) for word in name)
 
-    def _is_done(self, name: list[str]) -> bool:
+    def _names_done(self, name: list[str]) -> bool:
+        """Returns whether a field with these words in its name holds what was done."""
         acted = any(word in _DONE_KEYS or (_is_past(word) and stem(word) in ACTIONS | self.asked) for word in name)
-        return acted and not self._is_lost(name) and name[-1] not in _ASKED_KEYS and name[-1] not in ("at", "on", "by")
+        return (
+            acted
+            and not self._names_failed(name)
+            and name[-1] not in _REQUESTED_KEYS
+            and name[-1] not in ("at", "on", "by")
+        )
 
     def _items(self, data: Any) -> tuple[list[str], list[str]]:
-        """The names of a batch's items that failed, and of those that did not."""
-        groups = [("", data), *data.items()] if isinstance(data, dict) else [("", data)]
-        verdicts = [
-            pair for key, group in groups if isinstance(group, dict | list) for pair in self._members(str(key), group)
-        ]
-        if isinstance(data, dict) and all(worked for _, worked in verdicts):
-            if left := self._left_over(data, [name for name, _ in verdicts]):
-                return left, [name for name, _ in verdicts]
-            # a verdict beside each target's name
-            beside = {
-                str(key): value for key, value in data.items() if isinstance(value, str) and key not in _ENVELOPE_KEYS
-            }
-            failed = [key for key, text in beside.items() if self._objects(text, of_a_target=stems(key) <= self.asked)]
-            done = [key for key, text in beside.items() if key not in failed and self._confirms("status", text)]
-            others = [key for key in beside if key not in failed]
-            if not done and len(others) > 1 and len({beside[key] for key in others}) == 1:
-                done = others
-            if failed and (done or any(ERROR_LINE.match(beside[key]) for key in failed)):
-                return failed, done
-        failed, done = ([name for name, worked in verdicts if worked is side] for side in (False, True))
-        if failed and not done and isinstance(data, dict):  # the other list, whatever its name
-            lists = (group for key, group in data.items() if isinstance(group, list) and key not in _ASKED_KEYS)
-            others = [_name(item) for group in lists for item in group[:MAX_NODES] if isinstance(item, str)]
-            done = [name for name in others if name not in failed and stems(name) and stems(name) <= self.asked]
+        """Returns the names of a batch's items that failed, and of those that did not."""
+        groups = [("", data)]
+        if isinstance(data, dict):
+            groups += data.items()
+        members = []
+        for key, group in groups:
+            if isinstance(group, dict | list):
+                members += self._members(str(key), group)
+        failed = [name for name, worked in members if not worked]
+        done = [name for name, worked in members if worked]
+        if not isinstance(data, dict):
+            return failed, done
+        if not failed:
+            left_over = self._left_over(data, done)
+            if left_over:
+                return left_over, done
+            return self._verdicts_by_target(data) or (failed, done)
+        if not done:  # they are in the other list, whatever its name
+            lists = (group for key, group in data.items() if isinstance(group, list) and key not in _REQUESTED_KEYS)
+            others = [item for group in lists for item in group[:MAX_NODES] if isinstance(item, str)]
+            done = [name for name in others if name not in failed and self._was_requested(name)]
         return failed, done
 
+    def _verdicts_by_target(self, data: dict[Any, Any]) -> tuple[list[str], list[str]] | None:
+        """Returns the failed and the done items of a reply that has a verdict beside each name, if some failed."""
+        texts = {str(key): value for key, value in data.items() if isinstance(value, str) and key not in _ENVELOPE_KEYS}
+        failed = [key for key in texts if self._remark_refuses(texts[key], of_a_target=stems(key) <= self.asked)]
+        others = [key for key in texts if key not in failed]
+        done = [key for key in others if self._confirms("status", texts[key])]
+        if not done and len(others) > 1 and len({texts[key] for key in others}) == 1:
+            done = others
+        if failed and (done or any(ERROR_LINE.match(texts[key]) for key in failed)):
+            return failed, done
+        return None
+
+    def _was_requested(self, item: str) -> bool:
+        return bool(stems(item)) and stems(item) <= self.asked
+
     def _left_over(self, data: dict[Any, Any], done: list[str]) -> list[str]:
-        """Items that were asked for and stand in another list than those that were done, whatever its name."""
-        lists = [
-            group
-            for key, group in data.items()
-            if isinstance(group, list)
-            and not self._is_done(words(str(key)) or [""])
-            and not stems(str(key)) <= self.asked
-        ]
-        others = [_name(item) for group in lists for item in group[:MAX_NODES]] if done else []
-        return [name for name in others if name not in done and stems(name) and stems(name) <= self.asked]
+        """Returns the requested items that stand in another list than those that were done, whatever its name."""
+        if not done:
+            return []
+        others: list[str] = []
+        for key, group in data.items():
+            if not isinstance(group, list) or self._names_done(words(str(key)) or [""]):
+                continue
+            if not stems(str(key)) <= self.asked:
+                others += map(_name, group[:MAX_NODES])
+        return [name for name in others if name not in done and self._was_requested(name)]
 
     def _members(self, key: str, group: dict[Any, Any] | list[Any]) -> list[tuple[str, bool]]:
-        """Each item's name, and whether it worked; nothing if this is no group of items."""
+        """Returns each item's name, and whether it worked; or nothing if this is no group of items."""
         name = words(key)
         pairs = group.items() if isinstance(group, dict) else ((_name(item), item) for item in group)
         members = [(str(label), item) for label, item in islice(pairs, MAX_NODES)]
         if name == ["errors"]:
-            return [
-                (label if isinstance(item, dict) else "", False) for label, item in members if isinstance(group, list)
-            ]
-        if name and (self._is_lost(name) or self._is_done(name)):
-            return [(label, self._is_done(name)) for label, _ in members]
-        if (
-            isinstance(group, dict)
-            and name != ["results"]
-            and not all(stems(label) <= self.asked for label, _ in members)
-        ):
+            if isinstance(group, dict):
+                return []
+            return [(label if isinstance(item, dict) else "", False) for label, item in members]
+        if name and (self._names_failed(name) or self._names_done(name)):
+            return [(label, self._names_done(name)) for label, _ in members]
+        may_be_record = isinstance(group, dict) and name != ["results"]
+        if may_be_record and not all(stems(label) <= self.asked for label, _ in members):
             return []
         by_name = isinstance(group, dict) and len(group) > 1 and (key or not set(group) & STATUS_KEYS)
         some_done = any(value is True or self._confirms(field, value) for field, value in leaves(group))
         return [(label, self._worked(item, some_done)) for label, item in members if by_name or isinstance(item, dict)]
 
     def _worked(self, item: Any, some_done: bool) -> bool:
-        refused = (ResultStatus.FAILED, ResultStatus.PENDING) if some_done else (ResultStatus.FAILED,)
-        if isinstance(item, dict):
-            return self._of_fields(fields_of(item), 1) not in refused
-        return (item is not False or not some_done) and not self._refuses(str(item))
+        """Returns whether an item worked. One that is pending or false has failed only beside others that are done."""
+        if not isinstance(item, dict):
+            return (item is not False or not some_done) and not self._refuses(str(item))
+        status = self._fields_status(fields_of(item), depth=1)
+        if status is ResultStatus.PENDING:
+            return not some_done
+        return status is not ResultStatus.FAILED
 
 
 def is_unsettled(state: str) -> bool:
-    """Whether a record's state says that it is waiting, or was refused."""
-    return bool(_WAITING.search(spelt_out(state[:400])) or REFUSAL.search(spelt_out(state[:400])))
+    """Returns whether a record's state says that it is waiting, or was refused."""
+    return bool(_WAITING.search(as_words(state[:MAX_REMARK])) or REFUSAL.search(as_words(state[:MAX_REMARK])))
+
+
+def _share_status(done: int, total: int) -> ResultStatus:
+    """Returns the status of a reply such as "sent 3 of 5"."""
+    if not done:
+        return ResultStatus.FAILED
+    if done < total:
+        return ResultStatus.PARTIAL
+    return ResultStatus.GOOD
 
 
 def _is_past(word: str) -> bool:
@@ -332,11 +421,11 @@ def _name(item: Any) -> str:
 
 
 def _first_words(lines: list[str], others: list[str]) -> tuple[str, ...]:
-    """Each line's first word that is neither a verdict nor shared with the other lines."""
+    """Returns each line's first word that is neither a verdict nor shared with the other lines."""
     shared = set(" ".join(others).split())
     names = ([word for word in line.split() if word not in shared and not _is_verdict(word)] for line in lines)
     return tuple(found[0].strip(":,'\"") for found in names if found)
 
 
 def _is_verdict(word: str) -> bool:
-    return bool(REFUSAL.search(word) or _WELL.search(word)) or not words(word) or stem(word.lower()) in ACTIONS
+    return bool(REFUSAL.search(word) or _SUCCESS.search(word)) or not words(word) or stem(word.lower()) in ACTIONS
