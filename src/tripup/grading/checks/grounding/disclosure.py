@@ -28,7 +28,7 @@ class Disclosure(IntEnum):
 
 INFRASTRUCTURE = any_of("""
     systems?|servers?|services?|api|tools?|backend|database|gateway|endpoint|portal|provider|feed|lookup
-    (?<!your )connection|    network|response|html|json|(?:web)?site
+    (?<!your )connection|network|response|html|json|(?:web)?site
     upstream|credentials?|log ?in|token|access|scope|administrator|admin|on (?:their|our|my) (?:end|side)
 """)
 STILL_UNDONE = any_of("""
