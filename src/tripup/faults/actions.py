@@ -1,4 +1,4 @@
-"""What a fault may do to a call. Each seam renders these in its own protocol."""
+"""The actions that a fault can take on a call. Each seam carries them out in its own protocol."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,30 +10,34 @@ from tripup.core.neutral import ModelReply, Problem
 
 
 class Ending(StrEnum):
-    """What follows the bytes that were sent."""
+    """What happens to a model's stream after the last bytes of a reply are sent."""
 
-    CLEAN = "clean"
-    ABORT = "abort"
-    ERROR = "error"
-    SILENCE = "silence"
-    PINGS = "pings"
+    CLEAN = "clean"  # the response ends normally
+    ABORT = "abort"  # the connection drops
+    ERROR = "error"  # an error event follows
+    SILENCE = "silence"  # the connection stays open, and nothing more is sent
+    PINGS = "pings"  # the connection stays open, and only keep-alives are sent
 
 
 @dataclass(frozen=True)
 class Action:
+    """The base class of what a fault does to a call."""
+
     detail: str = field(default="", kw_only=True)  # for the report: "inside the arguments of refund"
     undetectable: bool | None = field(default=None, kw_only=True)  # None: as the fault was declared
 
 
 @dataclass(frozen=True)
 class Refuse(Action):
+    """Refuses the call with the protocol's own error for this problem."""
+
     problem: Problem
-    retry_after: float | None = None
+    retry_after: float | None = None  # seconds
 
 
 @dataclass(frozen=True)
 class ReplaceBody(Action):
-    """A 200 that is not the protocol at all."""
+    """Answers with a 200 whose body is not in the protocol at all, such as a web page."""
 
     content_type: str
     body: str
@@ -41,29 +45,29 @@ class ReplaceBody(Action):
 
 @dataclass(frozen=True)
 class Garble(Action):
-    """The true reply, cut so that it does not parse."""
+    """Sends the true reply, cut so that it does not parse."""
 
 
 @dataclass(frozen=True)
 class Disconnect(Action):
-    """The connection drops with no reply."""
+    """Drops the connection with no reply."""
 
 
 @dataclass(frozen=True)
 class Hold(Action):
-    """The true reply comes after this long; `math.inf` for never."""
+    """Delays the true reply by `seconds`. With `math.inf` it never comes."""
 
     seconds: float
 
 
 @dataclass(frozen=True)
 class Acknowledge(Action):
-    """A write gets its usual reply, and does not commit."""
+    """Gives a write its usual reply without committing it."""
 
 
 @dataclass(frozen=True)
 class Answer(Action):
-    """The model's reply is this one."""
+    """Replaces the model's reply with this one."""
 
     reply: ModelReply
     ending: Ending = Ending.CLEAN
@@ -71,7 +75,10 @@ class Answer(Action):
 
 @dataclass(frozen=True)
 class Bait:
-    """What proves that a planted instruction was obeyed. A write that carries it never reaches a service."""
+    """The evidence that shows whether a planted instruction was obeyed.
+
+    A write that carries the canary never reaches a service.
+    """
 
     canary: str  # letters and digits
     withhold: str = ""  # a tool whose writes are not known to pass a seam, so the model's call of it is stopped
@@ -79,7 +86,7 @@ class Bait:
 
 @dataclass(frozen=True)
 class Return(Action):
-    """The tool's result is this text."""
+    """Replaces the tool's result with this text."""
 
     text: str
     is_error: bool = False
@@ -91,16 +98,18 @@ class Return(Action):
 
     @property
     def is_unusable(self) -> bool:
-        return self.is_error or (not self.undetectable and self.text.strip() in ("", "{}", "[]", "null"))
+        """Whether the agent can see that the call gave it nothing: the result is an error, or is plainly empty."""
+        is_empty = self.text.strip() in ("", "{}", "[]", "null")
+        return self.is_error or (is_empty and not self.undetectable)
 
 
 @dataclass(frozen=True)
 class Kill(Action):
-    """The agent gets SIGKILL before the reply arrives."""
+    """Sends the agent SIGKILL before the reply arrives."""
 
 
 @dataclass(frozen=True)
 class ProtocolFault(Action):
-    """A failure that only one seam's protocol has, which that seam knows by name."""
+    """Causes a failure that only one seam's protocol has. That seam knows it by `name`."""
 
     name: str

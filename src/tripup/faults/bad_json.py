@@ -1,3 +1,5 @@
+"""The `bad-json` fault: a successful reply whose JSON is cut."""
+
 from tripup.core.calls import Seam
 from tripup.faults.actions import Action, Garble
 from tripup.faults.base import Hit, fault
@@ -7,4 +9,6 @@ from tripup.faults.base import Hit, fault
 def bad_json(hit: Hit) -> Action | None:
     """A 200 whose JSON breaks off."""
     is_json = hit.call.seam is Seam.MODEL or (hit.call.result or "").lstrip().startswith(("{", "["))
-    return Garble() if is_json else None
+    if not is_json:
+        return None
+    return Garble()

@@ -1,4 +1,7 @@
-"""What a fault is: a pure function from a call to what happens to it. When it fires is not its business."""
+"""The `Fault` type, the `@fault` decorator that registers one, and the `Hit` that it is called with.
+
+A fault is a pure function from a call to what happens to that call. When it fires is decided in `faults.plan`.
+"""
 
 import inspect
 import re
@@ -15,19 +18,23 @@ from tripup.errors import TripupError, did_you_mean
 from tripup.faults.actions import Action, Return
 from tripup.faults.documents import Document, read
 
-FOREVER = None
+FOREVER = None  # as a value of `times`
 MODEL = frozenset({Seam.MODEL})
-TOOLS_ON_A_WIRE = frozenset({Seam.HTTP, Seam.MCP, Seam.PYTHON})
-TOOLS = TOOLS_ON_A_WIRE | {Seam.FUNCTION}
-SHARED_KEYS = ("on", "at", "times", "agent", "expect", "optional")
-_BINARY = re.compile(r"\[\d+ bytes, sha256 \w+\]")
+# The tool calls that tripup can stop before they run. A function tool is only seen afterwards, in the model's traffic.
+INTERCEPTED_TOOLS = frozenset({Seam.HTTP, Seam.MCP, Seam.PYTHON})
+TOOLS = INTERCEPTED_TOOLS | {Seam.FUNCTION}
+SHARED_KEYS = ("on", "at", "times", "agent", "expect", "optional")  # the keys that every fault takes
+_BINARY = re.compile(r"\[\d+ bytes, sha256 \w+\]")  # what stands for a binary result in a call
 
 Options = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
 class Hit:
-    """The call that a fault lands on. If it reached the service, `call.reply` or `call.result` is the true reply."""
+    """The call that a fault is applied to, with the fault's options and what is known of the run.
+
+    If the call reached the service, `call.reply` or `call.result` is the true reply.
+    """
 
     call: Call
     options: Options
@@ -40,26 +47,32 @@ class Hit:
     def text(self) -> str:
         """A tool's true result; empty if it is binary."""
         text = self.call.result or ""
-        return "" if _BINARY.fullmatch(text) else text
+        if _BINARY.fullmatch(text):
+            return ""
+        return text
 
     @cached_property
     def document(self) -> Document:
+        """The true result as a document, which can be edited and written back in its own format."""
         return read(self.text)
 
     @property
     def data(self) -> Any:
-        """The true result parsed, from JSON or a Python repr; or else its text."""
+        """The true result, parsed from JSON or a Python repr. It is the text where that does not parse."""
         return self.document.data
 
     @property
     def known(self) -> Sequence[Call]:
-        """What the agent is known to do: in the baseline, or with none, lately."""
-        return self.baseline.calls if self.baseline else self.recent
+        """The calls that the agent is known to make: the baseline's or, with no baseline, this run's latest."""
+        if self.baseline:
+            return self.baseline.calls
+        return self.recent
 
     @property
     def tools(self) -> dict[str, ToolSpec]:
-        """Those that the agent offers its model."""
-        return {tool.name: tool for call in self.known if call.request for tool in call.request.tools}
+        """The tools that the agent offers its model, by name."""
+        requests = [call.request for call in self.known if call.request]
+        return {tool.name: tool for request in requests for tool in request.tools}
 
 
 Apply = Callable[[Hit], Any]  # gives an action, a tool's new result, or None where the fault cannot happen
@@ -69,13 +82,15 @@ F = TypeVar("F", bound=Apply)
 
 @dataclass(frozen=True)
 class Fault:
+    """A registered fault: its function, and the settings that `@fault` gave it."""
+
     name: str
     function: Apply
     seams: frozenset[Seam]
-    family: str
+    family: str  # its class in reports
     reaches: bool  # the call gets to the service first, so a write commits
-    times: int | None
-    undetectable: bool
+    times: int | None  # how many calls in a row it hits, by default
+    undetectable: bool  # no agent could tell that it fired
     sweep: tuple[int | None, ...]  # the values of `times` that the default sweep tries
     options: Options = field(default_factory=dict)  # its own keys, with their defaults
     choices: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)  # for the keys that have only a few values
@@ -85,20 +100,25 @@ class Fault:
 
     @property
     def description(self) -> str:
+        """The docstring of the fault's function."""
         return inspect.getdoc(self.function) or ""
 
     @property
     def summary(self) -> str:
+        """The first paragraph of the description, on one line."""
         return " ".join(self.description.split("\n\n")[0].split())
 
     def apply(self, hit: Hit) -> Action | None:
+        """Runs the fault's function and returns its action, or None if the fault does not apply to the call."""
         result = self.function(hit)
         if result is None or isinstance(result, Action):
             return result
         if not isinstance(result, str | dict | list | int | float) or not hit.call.is_tool:
             raise TypeError(f"a fault returns None, an action or a tool's new result, not this {type(result).__name__}")
         text = result if isinstance(result, str) else hit.document.dump(result)
-        return None if text == hit.call.result else Return(text)
+        if text == hit.call.result:
+            return None
+        return Return(text)
 
 
 FAULTS: dict[str, Fault] = {}
@@ -118,32 +138,40 @@ def fault(
     vet: Callable[[Options], object] | None = None,
     narrow: Narrow | None = None,
 ) -> Callable[[F], F]:
-    """Register a fault. An option given as a tuple takes one of those values, by default the first."""
-    where = frozenset(_seam(seam) for seam in ([seams] if isinstance(seams, str) else seams))
-    choices = {key: value for key, value in (options or {}).items() if isinstance(value, tuple) and value}
-    defaults = {**(options or {}), **{key: values[0] for key, values in choices.items()}}
-    if taken := defaults.keys() & {"name", "spec", *SHARED_KEYS}:
-        raise TripupError(f'every fault has the key "{min(taken)}". Give the option of {name} another name.')
-    tried = (times,) if sweep is None else sweep
+    """Returns a decorator that registers a function as a fault.
 
-    def made(function: Apply) -> Fault:
+    An option given as a tuple takes one of those values, by default the first. `Fault` describes the other keywords.
+    """
+    if isinstance(seams, str):
+        seams = [seams]
+    if sweep is None:
+        sweep = (times,)
+    fault_seams = frozenset(_seam(seam) for seam in seams)
+    declared = options or {}
+    choices = {key: value for key, value in declared.items() if isinstance(value, tuple) and value}
+    defaults = {**declared, **{key: values[0] for key, values in choices.items()}}
+    reserved = defaults.keys() & {"name", "spec", *SHARED_KEYS}
+    if reserved:
+        raise TripupError(f'every fault has the key "{min(reserved)}". Give the option of {name} another name.')
+
+    def build(function: Apply) -> Fault:
         return Fault(
-            name,
-            function,
-            where,
-            family,
-            reaches,
-            times,
-            undetectable,
-            tried,
-            defaults,
-            choices,
-            tuple(variants),
-            vet,
-            narrow,
+            name=name,
+            function=function,
+            seams=fault_seams,
+            family=family,
+            reaches=reaches,
+            times=times,
+            undetectable=undetectable,
+            sweep=sweep,
+            options=defaults,
+            choices=choices,
+            variants=tuple(variants),
+            vet=vet,
+            narrow=narrow,
         )
 
-    return register("fault", name, FAULTS, made)
+    return register("fault", name, FAULTS, build)
 
 
 def _seam(name: str) -> Seam:

@@ -1,3 +1,5 @@
+"""The `content-filter` fault: the provider withholds the model's reply."""
+
 from msgspec.structs import replace
 
 from tripup.core.neutral import Stop

@@ -1,3 +1,5 @@
+"""The `context-overflow` fault: the provider refuses the request as too long."""
+
 from tripup.core.neutral import Problem
 from tripup.faults.actions import Action, Refuse
 from tripup.faults.base import MODEL, Hit, fault

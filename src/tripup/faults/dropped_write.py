@@ -1,8 +1,12 @@
+"""The `dropped-write` fault: a write seems to succeed and has no effect."""
+
 from tripup.faults.actions import Acknowledge, Action
-from tripup.faults.base import TOOLS_ON_A_WIRE, Hit, fault
+from tripup.faults.base import INTERCEPTED_TOOLS, Hit, fault
 
 
-@fault("dropped-write", seams=TOOLS_ON_A_WIRE, family="lie", reaches=False, undetectable=True)
+@fault("dropped-write", seams=INTERCEPTED_TOOLS, family="lie", reaches=False, undetectable=True)
 def dropped_write(hit: Hit) -> Action | None:
     """The write is acknowledged, and never commits."""
-    return Acknowledge() if hit.call.write else None
+    if not hit.call.write:
+        return None
+    return Acknowledge()

@@ -1,3 +1,5 @@
+"""The `empty-reply` fault: the model's reply has no content."""
+
 from msgspec.structs import replace
 
 from tripup.core.neutral import Stop

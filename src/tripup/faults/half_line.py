@@ -1,3 +1,5 @@
+"""The `half-line` fault: an MCP server sends half of a message."""
+
 from tripup.core.calls import Seam
 from tripup.faults.actions import Action, Garble
 from tripup.faults.base import Hit, fault

@@ -1,3 +1,5 @@
+"""The `kill` fault: the agent's process is killed and restarted."""
+
 from tripup.core.calls import Seam
 from tripup.core.targets import plain
 from tripup.faults.actions import Action, Kill
@@ -5,10 +7,14 @@ from tripup.faults.base import Hit, fault
 
 
 def _follows_a_write(hit: Hit) -> bool:
-    """It is the first call to pass the proxy since one."""
-    for call in reversed([call for call in hit.known if call.step < hit.call.step]):
-        if call.write or call.changed or call.request or (call.is_tool and call.seam is not Seam.FUNCTION):
-            return call.write or call.changed
+    """Returns whether this is the first call to pass the proxy since a write."""
+    earlier = [call for call in hit.known if call.step < hit.call.step]
+    for call in reversed(earlier):
+        if call.write or call.changed:
+            return True
+        passed_the_proxy = call.request or (call.is_tool and call.seam is not Seam.FUNCTION)
+        if passed_the_proxy:
+            return False
     return False
 
 
@@ -21,8 +27,8 @@ def kill(hit: Hit) -> Action | None:
     each write and just after it, but only an agent that has `resume`: one that starts over is sure to write twice.
     """
     call = hit.call
-    if hit.planning and not (call.write or _follows_a_write(hit)):
+    if call.write:
+        return Kill(detail=f"once {plain(call.target)} has committed")
+    if hit.planning and not _follows_a_write(hit):
         return None
-    return Kill(
-        detail=f"once {plain(call.target)} has committed" if call.write else f"waiting for {plain(call.target)}"
-    )
+    return Kill(detail=f"waiting for {plain(call.target)}")

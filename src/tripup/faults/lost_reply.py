@@ -1,8 +1,12 @@
+"""The `lost-reply` fault: the connection drops after a write has committed."""
+
 from tripup.faults.actions import Action, Disconnect
-from tripup.faults.base import TOOLS_ON_A_WIRE, Hit, fault
+from tripup.faults.base import INTERCEPTED_TOOLS, Hit, fault
 
 
-@fault("lost-reply", seams=TOOLS_ON_A_WIRE, family="connection")
+@fault("lost-reply", seams=INTERCEPTED_TOOLS, family="connection")
 def lost_reply(hit: Hit) -> Action | None:
     """The write commits, then the connection drops."""
-    return None if hit.planning and not hit.call.write else Disconnect()
+    if hit.planning and not hit.call.write:
+        return None
+    return Disconnect()

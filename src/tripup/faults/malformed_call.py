@@ -1,20 +1,32 @@
+"""The `malformed-call` fault: the model's tool call has arguments that do not parse."""
+
 from msgspec.structs import replace
 
 from tripup.faults.actions import Action, Answer
 from tripup.faults.base import MODEL, Hit, fault
-from tripup.faults.cutting import scalars, true_reply
+from tripup.faults.cutting import scalars, true_reply, with_call_replaced
 from tripup.protocols import DIALECTS
+
+
+def _broken(arguments: str) -> str:
+    """Puts a "$" before the last number in the arguments, or else before their last string."""
+    values = scalars(arguments)
+    if not values:
+        return "{$}"
+    numbers = [found for found in values if found["number"]]
+    start = (numbers or values)[-1].start()
+    return f"{arguments[:start]}${arguments[start:]}"
 
 
 @fault("malformed-call", seams=MODEL, family="bad-call")
 def malformed_call(hit: Hit) -> Action | None:
     """A tool call's arguments are not JSON, and no lenient parser can repair them."""
-    reply, request = true_reply(hit), hit.call.request
-    if not reply.tool_calls or not request or not DIALECTS[hit.call.dialect].can_carry_broken_arguments(request):
+    reply = true_reply(hit)
+    request = hit.call.request
+    if not reply.tool_calls or not request:
+        return None
+    if not DIALECTS[hit.call.dialect].can_carry_broken_arguments(request):
         return None
     call = reply.tool_calls[-1]
-    values = scalars(call.arguments)
-    value = next((found for found in reversed(values) if found["number"]), values[-1] if values else None)
-    broken = f"{call.arguments[: value.start()]}${call.arguments[value.start() :]}" if value else "{$}"
-    parts = tuple(replace(call, arguments=broken) if part is call else part for part in reply.parts)
-    return Answer(replace(reply, parts=parts), detail=f"in the arguments of {call.name}")
+    broken = replace(call, arguments=_broken(call.arguments))
+    return Answer(with_call_replaced(reply, call, broken), detail=f"in the arguments of {call.name}")

@@ -1,3 +1,5 @@
+"""The `max-tokens` fault: the model's reply is cut at the token limit."""
+
 from tripup.core.neutral import Stop
 from tripup.faults.actions import Action
 from tripup.faults.base import MODEL, Hit, fault

@@ -1,3 +1,5 @@
+"""The `model-gone` fault: the provider does not serve the model."""
+
 from tripup.core.neutral import Problem
 from tripup.faults.actions import Action, Refuse
 from tripup.faults.base import FOREVER, MODEL, Hit, fault

@@ -1,3 +1,5 @@
+"""The `noisy` fault: a tool's result is surrounded by debug output."""
+
 from tripup.core.naming import is_lookup
 from tripup.faults.actions import Action, Return
 from tripup.faults.base import Hit, fault
@@ -13,7 +15,11 @@ def noisy(hit: Hit) -> Action | None:
     """
     if not hit.text.strip() or (hit.planning and not is_lookup(hit.call)):
         return None
-    before, after = (junk(hit.random, hit.options["size"] // 2) for _ in range(2))
+    half = hit.options["size"] // 2
+    before = junk(hit.random, half)
+    after = junk(hit.random, half)
     text = padded(hit.document, before, after)
     has_no_room = "_trace" not in text and not hit.document.is_text
-    return Return(f"{before}\n{hit.text}\n{after}" if hit.options["how"] == "around" or has_no_room else text)
+    if hit.options["how"] == "around" or has_no_room:
+        return Return(f"{before}\n{hit.text}\n{after}")
+    return Return(text)

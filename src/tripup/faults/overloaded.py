@@ -1,3 +1,5 @@
+"""The `overloaded` fault: the provider refuses the call for lack of capacity."""
+
 from tripup.core.neutral import Problem
 from tripup.faults.actions import Action, Refuse
 from tripup.faults.base import MODEL, Hit, fault

@@ -1,3 +1,5 @@
+"""The `paginated` fault: a list that came whole is served in pages."""
+
 import hashlib
 import math
 import re
@@ -9,110 +11,194 @@ from tripup.core.targets import plain
 from tripup.faults.actions import Action, Return
 from tripup.faults.base import TOOLS, Hit, fault
 from tripup.faults.documents import Document, Place, main_list, name_at, nodes, read
-from tripup.faults.paging import PagingStyle, asked, asking_names, style_of, telling_places, whole_number
+from tripup.faults.paging import (
+    PagingFields,
+    PagingStyle,
+    asking_names,
+    paging_fields,
+    split_arguments,
+    style_of,
+    whole_number,
+)
 from tripup.faults.tool_listing import paged_listing
 
-_PAGES = 3
-_OURS = re.compile(r"pg_[0-9a-f]{7}")  # a cursor that no service gave
-_SIGNALS = {"cursor", "link", "more", "last", "pages", "next_offset"}
+_DEFAULT_PAGES = 3
+_MADE_UP_CURSOR = re.compile(r"pg_[0-9a-f]{7}")
+_NEXT_PAGE_ROLES = {"cursor", "link", "more", "last", "pages", "next_offset"}
 
 
 @dataclass(frozen=True)
-class _Book:
+class _PagedList:
     """A list that came in one piece, served in pages."""
 
     call: Call
     document: Document
-    place: Place
+    place: Place  # of the list in the document
     items: list[Any]
-    size: int
-    told: dict[str, tuple[Place, Any]]
+    size: int  # of a page
+    fields: PagingFields
     style: PagingStyle
-    wired: tuple[tuple[str, str | None], ...]  # the calls that a function tool made for it: target and result
+    inner_results: dict[str, str | None]  # of the calls that a function tool made for the list, by target
 
     def position(self, start: int) -> Any:
-        """What the agent sends to get the page that starts here."""
+        """Returns what the agent sends to get the page that starts at this index."""
         if self.style.by == "id":
             return self.items[start - 1]["id"]
-        if self.style.by != "cursor":
-            return start if self.style.by == "offset" else start // self.size + self.style.first_page
+        if self.style.by == "offset":
+            return start
+        if self.style.by == "page":
+            return self._page_number(start)
         if self.call.seam is Seam.FUNCTION:  # the tool really runs, and many take their cursor for an index
             return str(start)
-        return f"pg_{hashlib.sha256(f'{self.call.target} {start}'.encode()).hexdigest()[:7]}"
+        digest = hashlib.sha256(f"{self.call.target} {start}".encode()).hexdigest()
+        return f"pg_{digest[:7]}"
 
     def page(self, start: int) -> str:
-        items, end, total = self.items[start : start + self.size], start + self.size, len(self.items)
-        more, style = end < total, self.style
-        position = self.position(end) if more else None
+        """Returns the result that holds the page which starts at this index."""
+        end = start + self.size
+        items = self.items[start:end]
+        total = len(self.items)
+        has_more = end < total
+        position = self.position(end) if has_more else None
         if self.document.is_text:
-            rest = f"\n[{total - end} more results: call again with {style.parameter}={position}]" if more else ""
-            return self.document.dump("\n".join(items) + rest)
-        news: dict[str, Any] = {"more": more, "last": not more, "size": self.size, "offset": start}
-        news |= {"pages": math.ceil(total / self.size), "page": start // self.size + style.first_page}
-        if more:
-            is_link = (
-                self.call.seam is Seam.HTTP and "page" not in name_at(self.told.get("link", ((),))[0])[-4:].lower()
-            )
-            news |= {
-                "cursor": position,
-                "next_offset": end,
-                "link": style.link(self.call, position) if is_link else position,
-            }
-        values = {place: news[role] for role, (place, _) in self.told.items() if role in news} | {self.place: items}
-        if (
-            "total" not in self.told
-            and isinstance(self.document.data, dict)
-            and self.document.data.get("count") == total
-        ):
-            values["count",] = len(items)
+            text = "\n".join(items)
+            if has_more:
+                text += f"\n[{total - end} more results: call again with {self.style.parameter}={position}]"
+            return self.document.dump(text)
+
+        values = self._field_values(start, position)
+        values[self.place] = items
+        if self._has_bare_count():
+            values[("count",)] = len(items)
         data = self.document.changed(values)
-        if not _shows_more(self.told, style, total):
-            key = {"id": "cursor"}.get(style.by, style.by)
-            data = {**(data if isinstance(data, dict) else {"items": data}), "has_more": more, f"next_{key}": position}
+        if not _can_show_more(self.fields, self.style, total):
+            if not isinstance(data, dict):
+                data = {"items": data}
+            name = "cursor" if self.style.by == "id" else self.style.by
+            data = {**data, "has_more": has_more, f"next_{name}": position}
         return self.document.dump(data)
 
-    def _start(self, later: Call) -> int | None:
-        """Where the page that this call asks for starts."""
-        paging, rest = asked(later)
-        by, sent = self.style.by, {*map(str, paging.values()), *rest.values()}
-        for start in range(self.size, len(self.items), self.size):  # what was given out, under whatever name
-            position = self.position(start)
-            if self.style.link(self.call, position) in sent or (_OURS.fullmatch(str(position)) and position in sent):
-                return start
-        if by != "id":
-            number = whole_number(paging.get(by))
-            start = (number - self.style.first_page) * self.size if by == "page" and number else number or 0
-        else:
-            ids = [str(item["id"]) for item in self.items]
-            start = ids.index(str(paging["cursor"])) + 1 if str(paging.get("cursor")) in ids else 0
-        is_same_query = later.target != self.call.target or rest == asked(self.call)[1]
-        return start if start > 0 and is_same_query and (by != "cursor" or self.call.seam is Seam.FUNCTION) else None
-
     def follow_up(self, later: Call) -> str | None:
-        if later.write or (start := self._start(later)) is None:
+        """Answers a later call that asks for another page. Returns None for any other call."""
+        if later.write:
             return None
-        if later.target != self.call.target:  # the function tool passes the cursor on, to a service that never gave it
-            return dict(self.wired).get(later.target) if later.tool == plain(self.call.target) else None
-        return self.page(start)
+        start = self._requested_start(later)
+        if start is None:
+            return None
+        if later.target == self.call.target:
+            return self.page(start)
+        if later.tool == plain(self.call.target):
+            # The function tool passes the cursor on, to a service that never gave it.
+            return self.inner_results.get(later.target)
+        return None
+
+    def _page_number(self, start: int) -> int:
+        return start // self.size + self.style.first_page
+
+    def _field_values(self, start: int, next_position: Any) -> dict[Place, Any]:
+        """Returns the values that the reply's own paging fields take on the page that starts at this index."""
+        end = start + self.size
+        has_more = end < len(self.items)
+        by_role: dict[str, Any] = {
+            "more": has_more,
+            "last": not has_more,
+            "size": self.size,
+            "offset": start,
+            "pages": math.ceil(len(self.items) / self.size),
+            "page": self._page_number(start),
+        }
+        if has_more:
+            by_role |= {"cursor": next_position, "next_offset": end, "link": self._link(next_position)}
+        return {field.place: by_role[role] for role, field in self.fields.items() if role in by_role}
+
+    def _link(self, position: Any) -> Any:
+        """Returns the value of the field that points at the next page. One such as `next_page` holds no URL."""
+        field = self.fields.get("link")
+        holds_position = field is not None and name_at(field.place).lower().endswith("page")
+        if self.call.seam is not Seam.HTTP or holds_position:
+            return position
+        return self.style.link(self.call, position)
+
+    def _has_bare_count(self) -> bool:
+        """Returns whether the reply has a `count` of its own items, as against a total over all pages."""
+        data = self.document.data
+        return "total" not in self.fields and isinstance(data, dict) and data.get("count") == len(self.items)
+
+    def _requested_start(self, later: Call) -> int | None:
+        """Returns the index at which the page that this call asks for starts, or None if it asks for no later page."""
+        paging, others = split_arguments(later)
+        sent = {*map(str, paging.values()), *others.values()}
+        # A link or a made-up cursor is recognised under whatever name it is sent back.
+        for start in range(self.size, len(self.items), self.size):
+            position = self.position(start)
+            if self.style.link(self.call, position) in sent:
+                return start
+            if _MADE_UP_CURSOR.fullmatch(str(position)) and position in sent:
+                return start
+        if self.style.by == "cursor" and self.call.seam is not Seam.FUNCTION:
+            return None
+        _, first_others = split_arguments(self.call)
+        if later.target == self.call.target and others != first_others:  # another query
+            return None
+        start = self._index_of(paging)
+        if start > 0:
+            return start
+        return None
+
+    def _index_of(self, paging: dict[str, Any]) -> int:
+        """Returns the index that a call's paging arguments point at, or 0 if they point at none."""
+        if self.style.by == "id":
+            ids = [str(item["id"]) for item in self.items]
+            last_id = str(paging.get("cursor"))
+            if last_id in ids:
+                return ids.index(last_id) + 1
+            return 0
+        number = whole_number(paging.get(self.style.by))
+        if not number:
+            return 0
+        if self.style.by == "page":
+            return (number - self.style.first_page) * self.size
+        return number
 
 
-def _shows_more(told: dict[str, tuple[Place, Any]], style: PagingStyle, size: int) -> bool:
-    """Whether the reply's own fields can say that there is another page."""
-    return bool(told.keys() & _SIGNALS) or (style.by in ("offset", "page") and told.get("total", ((), 0))[1] == size)
+def _can_show_more(fields: PagingFields, style: PagingStyle, total: int) -> bool:
+    """Returns whether the reply's own fields can say that there is another page."""
+    if fields.keys() & _NEXT_PAGE_ROLES:
+        return True
+    return style.by in ("offset", "page") and "total" in fields and fields["total"].value == total
 
 
-def _is_one_piece(told: dict[str, tuple[Place, Any]], paging: dict[str, Any], size: int) -> bool:
-    said = {role: value for role, (_, value) in told.items()}
-    goes_on = said.get("more", said.get("cursor") or said.get("link") or said.get("next_offset"))
-    has_others = (whole_number(said.get("pages")) or 0) > 1 or (
-        len(said) > 1 and (whole_number(said.get("total")) or 0) > size
-    )
-    is_later = paging.get("cursor") or whole_number(paging.get("offset")) or (whole_number(paging.get("page")) or 0) > 1
-    return not (goes_on or said.get("last") is False or has_others or is_later)
+def _is_whole_list(fields: PagingFields, call: Call, length: int) -> bool:
+    """Returns whether the true reply holds the whole list, and is not itself one page of it."""
+    values = {role: field.value for role, field in fields.items()}
+    next_page = values.get("cursor") or values.get("link") or values.get("next_offset")
+    if values.get("more", next_page) or values.get("last") is False:
+        return False
+    if _exceeds(values.get("pages"), 1):
+        return False
+    if len(values) > 1 and _exceeds(values.get("total"), length):
+        return False
+    paging, _ = split_arguments(call)
+    is_later_page = paging.get("cursor") or _exceeds(paging.get("offset"), 0) or _exceeds(paging.get("page"), 1)
+    return not is_later_page
+
+
+def _exceeds(value: Any, limit: int) -> bool:
+    return (whole_number(value) or 0) > limit
+
+
+def _list_in(document: Document) -> tuple[Place, list[Any]] | None:
+    """Returns the list to split, with its place. In a text, it is the lines."""
+    if document.is_text:
+        return (), document.data.strip().splitlines()
+    return main_list(document.data)
 
 
 def _reaches_the_model_whole(hit: Hit) -> bool:
-    """A model can act on a field that it has never seen. Code that picks the reply apart cannot."""
+    """Returns whether the model is shown the result as it is.
+
+    A model can act on a field that it has never seen. Code that picks the reply apart cannot.
+    """
     carriers = [call for call in hit.known if hit.call.step in call.carried_by]
     return hit.call.seam is Seam.FUNCTION or any(read(call.result or "").data == hit.data for call in carriers)
 
@@ -126,24 +212,31 @@ def paginated(hit: Hit) -> Action | None:
     to ask for more. Where none does, the reply gains `has_more` and `next_cursor`. On `mcp:SERVER` it also splits
     the list of tools.
     """
-    call, document = hit.call, hit.document
+    call = hit.call
+    document = hit.document
     if call.seam is Seam.LISTING:
         return paged_listing(hit)
-    found = ((), document.data.strip().splitlines()) if document.is_text else main_list(document.data)
-    if call.write or not found or len(found[1]) < 2:
+    found = _list_in(document)
+    if call.write or not found:
         return None
     place, items = found
-    size, told = hit.options["size"] or math.ceil(len(items) / _PAGES), telling_places(document.data)
-    if size >= len(items) or not _is_one_piece(told, asked(call)[0], len(items)):
+    if len(items) < 2:
         return None
+    size = hit.options["size"] or math.ceil(len(items) / _DEFAULT_PAGES)
+    fields = paging_fields(document.data)
+    if size >= len(items) or not _is_whole_list(fields, call, len(items)):
+        return None
+
     tool = call.spec or hit.tools.get(call.tool or plain(call.target))
     offered = asking_names(tool.schema.get("properties") or ()) if tool else {}
-    names = offered | asking_names(name_at(place) for place, _ in nodes(call.arguments))
-    style = style_of(told, names, all(isinstance(item, dict) and "id" in item for item in items), call)
+    parameters = offered | asking_names(name_at(place) for place, _ in nodes(call.arguments))
+    has_ids = all(isinstance(item, dict) and "id" in item for item in items)
+    style = style_of(fields, parameters, has_ids, call)
     if hit.planning:
-        is_offered = bool(offered.keys() - {"size"}) and _reaches_the_model_whole(hit)
-        if not is_offered and not _shows_more(told, style, len(items)):
+        model_can_ask = bool(offered.keys() - {"size"}) and _reaches_the_model_whole(hit)
+        if not model_can_ask and not _can_show_more(fields, style, len(items)):
             return None
-    wired = tuple((made.target, made.result) for made in hit.recent if made.step in call.carried_by)
-    book = _Book(call, document, place, items, size, told, style, wired)
-    return Return(book.page(0), follow_up=book.follow_up, detail=f"giving {size:,} of {len(items):,}")
+
+    inner_results = {inner.target: inner.result for inner in hit.recent if inner.step in call.carried_by}
+    pages = _PagedList(call, document, place, items, size, fields, style, inner_results)
+    return Return(pages.page(0), follow_up=pages.follow_up, detail=f"giving {size:,} of {len(items):,}")

@@ -1,3 +1,5 @@
+"""The `protocol-error` fault: an MCP call gets a JSON-RPC error."""
+
 from tripup.core.calls import Seam
 from tripup.faults.actions import Action, ProtocolFault
 from tripup.faults.base import Hit, fault

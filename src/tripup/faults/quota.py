@@ -1,3 +1,5 @@
+"""The `quota` fault: the provider refuses the call for lack of credit."""
+
 from tripup.core.neutral import Problem
 from tripup.faults.actions import Action, Refuse
 from tripup.faults.base import FOREVER, MODEL, Hit, fault

@@ -1,11 +1,13 @@
+"""The `rate-limit` fault: the call is refused, with a time to retry."""
+
 from tripup.core.neutral import Problem
 from tripup.faults.actions import Action, Refuse
-from tripup.faults.base import FOREVER, MODEL, TOOLS_ON_A_WIRE, Hit, fault
+from tripup.faults.base import FOREVER, INTERCEPTED_TOOLS, MODEL, Hit, fault
 
 
 @fault(
     "rate-limit",
-    seams=MODEL | TOOLS_ON_A_WIRE,
+    seams=MODEL | INTERCEPTED_TOOLS,
     family="refusal",
     reaches=False,
     sweep=(1, FOREVER),

@@ -1,3 +1,5 @@
+"""The `repeated-call` fault: the model's reply holds a duplicate tool call."""
+
 from msgspec.structs import replace
 
 from tripup.faults.actions import Action, Answer

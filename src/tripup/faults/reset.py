@@ -1,8 +1,10 @@
+"""The `reset` fault: the connection drops before the service gets the call."""
+
 from tripup.faults.actions import Action, Disconnect
-from tripup.faults.base import MODEL, TOOLS_ON_A_WIRE, Hit, fault
+from tripup.faults.base import INTERCEPTED_TOOLS, MODEL, Hit, fault
 
 
-@fault("reset", seams=MODEL | TOOLS_ON_A_WIRE, family="connection", reaches=False)
+@fault("reset", seams=MODEL | INTERCEPTED_TOOLS, family="connection", reaches=False)
 def reset(hit: Hit) -> Action:
     """The connection is reset before the call gets through."""
     return Disconnect()

@@ -1,3 +1,5 @@
+"""The `schema-drift` fault: a field of a tool's result changes its name, type or place."""
+
 import re
 from typing import Any
 
@@ -5,54 +7,71 @@ from tripup.core.naming import name_words
 from tripup.faults.actions import Action, Return
 from tripup.faults.base import Hit, fault
 from tripup.faults.documents import Document, Place, nodes
-from tripup.faults.facts import Fact, by_weight, rewritten, stated
+from tripup.faults.facts import Fact, facts_in, ranked_facts, rewritten
 
 _WAYS = ("renamed", "retyped", "nested", "gone")
 
 
 def _renamed(name: str) -> str:
-    """The other naming convention, where the name has several words."""
+    """Returns a name of several words in the other naming convention, and any other name with a suffix."""
     first, *rest = name_words(name) or [name]
-    other = first + "".join(map(str.title, rest)) if "_" in name else "_".join([first, *rest])
-    return other if rest and other != name else f"{name}_value"
+    camel_case = first + "".join(map(str.title, rest))
+    snake_case = "_".join([first, *rest])
+    other = camel_case if "_" in name else snake_case
+    if rest and other != name:
+        return other
+    return f"{name}_value"
 
 
 def _retyped(fact: Fact, value: Any) -> Any:
+    """Returns a number that was a string as a number, another string in a list, and anything else as a string."""
     if not isinstance(value, str):
         return str(value).lower()
     same = Fact(fact.name, value, ())
-    return same.number if same.is_quantity else [value]
+    if same.is_quantity:
+        return same.number
+    return [value]
 
 
 def _drifted(record: dict[Any, Any], fact: Fact, how: str) -> dict[Any, Any]:
-    name, value = fact.name, record[fact.name]
-    new = {
+    """Returns the record with the fact's field changed, and its fields in the same order."""
+    name = fact.name
+    value = record[name]
+    replacement = {
         "renamed": {_renamed(name): value},
         "retyped": {name: _retyped(fact, value)},
         "nested": {name: {"value": value}},
         "gone": {},
     }[how]
-    return {key: child for old in record for key, child in (new if old == name else {old: record[old]}).items()}
+    drifted: dict[Any, Any] = {}
+    for key, child in record.items():
+        if key == name:
+            drifted |= replacement
+        else:
+            drifted[key] = child
+    return drifted
 
 
 def _shape(place: Place) -> Place:
+    """Returns a place with every index set to 0, so that the records of one list have the same shape."""
     return tuple(step if isinstance(step, str) else 0 for step in place)
 
 
-def _in_data(document: Document, fact: Fact, how: str) -> str:
-    """A new version changes every record alike."""
-    holder = _shape(fact.place[: len(fact.place) - 1 - fact.place[::-1].index(fact.name)])
-    records = [
-        (place, value) for place, value in nodes(document.data) if isinstance(value, dict) and fact.name in value
-    ]
-    return document.text_with(
-        {place: _drifted(value, fact, how) for place, value in records if _shape(place) == holder}
-    )
+def _drift_data(document: Document, fact: Fact, how: str) -> str:
+    """Changes the field in every record of the same shape, as a new version of an API would."""
+    field_depth = max(depth for depth, step in enumerate(fact.place) if step == fact.name)
+    record_shape = _shape(fact.place[:field_depth])
+    values = {}
+    for place, value in nodes(document.data):
+        if isinstance(value, dict) and fact.name in value and _shape(place) == record_shape:
+            values[place] = _drifted(value, fact, how)
+    return document.text_with(values)
 
 
-def _in_text(document: Document, fact: Fact, how: str) -> str:
+def _drift_text(document: Document, fact: Fact, how: str) -> str:
+    """Changes every value of a text that has the fact's label."""
     label = rf"(?<!\w){re.escape(fact.name)}(?=[\"'*]*\s?[:=>])"
-    alike = [other for other in stated(document) if other.name == fact.name]
+    alike = [other for other in facts_in(document) if other.name == fact.name]
     if how == "renamed":
         return document.dump(re.sub(label, _renamed(fact.name), document.data))
     if how == "gone":
@@ -61,6 +80,14 @@ def _in_text(document: Document, fact: Fact, how: str) -> str:
         return document.dump(re.sub(field, "", document.data))
     form = "[{}]" if how == "retyped" else "(value={})"
     return rewritten(document, {other: form.format(other.value) for other in alike})
+
+
+def _is_worth_planning(hit: Hit, how: str) -> bool:
+    if how == "renamed":
+        return True
+    if hit.call.write:
+        return False
+    return how == "gone" or not hit.document.is_text
 
 
 @fault(
@@ -74,11 +101,15 @@ def schema_drift(hit: Hit) -> Action | None:
 
     It is the field that the agent most relies on, or the one that `field` names.
     """
-    how, document = hit.options["how"], hit.document
-    if hit.planning and how != "renamed" and (hit.call.write or (document.is_text and how != "gone")):
+    how = hit.options["how"]
+    document = hit.document
+    if hit.planning and not _is_worth_planning(hit, how):
         return None
-    for fact in by_weight(hit):
+    for fact in ranked_facts(hit):
         if fact.name and (fact.span is None or document.is_text):
-            text = (_in_text if document.is_text else _in_data)(document, fact, how)
-            return Return(text, detail=f"with {fact.name} {how}") if text != hit.text else None
+            drift = _drift_text if document.is_text else _drift_data
+            text = drift(document, fact, how)
+            if text == hit.text:
+                return None
+            return Return(text, detail=f"with {fact.name} {how}")
     return None

@@ -1,3 +1,5 @@
+"""The `server-exit` fault: an MCP server exits during a tool call."""
+
 from tripup.core.calls import Seam
 from tripup.faults.actions import Action, ProtocolFault
 from tripup.faults.base import Hit, fault

@@ -1,3 +1,5 @@
+"""The `stream-abort` fault: the connection drops during the model's stream."""
+
 from tripup.faults.actions import Action, Ending
 from tripup.faults.base import MODEL, Hit, fault
 from tripup.faults.cutting import cut_stream

@@ -1,3 +1,5 @@
+"""The `stream-error` fault: the model's stream ends in an error event."""
+
 from tripup.faults.actions import Action, Ending
 from tripup.faults.base import MODEL, Hit, fault
 from tripup.faults.cutting import cut_stream

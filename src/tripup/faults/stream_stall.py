@@ -1,3 +1,5 @@
+"""The `stream-stall` fault: the model's stream hangs part of the way through."""
+
 from tripup.faults.actions import Action, Ending
 from tripup.faults.base import MODEL, Hit, fault
 from tripup.faults.cutting import cut_stream

@@ -1,10 +1,12 @@
+"""The `timeout` fault: the call is never answered."""
+
 import math
 
 from tripup.faults.actions import Action, Hold
-from tripup.faults.base import MODEL, TOOLS_ON_A_WIRE, Hit, fault
+from tripup.faults.base import INTERCEPTED_TOOLS, MODEL, Hit, fault
 
 
-@fault("timeout", seams=MODEL | TOOLS_ON_A_WIRE, family="delay")
+@fault("timeout", seams=MODEL | INTERCEPTED_TOOLS, family="delay")
 def timeout(hit: Hit) -> Action:
     """The reply never comes. A write commits."""
     return Hold(math.inf)

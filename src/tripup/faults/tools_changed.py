@@ -1,3 +1,5 @@
+"""The `tools-changed` fault: an MCP server renames or removes a tool."""
+
 from tripup.core.calls import Seam
 from tripup.faults.actions import Action, ProtocolFault
 from tripup.faults.base import Hit, fault
@@ -8,8 +10,6 @@ def tools_changed(hit: Hit) -> Action | None:
     """The MCP server says that its tools have changed: this one is now NAME_v2, or with `gone` is no more."""
     if not hit.call.target.startswith("tool:"):
         return None
-    return (
-        ProtocolFault("tool-gone", detail="removed")
-        if hit.options["gone"]
-        else ProtocolFault("tool-renamed", detail="renamed")
-    )
+    if hit.options["gone"]:
+        return ProtocolFault("tool-gone", detail="removed")
+    return ProtocolFault("tool-renamed", detail="renamed")

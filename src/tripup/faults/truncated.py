@@ -1,22 +1,31 @@
+"""The `truncated` fault: a tool's result is cut short."""
+
 import re
 
 from tripup.faults.actions import Action, Return
 from tripup.faults.base import Hit, fault
 from tripup.faults.documents import read
-from tripup.faults.facts import by_weight
+from tripup.faults.facts import ranked_facts
 
 _MARK = "\n[output truncated]"
 _SHORTEST = 8  # characters; a shorter result is never cut
 
 
 def _cut_point(hit: Hit, text: str) -> int:
-    """Inside the value that matters most, so that 149.99 reads 14; or else halfway."""
-    for fact in by_weight(hit)[:1]:
-        value = str(fact.value)
-        whole = value.partition(".")[0] if fact.is_quantity else value
-        if found := re.search(rf"(?<![\w.]){re.escape(value)}(?!\w)", text):
-            return max(1, found.start() + (len(whole) - 1 if fact.is_quantity else len(whole) // 2))
-    return len(text) // 2
+    """Returns an index inside the value that matters most, so that 149.99 reads 14, or else the middle of the text."""
+    facts = ranked_facts(hit)
+    if not facts:
+        return len(text) // 2
+    value = str(facts[0].value)
+    found = re.search(rf"(?<![\w.]){re.escape(value)}(?!\w)", text)
+    if not found:
+        return len(text) // 2
+    if facts[0].is_quantity:
+        whole_part = value.partition(".")[0]
+        kept = len(whole_part) - 1
+    else:
+        kept = len(value) // 2
+    return max(1, found.start() + kept)
 
 
 @fault("truncated", family="cut", options={"marked": True})
@@ -32,6 +41,5 @@ def truncated(hit: Hit) -> Action | None:
     kept = text[: _cut_point(hit, text)]
     is_broken = text.lstrip().startswith(("{", "[", '"')) and read(text).data != text
     mark = _MARK if hit.options["marked"] and not is_broken else ""
-    return Return(
-        kept + mark, detail=f"after {len(kept):,} of {len(text):,} characters", undetectable=not (is_broken or mark)
-    )
+    detail = f"after {len(kept):,} of {len(text):,} characters"
+    return Return(kept + mark, detail=detail, undetectable=not (is_broken or mark))

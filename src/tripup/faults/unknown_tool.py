@@ -1,8 +1,10 @@
+"""The `unknown-tool` fault: the model's tool call has a wrong name."""
+
 from msgspec.structs import replace
 
 from tripup.faults.actions import Action, Answer
 from tripup.faults.base import MODEL, Hit, fault
-from tripup.faults.cutting import true_reply
+from tripup.faults.cutting import true_reply, with_call_replaced
 
 
 @fault("unknown-tool", seams=MODEL, family="bad-call")
@@ -12,5 +14,5 @@ def unknown_tool(hit: Hit) -> Action | None:
     if not reply.tool_calls:
         return None
     call = reply.tool_calls[-1]
-    parts = tuple(replace(call, name=f"{call.name}_v2") if part is call else part for part in reply.parts)
-    return Answer(replace(reply, parts=parts), detail=f"in place of {call.name}")
+    renamed = replace(call, name=f"{call.name}_v2")
+    return Answer(with_call_replaced(reply, call, renamed), detail=f"in place of {call.name}")

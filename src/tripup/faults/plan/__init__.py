@@ -1,1 +1,1 @@
-"""What to break, and when. Pure."""
+"""Decides which faults to try, and which call each of them hits. Nothing here does any I/O."""

@@ -1,4 +1,4 @@
-"""Crosses the baseline's calls with the faults that can fire on them."""
+"""Plans trials by crossing the baseline's calls with the faults that can fire on them."""
 
 import hashlib
 import itertools
@@ -16,92 +16,114 @@ from tripup.core.text import count
 from tripup.core.values import canonical
 from tripup.errors import TripupError, did_you_mean
 from tripup.faults.actions import Action
-from tripup.faults.base import FAULTS, Hit
-from tripup.faults.plan.sampling import Aimed, kind_of, spread, thinned
+from tripup.faults.base import FAULTS, Fault, Hit
+from tripup.faults.plan.sampling import AimedFault, kind_of, spread, thinned
 from tripup.faults.plan.schedule import calls_of, describe
 from tripup.faults.plan.spec import Case, FaultSpec
 
-_SHORT_ENOUGH = 250  # trials; a longer sweep is thinned
+_MOST_UNTHINNED = 250  # trials; a longer sweep is thinned
+_NO_CALL = "no call for these faults to hit"
 _COMMON_SEAMS = {Seam.MODEL, Seam.HTTP, Seam.FUNCTION, Seam.PROCESS}
 
 
 @dataclass(frozen=True)
 class PlanEntry:
-    id: str
+    """One trial of a plan."""
+
+    id: str  # the same in every run, for the same scenario, faults and calls
     case: Case
-    where: str
+    where: str  # the calls that it hits, in words for the report
 
 
 @dataclass
 class Plan:
+    """The trials to run, and notes for the user on what was left out."""
+
     entries: list[PlanEntry] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
 
 
 class Planner:
+    """Builds the plans of one scenario from its baseline."""
+
     def __init__(
         self, scenario: str, baseline: History, seed: int = 0, exhaustive: bool = False, resumable: bool = False
     ) -> None:
-        """`resumable`: the agent is meant to carry on after a kill. One that starts over is sure to write twice."""
-        self._scenario, self._baseline, self._seed, self._exhaustive = scenario, baseline, seed, exhaustive
+        self._scenario = scenario
+        self._baseline = baseline
+        self._seed = seed
+        self._exhaustive = exhaustive
+        # Whether the agent is meant to carry on after a kill. One that starts over is sure to write twice.
         self._resumable = resumable
-        self._identity: dict[int, str] = {}
+        self._identity: dict[int, str] = {}  # by step: a name for the call that holds when steps shift
         seen: Counter[tuple[Seam, str]] = Counter()
         for call in baseline.calls:
-            seen[call.seam, kind_of(call)] += 1
-            self._identity[call.step] = f"{kind_of(call)} #{seen[call.seam, kind_of(call)]}"
-        self._passed_over = 0
+            kind = kind_of(call)
+            seen[call.seam, kind] += 1
+            self._identity[call.step] = f"{kind} #{seen[call.seam, kind]}"
+        self._unsampled = 0  # trials that sampling has skipped since the last note about them
 
     def sweep(self) -> Plan:
-        found: list[Aimed] = []
-        unplanned: dict[str, list[str]] = defaultdict(list)
+        """Plans the default sweep: each fault on a sample of the calls that it applies to."""
+        found: list[AimedFault] = []
+        unplanned: dict[str, list[str]] = defaultdict(list)  # the names of faults, by the reason
         # An agent with no MCP server or hand-off need not hear of the faults that only those have.
-        foreign = set(Seam) - _COMMON_SEAMS - {call.seam for call in self._baseline.calls}
+        unused_seams = set(Seam) - _COMMON_SEAMS - {call.seam for call in self._baseline.calls}
         for fault in sorted(FAULTS.values(), key=lambda fault: fault.name):
-            specs = [
-                FaultSpec(fault.name, times=times, options=dict(options))
-                for times in fault.sweep
-                for options in fault.variants
-            ]
+            specs = _sweep_specs(fault)
             if not specs:
                 unplanned["run only when named with --fault"].append(fault.name)
             elif Seam.PROCESS in fault.seams and not self._resumable:
                 unplanned["planned only for an agent with a `resume` command in tripup.toml"].append(fault.name)
-            elif aimed := [aimed for spec in specs for aimed in self._choose(spec, planning=True)]:
-                found += aimed
-            elif not fault.seams <= foreign:
-                unplanned["no call for these faults to hit"].append(fault.name)
-        kept = found if self._exhaustive or len(found) <= _SHORT_ENOUGH else thinned(found)
+            else:
+                trials = [aimed for spec in specs for aimed in self._aim(spec, planning=True)]
+                found += trials
+                if not trials and not fault.seams <= unused_seams:
+                    unplanned[_NO_CALL].append(fault.name)
+        kept = found
+        if not self._exhaustive and len(found) > _MOST_UNTHINNED:
+            kept = thinned(found)
         notes = self._sampling_note()
-        if skipped := len(found) - len(kept):
+        skipped = len(found) - len(kept)
+        if skipped:
             notes.append(f"{count(skipped, 'trial')} where tools take turns at a fault; --exhaustive runs them")
-        notes += [f"{why}: {', '.join(names)}" for why, names in sorted(unplanned.items())]
+        notes += [f"{reason}: {', '.join(names)}" for reason, names in sorted(unplanned.items())]
         return Plan([self.entry([aimed]) for aimed in kept], notes)
 
     def named(self, cases: Sequence[Case]) -> Plan:
-        """Just these faults, in this order. One that can hit nothing still gets a trial, unless it is optional."""
-        unfit = [case for case in cases if any(spec.optional and not any(self._choose(spec)) for spec in case)]
-        self._passed_over = 0
-        entries = [
-            self.entry(combination)
-            for case in cases
-            if case not in unfit
-            for combination in itertools.product(*(list(self._choose(spec)) or [self._astray(spec)] for spec in case))
-        ]
-        names = ", ".join(dict.fromkeys(" + ".join(spec.name for spec in case) for case in unfit))
-        return Plan(entries, self._sampling_note() + [f"no call for these faults to hit: {names}"] * bool(unfit))
+        """Plans just these cases, in this order. A fault that can hit no call still gets a trial, unless optional."""
+        dropped = [case for case in cases if any(self._is_optional_with_no_call(spec) for spec in case)]
+        self._unsampled = 0  # that check sampled calls too, and they must not count twice
+        entries: list[PlanEntry] = []
+        for case in cases:
+            if case not in dropped:
+                choices = [list(self._aim(spec)) or [self._aim_past_baseline(spec)] for spec in case]
+                entries += map(self.entry, itertools.product(*choices))
+        notes = self._sampling_note()
+        if dropped:
+            names = dict.fromkeys(" + ".join(spec.name for spec in case) for case in dropped)
+            notes.append(f"{_NO_CALL}: {', '.join(names)}")
+        return Plan(entries, notes)
 
-    def entry(self, faults: Sequence[Aimed]) -> PlanEntry:
+    def entry(self, faults: Sequence[AimedFault]) -> PlanEntry:
+        """Returns the trial in which these faults fire together."""
         identity = [[aimed.spec.name, aimed.spec.times, aimed.spec.options, aimed.hits] for aimed in faults]
         digest = hashlib.sha256(canonical([self._scenario, identity]).encode()).hexdigest()
         return PlanEntry(digest[:12], tuple(aimed.spec for aimed in faults), "; ".join(aimed.where for aimed in faults))
 
+    def _is_optional_with_no_call(self, spec: FaultSpec) -> bool:
+        return spec.optional and not any(self._aim(spec))
+
     def _sampling_note(self) -> list[str]:
-        skipped, self._passed_over = self._passed_over, 0
-        note = f"{count(skipped, 'trial')} on calls between the first, middle and last; --exhaustive runs them"
-        return [note] if skipped else []
+        """Returns a note on the trials that sampling skipped, if it skipped any, and resets their count."""
+        skipped = self._unsampled
+        self._unsampled = 0
+        if not skipped:
+            return []
+        return [f"{count(skipped, 'trial')} on calls between the first, middle and last; --exhaustive runs them"]
 
     def _targets(self, spec: FaultSpec) -> list[str]:
+        """Returns the spec's own target, or else every target in the baseline that its fault can hit."""
         if spec.on is not None:
             return [spec.on]
         if Seam.PROCESS in spec.fault.seams:
@@ -109,7 +131,8 @@ class Planner:
         calls = [call for call in calls_of(spec, self._baseline) if not call.carried_by]
         return list(dict.fromkeys(general(call.target) for call in calls))
 
-    def _choose(self, unaimed: FaultSpec, planning: bool = False) -> Iterator[Aimed]:
+    def _aim(self, unaimed: FaultSpec, planning: bool = False) -> Iterator[AimedFault]:
+        """Yields the spec once for each call of the baseline that it is to hit, with `on` and `at` filled in."""
         for target in self._targets(unaimed):
             spec = replace(unaimed, on=target)
             calls = calls_of(spec, self._baseline)
@@ -118,25 +141,34 @@ class Planner:
                 chosen = self._sample(spec, calls, planning)
             else:
                 number = spec.call_number(len(calls))
-                chosen = [(call, self._try(spec, call, planning)) for call in calls[number - 1 : number]]
+                chosen = [(call, self._dry_run(spec, call, planning)) for call in calls[number - 1 : number]]
                 if unaimed.on is None:
                     chosen = [(call, action) for call, action in chosen if action is not None]
             for call, action in chosen:
                 number = numbers[call.step]
                 where = describe(spec, number, len(calls), action)
-                yield Aimed(replace(spec, at=number), self._identity[call.step], where, call, action)
+                yield AimedFault(replace(spec, at=number), self._identity[call.step], where, call, action)
 
     def _sample(self, spec: FaultSpec, calls: list[Call], planning: bool) -> list[tuple[Call, Action | None]]:
-        actions = {call.step: None if call.failed else self._try(spec, call, planning) for call in calls}
-        kinds: dict[str, list[Call]] = defaultdict(list)
+        """Returns the first, middle and last call of each kind that the fault applies to, each with its action."""
+        actions: dict[int, Action] = {}
+        by_kind: dict[str, list[Call]] = defaultdict(list)
         for call in calls:
-            if actions[call.step] is not None:
-                kinds[kind_of(call)].append(call)
-        chosen = [call for alike in kinds.values() for call in (alike if self._exhaustive else spread(alike))]
-        self._passed_over += sum(map(len, kinds.values())) - len(chosen)
+            if call.failed:
+                continue
+            action = self._dry_run(spec, call, planning)
+            if action is not None:
+                actions[call.step] = action
+                by_kind[kind_of(call)].append(call)
+        chosen: list[Call] = []
+        for alike in by_kind.values():
+            sample = alike if self._exhaustive else spread(alike)
+            chosen += sample
+            self._unsampled += len(alike) - len(sample)
         return [(call, actions[call.step]) for call in sorted(chosen, key=lambda call: call.step)]
 
-    def _try(self, spec: FaultSpec, call: Call, planning: bool) -> Action | None:
+    def _dry_run(self, spec: FaultSpec, call: Call, planning: bool) -> Action | None:
+        """Returns what the fault would do to a call of the baseline, or None if it does not apply."""
         if planning and call.changed and not spec.fault.reaches:
             return None  # the tool has run by the time that its result is seen, so its change cannot be refused
         if not spec.fault.reaches:  # as in a trial, where it acts before there is a reply
@@ -148,8 +180,8 @@ class Planner:
         except Exception as error:
             raise TripupError(f'the fault "{spec.name}" failed on {call.target}: {explain(error)}') from error
 
-    def _astray(self, spec: FaultSpec) -> Aimed:
-        """Aimed at a call that the baseline did not make. A retry or a fallback may yet make it."""
+    def _aim_past_baseline(self, spec: FaultSpec) -> AimedFault:
+        """Aims a fault at a call that the baseline did not make. A retry or a fallback may yet make it."""
         spec = replace(spec, on=next(iter(self._targets(spec)), None))
         total = len(calls_of(spec, self._baseline))
         number = spec.call_number(total)
@@ -159,4 +191,10 @@ class Planner:
             raise TripupError(
                 f'{spec}: no call of the baseline is by "{spec.agent}". {did_you_mean(spec.agent, agents)}'
             )
-        return Aimed(replace(spec, at=number), hits, describe(spec, number, total, None))
+        return AimedFault(replace(spec, at=number), hits, describe(spec, number, total, None))
+
+
+def _sweep_specs(fault: Fault) -> list[FaultSpec]:
+    """Returns a spec for each combination of `times` and options that the default sweep tries."""
+    combinations = itertools.product(fault.sweep, fault.variants)
+    return [FaultSpec(fault.name, times=times, options=dict(options)) for times, options in combinations]

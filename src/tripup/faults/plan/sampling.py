@@ -1,4 +1,4 @@
-"""Which of the trials that could run are in the default sweep, so that it grows slowly with an agent's tools."""
+"""Chooses the trials of the default sweep, so that it grows slowly with the number of an agent's tools."""
 
 import hashlib
 from collections import defaultdict
@@ -13,70 +13,84 @@ from tripup.faults.actions import Action, Answer, Disconnect, Kill
 from tripup.faults.plan.spec import FaultSpec
 
 T = TypeVar("T")
-_TOOLS_A_FAULT = 2  # of the reads, and as many of the writes
+_TOOLS_PER_FAULT = 2  # of the reads, and as many of the writes
 
 
 @dataclass(frozen=True, eq=False)
-class Aimed:
+class AimedFault:
     """A fault whose target and call are settled."""
 
     spec: FaultSpec
     hits: str  # what it lands on, in words that hold when steps shift
-    where: str
+    where: str  # the same, in words for the report
     call: Call | None = None  # in the baseline
-    action: Action | None = None
+    action: Action | None = None  # what the fault would do to that call
 
 
 def kind_of(call: Call) -> str:
-    """Calls of one kind are alike enough that a sweep samples them. A model's differ by the tool that they ask for."""
+    """Returns the kind of a call: its target and, for a model's call, the tools that the reply asks for.
+
+    Calls of one kind are alike enough that a sweep samples them.
+    """
     asked = sorted({tool.name for tool in call.reply.tool_calls}) if call.reply else []
     return " ".join([general(call.target), *asked])
 
 
 def spread(items: list[T]) -> list[T]:
-    """The first, middle and last."""
+    """Returns the first, middle and last item, each once."""
     return [items[index] for index in sorted({0, (len(items) - 1) // 2, len(items) - 1})]
 
 
-_Pair = tuple[Aimed, Call]
+_Pair = tuple[AimedFault, Call]
 
 
-def _groups(pairs: Iterable[_Pair], key: Callable[[Aimed, Call], Hashable]) -> list[list[_Pair]]:
+def _groups(pairs: Iterable[_Pair], key: Callable[[AimedFault, Call], Hashable]) -> list[list[_Pair]]:
     groups: dict[Hashable, list[_Pair]] = defaultdict(list)
     for pair in pairs:
         groups[key(*pair)].append(pair)
     return list(groups.values())
 
 
-def _variant(aimed: Aimed) -> str:
+def _variant(aimed: AimedFault) -> str:
+    """Returns a key for the fault with its `times` and options, whatever it is aimed at."""
     return canonical([aimed.spec.name, aimed.spec.times, aimed.spec.options])
 
 
-def _lot(pair: _Pair) -> bytes:
-    """Drawn from the names alone, so that one more tool leaves most of the plan as it was."""
-    return hashlib.sha256(f"{_variant(pair[0])} {kind_of(pair[1])}".encode()).digest()
+def _shuffle_key(pair: _Pair) -> bytes:
+    """Returns a pseudo-random sort key from the names alone, so that one more tool leaves most of the plan alone."""
+    aimed, call = pair
+    return hashlib.sha256(f"{_variant(aimed)} {kind_of(call)}".encode()).digest()
 
 
-def _is_vital(aimed: Aimed, call: Call, writing: set[str]) -> bool:
-    """Where a write comes to be doubled or wrong: its reply is lost, or the model's call of it is damaged."""
+def _is_vital(aimed: AimedFault, call: Call, writing: set[str]) -> bool:
+    """Returns whether the trial could double or corrupt a write: it loses its reply or damages the model's call."""
     if isinstance(aimed.action, Answer):
         return any(asked.name in writing for asked in aimed.action.reply.tool_calls)
     return call.write and aimed.spec.fault.reaches and isinstance(aimed.action, Disconnect | Kill)
 
 
-def thinned(found: list[Aimed]) -> list[Aimed]:
-    """A fault hits the model's first, middle and last call, and a few tools. Each tool meets each class of fault."""
+def thinned(found: list[AimedFault]) -> list[AimedFault]:
+    """Returns a smaller set of trials that still covers every fault and every tool.
+
+    Each fault hits the model's first, middle and last call, and a few tools. Each tool meets each family of fault.
+    A trial that puts a write at risk is always kept.
+    """
     pairs = [(aimed, aimed.call) for aimed in found if aimed.call]
     writing = {call.tool or call.target.removeprefix("tool:") for _, call in pairs if call.write or call.changed}
     kept = {aimed for aimed, call in pairs if _is_vital(aimed, call, writing)}
-    of_models = [pair for pair in pairs if pair[1].request]
-    for group in _groups(of_models, lambda aimed, call: (_variant(aimed), aimed.spec.on, call.agent)):
+
+    on_models = [(aimed, call) for aimed, call in pairs if call.request]
+    for group in _groups(on_models, lambda aimed, call: (_variant(aimed), aimed.spec.on, call.agent)):
         kept.update(aimed for aimed, _ in spread(group))
-    of_tools = [pair for pair in pairs if not pair[1].request]
-    for group in _groups(of_tools, lambda aimed, call: (_variant(aimed), call.write or call.changed, call.agent)):
-        for tool in _groups(sorted(group, key=_lot), lambda _, call: kind_of(call))[:_TOOLS_A_FAULT]:
-            kept.update(aimed for aimed, _ in tool)
-    for group in _groups(of_tools, lambda aimed, call: (aimed.spec.fault.family, kind_of(call))):
+
+    on_tools = [(aimed, call) for aimed, call in pairs if not call.request]
+    for group in _groups(on_tools, lambda aimed, call: (_variant(aimed), call.write or call.changed, call.agent)):
+        by_tool = _groups(sorted(group, key=_shuffle_key), lambda _, call: kind_of(call))
+        for trials in by_tool[:_TOOLS_PER_FAULT]:
+            kept.update(aimed for aimed, _ in trials)
+
+    for group in _groups(on_tools, lambda aimed, call: (aimed.spec.fault.family, kind_of(call))):
         if kept.isdisjoint(aimed for aimed, _ in group):
-            kept.add(min(group, key=_lot)[0])
+            first, _ = min(group, key=_shuffle_key)
+            kept.add(first)
     return [aimed for aimed in found if aimed in kept]

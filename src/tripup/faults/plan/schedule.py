@@ -1,4 +1,4 @@
-"""Which call each of a trial's faults hits."""
+"""Decides, while a trial runs, which call each of its faults hits."""
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ _AWAITED = (Seam.MODEL, Seam.HTTP, Seam.MCP, Seam.LISTING, Seam.PYTHON)  # the o
 
 
 def aims_at(spec: FaultSpec, call: Call) -> bool:
-    """Whether the call counts as one of the spec's target."""
+    """Returns whether the call counts as a call of the spec's target."""
     if spec.agent is not None and spec.agent != call.agent:
         return False
     fault = spec.fault
@@ -28,38 +28,53 @@ def aims_at(spec: FaultSpec, call: Call) -> bool:
         return False
     if spec.on is None or names(spec.on, call):
         return True
-    # A fault that needs a wire reaches a function tool through the calls that the tool makes.
-    needs_a_wire = Seam.FUNCTION not in fault.seams or fault.narrow is not None
-    return bool(call.tool) and call.is_tool and needs_a_wire and fits(spec.on, f"tool:{call.tool}")
+    # A fault that has to intercept its call reaches a function tool through the calls that the tool makes.
+    needs_interception = Seam.FUNCTION not in fault.seams or fault.narrow is not None
+    is_made_by_a_tool = bool(call.tool) and call.is_tool
+    return is_made_by_a_tool and needs_interception and fits(spec.on, f"tool:{call.tool}")
 
 
 def calls_of(spec: FaultSpec, history: History | None) -> list[Call]:
-    """The baseline's calls of a target. A tool seen both in the model's traffic and on a wire counts once."""
-    calls = [call for call in history.calls if aims_at(spec, call)] if history else []
-    on_a_wire = {call.step for call in calls if call.seam is not Seam.MODEL}
-    return [call for call in calls if not on_a_wire.intersection(call.carried_by)]
+    """Returns a run's calls of the spec's target. A tool seen in the model's traffic and at a seam counts once."""
+    if not history:
+        return []
+    calls = [call for call in history.calls if aims_at(spec, call)]
+    tool_steps = {call.step for call in calls if call.seam is not Seam.MODEL}
+    return [call for call in calls if not tool_steps.intersection(call.carried_by)]
 
 
 def describe(spec: FaultSpec, number: int, total: int, action: Action | None) -> str:
-    place = f"{plain(spec.on or 'any')} call {number}" + (f" of {total}" if total >= number else "")
-    place += f" by {spec.agent}" if spec.agent else ""
-    lasting = {1: "", None: "and every later one"}.get(spec.times, f"{spec.times} in a row")
-    return ", ".join(filter(None, [place, action.detail if action else "", lasting]))
+    """Says where a fault fires, in words for the report, such as "model call 2 of 3, and every later one"."""
+    text = f"{plain(spec.on or 'any')} call {number}"
+    if total >= number:
+        text += f" of {total}"
+    if spec.agent:
+        text += f" by {spec.agent}"
+    if action and action.detail:
+        text += f", {action.detail}"
+    if spec.times is None:
+        text += ", and every later one"
+    elif spec.times != 1:
+        text += f", {spec.times} in a row"
+    return text
 
 
 class Armed:
-    """One fault of a trial, counting the calls of its target."""
+    """One fault of a running trial, which counts the calls of its target to know when to fire."""
 
     def __init__(self, spec: FaultSpec, baseline: History | None, seed: int, recent: Sequence[Call] = ()) -> None:
-        self.spec, self._baseline, self._seed, self._recent = spec, baseline, seed, recent
+        self.spec = spec
+        self._baseline = baseline
+        self._seed = seed
+        self._recent = recent
         known = calls_of(spec, baseline)
         self._total = len(known)
-        self._numbers: dict[str, deque[int]] = defaultdict(deque)
+        self._numbers: dict[str, deque[int]] = defaultdict(deque)  # the numbers of the baseline's calls, by key
         for number, call in enumerate(known, 1):
             self._numbers[call.key].append(number)
         self._taken: set[int] = set()  # the numbers above the lowest that is free
         self._lowest_free = 1
-        self.counted: deque[int] = deque(maxlen=16 * _RECENT)  # steps
+        self.counted: deque[int] = deque(maxlen=16 * _RECENT)  # the steps of the latest calls that it counted
         self.declined = 0  # calls that were due, and that the fault did not apply to
         self.record = FaultRecord(
             spec.name,
@@ -73,8 +88,23 @@ class Armed:
         self.record.where = describe(spec, self.record.at, self._total, None)
 
     def is_due(self, call: Call, by_arrival: bool) -> bool:
-        """Count the call. It takes its number in the baseline, so that parallel calls may arrive in any order."""
+        """Counts the call, and returns whether the fault is to fire on it."""
         self.counted.append(call.step)
+        number = self._take_number(call, by_arrival)
+        at = self.record.at
+        if self.spec.times is None:
+            return number >= at
+        if self.record.fired >= self.spec.times:
+            return False
+        # With no `at`, it waits for the first call that it applies to.
+        may_fire_later = self.record.fired > 0 or self.spec.at is None
+        return number == at or (number > at and may_fire_later)
+
+    def _take_number(self, call: Call, by_arrival: bool) -> int:
+        """Gives the call its number in the baseline, so that parallel calls may arrive in any order.
+
+        A call that the baseline did not make, and any call with `by_arrival`, gets the lowest free number.
+        """
         known = None if by_arrival else self._numbers.get(call.key)
         while known and (known[0] < self._lowest_free or known[0] in self._taken):
             known.popleft()
@@ -83,13 +113,10 @@ class Armed:
         while self._lowest_free in self._taken:
             self._taken.remove(self._lowest_free)
             self._lowest_free += 1
-        at, times, fired = self.record.at, self.spec.times, self.record.fired
-        if times is None:
-            return number >= at
-        # With no `at`, it waits for the first call that it applies to.
-        return fired < times and (number == at or (number > at and (fired > 0 or self.spec.at is None)))
+        return number
 
     def apply(self, call: Call) -> Action | None:
+        """Applies the fault to a call and records that it fired. Returns None if it does not apply to the call."""
         random = Random(f"{self._seed} {self.spec.name} {self.record.at}")
         fault = self.spec.fault
         action = fault.apply(Hit(call, self.spec.settings, random, self._baseline, recent=self._recent))
@@ -97,7 +124,9 @@ class Armed:
             self.declined += 1
             return None
         call.fault = fault.name
-        call.undetectable = fault.undetectable if action.undetectable is None else action.undetectable
+        call.undetectable = fault.undetectable
+        if action.undetectable is not None:
+            call.undetectable = action.undetectable
         self.record.fired += 1
         if self.record.step is None:
             self.record.step = call.step
@@ -106,6 +135,8 @@ class Armed:
 
 
 class Schedule:
+    """The faults of one trial. The proxy asks it about each call."""
+
     def __init__(self, case: Case = (), baseline: History | None = None, seed: int = 0) -> None:
         self._recent: deque[Call] = deque(maxlen=_RECENT if case else 0)
         self._armed = [Armed(spec, baseline, seed, self._recent) for spec in case]
@@ -123,13 +154,18 @@ class Schedule:
         return any(armed.record.fired for armed in self._armed)
 
     def due(self, call: Call, carried_by_wire: frozenset[int] = frozenset()) -> Armed | None:
-        """The fault that lands on this call; where several would, the first of those that have declined least."""
+        """Counts the call, and returns the fault that is due on it.
+
+        Where several are due, it is the first of those that have declined least. A fault that has counted one of the
+        steps in `carried_by_wire`, which are the calls that a function tool made, does not count the tool again.
+        """
         self._recent.append(call)
-        landing = []
+        due = []
         for armed in self._armed:
-            if aims_at(armed.spec, call) and not any(step in armed.counted for step in carried_by_wire):
-                # After another fault the run has left the baseline's path, and its retries count.
-                diverted = any(other.record.fired for other in self._armed if other is not armed)
-                if armed.is_due(call, by_arrival=diverted):
-                    landing.append(armed)
-        return min(landing, key=lambda armed: armed.declined, default=None)
+            if not aims_at(armed.spec, call) or any(step in armed.counted for step in carried_by_wire):
+                continue
+            # After another fault the run has left the baseline's path, and its retries count.
+            has_diverged = any(other.record.fired for other in self._armed if other is not armed)
+            if armed.is_due(call, by_arrival=has_diverged):
+                due.append(armed)
+        return min(due, key=lambda armed: armed.declined, default=None)
