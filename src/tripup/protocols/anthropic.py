@@ -1,4 +1,4 @@
-"""Anthropic Messages."""
+"""The dialect of Anthropic's Messages API."""
 
 import re
 from collections.abc import Iterator
@@ -19,16 +19,30 @@ from tripup.protocols.anthropic_blocks import (
 )
 from tripup.protocols.base import Dialect
 from tripup.protocols.loose import Json, as_dict, as_dicts, as_int, as_list, as_str, loads, present, without
-from tripup.protocols.parts import Replacements, natural_stop, own_parts, replacing, system_parts, tool_spec, turns
+from tripup.protocols.parts import (
+    Replacements,
+    parts_for,
+    read_stop,
+    replacement_finder,
+    system_parts,
+    tool_spec,
+    write_turns,
+)
 
 API_VERSION = "2023-06-01"  # the version that gateways and compatible servers also know
 _VERTEX = re.compile(r"/models/([^/:]+):(?:rawPredict|streamRawPredict)")
 _OPTIONS = {"stop_sequences": opt.STOP, **opt.same_names(opt.MAX_TOKENS, "temperature", "top_p", "top_k")}
 _READ_ELSEWHERE = ("model", "messages", "system", "tools", "stream", "mcp_servers", "anthropic_version")
 _CHOICES = {"auto": "auto", "none": "none", "required": "any"}
-_REASONS = {Stop.END: "end_turn", Stop.TOOL: "tool_use", Stop.LENGTH: "max_tokens", Stop.FILTER: "refusal"}
-_CUT_SHORT = {"max_tokens": Stop.LENGTH, "model_context_window_exceeded": Stop.LENGTH, "refusal": Stop.FILTER}
+_REASONS: dict[Stop | None, str] = {
+    Stop.END: "end_turn",
+    Stop.TOOL: "tool_use",
+    Stop.LENGTH: "max_tokens",
+    Stop.FILTER: "refusal",
+}
+_EARLY_STOPS = {"max_tokens": Stop.LENGTH, "model_context_window_exceeded": Stop.LENGTH, "refusal": Stop.FILTER}
 _INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+# Status, type, message.
 _ERRORS = {
     Problem.RATE_LIMIT: (
         429,
@@ -51,6 +65,8 @@ _ERRORS = {
 
 
 class Anthropic(Dialect):
+    """Anthropic's Messages API, called directly or on Vertex AI."""
+
     name = "anthropic"
     protocol = PROTOCOL
     carries = frozenset({*_OPTIONS.values(), opt.TOOL_USE, opt.PARALLEL, opt.STRICT_TOOLS, opt.OUTPUT})
@@ -65,7 +81,8 @@ class Anthropic(Dialect):
         tools = _read_tools(as_dicts(body.get("tools")), options)
         config = as_dict(options.pop("output_config", None))
         options |= present(output_config=without(config, "format"))
-        if output := as_dict(config.get("format") or options.pop("output_format", None)):
+        output = as_dict(config.get("format") or options.pop("output_format", None))
+        if output:
             options[opt.OUTPUT] = {"schema": as_dict(output.get("schema"))}
         return ModelRequest(
             model=wires.model_in(path, _VERTEX) or as_str(body.get("model")),
@@ -78,13 +95,7 @@ class Anthropic(Dialect):
 
     def write_request(self, request: ModelRequest) -> tuple[str, Json]:
         options = request.options
-        messages = [
-            {
-                "role": "assistant" if by_model else "user",
-                "content": [block for message in turn for block in write_blocks(message.parts)],
-            }
-            for by_model, turn in turns(request.messages)
-        ]
+        messages = write_turns(request.messages, write_blocks)
         body = {"model": request.model, "messages": messages, **opt.own_fields(options)}
         body |= opt.shared_fields(options, _OPTIONS) | present(
             system=write_blocks(system_parts(request.messages)),
@@ -92,28 +103,31 @@ class Anthropic(Dialect):
             tool_choice=_write_choice(options),
             stream=request.stream or None,
         )
-        if schema := options.get(opt.OUTPUT, {}).get("schema"):
+        schema = options.get(opt.OUTPUT, {}).get("schema")
+        if schema:
             output = {"type": "json_schema", "schema": schema}
             body["output_config"] = {**as_dict(body.get("output_config")), "format": output}
         return "/v1/messages", body
 
-    def read_reply(self, request: ModelRequest, wire: RawResponse) -> ModelReply:
-        body = wire.body
+    def read_reply(self, request: ModelRequest, response: RawResponse) -> ModelReply:
+        body = response.body
         message = as_dict(loads(body)) or assemble(self._read_events(body))
         parts = read_content(message.get("content"))
-        reason = as_str(message.get("stop_reason", "end_turn" if "content" in message else None))
+        reason = as_str(message.get("stop_reason"))
+        if "content" in message and "stop_reason" not in message:
+            reason = "end_turn"
         usage = as_dict(message.get("usage"))
         return ModelReply(
             tuple(parts),
-            _CUT_SHORT.get(reason, natural_stop(parts)) if reason else None,
+            read_stop(reason, _EARLY_STOPS, parts),
             as_str(message.get("id")),
             as_str(message.get("model")),
             Usage(sum(as_int(usage.get(name)) for name in _INPUT_TOKENS), as_int(usage.get("output_tokens"))),
         )
 
     def write_reply(self, request: ModelRequest, reply: ModelReply) -> RawResponse:
-        parts = [part for part, _ in own_parts(reply.parts, PROTOCOL)]
-        ending: Json = {"stop_reason": _REASONS[reply.stop] if reply.stop else None, "stop_sequence": None}
+        parts = [part for part, _ in parts_for(reply.parts, PROTOCOL)]
+        ending: Json = {"stop_reason": _REASONS.get(reply.stop), "stop_sequence": None}
         if reply.stop is Stop.FILTER:
             ending["stop_details"] = {"type": "refusal", "category": None, "explanation": None}
         usage = dict.fromkeys(_INPUT_TOKENS, 0)
@@ -122,7 +136,7 @@ class Anthropic(Dialect):
         head = {"id": reply.id or "msg_0", "type": "message", "role": "assistant", "model": model}
         if not request.stream:
             return wires.plain({**head, "content": [write_block(part) for part in parts], **ending, "usage": usage})
-        return self._write_events(list(_events(head, parts, ending, usage)), reply)
+        return self._write_events(list(_stream_events(head, parts, ending, usage)), reply)
 
     def _read_events(self, body: bytes) -> list[Json]:
         return wires.events(body)
@@ -134,11 +148,11 @@ class Anthropic(Dialect):
         self, request: ModelRequest, problem: Problem, retry_after: float | None = None, message: str = ""
     ) -> RawResponse:
         status, kind, wording = _ERRORS[problem]
-        body = _envelope(kind, message or wording.format(model=request.model))
+        body = _error_body(kind, message or wording.format(model=request.model))
         return wires.plain(body, status, (("request-id", wires.REQUEST_ID), *wires.retry_headers(retry_after)))
 
     def error_frame(self, request: ModelRequest) -> bytes:
-        return wires.named_frame(_envelope("overloaded_error", "Overloaded"))
+        return wires.named_frame(_error_body("overloaded_error", "Overloaded"))
 
     def ping_frame(self) -> bytes:
         return wires.named_frame({"type": "ping"})
@@ -147,18 +161,22 @@ class Anthropic(Dialect):
         return request.stream
 
     def replace_results(self, body: Json, results: Replacements) -> Json:
-        replacement = replacing(results)
+        find_replacement = replacement_finder(results)
 
         def replace(block: Any) -> Any:
-            new = replacement(as_str(block.get("tool_use_id"))) if is_result(block) else None
-            return without(block, "is_error") | without(write_block(new), "tool_use_id") if new else block
+            if not is_result(block):
+                return block
+            new = find_replacement(as_str(block.get("tool_use_id")))
+            if not new:
+                return block
+            return without(block, "is_error") | without(write_block(new), "tool_use_id")
 
-        messages = [
-            {**message, "content": [replace(block) for block in blocks]}
-            if (blocks := as_list(as_dict(message).get("content")))
-            else message
-            for message in as_list(body.get("messages"))
-        ]
+        messages = []
+        for message in as_list(body.get("messages")):
+            blocks = as_list(as_dict(message).get("content"))
+            if blocks:
+                message = {**message, "content": [replace(block) for block in blocks]}
+            messages.append(message)
         return {**body, "messages": messages}
 
     def with_model(self, path: str, body: Json, model: str) -> tuple[str, Json]:
@@ -170,11 +188,12 @@ class Anthropic(Dialect):
         return {"x-api-key": key, "anthropic-version": API_VERSION}
 
 
-def _envelope(kind: str, message: str) -> Json:
+def _error_body(kind: str, message: str) -> Json:
     return {"type": "error", "error": {"type": kind, "message": message}, "request_id": wires.REQUEST_ID}
 
 
 def _read_tools(tools: list[Json], options: Json) -> tuple[ToolSpec, ...]:
+    """Returns the function tools, and puts the other tools and the tool choice into `options` under neutral names."""
     functions = [tool for tool in tools if tool.get("type") in (None, "custom")]
     options |= present(
         strict_tools=[as_str(tool.get("name")) for tool in functions if tool.get("strict")],
@@ -197,15 +216,19 @@ def _write_tool(tool: ToolSpec, options: Json) -> Json:
 
 
 def _write_choice(options: Json) -> Json | None:
+    """Returns the `tool_choice` field, which also says whether calls may be parallel."""
     choice = options.get(opt.TOOL_USE)
-    serial = options.get(opt.PARALLEL) is False and choice != "none"
-    if not choice and not serial:
+    is_serial = options.get(opt.PARALLEL) is False and choice != "none"
+    if not choice and not is_serial:
         return None
-    written = {"type": "tool", **choice} if isinstance(choice, dict) else {"type": _CHOICES[choice or "auto"]}
-    return written | present(disable_parallel_tool_use=serial or None)
+    written: Json = {"type": "tool", **choice} if isinstance(choice, dict) else {"type": _CHOICES[choice or "auto"]}
+    if is_serial:
+        written["disable_parallel_tool_use"] = True
+    return written
 
 
-def _events(head: Json, parts: list[Part], ending: Json, usage: Json) -> Iterator[Json]:
+def _stream_events(head: Json, parts: list[Part], ending: Json, usage: Json) -> Iterator[Json]:
+    """Yields the events of a streamed message. With no stop reason, the last block and the message stay open."""
     opening: Json = {"content": [], "stop_reason": None, "stop_sequence": None, "usage": {**usage, "output_tokens": 1}}
     yield {"type": "message_start", "message": head | opening}
     for index, part in enumerate(parts):

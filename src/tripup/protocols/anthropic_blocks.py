@@ -1,4 +1,4 @@
-"""The content blocks of Anthropic's Messages protocol, whole and as stream events."""
+"""Reads and writes the content blocks of Anthropic's Messages API, whole and as stream events."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from tripup.core.neutral import Message, Opaque, Part, Text, ToolCall, ToolResult
 from tripup.protocols import wires
 from tripup.protocols.loose import Json, as_dict, as_int, as_list, as_str, as_text, complete_members, dumps, present
-from tripup.protocols.parts import Conversation, content_parts, native, own_parts, role_of, text_block, text_parts
+from tripup.protocols.parts import Conversation, content_parts, native, parts_for, read_text_block, role_of, text_parts
 
 PROTOCOL = "anthropic"
 
@@ -14,35 +14,40 @@ PROTOCOL = "anthropic"
 def _read_block(block: Json) -> list[Part] | None:
     if block.get("type") == "tool_use":
         return [ToolCall(as_str(block.get("id")), as_str(block.get("name")), as_text(block.get("input")))]
-    return text_block(block)
+    return read_text_block(block)
 
 
 def read_content(content: Any) -> list[Part]:
+    """Reads a message's content, which is a string or a list of blocks, as neutral parts."""
     return content_parts(content, PROTOCOL, _read_block)
 
 
 def is_result(block: Any) -> bool:
+    """Returns whether a block is a tool's result."""
     return as_dict(block).get("type") == "tool_result"
 
 
 def read_messages(body: Json) -> tuple[Message, ...]:
+    """Reads a request's system prompt and messages. Each tool result becomes a message of its own."""
     conversation = Conversation()
-    if system := read_content(body.get("system")):
-        conversation.add("system", system)
+    conversation.add_system(read_content(body.get("system")))
     for entry in as_list(body.get("messages")):
         message = entry if isinstance(entry, dict) else {"content": entry}
         content = message.get("content")
         results = [block for block in as_list(content) if is_result(block)]
         for block in results:
-            call_id, failed = as_str(block.get("tool_use_id")), bool(block.get("is_error"))
-            conversation.add_result(call_id, read_content(block.get("content")), is_error=failed)
-        rest = read_content([block for block in as_list(content) if not is_result(block)] if results else content)
+            call_id = as_str(block.get("tool_use_id"))
+            conversation.add_result(call_id, read_content(block.get("content")), is_error=bool(block.get("is_error")))
+        if results:
+            content = [block for block in as_list(content) if not is_result(block)]
+        rest = read_content(content)
         if rest or not results:
             conversation.add(role_of(message.get("role")), rest)
     return tuple(conversation.messages)
 
 
 def write_block(part: Part) -> Json:
+    """Writes one part as a content block."""
     if isinstance(part, Text):
         return {"type": "text", "text": part.text}
     if isinstance(part, ToolCall):
@@ -54,19 +59,21 @@ def write_block(part: Part) -> Json:
 
 
 def write_blocks(parts: Iterable[Part]) -> list[Json]:
+    """Writes a message's parts as content blocks. What a tool returned beside its text goes inside its result."""
     blocks: list[Json] = []
-    for part, _ in own_parts(parts, PROTOCOL):
+    for part, _ in parts_for(parts, PROTOCOL):
         if isinstance(part, Opaque) and blocks and is_result(blocks[-1]):  # an image that the tool returned
-            held = blocks[-1]["content"]
-            earlier = held if isinstance(held, list) else write_blocks(text_parts(held))
-            blocks[-1]["content"] = [*earlier, native(part)]
+            content = blocks[-1]["content"]
+            if not isinstance(content, list):
+                content = write_blocks(text_parts(content))
+            blocks[-1]["content"] = [*content, native(part)]
         else:
             blocks.append(write_block(part))
     return blocks
 
 
 def block_events(part: Part, index: int) -> Iterator[Json]:
-    """A block's start and its deltas."""
+    """Yields the stream events of one block: its start and its deltas."""
     block = write_block(part)
     blank: Json = {}
     deltas: list[Json] = []
@@ -87,20 +94,22 @@ def block_events(part: Part, index: int) -> Iterator[Json]:
 
 
 def assemble(events: list[Json]) -> Json:
-    """The message that a stream's events add up to. A tool's input stays text, since it may be cut."""
+    """Returns the message that a stream's events add up to. A tool's input stays text, since it may be cut."""
     message: Json = {}
     blocks: dict[int, Json] = {}
     inputs: dict[int, str] = {}
     for event in events:
-        kind, index, delta = event.get("type"), as_int(event.get("index")), as_dict(event.get("delta"))
+        kind = event.get("type")
+        index = as_int(event.get("index"))
+        delta = as_dict(event.get("delta"))
         if kind == "message_start":
             message = as_dict(event.get("message"))
         elif kind == "message_delta":
             counted = {name: tokens for name, tokens in as_dict(event.get("usage")).items() if tokens}
             message |= {"stop_reason": delta.get("stop_reason"), "usage": as_dict(message.get("usage")) | counted}
         elif kind == "content_block_start":
-            block = blocks[index] = as_dict(event.get("content_block"))
-            if block.get("input") == {}:
+            blocks[index] = as_dict(event.get("content_block"))
+            if blocks[index].get("input") == {}:
                 inputs[index] = ""
         elif kind == "content_block_stop" and inputs.get(index) == "":
             del inputs[index]  # a tool with no arguments sends no JSON

@@ -1,4 +1,4 @@
-"""Azure OpenAI: OpenAI's two protocols, with deployments for models and errors of its own."""
+"""The dialects of Azure OpenAI: OpenAI's two protocols, with deployments for models and errors of its own."""
 
 import math
 import re
@@ -15,6 +15,7 @@ from tripup.protocols.openai_responses import OpenAIResponses
 
 API_VERSION = "2024-10-21"
 _DEPLOYMENT = re.compile(r"/openai/deployments/([^/]+)/")
+# Status, code, message. Any other problem gets OpenAI's error.
 _ERRORS = {
     Problem.RATE_LIMIT: (
         429,
@@ -28,6 +29,8 @@ _ERRORS = {
 
 
 class _Azure(OpenAIDialect):
+    """The errors, deployments and keys that both of Azure's dialects have."""
+
     def write_error(
         self, request: ModelRequest, problem: Problem, retry_after: float | None = None, message: str = ""
     ) -> RawResponse:
@@ -45,6 +48,8 @@ class _Azure(OpenAIDialect):
 
 
 class AzureChat(_Azure, OpenAIChat):
+    """OpenAI's Chat Completions API on Azure."""
+
     name = "azure-chat"
 
     def matches(self, path: str, body: Json) -> bool:
@@ -61,6 +66,8 @@ class AzureChat(_Azure, OpenAIChat):
 
 
 class AzureResponses(_Azure, OpenAIResponses):
+    """OpenAI's Responses API on Azure."""
+
     name = "azure-responses"
 
     def matches(self, path: str, body: Json) -> bool:

@@ -1,4 +1,4 @@
-"""Amazon Bedrock's Converse and ConverseStream."""
+"""The dialect of Amazon Bedrock's Converse API, and what all of Bedrock's APIs share."""
 
 import re
 from collections.abc import Iterator
@@ -21,26 +21,32 @@ from tripup.protocols.bedrock_blocks import (
 from tripup.protocols.loose import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps, loads, present, without
 from tripup.protocols.parts import (
     Replacements,
-    delivered,
+    deliverable_parts,
     malformed_call,
-    natural_stop,
-    own_parts,
-    replacing,
+    parts_for,
+    read_stop,
+    replacement_finder,
     system_parts,
     tool_spec,
-    turns,
+    write_turns,
 )
 
 _MODEL = re.compile(r"/model/(.+)/converse(?:-stream)?$")
 _OPTIONS = {"maxTokens": opt.MAX_TOKENS, "stopSequences": opt.STOP, "topP": "top_p", "temperature": "temperature"}
-_REASONS = {Stop.END: "end_turn", Stop.TOOL: "tool_use", Stop.LENGTH: "max_tokens", Stop.FILTER: "content_filtered"}
-_CUT_SHORT = {
+_REASONS: dict[Stop | None, str] = {
+    Stop.END: "end_turn",
+    Stop.TOOL: "tool_use",
+    Stop.LENGTH: "max_tokens",
+    Stop.FILTER: "content_filtered",
+}
+_EARLY_STOPS = {
     "max_tokens": Stop.LENGTH,
     "model_context_window_exceeded": Stop.LENGTH,
     "content_filtered": Stop.FILTER,
     "guardrail_intervened": Stop.FILTER,
 }
 _INPUT_TOKENS = ("inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens")
+# Status, type, message.
 _ERRORS = {
     Problem.RATE_LIMIT: (429, "ThrottlingException", "Too many requests, please wait before trying again."),
     Problem.QUOTA: (429, "ThrottlingException", "Too many tokens per day, please wait before trying again."),
@@ -54,7 +60,7 @@ _ERRORS = {
 
 
 class BedrockService(Dialect):
-    """The errors and keys of every protocol that Bedrock serves."""
+    """The base of Bedrock's dialects, with the errors, frames and keys that they share."""
 
     def write_error(
         self, request: ModelRequest, problem: Problem, retry_after: float | None = None, message: str = ""
@@ -63,16 +69,17 @@ class BedrockService(Dialect):
         headers = (("x-amzn-errortype", kind), ("x-amzn-requestid", wires.REQUEST_ID))
         return wires.plain({"message": message or wording}, status, headers + wires.retry_headers(retry_after))
 
-    def read_error(self, wire: RawResponse) -> Problem | None:
-        if wire.status >= 400:
-            return super().read_error(wire)
-        for head, payload in event_stream.parse(wire.body):
+    def read_error(self, response: RawResponse) -> Problem | None:
+        if response.status >= 400:
+            return super().read_error(response)
+        for head, payload in event_stream.parse(response.body):
             if head.get(":message-type") in ("exception", "error"):
-                return problems.classify(wire.status, f"{dumps(head)} {payload.decode(errors='replace')}")
+                return problems.classify(response.status, f"{dumps(head)} {payload.decode(errors='replace')}")
         return None
 
     def error_frame(self, request: ModelRequest) -> bytes:
-        return frame("exception", "serviceUnavailableException", {"message": _ERRORS[Problem.OVERLOADED][2]})
+        _, _, wording = _ERRORS[Problem.OVERLOADED]
+        return json_frame("exception", "serviceUnavailableException", {"message": wording})
 
     def garbled_frame(self, frame: bytes) -> bytes:
         garble = super().garbled_frame
@@ -86,6 +93,8 @@ class BedrockService(Dialect):
 
 
 class Bedrock(BedrockService):
+    """Bedrock's Converse and ConverseStream."""
+
     name = "bedrock"
     protocol = PROTOCOL
     carries = frozenset({*_OPTIONS.values(), opt.TOOL_USE})
@@ -101,31 +110,27 @@ class Bedrock(BedrockService):
         return ModelRequest(wires.model_in(path, _MODEL), read_messages(body), tools, stream, options=options)
 
     def write_request(self, request: ModelRequest) -> tuple[str, Json]:
-        messages = [
-            {
-                "role": "assistant" if by_model else "user",
-                "content": [block for message in turn for block in write_blocks(message.parts)],
-            }
-            for by_model, turn in turns(request.messages)
-        ]
+        messages = write_turns(request.messages, write_blocks)
         body = {"messages": messages, **opt.own_fields(request.options)} | present(
             system=write_blocks(system_parts(request.messages)),
             inferenceConfig=opt.shared_fields(request.options, _OPTIONS),
             toolConfig=_write_tools(request),
         )
-        return f"/model/{quote(request.model, safe='')}/converse{'-stream' if request.stream else ''}", body
+        method = "converse-stream" if request.stream else "converse"
+        return f"/model/{quote(request.model, safe='')}/{method}", body
 
-    def read_reply(self, request: ModelRequest, wire: RawResponse) -> ModelReply:
-        body = wire.body
+    def read_reply(self, request: ModelRequest, response: RawResponse) -> ModelReply:
+        body = response.body
         events = ((head.get(":event-type", ""), as_dict(loads(payload))) for head, payload in event_stream.parse(body))
-        response = as_dict(loads(body)) or assemble(events)
-        parts = read_content(as_dict(as_dict(response.get("output")).get("message")).get("content"))
-        reason = as_str(response.get("stopReason"))
-        usage = as_dict(response.get("usage"))
+        result = as_dict(loads(body)) or assemble(events)
+        message = as_dict(as_dict(result.get("output")).get("message"))
+        parts = read_content(message.get("content"))
+        reason = as_str(result.get("stopReason"))
+        usage = as_dict(result.get("usage"))
         return ModelReply(
             tuple(parts),
-            _CUT_SHORT.get(reason, natural_stop(parts)) if reason else None,
-            wire.header("x-amzn-requestid") or "",
+            read_stop(reason, _EARLY_STOPS, parts),
+            response.header("x-amzn-requestid") or "",
             request.model,
             Usage(sum(as_int(usage.get(name)) for name in _INPUT_TOKENS), as_int(usage.get("outputTokens"))),
         )
@@ -136,34 +141,43 @@ class Bedrock(BedrockService):
             "usage": {"inputTokens": used.input, "outputTokens": used.output, "totalTokens": used.input + used.output},
             "metrics": {"latencyMs": 0},
         }
-        headers = (("x-amzn-requestid", reply.id if reply.id.isascii() and reply.id.isprintable() else ""),)
+        fits_in_a_header = reply.id.isascii() and reply.id.isprintable()
+        headers = (("x-amzn-requestid", reply.id if fits_in_a_header else ""),)
         if request.stream:
-            frames = [frame("event", name, event) for name, event in _events(reply, metadata)]
+            frames = [json_frame("event", name, event) for name, event in _stream_events(reply, metadata)]
             return RawResponse(
                 200, (("content-type", event_stream.CONTENT_TYPE), *headers), tuple(frames), streamed=True
             )
-        parts, reason = list(reply.parts), _REASONS[reply.stop] if reply.stop else None
+        parts = list(reply.parts)
+        reason = _REASONS.get(reply.stop)
         if malformed_call(reply):
-            parts, reason = delivered(reply), "malformed_tool_use"
+            parts = deliverable_parts(reply)
+            reason = "malformed_tool_use"
         message = {"role": "assistant", "content": write_blocks(parts)}
         return wires.plain({"output": {"message": message}, **present(stopReason=reason), **metadata}, 200, headers)
 
     def replace_results(self, body: Json, results: Replacements) -> Json:
-        replacement = replacing(results)
+        find_replacement = replacement_finder(results)
 
         def replace(block: Any) -> Any:
             old = as_dict(as_dict(block).get("toolResult"))
-            if not old or not (new := replacement(as_str(old.get("toolUseId")))):
+            if not old:
+                return block
+            new = find_replacement(as_str(old.get("toolUseId")))
+            if not new:
                 return block
             result = write_block(new)["toolResult"] | {"toolUseId": old.get("toolUseId")}
-            if any("json" in held for held in as_dicts(old.get("content"))) and (value := as_dict(loads(new.content))):
-                result["content"] = [{"json": value}]
+            was_json = any("json" in content for content in as_dicts(old.get("content")))
+            if was_json:
+                value = as_dict(loads(new.content))
+                if value:
+                    result["content"] = [{"json": value}]
             return {"toolResult": without(old, "status") | result}
 
-        messages = [
-            {**message, "content": [replace(block) for block in as_list(message.get("content"))]}
-            for message in as_dicts(body.get("messages"))
-        ]
+        messages = []
+        for message in as_dicts(body.get("messages")):
+            blocks = [replace(block) for block in as_list(message.get("content"))]
+            messages.append({**message, "content": blocks})
         return body | present(messages=messages)
 
     def with_model(self, path: str, body: Json, model: str) -> tuple[str, Json]:
@@ -171,7 +185,9 @@ class Bedrock(BedrockService):
 
 
 def _read_tools(config: Json, options: Json) -> tuple[ToolSpec, ...]:
-    tools, choice = as_dicts(config.get("tools")), as_dict(config.get("toolChoice"))
+    """Returns the function tools, and puts the other tools and the tool choice into `options` under neutral names."""
+    tools = as_dicts(config.get("tools"))
+    choice = as_dict(config.get("toolChoice"))
     specs = [as_dict(tool["toolSpec"]) for tool in tools if "toolSpec" in tool]
     options |= present(
         other_tools=[tool for tool in tools if "systemTool" in tool],
@@ -197,14 +213,16 @@ def _write_tools(request: ModelRequest) -> Json:
     )
 
 
-def frame(kind: str, name: str, payload: Json) -> bytes:
+def json_frame(kind: str, name: str, payload: Json) -> bytes:
+    """Returns an event stream frame that holds JSON. `kind` is "event" or "exception"."""
     headers = {f":{kind}-type": name, ":content-type": "application/json", ":message-type": kind}
     return event_stream.frame(headers, dumps(payload).encode())
 
 
-def _events(reply: ModelReply, metadata: Json) -> Iterator[tuple[str, Json]]:
+def _stream_events(reply: ModelReply, metadata: Json) -> Iterator[tuple[str, Json]]:
+    """Yields the name and fields of each event of a reply. With no stop reason, the stream is left open."""
     yield "messageStart", {"role": "assistant"}
-    parts = [part for part, _ in own_parts(reply.parts, PROTOCOL)]
+    parts = [part for part, _ in parts_for(reply.parts, PROTOCOL)]
     for index, part in enumerate(parts):
         yield from ((name, {"contentBlockIndex": index, **event}) for name, event in block_events(part))
         if reply.stop or index < len(parts) - 1:

@@ -1,4 +1,4 @@
-"""Claude through Bedrock's InvokeModel: Anthropic's messages, inside Bedrock's paths, frames and errors."""
+"""The dialect of Claude through Bedrock's InvokeModel."""
 
 import base64
 import re
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tripup.core.neutral import ModelReply, ModelRequest, RawResponse
 from tripup.protocols import event_stream, wires
 from tripup.protocols.anthropic import Anthropic
-from tripup.protocols.bedrock import BedrockService, frame
+from tripup.protocols.bedrock import BedrockService, json_frame
 from tripup.protocols.loose import Json, as_dict, as_str, dumps, loads, without
 
 API_VERSION = "bedrock-2023-05-31"
@@ -17,6 +17,8 @@ _MODEL = re.compile(r"/model/(.+)/invoke(?:-with-response-stream)?$")
 
 
 class BedrockAnthropic(BedrockService, Anthropic):
+    """Anthropic's messages, inside Bedrock's paths, frames and errors."""
+
     name = "bedrock-anthropic"
 
     def matches(self, path: str, body: Json) -> bool:
@@ -29,7 +31,8 @@ class BedrockAnthropic(BedrockService, Anthropic):
 
     def write_request(self, request: ModelRequest) -> tuple[str, Json]:
         _, body = super().write_request(request)
-        path = f"/model/{quote(request.model, safe='')}/invoke{'-with-response-stream' if request.stream else ''}"
+        method = "invoke-with-response-stream" if request.stream else "invoke"
+        path = f"/model/{quote(request.model, safe='')}/{method}"
         return path, {**without(body, "model", "stream"), "anthropic_version": API_VERSION}
 
     def with_model(self, path: str, body: Json, model: str) -> tuple[str, Json]:
@@ -44,11 +47,13 @@ class BedrockAnthropic(BedrockService, Anthropic):
         if reply.stop:  # Bedrock's own count, which LangChain and LiteLLM read
             events[-1]["amazon-bedrock-invocationMetrics"] = {**metrics, "invocationLatency": 0, "firstByteLatency": 0}
         wrapped = ({"bytes": base64.b64encode(dumps(event).encode()).decode()} for event in events)
-        return wires.streamed((frame("event", "chunk", chunk) for chunk in wrapped), event_stream.CONTENT_TYPE)
+        return wires.streamed((json_frame("event", "chunk", chunk) for chunk in wrapped), event_stream.CONTENT_TYPE)
 
 
 def _unwrap(payload: bytes) -> Json:
+    """Returns the Anthropic event that a frame holds in base64. It is empty if the frame is damaged."""
+    encoded = as_str(as_dict(loads(payload)).get("bytes"))
     try:
-        return as_dict(loads(base64.b64decode(as_str(as_dict(loads(payload)).get("bytes")))))
+        return as_dict(loads(base64.b64decode(encoded)))
     except ValueError:
         return {}

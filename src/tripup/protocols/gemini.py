@@ -1,4 +1,4 @@
-"""Gemini's generateContent, on Google's developer API and on Vertex AI."""
+"""The dialect of Gemini's generateContent."""
 
 import math
 import re
@@ -10,10 +10,10 @@ from tripup.protocols import problems, sse, wires
 from tripup.protocols.base import Dialect
 from tripup.protocols.gemini_parts import (
     PROTOCOL,
-    camel,
+    as_objects,
+    camel_keys,
     join_texts,
     json_schema,
-    listed,
     read_contents,
     read_parts,
     write_parts,
@@ -23,10 +23,10 @@ from tripup.protocols.loose import Json, as_dict, as_dicts, as_int, as_list, as_
 from tripup.protocols.parts import (
     Replacements,
     count_calls,
-    delivered,
+    deliverable_parts,
     malformed_call,
-    natural_stop,
-    replacing,
+    read_stop,
+    replacement_finder,
     results_in,
     system_parts,
     tool_spec,
@@ -47,6 +47,8 @@ _READ_ELSEWHERE = ("model", "contents", "systemInstruction", "tools", "generatio
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
 _REASONS = {Stop.END: "STOP", Stop.TOOL: "STOP", Stop.LENGTH: "MAX_TOKENS", Stop.FILTER: "SAFETY"}
 _FILTERED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY")
+_EARLY_STOPS = {"MAX_TOKENS": Stop.LENGTH, **dict.fromkeys(_FILTERED, Stop.FILTER)}
+# HTTP status, Google's status, message.
 _ERRORS = {
     Problem.RATE_LIMIT: (429, "RESOURCE_EXHAUSTED", "You exceeded your current quota. Please retry in {wait:g}s."),
     Problem.QUOTA: (402, "RESOURCE_EXHAUSTED", "Your prepayment credits are depleted."),
@@ -68,6 +70,8 @@ _ERRORS = {
 
 
 class Gemini(Dialect):
+    """Gemini's generateContent and streamGenerateContent, on Google's developer API and on Vertex AI."""
+
     name = "gemini"
     protocol = PROTOCOL
     carries = frozenset({*_OPTIONS.values(), opt.TOOL_USE, opt.OUTPUT})
@@ -76,14 +80,14 @@ class Gemini(Dialect):
         return "contents" in body and bool(wires.model_in(path, _MODEL))
 
     def read_request(self, path: str, body: Json) -> ModelRequest:
-        body = camel(body)
+        body = camel_keys(body)
         options = opt.read_options(body, {}, skip=_READ_ELSEWHERE)
-        _read_config(camel(body.get("generationConfig")), options)
-        tools = listed(body.get("tools"))
+        _read_config(camel_keys(body.get("generationConfig")), options)
+        tools = as_objects(body.get("tools"))
         stream = wires.route(path).endswith(":streamGenerateContent")
         if stream and "alt=sse" not in path:
             options[opt.ARRAY_STREAM] = True
-        servers = [server for tool in tools for server in listed(tool.get("mcpServers"))]
+        servers = [server for tool in tools for server in as_objects(tool.get("mcpServers"))]
         return ModelRequest(
             model=wires.model_in(path, _MODEL),
             messages=read_contents(body),
@@ -103,52 +107,50 @@ class Gemini(Dialect):
             for by_model, turn in turns(request.messages)
         ]
         config = as_dict(options.get("generationConfig")) | opt.shared_fields(options, _OPTIONS)
-        if (output := options.get(opt.OUTPUT)) is not None:
+        output = options.get(opt.OUTPUT)
+        if output is not None:
             config |= present(responseMimeType="application/json", responseJsonSchema=output.get("schema"))
-        functions = [
-            present(name=tool.name, description=tool.description, parametersJsonSchema=tool.schema)
-            for tool in request.tools
-        ]
         body = {"contents": contents, **opt.own_fields(options)} | present(
             systemInstruction=present(parts=write_parts(system_parts(request.messages))),
-            tools=([{"functionDeclarations": functions}] if functions else []) + options.get(opt.OTHER_TOOLS, []),
+            tools=_write_functions(request.tools) + options.get(opt.OTHER_TOOLS, []),
             toolConfig=as_dict(options.get("toolConfig")) | _write_choice(options.get(opt.TOOL_USE)),
             generationConfig=config,
         )
         method = "streamGenerateContent?alt=sse" if request.stream else "generateContent"
         return f"/v1beta/models/{request.model.removeprefix('models/')}:{method}", body
 
-    def read_reply(self, request: ModelRequest, wire: RawResponse) -> ModelReply:
+    def read_reply(self, request: ModelRequest, response: RawResponse) -> ModelReply:
         whole: Json = {}
         blocks: list[Json] = []
         reason = ""
-        for chunk in _chunks(wire.body):
+        for chunk in _read_chunks(response.body):
             whole |= chunk
             for candidate in as_dicts(chunk.get("candidates"))[:1]:
                 if not candidate.get("index"):
-                    blocks += listed(as_dict(candidate.get("content")).get("parts"))
+                    blocks += as_objects(as_dict(candidate.get("content")).get("parts"))
                     reason = as_str(candidate.get("finishReason")) or reason
         parts = read_parts(join_texts(blocks), count_calls(request.messages))
-        stop = Stop.LENGTH if reason == "MAX_TOKENS" else natural_stop(parts) if reason else None
-        if reason in _FILTERED or as_dict(whole.get("promptFeedback")).get("blockReason"):
+        stop = read_stop(reason, _EARLY_STOPS, parts)
+        if as_dict(whole.get("promptFeedback")).get("blockReason"):
             stop = Stop.FILTER
         usage = as_dict(whole.get("usageMetadata"))
-        written = as_int(usage.get("candidatesTokenCount")) + as_int(usage.get("thoughtsTokenCount"))
+        output_tokens = as_int(usage.get("candidatesTokenCount")) + as_int(usage.get("thoughtsTokenCount"))
         return ModelReply(
             tuple(parts),
             stop,
             as_str(whole.get("responseId")),
             as_str(whole.get("modelVersion")),
-            Usage(as_int(usage.get("promptTokenCount")), written),
+            Usage(as_int(usage.get("promptTokenCount")), output_tokens),
         )
 
     def write_reply(self, request: ModelRequest, reply: ModelReply) -> RawResponse:
-        blocks = write_parts(delivered(reply))
+        blocks = write_parts(deliverable_parts(reply))
         ending = {"finishReason": _REASONS[reply.stop]} if reply.stop else {}
-        if call := malformed_call(reply):
+        call = malformed_call(reply)
+        if call:
             blocks = []
-            complaint = f"Malformed function call: {call.name}({call.arguments})"
-            ending = {"finishReason": "MALFORMED_FUNCTION_CALL", "finishMessage": complaint}
+            finish_message = f"Malformed function call: {call.name}({call.arguments})"
+            ending = {"finishReason": "MALFORMED_FUNCTION_CALL", "finishMessage": finish_message}
 
         def response(parts: list[Json], ending: Json) -> Json:
             return {
@@ -164,46 +166,53 @@ class Gemini(Dialect):
 
         if not request.stream:
             return wires.plain(response(blocks, ending))
-        pieces = [[piece] for block in blocks for piece in _pieces(block)] or ([[]] if ending else [])
-        chunks = [dumps(response(piece, ending if n == len(pieces) else {})) for n, piece in enumerate(pieces, 1)]
-        if not request.options.get(opt.ARRAY_STREAM):
-            return wires.streamed(map(sse.frame, chunks), "text/event-stream")
-        frames = [(",\r\n" if number else "[") + chunk for number, chunk in enumerate(chunks)]
-        return wires.streamed(map(str.encode, frames + (["]"] if ending else [])), "application/json")
+        pieces = [piece for block in blocks for piece in _pieces(block)]
+        chunks = [dumps(response([piece], {})) for piece in pieces[:-1]]
+        if pieces or ending:
+            chunks.append(dumps(response(pieces[-1:], ending)))
+        if request.options.get(opt.ARRAY_STREAM):
+            return _array_stream(chunks, is_finished=bool(ending))
+        return wires.streamed(map(sse.frame, chunks), "text/event-stream")
 
     def write_error(
         self, request: ModelRequest, problem: Problem, retry_after: float | None = None, message: str = ""
     ) -> RawResponse:
         code, status, wording = _ERRORS[problem]
         message = message or wording.format(model=request.model, wait=retry_after or 1)
-        error = present(code=code, message=message, status=status, details=_details(problem, retry_after))
+        error = present(code=code, message=message, status=status, details=_error_details(problem, retry_after))
         return wires.plain({"error": error}, code, wires.retry_headers(retry_after))
 
-    def read_error(self, wire: RawResponse) -> Problem | None:
-        return problems.find_problem(wire, _chunks)
+    def read_error(self, response: RawResponse) -> Problem | None:
+        return problems.find_problem(response, _read_chunks)
 
     def error_frame(self, request: ModelRequest) -> bytes:
         error = self.write_error(request, Problem.OVERLOADED).body
-        return b",\r\n" + error + b"]" if request.options.get(opt.ARRAY_STREAM) else sse.frame(error.decode())
+        if request.options.get(opt.ARRAY_STREAM):
+            return b",\r\n" + error + b"]"
+        return sse.frame(error.decode())
 
     def ping_frame(self) -> bytes:
         return b""
 
     def replace_results(self, body: Json, results: Replacements) -> Json:
-        replacement = replacing(results)
-        old = iter(results_in(read_contents(camel(body))))
+        find_replacement = replacement_finder(results)
+        # A result may have no id of its own, so each is matched by its order with one that was read.
+        old_results = iter(results_in(read_contents(camel_keys(body))))
 
         def replace(block: Json) -> Json:
-            if "functionResponse" not in block or not (new := replacement(next(old).call_id)):
+            if "functionResponse" not in block:
+                return block
+            new = find_replacement(next(old_results).call_id)
+            if not new:
                 return block
             sent = as_dict(block["functionResponse"])
             response = write_response(new, as_dict(sent.get("response")))
             return {**block, "functionResponse": {**sent, "response": response}}
 
-        contents = [
-            {**content, "parts": [replace(block) for block in listed(content.get("parts"))]}
-            for content in listed(body.get("contents"))
-        ]
+        contents = []
+        for content in as_objects(body.get("contents")):
+            blocks = [replace(block) for block in as_objects(content.get("parts"))]
+            contents.append({**content, "parts": blocks})
         return {**body, "contents": contents}
 
     def with_model(self, path: str, body: Json, model: str) -> tuple[str, Json]:
@@ -214,6 +223,7 @@ class Gemini(Dialect):
 
 
 def _read_config(config: Json, options: Json) -> None:
+    """Moves the generation config into `options`. What has no neutral name stays under `generationConfig`."""
     options |= {neutral: config.pop(name) for name, neutral in _OPTIONS.items() if name in config}
     if config.get("responseMimeType") == "application/json":
         schema = as_dict(config.get("responseJsonSchema")) or json_schema(config.get("responseSchema"))
@@ -225,45 +235,79 @@ def _read_config(config: Json, options: Json) -> None:
 
 
 def _read_tools(tools: list[Json], options: Json) -> tuple[ToolSpec, ...]:
-    config = camel(options.pop("toolConfig", None))
-    calling = camel(config.get("functionCallingConfig"))
-    allowed = as_list(calling.get("allowedFunctionNames"))
-    mode = next((mode for mode, name in _MODES.items() if name == as_str(calling.get("mode")).upper()), None)
-    if mode and (not allowed or (mode == "required" and len(allowed) == 1)):
-        options[opt.TOOL_USE] = {"name": as_str(allowed[0])} if allowed else mode
+    """Returns the function tools, and puts the other tools and the tool choice into `options` under neutral names."""
+    config = camel_keys(options.pop("toolConfig", None))
+    choice = _read_choice(camel_keys(config.get("functionCallingConfig")))
+    if choice:
+        options[opt.TOOL_USE] = choice
         del config["functionCallingConfig"]
-    others = [other for tool in tools if (other := without(tool, "functionDeclarations", "mcpServers"))]
-    options |= present(toolConfig=config, other_tools=others)
+    others = [without(tool, "functionDeclarations", "mcpServers") for tool in tools]
+    options |= present(toolConfig=config, other_tools=[other for other in others if other])
+    functions = [function for tool in tools for function in as_objects(tool.get("functionDeclarations"))]
     return tuple(
         tool_spec(function, function.get("parametersJsonSchema") or json_schema(function.get("parameters")))
-        for tool in tools
-        for function in listed(tool.get("functionDeclarations"))
+        for function in functions
     )
+
+
+def _read_choice(calling: Json) -> Json | str | None:
+    """Returns the neutral tool choice for a function calling config, or None if there is no equivalent."""
+    allowed = as_list(calling.get("allowedFunctionNames"))
+    mode = next((mode for mode, name in _MODES.items() if name == as_str(calling.get("mode")).upper()), None)
+    if not allowed:
+        return mode
+    if mode == "required" and len(allowed) == 1:
+        return {"name": as_str(allowed[0])}
+    return None
+
+
+def _write_functions(tools: tuple[ToolSpec, ...]) -> list[Json]:
+    """Returns the one entry of `tools` that declares every function, or no entry if there are none."""
+    if not tools:
+        return []
+    functions = [
+        present(name=tool.name, description=tool.description, parametersJsonSchema=tool.schema) for tool in tools
+    ]
+    return [{"functionDeclarations": functions}]
 
 
 def _write_choice(choice: Any) -> Json:
     if isinstance(choice, dict):
         return {"functionCallingConfig": {"mode": "ANY", "allowedFunctionNames": [choice["name"]]}}
-    return {"functionCallingConfig": {"mode": _MODES[choice]}} if choice else {}
+    if choice:
+        return {"functionCallingConfig": {"mode": _MODES[choice]}}
+    return {}
 
 
 def _pieces(block: Json) -> list[Json]:
-    """A text in deltas, with its signature on the last. Anything else comes whole."""
+    """Splits a text block into deltas, with its signature on the last. Any other block stays whole."""
     texts = wires.deltas(as_str(block.get("text")))
     if not texts or block.get("thought"):
         return [block]
     return [*({"text": text} for text in texts[:-1]), {**block, "text": texts[-1]}]
 
 
-def _chunks(body: bytes) -> list[Json]:
+def _array_stream(chunks: list[str], is_finished: bool) -> RawResponse:
+    """Streams the chunks as one JSON array, which stays open if the reply is unfinished."""
+    frames = ["[" + chunk for chunk in chunks[:1]]
+    frames += [",\r\n" + chunk for chunk in chunks[1:]]
+    if is_finished:
+        frames.append("]")
+    return wires.streamed(map(str.encode, frames), "application/json")
+
+
+def _read_chunks(body: bytes) -> list[Json]:
+    """Returns the responses in a body that is a JSON array, one object, or server-sent events."""
     if body.startswith(b"["):
         return as_dicts(loads(body) or loads(body + b"]"))
-    if whole := as_dict(loads(body)):
+    whole = as_dict(loads(body))
+    if whole:
         return [whole]
-    return wires.events(body) + as_dicts([loads(sse.split(body)[1])])  # an error may follow as bare JSON
+    _, rest = sse.split(body)
+    return wires.events(body) + as_dicts([loads(rest)])  # an error may follow as bare JSON
 
 
-def _details(problem: Problem, retry_after: float | None) -> list[Json]:
+def _error_details(problem: Problem, retry_after: float | None) -> list[Json]:
     details: dict[str, Json] = {}
     if problem is Problem.AUTH:
         details["ErrorInfo"] = {"reason": "API_KEY_INVALID", "domain": "googleapis.com"}

@@ -1,11 +1,11 @@
-"""Images and PDF files, carried from one protocol's parts to another's."""
+"""Converts images and PDF files from one protocol's parts to another's."""
 
 import re
 from collections.abc import Callable
 from typing import NamedTuple
 
 from tripup.core.neutral import Opaque
-from tripup.protocols.gemini_parts import camel
+from tripup.protocols.gemini_parts import camel_keys
 from tripup.protocols.loose import Json, as_dict, as_str
 from tripup.protocols.parts import native, opaque
 
@@ -17,21 +17,35 @@ _STANDARD_BASE64 = str.maketrans("-_", "+/")  # Gemini's SDK uses the URL-safe a
 
 
 class Media(NamedTuple):
+    """An image or a file, given as its data or as a public link."""
+
     mime: str
     data: str = ""  # base64
     link: str = ""
 
     @property
     def url(self) -> str:
+        """The link, or else the data as a data URL."""
         return self.link or f"data:{self.mime};base64,{self.data}"
 
 
 def _from_url(url: str, mime: str = "") -> Media:
-    if found := _DATA_URL.match(url):
+    """Reads a data URL or a link. A link that only its own provider can open gives media with no content."""
+    found = _DATA_URL.match(url)
+    if found:
         return Media(found[1], url[found.end() :])
+    mime = mime or _guess_image_type(url)
+    if _PUBLIC_URL.match(url):
+        return Media(mime, link=url)
+    return Media(mime)
+
+
+def _guess_image_type(url: str) -> str:
     suffix = url.partition("?")[0].rpartition(".")[2].lower()
-    guess = f"image/{suffix}" if f"image/{suffix}" in _IMAGES else "image/jpeg"
-    return Media(mime or guess, link=url if _PUBLIC_URL.match(url) else "")
+    mime = f"image/{suffix}"
+    if mime in _IMAGES:
+        return mime
+    return "image/jpeg"
 
 
 def _read(part: Opaque) -> Media | None:
@@ -51,10 +65,10 @@ def _read(part: Opaque) -> Media | None:
                 return Media(as_str(source.get("media_type")), as_str(source.get("data")))
             return _from_url(as_str(source.get("url")), _PDF if part.kind == "document" else "")
         case "gemini", "inlineData":
-            blob = camel(block.get("inlineData"))
+            blob = camel_keys(block.get("inlineData"))
             return Media(as_str(blob.get("mimeType")), as_str(blob.get("data")).translate(_STANDARD_BASE64))
         case "gemini", "fileData":
-            file = camel(block.get("fileData"))
+            file = camel_keys(block.get("fileData"))
             return _from_url(as_str(file.get("fileUri")), as_str(file.get("mimeType")))
     return None
 
@@ -62,20 +76,24 @@ def _read(part: Opaque) -> Media | None:
 def _for_chat(media: Media) -> Json | None:
     if media.mime != _PDF:
         return {"type": "image_url", "image_url": {"url": media.url}}
-    return None if media.link else {"type": "file", "file": {"filename": "document.pdf", "file_data": media.url}}
+    if media.link:
+        return None
+    return {"type": "file", "file": {"filename": "document.pdf", "file_data": media.url}}
 
 
 def _for_responses(media: Media) -> Json:
     if media.mime != _PDF:
         return {"type": "input_image", "image_url": media.url, "detail": "auto"}
-    source = {"file_url": media.link} if media.link else {"filename": "document.pdf", "file_data": media.url}
-    return {"type": "input_file", **source}
+    if media.link:
+        return {"type": "input_file", "file_url": media.link}
+    return {"type": "input_file", "filename": "document.pdf", "file_data": media.url}
 
 
 def _for_anthropic(media: Media) -> Json:
-    inline = {"type": "base64", "media_type": media.mime, "data": media.data}
-    source = {"type": "url", "url": media.link} if media.link else inline
-    return {"type": "document" if media.mime == _PDF else "image", "source": source}
+    kind = "document" if media.mime == _PDF else "image"
+    if media.link:
+        return {"type": kind, "source": {"type": "url", "url": media.link}}
+    return {"type": kind, "source": {"type": "base64", "media_type": media.mime, "data": media.data}}
 
 
 def _for_gemini(media: Media) -> Json:
@@ -92,10 +110,17 @@ _WRITERS: dict[str, Callable[[Media], Json | None]] = {
 }
 
 
-def carry(part: Opaque, protocol: str) -> Opaque | None:
-    """The same image or file as a part of another protocol. None for anything else, or a file that a provider holds."""
+def convert(part: Opaque, protocol: str) -> Opaque | None:
+    """Returns the same image or PDF file as a part of another protocol.
+
+    Returns None for any other part, for a file that a provider holds, and where the protocol cannot take it.
+    """
     media = _read(part)
-    if not media or not (media.data or media.link) or media.mime not in (*_IMAGES, _PDF) or protocol not in _WRITERS:
+    if not media or not (media.data or media.link):
+        return None
+    if media.mime not in (*_IMAGES, _PDF) or protocol not in _WRITERS:
         return None
     block = _WRITERS[protocol](media)
-    return opaque(block.get("type") or min(block), protocol, block) if block else None
+    if not block:
+        return None
+    return opaque(block.get("type") or min(block), protocol, block)

@@ -1,4 +1,4 @@
-"""Ollama's own chat protocol, which streams one JSON object a line."""
+"""The dialect of Ollama's own chat API."""
 
 from collections.abc import Iterable
 
@@ -24,14 +24,14 @@ from tripup.protocols.parts import (
     Replacements,
     attributes,
     count_calls,
-    delivered,
+    deliverable_parts,
     made_up_id,
     malformed_call,
     native,
     natural_stop,
     opaque,
-    own_parts,
-    replacing,
+    parts_for,
+    replacement_finder,
     results_in,
     role_of,
     text_parts,
@@ -40,6 +40,8 @@ from tripup.protocols.parts import (
 PROTOCOL = "ollama"
 _OPTIONS = {"num_predict": opt.MAX_TOKENS, **opt.same_names(*opt.SAMPLING, opt.STOP)}
 _CREATED = "2023-11-14T22:13:20Z"
+_TEXT_FIELDS = ("thinking", "content")
+# Status, message.
 _ERRORS = {
     Problem.RATE_LIMIT: (429, "too many requests"),
     Problem.QUOTA: (429, "you have reached your weekly usage limit"),
@@ -53,6 +55,8 @@ _ERRORS = {
 
 
 class Ollama(Dialect):
+    """Ollama's `/api/chat`, which streams one JSON object a line."""
+
     name = "ollama"
     protocol = PROTOCOL
     carries = frozenset({*_OPTIONS.values(), opt.OUTPUT})
@@ -69,36 +73,42 @@ class Ollama(Dialect):
         if body.get("format"):
             options[opt.OUTPUT] = present(schema=as_dict(body["format"]))
         tools = read_tools(body.get("tools"), options)
-        messages, stream = tuple(_read_messages(body).messages), body.get("stream") is not False
+        messages = tuple(_read_messages(body).messages)
+        stream = body.get("stream") is not False
         return ModelRequest(as_str(body.get("model")), messages, tools, stream, options=options)
 
     def write_request(self, request: ModelRequest) -> tuple[str, Json]:
         options = request.options
         messages = [_write_message(message.role, message.parts) for message in request.messages]
-        output = options.get(opt.OUTPUT)
+        output_format = None
+        if options.get(opt.OUTPUT) is not None:
+            output_format = options[opt.OUTPUT].get("schema") or "json"
         body = {"model": request.model, "messages": messages, "stream": request.stream, **opt.own_fields(options)}
         return "/api/chat", body | present(
             tools=[{"type": "function", "function": write_function(tool, {})} for tool in request.tools],
             options=as_dict(options.get("options")) | opt.shared_fields(options, _OPTIONS),
-            format=None if output is None else output.get("schema") or "json",
+            format=output_format,
         )
 
-    def read_reply(self, request: ModelRequest, wire: RawResponse) -> ModelReply:
-        lines = [line for line in _lines(wire.body) if "error" not in line]
+    def read_reply(self, request: ModelRequest, response: RawResponse) -> ModelReply:
+        lines = [line for line in _read_lines(response.body) if "error" not in line]
         messages = [as_dict(line.get("message")) for line in lines]
-        whole: Json = {name: "".join(as_str(piece.get(name)) for piece in messages) for name in ("thinking", "content")}
+        whole: Json = {name: "".join(as_str(piece.get(name)) for piece in messages) for name in _TEXT_FIELDS}
         whole["tool_calls"] = [call for piece in messages for call in as_list(piece.get("tool_calls"))]
         parts = _read_parts(whole, count_calls(request.messages))
         last = lines[-1] if lines else {}
-        stop = Stop.LENGTH if last.get("done_reason") == "length" else natural_stop(parts)
+        stop = None
+        if last.get("done"):
+            stop = Stop.LENGTH if last.get("done_reason") == "length" else natural_stop(parts)
         usage = Usage(as_int(last.get("prompt_eval_count")), as_int(last.get("eval_count")))
-        return ModelReply(tuple(parts), stop if last.get("done") else None, "", as_str(last.get("model")), usage)
+        return ModelReply(tuple(parts), stop, "", as_str(last.get("model")), usage)
 
     def write_reply(self, request: ModelRequest, reply: ModelReply) -> RawResponse:
-        if call := malformed_call(reply):
-            complaint = f"error parsing tool call: raw='{call.arguments}', err=invalid character"
-            return self.write_error(request, Problem.SERVER_ERROR, message=complaint)
-        message = _write_message("assistant", delivered(reply))
+        call = malformed_call(reply)
+        if call:
+            error = f"error parsing tool call: raw='{call.arguments}', err=invalid character"
+            return self.write_error(request, Problem.SERVER_ERROR, message=error)
+        message = _write_message("assistant", deliverable_parts(reply))
         head = {"model": reply.model or request.model, "created_at": _CREATED}
         ending: Json = {"done": False}
         if reply.stop:
@@ -106,13 +116,13 @@ class Ollama(Dialect):
             ending |= {"total_duration": 1, "prompt_eval_count": reply.usage.input, "eval_count": reply.usage.output}
         if not request.stream:
             return wires.plain({**head, "message": message, **ending})
-        texts = ("thinking", "content")
-        deltas: list[Json] = [{name: piece} for name in texts for piece in wires.deltas(message.get(name, ""))]
+        deltas: list[Json] = [{name: piece} for name in _TEXT_FIELDS for piece in wires.deltas(message.get(name, ""))]
         deltas += [{"tool_calls": [whole]} for whole in message.get("tool_calls", [])]
         blank = {"role": "assistant", "content": ""}
         lines = [{**head, "message": blank | delta, "done": False} for delta in deltas]
-        lines += [{**head, "message": blank, **ending}] if reply.stop else []
-        return wires.streamed(map(_line, lines), "application/x-ndjson")
+        if reply.stop:
+            lines.append({**head, "message": blank, **ending})
+        return wires.streamed(map(_write_line, lines), "application/x-ndjson")
 
     def write_error(
         self, request: ModelRequest, problem: Problem, retry_after: float | None = None, message: str = ""
@@ -121,11 +131,12 @@ class Ollama(Dialect):
         body = {"error": message or wording.format(model=request.model)}
         return wires.plain(body, status, wires.retry_headers(retry_after))
 
-    def read_error(self, wire: RawResponse) -> Problem | None:
-        return problems.find_problem(wire, _lines)
+    def read_error(self, response: RawResponse) -> Problem | None:
+        return problems.find_problem(response, _read_lines)
 
     def error_frame(self, request: ModelRequest) -> bytes:
-        return _line({"error": _ERRORS[Problem.SERVER_ERROR][1]})
+        _, wording = _ERRORS[Problem.SERVER_ERROR]
+        return _write_line({"error": wording})
 
     def ping_frame(self) -> bytes:
         return b""
@@ -134,32 +145,38 @@ class Ollama(Dialect):
         return False  # the server parses each call, and one that it cannot parse is a plain server error
 
     def replace_results(self, body: Json, results: Replacements) -> Json:
-        replacement = replacing(results)
-        old = iter(results_in(_read_messages(body).messages))
+        find_replacement = replacement_finder(results)
+        old_results = iter(results_in(_read_messages(body).messages))
         messages = []
         for message in as_dicts(body.get("messages")):
-            new = replacement(next(old).call_id) if message.get("role") == "tool" else None
-            messages.append({**message, "content": new.content} if new else message)
+            if message.get("role") == "tool":
+                new = find_replacement(next(old_results).call_id)
+                if new:
+                    message = {**message, "content": new.content}
+            messages.append(message)
         return {**body, "messages": messages}
 
     def auth_headers(self, key: str) -> dict[str, str]:
-        return {"authorization": f"Bearer {key}"} if key else {}
+        if not key:
+            return {}
+        return {"authorization": f"Bearer {key}"}
 
 
-def _line(value: Json) -> bytes:
+def _write_line(value: Json) -> bytes:
     return dumps(value).encode() + b"\n"
 
 
-def _lines(body: bytes) -> list[Json]:
+def _read_lines(body: bytes) -> list[Json]:
     return as_dicts([loads(body)]) or as_dicts([loads(line) for line in body.splitlines()])
 
 
 def _read_messages(body: Json) -> Conversation:
     conversation = Conversation()
-    ids: dict[str, str] = {}
+    ids: dict[str, str] = {}  # the made-up id of each call, by the id that the server gave it
     for message in as_dicts(body.get("messages")):
         if message.get("role") == "tool":
-            call_id, name = ids.get(as_str(message.get("tool_call_id")), ""), as_str(message.get("tool_name"))
+            call_id = ids.get(as_str(message.get("tool_call_id")), "")
+            name = as_str(message.get("tool_name"))
             conversation.add_result(call_id, _read_parts(without(message, "tool_calls"), 0), name)
             continue
         calls = enumerate(as_dicts(message.get("tool_calls")), conversation.calls)
@@ -169,8 +186,13 @@ def _read_messages(body: Json) -> Conversation:
 
 
 def _read_parts(message: Json, earlier_calls: int) -> list[Part]:
-    """Calls are known by their place: the server may give them ids, but its own SDK does not send those back."""
-    parts: list[Part] = [opaque("thinking", PROTOCOL, {"thinking": text}) for text in [message.get("thinking")] if text]
+    """Reads a message as neutral parts.
+
+    Each call's id is made up from its place: the server may give ids, but its own SDK does not send them back.
+    """
+    parts: list[Part] = []
+    if message.get("thinking"):
+        parts.append(opaque("thinking", PROTOCOL, {"thinking": message["thinking"]}))
     parts += text_parts(message.get("content"))
     parts += [opaque("image", PROTOCOL, {"image": image}) for image in as_list(message.get("images"))]
     for number, call in enumerate(as_dicts(message.get("tool_calls")), earlier_calls):
@@ -183,7 +205,7 @@ def _read_parts(message: Json, earlier_calls: int) -> list[Part]:
 
 def _write_message(role: str, parts: Iterable[Part]) -> Json:
     message: Json = {"role": role, "content": ""}
-    for part, fields in own_parts(parts, PROTOCOL):
+    for part, fields in parts_for(parts, PROTOCOL):
         if isinstance(part, Text):
             message["content"] += part.text
         elif isinstance(part, ToolResult):

@@ -1,4 +1,4 @@
-"""OpenAI Chat Completions, which most other providers and gateways also speak."""
+"""The dialect of OpenAI's Chat Completions API."""
 
 from collections.abc import Sequence
 
@@ -42,10 +42,10 @@ from tripup.protocols.parts import (
     native,
     natural_stop,
     opaque,
-    own_parts,
-    replacing,
+    parts_for,
+    read_text_block,
+    replacement_finder,
     role_of,
-    text_block,
     text_parts,
 )
 
@@ -54,14 +54,21 @@ _OPTIONS = {
     "max_completion_tokens": opt.MAX_TOKENS,
     **opt.same_names("temperature", "top_p", "seed", "presence_penalty", "frequency_penalty", opt.STOP, opt.PARALLEL),
 }
-_FINISH = {Stop.END: "stop", Stop.TOOL: "tool_calls", Stop.LENGTH: "length", Stop.FILTER: "content_filter"}
+_FINISH: dict[Stop | None, str] = {
+    Stop.END: "stop",
+    Stop.TOOL: "tool_calls",
+    Stop.LENGTH: "length",
+    Stop.FILTER: "content_filter",
+}
 # Fields of a message beside its content. Each is kept as an Opaque of that kind.
 _SIDE_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "refusal", "audio", "function_call", "name")
-_PLAIN = {"role", "content"}
+_PLAIN_MESSAGE_KEYS = {"role", "content"}
 _DONE = sse.frame("[DONE]")
 
 
 class OpenAIChat(OpenAIDialect):
+    """OpenAI's Chat Completions API, which most other providers and gateways also speak."""
+
     name = "openai-chat"
     protocol = PROTOCOL
     history_field = "messages"
@@ -75,7 +82,8 @@ class OpenAIChat(OpenAIDialect):
         tools = read_tools(body.get("tools"), options)
         if isinstance(options.get(opt.STOP), str):
             options[opt.STOP] = [options[opt.STOP]]
-        if (output := read_format(as_dict(options.pop("response_format", None)))) is not None:
+        output = read_format(as_dict(options.pop("response_format", None)))
+        if output is not None:
             options[opt.OUTPUT] = output
         messages = tuple(_read_messages(body).messages)
         return ModelRequest(as_str(body.get("model")), messages, tools, bool(body.get("stream")), options=options)
@@ -85,31 +93,33 @@ class OpenAIChat(OpenAIDialect):
         messages = [written for message in request.messages for written in _write_messages(message)]
         tools = [{"type": "function", "function": write_function(tool, options)} for tool in request.tools]
         choice = options.get(opt.TOOL_USE)
+        if isinstance(choice, dict):
+            choice = {"type": "function", "function": choice}
         body = {"model": request.model, "messages": messages, **opt.own_fields(options)}
         body |= opt.shared_fields(options, _OPTIONS) | present(
             tools=tools + options.get(opt.OTHER_TOOLS, []),
-            tool_choice={"type": "function", "function": choice} if isinstance(choice, dict) else choice,
+            tool_choice=choice,
             stream=request.stream or None,
         )
-        if output := options.get(opt.OUTPUT):
+        output = options.get(opt.OUTPUT)
+        if output:
             body["response_format"] = {"type": "json_schema", "json_schema": {"name": "output", **output}}
         elif output is not None:
             body["response_format"] = {"type": "json_object"}
         return "/chat/completions", body
 
-    def read_reply(self, request: ModelRequest, wire: RawResponse) -> ModelReply:
-        body = wire.body
+    def read_reply(self, request: ModelRequest, response: RawResponse) -> ModelReply:
+        body = response.body
         completion = as_dict(loads(body)) or assemble(body)
-        choices = as_dicts(completion.get("choices"))
-        choice = choices[0] if choices else {}
+        choice = next(iter(as_dicts(completion.get("choices"))), {})
         message = as_dict(choice.get("message"))
-        parts = _read_parts(message, count_calls(request.messages) if message.get("tool_calls") else 0)
+        earlier_calls = count_calls(request.messages) if message.get("tool_calls") else 0
+        parts = _read_parts(message, earlier_calls)
         finish = choice.get("finish_reason", "stop" if "choices" in completion else None)
-        stop = Stop.LENGTH if finish == "length" else Stop.FILTER if finish == "content_filter" else natural_stop(parts)
         usage = as_dict(completion.get("usage"))
         return ModelReply(
             tuple(parts),
-            stop if finish and finish != "error" else None,
+            _read_stop(finish, parts),
             as_str(completion.get("id")),
             as_str(completion.get("model")),
             Usage(as_int(usage.get("prompt_tokens")), as_int(usage.get("completion_tokens"))),
@@ -129,15 +139,19 @@ class OpenAIChat(OpenAIDialect):
             "prompt_tokens_details": {"cached_tokens": 0},
             "completion_tokens_details": {"reasoning_tokens": 0},
         }
-        nothing: Json = {**head, "choices": [], "usage": usage}
+        no_choices: Json = {**head, "choices": [], "usage": usage}
         if not reply.parts and reply.stop is Stop.END:
-            return wires.streamed([sse.frame(dumps(nothing)), _DONE]) if request.stream else wires.plain(nothing)
+            if request.stream:
+                return wires.streamed([sse.frame(dumps(no_choices)), _DONE])
+            return wires.plain(no_choices)
         message = _write_message("assistant", reply.parts)
-        message["content"] = reply.text or (None if reply.tool_calls else "")
-        finish = _FINISH[reply.stop] if reply.stop else None
+        message["content"] = reply.text
+        if reply.tool_calls and not reply.text:
+            message["content"] = None
+        finish = _FINISH.get(reply.stop)
         if not request.stream:
             choice = {"index": 0, "message": {"refusal": None, **message}, "logprobs": None, "finish_reason": finish}
-            return wires.plain({**nothing, "choices": [choice]})
+            return wires.plain({**no_choices, "choices": [choice]})
 
         def chunk(delta: Json, reason: str | None = None) -> bytes:
             choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": reason}
@@ -145,8 +159,10 @@ class OpenAIChat(OpenAIDialect):
 
         frames = [chunk(delta) for delta in write_deltas(message)]
         if finish:
-            counted = as_dict(request.options.get("stream_options")).get("include_usage")
-            frames += [chunk({}, finish), *([sse.frame(dumps(nothing))] if counted else []), _DONE]
+            frames.append(chunk({}, finish))
+            if as_dict(request.options.get("stream_options")).get("include_usage"):
+                frames.append(sse.frame(dumps(no_choices)))
+            frames.append(_DONE)
         return wires.streamed(frames)
 
     def error_frame(self, request: ModelRequest) -> bytes:
@@ -154,13 +170,25 @@ class OpenAIChat(OpenAIDialect):
         return sse.frame(dumps({"error": error}))
 
     def replace_results(self, body: Json, results: Replacements) -> Json:
-        replacement = replacing(results)
+        find_replacement = replacement_finder(results)
         messages = []
-        for message, read in zip(as_list(body.get("messages")), _read_messages(body).messages, strict=True):
-            old = read.parts[0] if read.role == "tool" else None
-            new = replacement(old.call_id) if isinstance(old, ToolResult) else None
-            messages.append({**message, "content": new.content} if new else message)
+        for message, neutral in zip(as_list(body.get("messages")), _read_messages(body).messages, strict=True):
+            if neutral.role == "tool" and isinstance(neutral.parts[0], ToolResult):
+                new = find_replacement(neutral.parts[0].call_id)
+                if new:
+                    message = {**message, "content": new.content}
+            messages.append(message)
         return {**body, "messages": messages}
+
+
+def _read_stop(finish_reason: object, parts: Sequence[Part]) -> Stop | None:
+    if not finish_reason or finish_reason == "error":
+        return None
+    if finish_reason == "length":
+        return Stop.LENGTH
+    if finish_reason == "content_filter":
+        return Stop.FILTER
+    return natural_stop(parts)
 
 
 def _read_messages(body: Json) -> Conversation:
@@ -169,7 +197,7 @@ def _read_messages(body: Json) -> Conversation:
         if not isinstance(message, dict):
             conversation.add("user", [opaque("unknown", PROTOCOL, message)])
         elif message.get("role") in ("tool", "function"):
-            content = content_parts(message.get("content"), PROTOCOL, text_block)
+            content = content_parts(message.get("content"), PROTOCOL, read_text_block)
             conversation.add_result(as_str(message.get("tool_call_id")), content, as_str(message.get("name")))
         else:
             conversation.add(role_of(message.get("role")), _read_parts(message, conversation.calls))
@@ -177,17 +205,19 @@ def _read_messages(body: Json) -> Conversation:
 
 
 def _read_parts(message: Json, earlier_calls: int) -> list[Part]:
-    if message.keys() == _PLAIN and isinstance(content := message["content"], str):  # most of a long conversation
-        return text_parts(content)
+    """Reads a message as neutral parts. A call with no id is numbered on from `earlier_calls`."""
+    if message.keys() == _PLAIN_MESSAGE_KEYS and isinstance(message["content"], str):
+        return text_parts(message["content"])  # a fast path, for most of a long conversation
     parts: list[Part] = [opaque(name, PROTOCOL, {name: message[name]}) for name in _SIDE_FIELDS if message.get(name)]
-    parts += content_parts(message.get("content"), PROTOCOL, text_block)
+    parts += content_parts(message.get("content"), PROTOCOL, read_text_block)
     for call in as_dicts(message.get("tool_calls")):
-        if not isinstance(function := call.get("function"), dict):
+        function = call.get("function")
+        if not isinstance(function, dict):
             parts.append(opaque("tool_call", PROTOCOL, call))
             continue
         call_id = as_str(call.get("id")) or made_up_id(earlier_calls)
-        if extra := call.get("extra_content"):  # Gemini's thought signature
-            parts += attributes(PROTOCOL, {"extra_content": extra})
+        if call.get("extra_content"):  # Gemini's thought signature
+            parts += attributes(PROTOCOL, {"extra_content": call["extra_content"]})
         parts.append(ToolCall(call_id, as_str(function.get("name")), as_text(function.get("arguments"))))
         earlier_calls += 1
     return parts
@@ -204,7 +234,7 @@ def _write_message(role: str, parts: Sequence[Part]) -> Json:
     message: Json = {"role": role}
     blocks: list[Json] = []
     calls: list[Json] = []
-    for part, fields in own_parts(parts, PROTOCOL):
+    for part, fields in parts_for(parts, PROTOCOL):
         if isinstance(part, Text):
             blocks.append({"type": "text", "text": part.text})
         elif isinstance(part, ToolCall):
@@ -212,8 +242,14 @@ def _write_message(role: str, parts: Sequence[Part]) -> Json:
             calls.append({"id": part.id, "type": "function", "function": function, **fields})
         elif isinstance(part, Opaque) and part.kind in _SIDE_FIELDS:
             message |= without(native(part), "type")
+        elif isinstance(part, Opaque) and part.kind == "tool_call":
+            calls.append(native(part))
         elif isinstance(part, Opaque):
-            (calls if part.kind == "tool_call" else blocks).append(native(part))
-    only_text = len(blocks) == 1 and blocks[0].get("type") == "text"
-    message["content"] = blocks[0]["text"] if only_text else blocks or (None if calls else "")
+            blocks.append(native(part))
+    if len(blocks) == 1 and blocks[0].get("type") == "text":
+        message["content"] = blocks[0]["text"]
+    elif blocks:
+        message["content"] = blocks
+    else:
+        message["content"] = None if calls else ""
     return message | present(tool_calls=calls)

@@ -52,7 +52,9 @@ _ERRORS: dict[Problem, tuple[int, str, str | None, str]] = {
 
 
 class OpenAIDialect(Dialect):
-    history_field: str
+    """The base of OpenAI's dialects, with the errors, keep-alives and keys that they share."""
+
+    history_field: str  # the field of a request that holds the conversation
 
     def write_error(
         self, request: ModelRequest, problem: Problem, retry_after: float | None = None, message: str = ""
@@ -81,35 +83,41 @@ class OpenAIDialect(Dialect):
 
 
 def read_tools(tools: Any, options: Json) -> tuple[ToolSpec, ...]:
-    """Chat nests a function's fields under `function`, and Responses does not."""
+    """Returns the function tools, and puts the other tools and the tool choice into `options` under neutral names."""
     if not tools and "tool_choice" not in options:
         return ()
-    listed = as_dicts(tools)
-    functions = [as_dict(tool.get("function")) or tool for tool in listed if tool.get("type", "function") == "function"]
+    functions = []
+    others = []
+    for tool in as_dicts(tools):
+        if tool.get("type", "function") == "function":
+            # Chat nests a function's fields under `function`, and Responses does not.
+            functions.append(as_dict(tool.get("function")) or tool)
+        else:
+            others.append(without(tool, "authorization", "headers"))  # a hosted tool's secrets stay out of the history
     options |= present(
         strict_tools=[as_str(function.get("name")) for function in functions if function.get("strict")],
-        other_tools=[
-            without(tool, "authorization", "headers")  # a hosted tool's secrets stay out of the history
-            for tool in listed
-            if tool.get("type", "function") != "function"
-        ],
+        other_tools=others,
     )
     choice = options.get("tool_choice")
     if choice in opt.TOOL_MODES:
         options[opt.TOOL_USE] = options.pop("tool_choice")
     elif as_dict(choice).get("type") == "function":
         named = options.pop("tool_choice")
-        options[opt.TOOL_USE] = {"name": as_str((as_dict(named.get("function")) or named).get("name"))}
+        chosen = as_dict(named.get("function")) or named
+        options[opt.TOOL_USE] = {"name": as_str(chosen.get("name"))}
     return tuple(tool_spec(function, function.get("parameters")) for function in functions)
 
 
 def write_function(tool: ToolSpec, options: Json) -> Json:
+    """Returns the fields that declare a function tool."""
     strict = tool.name in options.get(opt.STRICT_TOOLS, ())
     return present(name=tool.name, description=tool.description, parameters=tool.schema, strict=strict or None)
 
 
 def read_format(output_format: Json) -> Json | None:
-    """None for plain text."""
+    """Returns the neutral option for an output format: empty for any JSON object, and None for plain text."""
     if output_format.get("type") == "json_schema":
         return without(as_dict(output_format.get("json_schema")) or output_format, "type")
-    return {} if output_format.get("type") == "json_object" else None
+    if output_format.get("type") == "json_object":
+        return {}
+    return None

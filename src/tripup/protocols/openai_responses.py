@@ -1,13 +1,13 @@
-"""OpenAI Responses."""
+"""The dialect of OpenAI's Responses API."""
 
 from collections.abc import Mapping
 
-from tripup.core.neutral import Message, ModelReply, ModelRequest, Opaque, RawResponse, Stop, Usage
+from tripup.core.neutral import Message, ModelReply, ModelRequest, Opaque, Part, RawResponse, Stop, Usage
 from tripup.protocols import options as opt
 from tripup.protocols import wires
 from tripup.protocols.loose import Json, as_dict, as_dicts, as_int, as_list, as_str, present, without
 from tripup.protocols.openai_common import SERVER_ERROR, OpenAIDialect, read_format, read_tools, write_function
-from tripup.protocols.parts import Replacements, natural_stop, replacing, text_parts
+from tripup.protocols.parts import Replacements, natural_stop, replacement_finder, text_parts
 from tripup.protocols.responses_events import read_response, write_events
 from tripup.protocols.responses_items import (
     PROTOCOL,
@@ -21,10 +21,12 @@ from tripup.protocols.responses_items import (
 
 _OPTIONS = {"max_output_tokens": opt.MAX_TOKENS, **opt.same_names("temperature", "top_p", opt.PARALLEL)}
 _READ_ELSEWHERE = ("model", "input", "instructions", "tools", "stream", "previous_response_id")
-_INCOMPLETE = {Stop.LENGTH: "max_output_tokens", Stop.FILTER: "content_filter"}
+_INCOMPLETE: dict[Stop | None, str] = {Stop.LENGTH: "max_output_tokens", Stop.FILTER: "content_filter"}
 
 
 class OpenAIResponses(OpenAIDialect):
+    """OpenAI's Responses API, in which the provider may hold the conversation."""
+
     name = "openai-responses"
     protocol = PROTOCOL
     history_field = "input"
@@ -40,7 +42,8 @@ class OpenAIResponses(OpenAIDialect):
         tools = read_tools(body.get("tools"), options)
         text = as_dict(options.pop("text", None))
         options |= present(text=without(text, "format"))
-        if (output := read_format(as_dict(text.get("format")))) is not None:
+        output = read_format(as_dict(text.get("format")))
+        if output is not None:
             options[opt.OUTPUT] = output
         if isinstance(options.get("conversation"), dict):
             options["conversation"] = as_str(options["conversation"].get("id"))
@@ -63,36 +66,32 @@ class OpenAIResponses(OpenAIDialect):
         options = request.options
         body = {"model": request.model, "input": write_input(request.messages), **opt.own_fields(options)}
         body |= opt.shared_fields(options, _OPTIONS) | present(
-            tools=_functions(request) + options.get(opt.OTHER_TOOLS, []),
-            tool_choice=_tool_choice(options),
+            tools=_write_functions(request) + options.get(opt.OTHER_TOOLS, []),
+            tool_choice=_write_choice(options),
             stream=request.stream or None,
             previous_response_id=request.previous_id,
         )
-        if (output := options.get(opt.OUTPUT)) is not None:
+        output = options.get(opt.OUTPUT)
+        if output is not None:
             output_format = {"type": "json_schema", "name": "output", **output} if output else {"type": "json_object"}
             body["text"] = {**as_dict(body.get("text")), "format": output_format}
         return "/responses", body
 
-    def read_reply(self, request: ModelRequest, wire: RawResponse) -> ModelReply:
-        response = read_response(wire.body)
-        parts = read_output(response.get("output"))
-        status = response.get("status", "completed" if "output" in response else None)
-        stop = natural_stop(parts) if status == "completed" else None
-        if status == "incomplete":
-            filtered = as_dict(response.get("incomplete_details")).get("reason") == "content_filter"
-            stop = Stop.FILTER if filtered else Stop.LENGTH
-        usage = as_dict(response.get("usage"))
+    def read_reply(self, request: ModelRequest, response: RawResponse) -> ModelReply:
+        result = read_response(response.body)
+        parts = read_output(result.get("output"))
+        usage = as_dict(result.get("usage"))
         return ModelReply(
             tuple(parts),
-            stop,
-            as_str(response.get("id")),
-            as_str(response.get("model")),
+            _read_stop(result, parts),
+            as_str(result.get("id")),
+            as_str(result.get("model")),
             Usage(as_int(usage.get("input_tokens")), as_int(usage.get("output_tokens"))),
         )
 
     def write_reply(self, request: ModelRequest, reply: ModelReply) -> RawResponse:
-        reason = _INCOMPLETE.get(reply.stop) if reply.stop else None
-        status = "incomplete" if reason else "completed" if reply.stop else "in_progress"
+        reason = _INCOMPLETE.get(reply.stop)
+        status = _write_status(reply.stop)
         reply_id = reply.id or "resp_0"
         response = {
             "id": reply_id,
@@ -105,8 +104,8 @@ class OpenAIResponses(OpenAIDialect):
             "output": write_output(reply.parts, reply_id, status),
             "parallel_tool_calls": request.options.get(opt.PARALLEL, True),
             "previous_response_id": request.previous_id,
-            "tool_choice": _tool_choice(request.options) or "auto",
-            "tools": _functions(request),
+            "tool_choice": _write_choice(request.options) or "auto",
+            "tools": _write_functions(request),
             "usage": {
                 "input_tokens": reply.usage.input,
                 "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
@@ -127,30 +126,34 @@ class OpenAIResponses(OpenAIDialect):
         return wires.named_frame({"type": "error", "sequence_number": 0, "error": error})
 
     def replace_results(self, body: Json, results: Replacements) -> Json:
-        replacement = replacing(results)
         if not isinstance(body.get("input"), list):
             return dict(body)
+        find_replacement = replacement_finder(results)
         items = []
         for item in body["input"]:
-            new = replacement(as_str(item.get("call_id"))) if as_dict(item).get("type") == RESULT_KIND else None
-            items.append({**item, "output": new.content} if new else item)
+            if as_dict(item).get("type") == RESULT_KIND:
+                new = find_replacement(as_str(item.get("call_id")))
+                if new:
+                    item = {**item, "output": new.content}
+            items.append(item)
         return {**body, "input": items}
 
     def with_history(self, body: Json, earlier: tuple[Message, ...]) -> Json:
         # A request's instructions replace the earlier ones. Reasoning is optional, and tied to ids that are not kept.
         instructions = text_parts(body.get("instructions"))
-        replaced = [Message("system", tuple(instructions)), *earlier[:1]] if instructions else []
+        replaced = []
+        if instructions:
+            replaced = [Message("system", tuple(instructions)), *earlier[:1]]
         kept = [
-            Message(message.role, tuple(part for part in message.parts if not _is_reasoning(part)))
-            for message in earlier
-            if message.role != "system" or message not in replaced
+            _without_reasoning(message) for message in earlier if message.role != "system" or message not in replaced
         ]
-        own = body.get("input")
-        latest = [{"role": "user", "content": own}] if isinstance(own, str) else as_list(own)
+        latest = as_list(body.get("input"))
+        if isinstance(body.get("input"), str):
+            latest = [{"role": "user", "content": body["input"]}]
         return {**without(body, "previous_response_id", "conversation"), "input": write_input(kept) + latest}
 
-    def held_items(self, wire: RawResponse) -> dict[str, Json]:
-        return {as_str(item.get("id")): item for item in as_dicts(read_response(wire.body).get("output"))}
+    def held_items(self, response: RawResponse) -> dict[str, Json]:
+        return {as_str(item.get("id")): item for item in as_dicts(read_response(response.body).get("output"))}
 
     def with_items(self, body: Json, held: Mapping[str, Json]) -> Json:
         entries = as_list(body.get("input"))
@@ -166,16 +169,38 @@ class OpenAIResponses(OpenAIDialect):
         return {**body, "input": items}
 
 
-def _is_reasoning(part: object) -> bool:
-    return isinstance(part, Opaque) and part.kind == "reasoning"
+def _read_stop(response: Json, parts: list[Part]) -> Stop | None:
+    status = response.get("status")
+    if status == "completed" or ("status" not in response and "output" in response):
+        return natural_stop(parts)
+    if status != "incomplete":
+        return None
+    if as_dict(response.get("incomplete_details")).get("reason") == "content_filter":
+        return Stop.FILTER
+    return Stop.LENGTH
 
 
-def _functions(request: ModelRequest) -> list[Json]:
+def _write_status(stop: Stop | None) -> str:
+    if stop is None:
+        return "in_progress"
+    if stop in _INCOMPLETE:
+        return "incomplete"
+    return "completed"
+
+
+def _without_reasoning(message: Message) -> Message:
+    parts = [part for part in message.parts if not (isinstance(part, Opaque) and part.kind == "reasoning")]
+    return Message(message.role, tuple(parts))
+
+
+def _write_functions(request: ModelRequest) -> list[Json]:
     # Left out, `strict` is true here, unlike in Chat.
     defaults = {"type": "function", "parameters": None, "strict": False}
     return [defaults | write_function(tool, request.options) for tool in request.tools]
 
 
-def _tool_choice(options: Json) -> Json | str | None:
+def _write_choice(options: Json) -> Json | str | None:
     choice = options.get(opt.TOOL_USE)
-    return {"type": "function", **choice} if isinstance(choice, dict) else choice
+    if isinstance(choice, dict):
+        return {"type": "function", **choice}
+    return choice

@@ -15,27 +15,40 @@ OUTPUT = "structured_output"  # {"schema": ..., "name": ..., "strict": ...}; wit
 ARRAY_STREAM = "array_stream"  # Gemini streams one JSON array unless the query asks for events
 
 # Writers trust the shape of these, so a server's own field of such a name is kept behind an underscore.
-_OURS = frozenset({ARRAY_STREAM, TOOL_USE, STRICT_TOOLS, OTHER_TOOLS, OUTPUT})
-NEUTRAL = _OURS | {*SAMPLING, MAX_TOKENS, STOP, PARALLEL}
+_RESERVED = frozenset({ARRAY_STREAM, TOOL_USE, STRICT_TOOLS, OTHER_TOOLS, OUTPUT})
+NEUTRAL = _RESERVED | {*SAMPLING, MAX_TOKENS, STOP, PARALLEL}
 TOOL_MODES = ("auto", "none", "required")
 
 
 def read_options(fields: Json, names: Mapping[str, str], skip: Collection[str] = ()) -> Json:
-    """`names` maps a provider's name for a field to the neutral one."""
-    return {
-        f"_{name}" if name in _OURS else names.get(name, name): value
-        for name, value in fields.items()
-        if value is not None and name not in skip
-    }
+    """Returns a request's fields as options. `names` maps a provider's name for a field to the neutral one."""
+    options = {}
+    for name, value in fields.items():
+        if value is None or name in skip:
+            continue
+        if name in _RESERVED:
+            options[f"_{name}"] = value
+        else:
+            options[names.get(name, name)] = value
+    return options
 
 
 def shared_fields(options: Json, names: Mapping[str, str]) -> Json:
+    """Returns the neutral options that are in `names`, under the provider's names for them."""
     return {name: options[neutral] for name, neutral in names.items() if neutral in options}
 
 
 def own_fields(options: Json) -> Json:
-    return {name[1:] if name[1:] in _OURS else name: value for name, value in options.items() if name not in NEUTRAL}
+    """Returns the options that are a provider's own fields, under the names that they came with."""
+    fields = {}
+    for name, value in options.items():
+        if name[1:] in _RESERVED:
+            fields[name[1:]] = value
+        elif name not in NEUTRAL:
+            fields[name] = value
+    return fields
 
 
 def same_names(*names: str) -> dict[str, str]:
+    """Returns the mapping for fields that a provider calls by their neutral names."""
     return {name: name for name in names}

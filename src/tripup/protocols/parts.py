@@ -1,4 +1,4 @@
-"""Building and reading neutral parts, in the ways that all dialects share."""
+"""Builds and reads neutral parts and messages, in the ways that all dialects share."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -9,26 +9,33 @@ from tripup.protocols.loose import Json, as_dict, as_str, as_text, dumps, is_obj
 
 # The kind of an Opaque that holds more fields of the part after it, such as a signature or an item id.
 ATTRIBUTES = "attributes"
-# By call id; or, since some providers use an id again, by that and the number of earlier results that have it.
+_MADE_UP_PREFIX = "call_unnamed_"
+# Tool results to put in place of a request's own. The key is a call id or, since some providers use an id again, the
+# id and the number of earlier results that have it.
 Replacements = Mapping[str | tuple[str, int], ToolResult]
 
 
 def opaque(kind: Any, protocol: str, value: Any) -> Opaque:
+    """Wraps a block that only its own protocol understands as a part."""
     if isinstance(value, dict) and "cache_control" in value:  # it moves to the newest message in each request
         value = without(value, "cache_control")
     return Opaque(as_str(kind) or "unknown", protocol, dumps(value, sort=True))
 
 
 def attributes(protocol: str, fields: Json) -> list[Part]:
-    return [opaque(ATTRIBUTES, protocol, fields)] if fields else []
+    """Returns a part that holds extra fields of the part after it, or no part if there are no fields."""
+    if not fields:
+        return []
+    return [opaque(ATTRIBUTES, protocol, fields)]
 
 
 def native(part: Opaque) -> Json:
+    """Returns the protocol's own block that an opaque part holds."""
     return as_dict(loads(part.json))
 
 
-def own_parts(parts: Iterable[Part], protocol: str) -> Iterator[tuple[Part, Json]]:
-    """Each part that this protocol can carry, with its attributes."""
+def parts_for(parts: Iterable[Part], protocol: str) -> Iterator[tuple[Part, Json]]:
+    """Yields each part that this protocol can carry, with its attributes."""
     fields: Json = {}
     for part in parts:
         if isinstance(part, Opaque) and part.dialect != protocol:
@@ -41,75 +48,100 @@ def own_parts(parts: Iterable[Part], protocol: str) -> Iterator[tuple[Part, Json
 
 
 def text_parts(text: Any) -> list[Part]:
-    return [Text(text)] if text and isinstance(text, str) else []
+    """Returns one text part for a string that is not empty, and no part for anything else."""
+    if text and isinstance(text, str):
+        return [Text(text)]
+    return []
 
 
 def content_parts(content: Any, protocol: str, read_block: Callable[[Json], list[Part] | None]) -> list[Part]:
-    """A string, or a list of blocks. `read_block` gives None for one that the neutral form has no part for."""
+    """Reads content that is a string or a list of blocks. A block for which `read_block` gives None is Opaque."""
     if not isinstance(content, list):
         return text_parts(as_text(content))
     parts: list[Part] = []
     for block in content:
         read = read_block(as_dict(block))
-        parts += [opaque(as_dict(block).get("type"), protocol, block)] if read is None else read
+        if read is None:
+            parts.append(opaque(as_dict(block).get("type"), protocol, block))
+        else:
+            parts += read
     return parts
 
 
-def text_block(block: Json) -> list[Part] | None:
-    return text_parts(block.get("text")) if block.get("type") in ("text", "input_text", "output_text") else None
+def read_text_block(block: Json) -> list[Part] | None:
+    """Reads a block of text. Returns None for a block of any other type."""
+    if block.get("type") in ("text", "input_text", "output_text"):
+        return text_parts(block.get("text"))
+    return None
 
 
-def replacing(results: Replacements) -> Callable[[str], ToolResult | None]:
-    """To be asked about each result of a request in turn, by its call id."""
+def replacement_finder(results: Replacements) -> Callable[[str], ToolResult | None]:
+    """Returns a function from a call id to the result's replacement. Call it on each result of a request, in order."""
     seen: Counter[str] = Counter()
 
-    def replacement(call_id: str) -> ToolResult | None:
+    def find_replacement(call_id: str) -> ToolResult | None:
+        earlier = seen[call_id]
         seen[call_id] += 1
-        return results.get((call_id, seen[call_id] - 1)) or results.get(call_id)
+        return results.get((call_id, earlier)) or results.get(call_id)
 
-    return replacement
+    return find_replacement
 
 
 def result_parts(call_id: str, content: Sequence[Part], name: str = "", is_error: bool = False) -> list[Part]:
-    """A tool's result as its text, then whatever else it held, such as an image."""
+    """Returns the parts of a tool's result: its text, then whatever else it held, such as an image."""
     text = "\n".join(part.text for part in content if isinstance(part, Text))
     return [ToolResult(call_id, text, name, is_error), *(part for part in content if isinstance(part, Opaque))]
 
 
 def tool_spec(fields: Json, schema: Any) -> ToolSpec:
+    """Returns the spec of a tool from the fields that declare it and its schema."""
     return ToolSpec(as_str(fields.get("name")), as_str(fields.get("description")), as_dict(schema))
 
 
 def role_of(name: Any) -> Role:
+    """Returns the neutral role for a provider's name of one. An unknown role is the user's."""
     if name in ("system", "developer"):
         return "system"
-    return "assistant" if name in ("assistant", "model") else "user"
+    if name in ("assistant", "model"):
+        return "assistant"
+    return "user"
 
 
 def natural_stop(parts: Iterable[Part]) -> Stop:
-    """Why a reply that ran to its end stopped."""
-    return Stop.TOOL if any(isinstance(part, ToolCall) for part in parts) else Stop.END
+    """Returns the stop reason of a reply that ran to its end."""
+    if any(isinstance(part, ToolCall) for part in parts):
+        return Stop.TOOL
+    return Stop.END
 
 
-def is_broken(part: Part) -> bool:
-    """Whether it is a tool call that no protocol with arguments as an object can deliver."""
+def read_stop(reason: str, early_stops: Mapping[str, Stop], parts: Iterable[Part]) -> Stop | None:
+    """Returns the neutral stop for a provider's reason. Any reason not in `early_stops` is a natural end."""
+    if not reason:
+        return None
+    return early_stops.get(reason, natural_stop(parts))
+
+
+def is_broken_call(part: Part) -> bool:
+    """Returns whether a part is a tool call whose arguments are neither empty nor a JSON object."""
     return isinstance(part, ToolCall) and bool(part.arguments) and not is_object(part.arguments)
 
 
-def delivered(reply: ModelReply) -> list[Part]:
-    """The parts that arrive where the provider sends a tool call whole or not at all."""
+def deliverable_parts(reply: ModelReply) -> list[Part]:
+    """Returns the parts that arrive where the provider sends a tool call whole or not at all."""
     ended = reply.stop in (Stop.END, Stop.TOOL)
-    return [
-        part
-        for part in reply.parts
-        if not is_broken(part) and (ended or not isinstance(part, ToolCall) or part.arguments)
-    ]
+    parts = []
+    for part in reply.parts:
+        is_cut_before_arguments = not ended and isinstance(part, ToolCall) and not part.arguments
+        if not is_broken_call(part) and not is_cut_before_arguments:
+            parts.append(part)
+    return parts
 
 
 def malformed_call(reply: ModelReply) -> ToolCall | None:
-    """A call that the model finished, and got wrong."""
-    ended = reply.stop in (Stop.END, Stop.TOOL)
-    return next((call for call in reply.tool_calls if ended and is_broken(call)), None)
+    """Returns the first call with broken arguments in a reply that ran to its end, if there is one."""
+    if reply.stop not in (Stop.END, Stop.TOOL):
+        return None
+    return next(filter(is_broken_call, reply.tool_calls), None)
 
 
 class Conversation:
@@ -117,11 +149,12 @@ class Conversation:
 
     def __init__(self) -> None:
         self.messages: list[Message] = []
-        self._names: dict[str, str] = {}
-        self._waiting: list[ToolCall] = []
-        self.calls = 0
+        self._names: dict[str, str] = {}  # the tool of each call, by call id
+        self._waiting: list[ToolCall] = []  # the latest calls, which a result with no id may answer
+        self.calls = 0  # tool calls so far
 
     def add(self, role: Role, parts: Sequence[Part]) -> None:
+        """Adds a message, and notes its tool calls."""
         calls = [part for part in parts if isinstance(part, ToolCall)]
         if calls:
             self._names.update((call.id, call.name) for call in calls)
@@ -129,30 +162,39 @@ class Conversation:
             self.calls += len(calls)
         self.messages.append(Message(role, tuple(parts)))
 
-    def add_result(self, call_id: str, content: Sequence[Part], name: str = "", is_error: bool = False) -> str:
-        """With no id, a result answers the first waiting call of that name. Returns the id."""
+    def add_system(self, parts: Sequence[Part]) -> None:
+        """Adds a system message, unless it is empty."""
+        if parts:
+            self.add("system", parts)
+
+    def add_result(self, call_id: str, content: Sequence[Part], name: str = "", is_error: bool = False) -> None:
+        """Adds a tool's result. One with no id answers the first waiting call of that name."""
         if not call_id:
             call_id = next((call.id for call in self._waiting if name in ("", call.name)), "")
             self._waiting = [call for call in self._waiting if call.id != call_id]
         self.add("tool", result_parts(call_id, content, name or self._names.get(call_id, ""), is_error))
-        return call_id
 
 
 def made_up_id(number: int) -> str:
-    """For a call that has no id: its place among the calls of the conversation, from 0."""
-    return f"call_unnamed_{number}"
+    """Returns an id for a call that has none, from its place among the conversation's calls, counted from 0."""
+    return f"{_MADE_UP_PREFIX}{number}"
 
 
 def is_made_up(call_id: str) -> bool:
-    return call_id.startswith("call_unnamed_")
+    """Returns whether an id came from `made_up_id`."""
+    return call_id.startswith(_MADE_UP_PREFIX)
 
 
 def count_calls(messages: Iterable[Message]) -> int:
+    """Counts the tool calls in these messages."""
     return sum(isinstance(part, ToolCall) for message in messages for part in message.parts)
 
 
 def turns(messages: Iterable[Message]) -> list[tuple[bool, list[Message]]]:
-    """For protocols in which two sides take turns: whether the model speaks, and that turn's messages."""
+    """Groups messages into alternating turns, each with whether it is the model's.
+
+    System messages and empty ones are left out.
+    """
     found: list[tuple[bool, list[Message]]] = []
     for message in messages:
         if message.role == "system" or not message.parts:
@@ -165,9 +207,20 @@ def turns(messages: Iterable[Message]) -> list[tuple[bool, list[Message]]]:
     return found
 
 
+def write_turns(messages: Iterable[Message], write_blocks: Callable[[Iterable[Part]], list[Json]]) -> list[Json]:
+    """Writes messages as alternating turns of a role and content blocks, as Anthropic and Bedrock take them."""
+    written = []
+    for by_model, turn in turns(messages):
+        blocks = [block for message in turn for block in write_blocks(message.parts)]
+        written.append({"role": "assistant" if by_model else "user", "content": blocks})
+    return written
+
+
 def system_parts(messages: Iterable[Message]) -> list[Part]:
+    """Returns the parts of all the system messages."""
     return [part for message in messages if message.role == "system" for part in message.parts]
 
 
 def results_in(messages: Iterable[Message]) -> list[ToolResult]:
+    """Returns the tool results in these messages, in order."""
     return [part for message in messages for part in message.parts if isinstance(part, ToolResult)]

@@ -1,4 +1,7 @@
-"""Which problem an error reports. Providers and gateways borrow one another's words, so one reader serves all."""
+"""Works out which problem an error reports.
+
+Providers and gateways borrow one another's words, so one reader serves them all.
+"""
 
 import re
 from collections.abc import Callable
@@ -17,7 +20,7 @@ _CUES = {
     Problem.MODEL_GONE: r"model_not_found|model_decommissioned|model identifier is invalid",
 }
 # Inside a stream the status is 200, and only the error's words are left.
-_WORDS = {
+_STREAM_CUES = {
     Problem.RATE_LIMIT: r"rate.?limit|throttling|too.many.requests|slow_down|RESOURCE_EXHAUSTED",
     Problem.OVERLOADED: r"overloaded|unavailable|server busy",
     Problem.AUTH: r"authentication_error|permission_error",
@@ -36,19 +39,23 @@ _STATUSES = {
     503: Problem.OVERLOADED,
     529: Problem.OVERLOADED,
 }
-_ENOUGH = 8192  # an error says what it is in its first lines
+_MOST_READ = 8192  # an error says what it is in its first lines
 
 
-def _first(patterns: dict[Problem, str], text: str) -> Problem | None:
-    return next((problem for problem, cue in patterns.items() if re.search(cue, text[:_ENOUGH], re.I)), None)
+def _first_match(patterns: dict[Problem, str], text: str) -> Problem | None:
+    return next((problem for problem, cue in patterns.items() if re.search(cue, text[:_MOST_READ], re.I)), None)
 
 
 def classify(status: int, text: str) -> Problem:
-    if status < 500 and (problem := _first(_CUES, text)):
+    """Returns the problem that an error reports, from its HTTP status and its text."""
+    if status >= 500:
+        return _STATUSES.get(status, Problem.SERVER_ERROR)
+    problem = _first_match(_CUES, text)
+    if problem:
         return problem
-    if status < 400:
-        return _first(_WORDS, text) or Problem.SERVER_ERROR
-    return _STATUSES.get(status, Problem.BAD_REQUEST if status < 500 else Problem.SERVER_ERROR)
+    if status >= 400:
+        return _STATUSES.get(status, Problem.BAD_REQUEST)
+    return _first_match(_STREAM_CUES, text) or Problem.SERVER_ERROR
 
 
 def _error_in(event: Json) -> Any:
@@ -57,15 +64,21 @@ def _error_in(event: Json) -> Any:
     return event.get("error") or as_dict(event.get("response")).get("error")
 
 
-def find_problem(wire: RawResponse, read_events: Callable[[bytes], list[Json]]) -> Problem | None:
-    body = wire.body
-    if wire.status >= 400:
-        return classify(wire.status, body[:_ENOUGH].decode(errors="replace"))
+def find_problem(response: RawResponse, read_events: Callable[[bytes], list[Json]]) -> Problem | None:
+    """Returns the problem that a response reports, in its status, its body or an event of its stream, if any."""
+    body = response.body
+    if response.status >= 400:
+        return classify(response.status, body[:_MOST_READ].decode(errors="replace"))
     if b'"error"' not in body:
         return None
     whole = loads(body)
-    for event in as_list(whole) or ([whole] if whole else read_events(body)):
-        if error := _error_in(as_dict(event)):
+    events = as_list(whole) or [whole]
+    if not whole:
+        events = read_events(body)
+    for event in events:
+        error = _error_in(as_dict(event))
+        if error:
             code = as_int(as_dict(error).get("code"))
-            return classify(code if 400 <= code < 600 else wire.status, as_text(error))
+            status = code if 400 <= code < 600 else response.status
+            return classify(status, as_text(error))
     return None

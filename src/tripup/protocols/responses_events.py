@@ -1,4 +1,4 @@
-"""A response of OpenAI's Responses protocol, to and from the events of a stream."""
+"""Converts a response of OpenAI's Responses API to and from the events of a stream."""
 
 from collections.abc import Iterator
 
@@ -7,10 +7,12 @@ from tripup.protocols.loose import Json, as_dict, as_dicts, as_int, as_str, load
 
 
 def read_response(body: bytes) -> Json:
+    """Returns the response in a plain or streamed body."""
     return as_dict(loads(body)) or _assemble(wires.events(body))
 
 
 def write_events(response: Json) -> Iterator[tuple[str, Json]]:
+    """Yields the name and fields of each event that streams a response. One in progress is left open."""
     opening: Json = {**response, "status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
     yield "created", {"response": opening}
     yield "in_progress", {"response": opening}
@@ -25,30 +27,43 @@ def write_events(response: Json) -> Iterator[tuple[str, Json]]:
 
 
 def _item_events(item: Json, index: int, closed: bool) -> Iterator[tuple[str, Json]]:
-    place = {"item_id": item.get("id"), "output_index": index}
+    """Yields the events of one output item, up to its `output_item.done`. Only a closed item has `done` events."""
     block = next(iter(as_dicts(item.get("content"))), {})
     if item.get("type") == "function_call" and "name" in item and isinstance(item.get("arguments"), str):
-        yield "output_item.added", {"output_index": index, "item": {**item, "status": "in_progress", "arguments": ""}}
-        for piece in wires.deltas(item["arguments"]):
-            yield "function_call_arguments.delta", {**place, "delta": piece}
-        if closed:
-            yield "function_call_arguments.done", {**place, "name": item["name"], "arguments": item["arguments"]}
+        yield from _call_events(item, index, closed)
     elif item.get("type") == "message" and block.get("type") in ("output_text", "refusal"):
-        field, extra = ("refusal", {}) if block["type"] == "refusal" else ("text", {"logprobs": list[Json]()})
-        place["content_index"] = 0
-        yield "output_item.added", {"output_index": index, "item": {**item, "status": "in_progress", "content": []}}
-        yield "content_part.added", {**place, "part": {**block, field: ""}}
-        for piece in wires.deltas(as_str(block.get(field))):
-            yield f"{block['type']}.delta", {**place, "delta": piece, **extra}
-        if closed:
-            yield f"{block['type']}.done", {**place, field: block.get(field), **extra}
-            yield "content_part.done", {**place, "part": block}
+        yield from _message_events(item, block, index, closed)
     else:
         yield "output_item.added", {"output_index": index, "item": item}
 
 
+def _call_events(item: Json, index: int, closed: bool) -> Iterator[tuple[str, Json]]:
+    place = {"item_id": item.get("id"), "output_index": index}
+    yield "output_item.added", {"output_index": index, "item": {**item, "status": "in_progress", "arguments": ""}}
+    for piece in wires.deltas(item["arguments"]):
+        yield "function_call_arguments.delta", {**place, "delta": piece}
+    if closed:
+        yield "function_call_arguments.done", {**place, "name": item["name"], "arguments": item["arguments"]}
+
+
+def _message_events(item: Json, block: Json, index: int, closed: bool) -> Iterator[tuple[str, Json]]:
+    place = {"item_id": item.get("id"), "output_index": index, "content_index": 0}
+    field = "text"
+    extra: Json = {"logprobs": []}
+    if block["type"] == "refusal":
+        field = "refusal"
+        extra = {}
+    yield "output_item.added", {"output_index": index, "item": {**item, "status": "in_progress", "content": []}}
+    yield "content_part.added", {**place, "part": {**block, field: ""}}
+    for piece in wires.deltas(as_str(block.get(field))):
+        yield f"{block['type']}.delta", {**place, "delta": piece, **extra}
+    if closed:
+        yield f"{block['type']}.done", {**place, field: block.get(field), **extra}
+        yield "content_part.done", {**place, "part": block}
+
+
 def _assemble(events: list[Json]) -> Json:
-    """The response that a stream's events add up to."""
+    """Returns the response that a stream's events add up to."""
     response: Json = {}
     items: dict[int, Json] = {}
     for event in events:
@@ -65,7 +80,8 @@ def _assemble(events: list[Json]) -> Json:
             items[index]["arguments"] = as_str(items[index].get("arguments")) + as_str(event.get("delta"))
         elif kind in ("output_text.delta", "refusal.delta"):
             item = items.setdefault(index, {"type": "message"})
-            blocks = item["content"] = as_dicts(item.get("content"))
+            blocks = as_dicts(item.get("content"))
+            item["content"] = blocks
             if not blocks or as_int(event.get("content_index")) >= len(blocks):
                 blocks.append({"type": kind.removesuffix(".delta")})
             field = "refusal" if kind == "refusal.delta" else "text"

@@ -1,9 +1,9 @@
-"""The items that make up a conversation in OpenAI's Responses protocol."""
+"""Reads and writes the items that make up a conversation in OpenAI's Responses API."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tripup.core.neutral import Message, Opaque, Part, Text, ToolCall, ToolResult
+from tripup.core.neutral import Message, Opaque, Part, Role, Text, ToolCall, ToolResult
 from tripup.protocols.loose import Json, as_dicts, as_list, as_str, as_text, present, without
 from tripup.protocols.parts import (
     Conversation,
@@ -11,9 +11,9 @@ from tripup.protocols.parts import (
     content_parts,
     native,
     opaque,
-    own_parts,
+    parts_for,
+    read_text_block,
     role_of,
-    text_block,
     text_parts,
 )
 
@@ -23,45 +23,57 @@ RESULT_KIND = "function_call_output"
 
 
 def _kind(item: Json) -> str:
-    return as_str(item.get("type")) or ("message" if "role" in item else "item_reference")
+    """Returns an item's type, which a message and a reference may leave out."""
+    implied = "message" if "role" in item else "item_reference"
+    return as_str(item.get("type")) or implied
+
+
+def _role(item: Json) -> Role:
+    kind = _kind(item)
+    if kind == "message":
+        return role_of(item.get("role"))
+    is_from_client = kind.endswith(("_output", "_response"))
+    if is_from_client:
+        return "user"
+    return "assistant"
 
 
 def referred_id(entry: Any) -> str:
-    """The id in an item that only points at one that the provider holds."""
-    return as_str(entry.get("id")) if isinstance(entry, dict) and _kind(entry) == "item_reference" else ""
+    """Returns the id in an item that only refers to one that the provider holds, and "" for any other item."""
+    if isinstance(entry, dict) and _kind(entry) == "item_reference":
+        return as_str(entry.get("id"))
+    return ""
 
 
 def _read_item(item: Json) -> list[Part]:
     kind = _kind(item)
     if kind == "message":
-        return content_parts(item.get("content"), PROTOCOL, text_block)
+        return content_parts(item.get("content"), PROTOCOL, read_text_block)
     if kind == "function_call":
         return [ToolCall(as_str(item.get("call_id")), as_str(item.get("name")), as_text(item.get("arguments")))]
     return [opaque(kind, PROTOCOL, item)]
 
 
 def read_input(body: Json) -> tuple[Message, ...]:
+    """Reads a request's instructions and input as messages."""
     conversation = Conversation()
-    if instructions := text_parts(body.get("instructions")):
-        conversation.add("system", instructions)
-    if prompt := text_parts(body.get("input")):
+    conversation.add_system(text_parts(body.get("instructions")))
+    prompt = text_parts(body.get("input"))
+    if prompt:
         conversation.add("user", prompt)
     turn: list[Part] = []  # the items of one reply make one message
     for entry in as_list(body.get("input")):
         item = entry if isinstance(entry, dict) else {"role": "user", "content": entry}
-        kind = _kind(item)
-        from_client = kind.endswith(("_output", "_response"))
-        role = role_of(item.get("role")) if kind == "message" else "user" if from_client else "assistant"
+        role = _role(item)
         if role == "assistant":
             turn += _read_item(item)
             continue
         if turn:
             conversation.add("assistant", turn)
             turn = []
-        if kind == RESULT_KIND:
-            conversation.add_result(
-                as_str(item.get("call_id")), content_parts(item.get("output"), PROTOCOL, text_block)
-            )
+        if _kind(item) == RESULT_KIND:
+            content = content_parts(item.get("output"), PROTOCOL, read_text_block)
+            conversation.add_result(as_str(item.get("call_id")), content)
         else:
             conversation.add(role, _read_item(item))
     if turn:
@@ -70,15 +82,16 @@ def read_input(body: Json) -> tuple[Message, ...]:
 
 
 def read_output(output: Any) -> list[Part]:
+    """Reads a response's output items as neutral parts."""
     parts: list[Part] = []
-    reasoned = False
+    follows_reasoning = False
     for item in as_dicts(output):
         read = _read_item(item)
         if read and _kind(item) in ("message", "function_call"):
             # The provider refuses a reasoning item that comes back without the ids of the items after it.
-            kept = present(id=item.get("id") if reasoned else None, phase=item.get("phase"))
-            parts += attributes(PROTOCOL, kept | present(namespace=item.get("namespace")))
-        reasoned = reasoned or _kind(item) == "reasoning"
+            item_id = item.get("id") if follows_reasoning else None
+            parts += attributes(PROTOCOL, present(id=item_id, phase=item.get("phase"), namespace=item.get("namespace")))
+        follows_reasoning = follows_reasoning or _kind(item) == "reasoning"
         parts += read
     return parts
 
@@ -88,12 +101,13 @@ def _write_call(call: ToolCall) -> Json:
 
 
 def write_input(messages: Iterable[Message]) -> list[Json]:
+    """Writes messages as the input items of a request."""
     return [item for message in messages for item in _write_message(message)]
 
 
 def _write_message(message: Message) -> list[Json]:
     items: list[Json] = []
-    for part, fields in own_parts(message.parts, PROTOCOL):
+    for part, fields in parts_for(message.parts, PROTOCOL):
         if isinstance(part, ToolCall):
             items.append(_write_call(part) | without(fields, "id"))
         elif isinstance(part, ToolResult):
@@ -103,8 +117,10 @@ def _write_message(message: Message) -> list[Json]:
         elif message.role == "assistant":
             text = part.text if isinstance(part, Text) else as_str(native(part).get("refusal"))
             items.append({"role": "assistant", "content": text, **without(fields, "id")})
+        elif isinstance(part, Text):
+            _add_content(items, message.role, _input_text(part.text))
         else:
-            _add_content(items, message.role, _input_text(part.text) if isinstance(part, Text) else native(part))
+            _add_content(items, message.role, native(part))
     return items
 
 
@@ -113,10 +129,12 @@ def _input_text(text: str) -> Json:
 
 
 def _add_content(items: list[Json], role: str, block: Json) -> None:
+    """Adds a block to the last item if that is a tool's result or has the same role, and else to a new message."""
     last = items[-1] if items else {}
     if last.get("type") == RESULT_KIND:
-        output = last["output"]
-        last["output"] = [*(output if isinstance(output, list) else [_input_text(output)]), block]
+        if not isinstance(last["output"], list):
+            last["output"] = [_input_text(last["output"])]
+        last["output"] = [*last["output"], block]
     elif last.get("role") == role:
         last["content"].append(block)
     else:
@@ -124,8 +142,9 @@ def _add_content(items: list[Json], role: str, block: Json) -> None:
 
 
 def write_output(parts: Sequence[Part], reply_id: str, last_status: str) -> list[Json]:
+    """Writes a reply's parts as output items. Each is completed, but for the last, which has `last_status`."""
     items: list[Json] = []
-    carried = list(own_parts(parts, PROTOCOL))
+    carried = list(parts_for(parts, PROTOCOL))
     for index, (part, fields) in enumerate(carried):
         suffix = f"{reply_id.removeprefix('resp_')[-48:]}{index:02}"  # an id holds at most 64 characters
         status = last_status if index == len(carried) - 1 else "completed"
@@ -135,6 +154,8 @@ def write_output(parts: Sequence[Part], reply_id: str, last_status: str) -> list
         elif isinstance(part, Text):
             block = {"type": "output_text", "text": part.text, "annotations": [], "logprobs": []}
             items.append({**message, "content": [block]})
+        elif isinstance(part, Opaque) and part.kind == "refusal":
+            items.append({**message, "content": [native(part)]})
         elif isinstance(part, Opaque):
-            items.append({**message, "content": [native(part)]} if part.kind == "refusal" else native(part))
+            items.append(native(part))
     return items

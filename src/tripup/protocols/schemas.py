@@ -1,4 +1,4 @@
-"""The JSON Schemas that each provider can enforce."""
+"""Adapts JSON Schemas to what each provider accepts and can enforce."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -23,63 +23,74 @@ _ANTHROPIC_REFUSES = (
 )
 
 
-def _nodes(schema: Any) -> Iterator[Json]:
+def _subschemas(schema: Any) -> Iterator[Json]:
+    """Yields a schema and every schema inside it."""
     if not isinstance(schema, dict):
         return
     yield schema
     named = [child for name in _NAMED_CHILDREN for child in as_dict(schema.get(name)).values()]
     listed = [child for name in _LISTED_CHILDREN for child in as_list(schema.get(name))]
     for child in (*named, *listed, schema.get("items")):
-        yield from _nodes(child)
+        yield from _subschemas(child)
 
 
 def _is_object(node: Json) -> bool:
     return node.get("type") == "object" or "properties" in node
 
 
-def _described(node: Json, names: tuple[str, ...]) -> list[str]:
-    """Move these keywords into the description, where the model still reads them. Returns those that were there."""
-    if moved := {name: node.pop(name) for name in names if name in node}:
+def _move_to_description(node: Json, names: tuple[str, ...]) -> list[str]:
+    """Moves these keywords into the description, where the model still reads them. Returns those that were there."""
+    moved = {name: node.pop(name) for name in names if name in node}
+    if moved:
         node["description"] = f"{node.get('description', '')} {dumps(moved)}".strip()
     return list(moved)
 
 
 def for_tool(schema: Json) -> tuple[Json, list[str]]:
-    """A tool's schema as OpenAI and Anthropic take it, one plain object, and the keywords so given up."""
+    """Returns a tool's schema as one plain object, as OpenAI and Anthropic take it, and the keywords given up."""
     result = deepcopy(schema)
     properties = as_dict(result.get("properties"))
-    for branch in (branch for name in _UNIONS for branch in as_dicts(result.get(name))):
-        properties = as_dict(branch.get("properties")) | properties
-    given_up = _described(result, (*_UNIONS, "enum", "not"))
+    for name in _UNIONS:
+        for branch in as_dicts(result.get(name)):
+            properties = as_dict(branch.get("properties")) | properties
+    given_up = _move_to_description(result, (*_UNIONS, "enum", "not"))
     result |= {"type": "object", "properties": properties}
-    for node in _nodes(result):
+    for node in _subschemas(result):
         if "array" in (as_list(node.get("type")) or [node.get("type")]):
             node.setdefault("items", {})  # OpenAI refuses an array without them
     return result, given_up
 
 
+def _is_strict_object(node: Json) -> bool:
+    required = as_list(node.get("required"))
+    is_closed = node.get("additionalProperties") is False
+    return is_closed and all(name in required for name in as_dict(node.get("properties")))
+
+
 def openai_enforces(schema: Json) -> bool:
-    """Strict mode takes only closed objects in which every field is required."""
-    if any("oneOf" in node or "allOf" in node for node in _nodes(schema)):
+    """Returns whether OpenAI's strict mode takes the schema: only closed objects, in which every field is required."""
+    if any("oneOf" in node or "allOf" in node for node in _subschemas(schema)):
         return False
-    return _is_object(schema) and all(
-        node.get("additionalProperties") is False
-        and all(name in as_list(node.get("required")) for name in as_dict(node.get("properties")))
-        for node in _nodes(schema)
-        if _is_object(node)
-    )
+    objects = filter(_is_object, _subschemas(schema))
+    return _is_object(schema) and all(map(_is_strict_object, objects))
+
+
+def anthropic_enforces(schema: Json) -> bool:
+    """Returns whether Anthropic's strict mode takes the schema as it is."""
+    adapted, given_up = for_anthropic(schema)
+    return adapted == schema and not given_up
 
 
 def for_anthropic(schema: Json) -> tuple[Json, list[str]]:
-    """The schema with its objects closed and its bounds moved into descriptions, and the keywords so given up."""
+    """Returns the schema with its objects closed and its bounds moved into descriptions, and the keywords given up."""
     result = deepcopy(schema)
     given_up: set[str] = set()
-    for node in _nodes(result):
+    for node in _subschemas(result):
         if _is_object(node):
             if node.get("additionalProperties"):
                 given_up.add("additionalProperties")
             node["additionalProperties"] = False
-        given_up.update(_described(node, _ANTHROPIC_REFUSES))
+        given_up.update(_move_to_description(node, _ANTHROPIC_REFUSES))
         if "oneOf" in node:
             node["anyOf"] = node.pop("oneOf")
             given_up.add("oneOf")

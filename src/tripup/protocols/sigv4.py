@@ -1,4 +1,7 @@
-"""AWS Signature Version 4 covers the host, the path and the body, so a rerouted request is signed again."""
+"""Signs a request again with AWS Signature Version 4.
+
+A signature covers the host, the path and the body, so that of a rerouted request is not valid.
+"""
 
 import hashlib
 import hmac
@@ -14,10 +17,12 @@ _AUTHORIZATION = re.compile(
 )
 _TOKEN = "x-amz-security-token"
 _BODY_HASH = "x-amz-content-sha256"
+_UNSIGNED_PAYLOAD = "UNSIGNED-PAYLOAD"
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 
 def is_signed(authorization: str) -> bool:
+    """Returns whether an Authorization header holds a Signature Version 4."""
     return _AUTHORIZATION.match(authorization) is not None
 
 
@@ -30,9 +35,10 @@ def sign_again(
     secret_key: str,
     session_token: str | None = None,
 ) -> dict[str, str]:
-    """All the headers to send to `url`, in lower case. `url` must be sent as it is, with its percent signs.
+    """Returns all the headers to send to `url`, in lower case, with a new signature.
 
     The region, service, time and signed headers are the request's own. One with no signature only gets its new host.
+    `url` must be sent as it is, with its percent signs.
     """
     target = urlsplit(url)
     sent = {name.lower(): value for name, value in headers.items()}
@@ -47,8 +53,10 @@ def sign_again(
     if "content-length" in sent:
         sent["content-length"] = str(len(body))
     body_hash = hashlib.sha256(body).hexdigest()
-    if _BODY_HASH in sent:
-        body_hash = sent[_BODY_HASH] = sent[_BODY_HASH] if sent[_BODY_HASH] == "UNSIGNED-PAYLOAD" else body_hash
+    if sent.get(_BODY_HASH) == _UNSIGNED_PAYLOAD:
+        body_hash = _UNSIGNED_PAYLOAD
+    elif _BODY_HASH in sent:
+        sent[_BODY_HASH] = body_hash
     names = sorted({*old["names"].split(";"), "host", _TOKEN} & sent.keys())
     query = sorted(pair.partition("=") for pair in target.query.split("&") if pair)
     canonical = [
@@ -59,17 +67,25 @@ def sign_again(
         ";".join(names),
         body_hash,
     ]
-    digest = hashlib.sha256("\n".join(canonical).encode()).hexdigest()
-    key = f"AWS4{secret_key}".encode()
-    for step in (*old["scope"].split("/"), f"{_ALGORITHM}\n{sent['x-amz-date']}\n{old['scope']}\n{digest}"):
-        key = hmac.digest(key, step.encode(), "sha256")
+    signature = _signature("\n".join(canonical), sent["x-amz-date"], old["scope"], secret_key)
     sent["authorization"] = (
-        f"{_ALGORITHM} Credential={access_key}/{old['scope']}, SignedHeaders={';'.join(names)}, Signature={key.hex()}"
+        f"{_ALGORITHM} Credential={access_key}/{old['scope']}, SignedHeaders={';'.join(names)}, Signature={signature}"
     )
     return sent
 
 
+def _signature(canonical_request: str, time: str, scope: str, secret_key: str) -> str:
+    digest = hashlib.sha256(canonical_request.encode()).hexdigest()
+    string_to_sign = f"{_ALGORITHM}\n{time}\n{scope}\n{digest}"
+    signing_key = f"AWS4{secret_key}".encode()
+    for step in scope.split("/"):
+        signing_key = hmac.digest(signing_key, step.encode(), "sha256")
+    return hmac.digest(signing_key, string_to_sign.encode(), "sha256").hex()
+
+
 def _canonical_path(path: str) -> str:
-    """Every service but S3 signs the path encoded a second time."""
+    """Returns the path normalized and encoded a second time, as every service but S3 signs it."""
     normal = posixpath.normpath("/" + path.lstrip("/"))
-    return quote(normal + ("/" if path.endswith("/") and normal != "/" else ""), safe="/~")
+    if path.endswith("/") and normal != "/":
+        normal += "/"
+    return quote(normal, safe="/~")
