@@ -1,4 +1,4 @@
-"""What the gate decided, when, and of which build."""
+"""The record of what `tripup gate` decided, when, and for which build."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -19,6 +19,8 @@ TITLES = {1: "one dependency degraded", 2: "poisoned context", 3: "interference 
 
 
 class Status(StrEnum):
+    """The result of one phase of the gate."""
+
     PASSED = "passed"
     FAILED = "failed"
     INCONCLUSIVE = "inconclusive"
@@ -28,7 +30,7 @@ class Status(StrEnum):
 
 
 class Worst(Struct):
-    """The trial that drifted furthest."""
+    """The trial of a phase that has the highest deviation score."""
 
     trial: str
     score: float
@@ -37,6 +39,8 @@ class Worst(Struct):
 
 
 class Phase(Struct, kw_only=True):
+    """One phase of the gate, with its result and the counts of its trials."""
+
     number: int
     name: str
     status: Status = Status.NOT_RUN
@@ -50,6 +54,8 @@ class Phase(Struct, kw_only=True):
 
 
 class GateRecord(Struct, kw_only=True):
+    """The result of one run of the gate, as kept in `tripup-gate.json` and in the catalog."""
+
     format: int = FORMAT
     date: str  # RFC 3339
     run: str
@@ -64,29 +70,40 @@ class GateRecord(Struct, kw_only=True):
 
     @property
     def stopped_at(self) -> Phase | None:
+        """The first phase that failed or was inconclusive, if any."""
         return next((phase for phase in self.phases if phase.status in (Status.FAILED, Status.INCONCLUSIVE)), None)
 
     @property
     def exit_code(self) -> int:
-        return 0 if self.passed else 1 if any(phase.status is Status.FAILED for phase in self.phases) else 3
+        """0 if the gate was passed, 1 if a phase failed, and 3 if it is undecided."""
+        if self.passed:
+            return 0
+        if any(phase.status is Status.FAILED for phase in self.phases):
+            return 1
+        return 3
 
     @property
     def verdict(self) -> str:
-        risk, stop = f"at {self.profile.risk} risk", self.stopped_at
-        if stop is None:
-            return f"the gate is passed, {risk}" if self.passed else "no phase of the gate had a trial to run"
-        how = "stopped" if stop.status is Status.FAILED else "undecided"
-        return f"{how} at phase {stop.number} of the gate ({stop.name}), {risk}"
+        """The decision in one line."""
+        risk = f"at {self.profile.risk} risk"
+        stop = self.stopped_at
+        if stop is not None:
+            how = "stopped" if stop.status is Status.FAILED else "undecided"
+            return f"{how} at phase {stop.number} of the gate ({stop.name}), {risk}"
+        if self.passed:
+            return f"the gate is passed, {risk}"
+        return "no phase of the gate had a trial to run"
 
 
-class _Stamp(Struct):
+class _FormatHeader(Struct):
     format: int
 
 
 def load(path: Path) -> GateRecord:
+    """Reads a gate record from a file, and refuses one that is damaged or of a newer format."""
     text = read_text(path)
     try:
-        refuse_newer(f"The gate's record {path.name}", msgspec.json.decode(text, type=_Stamp).format, FORMAT)
+        refuse_newer(f"The gate's record {path.name}", msgspec.json.decode(text, type=_FormatHeader).format, FORMAT)
         return msgspec.json.decode(text, type=GateRecord)
     except (msgspec.DecodeError, RecursionError) as error:
         raise TripupError(f"{path.name} is not a record of the gate ({error}). `tripup gate` writes one.") from None

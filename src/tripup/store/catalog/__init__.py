@@ -1,1 +1,1 @@
-"""Every run, trial and history, filed by build in SQLite."""
+"""The catalog: an SQLite database of every run, trial and history, grouped by build."""

@@ -1,4 +1,7 @@
-"""Each time that a build was put to a scenario. These are notes, so that pruning cannot hide one."""
+"""Records each time that a build was run on a scenario.
+
+Attempts are stored as notes, so that pruning cannot hide one.
+"""
 
 from msgspec import Struct
 
@@ -8,23 +11,29 @@ _KIND = "attempt"
 
 
 class Attempt(Struct):
+    """One run of a build on a scenario."""
+
     run: str
     started: str
     seed: int
 
 
-def _kind(run: Run) -> str:
-    """The shards of one plan are not attempts at one another."""
+def _note_kind(run: Run) -> str:
+    """Returns the prefix of the run's notes.
+
+    It holds the shard, since the shards of one plan are not attempts at one another.
+    """
     return f"{_KIND} {run.build} {run.shard}".strip()
 
 
-def note(catalog: Catalog, run: Run, scenario: str) -> None:
-    catalog.notes.put(f"{_kind(run)} {scenario}", run.id, Attempt(run.id, run.started, run.seed), replace=False)
+def record_attempt(catalog: Catalog, run: Run, scenario: str) -> None:
+    """Records that the run has attempted the scenario, unless that is already recorded."""
+    catalog.notes.put(f"{_note_kind(run)} {scenario}", run.id, Attempt(run.id, run.started, run.seed), replace=False)
 
 
 def attempts(catalog: Catalog, run: Run, scenarios: list[str]) -> list[Attempt]:
-    """Every run of this run's build on any of these scenarios, finished or not, oldest first."""
+    """Returns every run of this run's build on any of these scenarios, finished or not, oldest first."""
     found: dict[str, Attempt] = {}
     for scenario in scenarios:
-        found |= catalog.notes.all(f"{_kind(run)} {scenario}", Attempt)
+        found |= catalog.notes.all(f"{_note_kind(run)} {scenario}", Attempt)
     return sorted(found.values(), key=lambda attempt: attempt.started)

@@ -1,7 +1,7 @@
-"""What changed beneath two builds: the model, the prompt, a tool, what a tool returned, or the tasks."""
+"""Finds what changed between two builds: the model, the prompt, a tool, what a tool returned, or the tasks."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -12,64 +12,105 @@ from tripup.store.catalog.fingerprint import Fingerprint
 
 
 class Cause(Struct, frozen=True):
+    """One change between two builds that may explain a change in their outcomes."""
+
     kind: Literal["model", "prompt", "tool-schema", "reply-shape", "content", "tasks"]
     text: str
 
 
-Prints = Mapping[str, Fingerprint]  # by scenario id
+Fingerprints = Mapping[str, Fingerprint]  # by scenario id
+
+# What two scenarios may share to be taken for the same one, the strongest evidence first.
+_TRAITS: tuple[Callable[[Fingerprint], object], ...] = (
+    lambda fingerprint: (fingerprint.agent, fingerprint.task),
+    lambda fingerprint: fingerprint.task,
+    lambda fingerprint: fingerprint.agent,
+    lambda fingerprint: None,  # pairs the last two that are left
+)
 
 
-def pair_scenarios(before: Prints, after: Prints) -> dict[str, str]:
-    """For each scenario after, the one that it was: the same, or the only one that is left with its task or agent."""
+def pair_scenarios(before: Fingerprints, after: Fingerprints) -> dict[str, str]:
+    """Maps the id of each scenario in `after` to the id that it had in `before`.
+
+    That is the same id, or else that of the only unpaired scenario with the same task or agent.
+    """
     pairs = {name: name for name in after if name in before}
-    for trait in (lambda one: (one.agent, one.task), lambda one: one.task, lambda one: one.agent, lambda one: None):
-        old: dict[object, list[str]] = {}
-        new: dict[object, list[str]] = {}
-        for prints, taken, found in ((before, set(pairs.values()), old), (after, set(pairs), new)):
-            for name in prints.keys() - taken:
-                found.setdefault(trait(prints[name]), []).append(name)
-        pairs |= {names[0]: old[key][0] for key, names in new.items() if len(names) == len(old.get(key, ())) == 1}
+    for trait in _TRAITS:
+        old = _unpaired_by_trait(before, set(pairs.values()), trait)
+        new = _unpaired_by_trait(after, set(pairs), trait)
+        for value, names in new.items():
+            old_names = old.get(value, [])
+            if len(names) == 1 and len(old_names) == 1:
+                pairs[names[0]] = old_names[0]
     return pairs
 
 
-def causes(before: Prints, after: Prints) -> list[Cause]:
+def _unpaired_by_trait(
+    fingerprints: Fingerprints, paired: set[str], trait: Callable[[Fingerprint], object]
+) -> dict[object, list[str]]:
+    groups: dict[object, list[str]] = {}
+    for name in fingerprints.keys() - paired:
+        groups.setdefault(trait(fingerprints[name]), []).append(name)
+    return groups
+
+
+def causes(before: Fingerprints, after: Fingerprints) -> list[Cause]:
+    """Returns every change between the fingerprints of two builds, each once."""
     found: list[Cause] = []
-    old_tasks, new_tasks = ({one.task for one in prints.values()} for prints in (before, after))
+    old_tasks = {fingerprint.task for fingerprint in before.values()}
+    new_tasks = {fingerprint.task for fingerprint in after.values()}
     if before and after:
         found += [Cause("tasks", f'a task was added: "{clip(task, 80)}"') for task in sorted(new_tasks - old_tasks)]
         found += [Cause("tasks", f'a task was removed: "{clip(task, 80)}"') for task in sorted(old_tasks - new_tasks)]
     for new, old in sorted(pair_scenarios(before, after).items()):
-        found += _between(before[old], after[new])
+        found += _scenario_changes(before[old], after[new])
     return list(dict.fromkeys(found))
 
 
-def _between(old: Fingerprint, new: Fingerprint) -> Iterator[Cause]:
-    if old.models != new.models:
-        was, now = (words.listed(one.models) or "none" for one in (old, new))
-        yield Cause("model", f"the model that answered was {was} and is now {now}")
-    elif old.requested and new.requested and old.requested != new.requested:
-        was, now = (words.listed(one.requested) for one in (old, new))
-        yield Cause("model", f"the agent asked for {was} and now asks for {now}")
+def _scenario_changes(old: Fingerprint, new: Fingerprint) -> Iterator[Cause]:
+    yield from _model_changes(old, new)
     if old.prompts != new.prompts:
         yield Cause("prompt", "the prompt changed")
+    yield from _tool_changes(old, new)
+    if old.task == new.task:  # another task reads other records, which may have other fields
+        yield from _reply_changes(old, new)
+
+
+def _model_changes(old: Fingerprint, new: Fingerprint) -> Iterator[Cause]:
+    if old.models != new.models:
+        was = words.listed(old.models) or "none"
+        now = words.listed(new.models) or "none"
+        yield Cause("model", f"the model that answered was {was} and is now {now}")
+    elif old.requested and new.requested and old.requested != new.requested:
+        was = words.listed(old.requested)
+        now = words.listed(new.requested)
+        yield Cause("model", f"the agent asked for {was} and now asks for {now}")
+
+
+def _tool_changes(old: Fingerprint, new: Fingerprint) -> Iterator[Cause]:
     for tool in sorted(old.tool_schemas.keys() | new.tool_schemas.keys()):
-        if tool not in old.tool_schemas or tool not in new.tool_schemas:
-            yield Cause("tool-schema", f"the tool {tool} was {'added' if tool in new.tool_schemas else 'removed'}")
+        if tool not in old.tool_schemas:
+            yield Cause("tool-schema", f"the tool {tool} was added")
+        elif tool not in new.tool_schemas:
+            yield Cause("tool-schema", f"the tool {tool} was removed")
         elif old.tool_schemas[tool] != new.tool_schemas[tool]:
             yield Cause("tool-schema", f"the description or the parameters of {tool} changed")
-    if old.task != new.task:
-        return  # another task reads other records, which may have other fields
-    reshaped: dict[str, list[str]] = defaultdict(list)  # a function tool and the call that it makes change as one
-    refilled = []
+
+
+def _reply_changes(old: Fingerprint, new: Fingerprint) -> Iterator[Cause]:
+    # Grouped by the change, since a function tool and the call that it makes change as one.
+    new_shapes: dict[str, list[str]] = defaultdict(list)
+    new_content = []
     for target in sorted(old.reply_shapes.keys() & new.reply_shapes.keys()):
-        had, has = set(old.reply_shapes[target]), set(new.reply_shapes[target])
+        had = set(old.reply_shapes[target])
+        has = set(new.reply_shapes[target])
         if had != has:
-            moves = {"gained": has - had, "lost": had - has}
-            detail = "; ".join(f"{verb} {words.listed(sorted(fields), 4)}" for verb, fields in moves.items() if fields)
-            reshaped[detail].append(words.target_name(target))
+            changes = {"gained": has - had, "lost": had - has}
+            details = [f"{verb} {words.listed(sorted(fields), 4)}" for verb, fields in changes.items() if fields]
+            new_shapes["; ".join(details)].append(words.target_name(target))
         elif old.content.get(target) != new.content.get(target):
-            refilled.append(words.target_name(target))
-    for detail, names in reshaped.items():
+            new_content.append(words.target_name(target))
+    for detail, names in new_shapes.items():
         yield Cause("reply-shape", f"the reply of {words.listed(names)} changed shape ({detail})")
-    if refilled:
-        yield Cause("content", f"{words.listed(refilled)} returned other content")
+    if new_content:
+        yield Cause("content", f"{words.listed(new_content)} returned other content")

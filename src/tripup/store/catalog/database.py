@@ -33,14 +33,21 @@ MIGRATIONS: list[tuple[str, ...]] = [
             kind TEXT NOT NULL, key TEXT NOT NULL, format INTEGER NOT NULL, value BLOB NOT NULL, UNIQUE (kind, key))""",
     ),
 ]
-PATIENCE = 60.0  # seconds to wait for another run's write
+_LOCK_TIMEOUT = 60.0  # seconds to wait for another run's write
+_POLL_SECONDS = 0.02
+_ROWS_PER_FETCH = 64
+_PRIMARY_CODE = 0xFF  # masks an extended SQLite result code down to its primary code
 
 
 class CatalogDatabase:
+    """A connection to the catalog's file, which is created or migrated as it is opened."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        with self.explained():
-            self._connection = sqlite3.connect(path, timeout=PATIENCE, isolation_level=None, check_same_thread=False)
+        with self.explaining_errors():
+            self._connection = sqlite3.connect(
+                path, timeout=_LOCK_TIMEOUT, isolation_level=None, check_same_thread=False
+            )
             try:
                 self._prepare()
             except BaseException:
@@ -51,27 +58,30 @@ class CatalogDatabase:
         self._connection.close()
 
     def rows(self, query: str, *values: Any) -> Iterator[Any]:
-        with self.explained():
+        """Yields the rows of a query, without holding them all in memory."""
+        with self.explaining_errors():
             cursor = self._connection.execute(query, values)
-            while batch := cursor.fetchmany(64):
+            while batch := cursor.fetchmany(_ROWS_PER_FETCH):
                 yield from batch
 
     def row(self, query: str, *values: Any) -> Any:
-        with self.explained():
+        """Returns the first row of a query, or None."""
+        with self.explaining_errors():
             return self._connection.execute(query, values).fetchone()
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
-        """All of the block's writes, or none. Inside another such block, it joins that one."""
+        """Runs the block as one transaction. Inside another such block, it joins that one."""
         if self._connection.in_transaction:
             yield self._connection
             return
-        with self.explained(), self._connection:
+        with self.explaining_errors(), self._connection:
             self._connection.execute("BEGIN IMMEDIATE")
             yield self._connection
 
     @contextmanager
-    def explained(self) -> Iterator[None]:
+    def explaining_errors(self) -> Iterator[None]:
+        """Turns the errors that come of a full disk, a lock or a damaged file into a `TripupError`."""
         try:
             yield
         except (sqlite3.ProgrammingError, sqlite3.IntegrityError):
@@ -80,7 +90,8 @@ class CatalogDatabase:
             raise self.unusable(error) from error
 
     def unusable(self, error: Exception) -> TripupError:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        """Returns the error that tells the user why the catalog cannot be used, and what to do."""
+        code = getattr(error, "sqlite_errorcode", 0) & _PRIMARY_CODE
         if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
             return TripupError(
                 f"cannot write the catalog {self.path}: the disk is full or failing ({error}). Finished trials are "
@@ -96,6 +107,7 @@ class CatalogDatabase:
         )
 
     def _prepare(self) -> None:
+        """Sets the connection's options, and applies the migrations that the file lacks."""
         found = self._format()
         self._use_write_ahead_log()
         # With that log, NORMAL loses nothing to a killed process, and a power cut cannot corrupt the file.
@@ -109,17 +121,19 @@ class CatalogDatabase:
                 connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
     def _format(self) -> int:
+        """Returns the file's format number, and refuses one that is newer than this version reads."""
         found: int = self.row("PRAGMA user_version")[0]
         refuse_newer(f"The catalog {self.path}", found, len(MIGRATIONS))
         return found
 
     def _use_write_ahead_log(self) -> None:
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + _LOCK_TIMEOUT
         while True:
             try:
                 self._connection.execute("PRAGMA journal_mode = WAL")
                 return
             except sqlite3.OperationalError as error:  # SQLite does not wait for this lock by itself
-                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                is_busy = error.sqlite_errorcode & _PRIMARY_CODE == sqlite3.SQLITE_BUSY
+                if not is_busy or time.monotonic() > deadline:
                     raise
-                time.sleep(0.02)
+                time.sleep(_POLL_SECONDS)

@@ -1,4 +1,4 @@
-"""The handler that files a run's events in the catalog."""
+"""Writes a run's events to the catalog, and asks git for the build's label."""
 
 import subprocess
 from pathlib import Path
@@ -15,35 +15,40 @@ UNLABELLED = "unlabelled"
 
 
 def default_build(root: Path) -> str:
-    """The git commit, marked where tracked files differ from it."""
+    """Returns the label for a build that was given none: the git commit, marked if tracked files differ from it."""
     return _git(root, "describe", "--always", "--dirty", "--abbrev=7", "--exclude=*") or UNLABELLED
 
 
 def commit_named(revision: str, root: Path) -> str:
-    """The whole hash of a branch, a tag or `HEAD~1`; empty where git knows none."""
+    """Returns the whole hash of a branch, a tag or a revision such as `HEAD~1`, or "" if git knows none."""
     return _git(root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
 
 
 def committer(root: Path) -> str:
+    """Returns git's `user.name`, or "" if it has none."""
     return _git(root, "config", "user.name")
 
 
-def _git(root: Path, *words: str) -> str:
+def _git(root: Path, *arguments: str) -> str:
+    """Returns the output of a git command, or "" if it fails."""
     try:
-        found = subprocess.run(["git", *words], cwd=root, capture_output=True, text=True, timeout=30, check=True)
+        found = subprocess.run(["git", *arguments], cwd=root, capture_output=True, text=True, timeout=30, check=True)
     except (OSError, subprocess.SubprocessError):
         return ""
     return found.stdout.strip()
 
 
 class EventWriter:
-    """Call it with each event. A run that the catalog already knows is continued, under its first build."""
+    """An event handler that stores a run in the catalog.
+
+    A run that the catalog already knows is continued, under its first build.
+    """
 
     def __init__(self, catalog: Catalog, root: Path, build: str | None = None) -> None:
         self._catalog = catalog
         self._root = root
         self._build = build
-        self._models: dict[str, set[str]] = {}
+        self._models: dict[str, set[str]] = {}  # by scenario
         self._notes: dict[str, list[str]] = {}  # by scenario
         self._scenario: Scenario | None = None  # the latest, which a notice is about
         self.run = Run(id="", started="")
@@ -62,12 +67,12 @@ class EventWriter:
                 )
                 self._catalog.put_run(self.run)
             case BaselineReady(scenario, history):
-                beneath = fingerprint(scenario.agent, scenario.task, history, str(self._root.absolute()))
+                baseline_fingerprint = fingerprint(scenario.agent, scenario.task, history, str(self._root.absolute()))
                 models = self._models.setdefault(scenario.id, set())  # under --models, each has a baseline
-                models.update(beneath.models)
-                beneath.models = sorted(models)
-                self._catalog.put_scenario(self.run.id, self._with_notes(scenario), history, beneath)
-                attempts.note(self._catalog, self.run, scenario.id)
+                models.update(baseline_fingerprint.models)
+                baseline_fingerprint.models = sorted(models)
+                self._catalog.put_scenario(self.run.id, self._with_notes(scenario), history, baseline_fingerprint)
+                attempts.record_attempt(self._catalog, self.run, scenario.id)
             case Planned(scenario) | Explored(scenario):
                 self._catalog.put_scenario(self.run.id, self._with_notes(scenario))
             case Notice(text) if self._scenario:
@@ -80,5 +85,7 @@ class EventWriter:
                 self._catalog.put_run(self.run)
 
     def _with_notes(self, scenario: Scenario) -> Scenario:
+        """Returns the scenario with its notices so far, and makes it the one that later notices are about."""
         self._scenario = scenario
-        return replace(scenario, notes=list(dict.fromkeys([*scenario.notes, *self._notes.get(scenario.id, [])])))
+        notes = [*scenario.notes, *self._notes.get(scenario.id, [])]
+        return replace(scenario, notes=list(dict.fromkeys(notes)))

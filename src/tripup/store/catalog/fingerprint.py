@@ -1,4 +1,7 @@
-"""What lies beneath a build, taken from a baseline: when outcomes change, this says what changed with them."""
+"""Summarizes the models, prompts and tools that a baseline used.
+
+When outcomes change, this says what changed with them.
+"""
 
 import hashlib
 import json
@@ -10,7 +13,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tripup.core.calls import History
+from tripup.core.calls import Call, History
 from tripup.core.targets import general
 from tripup.core.values import json_or_text, leaves
 from tripup.store.catalog.packing import encode
@@ -28,11 +31,16 @@ _VOLATILE = re.compile(
 _KEY_IS_DATA = re.compile(r"\d{3}|@")  # as in {"A1001": {...}}
 _SHAPE_DEPTH = 8
 _SAMPLING = ("temperature", "top_p", "top_k", "reasoning_effort")
-_TEMPLATES_WITHIN, _MOST_VALUES = 60, 200  # calls, and the values of each
+_MOST_CALLS = 60  # that are searched for prompt templates
+_MOST_VALUES = 200  # that are taken from the reply of each
+_JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", dict: "object", list: "array"}
 
 
 class Fingerprint(Struct, kw_only=True):
-    """Of one scenario. Prompts and content are digests, so that a report gives neither away."""
+    """The models, prompts, tools and tool replies of one scenario's baseline.
+
+    Prompts and content are digests, so that a report gives neither away.
+    """
 
     agent: str = ""
     task: str = ""
@@ -45,7 +53,10 @@ class Fingerprint(Struct, kw_only=True):
 
 
 def fingerprint(agent: str, task: str, baseline: History, folder: str = "") -> Fingerprint:
-    """`folder` is the working folder, which is left out as dates are."""
+    """Returns the fingerprint of a baseline.
+
+    `folder` is the working folder, which is left out of the digests as dates are.
+    """
     models: set[str] = set()
     requested: set[str] = set()
     prompts = set(_templates(task, baseline))
@@ -59,14 +70,7 @@ def fingerprint(agent: str, task: str, baseline: History, folder: str = "") -> F
         requested.add(" ".join([call.request.model, *settings]))
         prompts.update(message.text for message in call.request.messages if message.role == "system")
         schemas.update({tool.name: tool for tool in call.request.tools})
-    shapes: dict[str, set[str]] = defaultdict(set)
-    content: dict[str, set[str]] = defaultdict(set)
-    writes = {call.step for call in baseline.calls if call.write}
-    for call in baseline.calls:
-        if call.is_tool and call.result is not None and not call.failed:
-            shapes[general(call.target)].update(_shape_of(call.result))
-            if writes.isdisjoint((call.step, *call.carried_by)):
-                content[general(call.target)].add(call.result)
+    shapes, content = _tool_replies(baseline)
     return Fingerprint(
         agent=agent,
         task=task,
@@ -82,32 +86,66 @@ def fingerprint(agent: str, task: str, baseline: History, folder: str = "") -> F
     )
 
 
+def _tool_replies(baseline: History) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
+    """Returns, by target, the shapes of all successful tool replies, and the text of the replies to reads."""
+    shapes: dict[str, set[str]] = defaultdict(set)
+    content: dict[str, set[str]] = defaultdict(set)
+    writes = {call.step for call in baseline.calls if call.write}
+    for call in baseline.calls:
+        if call.is_tool and call.result is not None and not call.failed:
+            shapes[general(call.target)].update(_shape_of(call.result))
+            if writes.isdisjoint((call.step, *call.carried_by)):
+                content[general(call.target)].add(call.result)
+    return shapes, content
+
+
 def _templates(task: str, baseline: History) -> Iterator[str]:
-    """The instructions that stand in the user's turn, around the task or around what earlier calls gave.
+    """Yields the instructions that stand in the user's turn, around the task or around what earlier calls gave.
 
     Such data comes in any amount and layout, so where there may be some, only the set of the other words counts.
     """
     data: set[str] = set()
-    others: set[str] = set()
-    for place, call in enumerate(baseline.calls[:_TEMPLATES_WITHIN]):
-        messages = call.request.messages if call.request else ()
-        opens = not place or all(message.role != "assistant" for message in messages)
-        for text in (message.text.replace(task, "") for message in messages if opens and message.role == "user"):
+    other_words: set[str] = set()
+    for index, call in enumerate(baseline.calls[:_MOST_CALLS]):
+        for message in _opening_user_messages(call, is_first=index == 0):
+            text = message.replace(task, "")
             if not data:
                 yield text
                 continue
             for piece in sorted(data, key=lambda piece: (-len(piece), piece)):
                 text = text.replace(piece, " ")
-            others.update(re.findall(r"\b[^\W\d]+\b", _VOLATILE.sub("", text)))
-        given = (call.reply.text if call.reply else call.result or "").strip()
-        values = (value for _, value in islice(leaves(json_or_text(given)), _MOST_VALUES) if isinstance(value, str))
-        data.update(piece for piece in (given, *values) if len(piece) > 2)
-    yield " ".join(sorted(others))
+            other_words.update(re.findall(r"\b[^\W\d]+\b", _VOLATILE.sub("", text)))
+        data.update(_returned_texts(call))
+    yield " ".join(sorted(other_words))
+
+
+def _opening_user_messages(call: Call, is_first: bool) -> list[str]:
+    """Returns the text of the user's messages, if the call opens a conversation."""
+    if call.request is None:
+        return []
+    messages = call.request.messages
+    if not is_first and any(message.role == "assistant" for message in messages):
+        return []
+    return [message.text for message in messages if message.role == "user"]
+
+
+def _returned_texts(call: Call) -> list[str]:
+    """Returns what a call gave back, whole and string by string, which a later prompt may quote."""
+    returned = call.reply.text if call.reply else call.result
+    whole = (returned or "").strip()
+    values = [value for _, value in islice(leaves(json_or_text(whole)), _MOST_VALUES) if isinstance(value, str)]
+    return [piece for piece in (whole, *values) if len(piece) > 2]
 
 
 def _digests(texts: Iterable[str], folder: str) -> list[str]:
-    steady = (_VOLATILE.sub("*", text.replace(folder, "*") if len(folder) > 1 else text) for text in texts)
-    return sorted({hashlib.sha256(encode(text)).hexdigest()[:12] for text in steady})
+    """Returns the sorted digests of the texts, leaving out the folder and whatever differs from run to run."""
+    digests = set()
+    for text in texts:
+        if len(folder) > 1:
+            text = text.replace(folder, "*")
+        stable = _VOLATILE.sub("*", text)
+        digests.add(hashlib.sha256(encode(stable)).hexdigest()[:12])
+    return sorted(digests)
 
 
 def _shape_of(result: str) -> set[str]:
@@ -118,6 +156,7 @@ def _shape_of(result: str) -> set[str]:
 
 
 def _fields(value: Any, path: str, depth: int) -> Iterator[str]:
+    """Yields the path and the type of each field of a JSON value, such as "items[].total: number"."""
     if isinstance(value, dict) and depth:
         for key, inner in value.items():
             name = "*" if _KEY_IS_DATA.search(key) else key
@@ -126,6 +165,5 @@ def _fields(value: Any, path: str, depth: int) -> Iterator[str]:
         for inner in value:
             yield from _fields(inner, f"{path}[]", depth - 1)
     else:
-        names = {str: "string", bool: "boolean", int: "number", float: "number", dict: "object", list: "array"}
-        kind = names.get(type(value), "null")
+        kind = _JSON_TYPES.get(type(value), "null")
         yield f"{path}: {kind}" if path else kind

@@ -1,4 +1,7 @@
-"""Histories in their stored form: each message once, however many requests and trials repeat it."""
+"""Converts histories to and from their stored form.
+
+Each message is stored once, however many requests and trials repeat it.
+"""
 
 import hashlib
 import json
@@ -15,6 +18,7 @@ from tripup.core.neutral import Message, ToolSpec
 
 
 def encode(value: Any) -> bytes:
+    """Returns the value as JSON, replacing any character that has no UTF-8 form."""
     try:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:  # half a surrogate pair, which a cut can leave behind, has no UTF-8 form
@@ -22,15 +26,17 @@ def encode(value: Any) -> bytes:
 
 
 class _Request(Struct, array_like=True):
+    """The messages and the tools of one model request, as references to shared parts."""
+
     kept: int  # how many messages it shares with the start of the same agent's previous request
-    added: list[int]  # the rest, as places in `_Packed.parts`
-    tools: int
+    added: list[int]  # the rest, as indexes into `_Packed.parts`
+    tools: int  # an index into `_Packed.parts`
 
 
 class _Packed(Struct):
     history: History  # its requests have no messages or tools
     requests: list[_Request]
-    parts: list[str]
+    parts: list[str]  # hashes
 
 
 class _Pool:
@@ -41,7 +47,8 @@ class _Pool:
         self._by_body: dict[bytes, int] = {}
         self._by_identity: dict[int, int] = {}  # safe, since the history keeps every part alive
 
-    def place(self, part: object) -> int:
+    def index_of(self, part: object) -> int:
+        """Returns the number of a part, and adds the part if it is new."""
         if id(part) not in self._by_identity:
             body = encode(part)
             if body not in self._by_body:
@@ -52,39 +59,41 @@ class _Pool:
 
 
 def pack(history: History) -> tuple[bytes, dict[str, bytes]]:
-    """The history without its shared parts, and those parts by their hashes."""
+    """Returns the compressed history without its shared parts, and those parts by their hashes."""
     pool = _Pool()
     previous: dict[str, tuple[Message, ...]] = {}
-    calls, requests = [], []
+    calls = []
+    requests = []
     for call in history.calls:
-        if request := call.request:
+        request = call.request
+        if request:
             before = previous.get(call.agent, ())
             kept = len(before) if request.messages[: len(before)] == before else 0
-            added = [pool.place(message) for message in request.messages[kept:]]
-            requests.append(_Request(kept, added, pool.place(request.tools)))
+            added = [pool.index_of(message) for message in request.messages[kept:]]
+            requests.append(_Request(kept, added, pool.index_of(request.tools)))
             previous[call.agent] = request.messages
             call = replace(call, request=replace(request, messages=(), tools=()))
         calls.append(call)
     packed = _Packed(replace(history, calls=calls), requests, list(pool.bodies))
-    return zlib.compress(encode(packed), 3), pool.bodies
+    return zlib.compress(encode(packed), level=3), pool.bodies
 
 
 def unpack(stored: bytes, part: Callable[[str], bytes]) -> History:
+    """Rebuilds a history that `pack` stored. `part` returns a shared part, given its hash."""
     packed = msgspec.json.decode(zlib.decompress(stored), type=_Packed)
-    messages = {
-        place: msgspec.json.decode(part(packed.parts[place]), type=Message)
-        for place in {place for request in packed.requests for place in request.added}
-    }
+    message_indexes = {index for request in packed.requests for index in request.added}
+    messages = {index: msgspec.json.decode(part(packed.parts[index]), type=Message) for index in message_indexes}
     tools = {
-        place: msgspec.json.decode(part(packed.parts[place]), type=tuple[ToolSpec, ...])
-        for place in {request.tools for request in packed.requests}
+        index: msgspec.json.decode(part(packed.parts[index]), type=tuple[ToolSpec, ...])
+        for index in {request.tools for request in packed.requests}
     }
     previous: dict[str, tuple[Message, ...]] = {}
     requests = iter(packed.requests)
     for call in packed.history.calls:
         if call.request:
             request = next(requests)
-            conversation = previous.get(call.agent, ())[: request.kept] + tuple(messages[n] for n in request.added)
+            kept = previous.get(call.agent, ())[: request.kept]
+            conversation = kept + tuple(messages[index] for index in request.added)
             call.request = replace(call.request, messages=conversation, tools=tools[request.tools])
             previous[call.agent] = conversation
     return packed.history

@@ -21,16 +21,20 @@ from tripup.store.catalog.notes import NoteStore
 from tripup.store.catalog.packing import encode, pack, unpack
 
 T = TypeVar("T")
-_RUN = "(SELECT number FROM runs WHERE id = ?)"
+_RUN_NUMBER = "(SELECT number FROM runs WHERE id = ?)"
 _HAS_TRIALS = "EXISTS (SELECT 1 FROM trials WHERE run = number)"
+_SHORTEST_ID = 4  # digits
+_MOST_CHOICES = 5  # ids that the error for an ambiguous prefix lists
 
 
 class Run(Struct, kw_only=True):
+    """One run of a command such as `tripup run`, with the settings that it was started with."""
+
     id: str
     started: str  # RFC 3339
     build: str = ""
     seed: int = 0
-    shard: str = ""
+    shard: str = ""  # "I/N", for a run of one part of a plan
     settings: dict[str, Any] = {}
     finished: bool = False
     imported: bool = False  # from another catalog, so never resumed here
@@ -39,13 +43,18 @@ class Run(Struct, kw_only=True):
 
 
 class StoredTrial(Struct):
+    """A trial, with the id of its run and the settings that are needed to run it again."""
+
     run: str
     trial: Trial
     settings: dict[str, Any]
 
 
 class Catalog:
-    """Every write is on disk when it returns, and several processes may write at once."""
+    """Reads and writes the runs of one project.
+
+    Every write is on disk when it returns, and several processes may write at once.
+    """
 
     def __init__(self, database: CatalogDatabase) -> None:
         self.database = database
@@ -53,6 +62,7 @@ class Catalog:
 
     @classmethod
     def open(cls, root: Path, *, create: bool = True) -> Self:
+        """Opens the catalog of the project at `root`. Without `create`, a missing catalog is an error."""
         path = root / ".tripup" / "catalog.db"
         if not create and not path.exists():
             raise TripupError(f"there is no catalog in {root}. Run `tripup run -- COMMAND` here first.")
@@ -72,8 +82,9 @@ class Catalog:
         self.database.close()
 
     def put_run(self, run: Run) -> None:
+        """Stores or updates a run. One that is neither finished nor imported is marked as owned by this process."""
         started = datetime.fromisoformat(run.started).timestamp()
-        owner = "" if run.finished or run.imported else _process_mark(os.getpid())
+        owner = "" if run.finished or run.imported else _process_identity(os.getpid())
         with self.database.writing() as connection:
             connection.execute(
                 "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE "
@@ -84,9 +95,9 @@ class Catalog:
     def put_scenario(
         self, run: str, scenario: Scenario, history: History | None = None, fingerprint: Fingerprint | None = None
     ) -> None:
-        """File a scenario, or bring it up to date. What is not given stays as it was."""
+        """Stores or updates a scenario. A history or a fingerprint that is not given stays as it was."""
         with self.database.writing() as connection:
-            number = self._number(run)
+            number = self._run_number(run)
             connection.execute(
                 "INSERT INTO scenarios VALUES (:run, :id, :record, coalesce(:print, :blank), :history) "
                 "ON CONFLICT (run, id) DO UPDATE SET record = :record, "
@@ -95,140 +106,188 @@ class Catalog:
                     "run": number,
                     "id": scenario.id,
                     "record": encode(scenario),
-                    "print": fingerprint and encode(fingerprint),
+                    "print": encode(fingerprint) if fingerprint else None,
                     "blank": b"{}",
-                    "history": self._stored(number, history),
+                    "history": self._store_history(number, history),
                 },
             )
 
     def put_trial(self, run: str, trial: Trial, history: History | None) -> None:
+        """Stores a trial and its history, replacing any of the run's with the same id, model and repeat."""
         with self.database.writing() as connection:
-            number = self._number(run)
+            number = self._run_number(run)
             key = (number, trial.index, trial.id, trial.model, trial.repeat)
             connection.execute(
                 "INSERT OR REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                (*key, trial.passed, encode(trial), self._stored(number, history)),
+                (*key, trial.passed, encode(trial), self._store_history(number, history)),
             )
 
     def update_trial(self, run: str, trial: Trial) -> None:
-        """Replace a trial's verdict, as after a review. Its history stays."""
+        """Replaces a trial's verdict, as after a review. Its history stays."""
         with self.database.writing() as connection:
             changed = connection.execute(
-                f"UPDATE trials SET passed = ?, record = ? WHERE run = {_RUN} AND id = ? AND model = ? AND repeat = ?",
+                "UPDATE trials SET passed = ?, record = ? "
+                f"WHERE run = {_RUN_NUMBER} AND id = ? AND model = ? AND repeat = ?",
                 (trial.passed, encode(trial), run, trial.id, trial.model, trial.repeat),
             )
             if not changed.rowcount:
                 raise TripupError(f"run {run} has no trial {trial.id}.")
 
     def runs(self, build: str | None = None, *, with_trials: bool = False) -> list[Run]:
-        """Oldest first."""
+        """Returns the runs of one build, or of all, oldest first."""
         only = _HAS_TRIALS if with_trials else "TRUE"
         query = f"SELECT record FROM runs WHERE build = coalesce(?, build) AND {only} ORDER BY started, number"
         return [self._read(record, Run) for (record,) in self.database.rows(query, build)]
 
     def run(self, run: str) -> Run | None:
-        found = self.database.row("SELECT record FROM runs WHERE id = ?", run)
-        return self._read(found[0], Run) if found else None
+        """Returns the run with this id, or None."""
+        return self._find_record(Run, "SELECT record FROM runs WHERE id = ?", run)
 
     def last_run(self) -> Run:
-        """The latest run that has a trial."""
-        if found := self.database.row(
-            f"SELECT record FROM runs WHERE {_HAS_TRIALS} ORDER BY started DESC, number DESC"
-        ):
-            return self._read(found[0], Run)
-        raise TripupError("the catalog holds no trial yet. Run `tripup run -- COMMAND` first.")
+        """Returns the latest run that has a trial. Raises `TripupError` if there is none."""
+        query = f"SELECT record FROM runs WHERE {_HAS_TRIALS} ORDER BY started DESC, number DESC"
+        run = self._find_record(Run, query)
+        if run is None:
+            raise TripupError("the catalog holds no trial yet. Run `tripup run -- COMMAND` first.")
+        return run
 
     def counts(self) -> dict[str, tuple[int, int]]:
-        """By run: its trials, and how many of them failed."""
+        """Returns, by run id, how many trials the run has and how many of them failed."""
         query = "SELECT runs.id, count(*), sum(passed IS 0) FROM trials JOIN runs ON run = number GROUP BY run"
         return {run: (trials, failed) for run, trials, failed in self.database.rows(query)}
 
     def running(self) -> set[str]:
-        """The runs that another process is still filing."""
-        owners = self.database.rows("SELECT id, owner FROM runs WHERE NOT finished AND owner != ''")
-        pids = {run: (int(owner.partition("@")[0]), owner) for run, owner in owners}
-        return {run for run, (pid, owner) in pids.items() if pid != os.getpid() and _process_mark(pid) == owner}
+        """Returns the ids of the runs that another live process is still writing."""
+        running = set()
+        for run, owner in self.database.rows("SELECT id, owner FROM runs WHERE NOT finished AND owner != ''"):
+            pid = int(owner.partition("@")[0])
+            if pid != os.getpid() and _process_identity(pid) == owner:
+                running.add(run)
+        return running
 
     def unfinished_run(self) -> tuple[str, dict[str, Any]] | None:
-        """The latest run that was stopped after its baseline, and its settings."""
+        """Returns the id and the settings of the latest run that was stopped after its baseline, if any."""
         running = self.running()
         for run in reversed(self.runs()):
-            if not (run.finished or run.imported or run.id in running) and run.settings and self.scenarios(run.id):
+            if run.finished or run.imported or run.id in running:
+                continue
+            if run.settings and self.scenarios(run.id):
                 return run.id, run.settings
         return None
 
     def scenarios(self, run: str) -> list[Scenario]:
-        query = f"SELECT record FROM scenarios WHERE run = {_RUN} ORDER BY rowid"
+        """Returns a run's scenarios, in the order in which they were stored."""
+        query = f"SELECT record FROM scenarios WHERE run = {_RUN_NUMBER} ORDER BY rowid"
         return [self._read(record, Scenario) for (record,) in self.database.rows(query, run)]
 
     def fingerprints(self, run: str) -> dict[str, Fingerprint]:
-        """By scenario id."""
-        query = f"SELECT id, fingerprint FROM scenarios WHERE run = {_RUN} ORDER BY rowid"
+        """Returns a run's fingerprints, by scenario id."""
+        query = f"SELECT id, fingerprint FROM scenarios WHERE run = {_RUN_NUMBER} ORDER BY rowid"
         return {scenario: self._read(record, Fingerprint) for scenario, record in self.database.rows(query, run)}
 
     def trials(self, run: str, *, by_case: bool = False) -> Iterator[Trial]:
-        """In the plan's order, or with the repeats of each case together. One is in memory at a time."""
+        """Yields a run's trials in the plan's order, or with the repeats of each case together.
+
+        One is in memory at a time.
+        """
         order = "id, model, repeat" if by_case else "position"
-        for (record,) in self.database.rows(f"SELECT record FROM trials WHERE run = {_RUN} ORDER BY {order}", run):
+        for (record,) in self.database.rows(
+            f"SELECT record FROM trials WHERE run = {_RUN_NUMBER} ORDER BY {order}", run
+        ):
             yield self._read(record, Trial)
 
     def trial_at(self, run: str, index: int) -> Trial | None:
-        found = self.database.row(f"SELECT record FROM trials WHERE run = {_RUN} AND position = ?", run, index)
-        return self._read(found[0], Trial) if found else None
+        """Returns the trial at this index of the run's plan, or None."""
+        query = f"SELECT record FROM trials WHERE run = {_RUN_NUMBER} AND position = ?"
+        return self._find_record(Trial, query, run, index)
 
     def finished(self, run: str) -> set[tuple[str, str, int]]:
-        """The (id, model, repeat) of each trial that the run has filed."""
-        return set(self.database.rows(f"SELECT id, model, repeat FROM trials WHERE run = {_RUN}", run))
+        """Returns the (id, model, repeat) of each trial that the run has stored."""
+        return set(self.database.rows(f"SELECT id, model, repeat FROM trials WHERE run = {_RUN_NUMBER}", run))
 
     def find_trial(self, prefix: str, build: str | None = None) -> StoredTrial:
-        """The trial from the latest run that has it. Of several repeats or models, one that failed."""
+        """Returns the trial whose id starts with `prefix`, from the latest run that has it.
+
+        Of several repeats or models, it prefers one that failed. Raises `TripupError` unless just one id matches.
+        """
         prefix = prefix.lower()
-        ids = "SELECT DISTINCT id FROM trials WHERE id >= ?1 AND id < ?1 || '~' ORDER BY id LIMIT 6"
-        matches = [match for (match,) in self.database.rows(ids, prefix)] if prefix.isalnum() else []
-        if len(matches) > 1:
-            choices = ", ".join(matches[:5]) + (", …" if len(matches) > 5 else "")
-            raise TripupError(f'"{prefix}" starts the ids of several trials ({choices}). Give more digits.')
-        found = matches and self.database.row(
-            "SELECT runs.record, trials.record FROM trials JOIN runs ON run = number "
-            "WHERE trials.id = ? AND build = coalesce(?, build) "
-            "ORDER BY started DESC, number DESC, coalesce(passed, 0.5), position",
-            matches[0],
-            build,
-        )
+        trial_id = self._complete_id(prefix)
+        found = None
+        if trial_id is not None:
+            found = self.database.row(
+                "SELECT runs.record, trials.record FROM trials JOIN runs ON run = number "
+                "WHERE trials.id = ? AND build = coalesce(?, build) "
+                "ORDER BY started DESC, number DESC, coalesce(passed, 0.5), position",
+                trial_id,
+                build,
+            )
         if not found:
             place = f'build "{build}"' if build else "the catalog"
             raise TripupError(f'{place} has no trial whose id starts with "{prefix}". `tripup catalog` lists them.')
         run = self._read(found[0], Run)
+        trial = self._read(found[1], Trial)
         # A run that came from a report does not say how to start the agent, but an earlier one here may.
-        holders = "SELECT record FROM runs WHERE number IN (SELECT run FROM trials WHERE id = ?) ORDER BY started DESC"
-        known = (self._read(record, Run).settings for (record,) in self.database.rows(holders, matches[0]))
-        return StoredTrial(run.id, self._read(found[1], Trial), run.settings or next(filter(None, known), {}))
+        return StoredTrial(run.id, trial, run.settings or self._latest_settings(trial.id))
+
+    def _complete_id(self, prefix: str) -> str | None:
+        """Returns the trial id that starts with `prefix`, or None. Raises `TripupError` if there are several."""
+        if not prefix.isalnum():
+            return None
+        query = "SELECT DISTINCT id FROM trials WHERE id >= ?1 AND id < ?1 || '~' ORDER BY id LIMIT ?2"
+        matches = [match for (match,) in self.database.rows(query, prefix, _MOST_CHOICES + 1)]
+        if len(matches) > 1:
+            choices = ", ".join(matches[:_MOST_CHOICES])
+            if len(matches) > _MOST_CHOICES:
+                choices += ", …"
+            raise TripupError(f'"{prefix}" starts the ids of several trials ({choices}). Give more digits.')
+        return next(iter(matches), None)
+
+    def _latest_settings(self, trial_id: str) -> dict[str, Any]:
+        """Returns the settings of the latest run that holds the trial and has any."""
+        query = "SELECT record FROM runs WHERE number IN (SELECT run FROM trials WHERE id = ?) ORDER BY started DESC"
+        for (record,) in self.database.rows(query, trial_id):
+            settings = self._read(record, Run).settings
+            if settings:
+                return settings
+        return {}
 
     def short_id(self, trial: str) -> str:
-        """The shortest prefix, of four digits or more, that names no other trial."""
+        """Returns the shortest prefix of a trial's id, of four digits or more, that names no other trial."""
         neighbours = self.database.row(
             "SELECT (SELECT max(id) FROM trials WHERE id < ?1), (SELECT min(id) FROM trials WHERE id > ?1)", trial
         )
-        prefixes = (trial[:length] for length in range(4, len(trial)))
-        return next((p for p in prefixes if not any(other and other.startswith(p) for other in neighbours)), trial)
+        for length in range(_SHORTEST_ID, len(trial)):
+            prefix = trial[:length]
+            if not any(other and other.startswith(prefix) for other in neighbours):
+                return prefix
+        return trial
 
     def history(self, run: str, index: int) -> History:
-        if history := self.find_history(run, index):
+        """Returns the history of a trial. Raises `TripupError` if none is stored."""
+        history = self.find_history(run, index)
+        if history:
             return history
         raise TripupError(f"run {run} has no history for this trial: a merged run holds verdicts only.")
 
     def baseline(self, run: str, scenario_id: str) -> History:
-        if history := self.find_baseline(run, scenario_id):
+        """Returns the history of a scenario's baseline. Raises `TripupError` if none is stored."""
+        history = self.find_baseline(run, scenario_id)
+        if history:
             return history
         raise TripupError(f"run {run} has no history for this baseline: a merged run holds verdicts only.")
 
     def find_history(self, run: str, index: int) -> History | None:
-        return self._history(f"SELECT run, history FROM trials WHERE run = {_RUN} AND position = ?", run, index)
+        """Returns the history of a trial, or None if none is stored."""
+        return self._history(f"SELECT run, history FROM trials WHERE run = {_RUN_NUMBER} AND position = ?", run, index)
 
     def find_baseline(self, run: str, scenario_id: str) -> History | None:
-        return self._history(f"SELECT run, history FROM scenarios WHERE run = {_RUN} AND id = ?", run, scenario_id)
+        """Returns the history of a scenario's baseline, or None if none is stored."""
+        return self._history(
+            f"SELECT run, history FROM scenarios WHERE run = {_RUN_NUMBER} AND id = ?", run, scenario_id
+        )
 
     def remove(self, runs: list[str]) -> None:
+        """Deletes these runs, and shrinks the file."""
         for run in runs:  # one at a time, which needs the least room on a disk that is nearly full
             with self.database.writing() as connection:
                 connection.execute("DELETE FROM runs WHERE id = ?", (run,))
@@ -236,17 +295,22 @@ class Catalog:
             self.database.row("VACUUM")
 
     def _history(self, query: str, *values: object) -> History | None:
+        """Unpacks the history that a query selects along with its run's number."""
         number, stored = self.database.row(query, *values) or (None, None)
+        if not stored:
+            return None
 
-        def part(digest: str) -> bytes:
-            if not (found := self.database.row("SELECT body FROM parts WHERE run = ? AND hash = ?", number, digest)):
+        def read_part(digest: str) -> bytes:
+            found = self.database.row("SELECT body FROM parts WHERE run = ? AND hash = ?", number, digest)
+            if not found:
                 raise self.database.unusable(LookupError("a message is missing"))
             return bytes(found[0])
 
-        with self.database.explained():
-            return unpack(stored, part) if stored else None
+        with self.database.explaining_errors():
+            return unpack(stored, read_part)
 
-    def _stored(self, number: int, history: History | None) -> bytes | None:
+    def _store_history(self, number: int, history: History | None) -> bytes | None:
+        """Stores the shared parts of a history, and returns the rest of it for the caller to store."""
         if history is None:
             return None
         packed, parts = pack(history)
@@ -255,20 +319,29 @@ class Catalog:
             connection.executemany("INSERT OR IGNORE INTO parts VALUES (?, ?, ?)", rows)
         return packed
 
-    def _number(self, run: str) -> int:
-        if not (found := self.database.row("SELECT number FROM runs WHERE id = ?", run)):
+    def _run_number(self, run: str) -> int:
+        found = self.database.row("SELECT number FROM runs WHERE id = ?", run)
+        if not found:
             raise TripupError(f"the catalog has no run {run}.")
         return int(found[0])
 
+    def _find_record(self, kind: type[T], query: str, *values: object) -> T | None:
+        found = self.database.row(query, *values)
+        if not found:
+            return None
+        return self._read(found[0], kind)
+
     def _read(self, record: bytes, kind: type[T]) -> T:
-        with self.database.explained():
+        with self.database.explaining_errors():
             return msgspec.json.decode(record, type=kind)
 
 
-def _process_mark(pid: int) -> str:
+def _process_identity(pid: int) -> str:
     """Names a live process in a way that a later one with the same pid cannot share."""
     try:
         process = psutil.Process(pid)
-        return "" if process.status() == psutil.STATUS_ZOMBIE else f"{pid}@{process.create_time():.0f}"
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return ""
+        return f"{pid}@{process.create_time():.0f}"
     except psutil.Error:
         return ""

@@ -1,4 +1,4 @@
-"""Runs from one catalog to another. An export is itself a catalog, so it has the same format and migrations."""
+"""Copies runs from one catalog to another. An export is itself a catalog, so it has the same format and migrations."""
 
 import re
 import sqlite3
@@ -16,35 +16,51 @@ from tripup.store.catalog.database import MIGRATIONS, CatalogDatabase
 from tripup.store.catalog.store import Catalog, Run
 
 T = TypeVar("T")
-_SQLITE = b"SQLite format 3\0"
+_SQLITE_HEADER = b"SQLite format 3\0"
+_CHUNK_BYTES = 1 << 20
 
 
-def _as_it_is(record: T) -> T:
+def _unchanged(record: T) -> T:
     return record
 
 
-def copy_run(source: Catalog, target: Catalog, run: Run, edit: Callable[[Any], Any] = _as_it_is) -> None:
-    """Each record passes through `edit` on its way."""
+def copy_run(source: Catalog, target: Catalog, run: Run, edit: Callable[[Any], Any] = _unchanged) -> None:
+    """Copies a run with its scenarios, trials and histories. Each record passes through `edit` on its way."""
     with target.database.writing():
         target.put_run(edit(replace(run, imported=True)))
-        prints = source.fingerprints(run.id)
+        fingerprints = source.fingerprints(run.id)
         for scenario in source.scenarios(run.id):
             baseline = source.find_baseline(run.id, scenario.id)
-            target.put_scenario(run.id, edit(scenario), baseline and edit(baseline), edit(prints[scenario.id]))
+            if baseline:
+                baseline = edit(baseline)
+            target.put_scenario(run.id, edit(scenario), baseline, edit(fingerprints[scenario.id]))
         for trial in source.trials(run.id):
             check_ids(trial.id)
             history = source.find_history(run.id, trial.index)
-            target.put_trial(run.id, edit(trial), history and edit(history))
+            if history:
+                history = edit(history)
+            target.put_trial(run.id, edit(trial), history)
+
+
+def _adds_to_target(source: Catalog, target: Catalog, run: Run) -> bool:
+    """Returns whether the target lacks the run, some of its trials, or the fact that it finished."""
+    known = target.run(run.id)
+    if known is None:
+        return True
+    has_more_trials = source.finished(run.id) > target.finished(run.id)
+    return has_more_trials or (run.finished and not known.finished)
 
 
 def absorb(source: Catalog, target: Catalog, runs: list[Run]) -> list[Run]:
-    """Copy the notes, and those of the runs that the target lacks or has less of. All or nothing."""
+    """Copies the notes, and those of the runs that the target lacks or has less of, in one transaction.
+
+    Returns the runs that were copied.
+    """
     copied = []
     with target.database.writing():
         for run in runs:
             check_ids(run.id)
-            known = target.run(run.id)
-            if not known or source.finished(run.id) > target.finished(run.id) or run.finished > known.finished:
+            if _adds_to_target(source, target, run):
                 copy_run(source, target, run)
                 copied.append(run)
         for kind, key, format, value in source.notes.raw():
@@ -53,7 +69,10 @@ def absorb(source: Catalog, target: Catalog, runs: list[Run]) -> list[Run]:
 
 
 def check_ids(*ids: str) -> None:
-    """Ids from elsewhere end up in file names, links and printed commands."""
+    """Refuses ids that tripup could not have written.
+
+    Ids from elsewhere end up in file names, links and printed commands.
+    """
     for one in ids:
         if not re.fullmatch(r"\w[\w.:-]{0,79}", one, re.ASCII):
             raise TripupError(f'"{one[:80]}" is not an id that tripup wrote.')
@@ -61,29 +80,31 @@ def check_ids(*ids: str) -> None:
 
 @contextmanager
 def scratch() -> Iterator[Catalog]:
-    """An empty catalog that is gone afterwards."""
+    """Opens an empty, temporary catalog, which is deleted after the block."""
     with tempfile.TemporaryDirectory() as folder, Catalog(CatalogDatabase(Path(folder, "catalog.db"))) as catalog:
         yield catalog
 
 
 def as_one_file(catalog: Catalog) -> Iterator[bytes]:
+    """Yields the bytes of the catalog as a single SQLite file."""
     catalog.database.row("PRAGMA journal_mode = DELETE")  # folds the log in, and needs none to be read
     with catalog.database.path.open("rb") as file:
-        while chunk := file.read(1 << 20):
+        while chunk := file.read(_CHUNK_BYTES):
             yield chunk
 
 
 def is_export(path: Path) -> bool:
+    """Returns whether the file is an SQLite database, as an export is."""
     try:
         with path.open("rb") as file:
-            return file.read(len(_SQLITE)) == _SQLITE
+            return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
     except OSError as error:
         raise TripupError(f"cannot read {path}: {error.strerror}.") from error
 
 
 @contextmanager
 def opened(path: Path) -> Iterator[Catalog]:
-    """A copy of an export, so that migrating it leaves the file as it was."""
+    """Opens a temporary copy of an export, so that migrating it leaves the file as it was."""
 
     class Export(CatalogDatabase):
         @staticmethod
@@ -94,10 +115,12 @@ def opened(path: Path) -> Iterator[Catalog]:
         copy = Path(folder, "catalog.db")
         try:
             with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as source:
-                (found,) = source.execute("PRAGMA user_version").fetchone()
-                refuse_newer(str(path), found, len(MIGRATIONS))
-                if not found or source.execute("PRAGMA quick_check").fetchone() != ("ok",):
-                    raise sqlite3.DatabaseError("it fails SQLite's check" if found else "it is some other database")
+                (stored_format,) = source.execute("PRAGMA user_version").fetchone()
+                refuse_newer(str(path), stored_format, len(MIGRATIONS))
+                if not stored_format:
+                    raise sqlite3.DatabaseError("it is some other database")
+                if source.execute("PRAGMA quick_check").fetchone() != ("ok",):
+                    raise sqlite3.DatabaseError("it fails SQLite's check")
                 with closing(sqlite3.connect(copy)) as target:
                     source.backup(target)
         except sqlite3.DatabaseError as error:

@@ -1,4 +1,4 @@
-"""A recording on disk: JSON Lines, appended to as calls finish.
+"""Reads and writes a recording's file, which is JSON Lines, appended to as calls finish.
 
 A conversation and a ledger both grow at the end, so each is stored as a chain: a `link` holds one line and names the
 link before it. Links are named by their content, so that two runs can append to one file.
@@ -22,18 +22,24 @@ RECORDING_FORMAT = 1
 
 
 class Header(Struct, tag="recording"):
+    """The first line of a recording."""
+
     format: int
     scenario: str
 
 
 class ChainLink(Struct, tag="link"):
+    """One line of a request or of a ledger, with a reference to the line before it."""
+
     id: str
-    before: str
+    before: str  # the id of the previous link, or "" for the first
     text: str
 
 
 class StoredCall(Struct, omit_defaults=True, tag="call"):
-    scope: str
+    """A call and its response, as the file holds them."""
+
+    scope: str  # "model", or a tool's target
     request: str  # the last link of its lines
     status: int
     headers: tuple[tuple[str, str], ...]
@@ -49,12 +55,12 @@ class StoredCall(Struct, omit_defaults=True, tag="call"):
 
 
 class ScenarioFacts(Struct, omit_defaults=True, tag="facts"):
-    """What is known about the scenario. A later line replaces an earlier one."""
+    """What is known about the recording's scenario. A later line of facts replaces an earlier one."""
 
-    days: list[str] = []
-    folders: list[str] = []
+    days: list[str] = []  # the dates on which calls were recorded, which matching leaves out
+    folders: list[str] = []  # the working folders in which they were recorded, also left out
     rules: list[Rule] = []
-    volatile_fields: dict[str, list[str]] = {}
+    volatile_fields: dict[str, list[str]] = {}  # by target: the arguments of a write that differ from run to run
     order: list[str] = []  # the keys of the first baseline's calls, which fix how parallel ones are numbered
     duration: float = 0.0  # of the first baseline
     key_variables: list[str] = []  # names only
@@ -74,19 +80,26 @@ _decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
 _encoder = msgspec.json.Encoder()
 
 
-def pack(wire: RawResponse) -> tuple[list[str], bool]:
+def pack(response: RawResponse) -> tuple[list[str], bool]:
+    """Returns the chunks of a response as text, and whether they had to be encoded in base 64."""
     try:
-        return [chunk.decode() for chunk in wire.chunks], False
+        return [chunk.decode() for chunk in response.chunks], False
     except UnicodeDecodeError:
-        return [base64.b64encode(chunk).decode() for chunk in wire.chunks], True
+        return [base64.b64encode(chunk).decode() for chunk in response.chunks], True
 
 
 def unpack(call: StoredCall) -> RawResponse:
-    chunks = tuple(base64.b64decode(chunk) if call.binary else chunk.encode() for chunk in call.chunks)
+    """Returns the response of a stored call."""
+    if call.binary:
+        chunks = tuple(base64.b64decode(chunk) for chunk in call.chunks)
+    else:
+        chunks = tuple(chunk.encode() for chunk in call.chunks)
     return RawResponse(call.status, call.headers, chunks, call.streamed)
 
 
 class Chains:
+    """The links of a recording, in which sequences of lines that start alike share their first links."""
+
     def __init__(self) -> None:
         self._links: dict[str, ChainLink] = {}
         self._next: dict[tuple[str, str], str] = {}
@@ -96,18 +109,20 @@ class Chains:
         self._next[link.before, link.text] = link.id
 
     def extend(self, lines: Lines, new: list[Record]) -> str:
-        """The name of the chain's last link. Links that it lacked are added to `new`."""
+        """Stores the lines as a chain, and returns the id of its last link. New links are also added to `new`."""
         last = ""
         for text in lines:
             following = self._next.get((last, text))
             if following is None:
-                link = ChainLink(following := digest_of(last, text), last, text)
+                following = digest_of(last, text)
+                link = ChainLink(following, last, text)
                 self.add(link)
                 new.append(link)
             last = following
         return last
 
     def lines(self, last: str) -> Lines:
+        """Returns the lines of the chain that ends at `last`. Raises `KeyError` if it is broken or circular."""
         texts: list[str] = []
         while last:
             if len(texts) > len(self._links):
@@ -119,10 +134,12 @@ class Chains:
 
 
 def damaged(path: Path, why: str) -> TripupError:
+    """Returns the error for a recording that cannot be read."""
     return TripupError(f"the recording {path} is damaged ({why}). Restore it, or run with --record to make it anew.")
 
 
 def read(path: Path) -> Iterator[Record]:
+    """Yields the records of a recording, after checking its header."""
     with path.open(encoding="utf-8-sig", errors="replace", newline="\n") as file:
         try:
             found = msgspec.json.decode(file.readline(), type=dict[str, Any])["format"]
@@ -139,15 +156,19 @@ def read(path: Path) -> Iterator[Record]:
 
 
 class Appender:
+    """Appends records to a recording's file, which it creates if need be."""
+
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self._file = path.open("a+b", buffering=0)
-        if size := self._file.seek(0, os.SEEK_END):
+        size = self._file.seek(0, os.SEEK_END)
+        if size:
             self._file.seek(size - 1)
             if self._file.read(1) != b"\n":
                 self._mend_last_line(path)
 
     def _mend_last_line(self, path: Path) -> None:
+        """Ends a last line that lacks only its newline, and drops one that was cut short."""
         whole, _, last = path.read_bytes().rpartition(b"\n")
         try:
             _decoder.decode(last)

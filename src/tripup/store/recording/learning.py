@@ -1,4 +1,4 @@
-"""Finds what differs between two runs of one request, and words it as a rule."""
+"""Learns masking rules from what differs between two runs of one request."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,9 @@ from tripup.core.text import clip
 from tripup.store.recording.identity import Lines, shared_start
 from tripup.store.recording.masks import MARK, MODEL_SCOPE, TOKEN, UNORDERED, Masker, Rule, in_order
 
-_CONTEXT = 24
+_CONTEXT = 24  # characters before a difference, by which a rule finds it
+_SHORTEST_CONTEXT = 8
+_LONGEST_TOKEN = 200
 _LONGEST_SPAN = 400  # a longer difference is another request, not noise
 _MOST_RULES = 12  # for one request
 _JUST_NOW = timedelta(minutes=2)
@@ -21,6 +23,7 @@ _SPAN = rf"[^\n]{{0,{_LONGEST_SPAN}}}?"
 
 
 def _first_difference(old: Lines, new: Lines) -> tuple[str, str, int] | None:
+    """Returns the first two lines that differ, and the index at which they do."""
     for ours, theirs in zip(old, new, strict=False):
         if ours != theirs:
             return ours, theirs, shared_start(ours, theirs)
@@ -28,27 +31,48 @@ def _first_difference(old: Lines, new: Lines) -> tuple[str, str, int] | None:
 
 
 def _rule(scope: str, text: str, start: int, shape: str, after: str = "") -> Rule:
+    """Returns a rule for the value that begins at `start`, anchored on the text before it."""
     before = text[max(0, start - _CONTEXT) : start]
     steady = re.split(r"\S*\d\S*\s", before)[-1]  # an id in the context would tie the rule to one call
-    return Rule(scope, steady if len(steady) >= 8 else before, shape, after)
+    if len(steady) >= _SHORTEST_CONTEXT:
+        before = steady
+    return Rule(scope, before, shape, after)
 
 
 def _candidates(scope: str, old: str, new: str, at: int) -> Iterator[Rule]:
-    """The narrowest explanation first: another order, one token, a quoted value, and then a stretch of a line."""
-    if scope == MODEL_SCOPE and in_order(old) == in_order(new) and (opening := _OPENING.match(old)):
-        yield Rule(scope, opening[0], UNORDERED)
-    partial = _TOKEN_SO_FAR.search(old, max(0, at - 200), at)
+    """Yields rules that could explain the difference at index `at`, the narrowest first.
+
+    They are: another order, one token, a quoted value, and then a stretch of a line.
+    """
+    if scope == MODEL_SCOPE and in_order(old) == in_order(new):
+        opening = _OPENING.match(old)
+        if opening:
+            yield Rule(scope, opening[0], UNORDERED)
+    partial = _TOKEN_SO_FAR.search(old, max(0, at - _LONGEST_TOKEN), at)
     start = partial.start() if partial else at
-    ours, theirs = _TOKEN.match(old, start), _TOKEN.match(new, start)
-    if ours and theirs:
-        following = re.match(r"\D{0,3}", old[ours.end() :])
-        after = following[0] if following else ""
-        machine_made = any(map(str.isdigit, ours[0] + theirs[0]))
-        if new.startswith(after, theirs.end()) and (machine_made or not _OPEN_VALUE.search(old, 0, start)):
-            yield _rule(scope, old, start, TOKEN, after)
-    if quoted := _OPEN_VALUE.search(old, max(0, at - _LONGEST_SPAN), at):
+    yield from _token_rule(scope, old, new, start)
+    quoted = _OPEN_VALUE.search(old, max(0, at - _LONGEST_SPAN), at)
+    if quoted:
         quote = quoted[2]
         yield _rule(scope, old, quoted.end(1), rf"(?:[^{quote}\\\n]|\\.)*", quote)
+    yield from _span_rule(scope, old, new, start, at)
+
+
+def _token_rule(scope: str, old: str, new: str, start: int) -> Iterator[Rule]:
+    """Yields a rule for the token at `start`, if both lines have one there and go on alike after it."""
+    old_token = _TOKEN.match(old, start)
+    new_token = _TOKEN.match(new, start)
+    if not old_token or not new_token:
+        return
+    following = re.match(r"\D{0,3}", old[old_token.end() :])
+    after = following[0] if following else ""
+    machine_made = any(map(str.isdigit, old_token[0] + new_token[0]))
+    if new.startswith(after, new_token.end()) and (machine_made or not _OPEN_VALUE.search(old, 0, start)):
+        yield _rule(scope, old, start, TOKEN, after)
+
+
+def _span_rule(scope: str, old: str, new: str, start: int, at: int) -> Iterator[Rule]:
+    """Yields a rule for the text from `start` to where the lines agree again, or else to the end of the line."""
     rest = old[at : at + _LONGEST_SPAN].partition("\n")[0]
     for word in re.finditer(r"(?<=\w)\W(?=.{11})", rest):
         after = rest[word.start() : word.start() + 12]
@@ -60,7 +84,10 @@ def _candidates(scope: str, old: str, new: str, at: int) -> Iterator[Rule]:
 
 
 def learn(masker: Masker, scope: str, recorded: Lines, current: Lines) -> list[Rule] | None:
-    """Teach the masker until both requests match. None if they differ by more than noise."""
+    """Adds rules to the masker until both requests match, and returns those rules.
+
+    Returns None if the requests differ by more than noise.
+    """
     learnt: list[Rule] = []
     if len(recorded) != len(current):
         return None
@@ -77,14 +104,19 @@ def learn(masker: Masker, scope: str, recorded: Lines, current: Lines) -> list[R
 
 
 def clock_rules(masker: Masker, scope: str, lines: Lines, now: datetime) -> list[Rule]:
-    """Readings of the clock that a rehearsal, seconds later, would find unchanged: 14:05, Friday, 0.01s."""
+    """Adds rules to the masker for readings of the clock, such as 14:05, Friday or 0.01s, and returns them.
+
+    `learn` would miss these, since a second run only seconds later finds them unchanged.
+    """
     moments = [now.astimezone(zone) + timedelta(minutes=shift) for zone in (None, UTC) for shift in (-2, -1, 0)]
     minutes = {moment.strftime(form).lstrip("0") for moment in moments for form in ("%H:%M", "%I:%M")}
+    local_now = now.astimezone()
+    # Each pattern for a current reading, with the shape that any other reading of that kind has.
     readings = {
         rf"(?<![\d:])0?(?:{'|'.join(minutes)})(?!\d)": r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)?",
         rf"(?:(?<= in )|(?<=[Tt]ime: )|(?<=[Tt]ook )|(?<=lapsed: )){_DURATION}": _DURATION,
-        rf"\b{moments[2]:%A}\b": r"[A-Z][a-z]+day",
-        rf"\b{moments[2]:%B %Y}\b": r"[A-Z][a-z]+ \d{4}",
+        rf"\b{local_now:%A}\b": r"[A-Z][a-z]+day",
+        rf"\b{local_now:%B %Y}\b": r"[A-Z][a-z]+ \d{4}",
     }
     learnt: list[Rule] = []
     for reading, shape in readings.items():
@@ -98,7 +130,10 @@ def clock_rules(masker: Masker, scope: str, lines: Lines, now: datetime) -> list
 
 
 def is_now(value: object) -> bool:
-    """A timestamp that two runs within one second would share. A round time is more likely an appointment."""
+    """Returns whether the value is a timestamp of about this moment, which two runs within a second would share.
+
+    A round time does not count, since it is more likely an appointment.
+    """
     now = datetime.now(UTC)
     if isinstance(value, str) and re.match(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d", value):
         try:
@@ -106,17 +141,22 @@ def is_now(value: object) -> bool:
         except ValueError:
             return False
         readings = [moment.replace(tzinfo=moment.tzinfo or zone) for zone in (UTC, now.astimezone().tzinfo)]
-        return bool(moment.second or moment.minute % 5) and any(abs(now - one) < _JUST_NOW for one in readings)
+        is_round = moment.second == 0 and moment.minute % 5 == 0
+        return not is_round and any(abs(now - reading) < _JUST_NOW for reading in readings)
     is_epoch = re.fullmatch(r"\d{10}", str(value)) is not None
     return is_epoch and abs(now.timestamp() - int(str(value))) < _JUST_NOW.total_seconds()
 
 
 def show_difference(recorded: Lines, current: Lines) -> str:
-    """The first place where two masked requests part."""
+    """Returns two lines that show the first place where two masked requests differ."""
     difference = _first_difference(recorded, current)
-    if difference is None:
+    if difference is None:  # one request is the start of the other
         shared = min(len(recorded), len(current))
-        old, new = (lines[shared] if len(lines) > shared else "(nothing more)" for lines in (recorded, current))
+        old = next(iter(recorded[shared:]), "(nothing more)")
+        new = next(iter(current[shared:]), "(nothing more)")
     else:
-        old, new = (text[max(0, difference[2] - 50) :] for text in difference[:2])
+        old_line, new_line, at = difference
+        start = max(0, at - 50)
+        old = old_line[start:]
+        new = new_line[start:]
     return f"  recorded  {clip(old, 140)}\n  now       {clip(new, 140)}".replace(MARK, "*")

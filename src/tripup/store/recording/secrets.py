@@ -14,6 +14,7 @@ from tripup.core.values import field_name, leaves
 
 HIDDEN = "[secret]"
 _SHORTEST = 8  # anything shorter is a dummy, and hiding it would eat ordinary words
+_MOST_SEEN_HEADERS = 10_000
 _VARIABLE = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|PAT)(_ID|_\d+)?$", re.IGNORECASE)
 _HEADER = re.compile(r"authorization|cookie|api-?key|subscription-key|access-key|token$|secret|^x-auth")
 _NOT_SECRET = re.compile(r"idempoten|ratelimit|page|cursor|next|continuation")
@@ -33,25 +34,34 @@ _IN_URL = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 
 
 class Secrets:
+    """Learns secret values from the environment and from traffic, and hides them in text."""
+
     def __init__(self, environment: Mapping[str, str] = {}, most: int | None = None) -> None:
-        """With `most`, only so many of the latest are known: for a proxy that meets new ones for months."""
+        """With `most`, keeps only so many of the latest secrets, for a proxy that meets new ones for months."""
         self._latest: deque[str] = deque(maxlen=most)
-        self._values: list[str] = []
+        self._values: list[str] = []  # longest first, so that one that holds another is hidden whole
         self._seen_headers: set[str] = set()
         self._variables: dict[str, str] = {}
         self.variables_used: set[str] = set()  # those whose value was seen in traffic
         self.notice_variables(environment)
 
     def notice_variables(self, environment: Mapping[str, str]) -> None:
+        """Learns the values of variables that are named like secrets, and the passwords and keys in URLs."""
         for name, value in environment.items():
             if _VARIABLE.search(name) and not value.startswith(("/", "~", "./", "$")):
                 self._variables[name] = value
-                if not (_ANY_KEY.fullmatch(name) and _WORDS.fullmatch(value)):  # such as SORT_KEY=created_at
+                is_setting = _ANY_KEY.fullmatch(name) and _WORDS.fullmatch(value)  # such as SORT_KEY=created_at
+                if not is_setting:
                     self._keep(value)
-            elif found := _IN_URL.search(value) or ("HOOK" in name.upper() and _IN_WEBHOOK.search(value)):
+                continue
+            found = _IN_URL.search(value)
+            if not found and "HOOK" in name.upper():
+                found = _IN_WEBHOOK.search(value)
+            if found:
                 self._keep(found[1])
 
     def add(self, value: str) -> None:
+        """Learns a secret that was seen in traffic, and notes which variables it came from."""
         self.variables_used.update(name for name, held in self._variables.items() if held and held in value)
         self._keep(value)
 
@@ -61,68 +71,86 @@ class Secrets:
             self._values = sorted(set(self._latest), key=len, reverse=True)
 
     def notice_headers(self, headers: Mapping[str, str]) -> None:
+        """Learns the secrets in headers such as `Authorization` and `Cookie`."""
         for name, value in headers.items():
             if is_secret_header(name) and value not in self._seen_headers:
                 self._notice_header(name.lower(), value)
 
     def _notice_header(self, name: str, value: str) -> None:
-        if len(self._seen_headers) < 10_000 and self._latest.maxlen is None:
+        if len(self._seen_headers) < _MOST_SEEN_HEADERS and self._latest.maxlen is None:
             self._seen_headers.add(value)
         if "cookie" in name:
-            pairs = value.split(";")[: 1 if name == "set-cookie" else None]
-            for content in (pair.partition("=")[2].strip() for pair in pairs):
+            pairs = value.split(";")
+            if name == "set-cookie":
+                pairs = pairs[:1]  # the rest are the cookie's attributes
+            for pair in pairs:
+                content = pair.partition("=")[2].strip()
                 if any(map(str.isdigit, content)) or len(content) >= 16:  # not a preference such as lang=english
                     self.add(content)
-        elif not value.startswith("AWS4-"):  # a signature holds no secret, and differs on every request
-            self.add(value.split()[-1] if value.strip() else "")
+        elif value.strip() and not value.startswith("AWS4-"):  # a signature holds no secret, and always differs
+            self.add(value.split()[-1])
 
     def notice_query(self, name: str, value: str) -> None:
+        """Learns the value of a query parameter, if it is a secret."""
         looks_random = len(value) >= 20 and value.isascii() and " " not in value and "/" not in value
         if _FIELD.fullmatch(name) or (name.lower() in _QUERY_ONLY and looks_random):
             self.add(value)
 
     def notice_json(self, body: bytes) -> None:
+        """Learns the values of the fields in a JSON body that are named like secrets."""
         if _NAME_ENDS.search(body):
             for found in _IN_JSON.finditer(body):
                 self.add(found[found.re.groups].decode(errors="replace"))
 
     def notice_tokens(self, data: Any) -> None:
-        """Of a token exchange, whose every token-like field is secret."""
+        """Learns the secrets of a token exchange, in which every token-like field is one."""
         for path, value in leaves(data):
             name = field_name(path)
             if isinstance(value, str) and (_FIELD.fullmatch(name) or name.lower() in ("token", "jwt", "code")):
                 self.add(value)
 
     def hide(self, text: str) -> str:
+        """Returns the text with each known secret replaced by `[secret]`."""
         for value in self._values:
             text = text.replace(value, HIDDEN)
         return text
 
     def hide_bytes(self, data: bytes) -> bytes:
+        """Returns the bytes with each known secret replaced by `[secret]`."""
         for value in self._values:
             data = data.replace(value.encode(errors="replace"), HIDDEN.encode())
         return data
 
     def hide_in(self, value: Any) -> Any:
+        """Returns a JSON value with the secrets hidden in all of its keys and strings."""
         if isinstance(value, dict):
             return {self.hide(key): self.hide_in(child) for key, child in value.items()}
         if isinstance(value, list):
             return [self.hide_in(child) for child in value]
-        return self.hide(value) if isinstance(value, str) else value
+        if isinstance(value, str):
+            return self.hide(value)
+        return value
 
-    def hide_wire(self, wire: RawResponse) -> RawResponse:
-        body = wire.body
+    def hide_wire(self, response: RawResponse) -> RawResponse:
+        """Returns the response with the secrets in its body hidden. A body that had any becomes a single chunk."""
+        body = response.body
         hidden = self.hide_bytes(body)
-        return wire if hidden == body else replace(wire, chunks=(hidden,))
+        if hidden == body:
+            return response
+        return replace(response, chunks=(hidden,))
 
     def as_variables(self, text: str) -> str:
-        """For a stored command: `${NAME}` in place of a variable's secret, so that it can be run again."""
+        """Returns the text with `${NAME}` in place of each variable's secret, and other secrets hidden.
+
+        A command that is stored in this form can be run again.
+        """
         for name, value in self._variables.items():
             if len(value) >= _SHORTEST:
                 text = text.replace(value, f"${{{name}}}")
         return self.hide(text)
 
     def from_variables(self, text: str) -> str:
+        """Returns the text with each `${NAME}` that `as_variables` wrote replaced by the variable's value."""
         for name, value in self._variables.items():
             text = text.replace(f"${{{name}}}", value)
         return text
@@ -130,4 +158,5 @@ class Secrets:
 
 @lru_cache(maxsize=512)
 def is_secret_header(name: str) -> bool:
+    """Returns whether a header of this name carries a credential."""
     return _HEADER.search(name.lower()) is not None and _NOT_SECRET.search(name.lower()) is None

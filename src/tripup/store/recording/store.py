@@ -33,37 +33,43 @@ from tripup.store.recording.masks import MODEL_SCOPE, Masked, Masker
 from tripup.store.recording.secrets import HIDDEN, Secrets, is_secret_header
 
 _DRAFT_BATCH = 256  # records; a draft that is cut short is thrown away, so it need not be on disk after each call
+# The days, the folders, and each call with the lines of its request and of its ledger.
 _Excerpt = tuple[list[str], list[str], list[tuple[StoredCall, Lines, Lines]]]
 
 
 @dataclass
 class RecordedCall:
-    """A recorded call."""
+    """A call in a recording, with what has been worked out from it in memory."""
 
     stored: StoredCall
     values: tuple[str, ...] = ()  # what the masks left out of its request
 
     @cached_property
     def wire(self) -> RawResponse:
+        """The recorded response."""
         return file.unpack(self.stored)
 
 
 @lru_cache(maxsize=512)
-def _is_kept(header: str) -> bool:
-    """Not secrets, nor what names the account, nor what only makes a recording's diff noisy."""
-    return not is_secret_header(header) and not header.endswith(
-        ("-organization", "-project", "organization-id", "date")
-    )
+def _is_recorded_header(name: str) -> bool:
+    """Returns False for a header that is secret, names the account, or only makes a recording's diff noisy."""
+    if is_secret_header(name):
+        return False
+    return not name.endswith(("-organization", "-project", "organization-id", "date"))
 
 
 def write_line(target: str, arguments: Any) -> str:
-    """A write as the ledger's chain stores it."""
+    """Returns a write as the line that a ledger's chain stores for it."""
     return canonical([target, arguments])
 
 
 class Recording:
+    """The recorded calls of one scenario. It finds those that match a request, and appends new ones to its file."""
+
     def __init__(self, path: Path, scenario: str, folder: Path) -> None:
-        self.path, self._scenario, self._folder = path, scenario, str(folder)
+        self.path = path
+        self._scenario = scenario
+        self._folder = str(folder)
         self.facts = ScenarioFacts()
         self.entries: list[RecordedCall] = []
         self.asking: dict[str, asyncio.Event] = {}  # calls on their way upstream, so that each is made once
@@ -74,17 +80,19 @@ class Recording:
         self._appender: Appender | None = None
         self._draft: Path | None = None
         self._unwritten: list[Record] = []
-        self._saved = b""
+        self._saved_facts = b""
         self.remask()
 
     def load(self) -> None:
+        """Reads the recording's file, and raises `TripupError` if any of it is damaged."""
         for record in file.read(self.path):
             if isinstance(record, ChainLink):
                 self._chains.add(record)
             elif isinstance(record, StoredCall):
                 self.entries.append(RecordedCall(record))
             elif isinstance(record, ScenarioFacts):
-                self.facts, self._saved = record, msgspec.json.encode(record)
+                self.facts = record
+                self._saved_facts = msgspec.json.encode(record)
         try:
             self.remask()
             self._index_new()
@@ -95,22 +103,34 @@ class Recording:
             raise file.damaged(self.path, f"it lacks or garbles {error}") from None
 
     def begin_draft(self, keep_tools: bool = False) -> None:
-        """Record into a side file: the recording on disk is replaced only if the baseline succeeds."""
+        """Starts recording afresh into a side file, so that the one on disk is replaced only if the baseline succeeds.
+
+        With `keep_tools`, the draft starts with the tool calls that are already recorded.
+        """
         kept = [(entry.stored, self.lines(entry)) for entry in self.entries if entry.stored.scope != MODEL_SCOPE]
-        chains, self._chains, self.entries = self._chains, Chains(), []
+        old_chains = self._chains
+        self._chains = Chains()
+        self.entries = []
         self._draft = self.path.with_name(f".{self.path.name}.{os.getpid()}.draft")
         self._draft.unlink(missing_ok=True)
-        self._appender, self._unwritten = None, []
+        self._appender = None
+        self._unwritten = []
         self._write([Header(RECORDING_FORMAT, self._scenario)])
         self._flush()  # a folder that cannot be written to shows before the agent has done anything
         self.remask()
-        for stored, lines in kept if keep_tools else []:
-            self._store(stored, lines, chains.lines(stored.ledger))
+        if keep_tools:
+            for stored, lines in kept:
+                self._store(stored, lines, old_chains.lines(stored.ledger))
 
     def hide_afresh(self, secrets: Secrets) -> None:
-        """A token in a reply is known for one only when a later request bears it."""
+        """Rewrites the draft if it holds secrets that were learnt after they were recorded.
+
+        A token in a reply is known to be one only when a later request bears it.
+        """
         self._flush()
-        text = self._draft.read_bytes() if self._draft else b""
+        if not self._draft:
+            return
+        text = self._draft.read_bytes()
         if secrets.hide_bytes(text) == text:
             return
         calls = [(entry, self.lines(entry), self.ledger_before(entry)) for entry in self.entries]
@@ -120,11 +140,13 @@ class Recording:
             stored = entry.stored
             stored.chunks, stored.binary = file.pack(secrets.hide_wire(file.unpack(stored)))
             stored.headers = tuple((name, secrets.hide(value)) for name, value in stored.headers)
-            stored.target, stored.arguments = secrets.hide(stored.target), secrets.hide_in(stored.arguments)
+            stored.target = secrets.hide(stored.target)
+            stored.arguments = secrets.hide_in(stored.arguments)
             self._store(stored, tuple(map(secrets.hide, lines)), tuple(map(secrets.hide, ledger)))
         self.entries = [entry for entry, _, _ in calls]
 
     def keep_draft(self) -> None:
+        """Replaces the recording on disk with the draft, if there is one."""
         if self._draft:
             self.save_facts()
             self._flush()
@@ -132,6 +154,7 @@ class Recording:
             self._draft = None
 
     def close(self) -> None:
+        """Closes the file, and deletes a draft that was not kept."""
         if self._appender:
             self._appender.close()
             self._appender = None
@@ -143,13 +166,16 @@ class Recording:
         self.facts.folders = sorted({*self.facts.folders, self._folder})
 
     def save_facts(self) -> None:
-        """Only if they have changed: a rerun that learns nothing leaves a committed recording as it is."""
-        if self._draft or self._saved != msgspec.json.encode(self.facts):
+        """Writes the facts to a draft, or to the recording if they have changed.
+
+        So a rerun that learns nothing leaves a committed recording as it is.
+        """
+        if self._draft or self._saved_facts != msgspec.json.encode(self.facts):
             self._write([self.facts])
-        self._saved = msgspec.json.encode(self.facts)
+        self._saved_facts = msgspec.json.encode(self.facts)
 
     def remask(self) -> None:
-        """Start matching afresh, after the facts have changed."""
+        """Rebuilds the masker and empties the index. Call it after the facts have changed."""
         facts = self.facts
         self.masker = Masker([*facts.days, date.today().isoformat()], {*facts.folders, self._folder}, facts.rules)
         self._by_key: dict[str, list[RecordedCall]] = defaultdict(list)
@@ -160,6 +186,10 @@ class Recording:
     def add(
         self, scope: str, lines: Lines, wire: RawResponse, secrets: Secrets, ledger: Lines = (), **known: Any
     ) -> RecordedCall:
+        """Records a call, with the secrets in its response hidden.
+
+        `ledger` holds the writes that came before it, and `known` any other fields of `StoredCall`.
+        """
         if date.today().isoformat() not in self.facts.days or self._folder not in self.facts.folders:
             self._note_day_and_folder()
             if not self._draft:
@@ -167,7 +197,7 @@ class Recording:
         if scope != MODEL_SCOPE:
             secrets.notice_json(wire.body)
         chunks, binary = file.pack(secrets.hide_wire(wire))
-        headers = tuple((name, secrets.hide(value)) for name, value in wire.headers if _is_kept(name))
+        headers = tuple((name, secrets.hide(value)) for name, value in wire.headers if _is_recorded_header(name))
         if scope != MODEL_SCOPE:  # a client may look for its cookie, so the name stays
             cookies = (value.partition("=")[0] for name, value in wire.headers if name == "set-cookie")
             headers += tuple(("set-cookie", f"{name}={HIDDEN}; Path=/") for name in cookies)
@@ -178,15 +208,19 @@ class Recording:
         return entry
 
     def excerpt(self, entries: list[RecordedCall]) -> bytes:
-        """These calls, for another copy of the recording to absorb."""
+        """Returns these calls as bytes, for another copy of the recording to absorb."""
+        if not entries:
+            return b""
         calls = [(entry.stored, self.lines(entry), self.ledger_before(entry)) for entry in entries]
-        return msgspec.msgpack.encode((self.facts.days, self.facts.folders, calls)) if calls else b""
+        return msgspec.msgpack.encode((self.facts.days, self.facts.folders, calls))
 
     def absorb(self, excerpt: bytes) -> None:
+        """Adds those calls of another copy's excerpt that this recording lacks."""
         days, folders, calls = msgspec.msgpack.decode(excerpt, type=_Excerpt)
         facts = self.facts
-        if not ({*days} <= {*facts.days} and {*folders} <= {*facts.folders}):
-            facts.days, facts.folders = sorted({*facts.days, *days}), sorted({*facts.folders, *folders})
+        if set(days) - set(facts.days) or set(folders) - set(facts.folders):
+            facts.days = sorted({*facts.days, *days})
+            facts.folders = sorted({*facts.folders, *folders})
             self.save_facts()
             self.remask()
         for stored, lines, ledger in calls:
@@ -196,7 +230,8 @@ class Recording:
 
     def _store(self, stored: StoredCall, lines: Lines, ledger: Lines) -> RecordedCall:
         new: list[Record] = []
-        stored.request, stored.ledger = self._chains.extend(lines, new), self._chains.extend(ledger, new)
+        stored.request = self._chains.extend(lines, new)
+        stored.ledger = self._chains.extend(ledger, new)
         self._write([*new, stored])
         self.entries.append(RecordedCall(stored))
         return self.entries[-1]
@@ -210,12 +245,17 @@ class Recording:
 
     def _flush(self) -> None:
         if self._unwritten:
-            records, self._unwritten = self._unwritten, []
-            self._appender = self._appender or Appender(self._draft or self.path)
+            records = self._unwritten
+            self._unwritten = []
+            if self._appender is None:
+                self._appender = Appender(self._draft or self.path)
             self._appender.append(records)
 
     def _index_new(self) -> None:
-        """Put off until a match is wanted, so that recording costs a call next to nothing."""
+        """Indexes the calls that were added since the last time.
+
+        This is put off until a match is wanted, so that recording costs a call next to nothing.
+        """
         for entry in self.entries[self._indexed :]:
             masked = self.masked(entry)
             entry.values = masked.values
@@ -225,23 +265,29 @@ class Recording:
         self._indexed = len(self.entries)
 
     def lines(self, entry: RecordedCall) -> Lines:
+        """Returns the lines of a recorded call's request."""
         return self._chains.lines(entry.stored.request)
 
     def masked(self, entry: RecordedCall) -> Masked:
+        """Returns a recorded call's request, masked by the current rules."""
         return self.masker.mask(entry.stored.scope, self.lines(entry))
 
     def matching(self, masked: Masked) -> list[RecordedCall]:
-        """In the order recorded. Those with the very same values, if there are any."""
+        """Returns the calls that match a masked request, in the order recorded.
+
+        If some also have the very same masked values, it returns only those.
+        """
         self._index_new()
         found = self._by_key.get(masked.key, [])
         return [entry for entry in found if entry.values == masked.values] or found
 
     def writes_to(self, scope: str) -> list[RecordedCall]:
+        """Returns the recorded writes to one target."""
         self._index_new()
         return self._writes.get(scope, [])
 
     def signature(self, line: str) -> str:
-        """Equal for two writes that leave the service in the same state."""
+        """Returns a digest of a ledger's line, equal for two writes that leave the service in the same state."""
         if line not in self._signatures:
             target, arguments = parse_json(line)
             scope = general(target)
@@ -250,20 +296,23 @@ class Recording:
         return self._signatures[line]
 
     def state(self, ledger: Lines) -> list[str]:
+        """Returns the state that a ledger's writes leave, as their sorted signatures."""
         return sorted(map(self.signature, ledger))
 
     def ledger_before(self, entry: RecordedCall) -> Lines:
+        """Returns the writes that had been made when this call was recorded."""
         return self._chains.lines(entry.stored.ledger)
 
     def state_before(self, entry: RecordedCall) -> list[str]:
+        """Returns the state in which this call was recorded."""
         return self.state(self.ledger_before(entry))
 
     def real_writes(self) -> list[RecordedCall]:
-        """The writes that reached the service, which is therefore in the state that they left."""
+        """Returns the writes that reached the service, which is therefore in the state that they left."""
         return [entry for entry in self.entries if entry.stored.committed]
 
     def nearest(self, scope: str, masked: Masked) -> RecordedCall | None:
-        """The recorded call that agrees with this one the longest."""
+        """Returns the recorded call of this scope whose request shares the longest start with this one."""
 
         def agreement(entry: RecordedCall) -> tuple[int, int]:
             lines = self.masked(entry).lines
