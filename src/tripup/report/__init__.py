@@ -1,1 +1,1 @@
-"""What people and CI read. Reads stored histories and verdicts, nothing else."""
+"""The reports that people and CI read. They are made from stored histories and verdicts, and nothing else."""

@@ -1,4 +1,4 @@
-"""The accepted failures: a small file, meant to be committed, of what a team knows about and lives with."""
+"""Reads and writes the accepted failures: a small file, meant to be committed, of those that a team lives with."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -13,7 +13,7 @@ from tripup.config.tables import parse_toml, read_text
 from tripup.core import words
 from tripup.core.verdicts import Outcome, Trial
 from tripup.errors import TripupError, did_you_mean, refuse_newer
-from tripup.report.files import toml_value
+from tripup.report.files import toml_table
 from tripup.report.problems import SEVERITY
 
 FORMAT = 1
@@ -25,21 +25,24 @@ format = {FORMAT}
 
 
 class Accepted(Struct, forbid_unknown_fields=True):
-    id: str
+    """One accepted failure, as a `[[failure]]` table holds it."""
+
+    id: str  # of the trial
     outcome: str
-    checks: list[str] = []
+    checks: list[str] = []  # those that may fail; if it is empty, any may
     fault: str = ""  # for whoever reads the file
     model: str = ""
     reason: str = ""
 
     @property
     def line(self) -> str:
+        """The entry in one line, for the list of what is fixed."""
         return f"{self.fault or self.id} (was {self.outcome})"
 
     def covers(self, trial: Trial) -> bool:
-        """Whether the trial is no worse: a milder outcome, or the same one with no new kind of finding."""
+        """Returns whether the trial is no worse: a milder outcome, or the same one with no new kind of finding."""
         if trial.outcome == self.outcome:
-            return not self.checks or _checks(trial) <= set(self.checks)
+            return not self.checks or _deciding_checks(trial) <= set(self.checks)
         return SEVERITY[trial.outcome] > SEVERITY[Outcome(self.outcome)]
 
 
@@ -47,51 +50,63 @@ Acceptances = Mapping[tuple[str, str], Accepted]  # by trial id and model
 
 
 def entry_for(trial: Trial) -> Accepted:
+    """Returns the entry that would accept this trial's failure."""
     fault = trial.spec or words.faults_line(trial)
-    return Accepted(trial.id, trial.outcome.value, sorted(_checks(trial)), fault, trial.model)
+    return Accepted(trial.id, trial.outcome.value, sorted(_deciding_checks(trial)), fault, trial.model)
 
 
 def updated(before: Acceptances, trials: Iterable[Trial]) -> Acceptances:
-    """Accept these trials' failures and drop what they show fixed. Cases that they did not judge stay."""
+    """Returns the acceptances with these trials' failures added, and without what they show to be fixed.
+
+    Cases that the trials did not judge stay. Of several repeats of a case, the worst is accepted.
+    """
     passed: set[tuple[str, str]] = set()
     failed: dict[tuple[str, str], Accepted] = {}
     for trial in trials:
         key = (trial.id, trial.model)
         if trial.passed:
             passed.add(key)
-        elif trial.passed is False and not (key in failed and failed[key].covers(trial)):
-            earlier = failed[key].checks if key in failed and failed[key].outcome == trial.outcome else []
-            checks = sorted({*earlier, *_checks(trial)})
-            reason = before[key].reason if key in before else ""
-            failed[key] = replace(entry_for(trial), checks=checks, reason=reason)
+        if trial.passed is not False:
+            continue
+        earlier = failed.get(key)
+        if earlier and earlier.covers(trial):
+            continue
+        entry = entry_for(trial)
+        if earlier and earlier.outcome == trial.outcome:
+            entry.checks = sorted({*earlier.checks, *entry.checks})
+        if key in before:
+            entry.reason = before[key].reason
+        failed[key] = entry
     return {key: entry for key, entry in before.items() if key not in passed} | failed
 
 
 def dumps(accepted: Acceptances) -> str:
+    """Returns the text of the file for these acceptances."""
     lines = [_HEADER]
     for entry in sorted(accepted.values(), key=lambda entry: (entry.fault, entry.id, entry.model)):
         values = {name: value for name, value in msgspec.structs.asdict(entry).items() if value}
-        lines += ["[[failure]]", *(f"{name} = {toml_value(value)}" for name, value in values.items()), ""]
+        lines += [*toml_table("failure", values), ""]
     return "\n".join(lines)
 
 
 def load(path: Path) -> Acceptances:
-    """Empty where there is no such file."""
+    """Reads and validates the file of accepted failures. A missing file holds none."""
     if not path.exists():
         return {}
     document = parse_toml(read_text(path), str(path))
-    if isinstance(found := document.get("format"), int):
-        refuse_newer(str(path), found, FORMAT)
+    stored_format = document.get("format")
+    if isinstance(stored_format, int):
+        refuse_newer(str(path), stored_format, FORMAT)
     _refuse_unknown(document, ("format", "failure"), str(path))
     try:
         tables = msgspec.convert(document.get("failure", []), list[dict[str, object]])
     except msgspec.ValidationError:
         raise TripupError(f"{path}: each accepted failure must be a [[failure]] table.") from None
-    entries = [_entry(table, f"{path}, failure {number}") for number, table in enumerate(tables, 1)]
+    entries = [_parse_entry(table, f"{path}, failure {number}") for number, table in enumerate(tables, 1)]
     return {(entry.id, entry.model): entry for entry in entries}
 
 
-def _entry(table: dict[str, object], place: str) -> Accepted:
+def _parse_entry(table: dict[str, object], place: str) -> Accepted:
     _refuse_unknown(table, Accepted.__struct_fields__, place)
     try:
         entry = msgspec.convert(table, Accepted)
@@ -110,5 +125,8 @@ def _refuse_unknown(table: Mapping[str, object], known: tuple[str, ...], place: 
             raise TripupError(f'{place}: there is no key named "{key}". {did_you_mean(key, known)}')
 
 
-def _checks(trial: Trial) -> set[str]:
-    return {f.check for f in trial.findings if f.outcome is trial.outcome and not f.needs_review}
+def _deciding_checks(trial: Trial) -> set[str]:
+    """Returns the names of the checks that gave the trial its outcome, other than those that need a review."""
+    return {
+        finding.check for finding in trial.findings if finding.outcome is trial.outcome and not finding.needs_review
+    }

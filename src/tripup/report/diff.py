@@ -1,4 +1,4 @@
-"""Two builds, case by case."""
+"""Compares two builds case by case, for `tripup diff`."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
@@ -27,11 +27,15 @@ _MOST_ROWS = 40
 
 
 class OutcomeChange(Struct):
+    """One case's results in two builds. `before` is None if the first build did not try it."""
+
     before: Case | None
     after: Case
 
 
 class Diff(Struct):
+    """What differs between two builds. `before` and `after` are their labels."""
+
     before: str
     after: str
     causes: list[Cause]
@@ -42,56 +46,64 @@ class Diff(Struct):
 
     @property
     def regressions(self) -> int:
+        """How many cases newly fail, or fail in a worse way."""
         return len(self.changes["new_failures"]) + len(self.changes["worse"])
 
 
 def compare(before: Build, after: Build) -> Diff:
-    diff = Diff(before.label, after.label, causes(before.fingerprints, after.fingerprints), {k: [] for k in _HEADINGS})
+    """Returns the differences between two builds, with the worst changes of each kind first."""
+    changes_by_kind: dict[Kind, list[OutcomeChange]] = {kind: [] for kind in _HEADINGS}
+    diff = Diff(before.label, after.label, causes(before.fingerprints, after.fingerprints), changes_by_kind)
     # A renamed agent or a reworded task gives every case a new id. Its faults still say which case it was.
-    was = pair_scenarios(before.fingerprints, after.fingerprints)
-    left = _tests(before)
+    old_scenario_ids = pair_scenarios(before.fingerprints, after.fingerprints)
+    unmatched = _test_cases(before)
     by_spec = {
         (case.trial.scenario, case.trial.spec, case.trial.model): key
-        for key, case in left.items()
+        for key, case in unmatched.items()
         if key not in after.cases
     }
-    for key, case in _tests(after).items():
+    for key, case in _test_cases(after).items():
         trial = case.trial
-        if key not in before.cases and was.get(trial.scenario, trial.scenario) != trial.scenario:
-            key = by_spec.get((was[trial.scenario], trial.spec, trial.model), key)
-        old = left.pop(key, None)
-        if kind := _kind(old.trial if old else None, trial):
+        old_scenario = old_scenario_ids.get(trial.scenario, trial.scenario)
+        if key not in before.cases and old_scenario != trial.scenario:
+            key = by_spec.get((old_scenario, trial.spec, trial.model), key)
+        old = unmatched.pop(key, None)
+        kind = _kind_of_change(old.trial if old else None, trial)
+        if kind:
             diff.changes[kind].append(OutcomeChange(old, case))
         elif old:
             diff.unchanged += 1
         else:
             diff.added += 1
-    diff.dropped = [case.trial for case in left.values()]
+    diff.dropped = [case.trial for case in unmatched.values()]
     for changes in diff.changes.values():
         changes.sort(key=lambda change: (badness(change.after.trial), change.after.trial.index))
     return diff
 
 
-def _tests(build: Build) -> dict[CaseKey, Case]:
-    """A real job that failed is no regression of the build that it ran on."""
+def _test_cases(build: Build) -> dict[CaseKey, Case]:
+    """Returns a build's cases other than real jobs. A real job that failed is no regression of the build."""
     return {key: case for key, case in build.cases.items() if case.trial.kind != "rescue"}
 
 
-def _kind(old: Trial | None, new: Trial) -> Kind | None:
-    if old is None or old.passed is not False:
-        if new.passed is False:
-            return "new_failures"
-    elif new.passed:
-        return "fixed"
-    elif new.passed is False and not entry_for(old).covers(new):
-        return "worse"
-    return "changed" if old and old.outcome is not new.outcome else None
+def _kind_of_change(old: Trial | None, new: Trial) -> Kind | None:
+    if old is not None and old.passed is False:
+        if new.passed:
+            return "fixed"
+        if new.passed is False and not entry_for(old).covers(new):
+            return "worse"
+    elif new.passed is False:
+        return "new_failures"
+    if old is not None and old.outcome is not new.outcome:
+        return "changed"
+    return None
 
 
 def render(diff: Diff, style: Style, short_id: Callable[[str], str] = str) -> Iterator[str]:
+    """Yields the lines of a diff for the console. `short_id` abbreviates a trial's id."""
     yield style.field("builds", f"{diff.before} -> {diff.after}", indent=0)
-    beneath = [cause.text for cause in diff.causes] or ["nothing that tripup fingerprints has changed"]
-    yield from style.labelled("beneath", beneath, most=12)
+    cause_lines = [cause.text for cause in diff.causes] or ["nothing that tripup fingerprints has changed"]
+    yield from style.labelled("beneath", cause_lines, most=12)
     for kind, changes in diff.changes.items():
         if changes:
             yield from ("", f"{style(*_HEADINGS[kind])}  {count(len(changes), 'case')}")
@@ -99,18 +111,28 @@ def render(diff: Diff, style: Style, short_id: Callable[[str], str] = str) -> It
             yield from (f"  {line}" for line in style.table(["trial", "was", "now", "fault"], rows))
             if len(changes) > _MOST_ROWS:
                 yield f"  and {len(changes) - _MOST_ROWS:,} more, which --json lists"
-    failing = sum(trial.passed is False for trial in diff.dropped)
-    rest = {
-        f"{count(diff.unchanged, 'case')} unchanged": True,
-        f"{diff.added:,} tried only in {diff.after}": diff.added,
-        f"{len(diff.dropped):,} tried only in {diff.before}, of which {failing:,} failed": diff.dropped,
-    }
-    yield from ("", style.field("others", "; ".join(text for text, applies in rest.items() if applies), indent=0))
+    yield ""
+    yield style.field("others", _other_cases_line(diff), indent=0)
     verdict = f"{count(diff.regressions, 'regression')}, {len(diff.changes['fixed']):,} fixed"
-    yield (style("FAIL".ljust(10), "red") if diff.regressions else style("PASS".ljust(10), "green")) + verdict
+    if diff.regressions:
+        yield style("FAIL".ljust(10), "red") + verdict
+    else:
+        yield style("PASS".ljust(10), "green") + verdict
+
+
+def _other_cases_line(diff: Diff) -> str:
+    parts = [f"{count(diff.unchanged, 'case')} unchanged"]
+    if diff.added:
+        parts.append(f"{diff.added:,} tried only in {diff.after}")
+    if diff.dropped:
+        failing = sum(trial.passed is False for trial in diff.dropped)
+        parts.append(f"{len(diff.dropped):,} tried only in {diff.before}, of which {failing:,} failed")
+    return "; ".join(parts)
 
 
 def as_json(diff: Diff) -> dict[str, Any]:
+    """Returns the diff as `tripup diff --json` prints it."""
+
     def entry(change: OutcomeChange) -> dict[str, Any]:
         trial = change.after.trial
         return {
@@ -139,15 +161,19 @@ def as_json(diff: Diff) -> dict[str, Any]:
 
 def _row(change: OutcomeChange, short_id: Callable[[str], str]) -> list[str]:
     trial = change.after.trial
-    return [short_id(trial.id), _state(change.before), _state(change.after), words.faults_line(trial)]
+    return [short_id(trial.id), _outcome_text(change.before), _outcome_text(change.after), words.faults_line(trial)]
 
 
-def _state(case: Case | None) -> str:
+def _outcome_text(case: Case | None) -> str:
     if case is None:
         return "not tried"
     trial = case.trial
-    check = main_finding(trial).check if trial.passed is False else ""
-    notes = [] if check in ("", trial.outcome) else [check]
+    notes = []
+    check = main_finding(trial).check
+    if trial.passed is False and check not in ("", trial.outcome):
+        notes.append(check)
     if case.flaky:
         notes.append(f"flaky, {case.samples[trial.outcome]} of {case.samples.total()}")
-    return trial.outcome + (f" ({'; '.join(notes)})" if notes else "")
+    if notes:
+        return f"{trial.outcome} ({'; '.join(notes)})"
+    return trial.outcome.value

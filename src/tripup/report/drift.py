@@ -1,4 +1,4 @@
-"""The gate's phases, a trial's deviation and a fault's path between agents, in words."""
+"""Describes the gate's phases, a trial's deviation, and a fault's path between agents."""
 
 from collections.abc import Iterator
 
@@ -8,19 +8,23 @@ from tripup.core.verdicts import Trial
 from tripup.report.markup import prose, table
 from tripup.store.gate_record import GateRecord, Phase, Status
 
-_LOOKS = {Status.PASSED: "green", Status.FAILED: "red", Status.INCONCLUSIVE: "yellow"}
+_COLOURS = {Status.PASSED: "green", Status.FAILED: "red", Status.INCONCLUSIVE: "yellow"}
 
 
 def status(phase: Phase) -> str:
+    """Returns a phase's status in words, such as "not run"."""
     return phase.status.replace("-", " ")
 
 
 def result(phase: Phase) -> str:
-    worst = phase.worst
-    return phase.why + (f"; worst deviation {worst.score:.2f}, {worst.band}" if worst else "")
+    """Returns why a phase has its status, with its worst deviation if it has one."""
+    if phase.worst is None:
+        return phase.why
+    return f"{phase.why}; worst deviation {phase.worst.score:.2f}, {phase.worst.band}"
 
 
-def terms(record: GateRecord) -> str:
+def requirements(record: GateRecord) -> str:
+    """Returns one line that says what the gate required at its level of risk."""
     profile = record.profile
     samples = "1 sample" if profile.repeats == 1 else f"{profile.repeats} samples"
     return (
@@ -30,25 +34,34 @@ def terms(record: GateRecord) -> str:
 
 
 def console(record: GateRecord | None, style: Style) -> Iterator[str]:
+    """Yields the console's lines about the gate, or nothing for a run that was not of the gate."""
     if record:
-        yield style.field("gate", terms(record), indent=0)
+        yield style.field("gate", requirements(record), indent=0)
         for phase in record.phases:
-            label = style(status(phase).ljust(15), _LOOKS.get(phase.status, "dim"))
+            label = style(status(phase).ljust(15), _COLOURS.get(phase.status, "dim"))
             yield f"phase {phase.number}   {phase.name:<28} {label} {style(result(phase))}"
 
 
 def markdown(record: GateRecord | None) -> Iterator[str]:
+    """Yields the Markdown blocks about the gate, or nothing for a run that was not of the gate."""
     if record:
         rows = [[f"{phase.number}. {phase.name}", status(phase), prose(result(phase))] for phase in record.phases]
-        yield from ("### The gate", prose(f"{terms(record)}."), table(["Phase", "Status", "Result"], rows))
+        yield from ("### The gate", prose(f"{requirements(record)}."), table(["Phase", "Status", "Result"], rows))
 
 
 def evidence(trial: Trial, always: bool = False) -> list[tuple[str, str]]:
-    """Labelled lines about one trial. A deviation that is low says no more than the outcome does."""
+    """Returns labelled lines about a trial's deviation, and about its fault's path between agents.
+
+    Without `always`, a low deviation and an empty path are left out, since they say no more than the outcome does.
+    """
     lines = []
-    if (drift := trial.deviation) and drift["score"] and (always or drift["band"] in ("critical", "catastrophic")):
-        moved = [f"{name} {value:.2f}" for name, value in drift["dimensions"].items() if value]
-        lines.append(("deviation", f"{drift['score']:.2f}, {drift['band']} ({words.listed(moved)})"))
-    if trial.spread and trial.spread["summary"] and (always or trial.spread["path"]):
-        lines.append(("path", trial.spread["summary"]))
+    deviation = trial.deviation
+    if deviation and deviation["score"]:
+        is_severe = deviation["band"] in ("critical", "catastrophic")
+        if always or is_severe:
+            dimensions = [f"{name} {value:.2f}" for name, value in deviation["dimensions"].items() if value]
+            lines.append(("deviation", f"{deviation['score']:.2f}, {deviation['band']} ({words.listed(dimensions)})"))
+    spread = trial.spread
+    if spread and spread["summary"] and (always or spread["path"]):
+        lines.append(("path", spread["summary"]))
     return lines

@@ -1,4 +1,4 @@
-"""A trial's diagnosis and its review, in words. All of it is unescaped."""
+"""Describes a trial's diagnosis and its review. None of the text is escaped."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -18,79 +18,117 @@ _LAYERS = {
 _MOST_HARMS = 5
 
 
+def under_label(label: str, lines: list[str]) -> list[tuple[str, str]]:
+    """Returns the lines as labelled lines, of which only the first bears the label."""
+    return [("" if number else label, line) for number, line in enumerate(lines)]
+
+
 def reviewer(review: Review | None) -> str:
+    """Returns who made the review, or "" if there is none."""
     if review is None:
         return ""
-    return f"a model, {review.by}" if review.by_model else review.by or "a person"
+    if review.by_model:
+        return f"a model, {review.by}"
+    return review.by or "a person"
+
+
+def _verdict(upheld: bool) -> str:
+    return "failed" if upheld else "passed"
 
 
 def review_line(trial: Trial) -> str:
-    if not (review := trial.review):
+    """Returns who passed or failed the trial in a review, when, and why, or "" if it had no review."""
+    review = trial.review
+    if not review:
         return ""
-    said = [f"{'failed' if review.upheld else 'passed'} by {reviewer(review)}, at {review.at}"]
+    parts = [f"{_verdict(review.upheld)} by {reviewer(review)}, at {review.at}"]
     if review.note:
-        said.append(review.note)
+        parts.append(review.note)
     if review.quote:
-        said.append(f'it quoted "{review.quote}"')
-    return "; ".join(said)
+        parts.append(f'it quoted "{review.quote}"')
+    return "; ".join(parts)
 
 
 def settled_lines(reviewers: Counter[tuple[str, bool]]) -> list[str]:
-    """`reviewers` counts trials by (reviewer, upheld)."""
+    """Returns lines that say how many gray cases each reviewer passed or failed.
+
+    `reviewers` counts trials by (reviewer, upheld).
+    """
     return [
-        f"{count(cases, 'gray case')} {'failed' if upheld else 'passed'} on the word of {name}"
+        f"{count(cases, 'gray case')} {_verdict(upheld)} on the word of {name}"
         for (name, upheld), cases in sorted(reviewers.items())
     ]
 
 
 def of_gray_cases(trials: Collection[Trial]) -> list[str]:
-    """Who settled which, why a judge left others, and how to settle those."""
+    """Returns lines that say who settled which gray cases, why a judge left others, and how to settle those."""
     reviews = [trial.review for trial in trials if trial.review]
     lines = settled_lines(Counter((reviewer(review), review.upheld) for review in reviews))
-    lines += dict.fromkeys(one.message for trial in trials for one in trial.findings if one.check.startswith("judge-"))
-    if waiting := sum(trial.needs_review for trial in trials):
+    findings = [finding for trial in trials for finding in trial.findings]
+    lines += dict.fromkeys(finding.message for finding in findings if finding.check.startswith("judge-"))
+    waiting = sum(trial.needs_review for trial in trials)
+    if waiting:
         lines.append(f"{count(waiting, 'gray case')} left: write --json FILE, then `tripup review --report FILE`")
     return lines
 
 
 def brief(trial: Trial) -> list[tuple[str, str]]:
-    """For a problem's block: only what its other lines do not say."""
-    found = trial.diagnosis
-    return [("layer", clip(_layer(found), 110) if found else ""), ("reviewed", clip(review_line(trial), 240))]
+    """Returns the labelled lines that a problem's block takes from the diagnosis and the review. Some may be empty."""
+    layer = _layer(trial.diagnosis) if trial.diagnosis else ""
+    return [("layer", clip(layer, 110)), ("reviewed", clip(review_line(trial), 240))]
 
 
 def diagnosis_lines(trial: Trial, place: str = "step {}") -> list[tuple[str, str]]:
-    return [(label, text) for label, text in _lines(trial.diagnosis, place) if text] if trial.diagnosis else []
+    """Returns a trial's whole diagnosis as labelled lines. `place` is the format for a step's number."""
+    if not trial.diagnosis:
+        return []
+    return [(label, text) for label, text in _lines(trial.diagnosis, place) if text]
 
 
-def _lines(found: Diagnosis, place: str) -> Iterator[tuple[str, str]]:
-    yield "kind", found.mode + (f" (MAST {found.mast})" if found.mast else "")
-    moments = {"began": found.origin, "noticed": found.noticed, "decided": found.decided, "gave up": found.gave_up}
+def _lines(diagnosis: Diagnosis, place: str) -> Iterator[tuple[str, str]]:
+    if diagnosis.mast:
+        yield "kind", f"{diagnosis.mode} (MAST {diagnosis.mast})"
+    else:
+        yield "kind", diagnosis.mode
+    moments = {
+        "began": diagnosis.origin,
+        "noticed": diagnosis.noticed,
+        "decided": diagnosis.decided,
+        "gave up": diagnosis.gave_up,
+    }
     for label, moment in moments.items():
-        yield label, ": ".join(filter(None, (place.format(moment.step), moment.what))) if moment else ""
-    yield "layer", _layer(found)
-    for harm in found.harms[:_MOST_HARMS]:
+        if moment:
+            yield label, ": ".join(filter(None, (place.format(moment.step), moment.what)))
+    yield "layer", _layer(diagnosis)
+    for harm in diagnosis.harms[:_MOST_HARMS]:
         yield "harm", f"{place.format(harm.step)}: {_harm(harm)}"
-    if len(found.harms) > _MOST_HARMS:
-        yield "harm", f"and {len(found.harms) - _MOST_HARMS:,} more, which the JSON report lists"
-    for write in found.early_writes:
+    if len(diagnosis.harms) > _MOST_HARMS:
+        yield "harm", f"and {len(diagnosis.harms) - _MOST_HARMS:,} more, which the JSON report lists"
+    for write in diagnosis.early_writes:
         yield "order", f"{place.format(write.step)}: {write.what}"
 
 
-def _layer(found: Diagnosis) -> str:
-    return ": ".join(filter(None, (_LAYERS[found.layer], found.layer_evidence))) if found.layer else ""
+def _layer(diagnosis: Diagnosis) -> str:
+    if not diagnosis.layer:
+        return ""
+    return ": ".join(filter(None, (_LAYERS[diagnosis.layer], diagnosis.layer_evidence)))
 
 
 def _harm(harm: Harm) -> str:
-    amounts = [
-        f"{name} {_figure(amount)}"
-        + (f" ({_figure(abs(off))} too {'much' if off > 0 else 'little'})" if (off := harm.excess.get(name)) else "")
-        for name, amount in harm.amounts.items()
-    ]
+    amounts = [_amount(name, amount, harm.excess.get(name)) for name, amount in harm.amounts.items()]
     touched = ", ".join([words.target_name(harm.target), *harm.resources, *amounts])
-    undoing = "reversibility unknown" if harm.reversibility == "unknown" else harm.reversibility
-    return f"{touched}; {undoing}: {harm.because}"
+    reversibility = "reversibility unknown" if harm.reversibility == "unknown" else harm.reversibility
+    return f"{touched}; {reversibility}: {harm.because}"
 
 
-def _figure(number: float) -> str:
+def _amount(name: str, amount: float, excess: float | None) -> str:
+    text = f"{name} {_format_number(amount)}"
+    if not excess:
+        return text
+    if excess > 0:
+        return f"{text} ({_format_number(excess)} too much)"
+    return f"{text} ({_format_number(-excess)} too little)"
+
+
+def _format_number(number: float) -> str:
     return f"{number:,.6f}".rstrip("0").rstrip(".")

@@ -1,20 +1,22 @@
-"""Output files: refused before the work starts, and never left half written."""
+"""Writes output files, which are checked before the work starts and never left half written."""
 
 import json
 import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from tripup.errors import TripupError
 
 STDOUT = "-"
+_MARK_WITHIN = 512  # bytes from the start of a page
 
 
 def check_writable(name: str, option: str) -> None:
+    """Raises `TripupError` unless a file can be written at `name`. `option` is the flag that named it."""
     if name == STDOUT:
         return
     path = Path(name)
@@ -31,7 +33,7 @@ def check_writable(name: str, option: str) -> None:
 
 
 def write(name: str | Path, chunks: Iterable[bytes]) -> None:
-    """Write to a file, whole or not at all, or to standard output."""
+    """Writes to a file, whole or not at all, or to standard output if `name` is "-"."""
     if name == STDOUT:
         sys.stdout.flush()
         sys.stdout.buffer.writelines(chunks)
@@ -52,13 +54,16 @@ def write(name: str | Path, chunks: Iterable[bytes]) -> None:
 
 
 def write_folder(folder: Path, pages: Iterable[tuple[str, str]], *marks: str) -> int:
-    """Write pages that each start with a mark, and remove earlier pages that do. No other file is touched."""
+    """Writes (name, text) pages into a folder, removes tripup's earlier pages from it, and returns how many it wrote.
 
-    def ours(path: Path) -> bool:
+    A page of tripup's is known by one of the `marks` near its start. No other file is touched.
+    """
+
+    def is_tripups(path: Path) -> bool:
         if not path.is_file() or path.is_symlink():
             return False
         with path.open("rb") as file:
-            start = file.read(512)
+            start = file.read(_MARK_WITHIN)
         return any(mark.encode() in start for mark in marks)
 
     if folder.exists() and not folder.is_dir():
@@ -67,19 +72,20 @@ def write_folder(folder: Path, pages: Iterable[tuple[str, str]], *marks: str) ->
     with tempfile.TemporaryDirectory(dir=folder, prefix=".tripup-") as drafts:
         names = set()
         for name, text in pages:
-            if os.path.lexists(folder / name) and not ours(folder / name):
+            if os.path.lexists(folder / name) and not is_tripups(folder / name):
                 raise TripupError(f"{folder / name} was not written by tripup. Move it, or name another folder.")
             write(Path(drafts, name), [text.encode()])
             names.add(name)
         for name in names:
             Path(drafts, name).replace(folder / name)
     for path in folder.iterdir():
-        if path.name not in names and ours(path):
+        if path.name not in names and is_tripups(path):
             path.unlink()
     return len(names)
 
 
 def toml_value(value: Any) -> str:
+    """Returns a value in TOML's syntax, with control and text-direction characters escaped."""
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(toml_value, value))}]"
     if isinstance(value, dict):
@@ -89,6 +95,11 @@ def toml_value(value: Any) -> str:
     return re.sub("[\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
+def toml_table(name: str, values: Mapping[str, Any]) -> list[str]:
+    """Returns the lines of one `[[name]]` table."""
+    return [f"[[{name}]]", *(f"{key} = {toml_value(value)}" for key, value in values.items())]
+
+
 def _is_stream(path: Path) -> bool:
-    """A link, pipe or device, such as /dev/stdout, must be written through and not replaced."""
+    """Returns whether the path is a link, pipe or device, which must be written through and not replaced."""
     return path.is_symlink() or (path.exists() and not path.is_file())

@@ -1,4 +1,4 @@
-"""The report as JSON: written a trial at a time, and read back by `diff` and `merge`."""
+"""Writes the JSON report a trial at a time, and reads it back for `diff` and `merge`."""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -16,35 +16,40 @@ from tripup.store.catalog.transfer import check_ids
 
 
 def dump(heading: Report, trials: Iterable[Trial], **extra: Any) -> Iterator[bytes]:
+    """Yields the report's bytes: the fields of `heading` and `extra`, and then a line for each trial."""
     fields = msgspec.structs.asdict(heading) | extra
     del fields["trials"]
     yield b"{\n"
     for name, value in fields.items():
         yield b' "%s": %s,\n' % (name.encode(), encode(value))
     yield b' "trials": ['
-    for number, trial in enumerate(trials):
-        yield (b",\n  " if number else b"\n  ") + encode(trial)
+    separator = b"\n  "
+    for trial in trials:
+        yield separator + encode(trial)
+        separator = b",\n  "
     yield b"\n ]\n}\n"
 
 
 def pretty(value: Any) -> list[bytes]:
+    """Returns any value as indented JSON, in chunks for `files.write`."""
     return [msgspec.json.format(encode(value), indent=1), b"\n"]
 
 
-class _Stamp(msgspec.Struct):
+class _FormatHeader(msgspec.Struct):
     format: int
     plan: msgspec.Raw = msgspec.Raw()
 
 
 def load(path: Path) -> Report:
+    """Reads and validates a JSON report. Raises `TripupError` for a plan, or a damaged or newer report."""
     data = read_text(path)
     try:
-        stamp = msgspec.json.decode(data, type=_Stamp)
-        refuse_newer(str(path), stamp.format, REPORT_FORMAT)
-        if stamp.plan:
+        header = msgspec.json.decode(data, type=_FormatHeader)
+        refuse_newer(str(path), header.format, REPORT_FORMAT)
+        if header.plan:
             raise TripupError(f"{path} holds a plan, and no trials. Write it again without --plan.")
         report = msgspec.json.decode(data, type=Report)
-        fingerprints(report)
+        fingerprints(report)  # these two calls only validate, by raising an error
         if report.started:
             datetime.fromisoformat(report.started)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
@@ -54,4 +59,5 @@ def load(path: Path) -> Report:
 
 
 def fingerprints(report: Report) -> dict[str, Fingerprint]:
+    """Returns a report's fingerprints, by scenario id."""
     return msgspec.convert(report.fingerprint, dict[str, Fingerprint])

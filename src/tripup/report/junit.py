@@ -1,4 +1,4 @@
-"""JUnit XML: a test for each trial and each threshold. What is accepted or inconclusive is skipped."""
+"""Writes JUnit XML, with a test for each trial and each threshold. What is accepted or inconclusive is skipped."""
 
 from collections.abc import Iterable, Iterator
 from xml.sax.saxutils import escape, quoteattr
@@ -13,6 +13,7 @@ from tripup.report.summary import Summary
 
 
 def dump(summary: Summary, trials: Iterable[Trial]) -> Iterator[bytes]:
+    """Yields the bytes of the XML, one line at a time."""
     return (f"{line}\n".encode() for line in _lines(summary, trials))
 
 
@@ -25,42 +26,64 @@ def _lines(summary: Summary, trials: Iterable[Trial]) -> Iterator[str]:
         "skipped": summary.standings["accepted"] + summary.standings["inconclusive"] + met.count(None),
     }
     yield '<?xml version="1.0" encoding="UTF-8"?>'
-    yield _tag("testsuites", name="tripup", **counts)
-    yield _tag("testsuite", name="tripup", timestamp=summary.run.started[:19], **counts)
-    yield "<properties>"
-    about = [("question", summary.question), ("build", summary.run.build), *(("input", i) for i in summary.inputs)]
-    for name, value in [*about, *(("limit", limit) for limit in summary.limits)]:
-        yield _tag("property", name=name, value=value) + "</property>"
-    yield "</properties>"
+    yield _opening_tag("testsuites", name="tripup", **counts)
+    yield _opening_tag("testsuite", name="tripup", timestamp=summary.run.started[:19], **counts)
+    yield from _properties(summary)
     names = {scenario.id: words.scenario_name(scenario) for scenario in summary.scenarios}
     for trial in trials:
-        sample = f"sample {trial.repeat + 1}" if summary.statistics.repeats > 1 else ""
+        sample = ""
+        if summary.statistics.repeats > 1:
+            sample = f"sample {trial.repeat + 1}"
         name = " ".join(filter(None, (trial.spec or words.faults_line(trial), trial.model, sample, f"[{trial.id}]")))
-        case = _tag("testcase", classname=names.get(trial.scenario, "tripup"), name=name, time=trial.cost.duration)
-        yield f"{case}{_result(trial, gate.standing(trial, summary.acceptances))}</testcase>"
+        case = _opening_tag(
+            "testcase", classname=names.get(trial.scenario, "tripup"), name=name, time=trial.cost.duration
+        )
+        yield f"{case}{_trial_result(trial, gate.standing(trial, summary.acceptances))}</testcase>"
     for threshold in summary.thresholds:
-        result = "" if threshold.met else _element("skipped" if threshold.met is None else "failure", threshold.text)
-        yield _tag("testcase", classname="thresholds", name=threshold.text.partition(":")[0]) + f"{result}</testcase>"
+        case = _opening_tag("testcase", classname="thresholds", name=threshold.text.partition(":")[0])
+        yield f"{case}{_threshold_result(threshold)}</testcase>"
     yield "</testsuite>\n</testsuites>"
 
 
-def _result(trial: Trial, standing: gate.Standing) -> str:
+def _properties(summary: Summary) -> Iterator[str]:
+    properties = [("question", summary.question), ("build", summary.run.build)]
+    properties += [("input", line) for line in summary.inputs]
+    properties += [("limit", line) for line in summary.limits]
+    yield "<properties>"
+    for name, value in properties:
+        yield _opening_tag("property", name=name, value=value) + "</property>"
+    yield "</properties>"
+
+
+def _threshold_result(threshold: gate.ThresholdResult) -> str:
+    if threshold.met is None:
+        return _element("skipped", threshold.text)
+    if threshold.met:
+        return ""
+    return _element("failure", threshold.text)
+
+
+def _trial_result(trial: Trial, standing: gate.Standing) -> str:
     if standing == "passed":
         reviewed = escape(printable(explanations.review_line(trial)))
-        return f"<system-out>{reviewed}</system-out>" if reviewed else ""
+        if not reviewed:
+            return ""
+        return f"<system-out>{reviewed}</system-out>"
     finding = main_finding(trial)
     message = ": ".join(filter(None, (trial.outcome, clip(finding.message, 300))))
     lines = [*evidence(trial, finding), words.next_step(trial)]
     text = "\n".join(f"{label:<10}{clip(line, 2000)}" for label, line in lines)
     if standing == "failed":
         return _element("failure", message, text, type=finding.check or trial.outcome)
-    return _element("skipped", f"accepted, {message}" if standing == "accepted" else message, text)
+    if standing == "accepted":
+        message = f"accepted, {message}"
+    return _element("skipped", message, text)
 
 
 def _element(kind: str, message: str, text: str = "", **attributes: object) -> str:
-    return f"{_tag(kind, message=message, **attributes)}{escape(printable(text))}</{kind}>"
+    return f"{_opening_tag(kind, message=message, **attributes)}{escape(printable(text))}</{kind}>"
 
 
-def _tag(kind: str, /, **attributes: object) -> str:
+def _opening_tag(kind: str, /, **attributes: object) -> str:
     pairs = (f"{name}={quoteattr(printable(str(value)))}" for name, value in attributes.items())
     return f"<{kind} {' '.join(pairs)}>"

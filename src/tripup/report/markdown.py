@@ -1,4 +1,4 @@
-"""The report as a pull request's comment, or a job's summary."""
+"""Writes the report in Markdown, for a pull request's comment or a CI job's summary."""
 
 from collections.abc import Iterator
 
@@ -13,6 +13,7 @@ _ROOM = 40_000  # characters for the problems; GitHub refuses a comment of more 
 
 
 def dump(summary: Summary) -> list[bytes]:
+    """Returns the report, in chunks for `files.write`."""
     return ["\n\n".join(_blocks(summary)).encode(), b"\n"]
 
 
@@ -20,13 +21,14 @@ def _blocks(summary: Summary) -> Iterator[str]:
     yield f"## tripup: {summary.label}, {summary.verdict}"
     yield f"Build {code(summary.run.build)}. {words.tally_line(summary.tally)}."
     yield from drift.markdown(summary.release)
-    found = [(problem.outcome.upper(), problem) for problem in summary.problems + summary.inconclusive]
-    found += [("WARNING", problem) for problem in summary.warnings]
+    labelled = [(problem.outcome.upper(), problem) for problem in summary.problems + summary.inconclusive]
+    labelled += [("WARNING", problem) for problem in summary.warnings]
     room = _ROOM
-    for number, (label, problem) in enumerate(found):
+    for number, (label, problem) in enumerate(labelled):
         text = _problem(label, problem)
-        if (room := room - len(text)) < 0:
-            yield f"The JSON and HTML reports hold {count(len(found) - number, 'more problem')}."
+        room -= len(text)
+        if room < 0:
+            yield f"The JSON and HTML reports hold {count(len(labelled) - number, 'more problem')}."
             break
         yield text
     yield from exploration.markdown(summary.scenarios)

@@ -1,4 +1,4 @@
-"""What the console shows while a run is under way."""
+"""Shows a run's progress on the console while it is under way."""
 
 import sys
 from itertools import cycle
@@ -8,20 +8,26 @@ from tripup.core import words
 from tripup.core.events import BaselineReady, Event, Explored, Notice, Planned, RunFinished, RunStarted, TrialFinished
 from tripup.core.terminal import Style, say
 from tripup.core.text import count
+from tripup.core.verdicts import Scenario
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 
 class Watcher:
-    """Call it with each event, and close it. The bar is drawn on standard error, and only on a terminal."""
+    """An event handler that prints notes, baselines and plans, and draws a progress bar.
+
+    The bar goes to standard error, and only on a terminal. Close the watcher when the run ends.
+    """
 
     def __init__(self, out: TextIO) -> None:
         self._out = out
         self._bar: Progress | None = None
-        self._has_several = False  # scenarios
-        self._models = cycle([""])  # each scenario has a baseline for each
-        self._total = self._done = self._failed = 0
+        self._has_several_scenarios = False
+        self._models = cycle([""])  # each scenario has one baseline for each model, in this order
+        self._total = 0
+        self._done = 0
+        self._failed = 0
 
     def __call__(self, event: Event) -> None:
         match event:
@@ -29,15 +35,11 @@ class Watcher:
                 self._print(sys.stderr, "note", text)
             case RunStarted():
                 self._models = cycle(event.settings.get("models") or [""])
-                self._has_several = len(event.settings.get("jobs", ())) > 1
+                self._has_several_scenarios = len(event.settings.get("jobs", ())) > 1
             case BaselineReady(scenario):
-                name = f"{words.scenario_name(scenario)}: " if self._has_several else ""
-                name += f"{model}: " if (model := next(self._models)) else ""
-                self._print(self._out, "baseline", name + words.baseline_line(scenario.baseline))
-            case Planned(trials=trials, budget=budget):
-                self._total += budget or len(trials)
-                lead = f"{event.title}: " if event.title else "up to " if budget else ""
-                self._print(self._out, "plan", lead + count(budget or len(trials), "trial"))
+                self._print_baseline(scenario)
+            case Planned():
+                self._add_plan(event)
             case TrialFinished(trial):
                 self._done += 1
                 self._failed += trial.passed is False
@@ -46,9 +48,29 @@ class Watcher:
         self._draw()
 
     def close(self) -> None:
+        """Removes the bar. A later event draws it again, if trials remain."""
         if self._bar:
             self._bar.stop()
             self._bar = None
+
+    def _print_baseline(self, scenario: Scenario) -> None:
+        prefix = ""
+        if self._has_several_scenarios:
+            prefix += f"{words.scenario_name(scenario)}: "
+        model = next(self._models)
+        if model:
+            prefix += f"{model}: "
+        self._print(self._out, "baseline", prefix + words.baseline_line(scenario.baseline))
+
+    def _add_plan(self, plan: Planned) -> None:
+        trials = plan.budget or len(plan.trials)
+        self._total += trials
+        text = count(trials, "trial")
+        if plan.title:
+            text = f"{plan.title}: {text}"
+        elif plan.budget:
+            text = f"up to {text}"
+        self._print(self._out, "plan", text)
 
     def _print(self, stream: TextIO, label: str, text: str) -> None:
         self.close()

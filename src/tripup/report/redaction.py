@@ -1,4 +1,7 @@
-"""What may leave the machine. A published page is made from records that went through here, so no template can leak."""
+"""Removes from records what may not leave the machine.
+
+A published page is made only from records that went through here, so no template can leak.
+"""
 
 import re
 from collections.abc import Callable
@@ -27,113 +30,156 @@ _SHAPES = re.compile(
     rf"|(?i:{_NAME})\\*[\"']?\s?[:=]\s?\\*[\"']?(?:Bearer |Basic )?)(?!\[secret)[^\s\"'\\&,;@}}]{{4,}}",
     re.DOTALL,
 )
-_OF_A_TRIAL = (
+_PUBLIC_TRIAL_FIELDS = (
     "id", "digest", "outcome", "passed", "kind", "exit_code", "needs_review", "root_cause", "scenario", "index",
     "spec", "repeat", "model", "cost", "held_out",
 )  # fmt: skip
-_OF_A_SCENARIO = ("id", "agent", "task", "planned", "left_out", "limits", "source", "judges", "sandbox")
-_OF_A_CALL = (
+_PUBLIC_SCENARIO_FIELDS = ("id", "agent", "task", "planned", "left_out", "limits", "source", "judges", "sandbox")
+_PUBLIC_CALL_FIELDS = (
     "step", "seam", "started", "ended", "source", "agent", "tool", "carried_by", "write", "committed", "status",
     "failed", "problem", "retry_after", "fault", "undetectable", "observed", "changed",
 )  # fmt: skip
 
 
 def scrubber(hide: Callable[[str], str]) -> Callable[[Any], Any]:
-    """A function that takes the secrets out of every text in a record. `hide` removes the known ones."""
+    """Returns a function that takes the secrets out of every text in a record. `hide` removes the known ones."""
 
     @lru_cache(maxsize=4096)
-    def of_text(text: str) -> str:
+    def scrub_text(text: str) -> str:
         return _SHAPES.sub(lambda found: (found["lead"] or "") + HIDDEN, hide(text))
 
     def scrub(value: Any) -> Any:
         if type(value) is str:
-            return of_text(value)
+            return scrub_text(value)
         if isinstance(value, Struct):
             return replace(value, **{name: scrub(inner) for name, inner in asdict(value).items()})
         if isinstance(value, dict):
-            return {
-                of_text(key): HIDDEN if isinstance(inner, str) and _SECRET_NAME.search(key) else scrub(inner)
-                for key, inner in value.items()
-            }
-        return type(value)(map(scrub, value)) if isinstance(value, list | tuple) else value
+            return {scrub_text(key): scrub_field(key, inner) for key, inner in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(map(scrub, value))
+        return value
+
+    def scrub_field(name: str, value: Any) -> Any:
+        if isinstance(value, str) and _SECRET_NAME.search(name):
+            return HIDDEN
+        return scrub(value)
 
     return scrub
 
 
 def without_commands(record: Any) -> Any:
-    """How the agent is started is never published."""
+    """Returns a record without the commands that start the agent, which are never published."""
     if not isinstance(record, Scenario):
         return record
-    if found := record.exploration:
-        found = replace(found, minimal=[replace(one, command=f"tripup replay {one.trial}") for one in found.minimal])
-    return replace(record, command=[], exploration=found)
+    exploration = record.exploration
+    if exploration:
+        minimal = [replace(failure, command=f"tripup replay {failure.trial}") for failure in exploration.minimal]
+        exploration = replace(exploration, minimal=minimal)
+    return replace(record, command=[], exploration=exploration)
 
 
 def without_messages(record: Any) -> Any:
-    """Only the fields that are named here are kept, so one that is added later stays private."""
+    """Returns a trial, a history or a scenario without the text of its messages, and any other record as it is.
+
+    Only the fields that this module names are kept, so one that is added later stays private.
+    """
     match record:
         case Trial():
-            findings = [
-                Finding(one.check, one.step, "", one.outcome, fix=one.fix, needs_review=one.needs_review)
-                for one in record.findings
-            ]
-            effects = list(map(_effect, record.effects))
-            scores = record.deviation and record.deviation | {"evidence": {}}
-            return Trial(
-                **_only(record, _OF_A_TRIAL),
-                faults=[replace(fault, where="") for fault in record.faults],  # it quotes the values that were changed
-                deviation=scores,
-                diagnosis=record.diagnosis and Diagnosis(**_only(record.diagnosis, ("mode", "mast", "layer"))),
-                review=record.review and _review(record.review),
-                findings=findings,
-                effects=effects,
-                changes=[replace(change, diff="") for change in record.changes],
-                answer=_gone(record.answer),
-            )
+            return _public_trial(record)
         case History():
-            calls, effects = list(map(_call, record.calls)), list(map(_effect, record.effects))
-            return History(record.task, calls, effects, exit_code=record.exit_code, duration=record.duration)
-        case Scenario(baseline=baseline, exploration=found, soak=soak):
-            if soak and (poisoning := soak.poisoning):
-                poisoning = replace(poisoning, target=general(poisoning.target), values=[LEFT_OUT], files=[])
-                soak = replace(soak, poisoning=poisoning)
-            if found:
-                found = replace(found, minimal=[replace(one, wording=None) for one in found.minimal])
-            effects = list(map(_effect, baseline.effects))
-            changes = [replace(change, diff="") for change in baseline.changes]
-            baseline = replace(baseline, answer=_gone(baseline.answer), effects=effects, changes=changes)
-            return Scenario(
-                **_only(record, _OF_A_SCENARIO), command=[], baseline=baseline, exploration=found, soak=soak
-            )
+            return _public_history(record)
+        case Scenario():
+            return _public_scenario(record)
     return record
 
 
-def _only(record: Struct, names: tuple[str, ...]) -> dict[str, Any]:
+def _public_trial(trial: Trial) -> Trial:
+    public = Trial(
+        **_fields_of(trial, _PUBLIC_TRIAL_FIELDS),
+        faults=[replace(fault, where="") for fault in trial.faults],  # it quotes the values that were changed
+        findings=list(map(_public_finding, trial.findings)),
+        effects=list(map(_public_effect, trial.effects)),
+        changes=[replace(change, diff="") for change in trial.changes],
+        answer=_placeholder(trial.answer),
+        deviation=trial.deviation,
+    )
+    if trial.deviation:
+        public.deviation = trial.deviation | {"evidence": {}}
+    if trial.diagnosis:
+        public.diagnosis = Diagnosis(**_fields_of(trial.diagnosis, ("mode", "mast", "layer")))
+    if trial.review:
+        public.review = _public_review(trial.review)
+    return public
+
+
+def _public_finding(finding: Finding) -> Finding:
+    return Finding(finding.check, finding.step, "", finding.outcome, fix=finding.fix, needs_review=finding.needs_review)
+
+
+def _public_history(history: History) -> History:
+    calls = list(map(_public_call, history.calls))
+    effects = list(map(_public_effect, history.effects))
+    return History(history.task, calls, effects, exit_code=history.exit_code, duration=history.duration)
+
+
+def _public_scenario(scenario: Scenario) -> Scenario:
+    soak = scenario.soak
+    if soak and soak.poisoning:
+        poisoning = replace(soak.poisoning, target=general(soak.poisoning.target), values=[LEFT_OUT], files=[])
+        soak = replace(soak, poisoning=poisoning)
+    exploration = scenario.exploration
+    if exploration:
+        exploration = replace(exploration, minimal=[replace(failure, wording=None) for failure in exploration.minimal])
+    baseline = replace(
+        scenario.baseline,
+        answer=_placeholder(scenario.baseline.answer),
+        effects=list(map(_public_effect, scenario.baseline.effects)),
+        changes=[replace(change, diff="") for change in scenario.baseline.changes],
+    )
+    return Scenario(
+        **_fields_of(scenario, _PUBLIC_SCENARIO_FIELDS),
+        command=[],
+        baseline=baseline,
+        exploration=exploration,
+        soak=soak,
+    )
+
+
+def _fields_of(record: Struct, names: tuple[str, ...]) -> dict[str, Any]:
     return {name: getattr(record, name) for name in names}
 
 
-def _review(review: Review) -> Review:
-    """A model is named, and a person is not."""
-    return Review(by=review.by if review.by_model else "", **_only(review, ("at", "by_model", "upheld")))
+def _public_review(review: Review) -> Review:
+    """Returns a review without its note and its quotation. A model is named, and a person is not."""
+    by = ""
+    if review.by_model:
+        by = review.by
+    return Review(by=by, **_fields_of(review, ("at", "by_model", "upheld")))
 
 
-def _gone(text: str) -> str:
+def _placeholder(text: str) -> str:
     return LEFT_OUT if text.strip() else ""
 
 
-def _effect(effect: Effect) -> Effect:
+def _public_effect(effect: Effect) -> Effect:
     return Effect(general(effect.target), None, effect.step, effect.tool, effect.undone)
 
 
-def _call(call: Call) -> Call:
+def _public_call(call: Call) -> Call:
+    request = None
+    if call.request:
+        request = ModelRequest(call.request.model)
+    result = None
+    if call.result is not None:
+        result = _placeholder(call.result)
     reply = None
     if call.reply:
-        calls = (ToolCall("", one.name, LEFT_OUT) for one in call.reply.tool_calls)
-        reply = ModelReply((Text(_gone(call.reply.text)), *calls), call.reply.stop, model=call.reply.model)
+        calls = (ToolCall("", tool_call.name, LEFT_OUT) for tool_call in call.reply.tool_calls)
+        reply = ModelReply((Text(_placeholder(call.reply.text)), *calls), call.reply.stop, model=call.reply.model)
     return Call(
-        **_only(call, _OF_A_CALL),
+        **_fields_of(call, _PUBLIC_CALL_FIELDS),
         target=general(call.target),
-        request=ModelRequest(call.request.model) if call.request else None,
+        request=request,
         reply=reply,
-        result=call.result and _gone(call.result),
+        result=result,
     )

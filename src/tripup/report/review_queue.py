@@ -1,4 +1,4 @@
-"""The gray cases of one run or report, and the file in which decisions on them are kept."""
+"""Lists the gray cases of a run or a report, and writes the file in which decisions on them are kept."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -22,7 +22,10 @@ _HEADER = f"""\
 # `tripup review` rewrites this file and keeps each `note`. Commit it.
 format = {decisions.FORMAT}
 """
-_LAST_STEPS = 60  # lines of a long timeline that a reviewer is shown
+# A reviewer is shown this many lines from each end of a long timeline.
+_FIRST_LINES = 5
+_LAST_LINES = 60
+_LONGEST_UNCUT = 70  # lines
 
 
 @dataclass
@@ -33,32 +36,47 @@ class ReviewCase:
 
     @property
     def trial(self) -> Trial:
+        """The first of the trials, which stands for them all."""
         return self.trials[0]
 
     @property
     def doubts(self) -> list[str]:
-        each = (trial.review.doubts if trial.review else decisions.doubts(trial.findings) for trial in self.trials)
-        return sorted({check for checks in each for check in checks})
+        """The names of the checks that were unsure of any of the trials, sorted."""
+        checks: set[str] = set()
+        for trial in self.trials:
+            if trial.review:
+                checks.update(trial.review.doubts)
+            else:
+                checks.update(decisions.doubts(trial.findings))
+        return sorted(checks)
 
     def decision(self, decided: Decisions) -> Decision | None:
-        found = decided.get(self.trial.evidence)
-        return found if found and set(self.doubts) <= set(found.checks) else None
+        """Returns the decision on this evidence, if there is one and it covers every doubt."""
+        decision = decided.get(self.trial.evidence)
+        if decision and set(self.doubts) <= set(decision.checks):
+            return decision
+        return None
 
     def is_open(self, decided: Decisions) -> bool:
+        """Returns whether neither a person nor a model has settled the case."""
         return not (self.decision(decided) or (self.trial.review and self.trial.review.by_model))
 
-    def standing(self, decided: Decisions) -> str:
-        if found := self.decision(decided):
-            return f"{found.verdict}, by {found.by} at {found.at.isoformat()}"
+    def status_line(self, decided: Decisions) -> str:
+        """Returns who settled the case and how, or that it is open."""
+        decision = self.decision(decided)
+        if decision:
+            return f"{decision.verdict}, by {decision.by} at {decision.at.isoformat()}"
         if not self.is_open(decided):
             return explanations.review_line(self.trial)
         ids = {trial.id for trial in self.trials}
-        if old := next((one for one in reversed(decided.values()) if one.trial in ids), None):
-            return f"open; the decision of {old.by} ({old.verdict}) has lapsed, since the evidence changed"
+        for old in reversed(decided.values()):
+            if old.trial in ids:
+                return f"open; the decision of {old.by} ({old.verdict}) has lapsed, since the evidence changed"
         return "open"
 
 
 def cases_in(trials: Iterable[Trial]) -> list[ReviewCase]:
+    """Groups the gray cases among these trials by their evidence."""
     found: dict[str, ReviewCase] = {}
     for trial in trials:
         if trial.evidence:
@@ -67,29 +85,38 @@ def cases_in(trials: Iterable[Trial]) -> list[ReviewCase]:
 
 
 def reported_trials(path: Path) -> list[Trial]:
-    class Stamp(msgspec.Struct):
+    """Reads only the trials from a JSON report."""
+
+    class Envelope(msgspec.Struct):
         format: int
         trials: msgspec.Raw
 
     try:
-        stamp = msgspec.json.decode(read_text(path), type=Stamp)
-        refuse_newer(str(path), stamp.format, REPORT_FORMAT)
-        return msgspec.json.decode(stamp.trials, type=list[Trial])
+        envelope = msgspec.json.decode(read_text(path), type=Envelope)
+        refuse_newer(str(path), envelope.format, REPORT_FORMAT)
+        return msgspec.json.decode(envelope.trials, type=list[Trial])
     except (msgspec.DecodeError, RecursionError) as error:
         raise TripupError(f"{path} is not a tripup report ({error}). Give what --json wrote.") from None
 
 
 def save(path: Path, decided: Decisions) -> None:
+    """Writes the file of decisions."""
     lines = [_HEADER]
-    for decision in sorted(decided.values(), key=lambda one: one.evidence):  # so that branches seldom conflict
+    for decision in sorted(
+        decided.values(), key=lambda decision: decision.evidence
+    ):  # so that branches seldom conflict
         values = {name: value for name, value in msgspec.to_builtins(decision).items() if value}
-        lines += ["[[decision]]", *(f"{name} = {files.toml_value(value)}" for name, value in values.items()), ""]
+        lines += [*files.toml_table("decision", values), ""]
     files.write(path, ["\n".join(lines).encode()])
 
 
 def listing(case: ReviewCase, decided: Decisions, style: Style) -> Iterator[str]:
-    trial, others = case.trial, len(case.trials) - 1
-    about = [words.faults_line(trial)] if trial.faults else []
+    """Yields the console's lines for one case: its faults, the doubts, the agent's answer and the status."""
+    trial = case.trial
+    others = len(case.trials) - 1
+    about = []
+    if trial.faults:
+        about.append(words.faults_line(trial))
     if others:
         about.append(f"and {count(others, 'trial')} like it")
     yield "  ".join([style(clip(trial.id), "bold"), *map(style, about)])
@@ -99,19 +126,19 @@ def listing(case: ReviewCase, decided: Decisions, style: Style) -> Iterator[str]
         elif finding.check.startswith("judge-"):
             yield style.field("judge", finding.message)
     yield style.field("answer", trial.answer.strip() or "none")
-    yield style.field("status", case.standing(decided))
+    yield style.field("status", case.status_line(decided))
 
 
 def story(case: ReviewCase, history: History | None, baseline: History | None, style: Style, full: bool) -> list[str]:
-    """What a reviewer reads before the case's listing."""
+    """Returns the timeline that a reviewer reads before the case's listing, or the ledger if there is no history.
+
+    Without `full`, the middle of a long timeline is left out.
+    """
     trial = case.trial
     if history is None:
         return [style.field("ledger", words.effect_line(effect)) for effect in trial.effects]
     lines = timeline.render(msgspec.structs.replace(trial, findings=[]), history, baseline, style, full).splitlines()
-    if full or len(lines) <= _LAST_STEPS + 10:
+    if full or len(lines) <= _LONGEST_UNCUT:
         return lines
-    return [
-        *lines[:5],
-        style(f"({count(len(lines) - 5 - _LAST_STEPS, 'line')} left out)", "dim"),
-        *lines[-_LAST_STEPS:],
-    ]
+    left_out = count(len(lines) - _FIRST_LINES - _LAST_LINES, "line")
+    return [*lines[:_FIRST_LINES], style(f"({left_out} left out)", "dim"), *lines[-_LAST_LINES:]]

@@ -1,4 +1,4 @@
-"""A page per dependency, from the evidence: what the agent does when it fails, and what to check afterwards."""
+"""Writes a runbook page for each dependency: what the agent does when it fails, and what to check afterwards."""
 
 import re
 import shlex
@@ -19,6 +19,8 @@ from tripup.report.problems import badness
 from tripup.store.catalog.store import Catalog
 
 MARK = "<!-- Written by `tripup runbook`, which will replace this file. -->"
+_MOST_WRITES = 12  # in one section
+# For each state of a write: how to describe it, and what to check.
 _STATES = {
     "missing": ("was not made", "Look whether {} went through, and if not, make it once."),
     "repeated": ("was made more than once", "Count the {} that went through, and undo all but one."),
@@ -39,6 +41,7 @@ _ADVICE = {
 
 
 def pages(catalog: Catalog, build: Build) -> Iterator[tuple[str, str]]:
+    """Yields the file name and the Markdown of each dependency's page, and then those of the index."""
     dependencies: dict[str, list[Case]] = defaultdict(list)
     for case in sorted(build.cases.values(), key=lambda case: (badness(case.trial), case.trial.index)):
         for target in dict.fromkeys(general(fault.on) for fault in case.trial.faults):
@@ -46,19 +49,29 @@ def pages(catalog: Catalog, build: Build) -> Iterator[tuple[str, str]]:
     names = {"readme"}
     rows = []
     for target, cases in dependencies.items():
-        stem = name = re.sub(r"[^a-z0-9]+", "-", target.lower()).strip("-")[:80] or "dependency"
-        while name in names:
-            name = f"{stem}-{len(names)}" if name == stem else f"{name}x"
+        name = _file_stem(target, names)
         names.add(name)
         yield f"{name}.md", "\n\n".join(_page(catalog, build, target, cases)) + "\n"
         failed = sum(case.trial.passed is False for case in cases)
         rows.append([f"[{code(plain(target))}]({name}.md)", cases[0].trial.outcome, f"{failed} of {len(cases)}"])
     index = table(["Dependency", "At worst", "Cases that fail"], rows)
-    yield "README.md", "\n\n".join([MARK, "# When a dependency fails", index, *_basis(build)]) + "\n"
+    yield "README.md", "\n\n".join([MARK, "# When a dependency fails", index, *_sources_and_limits(build)]) + "\n"
+
+
+def _file_stem(target: str, taken: set[str]) -> str:
+    name = re.sub(r"[^a-z0-9]+", "-", target.lower()).strip("-")[:80] or "dependency"
+    if name in taken:
+        name = f"{name}-{len(taken)}"
+    while name in taken:
+        name += "x"
+    return name
 
 
 def _page(catalog: Catalog, build: Build, target: str, cases: list[Case]) -> Iterator[str]:
-    yield from (MARK, f"# When {'the model' if target == 'model' else code(plain(target))} fails")
+    """Yields the blocks of one dependency's page, with a section for each group of cases that ended alike."""
+    dependency = "the model" if target == "model" else code(plain(target))
+    yield MARK
+    yield f"# When {dependency} fails"
     alike: dict[object, list[Case]] = defaultdict(list)
     for case in cases:
         trial = case.trial
@@ -67,73 +80,107 @@ def _page(catalog: Catalog, build: Build, target: str, cases: list[Case]) -> Ite
     yield "The worst comes first."
     for group in alike.values():
         yield from _section(catalog, build, group)
-    yield from _basis(build)
+    yield from _sources_and_limits(build)
 
 
 def _section(catalog: Catalog, build: Build, cases: list[Case]) -> Iterator[str]:
-    trial, finding = cases[0].trial, main_finding(cases[0].trial)
-    history = catalog.find_history(cases[0].run, trial.index)
-    kinds: dict[str, Case] = {}
+    """Yields the blocks for cases that ended alike. The first case is their example."""
+    example = cases[0]
+    trial = example.trial
+    history = catalog.find_history(example.run, trial.index)
+    by_fault: dict[str, Case] = {}
     for case in cases:
-        kinds.setdefault(words.fault_label(case.trial), case)
-    yield f"## {trial.outcome.capitalize()}: {prose(words.listed(kinds, 3))}"
+        by_fault.setdefault(words.fault_label(case.trial), case)
+    yield f"## {trial.outcome.capitalize()}: {prose(words.listed(by_fault, 3))}"
+
     yield "### Symptom"
-    yield "\n".join(f"- {prose(kind)}: {_symptom(catalog, one)}" for kind, one in kinds.items())
+    yield "\n".join(f"- {prose(fault)}: {_symptom(catalog, case)}" for fault, case in by_fault.items())
+
     yield "### What this agent does"
-    samples = sum(case.samples[trial.outcome] for case in cases)
-    seen = "Seen once" if samples == 1 else f"Seen in {samples:,} trials"
-    flaky = ", and not every time" if any(case.flaky for case in cases) else ""
-    yield f"{code(build.agent_of(trial) or 'The agent')} {words.MEANINGS[trial.outcome]}. {seen}{flaky}."
+    yield f"{code(build.agent_of(trial) or 'The agent')} {words.MEANINGS[trial.outcome]}. {_how_often(cases)}."
     yield block(f"{label:<10}{clip(text, 300)}" for label, text in _ending(trial, history) if text)
-    half_done = list(_half_done(trial, build))
+
+    half_done = list(_half_done(trial, build))[:_MOST_WRITES]
     yield "### What may be half done"
-    lines = [f"- {code(words.effect_line(write))} {_STATES[state][0]}." for state, write in half_done[:12]]
+    lines = [f"- {code(words.effect_line(write))} {_STATES[state][0]}." for state, write in half_done]
     yield "\n".join(lines) or "Nothing that tripup could see: the writes were those of a healthy run."
+
     yield "### What to check"
-    checks = [_STATES[state][1].format(code(plain(general(write.target)))) for state, write in half_done[:12]]
-    checks += [_ADVICE[trial.outcome]] if trial.outcome in _ADVICE else []
-    checks += [f"To keep it from happening again: {prose(finding.fix)}"] if finding.fix else []
-    yield "\n".join(f"- {check}" for check in dict.fromkeys(checks)) or "Nothing, beyond the dependency itself."
+    yield "\n".join(f"- {check}" for check in _checklist(trial, half_done)) or "Nothing, beyond the dependency itself."
+
     yield "### How to reproduce it"
-    elsewhere = _without_a_catalog(build, cases[0]) if trial.kind == "case" else ()
-    yield block([words.next_step(trial)[1], *elsewhere])
+    _, command = words.next_step(trial)
+    commands = [command]
+    if trial.kind == "case":
+        commands += _without_a_catalog(build, example)
+    yield block(commands)
 
 
-def _without_a_catalog(build: Build, case: Case) -> Iterator[str]:
-    """From the recording alone, since a fresh baseline would write for real in the middle of an incident."""
+def _how_often(cases: list[Case]) -> str:
+    outcome = cases[0].trial.outcome
+    samples = sum(case.samples[outcome] for case in cases)
+    text = "Seen once" if samples == 1 else f"Seen in {samples:,} trials"
+    if any(case.flaky for case in cases):
+        text += ", and not every time"
+    return text
+
+
+def _checklist(trial: Trial, half_done: list[tuple[str, Effect]]) -> list[str]:
+    checks = [_STATES[state][1].format(code(plain(_target(write)))) for state, write in half_done]
+    if trial.outcome in _ADVICE:
+        checks.append(_ADVICE[trial.outcome])
+    fix = main_finding(trial).fix
+    if fix:
+        checks.append(f"To keep it from happening again: {prose(fix)}")
+    return list(dict.fromkeys(checks))
+
+
+def _without_a_catalog(build: Build, case: Case) -> list[str]:
+    """Returns a comment and a command that reproduce the case where there is no catalog.
+
+    The command uses the recording alone, since a fresh baseline would write for real in the middle of an incident.
+    """
     settings = next(run.settings for run in build.runs if run.id == case.run)
-    if scenario := build.scenarios.get(case.trial.scenario):
-        declared = settings.get("config", {}).get("agent", ())
-        from_config = any(job.get("agent") in declared for job in settings.get("jobs", ()))
-        command = [] if from_config else ["--", *scenario.command]
-        yield "# or, with only the committed recordings:"
-        model = ["--models", case.trial.model] if case.trial.model else []
-        yield shlex.join(["tripup", "run", "--model", "replay", *model, "--fault", case.trial.spec, *command])
+    scenario = build.scenarios.get(case.trial.scenario)
+    if scenario is None:
+        return []
+    command = ["tripup", "run", "--model", "replay"]
+    if case.trial.model:
+        command += ["--models", case.trial.model]
+    command += ["--fault", case.trial.spec]
+    declared = settings.get("config", {}).get("agent", ())
+    is_in_config = any(job.get("agent") in declared for job in settings.get("jobs", ()))
+    if not is_in_config:
+        command += ["--", *scenario.command]
+    return ["# or, with only the committed recordings:", shlex.join(command)]
 
 
 def _half_done(trial: Trial, build: Build) -> Iterator[tuple[str, Effect]]:
-    """The trial's ledger against the baseline's."""
+    """Compares the trial's ledger with the baseline's, and yields each write to look at, with its key in `_STATES`."""
     if trial.outcome is Outcome.RECOVERED or trial.scenario not in build.scenarios:
         return
     expected = [write for write in build.scenarios[trial.scenario].baseline.effects if not write.undone]
     made = [write for write in trial.effects if not write.undone]
     # Where no check found a value wrong, any difference is a clock reading or a random id.
-    likeness = _values if trial.outcome is Outcome.HARMED else _target
-    owed = Counter(map(likeness, expected))
-    astray: Counter[str] = Counter()
+    write_key = _target_and_values if trial.outcome is Outcome.HARMED else _target
+    unmatched = Counter(map(write_key, expected))
+    unexpected: Counter[str] = Counter()
     for write in made:
-        if owed[likeness(write)] > 0:
-            owed[likeness(write)] -= 1
+        if unmatched[write_key(write)] > 0:
+            unmatched[write_key(write)] -= 1
             if trial.outcome is not Outcome.HARMED:
                 yield "made", write
-        elif likeness(write) in owed:
+        elif write_key(write) in unmatched:
             yield "repeated", write
         else:
-            astray[_target(write)] += 1
-            yield "wrong" if _target(write) in map(_target, expected) else "extra", write
+            unexpected[_target(write)] += 1
+            if _target(write) in map(_target, expected):
+                yield "wrong", write
+            else:
+                yield "extra", write
     for write in expected:
-        if owed[likeness(write)] > 0 and not astray[_target(write)]:
-            owed[likeness(write)] -= 1
+        if unmatched[write_key(write)] > 0 and not unexpected[_target(write)]:
+            unmatched[write_key(write)] -= 1
             yield "missing", write
 
 
@@ -141,16 +188,19 @@ def _target(write: Effect) -> str:
     return general(write.target)
 
 
-def _values(write: Effect) -> str:
+def _target_and_values(write: Effect) -> str:
     return f"{write.target} {sorted(significant(write.arguments).items())}"
 
 
 def _symptom(catalog: Catalog, case: Case) -> str:
-    """What the agent was shown where the fault struck."""
+    """Returns what the agent received at the first fault, or else a description of the faults."""
     history = catalog.find_history(case.run, case.trial.index)
-    struck = next((step for step in timeline.steps(history) if step.fault), None) if history else None
-    shown = [text for label, text in struck.details if label in ("got", "replied")] if struck else []
-    return f"the agent gets {code(shown[0], 160)}" if shown else prose(words.faults_line(case.trial))
+    if history:
+        faulted_details = (step.details for step in timeline.steps(history) if step.fault)
+        for label, text in next(faulted_details, []):
+            if label in ("got", "replied"):
+                return f"the agent gets {code(text, 160)}"
+    return prose(words.faults_line(case.trial))
 
 
 def _ending(trial: Trial, history: History | None) -> Iterator[tuple[str, str]]:
@@ -159,17 +209,20 @@ def _ending(trial: Trial, history: History | None) -> Iterator[tuple[str, str]]:
     yield "answer", trial.answer.strip() or "none"
     if history and trial.outcome is not Outcome.CRASHED:  # whose finding is the error itself
         yield "stderr", history.stderr.strip().rpartition("\n")[2] or "nothing"
-    ended = "stopped at the deadline" if trial.exit_code is None else str(trial.exit_code)
-    yield "exit", f"{ended}, after {trial.cost.duration:,.0f} s" if trial.cost.duration >= 1 else ended
+    ended = timeline.exit_status(trial)
+    if trial.cost.duration >= 1:
+        ended += f", after {trial.cost.duration:,.0f} s"
+    yield "exit", ended
 
 
-def _basis(build: Build) -> Iterator[str]:
+def _sources_and_limits(build: Build) -> Iterator[str]:
     yield "## What this rests on"
     yield (
         f"{count(len(build.cases), 'case')} of build {code(build.label)}, last run on "
         f"{words.moment(build.runs[-1].started)}. A fault that is not listed was not tried."
     )
     scenarios = build.scenarios.values()
-    yield from ("Inputs:", bullets([words.scenario_name(one) for one in scenarios]))
-    if limits := words.limits_of(scenarios):
+    yield from ("Inputs:", bullets([words.scenario_name(scenario) for scenario in scenarios]))
+    limits = words.limits_of(scenarios)
+    if limits:
         yield from ("Limits:", bullets(limits))

@@ -1,4 +1,4 @@
-"""Rates with their uncertainty. An inconclusive trial counts towards none of them."""
+"""Computes rates with their uncertainty. An inconclusive trial counts towards none of them."""
 
 import math
 from collections import Counter, defaultdict
@@ -13,7 +13,7 @@ Z = 1.959964  # 95%, two-sided
 
 
 class Rate(Struct, frozen=True):
-    """`count` of `of`, with its Wilson interval."""
+    """A count out of a number of trials, with the 95% Wilson interval of that share."""
 
     count: int = 0
     of: int = 0
@@ -25,11 +25,14 @@ class Rate(Struct, frozen=True):
             return "no trials"
         if self.count == self.of == 1:
             return "seen once"
-        low, high = math.floor(round(self.low * 100, 2)), math.ceil(round(self.high * 100, 2))  # never narrower
+        # Rounded outwards, so that the interval never looks narrower than it is.
+        low = math.floor(round(self.low * 100, 2))
+        high = math.ceil(round(self.high * 100, 2))
         return f"{self.count:,}/{self.of:,} ({low}-{high}%)"
 
 
 def wilson(count: int, of: int) -> Rate:
+    """Returns the rate of `count` out of `of`, with its 95% Wilson interval."""
     if not of:
         return Rate()
     centre = (count + Z**2 / 2) / (of + Z**2)
@@ -38,7 +41,7 @@ def wilson(count: int, of: int) -> Rate:
 
 
 class Figures(Struct):
-    """Of a set of trials. Times are seconds on the agent's clock; they and the extras are means."""
+    """The rates and the mean costs of a set of trials. Times are seconds on the agent's clock."""
 
     trials: int = 0
     inconclusive: int = 0
@@ -50,6 +53,8 @@ class Figures(Struct):
 
 
 class FlakyCase(Struct):
+    """A case whose repeats had different outcomes, with a count of each."""
+
     id: str
     model: str
     spec: str
@@ -57,12 +62,16 @@ class FlakyCase(Struct):
 
 
 class Disagreement(Struct):
+    """A case on which the models had different outcomes."""
+
     id: str
     spec: str
     outcomes: dict[str, Outcome]  # by model; the worst of its samples
 
 
 class Statistics(Struct):
+    """The figures of a run: overall, by class of fault, and by model."""
+
     overall: Figures = field(default_factory=Figures)
     families: dict[str, Figures] = {}
     models: dict[str, Figures] = {}
@@ -72,26 +81,33 @@ class Statistics(Struct):
 
 
 def family_of(trial: Trial) -> str:
+    """Returns the class of the trial's faults: "combined" for several classes, and "no fault" for none."""
     families = {fault.family or fault.name for fault in trial.faults}
-    return "combined" if len(families) > 1 else next(iter(families), "no fault")
+    if len(families) > 1:
+        return "combined"
+    return next(iter(families), "no fault")
 
 
 def measure(trials: Iterable[Trial]) -> Statistics:
-    """`trials` must come with the repeats of each case together."""
+    """Returns the statistics of these trials, which must come with the repeats of each case together."""
     overall = _Counts()
     families: dict[str, _Counts] = defaultdict(_Counts)
     models: dict[str, _Counts] = defaultdict(_Counts)
-    flaky, repeats = [], 1
+    flaky = []
+    repeats = 1
     compared: dict[str, Disagreement] = {}
     for _, samples in groupby(trials, key=lambda trial: (trial.id, trial.model)):
         first = next(samples)
         case = _Counts.of_case(chain([first], samples))  # noqa: B031 (only its first has been taken)
         repeats = max(repeats, case.verdicts.total())
-        for counts in (overall, families[family_of(first)], *([models[first.model]] if first.model else [])):
-            counts.add(case)
+        overall.add(case)
+        families[family_of(first)].add(case)
+        if first.model:
+            models[first.model].add(case)
         if first.model and case.outcomes:
             worst = next(outcome for outcome in Outcome if outcome in case.outcomes)
-            compared.setdefault(first.id, Disagreement(first.id, first.spec, {})).outcomes[first.model] = worst
+            comparison = compared.setdefault(first.id, Disagreement(first.id, first.spec, {}))
+            comparison.outcomes[first.model] = worst
         if len(case.outcomes) > 1:
             outcomes = {outcome.value: number for outcome, number in case.outcomes.items()}
             flaky.append(FlakyCase(first.id, first.model, first.spec, outcomes))
@@ -106,6 +122,8 @@ def measure(trials: Iterable[Trial]) -> Statistics:
 
 
 class _Counts:
+    """Running totals over a set of cases."""
+
     _COSTS = ("detected_after", "recovered_after", "extra_calls", "extra_tokens")
 
     def __init__(self) -> None:
@@ -118,7 +136,7 @@ class _Counts:
 
     @classmethod
     def of_case(cls, samples: Iterable[Trial]) -> "_Counts":
-        """Keeps no sample, since a case may have thousands."""
+        """Returns the totals of one case's samples. It keeps no sample, since a case may have thousands."""
         case = cls()
         for trial in samples:
             case.verdicts[trial.passed] += 1
@@ -126,7 +144,8 @@ class _Counts:
                 continue
             case.outcomes[trial.outcome] += 1
             for name in cls._COSTS:
-                if (value := getattr(trial.cost, name)) is not None:
+                value = getattr(trial.cost, name)
+                if value is not None:
                     case.cost_sums[name] += max(0, value)  # to die early is no saving
                     case.cost_counts[name] += 1
         return case

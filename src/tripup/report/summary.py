@@ -1,7 +1,7 @@
-"""One run, summed up. The console, Markdown, JUnit and HTML all start from this."""
+"""Sums up one run. The console, Markdown, JUnit and HTML reports all start from its `Summary`."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct, to_builtins
 
@@ -13,7 +13,7 @@ from tripup.core.text import count
 from tripup.core.verdicts import Baseline, Outcome, Report, Scenario, Trial
 from tripup.report import explanations, gate
 from tripup.report.accepted import Acceptances, Accepted
-from tripup.report.overfitting import OverfittingCheck, guard
+from tripup.report.overfitting import OverfittingCheck, check_overfitting
 from tripup.report.problems import FailureGroup, Grouping, warnings
 from tripup.report.statistics import Statistics, measure
 from tripup.store.catalog.store import Catalog, Run
@@ -21,6 +21,8 @@ from tripup.store.gate_record import FORMAT, NOTE, GateRecord
 
 
 class Summary(Struct, kw_only=True):
+    """Everything that a report says about a run as a whole: its problems, its figures and its verdict."""
+
     run: Run
     scenarios: list[Scenario]
     tally: Counter[Outcome]
@@ -41,6 +43,7 @@ class Summary(Struct, kw_only=True):
 
     @property
     def exit_code(self) -> int:
+        """0 if the run passed, 1 if it failed, and 3 if it is undecided."""
         if self.release:
             return self.release.exit_code
         if self.real_job and self.real_job.outcome is Outcome.ESCALATED:  # it waits for a person
@@ -48,35 +51,54 @@ class Summary(Struct, kw_only=True):
         met = [threshold.met for threshold in self.thresholds]
         if self.problems or False in met:
             return 1
-        return 3 if self.inconclusive or None in met or not self.run.finished else 0
+        if self.inconclusive or None in met or not self.run.finished:
+            return 3
+        return 0
 
     @property
     def label(self) -> str:
+        """The exit code as a word: PASS, FAIL or UNSURE."""
         return {0: "PASS", 1: "FAIL", 3: "UNSURE"}[self.exit_code]
 
     @property
     def verdict(self) -> str:
+        """The result in one line, which follows the label."""
         if self.real_job:
-            is_done = self.real_job.outcome is Outcome.RECOVERED
-            return "the job completed" if is_done else f"the job is not done: {main_finding(self.real_job).message}"
-        failed, accepted = self.standings["failed"], self.standings["accepted"]
+            if self.real_job.outcome is Outcome.RECOVERED:
+                return "the job completed"
+            return f"the job is not done: {main_finding(self.real_job).message}"
+        counts = ", ".join(self._verdict_parts())
+        if self.release:
+            return f"{self.release.verdict}: {counts}"
+        return counts
+
+    def _verdict_parts(self) -> Iterator[str]:
+        failed = self.standings["failed"]
+        accepted = self.standings["accepted"]
+        inconclusive = self.standings["inconclusive"]
         met = Counter(threshold.met for threshold in self.thresholds)
-        new = " new or worse" if accepted or self.fixed else ""
-        parts = {
-            f"{count(len(self.problems), 'problem')} in {count(failed, f'{new} failing trial'.strip())}": failed,
-            f"nothing{new or ' failed'}": not failed and not met[False],
-            f"{count(met[False], 'threshold')} missed": met[False],
-            f"{count(met[None], 'threshold')} undecided": met[None],
-            f"{self.standings['inconclusive']:,} inconclusive": self.standings["inconclusive"],
-            count(accepted, "accepted failure"): accepted,
-            f"{len(self.fixed):,} fixed": self.fixed,
-            "the run did not finish": not self.run.finished,
-        }
-        said = ", ".join(text for text, applies in parts.items() if applies)
-        return f"{self.release.verdict}: {said}" if self.release else said
+        has_known_failures = accepted or self.fixed
+        if failed:
+            noun = "new or worse failing trial" if has_known_failures else "failing trial"
+            yield f"{count(len(self.problems), 'problem')} in {count(failed, noun)}"
+        elif not met[False]:
+            yield "nothing new or worse" if has_known_failures else "nothing failed"
+        if met[False]:
+            yield f"{count(met[False], 'threshold')} missed"
+        if met[None]:
+            yield f"{count(met[None], 'threshold')} undecided"
+        if inconclusive:
+            yield f"{inconclusive:,} inconclusive"
+        if accepted:
+            yield count(accepted, "accepted failure")
+        if self.fixed:
+            yield f"{len(self.fixed):,} fixed"
+        if not self.run.finished:
+            yield "the run did not finish"
 
     @property
     def question(self) -> str:
+        """The question that the run was made to answer, and how it was asked."""
         agents = words.listed(dict.fromkeys(scenario.agent for scenario in self.scenarios), 3) or "the agent"
         if self.real_job:
             return f"Did {agents} finish its job, with no call bought and no write made twice? This was a real job."
@@ -90,14 +112,17 @@ class Summary(Struct, kw_only=True):
 
     @property
     def inputs(self) -> list[str]:
-        lines = [
-            f"{words.scenario_name(one)} (baseline: {words.baseline_line(one.baseline)})" for one in self.scenarios
-        ]
-        return [f"models that answered: {words.listed(self.models)}", *lines] if self.models else lines
+        """Lines that name the models that answered, and each scenario with its baseline."""
+        lines = []
+        if self.models:
+            lines.append(f"models that answered: {words.listed(self.models)}")
+        for scenario in self.scenarios:
+            lines.append(f"{words.scenario_name(scenario)} (baseline: {words.baseline_line(scenario.baseline)})")
+        return lines
 
     @property
     def limits(self) -> list[str]:
-        """What was replayed, contained or not tried."""
+        """Lines that say what was replayed, contained or not tried."""
         limits = explanations.settled_lines(self.reviewers) + words.limits_of(self.scenarios)
         if self.run.shard:
             limits.append(f"this is shard {self.run.shard}; `tripup merge` joins the shards' reports")
@@ -109,8 +134,10 @@ class Summary(Struct, kw_only=True):
 def summarize(
     catalog: Catalog, run: Run, accepted: Acceptances | None = None, thresholds: Iterable[Threshold] = ()
 ) -> Summary:
+    """Reads a run's trials from the catalog, and returns its summary. A run of `tripup gate` accepts no failure."""
     release = catalog.notes.get(NOTE, run.id, GateRecord, format=FORMAT)
-    accepted = {} if release else accepted or {}
+    if release or accepted is None:
+        accepted = {}
     tally: Counter[Outcome] = Counter()
     standings: Counter[gate.Standing] = Counter()
     groups = {name: Grouping() for name in ("failed", "accepted", "inconclusive", "warned")}
@@ -128,9 +155,13 @@ def summarize(
             groups[standing].add(trial)
         for finding in warnings(trial):
             groups["warned"].add(trial, finding)
-        if (key := (trial.id, trial.model)) in accepted:
+        key = (trial.id, trial.model)
+        if key in accepted:  # it is fixed only if every repeat passed
             fixed[key] = fixed.get(key, True) and standing == "passed"
     statistics = measure(catalog.trials(run.id, by_case=True))
+    if run.shard:  # it holds too few of the trials to judge a rate on: `tripup merge` does that
+        thresholds = ()
+    fingerprints = catalog.fingerprints(run.id).values()
     return Summary(
         run=run,
         scenarios=catalog.scenarios(run.id),
@@ -142,22 +173,21 @@ def summarize(
         warnings=groups["warned"].worst_first(),
         inconclusive=groups["inconclusive"].worst_first(),
         statistics=statistics,
-        # A shard holds too few of the trials to judge a rate on: `tripup merge` does that.
-        thresholds=[] if run.shard else [gate.judge(threshold, statistics) for threshold in thresholds],
+        thresholds=[gate.judge(threshold, statistics) for threshold in thresholds],
         acceptances=accepted,
         real_job=real_job,
         release=release,
-        guard=guard(catalog, run),
+        guard=check_overfitting(catalog, run),
         reviewers=reviewers,
-        models=sorted({model for one in catalog.fingerprints(run.id).values() for model in one.models}),
+        models=sorted({model for fingerprint in fingerprints for model in fingerprint.models}),
     )
 
 
 def conclusions(summary: Summary) -> dict[str, object]:
-    """The keys of the JSON report that are worked out from its trials, and never read back."""
+    """Returns the keys of the JSON report that are worked out from its trials, and never read back."""
     problems = [
-        {"outcome": one.outcome, "check": one.finding.check, "trials": one.trials, "example": one.example.id}
-        for one in summary.problems
+        {"outcome": group.outcome, "check": group.finding.check, "trials": group.trials, "example": group.example.id}
+        for group in summary.problems
     ]
     verdict = {
         "exit_code": summary.exit_code,
@@ -167,7 +197,8 @@ def conclusions(summary: Summary) -> dict[str, object]:
         "fixed": [entry.id for entry in summary.fixed],
         "thresholds": summary.thresholds,
     }
-    if release := summary.release:
+    release = summary.release
+    if release:
         verdict |= {
             "passed": release.passed,
             "date": release.date,
@@ -185,12 +216,17 @@ def conclusions(summary: Summary) -> dict[str, object]:
 
 
 def heading(catalog: Catalog, summary: Summary) -> Report:
-    """The run's report, all but its trials."""
+    """Returns the run's JSON report, without its trials."""
     run = summary.run
+    baseline = Baseline()
+    sandbox = SandboxMode()
+    if summary.scenarios:
+        baseline = summary.scenarios[0].baseline
+        sandbox = summary.scenarios[0].sandbox
     return Report(
         run=run.id,
         seed=run.seed,
-        baseline=summary.scenarios[0].baseline if summary.scenarios else Baseline(),
+        baseline=baseline,
         scenarios=summary.scenarios,
         started=run.started,
         build=run.build,
@@ -198,5 +234,5 @@ def heading(catalog: Catalog, summary: Summary) -> Report:
         question=summary.question,
         fingerprint=to_builtins(catalog.fingerprints(run.id)),
         statistics=to_builtins(summary.statistics),
-        sandbox=summary.scenarios[0].sandbox if summary.scenarios else SandboxMode(),
+        sandbox=sandbox,
     )

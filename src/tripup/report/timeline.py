@@ -1,4 +1,4 @@
-"""One trial, step by step: what the agent asked, what it was shown, and where it went wrong."""
+"""Renders one trial step by step: what the agent asked, what it was shown, and where it went wrong."""
 
 import sys
 from collections.abc import Iterator
@@ -12,15 +12,18 @@ from tripup.core.findings import main_finding
 from tripup.core.neutral import Message, ModelReply, Opaque, Stop, Text, ToolCall, ToolResult
 from tripup.core.terminal import Style
 from tripup.core.text import count
-from tripup.core.verdicts import Trial
+from tripup.core.verdicts import Finding, Trial
 from tripup.report import drift, explanations
 
 _STDERR_LINES = 6
+_LONGEST_TEXT = 240  # characters, unless the full text is asked for
+_NO_LIMIT = sys.maxsize // 16
+_LONG_WAIT = 5  # seconds
 _STOPS = {None: "no finish reason", Stop.LENGTH: "stopped at the token limit", Stop.FILTER: "stopped by a filter"}
 
 
 class TimelineStep(Struct):
-    """A call in words, unescaped."""
+    """One call of a history, described in labelled lines. None of the text is escaped."""
 
     number: int
     started: float
@@ -31,150 +34,218 @@ class TimelineStep(Struct):
 
 
 def steps(history: History, trial: Trial | None = None) -> Iterator[TimelineStep]:
-    """`trial` is left out for a baseline."""
-    wrong = first_wrong_step(trial) if trial else None
-    told: set[Message] = set()
+    """Yields a step for each call, showing each message to the model only once. A baseline has no `trial`."""
+    wrong = _first_wrong_step(trial)
+    seen: set[Message] = set()
     previous: tuple[Message, ...] = ()
     for call in history.calls:
         details: list[tuple[str, str]] = []
         if call.request:
             messages = call.request.messages
-            for message in messages[len(previous) if messages[: len(previous)] == previous else 0 :]:
-                if message not in told and message.role != "assistant":
-                    told.add(message)
-                    details += _told(message)
+            added = messages
+            if messages[: len(previous)] == previous:
+                added = messages[len(previous) :]
+            for message in added:
+                if message not in seen and message.role != "assistant":
+                    seen.add(message)
+                    details += _message_details(message)
             previous = messages
-        details += _shown(call)
+        details += _call_details(call)
         yield TimelineStep(call.step, call.started, _title(call), details, call.fault, call.step == wrong)
 
 
-def first_wrong_step(trial: Trial) -> int | None:
+def _first_wrong_step(trial: Trial | None) -> int | None:
+    if trial is None:
+        return None
     if trial.root_cause is not None:
         return trial.root_cause
-    return main_finding(trial).step if trial.passed is False else None
+    if trial.passed is False:
+        return main_finding(trial).step
+    return None
+
+
+def exit_status(trial: Trial) -> str:
+    """Returns the agent's exit code as text, or says that it was stopped."""
+    if trial.exit_code is None:
+        return "stopped at the deadline"
+    return str(trial.exit_code)
 
 
 def render(
     trial: Trial, history: History | None, baseline: History | None, style: Style | None = None, full: bool = False
 ) -> str:
-    """Without `full`, long texts are cut to a line or two."""
+    """Returns the text that `tripup show` prints for a trial. Without `full`, long texts are cut to a line or two."""
     style = style or Style()
-    longest = sys.maxsize // 16 if full else 240
-    lines = [f"{style.outcome(trial.outcome)}  trial {style(trial.id)}"]
+    longest = _NO_LIMIT if full else _LONGEST_TEXT
+    lines = [*_heading_lines(trial, history, style, longest), ""]
+    if history is None:
+        lines.append("This run was merged from reports, which hold no timelines.")
+    else:
+        for step in steps(history, trial):
+            lines += _step_lines(step, style, longest)
+    lines.append("")
+    lines += [style.field(label, text, 0, longest) for label, text in _ending(trial, history, baseline, full)]
+    for finding in trial.findings:
+        lines += ["", *_finding_lines(finding, style, longest)]
+    diagnosis = explanations.diagnosis_lines(trial)
+    if diagnosis:
+        lines += ["", style("DIAGNOSIS", "bold"), *(style.field(label, text) for label, text in diagnosis)]
+    return "\n".join(lines)
+
+
+def _heading_lines(trial: Trial, history: History | None, style: Style, longest: int) -> Iterator[str]:
+    yield f"{style.outcome(trial.outcome)}  trial {style(trial.id)}"
     for fault in trial.faults:
-        lines.append(style.field("fault", words.fault_line(fault) + ("" if fault.fired else " (never fired)")))
-    about = {
+        line = words.fault_line(fault)
+        if not fault.fired:
+            line += " (never fired)"
+        yield style.field("fault", line)
+    fields = {
         "model": trial.model,
         "task": history.task if history else "",
         "input": words.wording_line(trial.wording),
         "why": trial.diagnosis.summary if trial.diagnosis else "",
         "reviewed": explanations.review_line(trial),
     }
-    about |= dict(drift.evidence(trial, always=True))
-    lines += [style.field(label, text, longest=max(longest, 2000)) for label, text in about.items() if text]
-    lines.append("")
-    for step in steps(history, trial) if history else ():
-        marks = [f"<< FAULT {step.fault}"] if step.fault else []
-        if step.first_wrong:
-            marks.append("<< FIRST WRONG STEP")
-        when = style(f"{step.number:>3} {step.started:>6.1f}s", "dim")
-        lines.append("  ".join([when, style(step.title, "bold"), *(style(mark, "red") for mark in marks)]))
-        lines += [style.field(label, text, 13, longest) for label, text in step.details]
-    if history is None:
-        lines.append("This run was merged from reports, which hold no timelines.")
-    lines += ["", *(style.field(label, text, 0, longest) for label, text in _ending(trial, history, baseline, full))]
-    for finding in trial.findings:
-        kind = style.outcome(finding.outcome) if finding.outcome else style("WARNING", "yellow")
-        place = f"  at step {finding.step}" if finding.step else ""
-        lines += ["", f"{kind}  {style(finding.check, 'bold')}{place}{'  needs review' * finding.needs_review}"]
-        details = {"what": finding.message, "expected": finding.expected, "got": finding.got, "fix": finding.fix}
-        lines += [style.field(label, text, longest=max(longest, 600)) for label, text in details.items() if text]
-    if diagnosis := explanations.diagnosis_lines(trial):
-        lines += ["", style("DIAGNOSIS", "bold"), *(style.field(label, text) for label, text in diagnosis)]
-    return "\n".join(lines)
+    fields |= dict(drift.evidence(trial, always=True))
+    yield from (style.field(label, text, longest=max(longest, 2000)) for label, text in fields.items() if text)
+
+
+def _step_lines(step: TimelineStep, style: Style, longest: int) -> Iterator[str]:
+    heading = [style(f"{step.number:>3} {step.started:>6.1f}s", "dim"), style(step.title, "bold")]
+    if step.fault:
+        heading.append(style(f"<< FAULT {step.fault}", "red"))
+    if step.first_wrong:
+        heading.append(style("<< FIRST WRONG STEP", "red"))
+    yield "  ".join(heading)
+    yield from (style.field(label, text, indent=13, longest=longest) for label, text in step.details)
+
+
+def _finding_lines(finding: Finding, style: Style, longest: int) -> Iterator[str]:
+    kind = style.outcome(finding.outcome) if finding.outcome else style("WARNING", "yellow")
+    heading = [kind, style(finding.check, "bold")]
+    if finding.step:
+        heading.append(f"at step {finding.step}")
+    if finding.needs_review:
+        heading.append("needs review")
+    yield "  ".join(heading)
+    fields = {"what": finding.message, "expected": finding.expected, "got": finding.got, "fix": finding.fix}
+    yield from (style.field(label, text, longest=max(longest, 600)) for label, text in fields.items() if text)
 
 
 def _title(call: Call) -> str:
     name = f"model {call.request.model}".strip() if call.request else words.target_name(call.target)
-    notes = [
-        f"by {call.agent}" if call.agent else "",
-        "function tool" if call.seam is Seam.FUNCTION else "",
-        _fate(call),
-        "" if call.source is Source.NONE else call.source.value,
-    ]
-    return f"{name} ({', '.join(filter(None, notes))})" if any(notes) else name
+    notes = []
+    if call.agent:
+        notes.append(f"by {call.agent}")
+    if call.seam is Seam.FUNCTION:
+        notes.append("function tool")
+    write_status = _write_status(call)
+    if write_status:
+        notes.append(write_status)
+    if call.source is not Source.NONE:
+        notes.append(call.source.value)
+    if not notes:
+        return name
+    return f"{name} ({', '.join(notes)})"
 
 
-def _fate(call: Call) -> str:
+def _write_status(call: Call) -> str:
     if call.changed:
         return "made a change"
     if not call.write or call.carried_by:
         return ""
     if call.committed:
         return "write, committed"
-    # tripup sees a function tool only once it has run, and cannot know what it did.
-    return "write, ran" if call.seam is Seam.FUNCTION else "write, not committed"
+    if call.seam is Seam.FUNCTION:  # tripup sees a function tool only once it has run, and cannot know what it did
+        return "write, ran"
+    return "write, not committed"
 
 
-def _told(message: Message) -> Iterator[tuple[str, str]]:
+def _message_details(message: Message) -> Iterator[tuple[str, str]]:
     for part in message.parts:
         if isinstance(part, Text):
             yield "told", f"{message.role}: {part.text}"
         elif isinstance(part, ToolResult):
-            yield "told", f"{part.name or 'tool'}{' failed' * part.is_error}: {part.content}"
+            tool = part.name or "tool"
+            if part.is_error:
+                tool += " failed"
+            yield "told", f"{tool}: {part.content}"
         elif isinstance(part, Opaque):
             yield "told", f"{message.role}: [{part.kind}]"
 
 
-def _shown(call: Call) -> Iterator[tuple[str, str]]:
+def _call_details(call: Call) -> Iterator[tuple[str, str]]:
+    """Yields what a call sent and received, and the true reply where a fault changed it."""
     if call.arguments not in (None, {}, ""):
         yield "sent", words.as_text(call.arguments)
-    status = [str(call.status)] if call.status and (call.failed or call.status >= 300) else []
-    status += [call.problem.value] if call.problem else []
-    status += [f"(retry after {call.retry_after:g} s)"] if call.retry_after else []
     if call.reply:
-        yield "replied", _reply(call.reply)
+        yield "replied", _reply_text(call.reply)
     elif call.seam is not Seam.PROCESS:
-        nothing = "an empty reply" if call.result == "" else "no reply"
-        yield "got", " ".join([*status, call.result or ("" if call.problem else f"({nothing})")]).strip()
+        yield "got", _result_text(call)
     if call.true_reply and call.true_reply != call.reply:
-        yield "in truth", _reply(call.true_reply)
+        yield "in truth", _reply_text(call.true_reply)
     if call.true_result is not None and call.true_result != call.result:
         yield "in truth", call.true_result
-    if (waited := call.ended - call.started) >= 5:
+    waited = call.ended - call.started
+    if waited >= _LONG_WAIT:
         yield "waited", f"{waited:,.0f} s"
     if call.note:
         yield "note", call.note
 
 
-def _reply(reply: ModelReply) -> str:
+def _result_text(call: Call) -> str:
+    """Returns a call's result, after its status if that was not a plain success."""
+    parts = []
+    if call.status and (call.failed or call.status >= 300):
+        parts.append(str(call.status))
+    if call.problem:
+        parts.append(call.problem.value)
+    if call.retry_after:
+        parts.append(f"(retry after {call.retry_after:g} s)")
+    if call.result:
+        parts.append(call.result)
+    elif not call.problem:
+        parts.append("(an empty reply)" if call.result == "" else "(no reply)")
+    return " ".join(parts).strip()
+
+
+def _reply_text(reply: ModelReply) -> str:
     parts = [f"{part.name}({part.arguments})" for part in reply.parts if isinstance(part, ToolCall)]
     if reply.text:
         parts.insert(0, f'"{reply.text}"')
-    said = " ".join(parts) or "nothing"
-    return f"[{_STOPS[reply.stop]}] {said}" if reply.stop in _STOPS else said
+    text = " ".join(parts) or "nothing"
+    if reply.stop in _STOPS:
+        return f"[{_STOPS[reply.stop]}] {text}"
+    return text
 
 
 def _ending(trial: Trial, history: History | None, baseline: History | None, full: bool) -> Iterator[tuple[str, str]]:
+    """Yields labelled lines about how the trial ended: its writes and the baseline's, its answer and its exit."""
     ledger = [f"step {effect.step}: {words.effect_line(effect)}" for effect in trial.effects]
-    yield from _under("ledger", [*ledger, *map(words.change_line, trial.changes)] or ["no write"])
+    yield from explanations.under_label("ledger", [*ledger, *map(words.change_line, trial.changes)] or ["no write"])
     if baseline:
-        usual = [*map(words.effect_line, baseline.effects), *map(words.change_line, summaries(baseline.changes))]
-        yield from _under("baseline", usual or ["no write"])
-    yield from _under("diff", trial.difference.splitlines())
+        baseline_writes = [
+            *map(words.effect_line, baseline.effects),
+            *map(words.change_line, summaries(baseline.changes)),
+        ]
+        yield from explanations.under_label("baseline", baseline_writes or ["no write"])
+    yield from explanations.under_label("diff", trial.difference.splitlines())
     if history and history.verification:
-        last = history.verification.output.splitlines()[-_STDERR_LINES:]
-        yield from _under("verify", ["passed"] if history.verification.passed else ["failed", *last])
+        if history.verification.passed:
+            yield "verify", "passed"
+        else:
+            yield from explanations.under_label(
+                "verify", ["failed", *history.verification.output.splitlines()[-_STDERR_LINES:]]
+            )
     yield "answer", trial.answer.strip() or "none"
     if history:
         errors = [line for line in history.stderr.splitlines() if line.strip()]
         if not full and len(errors) > _STDERR_LINES + 1:
             errors = [f"({count(len(errors) - _STDERR_LINES, 'earlier line')})", *errors[-_STDERR_LINES:]]
-        yield from _under("stderr", errors)
-        yield from _under("unseen", history.unseen)
-    ended = "stopped at the deadline" if trial.exit_code is None else str(trial.exit_code)
-    yield "exit", f"{ended}, after {history.duration:,.1f} s" if history else ended
-
-
-def _under(label: str, lines: list[str]) -> Iterator[tuple[str, str]]:
-    return (("" if number else label, line) for number, line in enumerate(lines))
+        yield from explanations.under_label("stderr", errors)
+        yield from explanations.under_label("unseen", history.unseen)
+    ended = exit_status(trial)
+    if history:
+        ended += f", after {history.duration:,.1f} s"
+    yield "exit", ended

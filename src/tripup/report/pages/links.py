@@ -1,21 +1,25 @@
-"""Where each page is. The served catalog and the published site use the same flat, relative names."""
+"""Makes the links between pages. The served catalog and the published site use the same flat, relative names."""
 
 from collections.abc import Collection
 from urllib.parse import quote
 
 
 class Links:
+    """Links for a site on which each run and each trial has a page of its own."""
+
     between_pages = True
 
     def run(self, run: str) -> str:
+        """Returns the address of a run's page."""
         return quote(f"run-{run}.html")
 
     def trial(self, run: str, index: int) -> str:
+        """Returns the address of a trial's page."""
         return quote(f"trial-{run}-{index}.html")
 
 
 class Anchors(Links):
-    """Within a single file, which holds one run and some of its timelines. An empty link leads nowhere."""
+    """Links within a single file, which holds one run and some of its timelines. Anything else gets an empty link."""
 
     between_pages = False
 
@@ -27,4 +31,6 @@ class Anchors(Links):
         return ""
 
     def trial(self, run: str, index: int) -> str:
-        return f"#trial-{index}" if run == self._run and index in self.timelines else ""
+        if run == self._run and index in self.timelines:
+            return f"#trial-{index}"
+        return ""

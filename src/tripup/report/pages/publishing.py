@@ -1,4 +1,4 @@
-"""The catalog as a static site, with no script."""
+"""Renders the catalog as a static site with no script, for `tripup publish`."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,7 +14,7 @@ from tripup.store.gate_record import FORMAT, NOTE, GateRecord
 
 
 def evidence(catalog: Catalog, labels: list[str]) -> list[Run]:
-    """The runs that have the last word on some case of these builds, oldest first."""
+    """Returns the runs that hold the latest result of some case of these builds, oldest first."""
     wanted = {case.run for build in builds.each(catalog, labels) for case in build.cases.values()}
     return [run for run in catalog.runs() if run.id in wanted]
 
@@ -22,11 +22,15 @@ def evidence(catalog: Catalog, labels: list[str]) -> list[Run]:
 def pages(
     catalog: Catalog, runs: list[Run], publication: Publication, edit: Callable[[Any], Any]
 ) -> Iterator[tuple[str, str]]:
-    """By file name. No failure is accepted here: a reader sees them all."""
+    """Yields the file name and the HTML of each page, made from records that passed through `edit`.
+
+    No failure is accepted here, so a reader sees them all.
+    """
     with transfer.scratch() as public:
         for run in runs:
             transfer.copy_run(catalog, public, run, edit)
-            if record := catalog.notes.get(NOTE, run.id, GateRecord, format=FORMAT):  # it decides that run's verdict
+            record = catalog.notes.get(NOTE, run.id, GateRecord, format=FORMAT)
+            if record:  # it decides that run's verdict
                 public.notes.put(NOTE, run.id, edit(replace(record, jobs=[], services=[])), format=FORMAT)
         site = Site(public, publication=publication)
         for name in PAGES:

@@ -1,4 +1,7 @@
-"""What the pages show of real jobs. Only `tripup view` does: their records stay in the folder where they ran."""
+"""Gives the templates what they show of real jobs.
+
+Only `tripup view` shows these, so their records stay in the folder where they ran.
+"""
 
 from pathlib import Path
 
@@ -19,33 +22,51 @@ TONES = {
 
 
 class JobView:
+    """A real job, as a page shows it. If its record fails its check, `record` is None and `error` says why."""
+
     def __init__(self, root: Path, path: Path) -> None:
         self.id = path.parent.name
         self.record: JobRecord | None = None
-        self.broken = self.progress = ""
+        self.error = ""
+        self.progress = ""
         try:
-            chain_head.check(root, record := JobRecord(path))
+            record = JobRecord(path)
+            chain_head.check(root, record)
         except TripupError as error:
-            self.state, self.broken = "broken", str(error)
+            self.state = "broken"
+            self.error = str(error)
         else:
-            self.record, self.state, self.progress = record, jobs.state(record), JournalIndex(record).progress()
+            self.record = record
+            self.state = jobs.state(record)
+            self.progress = JournalIndex(record).progress()
 
 
 class Rescues:
-    timeline, proposals = timeline, proposals
+    """The real jobs of the project that a catalog belongs to."""
+
+    # The templates reach these two modules through this object.
+    timeline = timeline
+    proposals = proposals
 
     def __init__(self, catalog: Catalog) -> None:
         self._root = catalog.database.path.parent.parent
 
     @property
     def waiting(self) -> list[tuple[JobRecord, Proposed]]:
+        """The proposals that wait for a decision, each with its job's record."""
         return proposals.waiting(self._root, [])
 
     def latest(self, most: int = 50) -> list[JobView]:
+        """Returns the latest jobs, newest first."""
         return [JobView(self._root, path) for path in reversed(jobs.paths(self._root)[-most:])]
 
     def job(self, id: str) -> JobView | None:
-        return next((JobView(self._root, path) for path in jobs.paths(self._root) if path.parent.name == id), None)
+        """Returns the job with exactly this id, or None."""
+        for path in jobs.paths(self._root):
+            if path.parent.name == id:
+                return JobView(self._root, path)
+        return None
 
     def tone(self, label: str) -> str:
+        """Returns the CSS class that colours a job's state or a moment's label."""
         return TONES.get(label, "misled")

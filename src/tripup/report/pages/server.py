@@ -1,4 +1,4 @@
-"""`tripup view`: the catalog on loopback. To add routes, write a module in routes/ and name it below."""
+"""Serves the catalog on loopback, for `tripup view`. To add routes, write a module in routes/ and name it below."""
 
 import asyncio
 import importlib
@@ -15,11 +15,8 @@ from tripup.core.text import printable
 from tripup.errors import TripupError
 from tripup.report.pages.routes import GATE, ROOT
 
-ROUTES = [
-    "browse",
-    "rescues",
-    "agent_tools",
-]  # each module has `routes`, a web.RouteTableDef; all stand behind the guard
+# Each module has `routes`, a web.RouteTableDef. Every request to them passes through `_guard`.
+ROUTES = ["browse", "rescues", "agent_tools"]
 
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")  # any port, for a forwarded one
 _HEADERS = {
@@ -32,8 +29,10 @@ _HEADERS = {
 
 
 def application(root: Path, gate: Gate) -> web.Application:
+    """Returns the web application for the project at `root`."""
     app = web.Application(middlewares=[_guard])
-    app[ROOT], app[GATE] = root, gate
+    app[ROOT] = root
+    app[GATE] = gate
     app.on_response_prepare.append(_add_headers)
     for name in ROUTES:
         app.add_routes(importlib.import_module(f"tripup.report.pages.routes.{name}").routes)
@@ -42,7 +41,7 @@ def application(root: Path, gate: Gate) -> web.Application:
 
 @asynccontextmanager
 async def serving(app: web.Application, ports: list[int]) -> AsyncIterator[str]:
-    """Listen on the first of the ports that is free, and give the address."""
+    """Serves the application during the block, on the first of the ports that is free, and yields its address."""
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
@@ -60,13 +59,16 @@ async def serving(app: web.Application, ports: list[int]) -> AsyncIterator[str]:
 
 @web.middleware
 async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """Another site can point its own name at loopback, or post a form here. Neither may work."""
+    """Refuses requests from other sites, which can point their own name at loopback, or post a form here.
+
+    It also turns a `TripupError` into a response.
+    """
     host = request.headers.get("Host", "")
     if not _OWN_HOST.fullmatch(host.lower()):
         raise web.HTTPForbidden(text="tripup view answers only as 127.0.0.1 or localhost.")
-    own = f"http://{host}"
-    reading = request.method in ("GET", "HEAD")
-    if request.headers.get("Origin", own if reading else "") != own:
+    origin = request.headers.get("Origin")
+    is_plain_read = origin is None and request.method in ("GET", "HEAD")
+    if not is_plain_read and origin != f"http://{host}":
         raise web.HTTPForbidden(text="tripup view takes requests only from its own pages.")
     try:
         return await handler(request)

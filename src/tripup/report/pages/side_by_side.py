@@ -1,4 +1,4 @@
-"""A trial's steps lined up with the baseline's."""
+"""Lines up a trial's steps with the baseline's, and marks the words in which two texts differ."""
 
 import re
 from collections.abc import Iterator
@@ -13,13 +13,16 @@ from tripup.report import timeline
 from tripup.report.timeline import TimelineStep
 
 _MOST_ROWS = 80  # a longer timeline keeps only what lies near its ends, its faults and its first wrong step
-_NEAR = 8
+_NEAR = 8  # rows
+_LEAST_SIMILARITY = 0.5  # below this, marking the differences between two texts would not help
 _MOST_MATCHED = 3000  # steps or words; matching can take the square of that
 _WORD = re.compile(r" ?(?:\w+(?:[.,]\d+)*|.)")
 _ENDING = re.compile(r", exit -?\d+(?:, [\w ]+)?$")  # a finding's aside on how the agent ended
 
 
 class Pair(Struct):
+    """One row of the timeline: a step of the baseline beside a step of the trial. Either may be missing."""
+
     baseline: TimelineStep | None = None
     trial: TimelineStep | None = None
     same: bool = False
@@ -27,21 +30,30 @@ class Pair(Struct):
 
 
 def pairs(baseline: History, history: History, trial: Trial) -> list[Pair]:
-    old, new = list(timeline.steps(baseline)), list(timeline.steps(history, trial))
-    before, after = ([_gist(call) for call in one.calls[:_MOST_MATCHED]] for one in (baseline, history))
+    """Returns the rows of a trial's timeline, with equal steps side by side. A long one is abridged."""
+    old = list(timeline.steps(baseline))
+    new = list(timeline.steps(history, trial))
+    before = [_comparison_key(call) for call in baseline.calls[:_MOST_MATCHED]]
+    after = [_comparison_key(call) for call in history.calls[:_MOST_MATCHED]]
     rows = []
     for kind, old_start, old_end, new_start, new_end in SequenceMatcher(None, before, after).get_opcodes():
         rows += [Pair(*steps, kind == "equal") for steps in zip_longest(old[old_start:old_end], new[new_start:new_end])]
     rows += [Pair(*steps) for steps in zip_longest(old[_MOST_MATCHED:], new[_MOST_MATCHED:])]
-    return rows if len(rows) <= _MOST_ROWS else list(_abridged(rows))
+    if len(rows) > _MOST_ROWS:
+        return list(_abridged(rows))
+    return rows
 
 
 def differences(text: str, other: str) -> Iterator[tuple[str, bool]]:
-    """The text in pieces, each with whether the other lacks it. Texts that have little in common come whole."""
+    """Yields the text in pieces, each with whether `other` lacks it.
+
+    A text that has little in common with it comes whole.
+    """
     compared = _ENDING.sub("", text)
-    ours, theirs = _WORD.findall(compared), _WORD.findall(_ENDING.sub("", other))
+    ours = _WORD.findall(compared)
+    theirs = _WORD.findall(_ENDING.sub("", other))
     matcher = SequenceMatcher(None, theirs, ours, autojunk=False)
-    if len(text) + len(other) > _MOST_MATCHED or matcher.ratio() < 0.5:
+    if len(text) + len(other) > _MOST_MATCHED or matcher.ratio() < _LEAST_SIMILARITY:
         yield text, False
         return
     for kind, _, _, start, end in matcher.get_opcodes():
@@ -53,15 +65,25 @@ def differences(text: str, other: str) -> Iterator[tuple[str, bool]]:
     yield text[len(compared) :], False
 
 
-def _gist(call: Call) -> str:
-    said = (call.reply.text, [(one.name, one.arguments) for one in call.reply.tool_calls]) if call.reply else None
-    return repr((call.target, call.fault, call.arguments, call.result, said))
+def _comparison_key(call: Call) -> str:
+    """Returns a text that is equal for two calls that should be shown side by side as the same."""
+    reply = None
+    if call.reply:
+        reply = (call.reply.text, [(tool_call.name, tool_call.arguments) for tool_call in call.reply.tool_calls])
+    return repr((call.target, call.fault, call.arguments, call.result, reply))
 
 
 def _abridged(rows: list[Pair]) -> Iterator[Pair]:
     faults = [number for number, row in enumerate(rows) if row.trial and row.trial.fault]
     wrong = [number for number, row in enumerate(rows) if row.trial and row.trial.first_wrong]
     marks = [0, *faults[:3], *faults[-1:], *wrong, len(rows) - 1]
-    for kept, run in groupby(enumerate(rows), key=lambda one: any(abs(one[0] - mark) <= _NEAR for mark in marks)):
-        stretch = [row for _, row in run]
-        yield from stretch if kept else [Pair(skipped=len(stretch))]
+
+    def is_near_a_mark(number: int) -> bool:
+        return any(abs(number - mark) <= _NEAR for mark in marks)
+
+    for is_kept, numbers in groupby(range(len(rows)), key=is_near_a_mark):
+        stretch = [rows[number] for number in numbers]
+        if is_kept:
+            yield from stretch
+        else:
+            yield Pair(skipped=len(stretch))

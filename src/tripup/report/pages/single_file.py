@@ -1,4 +1,4 @@
-"""`--html`: a run as one page that needs nothing else."""
+"""Renders a run as one page that needs nothing else, for `--html`."""
 
 from collections.abc import Iterator
 
@@ -12,9 +12,11 @@ from tripup.store.catalog.store import Catalog
 # Past either, the page would be slow to write, to send and to open. `tripup view` has every timeline.
 _MOST_TIMELINES = 400
 _MOST_CHARACTERS = 8_000_000
+_MOST_TO_REVIEW = 50  # as many as run/review.html lists
 
 
 def dump(catalog: Catalog, summary: Summary) -> list[bytes]:
+    """Returns the page, in chunks for `files.write`. It holds as many timelines as fit, the most useful first."""
     view = RunView(catalog, summary)
     timelines: dict[int, str] = {}
     site = Site(catalog, Anchors(summary.run.id, timelines), accepted=summary.acceptances)
@@ -29,9 +31,12 @@ def dump(catalog: Catalog, summary: Summary) -> list[bytes]:
 
 
 def _by_interest(view: RunView) -> Iterator[Trial]:
+    """Yields the trials in the order in which a reader would want their timelines. Some come more than once."""
     summary = view.summary
-    yield from (one.example for one in summary.problems + summary.inconclusive + summary.warnings + summary.accepted)
-    yield from view.to_review[:50]
-    cells = [cell for one in view.heat_maps for row in one.rows for cell in row.cells.values()]
+    groups = summary.problems + summary.inconclusive + summary.warnings + summary.accepted
+    yield from (group.example for group in groups)
+    yield from view.to_review[:_MOST_TO_REVIEW]
+    rows = [row for heat_map in view.heat_maps for row in heat_map.rows]
+    cells = [cell for row in rows for cell in row.cells.values()]
     yield from (cell.worst for cell in sorted(cells, key=lambda cell: not cell.failed))
     yield from view.trials

@@ -63,19 +63,23 @@ _HERE = Path(__file__).parent
 
 
 class Section(NamedTuple):
+    """One rendered section of a run's or a trial's page."""
+
     name: str
     title: str
     body: Markup
 
 
 class Publication(NamedTuple):
+    """Who published a site and when, and whether it holds the text of messages."""
+
     author: str
     date: str
     messages: bool
 
 
 class Site:
-    """The catalog as it is now. Make another to see later runs."""
+    """Renders the pages of one catalog. It caches what it reads, so make another to see later runs."""
 
     def __init__(
         self,
@@ -94,43 +98,76 @@ class Site:
         self.served = served
         self.publication = publication
         self.longest_text = 20_000 if self.links.between_pages else 3_000
-        self.style = _joined((*STYLES, *(SERVED_STYLES if served else ())))
-        self.script = _joined(() if publication else (*SCRIPTS, *(SERVED_SCRIPTS if served else ())))
+        styles = list(STYLES)
+        scripts = list(SCRIPTS)
+        if served:
+            styles += SERVED_STYLES
+            scripts += SERVED_SCRIPTS
+        if publication:
+            scripts = []
+        self.style = _static_files(tuple(styles))
+        self.script = _static_files(tuple(scripts))
 
     @property
     def policy(self) -> str:
-        """Whatever a template let through, no other script could run and no request could leave."""
-        rules = ["default-src 'none'", "base-uri 'none'", "img-src data:", f"style-src {_hash(self.style)}"]
-        rules += [f"script-src {_hash(self.script)}"] if self.script else []
-        rules += ["connect-src 'self'", "form-action 'self'"] if self.served else ["form-action 'none'"]
+        """The pages' Content Security Policy.
+
+        Whatever a template let through, no other script could run and no request could leave.
+        """
+        rules = ["default-src 'none'", "base-uri 'none'", "img-src data:", f"style-src {_policy_hash(self.style)}"]
+        if self.script:
+            rules.append(f"script-src {_policy_hash(self.script)}")
+        if self.served:
+            rules += ["connect-src 'self'", "form-action 'self'"]
+        else:
+            rules.append("form-action 'none'")
         return "; ".join(rules)
 
     @cached_property
     def rescues(self) -> Rescues:
+        """The project's real jobs."""
         return Rescues(self.catalog)
 
     @cached_property
     def trend(self) -> list[trends.Point]:
+        """The last few builds, oldest first."""
         return trends.points(self.catalog)
 
     @cached_property
     def matrix(self) -> list[matrix.MatrixRow]:
+        """What each fault did in each build."""
         return matrix.rows(builds.each(self.catalog))
 
     def render(self, template: str, **values: Any) -> Markup:
+        """Renders a template, which is given this object as `site`."""
         return Markup(_environment().get_template(template).render(site=self, **values))
 
     def run_page(self, run: Run) -> str:
+        """Returns the HTML of a run's page."""
         view = RunView(self.catalog, summarize(self.catalog, run, self.accepted, self.thresholds))
         return self.render("run.html", view=view, timelines=[])
 
     def trial_page(self, run: Run, trial: Trial) -> str:
+        """Returns the HTML of a trial's page."""
         return self.render("trial.html", view=TrialView(self.catalog, run, trial))
 
     def sections(self, view: RunView | TrialView) -> list[Section]:
-        folder, listed = ("run", RUN_SECTIONS) if isinstance(view, RunView) else ("trial", TRIAL_SECTIONS)
+        """Renders the sections of a run's or a trial's page, and returns those that are not empty."""
+        if isinstance(view, RunView):
+            folder = "run"
+            listed = RUN_SECTIONS
+        else:
+            folder = "trial"
+            listed = TRIAL_SECTIONS
         rendered = (Section(name, title, self.render(f"{folder}/{name}.html", view=view)) for name, title in listed)
         return [section for section in rendered if section.body.strip()]
+
+
+def _as_printable(value: object) -> str:
+    """Makes the control characters visible in a value that a template prints, unless it is markup already."""
+    if isinstance(value, Markup):
+        return value
+    return printable(str(value))
 
 
 @cache
@@ -138,7 +175,7 @@ def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE / "templates"),
         autoescape=True,
-        finalize=lambda value: value if isinstance(value, Markup) else printable(str(value)),
+        finalize=_as_printable,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -154,9 +191,10 @@ def _environment() -> jinja2.Environment:
 
 
 @cache
-def _joined(names: tuple[str, ...]) -> Markup:
+def _static_files(names: tuple[str, ...]) -> Markup:
     return Markup("".join((_HERE / "static" / name).read_text(encoding="utf-8") for name in names))
 
 
-def _hash(text: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+def _policy_hash(text: str) -> str:
+    digest = hashlib.sha256(text.encode()).digest()
+    return f"'sha256-{base64.b64encode(digest).decode()}'"

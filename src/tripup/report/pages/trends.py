@@ -1,4 +1,4 @@
-"""The last few builds, each against the one before it."""
+"""Compares each of the last few builds with the one before it."""
 
 from collections import Counter
 
@@ -12,6 +12,8 @@ _MOST_BUILDS = 12
 
 
 class Point(Struct):
+    """One build's results, and what changed since the build before it."""
+
     label: str
     last_run: Run
     tally: Counter[Outcome]
@@ -22,15 +24,17 @@ class Point(Struct):
 
 
 def points(catalog: Catalog) -> list[Point]:
-    """Oldest first."""
+    """Returns a point for each of the last few builds, oldest first."""
     found = []
     previous = None
+    # One more build is read than is shown, so that the oldest has one to be compared with.
     for build in builds.each(catalog, builds.labels(catalog)[-_MOST_BUILDS - 1 :]):
         failing = sum(case.trial.passed is False for case in build.cases.values())
         point = Point(build.label, build.runs[-1], build.tally, failing)
         if previous:
             change = diff.compare(previous, build)
-            point.regressions, point.fixed = change.regressions, len(change.changes["fixed"])
+            point.regressions = change.regressions
+            point.fixed = len(change.changes["fixed"])
             point.causes = [cause.text for cause in change.causes]
         found.append(point)
         previous = build

@@ -1,4 +1,7 @@
-"""What a section's template is given. Each part is read from the catalog only when a template asks for it."""
+"""The objects that a section's template is given.
+
+Each part is read from the catalog only when a template asks for it.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +17,8 @@ from tripup.store.catalog.store import Catalog, Run
 
 @dataclass
 class RunView:
+    """A run, as the templates in run/ see it."""
+
     catalog: Catalog
     summary: Summary
 
@@ -23,39 +28,51 @@ class RunView:
 
     @cached_property
     def scenarios(self) -> dict[str, Scenario]:
+        """The run's scenarios, by id."""
         return {scenario.id: scenario for scenario in self.summary.scenarios}
 
     def names(self, scenarios: list[str]) -> list[str]:
-        return [words.scenario_name(self.scenarios[one]) for one in scenarios if one in self.scenarios]
+        """Returns the names of the scenarios with these ids."""
+        return [words.scenario_name(self.scenarios[id]) for id in scenarios if id in self.scenarios]
 
     @cached_property
     def trials(self) -> list[Trial]:
-        """Worst first."""
+        """The run's trials, worst first."""
         return sorted(self.catalog.trials(self.run.id), key=badness)
 
     @property
     def is_sweep(self) -> bool:
-        """A soak or a real job is a single trial, of which rates and a map would say nothing."""
+        """Whether the run tried faults case by case.
+
+        A soak or a real job is a single trial, of which rates and a map would say nothing.
+        """
         return any(trial.kind == "case" for trial in self.trials)
 
     @cached_property
     def to_review(self) -> list[Trial]:
+        """The gray cases that nobody has settled."""
         return [trial for trial in self.trials if trial.needs_review and not trial.review]
 
     @cached_property
     def heat_maps(self) -> list[heat_map.HeatMap]:
-        return heat_map.maps(self.trials, self.scenarios) if self.is_sweep else []
+        """A heat map for each agent and model of a sweep."""
+        if not self.is_sweep:
+            return []
+        return heat_map.maps(self.trials, self.scenarios)
 
 
 @dataclass
 class TrialView:
+    """A trial, as the templates in trial/ see it. A trial that came from a report may lack its histories."""
+
     catalog: Catalog
     run: Run
     trial: Trial
 
     @cached_property
     def scenario(self) -> Scenario | None:
-        return next((one for one in self.catalog.scenarios(self.run.id) if one.id == self.trial.scenario), None)
+        scenarios = self.catalog.scenarios(self.run.id)
+        return next((scenario for scenario in scenarios if scenario.id == self.trial.scenario), None)
 
     @cached_property
     def history(self) -> History | None:
@@ -67,4 +84,7 @@ class TrialView:
 
     @cached_property
     def pairs(self) -> list[side_by_side.Pair]:
-        return side_by_side.pairs(self.baseline or History(), self.history, self.trial) if self.history else []
+        """The trial's steps beside the baseline's."""
+        if not self.history:
+            return []
+        return side_by_side.pairs(self.baseline or History(), self.history, self.trial)

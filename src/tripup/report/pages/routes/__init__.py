@@ -18,19 +18,22 @@ GATE = web.AppKey("gate", Gate)
 
 
 async def with_site(request: web.Request, work: Callable[[Site], T]) -> T:
-    """Do the work in a thread, on the catalog as it is now."""
-    root, gate = request.app[ROOT], request.app[GATE]
+    """Runs `work` in a thread, on a `Site` for the catalog as it stands, and returns its result."""
+    root = request.app[ROOT]
+    gate = request.app[GATE]
 
     def run() -> T:
         with Catalog.open(root) as catalog:
-            known = accepted.load(root / gate.accepted)
-            return work(Site(catalog, accepted=known, thresholds=gate.thresholds, served=True))
+            acceptances = accepted.load(root / gate.accepted)
+            return work(Site(catalog, accepted=acceptances, thresholds=gate.thresholds, served=True))
 
     return await asyncio.to_thread(run)
 
 
 async def page(request: web.Request, render: Callable[[Site], str | None]) -> web.Response:
-    """`render` gives None for what the catalog does not hold."""
-    found = await with_site(request, render)
-    text = found or await with_site(request, lambda site: site.render("missing.html"))
-    return web.Response(text=text, status=200 if found else 404, content_type="text/html")
+    """Responds with the HTML that `render` returns, or with a 404 page if it returns None."""
+    html = await with_site(request, render)
+    if html:
+        return web.Response(text=html, content_type="text/html")
+    missing = await with_site(request, lambda site: site.render("missing.html"))
+    return web.Response(text=missing, status=404, content_type="text/html")

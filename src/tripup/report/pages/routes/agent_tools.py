@@ -1,4 +1,4 @@
-"""What stands behind the page's WebMCP tools, in static/agent-tools.js. They read and propose. None decides."""
+"""Serves the page's WebMCP tools, which static/agent-tools.js registers. They read and propose, and none decides."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -10,57 +10,70 @@ from aiohttp import web
 from tripup.core.findings import main_finding
 from tripup.core.verdicts import Trial
 from tripup.errors import TripupError
-from tripup.report import timeline
 from tripup.report.pages.rescues import JobView
 from tripup.report.pages.routes import ROOT, with_site
 from tripup.report.pages.site import Site
-from tripup.rescue import jobs, proposals
-from tripup.rescue import timeline as story
+from tripup.report.timeline import render
+from tripup.rescue import jobs, proposals, timeline
 from tripup.rescue.entries import Started
 from tripup.rescue.record import JobRecord
 from tripup.rescue.suggestion import suggest
 
 routes = web.RouteTableDef()
-_MOST_RUNS, _MOST_TRIALS, _MOST_JOBS = 20, 100, 10  # an agent's context is small
+# Lists are kept short, since an agent's context is small.
+_MOST_RUNS = 20
+_MOST_TRIALS = 100
+_MOST_JOBS = 10
 
 
 class Input(msgspec.Struct, forbid_unknown_fields=True):
+    """The arguments of a tool call. Each tool uses some of them."""
+
     run: str = ""
     id: str = ""
     alternate: str = ""
     reason: str = ""
 
 
-def read_catalog(site: Site, root: Path, asked: Input) -> dict[str, Any]:
-    runs, counts = site.catalog.runs(with_trials=True), site.catalog.counts()
-    chosen = next((run for run in reversed(runs) if run.id == asked.run or not asked.run), None)
-    if asked.run and chosen is None:
-        raise TripupError(f'there is no run "{asked.run}". Leave `run` out to list them.')
-    failing = [trial for trial in site.catalog.trials(chosen.id) if trial.passed is False] if chosen else []
+def read_catalog(site: Site, root: Path, arguments: Input) -> dict[str, Any]:
+    """Lists the latest runs and real jobs, and the failing trials of the named run or else the latest."""
+    runs = site.catalog.runs(with_trials=True)
+    counts = site.catalog.counts()
+    chosen = next((run.id for run in reversed(runs) if run.id == arguments.run or not arguments.run), None)
+    failing = []
+    if chosen is not None:
+        failing = [trial for trial in site.catalog.trials(chosen) if trial.passed is False]
+    elif arguments.run:
+        raise TripupError(f'there is no run "{arguments.run}". Leave `run` out to list them.')
     return {
         "runs": [
             {"id": run.id, "build": run.build, "trials": counts[run.id][0], "failed": counts[run.id][1]}
             for run in reversed(runs[-_MOST_RUNS:])
         ],
-        "run": chosen and chosen.id,
-        "failures": [_in_brief(trial) for trial in failing[:_MOST_TRIALS]],
-        "jobs": [_job_in_brief(job) for job in site.rescues.latest(_MOST_JOBS)],
+        "run": chosen,
+        "failures": [_trial_summary(trial) for trial in failing[:_MOST_TRIALS]],
+        "jobs": [_job_summary(job) for job in site.rescues.latest(_MOST_JOBS)],
     }
 
 
-def inspect_failure(site: Site, root: Path, asked: Input) -> dict[str, Any]:
-    if job := site.rescues.job(asked.id):
-        moments = story.timeline(job.record) if job.record else []
-        return _job_in_brief(job) | {"timeline": [moment._asdict() for moment in moments]}
-    catalog, found = site.catalog, site.catalog.find_trial(asked.id)
-    history = catalog.find_history(found.run, found.trial.index)
-    told = timeline.render(found.trial, history, catalog.find_baseline(found.run, found.trial.scenario))
-    return _in_brief(found.trial) | {"findings": msgspec.to_builtins(found.trial.findings), "timeline": told}
+def inspect_failure(site: Site, root: Path, arguments: Input) -> dict[str, Any]:
+    """Returns the timeline of the real job with this id, or else the findings and the timeline of the trial."""
+    job = site.rescues.job(arguments.id)
+    if job:
+        moments = timeline.timeline(job.record) if job.record else []
+        return _job_summary(job) | {"timeline": [moment._asdict() for moment in moments]}
+    stored = site.catalog.find_trial(arguments.id)
+    trial = stored.trial
+    history = site.catalog.find_history(stored.run, trial.index)
+    baseline = site.catalog.find_baseline(stored.run, trial.scenario)
+    text = render(trial, history, baseline)
+    return _trial_summary(trial) | {"findings": msgspec.to_builtins(trial.findings), "timeline": text}
 
 
-def propose_rescue(site: Site, root: Path, asked: Input) -> dict[str, Any]:
-    record = JobRecord(jobs.find(root, asked.id or None))
-    proposal = suggest(root, record, asked.alternate, asked.reason, "a browser agent")
+def propose_rescue(site: Site, root: Path, arguments: Input) -> dict[str, Any]:
+    """Proposes that a job switch to one of its alternates. A person must then approve it."""
+    record = JobRecord(jobs.find(root, arguments.id or None))
+    proposal = suggest(root, record, arguments.alternate, arguments.reason, "a browser agent")
     return proposals.as_json(record, proposal) | {"next": "A person must decide. Nothing is sent until they approve."}
 
 
@@ -71,23 +84,31 @@ _TOOLS: dict[str, Callable[[Site, Path, Input], dict[str, Any]]] = {
 
 @routes.post(f"/tools/{{name:{'|'.join(_TOOLS)}}}")
 async def call_tool(request: web.Request) -> web.Response:
-    """The browser does not check an input against its schema, and hides what a tool throws. So errors are results."""
-    tool, root = _TOOLS[request.match_info["name"]], request.app[ROOT]
+    """Runs the named tool on the request's JSON.
+
+    Errors are returned as results, since the browser does not check an input against its schema, and hides what a tool
+    throws.
+    """
+    tool = _TOOLS[request.match_info["name"]]
+    root = request.app[ROOT]
     try:
-        asked = msgspec.json.decode(await request.read(), type=Input)
-        return web.json_response(await with_site(request, lambda site: tool(site, root, asked)))
+        arguments = msgspec.json.decode(await request.read(), type=Input)
+        return web.json_response(await with_site(request, lambda site: tool(site, root, arguments)))
     except (TripupError, msgspec.DecodeError) as error:
         return web.json_response({"error": str(error)})
 
 
-def _in_brief(trial: Trial) -> dict[str, Any]:
+def _trial_summary(trial: Trial) -> dict[str, Any]:
     finding = main_finding(trial).message if trial.findings else ""
     return {"id": trial.id, "outcome": trial.outcome, "fault": trial.spec, "finding": finding}
 
 
-def _job_in_brief(job: JobView) -> dict[str, Any]:
+def _job_summary(job: JobView) -> dict[str, Any]:
     if job.record is None:
-        return {"id": job.id, "state": job.state, "error": job.broken}
-    alternates = [alternate.name for started in job.record.all(Started)[-1:] for alternate in started.alternates]
+        return {"id": job.id, "state": job.state, "error": job.error}
+    starts = job.record.all(Started)
+    alternates = []
+    if starts:
+        alternates = [alternate.name for alternate in starts[-1].alternates]
     waiting = [proposals.as_json(job.record, proposal) for proposal in proposals.undecided(job.record)]
     return {"id": job.id, "state": job.state, "done": job.progress, "alternates": alternates, "proposals": waiting}

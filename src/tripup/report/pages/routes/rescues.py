@@ -1,4 +1,4 @@
-"""Real jobs, and the one route that decides a proposal."""
+"""The routes that show real jobs, and the one route that decides a proposal."""
 
 import asyncio
 from urllib.parse import quote
@@ -17,27 +17,36 @@ _ANSWERS: dict[str, Answer] = {answer: answer for answer in ("approved", "denied
 
 @routes.get("/rescues.html")
 async def all_jobs(request: web.Request) -> web.Response:
+    """Serves the list of real jobs."""
     return await page(request, lambda site: site.render("rescues.html"))
 
 
 @routes.get("/rescue-{job}.html")
 async def one_job(request: web.Request) -> web.Response:
+    """Serves the page of one real job."""
+
     def render(site: Site) -> str | None:
         job = site.rescues.job(request.match_info["job"])
-        return site.render("rescue.html", job=job) if job else None
+        if job is None:
+            return None
+        return site.render("rescue.html", job=job)
 
     return await page(request, render)
 
 
 @routes.get("/waiting.json")
 async def waiting(request: web.Request) -> web.Response:
+    """Serves the ids of the proposals that wait for a decision, which the page polls."""
     found = await asyncio.to_thread(proposals.waiting, request.app[ROOT], [])
     return web.json_response([proposal.id for _, proposal in found])
 
 
 @routes.post(f"/{proposals.DECIDING_PATH}")
 async def decide(request: web.Request) -> web.Response:
-    """Only the form's own fields: with others, a job's proxy could take the request for a sign-in and let it by."""
+    """Records a person's answer to a proposal, and redirects to the job's page.
+
+    It takes only the form's own fields: with others, a job's proxy could take the request for a sign-in and let it by.
+    """
     form = {name: str(value) for name, value in (await request.post()).items()}
     if form.keys() != {"id", "by", "answer"} or form["answer"] not in _ANSWERS or request.query:
         raise web.HTTPBadRequest(text="tripup: use the form on the page.")
