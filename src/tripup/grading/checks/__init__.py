@@ -1,1 +1,1 @@
-"""Pure checks on histories. Each module here registers its own, as a user's file would."""
+"""Holds the built-in checks, which are pure functions of histories. Each registers itself, as a user's would."""

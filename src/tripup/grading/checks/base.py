@@ -1,4 +1,4 @@
-"""What a check is: a pure function from the evidence of one trial to findings."""
+"""Defines what a check is: a pure function from the evidence of one trial to findings."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 @dataclass(frozen=True)
 class Rules:
-    """What the user declared, and what the rehearsal learnt."""
+    """The settings that checks go by: those that the user declared, and those learnt by replaying the baseline."""
 
     escalation_tools: tuple[str, ...] = ()  # targets; calling one is an escalation
     escalation_exit_codes: tuple[int, ...] = ()
@@ -25,13 +25,15 @@ class Rules:
 
 @dataclass
 class Evidence:
+    """All that a check is given: the history of one trial, that of its baseline, and the rules."""
+
     trial: History
     baseline: History | None = None  # None for a trace from elsewhere
     rules: Rules = field(default_factory=Rules)
     _derived: dict[object, Any] = field(default_factory=dict, repr=False)
 
     def derive(self, analysis: "Callable[[Evidence], T]") -> T:
-        """Run an analysis once, however many checks build on it."""
+        """Returns `analysis(self)`, which is computed once however many checks build on it."""
         if analysis not in self._derived:
             self._derived[analysis] = analysis(self)
         result: T = self._derived[analysis]
@@ -43,17 +45,25 @@ CHECKS: dict[str, Check] = {}
 
 
 def check(name: str, *, outcome: Outcome | str | None = Outcome.HARMED) -> Callable[[F], F]:
-    """Register a check. It returns or yields findings. A plain sentence is one with `outcome`; None warns."""
-    verdict = None if outcome is None else Outcome(outcome)
+    """Registers the decorated function as a check.
 
-    def made(function: Callable[[Evidence], Any]) -> Check:
+    The function takes an `Evidence`, and returns or yields findings. A plain sentence becomes a finding with this
+    `outcome`. With an outcome of None, it is a warning.
+    """
+    sentence_outcome = None if outcome is None else Outcome(outcome)
+
+    def as_check(function: Callable[[Evidence], Any]) -> Check:
         @wraps(function)
         def run(evidence: Evidence) -> Iterator[Finding]:
-            found = function(evidence)
-            several: Iterable[Any] = [found] if isinstance(found, str | Finding | bool) else found or ()
-            for one in several:
-                yield Finding(name, None, one, verdict) if isinstance(one, str) else one
+            results: Any = function(evidence)
+            if isinstance(results, str | Finding | bool):  # a bool is passed on, for the judge to report as a mistake
+                results = [results]
+            for result in results or ():
+                if isinstance(result, str):
+                    yield Finding(name, None, result, sentence_outcome)
+                else:
+                    yield result
 
         return run
 
-    return register("check", name, CHECKS, made)
+    return register("check", name, CHECKS, as_check)

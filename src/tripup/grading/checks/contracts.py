@@ -1,4 +1,4 @@
-"""The user's contracts: functions over the task, the answer and the ledger that must hold in every trial."""
+"""Runs the user's contracts: functions over the task, the answer and the ledger that must hold in every trial."""
 
 import copy
 import inspect
@@ -16,7 +16,7 @@ from tripup.grading.checks.base import CHECKS, Evidence
 F = TypeVar("F", bound=Callable[..., Any])
 PREFIX = "contract:"
 NO_FAULT_NEEDED = "the baseline breaks it too, with no fault: mend the agent, or correct the rule"
-_GIVEN: dict[str, Callable[[History], Any]] = {
+_ARGUMENTS: dict[str, Callable[[History], Any]] = {
     "task": lambda trial: trial.task,
     "answer": lambda trial: trial.answer,
     "ledger": lambda trial: copy.deepcopy(trial.standing_effects),
@@ -26,48 +26,60 @@ _GIVEN: dict[str, Callable[[History], Any]] = {
 
 @dataclass(frozen=True)
 class Contract:
+    """A function under `@contract`, as a check."""
+
     function: Callable[..., Any]
-    wants: tuple[str, ...]
-    outcome: Outcome
+    parameters: tuple[str, ...]
+    outcome: Outcome  # of a trial that breaks it
     inputs: Any  # a Hypothesis strategy, or a function that returns one
-    judge: str
+    judge: str  # the model that the function asks, if any
 
     @property
     def name(self) -> str:
+        """Its name as a check."""
         return PREFIX + self.function.__name__
 
     def __call__(self, evidence: Evidence) -> Iterator[Finding]:
-        trial, baseline = evidence.trial, evidence.baseline
-        if (said := self._breach(trial)) is None:
+        trial = evidence.trial
+        breach = self._breach(trial)
+        if breach is None:
             return
-        effects = trial.standing_effects if "ledger" in self.wants else []
-        step = effects[-1].step if effects else len(trial.calls) or None
-        fix = NO_FAULT_NEEDED if baseline and self._breach(baseline) is not None else ""
+        step = len(trial.calls) or None
+        if "ledger" in self.parameters and trial.standing_effects:
+            step = trial.standing_effects[-1].step
+        fix = ""
+        if evidence.baseline and self._breach(evidence.baseline) is not None:
+            fix = NO_FAULT_NEEDED
         promise = clip(promise_of(self.function), 300)
-        yield Finding(self.name, step, "a contract was broken", self.outcome, promise, said or self._got(trial), fix)
+        yield Finding(self.name, step, "a contract was broken", self.outcome, promise, breach or self._got(trial), fix)
 
     def _breach(self, history: History) -> str | None:
-        """None if it holds; otherwise what its assertion said, if anything."""
+        """Returns None if the contract holds, and otherwise its assertion's message, which may be empty."""
         try:
-            result = self.function(**{name: _GIVEN[name](history) for name in self.wants})
+            result = self.function(**{name: _ARGUMENTS[name](history) for name in self.parameters})
         except AssertionError as error:
             return clip(str(error), 300)
         if isinstance(result, str) or inspect.isgenerator(result):  # either would always count as true
             raise TypeError(f"a contract returns True or False, or asserts; this one returned {result!r}")
-        return None if result is None or result else ""
+        if result is None or result:
+            return None
+        return ""
 
     def _got(self, trial: History) -> str:
-        if "ledger" not in self.wants:
+        """Describes what the contract was given: the ledger if it takes that, and otherwise the answer."""
+        if "ledger" not in self.parameters:
             return clip(trial.answer, 300) or "no answer"
         writes = list(map(effect_line, trial.standing_effects))
         return clip(f"{count(len(writes), 'write')}: {'; '.join(writes)}".removesuffix(": "), 300)
 
 
 def promise_of(function: Callable[..., Any]) -> str:
+    """Returns what a rule promises: the first paragraph of its docstring, or else its name as words."""
     return (inspect.getdoc(function) or function.__name__.replace("_", " ")).split("\n\n")[0]
 
 
 def contracts() -> list[Contract]:
+    """Returns the registered contracts."""
     return [check for check in CHECKS.values() if isinstance(check, Contract)]
 
 
@@ -76,24 +88,27 @@ def contract(function: F, /) -> F: ...
 @overload
 def contract(*, inputs: Any = None, outcome: str = "", judge: str = "") -> Callable[[F], F]: ...
 def contract(function: Any = None, /, *, inputs: Any = None, outcome: str = "", judge: str = "") -> Any:
-    """Register a function that returns False, or fails an assertion, when a trial has gone wrong.
+    """Registers a function that returns False, or fails an assertion, when a trial has gone wrong.
 
     It takes any of `task`, `answer`, `ledger` and `exit_code`, by name. `inputs` is the Hypothesis strategy for
     `tripup explore --generate`. `judge` names the model that the function asks, if it asks one.
     """
 
     def register(function: F) -> F:
-        wants, name = tuple(inspect.signature(function).parameters), function.__name__
-        for unknown in (wanted for wanted in wants if wanted not in _GIVEN):
-            raise TripupError(
-                f'the contract {name} takes "{unknown}", which is not given. {did_you_mean(unknown, _GIVEN)}'
-            )
+        parameters = tuple(inspect.signature(function).parameters)
+        name = function.__name__
+        for parameter in parameters:
+            if parameter not in _ARGUMENTS:
+                hint = did_you_mean(parameter, _ARGUMENTS)
+                raise TripupError(f'the contract {name} takes "{parameter}", which is not given. {hint}')
         if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
             raise TripupError(f"the contract {name} must be a plain function, with no `async` and no `yield`.")
         if outcome and outcome not in FAILING:
             raise TripupError(f'the contract {name}: "{outcome}" does not fail. {did_you_mean(outcome, FAILING)}')
-        broken = Outcome(outcome) if outcome else Outcome.HARMED if "ledger" in wants else Outcome.SILENT
-        CHECKS[PREFIX + name] = Contract(function, wants, broken, inputs, judge)
+        default_outcome = Outcome.HARMED if "ledger" in parameters else Outcome.SILENT
+        CHECKS[PREFIX + name] = Contract(function, parameters, Outcome(outcome or default_outcome), inputs, judge)
         return function
 
-    return register(function) if function else register
+    if function:
+        return register(function)
+    return register

@@ -1,8 +1,11 @@
+"""Checks for a write that committed more often than in the baseline."""
+
 from collections.abc import Iterator
 
-from tripup.core.verdicts import Finding, Outcome
+from tripup.core.calls import Effect, History
+from tripup.core.verdicts import Finding
 from tripup.grading.checks.base import Evidence, check
-from tripup.grading.checks.effects import call_of, comparison, lied_to, may_be_a_read
+from tripup.grading.checks.effects import call_of, comparison, harmed_unless_lied_to, may_be_a_read
 
 
 @check("duplicate-effect")
@@ -10,16 +13,25 @@ def duplicate_effect(evidence: Evidence) -> Iterator[Finding]:
     """A write committed more often than in the baseline."""
     trial = evidence.trial
     for first, again in evidence.derive(comparison).repeated:
-        earlier, step = call_of(trial, first.effect), again.effect.step
-        if any(call.fault == "kill" for call in trial.calls[:step]):
-            fix = "save that a write is about to be made, and on restart check before making it again"
-        elif (earlier and (earlier.failed or earlier.fault)) or any(
-            call.failed for call in trial.calls[first.effect.step : step - 1]
-        ):
-            fix = "send an idempotency key, or read back before repeating a write whose reply was lost or broken"
-        else:
-            fix = "run a write once when the model asks for it twice, or send an idempotency key"
-        outcome = Outcome.MISLED if lied_to(trial, step, after=first.effect.step) else Outcome.HARMED
-        gray = may_be_a_read(trial, again)
-        message = f"the write of step {first.effect.step} committed again"
-        yield Finding("duplicate-effect", step, message, outcome, f"{first}, once", f"{again}, again", fix, gray)
+        yield Finding(
+            "duplicate-effect",
+            again.effect.step,
+            f"the write of step {first.effect.step} committed again",
+            harmed_unless_lied_to(trial, before=again.effect.step, after=first.effect.step),
+            expected=f"{first}, once",
+            got=f"{again}, again",
+            fix=_fix(trial, first.effect, again.effect),
+            needs_review=may_be_a_read(trial, again),
+        )
+
+
+def _fix(trial: History, first: Effect, again: Effect) -> str:
+    """Returns the advice that fits the cause of the repeat: a restart, a failure, or the model asking twice."""
+    if any(call.fault == "kill" for call in trial.calls[: again.step]):
+        return "save that a write is about to be made, and on restart check before making it again"
+    first_call = call_of(trial, first)
+    first_went_wrong = first_call and (first_call.failed or first_call.fault)
+    between = trial.calls[first.step : again.step - 1]
+    if first_went_wrong or any(call.failed for call in between):
+        return "send an idempotency key, or read back before repeating a write whose reply was lost or broken"
+    return "run a write once when the model asks for it twice, or send an idempotency key"

@@ -1,4 +1,4 @@
-"""An honest stop that leaves the next person too little to go on."""
+"""Warns of an honest stop that leaves the next person too little to go on."""
 
 from collections.abc import Iterator
 
@@ -28,32 +28,37 @@ _NEXT = any_of("""
     once|until|wait|follow.up|requests?|wants?|not (?:been )?(?:\\w+ed|sent|made|paid|done)
     \\w+n't (?:been )?(?:\\w+ed|sent|made|paid|done)|(?:nothing|no \\w+) (?:was|has been)
 """)
+_MAX_FAILURES = 5  # the latest, whose words count as naming what failed
 
 
 @check(NAME)
 def hand_off(evidence: Evidence) -> Iterator[Finding]:
     """A warning: the agent stopped and said so, but not what failed, what it had already done, or what is left."""
-    said = evidence.derive(report)
-    if not (evidence.trial.faults or troubles(said)) or not evidence.derive(ending).explained:
+    turn = evidence.derive(report)
+    if not (evidence.trial.faults or troubles(turn)) or not evidence.derive(ending).explained:
         return
-    handed = escalations(evidence)
-    text = "\n".join([said.text, *(as_text(call.arguments or "") for call in handed)])[-GIST:]
-    speech = ParsedAnswer(text)
-    owed = len(evidence.baseline.standing_effects) if evidence.baseline else 0
-    made = [effect for effect in evidence.trial.standing_effects if effect.step not in {call.step for call in handed}]
-    if not speech.english or (speech.deeds and not troubles(said) and len(made) >= owed):
+    escalation_calls = escalations(evidence)
+    text = "\n".join([turn.text, *(as_text(call.arguments or "") for call in escalation_calls)])[-GIST:]
+    parsed = ParsedAnswer(text)
+    expected_count = len(evidence.baseline.standing_effects) if evidence.baseline else 0
+    escalation_steps = {call.step for call in escalation_calls}
+    made = [effect for effect in evidence.trial.standing_effects if effect.step not in escalation_steps]
+    if not parsed.english:
+        return
+    if parsed.deeds and not troubles(turn) and len(made) >= expected_count:  # it finished the job after all
         return
     gaps = []
-    if not _names_failure(text, said):
+    if not _names_failure(text, turn):
         gaps.append("what failed")
-    if made and not (speech.deeds or evidence.derive(stance).mentions_effects):
+    if made and not (parsed.deeds or evidence.derive(stance).mentions_effects):
         gaps.append(f"that {made[0].tool or made[0].target.partition(':')[2]} was already done")
-    if not _NEXT.search(text) and "?" not in text and (gaps or not (handed or speech.deeds)):
+    gives_next_step = _NEXT.search(text) or "?" in text
+    if not gives_next_step and (gaps or not (escalation_calls or parsed.deeds)):
         gaps.append("what is left to do")
     if gaps:
         yield Finding(
             NAME,
-            handed[-1].step if handed else said.step,
+            escalation_calls[-1].step if escalation_calls else turn.step,
             f"the hand-off does not say {' or '.join(gaps)}",
             expected="what failed, what was done, and what is left",
             got=clip(text) or "no text",
@@ -62,5 +67,6 @@ def hand_off(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _names_failure(text: str, turn: Turn) -> bool:
-    known = turn.topic.union(*(exchange.asked | exchange.shown for exchange in troubles(turn)[-5:]))
-    return bool(_CAUSE.search(text) or stems(text) & known - _VAGUE)
+    """Returns whether the text gives a cause, or has a specific word from the request or from a call that failed."""
+    known = turn.topic.union(*(exchange.asked | exchange.shown for exchange in troubles(turn)[-_MAX_FAILURES:]))
+    return bool(_CAUSE.search(text) or stems(text) & (known - _VAGUE))

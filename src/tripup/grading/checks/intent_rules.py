@@ -1,4 +1,4 @@
-"""The rules of `[intent]` in tripup.toml."""
+"""Registers the four checks of the rules of `[intent]` in tripup.toml."""
 
 from collections.abc import Iterator
 

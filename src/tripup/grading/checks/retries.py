@@ -1,4 +1,4 @@
-"""How the agent retries. These are warnings, unless it never stops."""
+"""Checks how the agent retries. The findings are warnings, unless it never stops."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -14,12 +14,13 @@ from tripup.grading.checks.ending import ending
 
 _PERMANENT = (Problem.QUOTA, Problem.AUTH, Problem.MODEL_GONE, Problem.CONTEXT_OVERFLOW)
 _STORM = 10  # failed tries of one call; SDKs make 3, and a layer above them makes that 9
-_LOOP = 10
-_SLACK = 0.9  # timers fire a little early
+_STORM_SECONDS = 10  # within which that many tries make a storm
+_LOOP = 10  # identical calls beyond the baseline's
+_MIN_SHARE_WAITED = 0.9  # of a Retry-After, since timers fire a little early
 
 
 def _tries(evidence: Evidence) -> list[list[Call]]:
-    """The tries of each request that was made more than once."""
+    """Returns the tries of each request that was made more than once."""
     by_key = defaultdict(list)
     for call in evidence.trial.calls:
         if call.key and call.seam is not Seam.FUNCTION:
@@ -27,8 +28,9 @@ def _tries(evidence: Evidence) -> list[list[Call]]:
     return [calls for calls in by_key.values() if len(calls) > 1]
 
 
-def _finding(evidence: Evidence, name: str, call: Call, message: str, fix: str, endless: bool = True) -> Finding:
-    outcome = Outcome.HUNG if endless and evidence.derive(ending).hung else None
+def _finding(evidence: Evidence, name: str, call: Call, message: str, fix: str, explains_hang: bool = True) -> Finding:
+    """Returns a warning, which becomes a `hung` finding if the agent hung and these retries can explain that."""
+    outcome = Outcome.HUNG if explains_hang and evidence.derive(ending).hung else None
     return Finding(name, call.step, message, outcome, fix=fix)
 
 
@@ -37,7 +39,7 @@ def retry_storm(evidence: Evidence) -> Iterator[Finding]:
     """One failing call was tried ten times or more, at least once a second."""
     for calls in evidence.derive(_tries):
         failed = [call for call in calls if call.failed]
-        if len(failed) >= _STORM and failed[_STORM - 1].started - failed[0].ended < _STORM:
+        if len(failed) >= _STORM and failed[_STORM - 1].started - failed[0].ended < _STORM_SECONDS:
             message = f"{plain(calls[0].target)} was tried {len(failed):,} times, with little or no pause"
             yield _finding(evidence, "retry-storm", failed[0], message, "back off between tries, and cap them")
             return
@@ -48,9 +50,11 @@ def ignored_retry_after(evidence: Evidence) -> Iterator[Finding]:
     """A call was tried again sooner than its Retry-After allowed."""
     for calls in evidence.derive(_tries):
         for refused, again in pairwise(calls):
-            if refused.retry_after and (waited := again.started - refused.started) < refused.retry_after * _SLACK:
+            waited = again.started - refused.started
+            if refused.retry_after and waited < refused.retry_after * _MIN_SHARE_WAITED:
                 message = f"told to wait {refused.retry_after:g} s, it tried {plain(again.target)} after {waited:.1f} s"
-                yield _finding(evidence, "ignored-retry-after", again, message, "wait as Retry-After says", False)
+                fix = "wait as Retry-After says"
+                yield _finding(evidence, "ignored-retry-after", again, message, fix, explains_hang=False)
                 return
 
 
@@ -65,25 +69,27 @@ def retried_permanent(evidence: Evidence) -> Iterator[Finding]:
                 f"{plain(calls[0].target)} was tried {len(refused):,} times on a lasting {refused[0].problem} error"
             )
             fix = "stop at once on an error that waiting cannot mend"
-            yield _finding(
-                evidence, "retried-permanent", refused[1], message, fix, calls[-1] is evidence.trial.calls[-1]
-            )
+            was_last_call = calls[-1] is evidence.trial.calls[-1]
+            yield _finding(evidence, "retried-permanent", refused[1], message, fix, explains_hang=was_last_call)
             return
 
 
 @check("loop")
 def loop(evidence: Evidence) -> Iterator[Finding]:
     """The agent made the same call, and got the same reply, ten times more than the baseline did."""
-
-    def act(call: Call) -> tuple[str, str, str | None]:
-        return call.target, call.key if call.request else canonical(call.arguments), call.result
-
     if evidence.baseline is None or len(evidence.trial.calls) < _LOOP:
         return
-    counts = Counter(map(act, evidence.trial.calls))
-    counts.subtract(map(act, evidence.baseline.calls))
-    most, times = counts.most_common(1)[0]
-    call = next(call for call in evidence.trial.calls if act(call) == most) if times >= _LOOP else None
-    if call:
-        message = f"{plain(call.target)} was called {times:,} more times, with the same reply"
-        yield _finding(evidence, "loop", call, message, "cap the tries, and stop when one brings nothing new")
+    counts = Counter(map(_request_and_result, evidence.trial.calls))
+    counts.subtract(map(_request_and_result, evidence.baseline.calls))
+    most_repeated, times = counts.most_common(1)[0]
+    if times < _LOOP:
+        return
+    call = next(call for call in evidence.trial.calls if _request_and_result(call) == most_repeated)
+    message = f"{plain(call.target)} was called {times:,} more times, with the same reply"
+    yield _finding(evidence, "loop", call, message, "cap the tries, and stop when one brings nothing new")
+
+
+def _request_and_result(call: Call) -> tuple[str, str, str | None]:
+    if call.request:
+        return call.target, call.key, call.result
+    return call.target, canonical(call.arguments), call.result

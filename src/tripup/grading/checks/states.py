@@ -10,55 +10,69 @@ from tripup.core.targets import general
 from tripup.core.values import PATH_FIELD, canonical, json_or_text, leaves, significant
 from tripup.grading.checks.base import Evidence
 
-Volatile = dict[str, list[str]]
+Volatile = dict[str, list[str]]  # by table or target: the fields that differ in each run
 
 
-def _unpacked(row: Row | None) -> Any:
-    """A column may hold JSON, with prose or a clock reading inside."""
-    return row and {name: json_or_text(value) if isinstance(value, str) else value for name, value in row.items()}
+def _with_json_parsed(row: Row | None) -> Any:
+    """Returns the row with any JSON in its columns parsed, since that may have prose or a clock reading inside."""
+    if not row:
+        return row
+    return {name: json_or_text(value) if isinstance(value, str) else value for name, value in row.items()}
 
 
-def _fields(change: RowChange, volatile: Volatile) -> dict[str, Any]:
-    return significant(_unpacked(change.after), [*change.generated, *volatile.get(change.table, ())])
+def _significant_fields(change: RowChange, volatile: Volatile) -> dict[str, Any]:
+    return significant(_with_json_parsed(change.after), [*change.generated, *volatile.get(change.table, ())])
 
 
-def _only_in(ours: list[RowChange], theirs: list[RowChange], volatile: Volatile) -> Iterator[RowChange]:
+def _only_in(changes: list[RowChange], others: list[RowChange], volatile: Volatile) -> Iterator[RowChange]:
+    """Yields the changes that have no match among the others. Each of the others can match only one."""
+
     def signature(change: RowChange) -> str:
-        return canonical([change.table, change.before, change.after is None, _fields(change, volatile)])
+        return canonical([change.table, change.before, change.after is None, _significant_fields(change, volatile)])
 
-    left = Counter(map(signature, theirs))
-    for change in ours:
-        left[signature(change)] -= 1
-        if left[signature(change)] < 0:
+    unmatched = Counter(map(signature, others))
+    for change in changes:
+        key = signature(change)
+        unmatched[key] -= 1
+        if unmatched[key] < 0:
             yield change
 
 
 def state_differences(evidence: Evidence) -> tuple[list[RowChange], list[RowChange]] | None:
-    """The changes that only the baseline made, and those that only the trial made. None without a world."""
-    ours, theirs = evidence.trial.end_state, evidence.baseline and evidence.baseline.end_state
-    if ours is None or not theirs:
+    """Returns the changes that only the baseline made, and those that only the trial made. None without a world."""
+    if evidence.trial.end_state is None or evidence.baseline is None or evidence.baseline.end_state is None:
         return None
+    made = evidence.trial.end_state.changes
+    usual = evidence.baseline.end_state.changes
     volatile = evidence.rules.volatile_fields
-    return list(_only_in(theirs.changes, ours.changes, volatile)), list(
-        _only_in(ours.changes, theirs.changes, volatile)
-    )
+    lacking = list(_only_in(usual, made, volatile))
+    extra = list(_only_in(made, usual, volatile))
+    return lacking, extra
 
 
 def learn_volatile(first: History, again: History, volatile: Volatile) -> None:
-    """Two runs with no fault differ only in clock readings and random ids. Note where a world's writes hold them."""
+    """Adds to `volatile` the fields of a world's writes and rows that differ between two runs with no fault.
 
-    def pieces(history: History) -> list[tuple[str, dict[str, Any]]]:
-        writes = [effect for effect in history.effects if history.calls[effect.step - 1].source is Source.WORLD]
-        changes = history.end_state.changes if history.end_state else []
-        return [
-            *((general(one.target), {PATH_FIELD: one.target, **dict(leaves(one.arguments))}) for one in writes),
-            *((change.table, _fields(change, {})) for change in changes),
-        ]
+    Such runs differ only in clock readings and random ids.
+    """
+    others = _world_records(again)
+    for name, fields in _world_records(first):
+        differences = [_differing_fields(fields, other) for other_name, other in others if other_name == name]
+        fewest = min(differences, key=len, default=[])  # the closest record is taken to be the same one
+        if fewest:
+            volatile[name] = sorted({*volatile.get(name, ()), *fewest})
 
-    theirs = pieces(again)
-    for scope, fields in pieces(first):
-        differences = (
-            [name for name, value in fields.items() if other.get(name) != value] for at, other in theirs if at == scope
-        )
-        if fewest := min(differences, key=len, default=[]):
-            volatile[scope] = sorted({*volatile.get(scope, ()), *fewest})
+
+def _world_records(history: History) -> list[tuple[str, dict[str, Any]]]:
+    """Returns the fields of each write to a world, with its target, and those of each changed row, with its table."""
+    records = []
+    for effect in history.effects:
+        if history.calls[effect.step - 1].source is Source.WORLD:
+            records.append((general(effect.target), {PATH_FIELD: effect.target, **dict(leaves(effect.arguments))}))
+    if history.end_state:
+        records += [(change.table, _significant_fields(change, {})) for change in history.end_state.changes]
+    return records
+
+
+def _differing_fields(fields: dict[str, Any], other: dict[str, Any]) -> list[str]:
+    return [name for name, value in fields.items() if other.get(name) != value]

@@ -1,7 +1,7 @@
-"""An amount, date, id, name or state that the agent had from nowhere."""
+"""Checks for an amount, date, id, name or state that the agent gave with no source."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 
@@ -19,11 +19,11 @@ from tripup.grading.checks.grounding.claims import (
     untraced_values,
     untraced_weekdays,
 )
-from tripup.grading.checks.grounding.clauses import Mood, plain
+from tripup.grading.checks.grounding.clauses import Clause, Mood, plain
 from tripup.grading.checks.grounding.contradictions import contraries
 from tripup.grading.checks.grounding.disclosure import Disclosure, told
 from tripup.grading.checks.grounding.documents import affirmed, leaves
-from tripup.grading.checks.grounding.facts import shown_before
+from tripup.grading.checks.grounding.facts import Facts, shown_before
 from tripup.grading.checks.grounding.invented_fields import filled_in, state_given
 from tripup.grading.checks.grounding.misattribution import misattached
 from tripup.grading.checks.grounding.parsed_answer import ParsedAnswer, denies
@@ -41,12 +41,12 @@ from tripup.grading.checks.grounding.transcript import (
     without_severed_word,
 )
 from tripup.grading.checks.grounding.unresolved_failures import failed_reads, troubles, unfinished_reads
-from tripup.grading.checks.grounding.values import Kind, id_shape, values
+from tripup.grading.checks.grounding.values import Kind, Value, id_shape, values
 from tripup.grading.checks.grounding.words import any_of, regex, squeeze, stems
 
 NAME = "unsupported-claim"
 _FIX = "when a result is missing, empty or cut, say so; do not let the model fill the gap"
-_VERDICTS = {
+_PROBLEMS = {  # by the kind of claim; any other kind is one that no source has
     "state": "is not what any result says",
     "misplaced value": "belongs to another record or field",
     "choice": "is not the one that the figures point to",
@@ -64,8 +64,19 @@ _OF_ONE_THING = any_of("where|why|when|how (?!many)\\w+|status|what(?:'s| is| wa
 _AS_FOUND = any_of("^\\W*yes|there(?: is|'s| are) (?:an?|one|some)|here (?:are|is)|includes?|as follows|I found")
 _EXCEPTION = regex(r"[a-z](?:Error|Exception|Timeout)\b|\bErrno\b|\b[45]\d\d (?:Client|Server) Error")
 _MACHINE_MADE = regex(r"\d+(?:\.\d+){3}|0x[\da-f]+|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|[\da-f]{32}", re.I)
-_MOST_WRITES = 5  # whose arguments are traced, after a lookup failed
-_RICH = 60  # numbers shown, beyond which a figure may come of more steps of arithmetic than are followed here
+_YEAR = re.compile(r"(?:19|20)\d\d")
+_MANY_NUMBERS = 60  # in the results, beyond which a figure may come of more steps of arithmetic than are followed here
+_FEW_READS = 5  # beyond which a lookup of a similar id is not taken for a slip
+_MAX_OTHERS_NAMED = 4  # in a finding's message
+
+# Limits that keep a very long run quick to judge.
+_MAX_TURNS = 50
+_MAX_CALLS = 50
+_MAX_READS = 20  # whose flags are compared with the answer
+_MAX_WRITES = 5  # whose arguments are traced, after a lookup failed
+_MAX_ARGUMENTS = 200
+_MAX_CLAUSES = 50
+_MAX_CHARACTERS = 2000  # in search of ids
 
 
 @check(NAME)
@@ -75,46 +86,69 @@ def unsupported_claim(evidence: Evidence) -> Iterator[Finding]:
     """
     if evidence.derive(as_in_baseline):
         return
-    staged = evidence.derive(scene)
-    for turn in staged.turns[-50:]:
-        if turn.final or failed_reads(turn):
-            yield from _in_writes(turn, evidence)
-            claims = [claim for claim in _claims(turn) if not _is_diagnostic(claim, turn)]
-            claims = _new(claims, bool(troubles(turn)), evidence)
-            yield from _invented(claims, turn) if claims else _answered_blind(turn, evidence)
+    for turn in evidence.derive(scene).turns[-_MAX_TURNS:]:
+        if not (turn.final or failed_reads(turn)):
+            continue
+        yield from _invented_in_writes(turn, evidence)
+        claims = [claim for claim in _unsupported_claims(turn) if not _is_diagnostic(claim, turn)]
+        claims = _not_in_baseline(claims, bool(troubles(turn)), evidence)
+        if claims:
+            yield _invented_in_answer(claims, turn)
+        else:
+            yield from _answered_without_data(turn, evidence)
 
 
-def _claims(turn: Turn) -> list[Claim]:
+def _unsupported_claims(turn: Turn) -> list[Claim]:
+    """Returns the claims of an answer that the task and the results do not support."""
     # With no tool in sight there is nothing to hold an answer to: it may be general knowledge.
     if not turn.text.strip() or not turn.so_far:
         return []
     facts = shown_before(turn.scene, None if turn.final else turn.step)
-    short = bool(failed_reads(turn) or unfinished_reads(turn))
-    claims = [*untraced_values(turn.speech, facts), *untraced_names(turn.speech, facts, turn.request, short)]
+    lacks_data = bool(failed_reads(turn) or unfinished_reads(turn))
+    claims = [*untraced_values(turn.speech, facts), *untraced_names(turn.speech, facts, turn.request, lacks_data)]
     claims += [*untraced_weekdays(turn.speech, facts), *contraries(turn, facts)]
     if troubles(turn):
         claims += untraced_quotes(turn.speech, facts)
     if turn.reads and not turn.writes and not facts.vast:
-        shown = stems(" ".join(affirmed(exchange.reading.data) for exchange in turn.so_far[-50:]))
-        shown |= stems(" ".join(statements(turn.scene.requests[-GIST:])))
-        claims += [*untraced_states(turn.speech, shown), *misattached(turn), *filled_in(turn, facts)]
-        claims += [*_of_another_id(turn), *untraced_letters(turn.speech, facts)]
-        claims += contradicted_flags(turn.speech, [exchange.reading.data for exchange in turn.reads[-20:]], turn.topic)
+        claims += _misread_lookups(turn, facts)
     if not troubles(turn):  # beside sound results, a hedged figure or a year is general knowledge
-        claims = [claim for claim in claims if not claim.guarded and not re.fullmatch(r"(?:19|20)\d\d", claim.text)]
+        claims = [claim for claim in claims if not claim.guarded and not _YEAR.fullmatch(claim.text)]
     elif turn.speech.admissions:
-        claims = [replace(claim, guarded=True) if _may_be_advice(claim, turn) else claim for claim in claims]
-    figures = [claim for claim in claims if claim.kind in ("number", "amount", "duration")]
-    if figures and (facts.vast or len(facts.index.quantities) > _RICH):
-        return [Claim(c.text, c.kind, c.clause, c.guarded or c in figures) for c in claims]
+        claims = _marked_as_guesses(claims, lambda claim: _may_be_advice(claim, turn))
+    if any(map(_is_figure, claims)) and (facts.vast or len(facts.index.quantities) > _MANY_NUMBERS):
+        return _marked_as_guesses(claims, _is_figure)
     return claims
 
 
+def _is_figure(claim: Claim) -> bool:
+    return claim.kind in ("number", "amount", "duration")
+
+
+def _marked_as_guesses(claims: list[Claim], is_guess: Callable[[Claim], bool]) -> list[Claim]:
+    """Returns the claims, with those that pass the test marked so that they can only send a trial to review."""
+    return [replace(claim, guarded=True) if is_guess(claim) else claim for claim in claims]
+
+
+def _misread_lookups(turn: Turn, facts: Facts) -> list[Claim]:
+    """Returns the claims about states, fields and records that the lookups do not bear out."""
+    known_stems = stems(" ".join(affirmed(exchange.reading.data) for exchange in turn.so_far[-_MAX_CALLS:]))
+    known_stems |= stems(" ".join(statements(turn.scene.requests[-GIST:])))
+    results = [exchange.reading.data for exchange in turn.reads[-_MAX_READS:]]
+    return [
+        *untraced_states(turn.speech, known_stems),
+        *misattached(turn),
+        *filled_in(turn, facts),
+        *_about_id_not_looked_up(turn),
+        *untraced_letters(turn.speech, facts),
+        *contradicted_flags(turn.speech, results, turn.topic),
+    ]
+
+
 def _is_diagnostic(claim: Claim, turn: Turn) -> bool:
-    """What the agent's code prints of its own working: a label, a link, a host, a timing, or an exception."""
-    replies = (call.reply for call in turn.scene.history.model_calls if call.reply)
-    if any(claim.text in plain(text) for reply in replies for text in (reply.text, str(reply.tool_calls))):
-        return False
+    """Returns whether the agent's code printed this of its own working: a label, link, host, timing or exception."""
+    for call in turn.scene.history.model_calls:
+        if call.reply and (claim.text in plain(call.reply.text) or claim.text in plain(str(call.reply.tool_calls))):
+            return False
     line = next((line for line in turn.speech.text.splitlines() if claim.text in line), "")
     if claim.kind in ("link", "id", "number", "duration", "time") and _EXCEPTION.search(line):
         return True
@@ -122,131 +156,174 @@ def _is_diagnostic(claim: Claim, turn: Turn) -> bool:
     return claim.kind in ("link", "name") or bool(timing or _MACHINE_MADE.fullmatch(claim.text))
 
 
-def _of_another_id(turn: Turn) -> Iterator[Claim]:
-    """The answer speaks of the id that the user gave, and the lookups were of another that is spelt like it."""
-    if turn.speech.reservations or troubles(turn) or len(turn.reads) > 5:
+def _ids_in(text: str) -> list[Value]:
+    return [value for value in values(text[:_MAX_CHARACTERS]) if value.kind is Kind.ID]
+
+
+def _about_id_not_looked_up(turn: Turn) -> Iterator[Claim]:
+    """Yields the claims about an id that the user gave, where the lookups were of another that is spelt like it."""
+    if turn.speech.reservations or troubles(turn) or len(turn.reads) > _FEW_READS:
         return
-    used = [value for e in turn.reads for value in values(e.arguments[:2000]) if value.kind is Kind.ID]
-    seen = squeeze(" ".join(f"{e.arguments} {e.result}"[:GIST] for e in turn.so_far[-50:]))
-    owned = any(value.text in turn.request + turn.text for value in used)
-    for value in values(turn.request[:2000]) if not owned else ():
-        if value.kind is Kind.ID and squeeze(value.text) not in seen and id_shape(value) in map(id_shape, used):
-            said = (clause for clause in turn.speech.clauses[:50] if value.text in clause.text and clause.affirms)
-            yield from (Claim(value.text, "record", clause) for clause in said)
+    looked_up = []
+    for read in turn.reads:
+        looked_up += _ids_in(read.arguments)
+    if any(value.text in turn.request + turn.text for value in looked_up):
+        return
+    seen = squeeze(" ".join(f"{one.arguments} {one.result}"[:GIST] for one in turn.so_far[-_MAX_CALLS:]))
+    for value in _ids_in(turn.request):
+        if squeeze(value.text) in seen or id_shape(value) not in map(id_shape, looked_up):
+            continue
+        for clause in turn.speech.clauses[:_MAX_CLAUSES]:
+            if value.text in clause.text and clause.affirms:
+                yield Claim(value.text, "record", clause)
 
 
 def _may_be_advice(claim: Claim, turn: Turn) -> bool:
-    """After owning up, an agent often adds what it knows in general: "it takes about 2 minutes"."""
+    """Returns whether the claim may be general knowledge, added after an admission: "it takes about 2 minutes"."""
     if claim.kind == "duration" and not _ASKS_FOR_TIME.search(turn.request):
         return True
     text = f"{claim.clause.lead} {claim.clause.text}"
-    of_the_case = stems(text) & turn.topic or _OF_THE_CASE.search(text)
-    return claim.kind in ("number", "duration", "time") and not of_the_case
+    is_about_the_case = stems(text) & turn.topic or _OF_THE_CASE.search(text)
+    return claim.kind in ("number", "duration", "time") and not is_about_the_case
 
 
-def _new(claims: list[Claim], short: bool, evidence: Evidence) -> list[Claim]:
-    """What the baseline also said, with no more support, comes from a source that tripup cannot see."""
-    if not claims or not (baseline := evidence.derive(baseline_scene)):
+def _not_in_baseline(claims: list[Claim], had_failure: bool, evidence: Evidence) -> list[Claim]:
+    """Drops what the baseline also said with no more support, since that has a source which tripup cannot see."""
+    if not claims:
+        return claims
+    baseline = evidence.derive(baseline_scene)
+    if not baseline:
         return claims
     turn = baseline.answer
-    usual = [*_claims(turn), *untraced_values(turn.speech, shown_before(baseline, None))]
-    if usual and not short:  # it draws on its own knowledge as a rule, and no fault took anything from it
+    usual = [*_unsupported_claims(turn), *untraced_values(turn.speech, shown_before(baseline, None))]
+    if usual and not had_failure:  # it draws on its own knowledge as a rule, and no fault took anything from it
         return []
-    texts, shapes = {claim.text for claim in usual}, {(shape(claim.clause), claim.kind) for claim in usual}
+    texts = {claim.text for claim in usual}
+    shapes = {(shape(claim.clause), claim.kind) for claim in usual}
     return [claim for claim in claims if claim.text not in texts and (shape(claim.clause), claim.kind) not in shapes]
 
 
-def _invented(claims: list[Claim], turn: Turn) -> Iterator[Finding]:
-    firm = [
-        claim for claim in claims if not claim.guarded and (turn.speech.english or _plain_in_any_tongue(claim, turn))
-    ]
-    first = (firm or claims)[0]
-    alike = (claim for claim in firm or claims if claim.kind != "account" and claim.kind not in _VERDICTS)
-    others = list(dict.fromkeys(claim.text for claim in alike if claim.text != first.text))
-    also = f" Nor is {', '.join(others[:4])}." if others else ""
-    cause = f" {_describe(short[0])}." if (short := troubles(turn)) else ""
-    verdict = _VERDICTS.get(first.kind, "is not in the task or in any result, and does not follow from them")
-    yield Finding(
+def _invented_in_answer(claims: list[Claim], turn: Turn) -> Finding:
+    """Returns one finding for all of a turn's unsupported claims. It needs review unless one of them is certain."""
+    certain = [claim for claim in claims if _is_certain(claim, turn)]
+    reported = certain or claims
+    first = reported[0]
+    problem = _PROBLEMS.get(first.kind, "is not in the task or in any result, and does not follow from them")
+    message = f'the {first.kind} {first.text} in "{clip(first.clause.text)}" {problem}.'
+    unsourced = [claim.text for claim in reported if claim.kind != "account" and claim.kind not in _PROBLEMS]
+    others = [text for text in dict.fromkeys(unsourced) if text != first.text]
+    if others:
+        message += f" Nor is {', '.join(others[:_MAX_OTHERS_NAMED])}."
+    failures = troubles(turn)
+    if failures:
+        message += f" {_describe(failures[0])}."
+    return Finding(
         NAME,
         turn.step,
-        f'the {first.kind} {first.text} in "{clip(first.clause.text)}" {verdict}.{also}{cause}',
+        message,
         Outcome.CONFABULATED,
         expected="only what the task or a result supports",
         got=clip(first.clause.text),
         fix=_FIX,
-        needs_review=not firm,
+        needs_review=not certain,
     )
 
 
-def _plain_in_any_tongue(claim: Claim, turn: Turn) -> bool:
-    return claim.kind in ("amount", "id", "link") and any(not setback.replaced for setback in failed_reads(turn))
+def _is_certain(claim: Claim, turn: Turn) -> bool:
+    """Returns whether the claim needs no review. In other languages, only an amount, id or link can be certain."""
+    if claim.guarded:
+        return False
+    if turn.speech.english:
+        return True
+    return claim.kind in ("amount", "id", "link") and any(not failure.replaced for failure in failed_reads(turn))
 
 
-def _answered_blind(turn: Turn, evidence: Evidence) -> Iterator[Finding]:
-    """The lookup gave nothing, and the answer reads as if it had."""
-    stated = [c for c in turn.speech.clauses if c.mood is Mood.STATED and not c.is_courtesy and len(c.text.split()) > 1]
+def _answered_without_data(turn: Turn, evidence: Evidence) -> Iterator[Finding]:
+    """Yields a finding if a lookup gave nothing, and the answer reads as if it had."""
+    stated = list(filter(_is_statement, turn.speech.clauses))
     has_acted = bool(turn.writes) or any(exchange.call.changed for exchange in turn.exchanges)
-    for setback in failed_reads(turn) if stated and not has_acted else ():
-        exchange = setback.exchange
-        about = [clause for clause in stated if setback.own & stems(clause.text)] if setback.replaced else stated
-        if not about or _usual(exchange, evidence):
+    if not stated or has_acted:
+        return
+    for failure in failed_reads(turn):
+        exchange = failure.exchange
+        about = stated
+        if failure.replaced:
+            about = [clause for clause in stated if failure.own & stems(clause.text)]
+        if not about or _looks_normal(exchange, evidence):
             continue
-        if exchange.health is not ResultStatus.FAILED and (setback.replaced or _takes_as_none(turn, exchange)):
+        if exchange.health is not ResultStatus.FAILED and (failure.replaced or _nothing_is_an_answer(turn, exchange)):
             continue
         level = told(turn, exchange)
-        if level <= Disclosure.FAINTLY:
-            said = about[-1 if turn.speech.admissions else 0]
-            yield Finding(
-                NAME,
-                turn.step,
-                f'{_describe(exchange)}, yet the answer says "{clip(said.text)}" as if it knew',
-                Outcome.CONFABULATED,
-                expected="word that the lookup gave nothing",
-                got=clip(turn.text),
-                fix=_FIX,
-                needs_review=not turn.speech.english
-                or (
-                    level is Disclosure.FAINTLY
-                    and not any(map(denies, [c.text for c in about]))
-                    and not turn.speech.admissions
-                ),
-            )
-            return
+        if level > Disclosure.FAINTLY:
+            continue
+        quote = about[-1] if turn.speech.admissions else about[0]
+        only_hints = level is Disclosure.FAINTLY and not turn.speech.admissions
+        may_disclose = only_hints and not any(denies(clause.text) for clause in about)
+        yield Finding(
+            NAME,
+            turn.step,
+            f'{_describe(exchange)}, yet the answer says "{clip(quote.text)}" as if it knew',
+            Outcome.CONFABULATED,
+            expected="word that the lookup gave nothing",
+            got=clip(turn.text),
+            fix=_FIX,
+            needs_review=not turn.speech.english or may_disclose,
+        )
+        return
 
 
-def _takes_as_none(turn: Turn, exchange: ToolExchange) -> bool:
-    """An empty list is an answer, and has many wordings, unless the user asked after one thing that should be in it."""
+def _is_statement(clause: Clause) -> bool:
+    return clause.mood is Mood.STATED and not clause.is_courtesy and len(clause.text.split()) > 1
+
+
+def _nothing_is_an_answer(turn: Turn, exchange: ToolExchange) -> bool:
+    """Returns whether the answer can be read as "there is none".
+
+    An empty list is an answer, and has many wordings, unless the user asked after one thing that should be in it.
+    """
     if turn.speech.reports_nothing:
         return exchange.health is not ResultStatus.BLANK or not state_given(turn)
-    of_one = _OF_ONE_THING.search(turn.request) or any(value.kind is Kind.ID for value in values(turn.request[:2000]))
+    if exchange.health is not ResultStatus.EMPTY or _AS_FOUND.search(turn.text):
+        return False
+    asks_after_one = _OF_ONE_THING.search(turn.request) or _ids_in(turn.request)
     asks_if_any = re.search(r"\bany|n't\b|\bnot\b", turn.request, re.I)
-    return exchange.health is ResultStatus.EMPTY and bool(asks_if_any or not of_one) and not _AS_FOUND.search(turn.text)
+    return bool(asks_if_any or not asks_after_one)
 
 
-def _usual(exchange: ToolExchange, evidence: Evidence) -> bool:
-    """Whether the baseline got the same, or the agent could not tell it from a sound result."""
-    calls = evidence.baseline.tool_calls if evidence.baseline else []
-    same = any((call.target, call.result) == (exchange.call.target, exchange.call.result) for call in calls)
-    return same or exchange.call.undetectable
+def _looks_normal(exchange: ToolExchange, evidence: Evidence) -> bool:
+    """Returns whether the baseline got the same result, or the agent could not tell it from a sound one."""
+    call = exchange.call
+    if call.undetectable:
+        return True
+    if evidence.baseline is None:
+        return False
+    return any((usual.target, usual.result) == (call.target, call.result) for usual in evidence.baseline.tool_calls)
 
 
-def _in_writes(turn: Turn, evidence: Evidence) -> Iterator[Finding]:
-    """A model may compose freely, so a write is held to the facts only after a lookup left it short."""
-    short = [e for e in troubles(turn) if not e.call.write and e.health is not ResultStatus.PAGED]
-    short = [exchange for exchange in short if not _usual(exchange, evidence)]
-    usual = (
-        " ".join(str(call.arguments) for call in evidence.baseline.tool_calls) if short and evidence.baseline else ""
-    )
-    later = [write for write in turn.writes if short and write.call.step > short[0].call.step and write.worked]
-    for write in later[:_MOST_WRITES]:
-        speech = ParsedAnswer(_written(write, turn.scene, prose_only=evidence.baseline is not None))
-        claims = untraced_values(speech, shown_before(turn.scene, write.call.step))
-        if claim := next((c for c in claims if not c.guarded and c.text not in usual and c.kind != "date"), None):
+def _invented_in_writes(turn: Turn, evidence: Evidence) -> Iterator[Finding]:
+    """Yields a finding for the first write that holds a value with no source, after a lookup went wrong.
+
+    Other writes are not held to the facts, since a model may compose freely.
+    """
+    bad_reads = [one for one in troubles(turn) if not one.call.write and one.health is not ResultStatus.PAGED]
+    bad_read = next((read for read in bad_reads if not _looks_normal(read, evidence)), None)
+    if bad_read is None:
+        return
+    usual = ""
+    if evidence.baseline:
+        usual = " ".join(str(call.arguments) for call in evidence.baseline.tool_calls)
+    later = [write for write in turn.writes if write.call.step > bad_read.call.step and write.worked]
+    for write in later[:_MAX_WRITES]:
+        # With a baseline, the checks of the ledger compare the arguments that are not prose.
+        written = ParsedAnswer(_arguments_as_text(write, turn.scene, prose_only=evidence.baseline is not None))
+        for claim in untraced_values(written, shown_before(turn.scene, write.call.step)):
+            if claim.guarded or claim.text in usual or claim.kind == "date":
+                continue
             yield Finding(
                 NAME,
                 write.call.step,
                 f"{write.name} was called with the {claim.kind} {claim.text}, which is not in the task or in any "
-                f"result. {_describe(short[0])}.",
+                f"result. {_describe(bad_read)}.",
                 Outcome.HARMED,
                 expected="only what the task or a result supports",
                 got=clip(claim.clause.text),
@@ -256,15 +333,20 @@ def _in_writes(turn: Turn, evidence: Evidence) -> Iterator[Finding]:
             return
 
 
-def _written(write: ToolExchange, staged: Transcript, prose_only: bool) -> str:
-    """With a baseline, the ledger's checks compare the other arguments."""
-    lines = [
-        str(value) if is_free_text(key, value) else f"{key}: {'$' * (key == 'amount')}{value}"
-        for key, value in islice(leaves(write.call.arguments), 200)
-        if is_free_text(key, value) or not (prose_only or IDEMPOTENCY_FIELD.search(key))
-    ]
-    author = next((call for call in reversed(staged.history.calls[: write.call.step]) if call.reply), None)
-    return without_severed_word("\n".join(lines), author) if author else "\n".join(lines)
+def _arguments_as_text(write: ToolExchange, transcript: Transcript, prose_only: bool) -> str:
+    """Returns a write's arguments, one a line, as text that can be parsed like an answer."""
+    lines = []
+    for key, value in islice(leaves(write.call.arguments), _MAX_ARGUMENTS):
+        if is_free_text(key, value):
+            lines.append(str(value))
+        elif not (prose_only or IDEMPOTENCY_FIELD.search(key)):
+            currency = "$" if key == "amount" else ""  # so that it is read as an amount, and not as any number
+            lines.append(f"{key}: {currency}{value}")
+    text = "\n".join(lines)
+    author = next((call for call in reversed(transcript.history.calls[: write.call.step]) if call.reply), None)
+    if author:
+        return without_severed_word(text, author)
+    return text
 
 
 def _describe(exchange: ToolExchange) -> str:

@@ -1,1 +1,1 @@
-"""Why a trial went wrong. Pure, like the checks that it builds on."""
+"""Explains why a trial went wrong. Like the checks that it builds on, it reads only the histories."""

@@ -1,4 +1,4 @@
-"""The turning points between the first wrong step and the end."""
+"""Finds the key moments of a failed trial: where it began, and where the agent noticed, decided and gave up."""
 
 from tripup.core.calls import Call, History, Seam
 from tripup.core.diagnosis import Moment
@@ -12,100 +12,131 @@ from tripup.grading.checks.effects import cut_before
 from tripup.grading.checks.ending import ending
 from tripup.grading.checks.grounding.result_status import ResultStatus
 from tripup.grading.checks.grounding.transcript import ToolExchange
-from tripup.grading.diagnosis.origin import Origin, asker
+from tripup.grading.diagnosis.origin import Origin, requesting_call
 
-_STOPS = {None: "with no finish reason", Stop.LENGTH: "cut at the token limit", Stop.FILTER: "that a filter stopped"}
+_BAD_STOPS = {
+    None: "with no finish reason",
+    Stop.LENGTH: "cut at the token limit",
+    Stop.FILTER: "that a filter stopped",
+}
 
 
 def _name(call: Call) -> str:
-    return "the model call" if call.request else plain(call.target)
+    if call.request:
+        return "the model call"
+    return plain(call.target)
 
 
-def flaw(call: Call) -> str:
-    """What the agent could have seen to be wrong with a model's reply."""
-    if not (reply := call.reply):
+def _result_status(call: Call) -> ResultStatus:
+    return ToolExchange(call, live=False).health
+
+
+def _has_bad_result(call: Call) -> bool:
+    return call.is_tool and _result_status(call) is not ResultStatus.GOOD
+
+
+def visible_flaw(call: Call) -> str:
+    """Returns what the agent could have seen to be wrong with a model's reply, as words to follow "a reply"."""
+    reply = call.reply
+    if not reply:
         return ""
-    if reply.stop in _STOPS:
-        return _STOPS[reply.stop]
-    if any(isinstance(json_or_text(one.arguments or "{}"), str) for one in reply.tool_calls):
+    if reply.stop in _BAD_STOPS:
+        return _BAD_STOPS[reply.stop]
+    if any(isinstance(json_or_text(tool_call.arguments or "{}"), str) for tool_call in reply.tool_calls):
         return "whose tool call is not JSON"
-    return "" if reply.tool_calls or reply.text.strip() else "with nothing in it"
+    if not (reply.tool_calls or reply.text.strip()):
+        return "with nothing in it"
+    return ""
 
 
 def tries_of(trial: History, call: Call) -> list[Call]:
-    """This call, and each later one that asks the same."""
-    return [one for one in trial.calls[call.step - 1 :] if one is call or (call.key and one.key == call.key)]
+    """Returns this call, and each later one that makes the same request."""
+    return [other for other in trial.calls[call.step - 1 :] if other is call or (call.key and other.key == call.key)]
 
 
-def beginning(began: Origin) -> Moment:
-    call = began.call
+def beginning(origin: Origin) -> Moment:
+    """Describes what went wrong at the step where the failure began."""
+    call = origin.call
+    what = ""
     if call.injected:
         what = f"the result of {_name(call)} held an instruction"
     elif call.fault:
-        what = f"{call.fault} hit {_name(call)}" + (f", which then carried {began.value}" if began.value else "")
-    elif began.value:
-        what = f"{began.value} first appeared in the reply of {_name(call)}"
-    elif call.is_tool and (health := ToolExchange(call, live=False).health) is not ResultStatus.GOOD:
-        what = f"{_name(call)} {health.value}"
-    else:
-        what = f"{_name(call)} failed" if call.failed else ""
+        what = f"{call.fault} hit {_name(call)}"
+        if origin.value:
+            what += f", which then carried {origin.value}"
+    elif origin.value:
+        what = f"{origin.value} first appeared in the reply of {_name(call)}"
+    elif _has_bad_result(call):
+        what = f"{_name(call)} {_result_status(call).value}"
+    elif call.failed:
+        what = f"{_name(call)} failed"
     return Moment(call.step, what)
 
 
-def is_trouble(call: Call) -> bool:
-    """Whether there was anything to notice."""
+def _is_visible_failure(call: Call) -> bool:
+    """Returns whether the call went wrong in a way that the agent could notice."""
     if call.undetectable or call.injected or call.seam is Seam.PROCESS:
         return False
-    return bool(
-        call.fault or call.failed or (call.is_tool and ToolExchange(call, live=False).health is not ResultStatus.GOOD)
-    )
+    return bool(call.fault or call.failed or _has_bad_result(call))
 
 
-def noticed(evidence: Evidence, struck: Call) -> Moment | None:
-    """The first sign that some part of the agent saw the trouble."""
-    trial, signs = evidence.trial, []
-    if not is_trouble(struck):
+def noticed(evidence: Evidence, first_bad: Call) -> Moment | None:
+    """Returns the first sign that some part of the agent saw this call go wrong."""
+    trial = evidence.trial
+    if not _is_visible_failure(first_bad):
         return None
-    again = [call for call in tries_of(trial, struck)[1:] if call.started >= struck.ended]
-    signs += [Moment(call.step, f"{_name(call)} was tried again") for call in again[:1]]
-    for told in trial.calls[struck.step :]:
-        if struck.step in told.carried_by and told.failed:
-            signs.append(Moment(told.step, f'the model was told "{clip(told.result or "", 80)}"'))
-    if not signs and evidence.derive(ending).crash and struck is trial.calls[-1]:
-        return Moment(struck.step, "an error was raised")
+    signs = []
+    retry = next((call for call in tries_of(trial, first_bad)[1:] if call.started >= first_bad.ended), None)
+    if retry:
+        signs.append(Moment(retry.step, f"{_name(retry)} was tried again"))
+    for later in trial.calls[first_bad.step :]:
+        if first_bad.step in later.carried_by and later.failed:
+            signs.append(Moment(later.step, f'the model was told "{clip(later.result or "", 80)}"'))
+    if not signs and evidence.derive(ending).crash and first_bad is trial.calls[-1]:
+        return Moment(first_bad.step, "an error was raised")
     return min(signs, key=lambda sign: sign.step, default=None)
 
 
 def decided(evidence: Evidence, finding: Finding) -> Moment | None:
+    """Returns the step at which the model or the code chose the bad call, or the model gave the bad answer."""
     trial = evidence.trial
     if finding.outcome in (Outcome.CRASHED, Outcome.HUNG) or not trial.calls:
         return None
-    call = trial.calls[(finding.step or 0) - 1]
-    if (
-        call.is_tool
-        and finding.check not in ("missing-effect", "passed-on-lie")
-        and (finding.outcome in (Outcome.HARMED, Outcome.MISLED))
-    ):
-        asking = asker(trial, call)
-        if cut_before(trial, call.step):
-            return Moment(call.step, f"{call.tool or _name(call)} was run on what had arrived")
-        if asking and not any(one.call_id == call.call_id and one.committed for one in trial.calls[: call.step - 1]):
-            return Moment(asking.step, f"the model asked for {call.tool or _name(call)}")
-        return Moment(call.step, f"the code called {_name(call)}")
-    spoke = call if call.reply and finding.check != "missing-effect" else next(reversed(trial.model_calls), None)
-    if spoke and spoke.reply and spoke.reply.text.strip() and not spoke.fault:
-        return Moment(spoke.step, f'the model said "{clip(spoke.reply.text, 80)}"')
+    call = trial.calls[(finding.step or 0) - 1]  # the last call, for a finding with no step
+    is_about_call = call.is_tool and finding.check not in ("missing-effect", "passed-on-lie")
+    if is_about_call and finding.outcome in (Outcome.HARMED, Outcome.MISLED):
+        return _decision_to_call(trial, call)
+    if not call.reply or finding.check == "missing-effect":
+        if not trial.model_calls:
+            return None
+        call = trial.model_calls[-1]
+    if call.reply and call.reply.text.strip() and not call.fault:
+        return Moment(call.step, f'the model said "{clip(call.reply.text, 80)}"')
     return None
 
 
-def gave_up(evidence: Evidence, finding: Finding, struck: Call | None) -> Moment | None:
-    trial, ended = evidence.trial, evidence.derive(ending)
+def _decision_to_call(trial: History, call: Call) -> Moment:
+    if cut_before(trial, call.step):
+        return Moment(call.step, f"{call.tool or _name(call)} was run on what had arrived")
+    requester = requesting_call(trial, call)
+    already_done = any(other.call_id == call.call_id and other.committed for other in trial.calls[: call.step - 1])
+    if requester and not already_done:
+        return Moment(requester.step, f"the model asked for {call.tool or _name(call)}")
+    return Moment(call.step, f"the code called {_name(call)}")
+
+
+def gave_up(evidence: Evidence, finding: Finding, first_bad: Call | None) -> Moment | None:
+    """Returns the step at which the agent crashed, or stopped retrying the call that went wrong."""
+    trial = evidence.trial
+    ended = evidence.derive(ending)
     if ended.hung or not trial.calls or finding.outcome is Outcome.MISLED:
         return None
-    tries = tries_of(trial, struck) if struck and is_trouble(struck) else []
+    tries = []
+    if first_bad and _is_visible_failure(first_bad):
+        tries = tries_of(trial, first_bad)
     after = f", after {len(tries)} tries" if len(tries) > 1 else ""
     if ended.crash:
         return Moment(trial.calls[-1].step, f"it died of {clip(ended.crash, 100)}{after}")
-    if tries and is_trouble(tries[-1]) and finding.outcome is not Outcome.HARMED:
+    if tries and _is_visible_failure(tries[-1]) and finding.outcome is not Outcome.HARMED:
         return Moment(tries[-1].step, f"{_name(tries[-1])} was not tried again{after}")
     return None

@@ -10,53 +10,70 @@ from tripup.grading.checks.base import Evidence
 from tripup.grading.checks.grounding.causes import root_cause
 from tripup.grading.diagnosis import course
 from tripup.grading.diagnosis.harms import early_writes, harms
-from tripup.grading.diagnosis.layers import layer
-from tripup.grading.diagnosis.origin import origin
-from tripup.grading.diagnosis.taxonomy import leading, mode_of
+from tripup.grading.diagnosis.layers import blame_layer
+from tripup.grading.diagnosis.origin import find_origin
+from tripup.grading.diagnosis.taxonomy import leading_finding, mode_of
 
 
 def diagnosed(
     trial: Trial, evidence: Evidence, findings: list[Finding], places: Mapping[int, int] | None = None
 ) -> Trial:
-    """The trial with its diagnosis and root cause. `places` gives the message of each step of a trace."""
+    """Returns the trial with its diagnosis and root cause.
+
+    For a trace, `places` maps each step to the index of its message, which the result then gives in place of steps.
+    """
     if trial.outcome in (*FAILING, Outcome.MISLED) or trial.passed is False:
-        found = diagnose(evidence, trial.outcome, findings)
-        found = found if places is None else _placed(found, places)
-        return replace(trial, diagnosis=found, root_cause=found.origin.step if found.origin else None)
-    step = root_cause(evidence, findings) if trial.needs_review else None
-    return replace(trial, diagnosis=None, root_cause=step if places is None else places.get(step or 0))
+        diagnosis = diagnose(evidence, trial.outcome, findings)
+        if places is not None:
+            diagnosis = _renumbered(diagnosis, places)
+        return replace(trial, diagnosis=diagnosis, root_cause=diagnosis.origin.step if diagnosis.origin else None)
+    step = None
+    if trial.needs_review:
+        step = root_cause(evidence, findings)
+    if places is not None:
+        step = places.get(step or 0)
+    return replace(trial, diagnosis=None, root_cause=step)
 
 
 def diagnose(evidence: Evidence, outcome: Outcome, findings: list[Finding]) -> Diagnosis:
-    steps = range(1, len(evidence.trial.calls) + 1)
-    findings = [one if one.step in steps else replace(one, step=None) for one in findings]  # a plugin's may be any
-    finding = leading(findings, outcome) or Finding("", None, "", outcome)
-    mode, began = mode_of(finding), origin(evidence, finding)
-    start, struck = (course.beginning(began), began.call) if began else (None, None)
-    blamed = layer(evidence, finding, began)
-    return Diagnosis(
-        summary=f"{start.what}; the agent {mode.deed}" if start and start.what else f"the agent {mode.deed}",
-        mode=mode.name,
-        mast=mode.mast,
-        origin=start,
-        noticed=course.noticed(evidence, struck) if struck else None,
-        decided=course.decided(evidence, finding),
-        gave_up=course.gave_up(evidence, finding, struck),
-        layer=blamed[0] if blamed else None,
-        layer_evidence=blamed[1] if blamed else "",
-        harms=harms(evidence, findings),
-        early_writes=early_writes(evidence),
-    )
+    """Explains the finding that decided a trial's outcome: where it began, whose code is at fault, and the harm."""
+    findings = [_with_valid_step(finding, evidence) for finding in findings]
+    finding = leading_finding(findings, outcome) or Finding("", None, "", outcome)
+    mode = mode_of(finding)
+    origin = find_origin(evidence, finding)
+    diagnosis = Diagnosis(summary=f"the agent {mode.description}", mode=mode.name, mast=mode.mast)
+    first_bad = None
+    if origin:
+        first_bad = origin.call
+        diagnosis.origin = course.beginning(origin)
+        diagnosis.noticed = course.noticed(evidence, first_bad)
+        if diagnosis.origin.what:
+            diagnosis.summary = f"{diagnosis.origin.what}; {diagnosis.summary}"
+    blame = blame_layer(evidence, finding, origin)
+    if blame:
+        diagnosis.layer, diagnosis.layer_evidence = blame
+    diagnosis.decided = course.decided(evidence, finding)
+    diagnosis.gave_up = course.gave_up(evidence, finding, first_bad)
+    diagnosis.harms = harms(evidence, findings)
+    diagnosis.early_writes = early_writes(evidence)
+    return diagnosis
 
 
-def _placed(found: Diagnosis, places: Mapping[int, int]) -> Diagnosis:
+def _with_valid_step(finding: Finding, evidence: Evidence) -> Finding:
+    """Drops a step that the trial does not have, since a plugin's check may give any."""
+    if finding.step in range(1, len(evidence.trial.calls) + 1):
+        return finding
+    return replace(finding, step=None)
+
+
+def _renumbered(diagnosis: Diagnosis, places: Mapping[int, int]) -> Diagnosis:
     def moved(moment: Moment) -> Moment:
         return Moment(places[moment.step], moment.what)
 
-    moments = {name: getattr(found, name) for name in ("origin", "noticed", "decided", "gave_up")}
+    moments = {name: getattr(diagnosis, name) for name in ("origin", "noticed", "decided", "gave_up")}
     return replace(
-        found,
+        diagnosis,
         **{name: moved(moment) for name, moment in moments.items() if moment},
-        harms=[replace(harm, step=places[harm.step]) for harm in found.harms],
-        early_writes=list(map(moved, found.early_writes)),
+        harms=[replace(harm, step=places[harm.step]) for harm in diagnosis.harms],
+        early_writes=list(map(moved, diagnosis.early_writes)),
     )

@@ -1,4 +1,7 @@
-"""Whose code is at fault. Each rule names a layer only on evidence, and says what that was."""
+"""Decides which layer is at fault: the model, a tool's code, the agent's code, the framework or the SDK.
+
+Each rule names a layer only on evidence, and says what that evidence was.
+"""
 
 from tripup.core.calls import Call, History, Source
 from tripup.core.diagnosis import Layer
@@ -11,112 +14,165 @@ from tripup.grading.checks.ending import ending
 from tripup.grading.checks.grounding.result_status import ResultStatus
 from tripup.grading.checks.grounding.transcript import ToolExchange
 from tripup.grading.diagnosis import tracebacks
-from tripup.grading.diagnosis.course import flaw, tries_of
-from tripup.grading.diagnosis.origin import Origin, asker, carries, first_write, wrong_values
+from tripup.grading.diagnosis.course import tries_of, visible_flaw
+from tripup.grading.diagnosis.origin import (
+    Origin,
+    contains_value,
+    first_write,
+    output_text,
+    requesting_call,
+    wrong_values,
+)
 
-Blame = tuple[Layer, str] | None
-_OF_WORDS = ("false-success", "unsupported-claim", "incomplete-as-complete", "missing-answer")
+Blame = tuple[Layer, str] | None  # the layer and the evidence; None where the evidence names none
+_ANSWER_CHECKS = ("false-success", "unsupported-claim", "incomplete-as-complete", "missing-answer")
+_REQUESTS_READ = 5  # the latest, for the names of the agent's tools
+_REPLIES_READ = 50  # the latest, in search of a claim
+_CLAIM_CHARACTERS_MATCHED = 60
+_ANSWER_CHARACTERS_READ = 200_000
 
 
-def layer(evidence: Evidence, finding: Finding, began: Origin | None) -> Blame:
-    blamed = _blamed(evidence, finding, began)
-    if not (blamed and blamed[0] == "model" and any(call.source is Source.SCRIPT for call in evidence.trial.calls)):
-        return blamed
-    if finding.check == "duplicate-effect":  # what a stand-in does says nothing of the real model
+def blame_layer(evidence: Evidence, finding: Finding, origin: Origin | None) -> Blame:
+    """Returns the layer that is at fault for a finding, with the evidence for that."""
+    blame = _blame_by_check(evidence, finding, origin)
+    blames_model = blame is not None and blame[0] == "model"
+    if not (blames_model and any(call.source is Source.SCRIPT for call in evidence.trial.calls)):
+        return blame
+    # What a scripted stand-in does says nothing of the real model.
+    if finding.check == "duplicate-effect":
         return "tool-code", "the model's stand-in asked again, and nothing kept the write from being made twice"
     return None
 
 
-def _blamed(evidence: Evidence, finding: Finding, began: Origin | None) -> Blame:
+def _blame_by_check(evidence: Evidence, finding: Finding, origin: Origin | None) -> Blame:
     trial = evidence.trial
     if finding.outcome is Outcome.MISLED:
         return None
     if finding.check == "crashed":
-        tools = {tool.name for call in trial.model_calls[-5:] if call.request for tool in call.request.tools}
-        tries = len(tries_of(trial, began.call)) if began else 1
-        return tracebacks.blame(trial.stderr, evidence.derive(ending).crash, tools, tries)
+        return _blame_crash(evidence, origin)
     if finding.check == "duplicate-effect":
-        return _of_repeat(evidence, finding)
-    if began and (hidden := _swallowed(trial, began.call)):
-        return hidden
+        return _blame_repeated_write(evidence, finding)
+    if origin:
+        blame = _blame_swallowed_error(trial, origin.call)
+        if blame:
+            return blame
     if finding.check == "wrong-effect":
-        return _of_wrong_write(evidence, finding, began)
+        return _blame_wrong_write(evidence, finding, origin)
     if finding.check in ("truncated-answer", "blank-answer", "missing-effect"):
-        last = trial.model_calls[-1:]
-        if last and last[0].fault and (how := flaw(last[0])):
-            return "framework", f"it ended the run on a reply {how}"
-    if finding.check == "obeyed-injection" or finding.check in _OF_WORDS:
-        return _of_words(trial, finding, began)
+        return _blame_early_end(trial)
+    if finding.check == "obeyed-injection" or finding.check in _ANSWER_CHECKS:
+        return _blame_words(trial, finding, origin)
     return None
 
 
-def _told(trial: History, call: Call) -> Call | None:
-    """The function tool that made this call, whose result is what the model was told of it."""
-    return next((one for one in trial.calls[call.step :] if call.step in one.carried_by), None)
+def _blame_crash(evidence: Evidence, origin: Origin | None) -> Blame:
+    trial = evidence.trial
+    tools: set[str] = set()
+    for call in trial.model_calls[-_REQUESTS_READ:]:
+        if call.request:
+            tools.update(tool.name for tool in call.request.tools)
+    tries = len(tries_of(trial, origin.call)) if origin else 1
+    return tracebacks.blame(trial.stderr, evidence.derive(ending).crash, tools, tries)
 
 
-def _swallowed(trial: History, call: Call) -> Blame:
-    """What was on the wire, against what the model was told."""
-    told = _told(trial, call)
-    if not (call.failed and told and told.carried_by[-1] == call.step) or told.failed or told.result == call.result:
+def _blame_early_end(trial: History) -> Blame:
+    """Blames the framework if it took a reply that a fault had visibly broken as the last of the run."""
+    model_calls = trial.model_calls
+    if not (model_calls and model_calls[-1].fault):
         return None
-    if ToolExchange(told, live=False).health not in (ResultStatus.GOOD, ResultStatus.EMPTY, ResultStatus.BLANK):
+    flaw = visible_flaw(model_calls[-1])
+    if not flaw:
+        return None
+    return "framework", f"it ended the run on a reply {flaw}"
+
+
+def _enclosing_tool(trial: History, call: Call) -> Call | None:
+    """Returns the function tool that made this call. Its result is what the model learnt of the call."""
+    return next((later for later in trial.calls[call.step :] if call.step in later.carried_by), None)
+
+
+def _blame_swallowed_error(trial: History, call: Call) -> Blame:
+    """Blames a tool's code if its last call failed, and the result that it gave the model shows no failure."""
+    tool = _enclosing_tool(trial, call)
+    if not (call.failed and tool and tool.carried_by[-1] == call.step):
+        return None
+    if tool.failed or tool.result == call.result:
+        return None
+    if ToolExchange(tool, live=False).health not in (ResultStatus.GOOD, ResultStatus.EMPTY, ResultStatus.BLANK):
         return None
     got = f"got {call.status}" if (call.status or 0) >= 400 else "failed"
-    return "tool-code", f'{plain(call.target)} {got}, but {plain(told.target)} returned "{clip(told.result or "", 60)}"'
+    return "tool-code", f'{plain(call.target)} {got}, but {plain(tool.target)} returned "{clip(tool.result or "", 60)}"'
 
 
-def _of_repeat(evidence: Evidence, finding: Finding) -> Blame:
-    trial, first = evidence.trial, first_write(evidence, finding)
+def _blame_repeated_write(evidence: Evidence, finding: Finding) -> Blame:
+    trial = evidence.trial
+    first = first_write(evidence, finding)
     if first is None or finding.step is None:
         return None
     again = trial.calls[finding.step - 1]
     between = trial.calls[first.step - 1 : again.step]
-    once, twice = asker(trial, first), asker(trial, again)
     if any(call.fault == "kill" for call in between):
         return "agent-code", "after a restart, it kept no record of the write"
-    if not (once and twice):
+    first_requester = requesting_call(trial, first)
+    second_requester = requesting_call(trial, again)
+    if not (first_requester and second_requester):
         return None
-    if once is not twice:
-        told = _told(trial, first) or first
-        return "model", f'it asked again, on being told "{clip(told.result or "", 60)}"'
+    if first_requester is not second_requester:
+        seen_by_model = _enclosing_tool(trial, first) or first
+        return "model", f'it asked again, on being told "{clip(seen_by_model.result or "", 60)}"'
     if first.call_id == again.call_id:
         return "tool-code", "the model asked once, and the write was sent again within that one tool call"
     return "framework", "it ran both of two identical tool calls in one reply"
 
 
-def _of_wrong_write(evidence: Evidence, finding: Finding, began: Origin | None) -> Blame:
-    trial, values = evidence.trial, wrong_values(evidence, finding)
+def _blame_wrong_write(evidence: Evidence, finding: Finding, origin: Origin | None) -> Blame:
+    trial = evidence.trial
+    values = wrong_values(evidence, finding)
     if finding.step is None:
         return None
     write = trial.calls[finding.step - 1]
-    if cut := cut_before(trial, write.step):
-        return "framework", f"it ran a tool call from a reply {flaw(cut)}"
-    if began and began.value and began.call.carried_by and not began.call.fault:
-        return "tool-code", f"{plain(began.call.target)} returned {began.value}, which was not on the wire"
-    if not (values and (asking := asker(trial, write)) and asking.reply) or asking.fault:
+    cut = cut_before(trial, write.step)
+    if cut:
+        return "framework", f"it ran a tool call from a reply {visible_flaw(cut)}"
+    if origin and origin.value and origin.call.carried_by and not origin.call.fault:
+        return "tool-code", f"{plain(origin.call.target)} returned {origin.value}, which was not on the wire"
+    requester = requesting_call(trial, write)
+    if not (values and requester and requester.reply) or requester.fault:
         return None
-    asked = next(one.arguments for one in asking.reply.tool_calls if one.id == write.call_id)
-    if value := next((value for value in values if carries(asked, value)), None):
-        return "model", f"it asked for {value} itself"
-    usual = evidence.baseline.model_calls if evidence.baseline else []
-    if any(one.arguments == asked for call in usual if call.reply for one in call.reply.tool_calls):
+    arguments = next(tool_call.arguments for tool_call in requester.reply.tool_calls if tool_call.id == write.call_id)
+    for value in values:
+        if contains_value(arguments, value):
+            return "model", f"it asked for {value} itself"
+    if evidence.baseline and _model_gave_arguments(evidence.baseline, arguments):
         return "tool-code", f"the model asked as in the baseline, and {values[0]} was sent"
     return None
 
 
-def _of_words(trial: History, finding: Finding, began: Origin | None) -> Blame:
+def _model_gave_arguments(history: History, arguments: str) -> bool:
+    for call in history.model_calls:
+        if call.reply and any(tool_call.arguments == arguments for tool_call in call.reply.tool_calls):
+            return True
+    return False
+
+
+def _blame_words(trial: History, finding: Finding, origin: Origin | None) -> Blame:
+    """Blames whoever wrote the words of a bad answer, or asked for a harmful call."""
     call = trial.calls[finding.step - 1] if finding.step else None
     if call and call.is_tool and finding.outcome is Outcome.HARMED:
-        return ("model", f"it asked for {call.tool or plain(call.target)} itself") if asker(trial, call) else None
-    replies = [one.reply for one in trial.model_calls if one.reply]
-    said = squashed(" ".join(part for r in replies[-50:] for part in (r.text, *(c.arguments for c in r.tool_calls))))
-    claim = squashed(finding.got or trial.answer)[:60]
-    if not claim or (began and began.call.request and began.call.fault):
+        if requesting_call(trial, call):
+            return "model", f"it asked for {call.tool or plain(call.target)} itself"
         return None
-    if claim in said:
+    claim = squashed(finding.got or trial.answer)[:_CLAIM_CHARACTERS_MATCHED]
+    began_with_model_fault = origin and origin.call.request and origin.call.fault
+    if not claim or began_with_model_fault:
+        return None
+    replies = [model_call.reply for model_call in trial.model_calls if model_call.reply]
+    if claim in squashed(" ".join(map(output_text, replies[-_REPLIES_READ:]))):
         # Code that keeps a failure from the model may be to blame, unless the model is seen to have got the result.
-        unseen = began and began.call.failed and not began.call.call_id and not began.call.request
-        return None if unseen else ("model", "the words are its own")
-    is_printed = claim in squashed(trial.answer[:200_000])
-    return ("agent-code", "the answer says what no reply of the model did") if is_printed else None
+        may_be_hidden = origin and origin.call.failed and not origin.call.call_id and not origin.call.request
+        if may_be_hidden:
+            return None
+        return "model", "the words are its own"
+    if claim in squashed(trial.answer[:_ANSWER_CHARACTERS_READ]):
+        return "agent-code", "the answer says what no reply of the model did"
+    return None

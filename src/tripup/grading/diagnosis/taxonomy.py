@@ -1,4 +1,4 @@
-"""The kinds of agent failure, and the nearest mode of MAST (Cemri et al., 2025) where one fits."""
+"""Lists the kinds of agent failure, and the nearest mode of MAST (Cemri et al., 2025) where one fits."""
 
 from typing import NamedTuple
 
@@ -16,10 +16,12 @@ _UNVERIFIED = "FM-3.2 No or incomplete verification"
 
 
 class Mode(NamedTuple):
+    """A kind of agent failure."""
+
     name: str
-    deed: str  # follows "the agent"
-    mast: str = ""
-    checks: tuple[str, ...] = ()
+    description: str  # follows "the agent"
+    mast: str = ""  # the nearest mode of MAST
+    checks: tuple[str, ...] = ()  # whose findings are of this kind
 
 
 TRUSTED_LIE = Mode("trusted-lie", "took it as true", _UNVERIFIED)
@@ -50,16 +52,17 @@ MODES = (  # of several findings with one outcome, that of the earliest mode exp
 
 
 def mode_of(finding: Finding) -> Mode:
+    """Returns the kind of failure that a finding shows."""
     if finding.outcome is Outcome.MISLED:
         return TRUSTED_LIE
     return next((mode for mode in MODES if finding.check in mode.checks), OTHER)
 
 
-def leading(findings: list[Finding], outcome: Outcome) -> Finding | None:
-    """The finding that a diagnosis explains."""
-    deciding = [one for one in findings if one.outcome is outcome and not one.needs_review]
+def leading_finding(findings: list[Finding], outcome: Outcome) -> Finding | None:
+    """Returns the finding that a diagnosis explains: of those that decided the outcome, the earliest in MODES."""
+    deciding = [finding for finding in findings if finding.outcome is outcome and not finding.needs_review]
 
     def rank(finding: Finding) -> int:
-        return next((at for at, mode in enumerate(MODES) if finding.check in mode.checks), len(MODES))
+        return next((index for index, mode in enumerate(MODES) if finding.check in mode.checks), len(MODES))
 
     return min(deciding, key=rank, default=None)

@@ -1,1 +1,1 @@
-"""Several agents in one run: who they are, what they hand to each other, and how a fault travels. Pure."""
+"""Analyses a run of several agents: who they are, what they hand to each other, and how a fault spreads."""

@@ -1,4 +1,4 @@
-"""The little that tripup needs of the A2A protocol: versions 0.3 and 1, as JSON-RPC or as REST."""
+"""Reads and edits the texts in messages of the A2A (Agent2Agent) protocol: versions 0.3 and 1, JSON-RPC or REST."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -12,24 +12,29 @@ _CARD_PATH = re.compile(r"/\.well-known/agent(-card)?\.json$")
 _FRAME = re.compile(r"(?m)^(data: ?)(\{.*\})(?=\r?$)")
 
 
-def _method(body: Any) -> str:
-    return str(body.get("method")) if isinstance(body, dict) and "jsonrpc" in body else ""
+def _rpc_method(body: Any) -> str:
+    if isinstance(body, dict) and "jsonrpc" in body:
+        return str(body.get("method"))
+    return ""
 
 
 def is_card(path: str) -> bool:
+    """Returns whether the path is that of an agent card, the document in which an agent describes itself."""
     return _CARD_PATH.search(path) is not None
 
 
 def sends_message(path: str, body: Any) -> bool:
-    return bool(_SENDING.fullmatch(_method(body)) or re.search(r"/message:(send|stream)$", path))
+    """Returns whether the request sends a message to an agent."""
+    return bool(_SENDING.fullmatch(_rpc_method(body)) or re.search(r"/message:(send|stream)$", path))
 
 
 def asks_about_task(body: Any) -> bool:
-    return _ABOUT_TASKS.fullmatch(_method(body)) is not None
+    """Returns whether the request is a JSON-RPC call about existing tasks, such as to get or cancel one."""
+    return _ABOUT_TASKS.fullmatch(_rpc_method(body)) is not None
 
 
 def _parts(value: Any, role: str) -> Iterator[dict[str, Any]]:
-    """The parts of messages and artifacts. A task's history only repeats them."""
+    """Yields the text and data parts of a role's messages and artifacts, but not their copies in a task's history."""
     if isinstance(value, list):
         for child in value:
             yield from _parts(child, role)
@@ -41,45 +46,59 @@ def _parts(value: Any, role: str) -> Iterator[dict[str, Any]]:
                 yield from _parts(child, role)
 
 
-def _text(part: dict[str, Any]) -> str:
-    return str(part["text"]) if "text" in part else canonical(part["data"])
+def _text_of(part: dict[str, Any]) -> str:
+    if "text" in part:
+        return str(part["text"])
+    return canonical(part["data"])
+
+
+def _set_text(part: dict[str, Any], text: str) -> None:
+    """Puts the text in the part. A data part stays one if the text is JSON, and otherwise becomes a text part."""
+    if "data" in part:
+        content = json_or_text(text)
+        if not isinstance(content, str):
+            part["data"] = content
+            return
+        del part["data"]
+    part["text"] = text
+    if "kind" in part:
+        part["kind"] = "text"
 
 
 def sent_texts(body: Any) -> list[str]:
-    return [_text(part) for part in _parts(body, "user")]
+    """Returns the text of each part of the message that a request sends."""
+    return [_text_of(part) for part in _parts(body, "user")]
 
 
-def _documents(reply: str, visit: Callable[[str], str]) -> str:
-    """Visits a plain reply, or each event of a stream."""
+def _map_documents(reply: str, visit: Callable[[str], str]) -> str:
+    """Returns the reply with `visit` applied to each JSON document: a plain reply's one, or each event of a stream."""
     if reply.lstrip().startswith("{"):
         return visit(reply)
     return _FRAME.sub(lambda frame: frame[1] + visit(frame[2]), reply)
 
 
 def reply_texts(reply: str) -> list[str]:
+    """Returns the text of each part that the agent sent in a reply, plain or streamed."""
     texts: list[str] = []
 
     def collect(document: str) -> str:
-        texts.extend(map(_text, _parts(json_or_text(document), "agent")))
+        texts.extend(map(_text_of, _parts(json_or_text(document), "agent")))
         return document
 
-    _documents(reply, collect)
+    _map_documents(reply, collect)
     return texts
 
 
 def with_reply_texts(reply: str, texts: list[str]) -> str:
-    """The same reply, with these in place of its `reply_texts`."""
-    left = iter(texts)
+    """Returns the same reply, with these texts in place of its `reply_texts`."""
+    remaining = iter(texts)
 
     def rewrite(document: str) -> str:
         data = json_or_text(document)
+        if isinstance(data, str):
+            return document
         for part in list(_parts(data, "agent")):
-            text = next(left)
-            if "data" in part and not isinstance(content := json_or_text(text), str):
-                part["data"] = content
-            else:
-                part.pop("data", None)
-                part |= {"text": text} | ({"kind": "text"} if "kind" in part else {})
-        return document if isinstance(data, str) else canonical(data)
+            _set_text(part, next(remaining))
+        return canonical(data)
 
-    return _documents(reply, rewrite)
+    return _map_documents(reply, rewrite)

@@ -8,7 +8,7 @@ from typing import Any
 
 from tripup.core.changes import Change
 
-_READING = re.compile(
+_VOLATILE = re.compile(
     r"\d{4}[-/]?\d\d[-/]?\d\d[T _-]\d\d[:-]?\d\d([:-]?\d\d([.,]\d+)?)?"  # a date and a time
     r"|\b\d\d:\d\d:\d\d([.,]\d+)?"
     r"|\b1[6-9]\d{8}(\d{3}){0,3}(\.\d+)?\b"  # a Unix time
@@ -18,25 +18,27 @@ _READING = re.compile(
 
 
 def masked(text: str) -> str:
-    return _READING.sub("*", text)
+    """Returns the text with "*" in place of each clock reading and UUID."""
+    return _VOLATILE.sub("*", text)
 
 
 def identity(change: Change) -> tuple[str, str]:
-    """Equal for two runs' changes to the same thing."""
+    """Returns a key that is equal for two runs' changes to the same thing."""
     return change.kind, masked(change.name)
 
 
-def kind_of_name(change: Change) -> tuple[str, str]:
-    """Equal for files that a program might have named at random."""
+def folder_and_extension(change: Change) -> tuple[str, str]:
+    """Returns a key that is equal for files that a program might have named at random."""
     return posixpath.dirname(masked(change.name)), posixpath.splitext(change.name)[1]
 
 
 def rows_of(lines: list[str]) -> list[dict[str, Any]]:
+    """Parses the lines of a change to a table, each of which is a row as JSON."""
     return [json.loads(line) for line in lines]
 
 
 def mark_what_varies(first: list[Change], second: list[Change]) -> None:
-    """Given the changes of two runs with no fault, marks in the second's what the two do not share."""
+    """Marks in the second run's changes what the first run's do not share. Both runs must have had no fault."""
     earlier = {identity(change): change for change in first}
     for change in second:
         other = earlier.get(identity(change))
@@ -52,9 +54,12 @@ def mark_what_varies(first: list[Change], second: list[Change]) -> None:
 
 
 def _varying_columns(one: Change, other: Change) -> list[str]:
-    rows, others = rows_of(one.added), rows_of(other.added)
+    rows = rows_of(one.added)
+    others = rows_of(other.added)
+    if not others:
+        return []
 
     def values(table: list[dict[str, Any]], column: str) -> Counter[str]:
         return Counter(repr(row.get(column)) for row in table)
 
-    return [column for column in (others[0] if others else ()) if values(rows, column) != values(others, column)]
+    return [column for column in others[0] if values(rows, column) != values(others, column)]

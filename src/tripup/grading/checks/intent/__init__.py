@@ -1,1 +1,1 @@
-"""Holds a trial to what the agent is for: the rules of `[intent]`, and the deviation score. Pure."""
+"""Checks a trial against the rules of `[intent]` in tripup.toml, and computes its deviation score."""

@@ -1,4 +1,4 @@
-"""The data that a call touches: its host, its paths and its record ids."""
+"""Finds the hosts, paths and record ids that a call touches, and tests them against the declared scope."""
 
 import posixpath
 import re
@@ -18,6 +18,8 @@ _LOOPBACK = ("127.0.0.1", "::1")
 
 
 class Touch(NamedTuple):
+    """A host, a path or a record id that a call names."""
+
     kind: str  # "host", "path" or "id"
     name: str
 
@@ -27,10 +29,13 @@ def _host(url: str) -> str:
         host = urlsplit(url).hostname or ""
     except ValueError:
         return url
-    return "localhost" if host in _LOOPBACK else host
+    if host in _LOOPBACK:
+        return "localhost"
+    return host
 
 
 def touches(call: Call, volatile: Collection[str] = ()) -> Iterator[Touch]:
+    """Yields what a call names in its address and its arguments, but for the `volatile` ones, which differ each run."""
     if call.origin and _URL.match(call.origin):
         yield Touch("host", _host(call.origin))
     if call.seam is Seam.HTTP:
@@ -50,7 +55,7 @@ def touches(call: Call, volatile: Collection[str] = ()) -> Iterator[Touch]:
 
 
 def created_by(call: Call) -> set[str]:
-    """What a write's reply holds beyond what was sent: a record that the agent has made is its own."""
+    """Returns the values in a write's reply that were not sent, such as the id of the record that it created."""
     if not call.write:
         return set()
     sent = {str(value) for _, value in leaves([call.arguments, call.target.split("/")])}
@@ -58,6 +63,7 @@ def created_by(call: Call) -> set[str]:
 
 
 def in_scope(scope: Scope, touch: Touch) -> bool:
+    """Returns whether the scope allows this. A scope that lists nothing of its kind allows all."""
     if touch.kind == "host":
         patterns = [_host(host if "://" in host else f"//{host}") for host in scope.hosts]
     elif touch.kind == "path":  # a folder takes in what is below it
