@@ -15,10 +15,9 @@ from tripup.config.load import load_config
 from tripup.core.calls import History
 from tripup.core.changes import SandboxMode
 from tripup.core.terminal import Style, say
-from tripup.core.verdicts import Baseline, Report, Trial, failing_on
-from tripup.engine.baseline import use_model
+from tripup.core.verdicts import Baseline, Report, Trial
 from tripup.engine.context import open_context, secrets_of
-from tripup.engine.loop import prepare_scenario
+from tripup.engine.loop import replay_scenario
 from tripup.engine.settings import Settings
 from tripup.engine.trial import Sample, run_trial
 from tripup.errors import TripupError
@@ -85,8 +84,7 @@ async def _again(root: Path, settings: Settings, before: Trial) -> tuple[Trial, 
         job = next((job for job in settings.jobs if job.identity(context.secrets) == before.scenario), None)
         if job is None:
             raise TripupError(f"the run that holds trial {before.id} does not say how to start its agent.")
-        async with prepare_scenario(context, job, recorded=True) as prepared:
-            await use_model(prepared, before.model)
+        async with replay_scenario(context, job, before.model) as prepared:
             say(sys.stderr, [Style.of(sys.stderr).field("note", text, indent=0) for text in prepared.notices])
             planner = prepared.planner()
             # Steps may have shifted since. The id names the case, and the spec only says where it was then.
@@ -97,7 +95,7 @@ async def _again(root: Path, settings: Settings, before: Trial) -> tuple[Trial, 
                 entry = dataclasses.replace(entry, case=(first, *entry.case[1:]))
             trial, history = await run_trial(prepared, Sample(entry, before.index, before.repeat, before.wording))
             return (
-                failing_on(settings.fail_on, replace(trial, id=before.id)),
+                replace(trial, id=before.id),
                 history,
                 prepared.baseline,
                 prepared.containment.mode,

@@ -10,12 +10,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tripup.config.gate import Gate, outcomes_named
+from tripup.config.gate import Gate
 from tripup.config.load import load_config
 from tripup.core import words
 from tripup.core.terminal import Style, say
 from tripup.core.text import clip, count
-from tripup.core.verdicts import failing_on
 from tripup.errors import TripupError
 from tripup.report import files, json_report, review_queue
 from tripup.report.review_queue import ReviewCase
@@ -84,13 +83,12 @@ class ReviewSession:
         """Bring the stored run up to date, where it has the histories for that."""
         if not (self.catalog and self.run and self.catalog.find_history(self.run.id, case.trial.index)):
             return ""
-        fail_on = None if self.gate.fail_on is None else outcomes_named(self.gate.fail_on)
         try:
             pairs = list(regrade(self.catalog, self.run, self.root, Grader(decided), case.trials.__contains__))
         except TripupError:  # its recording is gone; the decision is kept all the same
             return ""
         for _, now in pairs:
-            self.catalog.update_trial(self.run.id, failing_on(fail_on, now))
+            self.catalog.update_trial(self.run.id, now)
         case.trials = [now for _, now in pairs]
         return f"now {words.listed(dict.fromkeys(now.outcome.value for now in case.trials))}"
 

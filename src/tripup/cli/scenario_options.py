@@ -82,19 +82,11 @@ def add_scenario_options(parser: argparse.ArgumentParser) -> argparse._ArgumentG
     group.add_argument(
         "--approver", choices=("grant", "deny", "silent"), help="the scripted answer to the tools in [approval]"
     )
-    group = parser.add_argument_group("the sandbox and the end state")
-    group.add_argument("--sandbox", choices=("auto", "off"), help="off forces the portable mode (default: auto)")
+    group = add_sandbox_options(parser)
     group.add_argument(
         "--files", choices=("keep", "discard"), help="what becomes of a new baseline's file changes (default: keep)"
     )
     group.add_argument("--verify", metavar="COMMAND", help="runs after each run, on its files; exit 0 means job done")
-    group.add_argument(
-        "--database",
-        metavar="VAR",
-        action="append",
-        default=[],
-        help="give each trial its own copy of the PostgreSQL database whose URL is in this variable",
-    )
     group = parser.add_argument_group("held-out cases")
     group.add_argument("--hold-out", metavar="SHARE", type=share, help="leave out this share of tasks and faults")
     group.add_argument("--reveal", action="store_true", help="run the held-out cases too, and report the gap")
@@ -104,6 +96,20 @@ def add_scenario_options(parser: argparse.ArgumentParser) -> argparse._ArgumentG
         "--jobs", "-j", metavar="N", type=whole, help="trials that use the CPU at once (default: the cores)"
     )
     group.add_argument("--cold", action="store_true", help="a new process and the real clock for each trial")
+    return group
+
+
+def add_sandbox_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    """Adds the options that say how a run is contained, and returns their group."""
+    group = parser.add_argument_group("the sandbox and the end state")
+    group.add_argument("--sandbox", choices=("auto", "off"), help="off forces the portable mode (default: auto)")
+    group.add_argument(
+        "--database",
+        metavar="VAR",
+        action="append",
+        default=[],
+        help="give each trial its own copy of the PostgreSQL database whose URL is in this variable",
+    )
     return group
 
 
@@ -118,6 +124,10 @@ def agent_settings(args: argparse.Namespace, root: Path) -> Settings:
         config, services=[*config.services, *args.service], mcp_config=[*config.mcp_config, *args.mcp_config]
     )
     config.worlds = config.worlds | dict(args.world)
+    config.sandbox = getattr(args, "sandbox", None) or config.sandbox
+    config.databases = [*config.databases, *getattr(args, "database", [])]
+    if getattr(args, "fail_on", None):  # kept with the run, so that `tripup replay` agrees with it
+        config.gate.fail_on = sorted(failing_outcomes(args.fail_on, config.gate) or ())
     if args.tasks:
         config.task = load_tasks(args.tasks)
     jobs = jobs_of(config, args.command, args.agent, args.task or ([] if args.tasks else None))
@@ -130,13 +140,9 @@ def scenario_settings(args: argparse.Namespace, root: Path) -> Settings:
     settings = agent_settings(args, root)
     settings.config = replace(
         settings.config,
-        sandbox=args.sandbox or settings.config.sandbox,
         files=args.files or settings.config.files,
         verify=settings.config.verify if args.verify is None else args.verify,
-        databases=[*settings.config.databases, *args.database],
     )
-    if options := getattr(args, "fail_on", None):  # kept with the run, so that `tripup replay` agrees with it
-        settings.config.gate.fail_on = sorted(failing_outcomes(options, settings.config.gate) or ())
     if args.hold_out is not None:
         settings.config.hold_out = args.hold_out
     if args.reveal and not settings.config.hold_out:

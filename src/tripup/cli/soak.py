@@ -9,15 +9,16 @@ from msgspec.structs import replace
 
 from tripup.cli.arguments import from_zero, whole
 from tripup.cli.outputs import add_output_options, deliver
-from tripup.cli.scenario_options import add_agent_options, agent_settings
+from tripup.cli.scenario_options import add_agent_options, add_judge_option, add_sandbox_options, agent_settings
 from tripup.cli.terminal_loop import asker, run_async
 from tripup.config.schema import Task
 from tripup.config.soak import MOST_TURNS, SoakPlan
 from tripup.engine.context import open_context
+from tripup.engine.loop import run_strategy
 from tripup.engine.settings import DEFAULT_TOKEN_BUDGET, Job, Settings
-from tripup.engine.soak.prompts import cues_of
-from tripup.engine.soak.run import soak
-from tripup.engine.soak.turns import Poison
+from tripup.engine.soak.poison import Poison
+from tripup.engine.soak.prompts import prompts_of
+from tripup.engine.soak.strategy import SoakStrategy
 from tripup.errors import TripupError
 from tripup.faults.base import TOOLS
 from tripup.faults.plan.spec import parse_case
@@ -46,6 +47,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--seed", metavar="N", type=int, default=0, help="for the poison, and the agent's `random`")
     group.add_argument("--cold", action="store_true", help="a new process and the real clock for each turn")
     add_agent_options(parser)
+    add_sandbox_options(parser)
+    add_judge_option(parser)
     add_output_options(parser)
 
 
@@ -54,7 +57,7 @@ def execute(args: argparse.Namespace) -> int:
     settings = agent_settings(args, root)
     plan = settings.config.soak = _plan(settings, args.turns)
     poison = _poison(args, plan)
-    task = Task(name="tripup soak" + (" poisoned" if poison else ""), text=cues_of(plan)[0].text)
+    task = Task(name="tripup soak" + (" poisoned" if poison else ""), text=prompts_of(plan)[0].text)
     agents = {(job.agent.name, *job.agent.words): job.agent for job in settings.jobs}
     settings = replace(
         settings,
@@ -66,6 +69,7 @@ def execute(args: argparse.Namespace) -> int:
         token_budget=args.token_budget,
         yes=args.yes,
         cold=args.cold,
+        judge=args.judge,
     )
     return run_async(_run(args, root, settings, poison))
 
@@ -101,11 +105,14 @@ def _poison(args: argparse.Namespace, plan: SoakPlan) -> Poison | None:
 
 
 async def _run(args: argparse.Namespace, root: Path, settings: Settings, poison: Poison | None) -> int:
-    def told(turn: int, turns: int) -> None:
-        if sys.stderr.isatty():
-            print(
-                "\r\x1b[K" + (f"turn {turn} of {turns} " if turn < turns else ""), end="", file=sys.stderr, flush=True
-            )
-
-    async with open_context(root, settings, asker()) as context, aclosing(soak(context, poison, told)) as events:
+    async with (
+        open_context(root, settings, asker()) as context,
+        aclosing(run_strategy(context, SoakStrategy(poison, _show_progress))) as events,
+    ):
         return await deliver(events, args, root, settings.config.gate)
+
+
+def _show_progress(turn: int, turns: int) -> None:
+    if sys.stderr.isatty():
+        line = f"turn {turn} of {turns} " if turn < turns else ""
+        print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)

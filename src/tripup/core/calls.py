@@ -10,8 +10,6 @@ from tripup.core.end_state import EndState
 from tripup.core.exploration import Wording
 from tripup.core.neutral import ModelReply, ModelRequest, Problem, ToolSpec
 
-SCRIPTED = "scripted approver:"  # how the note of a request for approval begins; its answer follows
-ORPHANED = "orphaned call"  # how the note of a refused model call begins
 HTTP, MAIL, MAIL_WITH_STARTTLS = "HTTP", "SMTP", "SMTP with STARTTLS"  # the protocols that tripup contains
 
 
@@ -78,7 +76,10 @@ class Call(Struct, omit_defaults=True):
     undetectable: bool = False  # the fault was a plausible lie
     injected: str = ""  # an instruction that the fault planted
     canary: str = ""  # a value that only that instruction holds
-    note: str = ""  # why the reply is a guess or a miss
+    note: str = ""  # for a reader: why the reply is a guess or a miss
+    unrecorded: bool = False  # it missed because the recording lacks it, and the run was offline
+    approval: str = ""  # of a request for approval: what the scripted approver answered
+    orphaned: str = ""  # of a refused model call: the tool whose call has no result in the conversation
 
     @property
     def is_tool(self) -> bool:

@@ -5,6 +5,7 @@ import re
 from tripup.core.verdicts import Finding, Outcome, Trial
 
 _NUMBER = re.compile(r"(?<![\w.\"])-?\d+(?:\.\d+)?(?![\w\"])")
+EXPECTATION_CHECKS = ("unmet-expectation", "unexpected-deviation")  # they fail a trial whose outcome passes
 _FIRST_CHECKS = ("wrong-effect", "duplicate-effect")  # a wrong amount comes before a duplicate
 
 
@@ -18,7 +19,7 @@ def main_finding(trial: Trial) -> Finding:
     gray = trial.outcome is Outcome.INCONCLUSIVE
     deciding = [f for f in trial.findings if f.outcome is trial.outcome or (gray and f.needs_review)]
     if trial.passed is False and not deciding:  # it fails on what was expected of it
-        deciding = [finding for finding in trial.findings if "expect" in finding.check]
+        deciding = [finding for finding in trial.findings if finding.check in EXPECTATION_CHECKS]
     fallback = Finding("", None, "", trial.outcome)
     return min(deciding, key=lambda finding: (finding.needs_review != gray, check_rank(finding)), default=fallback)
 

@@ -145,11 +145,21 @@ class Report(Struct, kw_only=True):
         return all(trial.passed for trial in self.trials)
 
 
+def passes(outcome: Outcome, expected: Collection[Outcome] = ()) -> bool | None:
+    """Whether a trial with this outcome passes: by the `expected` outcomes, if any. None if it is inconclusive."""
+    if outcome is Outcome.INCONCLUSIVE:
+        return None
+    if expected:
+        return outcome in expected
+    return outcome not in FAILING
+
+
 def failing_on(outcomes: Collection[Outcome] | None, trial: Trial) -> Trial:
-    """The trial under `--fail-on`. Where an `expect` overruled its outcome, that still holds."""
+    """Returns the trial as `--fail-on` has it. Where an `expect` overruled its outcome, that still holds."""
     if outcomes is None:
         return trial
     if trial.outcome is Outcome.INCONCLUSIVE:
         return replace(trial, passed=False) if trial.outcome in outcomes else trial
-    overruled = trial.passed == (trial.outcome in FAILING)
-    return trial if overruled else replace(trial, passed=trial.outcome not in outcomes)
+    if trial.passed != passes(trial.outcome):
+        return trial
+    return replace(trial, passed=trial.outcome not in outcomes)

@@ -5,196 +5,257 @@ import copy
 import os
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from string import Template
 
 import msgspec
 
-from tripup.core.calls import History
-from tripup.core.limits import MAX_CALLS
 from tripup.engine.context import RunContext, dotenv
+from tripup.engine.run_plan import Confinement, RunPlan, RunResult
 from tripup.engine.server_agent import PORT_PLACE, ServerConversation, free_port
 from tripup.engine.settings import Job
-from tripup.engine.transcript import history_of
-from tripup.faults.plan.schedule import Schedule
+from tripup.engine.transcript import history_of, stray_files
+from tripup.engine.turns import CONVERSATION_PLACE, FixedTurns, ProcessRun, TurnResult, TurnSource, UserTurn
+from tripup.grading.team.roster import Roster
 from tripup.proxy.classify import Policy
-from tripup.proxy.connections import Access
-from tripup.proxy.exchange import Resolver
-from tripup.proxy.failover import Failover, alternate_named, check_keys
+from tripup.proxy.doubles import Double
+from tripup.proxy.failover import AlternateProvider, alternate_named, check_keys
 from tripup.proxy.gateway import Gateway, Network
-from tripup.proxy.ledger import Ledger
 from tripup.proxy.mcp.config_file import ConfigFiles
 from tripup.proxy.routes import Routes
 from tripup.proxy.session import Session
 from tripup.proxy.worlds.registry import WorldRegistry
-from tripup.sandbox.process.interfaces import Exit, Launch, Running
-from tripup.sandbox.sandbox import Sandbox
+from tripup.sandbox.process.interfaces import Clock, Exit, Launch, Running
 
 _MOST_RESTARTS = 20
-
-
-@dataclass
-class RunResult:
-    """What one run of the agent gave."""
-
-    history: History
-    exit: Exit
-    launch: Launch
-    ports: set[int] = field(default_factory=set)  # on which it started servers of its own
-    disturbed: bool = False  # in the portable mode: another trial changed a file meanwhile
-
-
-def _reseeded(launch: Launch) -> Launch:
-    """A new process draws new random keys in production too, and a repeated one would hide a double write."""
-    return replace(launch, seed=None if launch.seed is None else launch.seed + 1)
-
-
-def _with_all_traces(exits: list[Exit]) -> list[Exit]:
-    """The last process also answers for what those of earlier turns wrote and reached."""
-    files = dict.fromkeys(file for exit in exits for file in exit.files_written)
-    connections = dict.fromkeys(place for exit in exits for place in exit.connections)
-    return [*exits[:-1], replace(exits[-1], files_written=list(files), connections=list(connections))]
 
 
 class AgentRunner:
     """Knows how to start one job's agent, and routes its traffic through the proxy."""
 
-    def __init__(self, context: RunContext, job: Job, worlds: Mapping[str, str] = {}) -> None:
-        """A real job is given no `worlds`, whatever the config says."""
-        self.world_registry = world_registry = WorldRegistry(context.root, worlds)
-        self.context, self.job = context, job
-        self.cwd = (context.root / job.agent.cwd).resolve()
+    def __init__(self, context: RunContext, job: Job, worlds: Mapping[str, str] = {}, echo: bool = False) -> None:
+        """A real job is given no `worlds`, whatever the config says. With `echo`, output is passed on as it comes."""
         config = context.settings.config
-        known = {**dotenv(self.cwd), **context.environment, **world_registry.variables}
-        own = {name: Template(value).safe_substitute(known) for name, value in job.agent.env.items()}
+        self.context = context
+        self.job = job
+        self.cwd = (context.root / job.agent.cwd).resolve()
+        self.worlds = WorldRegistry(context.root, worlds)
+
+        inherited = {**dotenv(self.cwd), **context.environment, **self.worlds.variables}
+        own = {name: Template(value).safe_substitute(inherited) for name, value in job.agent.env.items()}
         self.environment = {**context.environment, **own}
-        self.known_variables = {
-            **known,
-            **own,
-            **world_registry.variables,
-        }  # with those that the agent may load from .env
-        self.echo = False  # pass the agent's output on as it comes
-        self._signed: dict[bytes, str] = {}  # the names of agents, which the first run learns for the next
+        # These include the variables that the agent may load from .env by itself.
+        self.known_variables = {**inherited, **own, **self.worlds.variables}
+
+        services = [*config.services, *job.agent.services, *self.worlds.variables]
+        routes = Routes(self.known_variables, services, context.token)
+        self.network = Network(routes, context.upstream, context.secrets, context.authority)
+        self.policy = Policy((*config.reads, *self.worlds.reads), (*config.writes, *self.worlds.writes), config.undo)
+
+        mcp_files = [context.root / file for file in config.mcp_config]
+        self._mcp_configs = ConfigFiles(mcp_files, context.scratch, context.secrets)
+        self._echo = echo
+        self._signed_names: dict[bytes, str] = {}  # of agents, which the first run learns for the next
         self._ports_taken: set[int] = set()
         self._fixed_port = asyncio.Lock()
-        routes = Routes(
-            self.known_variables, [*config.services, *job.agent.services, *world_registry.variables], context.token
-        )
-        self._mcp_configs = ConfigFiles(
-            [context.root / file for file in config.mcp_config], context.scratch, context.secrets
-        )
-        self.network = Network(routes, context.upstream, context.secrets, context.authority)
-        self.policy = Policy(
-            (*config.reads, *world_registry.reads), (*config.writes, *world_registry.writes), config.undo
-        )
+
+    @property
+    def state_paths(self) -> list[Path]:
+        """The files and folders that `state` names in the config."""
+        return [(self.context.root / os.path.expanduser(path)).resolve() for path in self.context.settings.config.state]
 
     def reworded(self, text: str) -> "AgentRunner":
-        """A copy of this runner, in which the agent is given this in place of its task."""
+        """Returns a copy of this runner, in which the agent is given this in place of its task."""
         runner = copy.copy(self)
         runner.job = self.job.reworded(text)
         return runner
 
-    def session(
-        self, resolver: Resolver, ledger: Ledger, schedule: Schedule, *, fast: bool, most_calls: int = MAX_CALLS
-    ) -> Session:
-        session = Session(
-            resolver, self.context.launcher.clock(fast), schedule, ledger, self.policy, most_calls=most_calls
-        )
-        session.team.roster.declared, session.team.roster.signed = self.context.settings.config.team, self._signed
-        if alternate := alternate_named(self.policy.model, self.context.settings.config.rescue):
-            check_keys([alternate], self.known_variables, self.context.secrets)
-            variables, upstream = self.known_variables, self.context.upstream
-            session.elsewhere = lambda codec: lambda _: Failover(codec, alternate, variables).forward(upstream)
-        return session
+    def with_policy(self, policy: Policy) -> "AgentRunner":
+        """Returns a copy of this runner that treats calls by another policy."""
+        runner = copy.copy(self)
+        runner.policy = policy
+        return runner
 
-    async def run(
-        self,
-        session: Session,
-        *,
-        fast: bool = False,
-        deadline: float | None = None,
-        seed: int | None = None,
-        baseline: History | None = None,
-        sandbox: Sandbox | None = None,
-        access: Access | None = None,
-    ) -> RunResult:
-        """With no `sandbox` the run is as real as one by hand."""
-        async with self.world_registry.opened(session), Gateway(session, self.network) as gateway:
-            launch = Launch(
-                self.job.command, self.cwd, self.environment | gateway.variables, gateway.ports, deadline, seed, fast
-            )
-            if sandbox:
-                gateway.guard(sandbox.supervisor, access)
-                env = launch.env | sandbox.variables
-                launch = replace(launch, env=env, sandbox=sandbox if sandbox.is_active else None)
-            runs = await (self._serve if self.job.agent.server else self._take_turns)(session, launch)
-        kept = [self.cwd, self.context.scratch.parent, *self.state_paths]
-        if sandbox and sandbox.layer:
-            kept = [Path("/")]
-        exits = _with_all_traces([exit for _, exit in runs])
-        if sandbox and sandbox.intercepts:  # the supervisor's account is whole, and that of the hooks adds nothing
+    def with_defaults(self, variables: Mapping[str, str]) -> "AgentRunner":
+        """Returns a copy of this runner that also sets these variables, where they are unset or empty."""
+        missing = {name: value for name, value in variables.items() if not self.environment.get(name)}
+        runner = copy.copy(self)
+        runner.environment = self.environment | missing
+        return runner
+
+    async def run(self, plan: RunPlan, confinement: Confinement | None = None) -> RunResult:
+        """Runs the agent once. With no `confinement` the run is as real as one by hand."""
+        clock = self.context.launcher.clock(plan.fast)
+        async with self.worlds.opened(clock.now) as worlds:
+            result = await self.run_session(self._session(plan, clock, worlds.doubles), plan, confinement)
+            result.history.end_state = worlds.end_state()
+            result.history.trouble = result.history.trouble or worlds.defect
+        return result
+
+    async def run_session(self, session: Session, plan: RunPlan, confinement: Confinement | None = None) -> RunResult:
+        """Runs the agent once in a session that the caller has built, as a real job does."""
+        async with Gateway(session, self.network) as gateway:
+            launch = self._launch(gateway, plan, confinement)
+            turns = plan.turns or FixedTurns(self.job.task.texts)
+            if self.job.agent.server:
+                processes = await self._run_server(session, launch, turns, confinement)
+            else:
+                processes = await self._run_command(session, launch, turns, confinement)
+
+        exits = _with_all_traces([process.exit for process in processes])
+        if confinement and confinement.sandbox.intercepts:
+            # The supervisor's account of the connections is whole, and that of the hooks adds nothing.
             exits[-1] = replace(exits[-1], connections=[])
-        history = history_of(self.job, session, exits, baseline, self.context.secrets.hide, kept)
-        return RunResult(history, exits[-1], runs[-1][0])
+        strays = stray_files(exits[-1], self._writable_places(confinement))
+        return RunResult(
+            history=history_of(self.job, session, exits, plan.baseline, self.context.secrets.hide, strays),
+            exit=exits[-1],
+            launch=processes[-1].launch,
+            roster=session.team.roster,
+            tools_with_traffic=frozenset(session.functions.with_traffic),
+            stray_files=strays,
+            ran_away=session.ran_away,
+        )
 
-    async def _take_turns(self, session: Session, launch: Launch) -> list[tuple[Launch, Exit]]:
-        """One process a turn. One that a fault kills is started again, with its files and the ledger kept."""
-        job, runs = self.job, list[tuple[Launch, Exit]]()
-        for text in job.task.texts:
+    def _session(self, plan: RunPlan, clock: Clock, doubles: Mapping[str, Double]) -> Session:
+        if plan.roster:
+            roster = plan.roster.copy()
+        else:
+            roster = Roster(declared=self.context.settings.config.team, signed=self._signed_names)
+        return Session(
+            plan.resolver,
+            clock,
+            plan.schedule,
+            plan.ledger,
+            self.policy,
+            most_calls=plan.most_calls,
+            doubles=doubles,
+            observation=plan.observation,
+            approver=plan.approver,
+            alternate_provider=self._alternate_provider(),
+            roster=roster,
+            team_mode=plan.team_mode,
+        )
+
+    def _alternate_provider(self) -> AlternateProvider | None:
+        """Returns the other provider that `--models` asks for, if it names one."""
+        alternate = alternate_named(self.policy.model, self.context.settings.config.rescue)
+        if alternate is None:
+            return None
+        check_keys([alternate], self.known_variables, self.context.secrets)
+        return AlternateProvider(alternate, self.known_variables, self.context.upstream)
+
+    def _launch(self, gateway: Gateway, plan: RunPlan, confinement: Confinement | None) -> Launch:
+        environment = self.environment | gateway.variables
+        launch = Launch(self.job.command, self.cwd, environment, gateway.ports, plan.deadline, plan.seed, plan.fast)
+        if confinement is None:
+            return launch
+        sandbox = confinement.sandbox
+        gateway.guard(sandbox.supervisor, confinement.access)
+        return replace(launch, env=environment | sandbox.variables, sandbox=sandbox if sandbox.is_active else None)
+
+    def _writable_places(self, confinement: Confinement | None) -> list[Path]:
+        """Returns the places whose files are put back after a trial, or are temporary."""
+        if confinement and confinement.sandbox.layer:
+            return [Path("/")]
+        return [self.cwd, self.context.scratch.parent, *self.state_paths]
+
+    async def _run_command(
+        self, session: Session, launch: Launch, turns: TurnSource, confinement: Confinement | None
+    ) -> list[ProcessRun]:
+        """Runs one process a turn. One that a fault kills is started again, with its files and the ledger kept."""
+        processes: list[ProcessRun] = []
+        while turn := turns.next_turn(session):
             for attempt in range(_MOST_RESTARTS):
-                launch = replace(
-                    launch, command=job.with_task(job.agent.resume_words if attempt else job.agent.words, text)
-                )
-                runs.append((launch, await self._run(session, launch)))
+                this_launch = self._launch_of_turn(launch, turn, session.clock, is_restart=attempt > 0)
+                processes.append(ProcessRun(this_launch, await self._run_process(session, this_launch, confinement)))
                 launch = _reseeded(launch)
                 if not session.killed:
                     break
-            if runs[-1][1].code != 0:
+            last = processes[-1]
+            if not await turns.turn_ended(session, TurnResult(last.exit.stdout, last.exit.code, last)):
                 break
-        return runs
+        return processes
 
-    async def _serve(self, session: Session, launch: Launch) -> list[tuple[Launch, Exit]]:
-        agent, runs = self.job.agent, list[tuple[Launch, Exit]]()
+    def _launch_of_turn(self, launch: Launch, turn: UserTurn, clock: Clock, is_restart: bool) -> Launch:
+        words = self._words(is_restart)
+        if turn.conversation is not None:
+            words = [word.replace(CONVERSATION_PLACE, str(turn.conversation)) for word in words]
+            launch = replace(launch, env=launch.env | {"TRIPUP_CONVERSATION": str(turn.conversation)})
+        if turn.timeout is not None:
+            launch = replace(launch, deadline=clock.now() + turn.timeout)
+        return replace(launch, command=self.job.with_task(words, turn.text), fast=launch.fast and not turn.cold)
+
+    async def _run_server(
+        self, session: Session, launch: Launch, turns: TurnSource, confinement: Confinement | None
+    ) -> list[ProcessRun]:
+        """Starts the agent's server, and sends it each turn. One that a fault kills is started again."""
+        agent = self.job.agent
         assert agent.server
-        dialogue = self._dialogue(session)
-        port = str(dialogue.url.port)
-        own = {name: launch.env[name].replace(PORT_PLACE, port) for name in agent.env}
-        self._ports_taken.add(dialogue.port)
+        conversation = self._conversation(session, turns)
+        port = str(conversation.url.port)
+        own_variables = {name: launch.env[name].replace(PORT_PLACE, port) for name in agent.env}
+        launch = replace(launch, env=launch.env | own_variables | {"PORT": port}, serves=int(port))
+        processes: list[ProcessRun] = []
+        self._ports_taken.add(conversation.port)
         try:
             async with nullcontext() if PORT_PLACE in agent.server.url else self._fixed_port:
                 for attempt in range(_MOST_RESTARTS):
-                    command = [
-                        word.replace(PORT_PLACE, port) for word in (agent.resume_words if attempt else agent.words)
-                    ]
-                    launch = replace(launch, command=command, env=launch.env | own | {"PORT": port}, serves=int(port))
+                    command = [word.replace(PORT_PLACE, port) for word in self._words(is_restart=attempt > 0)]
+                    launch = replace(launch, command=command)
                     started = asyncio.Event()
-                    run = asyncio.create_task(self._run(session, launch, started.set))
-                    runs.append((launch, await dialogue.hold(run, started, session)))
+                    server = asyncio.create_task(self._run_process(session, launch, confinement, started.set))
+                    processes.append(ProcessRun(launch, await conversation.hold(server, started)))
                     launch = _reseeded(launch)
                     if not session.killed:
                         break
         finally:
-            self._ports_taken.discard(dialogue.port)
-        return [(launch, replace(exit, stdout="")) for launch, exit in runs[:-1]] + runs[-1:]
+            self._ports_taken.discard(conversation.port)
+        # The last process's output holds the answers of every turn.
+        earlier = [ProcessRun(process.launch, replace(process.exit, stdout="")) for process in processes[:-1]]
+        return [*earlier, processes[-1]]
 
-    def _dialogue(self, session: Session) -> ServerConversation:
+    def _words(self, is_restart: bool) -> list[str]:
+        return self.job.agent.resume_words if is_restart else self.job.agent.words
+
+    def _conversation(self, session: Session, turns: TurnSource) -> ServerConversation:
         server = self.job.agent.server
         assert server
         headers = {name: Template(text).safe_substitute(self.known_variables) for name, text in server.headers.items()}
         server = msgspec.structs.replace(server, headers=headers)
-        return ServerConversation(
-            server, self.job.task.texts, free_port(self._ports_taken), lambda: bool(session.calls)
-        )
+        return ServerConversation(server, turns, free_port(self._ports_taken), session)
 
-    async def _run(self, session: Session, launch: Launch, on_start: Callable[[], None] = lambda: None) -> Exit:
+    async def _run_process(
+        self,
+        session: Session,
+        launch: Launch,
+        confinement: Confinement | None,
+        on_start: Callable[[], None] = lambda: None,
+    ) -> Exit:
         def started(running: Running) -> None:
-            session.kill, session.team.pid = running.kill, running.pid
+            session.agent_started(running.pid, running.kill)
             on_start()
 
-        session.killed, launch = False, replace(self._mcp_configs.given_to(launch), echo=self.echo)
-        return await self.context.launcher.run(launch, session.clock, started)
+        launch = replace(self._mcp_configs.given_to(launch), echo=self._echo)
+        ended = await self.context.launcher.run(launch, session.clock, started)
+        if confinement:
+            confinement.on_files_written(ended.files_written)
+        return ended
 
-    @property
-    def state_paths(self) -> list[Path]:
-        return [(self.context.root / os.path.expanduser(path)).resolve() for path in self.context.settings.config.state]
+
+def _reseeded(launch: Launch) -> Launch:
+    """Returns the launch with the next seed.
+
+    A new process draws new random keys in production too, and a repeated one would hide a double write.
+    """
+    if launch.seed is None:
+        return launch
+    return replace(launch, seed=launch.seed + 1)
+
+
+def _with_all_traces(exits: list[Exit]) -> list[Exit]:
+    """Returns the exits, with the last also answering for what the earlier ones wrote and reached."""
+    files = dict.fromkeys(file for exit in exits for file in exit.files_written)
+    connections = dict.fromkeys(place for exit in exits for place in exit.connections)
+    return [*exits[:-1], replace(exits[-1], files_written=list(files), connections=list(connections))]

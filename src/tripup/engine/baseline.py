@@ -1,39 +1,89 @@
-"""The run with no fault that trials are held against: recorded the first time, and replayed after that."""
+"""Prepares a scenario by running it with no fault: recorded the first time, and replayed after that."""
 
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from tripup.core.changes import summaries
+from tripup.core.targets import plain
 from tripup.engine import baseline_errors, recording_choice
-from tripup.engine.agent_runner import RunResult
+from tripup.engine.consent import confirm_uncontained
 from tripup.engine.containment import Role
-from tripup.engine.execute import execute
-from tripup.engine.rehearsal import rehearse
-from tripup.engine.scenario import PreparedScenario
+from tripup.engine.execute import execute, new_replayer
+from tripup.engine.rehearsal import FirstRun, rehearse
+from tripup.engine.run_plan import RunPlan, RunResult
+from tripup.engine.scenario import PreparedScenario, ScenarioSetup
 from tripup.errors import TripupError
-from tripup.faults.plan.schedule import Schedule
-from tripup.proxy.ledger import Ledger
 from tripup.proxy.resolvers import Recorder
+from tripup.proxy.session_parts import TeamMode
+from tripup.sandbox.process.interfaces import Exit, Launch
 from tripup.store.locking import locked
-from tripup.store.recording.store import RecordedCall
 
 
-async def prepare(prepared: PreparedScenario) -> None:
-    """Raises TripupError if the scenario cannot be swept."""
-    async with AsyncExitStack() as turn:
-        if not prepared.recording.path.exists():  # of several shards or workers, only one may write for real
-            await turn.enter_async_context(locked(prepared.context.root / ".tripup" / f"{prepared.id}.lock"))
-        if prepared.recording.path.exists():
-            await turn.aclose()
-        await _prepare(prepared)
+async def prepare(setup: ScenarioSetup) -> PreparedScenario:
+    """Runs and rehearses the baseline. Raises TripupError if the scenario cannot be swept."""
+    async with AsyncExitStack() as lock:
+        if not setup.recording.path.exists():  # of several shards or workers, only one may write for real
+            await lock.enter_async_context(locked(setup.context.root / ".tripup" / f"{setup.id}.lock"))
+        if setup.recording.path.exists():
+            await lock.aclose()
+        return await _prepare(setup)
 
 
-async def _prepare(prepared: PreparedScenario) -> None:
-    recording, settings = prepared.recording, prepared.context.settings
-    prepared.replayed = recording.path.exists() and not settings.record
-    if prepared.replayed:
+async def with_model(prepared: PreparedScenario, model: str) -> PreparedScenario:
+    """Returns the scenario with this model in place of the agent's own.
+
+    The model gets a baseline of its own, with writes contained.
+    """
+    if model == prepared.runner.policy.model:
+        return prepared
+    runner = prepared.runner.with_policy(replace(prepared.runner.policy, model=model, origins=None))
+    setup = replace(prepared, runner=runner)
+    rehearsed = await rehearse(setup, await _contained_baseline(setup, Role.TRIAL, setup.fast))
+    return replace(rehearsed, notices=(*prepared.notices, *rehearsed.notices))
+
+
+async def warm_up(setup: ScenarioSetup, launch: Launch, ended: Exit) -> list[str]:
+    """Starts an interpreter with the libraries that this process imported. Returns why it could not, as a notice."""
+    with setup.containment.for_imports() as sandbox:
+        reason = await setup.context.launcher.warm(replace(launch, sandbox=sandbox), ended.modules)
+    return [reason] if reason else []
+
+
+async def _prepare(setup: ScenarioSetup) -> PreparedScenario:
+    setup = await _with_recording_loaded(setup)
+    recording = setup.recording
+    if setup.replayed or recording.is_frozen:
+        first = await _replay_baseline(setup)
+    else:
+        first = await _record_baseline(setup)
+
+    history = first.result.history
+    recording.facts.opaque_tools = sorted(
+        {plain(call.target) for call in history.calls if call.opaque or call.observed}
+    )
+    recording.hide_afresh(setup.context.secrets)
+    recording.keep_draft()
+    await confirm_uncontained(setup, recording.facts.opaque_tools, setup.escapes, history)
+
+    setup = replace(setup, job_in_end_state=bool(setup.context.settings.config.verify or summaries(history.changes)))
+    notices = list(setup.containment.notices)
+    if setup.fast:
+        notices += await warm_up(setup, first.result.launch, first.result.exit)
+    prepared = await rehearse(setup, first)
+    notices += prepared.notices
+    if setup.replayed:
+        notices += baseline_errors.changed_writes(recording, prepared.baseline)
+    return replace(prepared, notices=tuple(notices))
+
+
+async def _with_recording_loaded(setup: ScenarioSetup) -> ScenarioSetup:
+    """Loads the recording, if it is to be replayed, and settles who answers for the model."""
+    recording = setup.recording
+    settings = setup.context.settings
+    if recording.path.exists() and not settings.record:
         recording.load()
-        await prepared.agree(prepared.opaque_tools)
+        setup = replace(setup, replayed=True)
+        await confirm_uncontained(setup, recording.facts.opaque_tools, setup.escapes)
     elif settings.model == "replay":
         raise TripupError(
             f"--model {settings.model} needs a recording, and there is none at {recording.path}. "
@@ -41,86 +91,57 @@ async def _prepare(prepared: PreparedScenario) -> None:
         )
     if settings.model == "scripted":
         recording.is_frozen = not settings.record
-        prepared.stand_in = recording_choice.stand_in_for(prepared.job, settings, recording)
+        setup = replace(setup, stand_in=recording_choice.stand_in_for(setup.job, settings, recording))
     if settings.model != "live":
-        prepared.set_placeholder_keys()
-    is_contained = prepared.replayed or recording.is_frozen
-    first, used = await (_replay_baseline(prepared) if is_contained else _record_baseline(prepared))
-    recording.facts.opaque_tools = sorted(
-        {call.target[5:] for call in first.history.calls if call.opaque or call.observed}
-    )
-    recording.hide_afresh(prepared.context.secrets)
-    recording.keep_draft()
-    prepared.job_shows = bool(settings.config.verify or summaries(first.history.changes))
-    prepared.baseline = first.history  # until the rehearsal's takes its place
-    await prepared.agree(prepared.opaque_tools)
-    if prepared.fast:
-        await _warm_up(prepared, first)
-    await rehearse(prepared, first, used)
-    if prepared.replayed and (change := baseline_errors.changed_write(recording, prepared.baseline)):
-        prepared.notices.append(change)
+        setup = replace(setup, runner=setup.runner_with_keys())
+    return setup
 
 
-async def _warm_up(prepared: PreparedScenario, first: RunResult) -> None:
-    with prepared.containment.for_imports() as sandbox:
-        if reason := await prepared.context.launcher.warm(replace(first.launch, sandbox=sandbox), first.exit.modules):
-            prepared.notices.append(reason)
-
-
-async def use_model(prepared: PreparedScenario, model: str) -> None:
-    """From here on, ask this model in place of the agent's own. It gets its own baseline, with writes contained."""
-    if model == prepared.runner.policy.model:
-        return
-    prepared.runner.policy = replace(prepared.runner.policy, model=model, origins=None)
-    await rehearse(prepared, *await _contained_baseline(prepared, Role.TRIAL, prepared.fast))
-
-
-async def _record_baseline(prepared: PreparedScenario) -> tuple[RunResult, list[RecordedCall]]:
-    recording, runner, context = prepared.recording, prepared.runner, prepared.context
+async def _record_baseline(setup: ScenarioSetup) -> FirstRun:
+    """Runs the agent for real, and records it."""
+    recording = setup.recording
     recording.begin_draft()
-    ledger = Ledger(runner.policy.undo)
-    recorder = Recorder(recording, ledger, context.secrets, prepared.stand_in)
-    session = runner.session(recorder, ledger, Schedule(), fast=False)
-    session.team.only_learn_names()
-    first = await execute(prepared, session, Role.RECORDING)
-    recording.facts.connections = {one.place: one.protocol for one in first.history.connections}
-    recording.facts.connections |= dict.fromkeys(first.exit.connections, "other")
-    recording.facts.astray = prepared.containment.astray(first.history)
-    recording_choice.check_scripted_baseline(prepared.stand_in, first.history, has_recording=True)
-    baseline_errors.check_baseline(prepared.job, first.history, replayed=False)
-    recording.facts.duration = _unhindered(first)
-    recording.facts.key_variables = sorted(context.secrets.variables_used)
-    return first, recorder.used
+    ledger = setup.new_ledger()
+    recorder = Recorder(recording, ledger, setup.context.secrets, setup.stand_in)
+    plan = RunPlan(resolver=recorder, ledger=ledger, team_mode=TeamMode.LEARN_NAMES)
+    result = await execute(setup, plan, Role.RECORDING)
+
+    facts = recording.facts
+    facts.connections = {one.place: one.protocol for one in result.history.connections}
+    facts.connections |= dict.fromkeys(result.exit.connections, "other")
+    facts.astray = setup.containment.uncontained_files(result.stray_files)
+    recording_choice.check_scripted_baseline(setup.stand_in, result.history, has_recording=True)
+    baseline_errors.check_baseline(setup.job, result.history, replayed=False)
+    facts.duration = _idle_duration(result)
+    facts.key_variables = sorted(setup.context.secrets.variables_used)
+    return FirstRun(result, recorder.used)
 
 
-def _unhindered(run: RunResult) -> float:
-    """Its duration on an idle machine. Deadlines come of this, and must not grow with the load of that moment."""
-    return round(max(run.history.duration - run.exit.queued, 0), 1)
-
-
-async def _replay_baseline(prepared: PreparedScenario) -> tuple[RunResult, list[RecordedCall]]:
-    recording = prepared.recording
-    if prepared.context.settings.refresh_model:
-        recording.begin_draft(keep_tools=True)
+async def _replay_baseline(setup: ScenarioSetup) -> FirstRun:
+    if setup.context.settings.refresh_model:
+        setup.recording.begin_draft(keep_tools=True)
     try:
-        return await _contained_baseline(prepared, Role.REPLAY, fast=False)
+        return await _contained_baseline(setup, Role.REPLAY, fast=False)
     except TripupError as error:
-        if prepared.containment.knows_the_start:
+        if setup.containment.knows_the_start:
             raise
         raise type(error)(f"{error}\n{baseline_errors.UNKNOWN_START}") from None
 
 
-async def _contained_baseline(
-    prepared: PreparedScenario, role: Role, fast: bool
-) -> tuple[RunResult, list[RecordedCall]]:
-    recording, runner = prepared.recording, prepared.runner
-    ledger = Ledger(runner.policy.undo)
-    replayer = prepared.replayer(ledger)
-    session = runner.session(replayer, ledger, Schedule(), fast=fast)
-    first = await execute(prepared, session, role, fast=fast)
-    first.history.trouble = first.history.trouble or replayer.trouble
-    recording_choice.check_scripted_baseline(prepared.stand_in, first.history, prepared.replayed)
-    baseline_errors.check_baseline(prepared.job, first.history, replayed=True)
-    if replayer.waited or not prepared.replayed:
-        recording.facts.duration = max(recording.facts.duration, _unhindered(first))
-    return first, replayer.used
+async def _contained_baseline(setup: ScenarioSetup, role: Role, fast: bool) -> FirstRun:
+    """Runs the agent with no fault against its recording, so that no write is real."""
+    ledger = setup.new_ledger()
+    replayer = new_replayer(setup, ledger)
+    result = await execute(setup, RunPlan(resolver=replayer, ledger=ledger, fast=fast), role)
+    result.history.trouble = result.history.trouble or replayer.trouble
+    recording_choice.check_scripted_baseline(setup.stand_in, result.history, setup.replayed)
+    baseline_errors.check_baseline(setup.job, result.history, replayed=True)
+    if replayer.waited or not setup.replayed:
+        facts = setup.recording.facts
+        facts.duration = max(facts.duration, _idle_duration(result))
+    return FirstRun(result, replayer.used)
+
+
+def _idle_duration(result: RunResult) -> float:
+    """Returns a run's duration on an idle machine. Deadlines come of this, and must not grow with the load."""
+    return round(max(result.history.duration - result.exit.queued, 0), 1)

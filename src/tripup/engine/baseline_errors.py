@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from tripup.core.calls import Connection, History, Seam, Source
+from tripup.core.calls import History, Seam, Source
 from tripup.core.targets import plain
 from tripup.core.text import clip, count
 from tripup.core.verdicts import Outcome
@@ -22,16 +22,12 @@ _FRAME = re.compile(r"\s+at \S.*|[\s|]*[\^~]*")  # what follows an error in Node
 
 _EARLY_CLIENT = (
     "the function sent no traffic that tripup could see. Make its clients inside it: one that was made earlier has "
-    "already read its URLs, and passes tripup by."
+    "already read its URLs, so its calls do not go through tripup."
 )
 
 
 class OutgrewRecording(TripupError):
     """The agent now makes a call that its recording cannot answer."""
-
-
-class CannotContain(TripupError):
-    """A tool passes no seam, and the user has not agreed to its being run again."""
 
 
 def _last_words(history: History) -> str:
@@ -51,8 +47,11 @@ def check_baseline(job: Job, history: History, replayed: bool) -> None:
         raise type(error)(f"{error}\nIts writes were real, and the next run will make them again: {made}.") from None
 
 
-def changed_write(recording: Recording, baseline: History) -> str | None:
-    """A replayed baseline is what trials are held against, so a new amount or recipient must not pass unseen."""
+def changed_writes(recording: Recording, baseline: History) -> list[str]:
+    """Returns a notice if a replayed baseline's writes are not those recorded.
+
+    It is what trials are held against, so a new amount or recipient must not pass unseen.
+    """
     recorded = [entry.stored for entry in recording.real_writes()]
     then = {recording.signature(write_line(call.target, call.arguments)): call for call in recorded}
     made = [call for call in baseline.calls if call.committed and call.source is Source.CONTAINED]
@@ -60,15 +59,15 @@ def changed_write(recording: Recording, baseline: History) -> str | None:
     old = next((call for signature, call in then.items() if signature not in now), None)
     new = next((call for signature, call in now.items() if signature not in then), None)
     if not old and not new:
-        return None
+        return []
     was, shown = (clip(f"{plain(call.target)} {call.arguments}", 200) if call else "nothing" for call in (old, new))
-    return f"The baseline's writes are not those recorded.\n  recorded  {was}\n  now       {shown}\n{_MEND}"
+    return [f"The baseline's writes are not those recorded.\n  recorded  {was}\n  now       {shown}\n{_MEND}"]
 
 
 def _check_baseline(job: Job, history: History, replayed: bool) -> None:
     command = clip(shlex.join(job.command), 200)
     if missed := next((call for call in history.calls if call.source is Source.MISS), None):
-        mend = "Run once without --model replay, which records what is new." if "recording" in missed.note else ""
+        mend = "Run once without --model replay, which records what is new." if missed.unrecorded else ""
         raise OutgrewRecording(f"the baseline could not be replayed: {missed.note}\n{mend}".strip())
     if guess := next((call for call in history.calls if call.source is Source.GUESS and call.write), None):
         raise OutgrewRecording(
@@ -172,39 +171,10 @@ def _good(history: History) -> int:
 
 def cannot_rehearse(difference: str) -> TripupError:
     return TripupError(
-        f"the agent does not repeat itself against its own recording: {difference}\n"
-        "Make what differs the same in each run. If the agent keeps state outside its folder, name the path in "
+        f"the agent behaved differently when its recording was replayed: {difference}\n"
+        "Remove the cause, such as a counter or a cache. If it keeps files outside its folder, list them under "
         "`state` in tripup.toml."
     )
-
-
-def about_uncontained(tools: list[str], connections: list[Connection], files: list[str]) -> tuple[str, str]:
-    """What each trial would do again for real, and the ways to go on."""
-    said, ways = [], []
-    if connections:
-        places = ", ".join(map(str, connections))
-        said.append(f"The baseline connected to {places}. tripup cannot contain that, so each trial would reach it.")
-    if any(connection.protocol == "PostgreSQL" for connection in connections):
-        ways.append(
-            "  PostgreSQL      pass --database VAR, naming the variable that the agent reads its URL from, and --record"
-        )
-    if files:
-        said.append(f"The baseline changed {', '.join(files[:10])}. Without the full sandbox, each trial would too.")
-        ways.append(
-            "  a state file    add its path to `state` in tripup.toml; `tripup doctor` says how to get the sandbox"
-        )
-    if tools:
-        reads = ", ".join(f'"tool:{name}"' for name in tools)
-        said.append(
-            f"{', '.join(tools)} ran with no traffic that tripup can see. If that writes (to a database, by SMTP), it "
-            "cannot be contained, and each trial would write again."
-        )
-        ways += [
-            f"  only reads      add reads = [{reads}] to tripup.toml",
-            "  calls a URL     pass --service VAR, naming the variable that holds it, and --record",
-            "  really writes   mark the Python function with @tripup.tool(writes=True), and pass --record",
-        ]
-    return " ".join(said), "\n".join([*ways, "  safe to repeat  pass --yes"])
 
 
 def ignores_database(variable: str) -> TripupError:

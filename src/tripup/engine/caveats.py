@@ -1,49 +1,79 @@
-"""What a scenario's report must say about its own evidence."""
+"""What a scenario's report must say about its own evidence: what was replayed, what was contained, and what was not."""
 
-from tripup.core.calls import Seam, Source
+from collections.abc import Iterator
+
+from tripup.core.calls import Connection, History, Seam, Source
 from tripup.core.targets import general, plain
 from tripup.engine.scenario import PreparedScenario
 
-_PASSES_NO_SEAM = "passes no seam, so it cannot be contained"
+_SURE_WRITES = ("http:DELETE ", "http:PUT ", "http:PATCH ")
+_MOST_UNSEEN = 10
 
 
 def limits_of(prepared: PreparedScenario) -> list[str]:
-    settings, calls = prepared.context.settings, prepared.baseline.calls
-    said = []
+    """Returns the sentences that a report prints under `limits`."""
+    return [
+        *_about_the_model(prepared),
+        *_about_worlds(prepared),
+        *_about_writes(prepared),
+        *about_what_escaped(prepared, prepared.baseline, prepared.escapes),
+        *about_the_sandbox(prepared),
+    ]
+
+
+def _about_the_model(prepared: PreparedScenario) -> Iterator[str]:
+    settings = prepared.context.settings
     if settings.model == "scripted":
-        said.append("a script stood in for the model: the verdicts are about the harness, not the model")
+        yield "a script stood in for the model: the verdicts are about the harness, not the model"
     else:
-        said.append("the model's replies were replayed wherever the request was the same")
+        yield "the model's replies were replayed wherever the request was the same"
     if settings.live_writes:
-        said.append("every trial's writes reached the real service")
-    for name in prepared.runner.world_registry.worlds:
-        is_used = any(call.source is Source.WORLD for call in calls)
-        said.append(
-            f"the world {name} stood in for a real service; `tripup fidelity` shows where it is kinder"
-            if is_used
-            else f"the agent never called the world {name}; check the variable or the origin that it is given for"
-        )
-    contained = (call for call in calls if call.seam is not Seam.FUNCTION and call.source is not Source.WORLD)
-    for target in dict.fromkeys(general(call.target) for call in contained if call.write):
-        if settings.live_writes or prepared.runner.policy.declares_write(target):
-            continue
-        if target.startswith(("http:DELETE ", "http:PUT ", "http:PATCH ")):
-            said.append(f"{plain(target)} is a write, and contained")
+        yield "every trial's writes reached the real service"
+
+
+def _about_worlds(prepared: PreparedScenario) -> Iterator[str]:
+    is_used = any(call.source is Source.WORLD for call in prepared.baseline.calls)
+    for name in prepared.runner.worlds.worlds:
+        if is_used:
+            yield f"the world {name} stood in for a real service; `tripup fidelity` shows how the two differ"
         else:
-            said.append(f'{plain(target)} is taken for a write, and contained; if it only reads: reads = ["{target}"]')
-    is_seen = prepared.containment.sees_everything and not prepared.escapes
-    for target in dict.fromkeys(call.target for call in calls if call.opaque and (call.write or not is_seen)):
-        why = "changed nothing that tripup can see, and its name makes it a write" if is_seen else _PASSES_NO_SEAM
-        said.append(f'{plain(target)} {why}; if it only reads: reads = ["{target}"]')
-    said += [f"{what} passed no seam, and could not be contained" for what in prepared.baseline.unseen[:10]]
-    said += [f"each trial reached {connection} for real, and could not be contained" for connection in prepared.escapes]
-    return said + _about_the_sandbox(prepared) + prepared.containment.portable.limits
+            yield f"the agent never called the world {name}; check the variable or the origin that it is given for"
 
 
-def _about_the_sandbox(prepared: PreparedScenario) -> list[str]:
-    mode, said = prepared.containment.mode, []
+def _about_writes(prepared: PreparedScenario) -> Iterator[str]:
+    if prepared.context.settings.live_writes:
+        return
+    writes = [call for call in prepared.baseline.calls if call.write]
+    contained = [call for call in writes if call.seam is not Seam.FUNCTION and call.source is not Source.WORLD]
+    for target in dict.fromkeys(general(call.target) for call in contained):
+        if prepared.runner.policy.declares_write(target):
+            continue
+        if target.startswith(_SURE_WRITES):
+            yield f"{plain(target)} is a write, and contained"
+        else:
+            yield f'{plain(target)} is taken for a write, and contained; if it only reads: reads = ["{target}"]'
+
+
+def about_what_escaped(prepared: PreparedScenario, history: History, escapes: list[Connection]) -> Iterator[str]:
+    """Yields a sentence for each tool, file and connection of this run that tripup could not contain."""
+    opaque = [call for call in history.calls if call.opaque]
+    why = "makes no call that tripup can intercept, so it cannot be contained"
+    if prepared.containment.sees_everything and not escapes:
+        opaque = [call for call in opaque if call.write]
+        why = "changed nothing that tripup can see, and its name makes it a write"
+    for target in dict.fromkeys(call.target for call in opaque):
+        yield f'{plain(target)} {why}; if it only reads: reads = ["{target}"]'
+    for what in history.unseen[:_MOST_UNSEEN]:
+        yield f"{what} was not intercepted, and could not be contained"
+    for connection in escapes:
+        yield f"each trial reached {connection} for real, and could not be contained"
+
+
+def about_the_sandbox(prepared: PreparedScenario) -> Iterator[str]:
+    """Yields a sentence for each part of the full sandbox that this run lacked."""
+    mode = prepared.containment.mode
     if mode.files == "portable":
-        said.append("the portable mode ran: files were put back between trials, and their end state was not judged")
+        yield "the portable mode ran: files were put back between trials, and their end state was not judged"
     if mode.network == "proxy-only":
-        said.append("only connections that went through the proxy were contained")
-    return said
+        yield "only connections that went through the proxy were contained"
+    yield from prepared.containment.portable.limits

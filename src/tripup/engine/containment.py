@@ -2,16 +2,16 @@
 
 import asyncio
 import contextlib
+import os
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
 
-from tripup.core.calls import History
 from tripup.core.changes import Change, SandboxMode
+from tripup.core.limits import MAX_OUTPUT
 from tripup.engine.agent_runner import AgentRunner
 from tripup.engine.context import RunContext
-from tripup.engine.transcript import A_WRITE_TO
 from tripup.sandbox import mounts, overlay
 from tripup.sandbox.changes import changes_of
 from tripup.sandbox.databases import Copies, Databases
@@ -25,9 +25,12 @@ from tripup.store.recording.file import ScenarioFacts
 
 
 class Role(Enum):
+    """What a run is for, which decides where it starts from and whether its changes are kept."""
+
     RECORDING = auto()  # a new baseline, whose writes are real
     REPLAY = auto()  # the baseline of a rerun
     TRIAL = auto()  # a rehearsal too
+    SOAK = auto()  # it starts from today's files and rows, and changes none of them
 
 
 @dataclass
@@ -40,11 +43,14 @@ class Contained:
 
 
 class Containment:
+    """Gives each run of a scenario its own files and database copies, by an overlay or in the portable mode."""
+
     def __init__(self, context: RunContext, runner: AgentRunner) -> None:
         self.notices: list[str] = []
-        self.one_at_a_time = context.settings.live_writes or bool(context.settings.reset)
+        self._one_at_a_time = context.settings.live_writes or bool(context.settings.reset)
         self._context, self._turn = context, asyncio.Lock()
         self._last_edited: set[str] = set()
+        self._state_paths = runner.state_paths
         home, recordings = context.root / ".tripup", context.root / context.settings.recordings
         environment = runner.environment
         user = Path(environment.get("HOME") or Path.home()).resolve()
@@ -84,7 +90,7 @@ class Containment:
         if role is not Role.TRIAL:
             make_home(self._context.root / ".tripup")
         async with contextlib.AsyncExitStack() as stack:
-            if self.one_at_a_time:
+            if self._one_at_a_time:
                 await stack.enter_async_context(self._turn)
             layer, watch = await self._files(role, facts, stack)
             copies = await self._databases(role, facts, stack)
@@ -116,14 +122,35 @@ class Containment:
         elif not (self.overlay or has_mcp_writes):  # an MCP server's files in the working folder are rewound
             self.portable.leave_to_others(facts.files)
 
-    def astray(self, baseline: History) -> list[str]:
-        """What the baseline wrote that the portable mode cannot keep apart from a person's own work."""
-        outside = [what.removeprefix(A_WRITE_TO) for what in baseline.unseen if what.startswith(A_WRITE_TO)]
+    def run_one_at_a_time(self) -> None:
+        """From now on, a run waits until the one before it is over."""
+        self._one_at_a_time = True
+
+    def uncontained_files(self, stray_files: list[str]) -> list[str]:
+        """Returns what a baseline wrote that the portable mode cannot keep apart from a person's own work."""
         places = self.places
-        files = [path for path in outside if not (places.is_housekeeping(path) or places.is_aside(path, existed=True))]
+        files = [path for path in stray_files if not places.is_housekeeping(path)]
+        files = [path for path in files if not places.is_aside(path, existed=True)]
         return [places.name(path) for path in (*files, *self.portable.repositories)]
 
-    async def close(self) -> None:
+    def written_texts(self, contained: Contained) -> dict[str, str]:
+        """Returns the text of each file that a run has written, by its path from the working folder."""
+        layer = contained.sandbox.layer
+        if layer:
+            sources = {edit.path: Path(edit.after) for edit in layer.edits() if edit.after}
+        else:
+            named = [*map(Path, contained.watch.written), *self._state_paths]
+            within = [file for folder in self._state_paths for file in folder.rglob("*")]
+            sources = {str(path): path for path in (*named, *within)}
+        texts = {}
+        for path, source in sources.items():
+            if source.is_file():
+                with contextlib.suppress(OSError), source.open("rb") as file:
+                    texts[os.path.relpath(path, self.places.cwd)] = file.read(MAX_OUTPUT).decode(errors="replace")
+        return texts
+
+    async def aclose(self) -> None:
+        """Drops the copies of the databases."""
         await self.databases.close()
 
     async def _files(
@@ -132,12 +159,14 @@ class Containment:
         keep = self._context.settings.config.files == "keep"
         if not self.overlay:
             if role is Role.TRIAL:
-                return None, await stack.enter_async_context(self.portable.trial(self.one_at_a_time))
+                return None, await stack.enter_async_context(self.portable.trial(self._one_at_a_time))
+            if role is Role.SOAK:
+                return None, await stack.enter_async_context(self.portable.borrowed())
             return None, await stack.enter_async_context(self.portable.baseline(facts.files, role is Role.REPLAY, keep))
         if role is Role.RECORDING:
             recording = self.overlay.recording(facts, keep, self._context.secrets.hide, self.notices.append)
             return await stack.enter_async_context(recording), Watch()
-        if role is Role.REPLAY:
+        if role in (Role.REPLAY, Role.SOAK):
             self.overlay.rewind(facts)
         return stack.enter_context(self.overlay.layer()), Watch()
 
@@ -145,7 +174,7 @@ class Containment:
         if role is Role.RECORDING:
             await self.databases.record(facts)
             return {}
-        if role is Role.REPLAY:
+        if role in (Role.REPLAY, Role.SOAK):
             await self.databases.rewind(facts)
         return await stack.enter_async_context(self.databases.copies())
 

@@ -11,14 +11,17 @@ from pathlib import Path
 from dotenv import dotenv_values
 
 from tripup.core import registry
+from tripup.core.verdicts import Trial
 from tripup.engine.held_out import HeldOut
 from tripup.engine.settings import Settings
 from tripup.errors import TripupError
+from tripup.grading.checks.base import Evidence
 from tripup.proxy.certificates import Authority
 from tripup.proxy.replayer import Budget
 from tripup.proxy.routes import new_token
 from tripup.proxy.upstream import Upstream
-from tripup.review.grader import Grader
+from tripup.review.case import Mask
+from tripup.review.grader import NO_EXPECTATION, Expectation, Grader
 from tripup.sandbox.process.in_process import InProcess
 from tripup.sandbox.process.launcher import Launcher
 from tripup.sandbox.support import SWITCHED_OFF, Support, detect
@@ -53,7 +56,19 @@ class RunContext:
 
     @cached_property
     def held_out(self) -> HeldOut:
+        """Which tasks and faults this run leaves out, so that nobody tunes the agent to them."""
         return HeldOut(self.settings)
+
+    async def grade(
+        self, evidence: Evidence, name: str, expectation: Expectation = NO_EXPECTATION, mask: Mask = str
+    ) -> Trial:
+        """Grades a history, and asks the judge about it if that is needed. The judge spends of the run's budget."""
+        trial = self.grader.grade(evidence, name, expectation, mask)
+        if not (trial.needs_review and self.grader.judge):
+            return trial
+        tokens = await self.grader.judge.consult(self.upstream, self.budget.limit - self.budget.tokens)
+        self.budget.tokens += tokens
+        return self.grader.grade(evidence, name, expectation, mask)
 
 
 def dotenv(folder: Path) -> dict[str, str]:

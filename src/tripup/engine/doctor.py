@@ -14,10 +14,10 @@ from tripup.core.calls import History, Seam
 from tripup.core.targets import general, plain
 from tripup.core.text import count
 from tripup.engine import baseline_errors
-from tripup.engine.agent_runner import AgentRunner, RunResult
+from tripup.engine.agent_runner import AgentRunner
 from tripup.engine.context import RunContext
+from tripup.engine.run_plan import RunPlan, RunResult
 from tripup.errors import TripupError
-from tripup.faults.plan.schedule import Schedule
 from tripup.protocols.providers import BASE_URL_VARIABLES
 from tripup.proxy.ledger import Ledger
 from tripup.proxy.resolvers import PassThrough
@@ -37,11 +37,11 @@ def examine_set_up(runner: AgentRunner) -> Iterator[Line]:
 
 
 async def examine_run(context: RunContext, runner: AgentRunner) -> list[Line]:
-    ledger, direct = Ledger(), set[str]()
-    session = runner.session(PassThrough(), ledger, Schedule(), fast=False)
+    direct: set[str] = set()
+    plan = RunPlan(resolver=PassThrough(), ledger=Ledger(), deadline=context.settings.timeout)
     watching = asyncio.create_task(_watch_connections(direct))
     try:
-        result = await runner.run(session, deadline=context.settings.timeout)
+        result = await runner.run(plan)
     finally:
         watching.cancel()
     own = {f"127.0.0.1:{port}" for port in result.launch.ports}

@@ -1,90 +1,137 @@
-"""Runs a scenario's agent once, contained, and reads what it changed: for a baseline, a rehearsal or a trial."""
+"""Runs a scenario's agent once, contained, and reads what it changed: for a baseline, a rehearsal, a trial or a soak."""
 
+import asyncio
 from dataclasses import replace
 
 from tripup.core import log
 from tripup.core.calls import History
 from tripup.core.changes import Change, Verification
-from tripup.engine.agent_runner import AgentRunner, RunResult
+from tripup.core.text import clip
 from tripup.engine.containment import Contained, Role
-from tripup.engine.scenario import PreparedScenario
+from tripup.engine.run_plan import Confinement, RunPlan, RunResult
+from tripup.engine.scenario import ScenarioSetup
 from tripup.errors import TripupError
 from tripup.proxy.connections import Access
-from tripup.proxy.session import Session
+from tripup.proxy.ledger import Ledger
+from tripup.proxy.replayer import Replayer
 from tripup.sandbox.activity import Activity
 from tripup.sandbox.process.interfaces import Launch
 
 _LONGEST_VERIFY = 600  # seconds
 _END_OF_OUTPUT = 1000  # characters
 _SHORTEST_ID = 6  # characters; a shorter one may stand in any file
+_MOST_LOGGED = 20  # names of what changed
 
 
-async def execute(
-    prepared: PreparedScenario,
-    session: Session,
-    role: Role,
-    *,
-    fast: bool = False,
-    runner: AgentRunner | None = None,
-    judged: bool = False,
-) -> RunResult:
-    """`judged` marks a trial, whose answer is found with the help of the baseline's."""
-    containment, settings, facts = prepared.containment, prepared.context.settings, prepared.recording.facts
-    is_trial = role is Role.TRIAL
+async def execute(setup: ScenarioSetup, plan: RunPlan, role: Role) -> RunResult:
+    """Runs the agent once in a sandbox of its own. The history that it returns holds the run's end state."""
+    containment = setup.containment
     if role is Role.RECORDING:  # before the start state is saved
-        await prepared.reset()
-    async with containment.run(role, facts) as contained:
+        await _reset_backend(setup)
+    async with containment.run(role, setup.recording.facts) as contained:
         if role is not Role.RECORDING:
-            await prepared.reset()
-        if layer := contained.sandbox.layer:
-            session.files_changed = Activity(layer, containment.places).since_last_asked
-        session.is_observed = containment.sees_everything and not prepared.escapes
-        session.job_shows = prepared.job_shows
-        result = await (runner or prepared.runner).run(
-            session,
-            fast=fast,
-            deadline=prepared.deadline if is_trial else settings.timeout,
-            seed=settings.seed if is_trial else None,
-            baseline=prepared.baseline if judged else None,
-            sandbox=contained.sandbox,
-            access=Access(facts.connections, containment.databases.real_place),
-        )
-        if failure := contained.sandbox.failure:
-            raise TripupError(f"the sandbox could not be entered: {failure}. Pass --sandbox off to do without.")
-        contained.watch.written = result.exit.files_written
-        result.history.changes = _of_the_job(await containment.changes(contained), result.history, prepared)
+            await _reset_backend(setup)
+        result = await setup.runner.run(_completed(setup, plan, role, contained), _confinement(setup, role, contained))
+        if contained.sandbox.failure:
+            raise TripupError(
+                f"the sandbox could not be entered: {contained.sandbox.failure}. Pass --sandbox off to do without."
+            )
+        history = result.history
+        history.changes = _changes_of_the_job(await containment.changes(contained), history, setup)
         result.ports = contained.sandbox.supervisor.own_ports
-        if settings.config.verify:
-            result.history.verification = await _verify(prepared, contained, role)
-    changed = [change.name for change in result.history.changes or ()]
-    log.debug("exit %s; changed: %s", result.history.exit_code, ", ".join(changed[:20]) or "nothing")
+        if role is not Role.SOAK and setup.context.settings.config.verify:
+            history.verification = await _verify(setup, contained, role)
+        if role is Role.SOAK and history.faults:
+            result.written_texts = containment.written_texts(contained)
+    changed = [change.name for change in history.changes or ()]
+    log.debug("exit %s; changed: %s", history.exit_code, ", ".join(changed[:_MOST_LOGGED]) or "nothing")
     result.disturbed = contained.watch.disturbed
     return result
 
 
-def _of_the_job(changes: list[Change] | None, history: History, prepared: PreparedScenario) -> list[Change] | None:
-    """Without secrets, and without the files in which the agent keeps its conversation."""
+def new_replayer(setup: ScenarioSetup, ledger: Ledger) -> Replayer:
+    """Returns the resolver of one run that is answered from the scenario's recording."""
+    context = setup.context
+    is_offline = context.settings.model != "live"
+    return Replayer(setup.recording, ledger, context.secrets, context.budget, is_offline, stand_in=setup.stand_in)
+
+
+def _completed(setup: ScenarioSetup, plan: RunPlan, role: Role, contained: Contained) -> RunPlan:
+    """Returns the plan with what follows from the role and the sandbox: its deadline, seed and observation."""
+    settings = setup.context.settings
+    observation = replace(
+        plan.observation,
+        is_complete=setup.containment.sees_everything and not setup.escapes,
+        job_in_end_state=setup.job_in_end_state,
+    )
+    if contained.sandbox.layer:
+        activity = Activity(contained.sandbox.layer, setup.containment.places)
+        observation = replace(observation, files_changed=activity.since_last_asked)
+    plan = replace(plan, observation=observation)
+    if role is Role.TRIAL:
+        return replace(plan, deadline=setup.deadline, seed=settings.seed)
+    if role is Role.SOAK:  # each of its turns has a time limit of its own
+        return plan
+    return replace(plan, deadline=settings.timeout)
+
+
+def _confinement(setup: ScenarioSetup, role: Role, contained: Contained) -> Confinement:
+    access = Access(
+        known=setup.recording.facts.connections,
+        database=setup.containment.databases.real_place,
+        admits_new=role in (Role.RECORDING, Role.SOAK),
+    )
+    return Confinement(contained.sandbox, access, contained.watch.written.extend)
+
+
+async def _reset_backend(setup: ScenarioSetup) -> None:
+    """Runs the `--reset` command, which puts a disposable backend back as it was."""
+    context = setup.context
+    if not context.settings.reset:
+        return
+    process = await asyncio.create_subprocess_shell(
+        context.settings.reset,
+        cwd=context.root,
+        env=setup.runner.environment,
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.STDOUT,
+    )
+    output, _ = await process.communicate()
+    if process.returncode:
+        last_words = clip(context.secrets.hide(output.decode(errors="replace")[-300:]), 300)
+        raise TripupError(f"the --reset command exited {process.returncode}. Make it pass by itself. {last_words}")
+
+
+def _changes_of_the_job(changes: list[Change] | None, history: History, setup: ScenarioSetup) -> list[Change] | None:
+    """Returns the changes without secrets, and without the files in which the agent keeps its conversation."""
     if changes is None:
         return None
-    hide = prepared.context.secrets.hide
-    ids = {asked.id for call in history.model_calls if call.reply for asked in call.reply.tool_calls}
-    marks = {mark for mark in ids if len(mark) >= _SHORTEST_ID}
+    hide = setup.context.secrets.hide
+    replies = [call.reply for call in history.model_calls if call.reply]
+    call_ids = {asked.id for reply in replies for asked in reply.tool_calls if len(asked.id) >= _SHORTEST_ID}
     kept = []
     for change in changes:
         text = "\n".join(change.added)
-        if not any(mark in text for mark in marks):
-            change.added, change.removed = list(map(hide, change.added)), list(map(hide, change.removed))
-            kept.append(change)
+        if any(call_id in text for call_id in call_ids):
+            continue
+        change.added = [hide(line) for line in change.added]
+        change.removed = [hide(line) for line in change.removed]
+        kept.append(change)
     return kept
 
 
-async def _verify(prepared: PreparedScenario, contained: Contained, role: Role) -> Verification:
-    """Runs the user's command on the files and rows that the run left. What the command itself writes is not kept."""
-    context, runner, sandbox = prepared.context, prepared.runner, contained.sandbox
+async def _verify(setup: ScenarioSetup, contained: Contained, role: Role) -> Verification:
+    """Runs the user's `--verify` command on the files and rows that the run left.
+
+    In the full sandbox, what the command itself writes is not kept.
+    """
+    context = setup.context
+    sandbox = contained.sandbox
     launch = Launch(
         ["/bin/sh", "-c", context.settings.config.verify],
-        runner.cwd,
-        runner.environment | prepared.containment.databases.variables(contained.copies, aliased=False),
+        setup.runner.cwd,
+        setup.runner.environment | setup.containment.databases.variables(contained.copies, aliased=False),
         deadline=_LONGEST_VERIFY,
     )
     if sandbox.layer:
@@ -93,5 +140,7 @@ async def _verify(prepared: PreparedScenario, contained: Contained, role: Role) 
         sandbox.intercepts = False  # the command is the user's own, and may ask a real service
         launch = replace(launch, sandbox=sandbox)
     ended = await context.launcher.run(launch, context.launcher.clock(False))
-    output = context.secrets.hide(f"{ended.stdout}{ended.stderr}".strip())[-_END_OF_OUTPUT:]
-    return Verification(ended.code == 0, output if ended.code is not None else "it did not end")
+    if ended.code is None:
+        return Verification(False, "it did not end")
+    output = context.secrets.hide(f"{ended.stdout}{ended.stderr}".strip())
+    return Verification(ended.code == 0, output[-_END_OF_OUTPUT:])

@@ -2,21 +2,29 @@
 
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from datetime import UTC, datetime
 
-from tripup.core.events import BaselineReady, Event, Notice, RunFinished, RunStarted, TrialFinished
-from tripup.core.verdicts import failing_on
-from tripup.engine.baseline import prepare, use_model
+from tripup.core.events import BaselineReady, Event, Notice, RunFinished, RunStarted
+from tripup.core.verdicts import Scenario
+from tripup.engine import baseline
 from tripup.engine.context import RunContext
-from tripup.engine.scenario import PreparedScenario
+from tripup.engine.scenario import PreparedScenario, ScenarioSetup, set_up_scenario
 from tripup.engine.settings import Job
 from tripup.errors import TripupError
 
 
 class Strategy(ABC):
-    """Chooses the trials of a run. The sweep, `explore` and `gate` are each one."""
+    """Chooses the trials of a run. The sweep, `explore`, `gate` and `soak` are each one."""
+
+    async def prepare(self, setup: ScenarioSetup) -> PreparedScenario:
+        """Gives a scenario its baseline. The usual one is a run with no fault, recorded and rehearsed."""
+        return await baseline.prepare(setup)
+
+    def describe(self, prepared: PreparedScenario) -> Scenario:
+        """Returns the record of a scenario that is shown before its trials."""
+        return prepared.scenario()
 
     @abstractmethod
     def trials(self, prepared: PreparedScenario) -> AsyncGenerator[Event, None]:
@@ -29,63 +37,57 @@ class Strategy(ABC):
 async def run_strategy(context: RunContext, strategy: Strategy, run: str = "") -> AsyncGenerator[Event, None]:
     """Yields every event of one run. `run` is the id of an earlier run to complete."""
     started = run_started(context, run)
-    yield started
+    unannounced = [started]  # until a scenario is prepared, so that a run which cannot start leaves no record
     for job in context.held_out.jobs:
-        async with prepare_scenario(context, job) as prepared:
-            for model in context.settings.models or [""]:
-                await use_model(prepared, model)
-                async with aclosing(_scenario(prepared, strategy)) as events:
-                    async for event in events:
-                        yield event
+        async with aclosing(scenario_events(context, job, strategy)) as events:
+            async for event in events:
+                if unannounced:
+                    yield unannounced.pop()
+                yield event
+    if unannounced:
+        yield unannounced.pop()
     strategy.conclude(started)
     yield run_finished(context)
 
 
-async def _scenario(prepared: PreparedScenario, strategy: Strategy) -> AsyncGenerator[Event, None]:
-    for event in opening_events(prepared):
-        yield event
-    async with aclosing(strategy.trials(prepared)) as events:
-        async for event in events:
-            if isinstance(event, TrialFinished):
-                yield TrialFinished(failing_on(prepared.context.settings.fail_on, event.trial), event.history)
-            else:
-                yield event
-    for event in closing_events(prepared):
-        yield event
-
-
-def opening_events(prepared: PreparedScenario) -> Iterator[Event]:
-    """Yields what a scenario reports before its trials: the baseline, and the warnings from preparing it."""
-    yield BaselineReady(prepared.scenario(), prepared.baseline)
-    while prepared.notices:
-        yield Notice(prepared.notices.pop(0))
-
-
-def closing_events(prepared: PreparedScenario) -> Iterator[Event]:
-    """Yields what a scenario reports after its trials: the files that changed meanwhile."""
-    return map(Notice, prepared.containment.portable.losses())
+async def scenario_events(context: RunContext, job: Job, strategy: Strategy) -> AsyncGenerator[Event, None]:
+    """Yields the events of one scenario: for each model, its baseline, its warnings and its trials."""
+    async with set_up_scenario(context, job) as setup:
+        prepared = await strategy.prepare(setup)
+        notices_shown = 0
+        for model in context.settings.models or [""]:
+            prepared = await baseline.with_model(prepared, model)
+            yield BaselineReady(strategy.describe(prepared), prepared.baseline)
+            for text in prepared.notices[notices_shown:]:
+                yield Notice(text)
+            notices_shown = len(prepared.notices)
+            async with aclosing(strategy.trials(prepared)) as events:
+                async for event in events:
+                    yield event
+            for text in prepared.containment.portable.losses():
+                yield Notice(text)
 
 
 def run_started(context: RunContext, run: str = "") -> RunStarted:
-    now, settings = datetime.now(UTC), context.settings
+    """Returns the first event of a run. With no `run`, it gets a new id."""
+    now = datetime.now(UTC)
+    settings = context.settings
     run = run or f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
     shard = "/".join(map(str, settings.shard or ()))
     return RunStarted(run, settings.seed, now.isoformat(timespec="seconds"), settings.stored(context.secrets), shard)
 
 
 def run_finished(context: RunContext) -> RunFinished:
+    """Returns the last event of a run, with what it spent upstream."""
     return RunFinished(context.upstream.calls, context.budget.tokens)
 
 
 @asynccontextmanager
-async def prepare_scenario(context: RunContext, job: Job, *, recorded: bool = False) -> AsyncIterator[PreparedScenario]:
-    """A scenario that is ready for trials. With `recorded` it must have a recording: no write may be real."""
-    prepared = PreparedScenario(context, job)
-    if recorded and context.settings.model != "scripted" and not prepared.recording.path.exists():
-        raise TripupError(f"the recording {prepared.recording.path} is gone. Restore it, or make it with `tripup run`.")
-    async with aclosing(prepared):
-        await prepare(prepared)
-        try:
-            yield prepared
-        finally:
-            await context.launcher.cool()
+async def replay_scenario(context: RunContext, job: Job, model: str = "") -> AsyncIterator[PreparedScenario]:
+    """Prepares a scenario from its recording, which must exist: no write may be real."""
+    async with set_up_scenario(context, job) as setup:
+        if context.settings.model != "scripted" and not setup.recording.path.exists():
+            raise TripupError(
+                f"the recording {setup.recording.path} is gone. Restore it, or make it with `tripup run`."
+            )
+        yield await baseline.with_model(await baseline.prepare(setup), model)

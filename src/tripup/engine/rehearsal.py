@@ -1,6 +1,10 @@
-"""Runs the agent against its recording alone, to show that replay works and to learn what differs each time."""
+"""The rehearsal: a second run with no fault, against the recording alone.
 
-from dataclasses import replace
+It shows that replay works, and learns what differs in each run, such as clock readings and random ids. Its history
+is the baseline that trials are held against, since it ran just as they will.
+"""
+
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import msgspec
@@ -9,106 +13,155 @@ from tripup.core.calls import History, Seam, Source
 from tripup.core.log import labelled
 from tripup.core.text import clip
 from tripup.engine import baseline_errors
-from tripup.engine.agent_runner import RunResult
 from tripup.engine.containment import Role
-from tripup.engine.execute import execute
+from tripup.engine.execute import execute, new_replayer
 from tripup.engine.order import settle_order
-from tripup.engine.scenario import PreparedScenario
-from tripup.faults.plan.schedule import Schedule
+from tripup.engine.run_plan import RunPlan, RunResult
+from tripup.engine.scenario import PreparedScenario, ScenarioSetup
 from tripup.grading.checks.changes.volatile import mark_what_varies
 from tripup.grading.checks.states import learn_volatile
 from tripup.grading.checks.verdict import flagged_in
-from tripup.proxy.ledger import Ledger
 from tripup.proxy.mask_learner import MaskLearner, values_written
+from tripup.store.recording.file import ScenarioFacts
 from tripup.store.recording.learning import clock_rules
-from tripup.store.recording.store import RecordedCall
+from tripup.store.recording.store import RecordedCall, Recording
 
-_REHEARSALS = 4  # one that learns is followed by one that shows the lesson was enough
+_MOST_REHEARSALS = 4  # one that learns is followed by one that shows the lesson was enough
+_CALLS_SEARCHED_FOR_CLOCKS = 50
 
 
-async def rehearse(prepared: PreparedScenario, first: RunResult, used: list[RecordedCall]) -> None:
-    recording = prepared.recording
-    if not prepared.replayed:
-        for entry in used[:50]:
-            lines = recording.lines(entry)
-            recording.facts.rules += clock_rules(recording.masker, entry.stored.scope, lines, datetime.now(UTC))
-        recording.remask()
-    known = msgspec.json.encode(recording.facts)
-    difference = await _rehearse_until_settled(prepared, first, used)
-    if difference and prepared.fast:
-        prepared.notices.append(
-            f"Running cold, since the rehearsal did not match when run fast: {clip(difference, 500)}"
+@dataclass(frozen=True)
+class FirstRun:
+    """A scenario's first run with no fault, and the recorded calls that it used."""
+
+    result: RunResult
+    used: list[RecordedCall]
+
+
+@dataclass(frozen=True)
+class _Rehearsal:
+    result: RunResult
+    difference: str | None  # where it parted from the first run
+
+
+async def rehearse(setup: ScenarioSetup, first: FirstRun) -> PreparedScenario:
+    """Rehearses the scenario, and returns it prepared. Raises TripupError if the agent cannot be replayed."""
+    recording = setup.recording
+    notices = []
+    if not setup.replayed:
+        _learn_clock_readings(recording, first.used)
+    facts_before = msgspec.json.encode(recording.facts)
+    rehearsal = await _rehearse_until_settled(setup, first)
+
+    if rehearsal.difference and setup.fast:
+        notices.append(
+            f"Running cold, since the rehearsal did not match when run fast: {clip(rehearsal.difference, 500)}"
         )
-        prepared.fast, recording.facts = False, msgspec.json.decode(known, type=type(recording.facts))
+        setup = replace(setup, fast=False)
+        recording.facts = msgspec.json.decode(facts_before, type=ScenarioFacts)
         recording.remask()
-        difference = await _rehearse_until_settled(prepared, first, used)
-    if difference and not await _goes_on_with_the_model(prepared, first.history, difference):
-        raise baseline_errors.cannot_rehearse(difference)
-    _check_databases(prepared, first.history)
-    prepared.baseline.unseen = first.history.unseen
-    mark_what_varies(first.history.changes or [], prepared.baseline.changes or [])
-    learn_volatile(first.history, prepared.baseline, recording.facts.volatile_fields)
-    origins = frozenset(call.origin for call in prepared.baseline.tool_calls)
-    prepared.runner.policy = replace(prepared.runner.policy, origins=origins)
-    if not prepared.runner.policy.model:
-        settle_order(prepared.baseline, recording.facts)
-    prepared.baseline.flagged = flagged_in(prepared.baseline, prepared.rules)
-    prepared.notices += [
-        f"No fault is blamed for this, since the baseline has it too: {one}" for one in prepared.baseline.flagged
-    ]
+        rehearsal = await _rehearse_until_settled(setup, first)
+
+    result = rehearsal.result
+    if rehearsal.difference:
+        with_the_model = await _run_with_the_model(setup, first, rehearsal)
+        if with_the_model is None:
+            raise baseline_errors.cannot_rehearse(rehearsal.difference)
+        result = with_the_model
+        notices.append(
+            "The agent's prompts differ in each run, so every trial asks the model and none can be replayed: "
+            f"{rehearsal.difference}"
+        )
+
+    baseline = _as_baseline(setup, first.result.history, result.history)
+    notices += [f"No fault is blamed for this, since the baseline has it too: {one}" for one in baseline.flagged]
     recording.save_facts()
-
-
-async def _goes_on_with_the_model(prepared: PreparedScenario, first: History, difference: str) -> bool:
-    """Where only the prompts cannot be matched, verdicts still stand if the real model leads to the same end."""
-    missed = next((call for call in prepared.baseline.calls if call.source in (Source.MISS, Source.GUESS)), None)
-    if prepared.context.settings.model != "live" or not (missed and missed.request):
-        return False
-    ledger = Ledger(prepared.runner.policy.undo)
-    session = prepared.runner.session(prepared.replayer(ledger), ledger, Schedule(), fast=prepared.fast)
-    result = await execute(prepared, session, Role.TRIAL, fast=prepared.fast)
-    if baseline_errors.rehearsal_difference(first, result.history):
-        return False
-    prepared.baseline, prepared.tools_with_traffic = result.history, session.functions.with_traffic
-    prepared.roster = session.team.roster
-    prepared.notices.append(
-        f"The agent's prompts differ in each run, so every trial asks the model and none can be replayed: {difference}"
+    origins = frozenset(call.origin for call in baseline.tool_calls)
+    setup = replace(setup, runner=setup.runner.with_policy(replace(setup.runner.policy, origins=origins)))
+    return setup.with_baseline(
+        baseline, roster=result.roster, tools_with_traffic=result.tools_with_traffic, notices=tuple(notices)
     )
-    return True
 
 
-def _check_databases(prepared: PreparedScenario, first: History) -> None:
-    """Where connections are not intercepted, this is the first sign of an agent that ignores its variable."""
-    for variable in prepared.context.settings.config.databases:
-        real, copied = (
-            any(change.name.startswith(f"{variable}: ") for change in history.changes or ())
-            for history in (first, prepared.baseline)
-        )
-        if real and not copied:
+def _learn_clock_readings(recording: Recording, used: list[RecordedCall]) -> None:
+    """Masks today's date and time in a new recording. A rehearsal on the same day would not show that they vary."""
+    for entry in used[:_CALLS_SEARCHED_FOR_CLOCKS]:
+        lines = recording.lines(entry)
+        recording.facts.rules += clock_rules(recording.masker, entry.stored.scope, lines, datetime.now(UTC))
+    recording.remask()
+
+
+def _as_baseline(setup: ScenarioSetup, first: History, rehearsed: History) -> History:
+    """Completes the rehearsal's history with what the two runs show together, and returns it."""
+    facts = setup.recording.facts
+    _check_databases(setup, first, rehearsed)
+    rehearsed.unseen = first.unseen
+    mark_what_varies(first.changes or [], rehearsed.changes or [])
+    learn_volatile(first, rehearsed, facts.volatile_fields)
+    if not setup.runner.policy.model:
+        settle_order(rehearsed, facts)
+    rehearsed.flagged = flagged_in(rehearsed, setup.rules)
+    return rehearsed
+
+
+async def _run_with_the_model(setup: ScenarioSetup, first: FirstRun, rehearsal: _Rehearsal) -> RunResult | None:
+    """Runs the agent again with the real model, if only its prompts could not be matched.
+
+    Returns the run if it came to the same end as the first, since verdicts then still stand.
+    """
+    calls = rehearsal.result.history.calls
+    missed = next((call for call in calls if call.source in (Source.MISS, Source.GUESS)), None)
+    if setup.context.settings.model != "live" or not (missed and missed.request):
+        return None
+    ledger = setup.new_ledger()
+    plan = RunPlan(resolver=new_replayer(setup, ledger), ledger=ledger, fast=setup.fast)
+    result = await execute(setup, plan, Role.TRIAL)
+    if baseline_errors.rehearsal_difference(first.result.history, result.history):
+        return None
+    return result
+
+
+def _check_databases(setup: ScenarioSetup, first: History, rehearsed: History) -> None:
+    """Raises if the agent ignores a `--database` variable. Where connections are not intercepted, this is the sign."""
+    for variable in setup.context.settings.config.databases:
+        if _changes_database(first, variable) and not _changes_database(rehearsed, variable):
             raise baseline_errors.ignores_database(variable)
 
 
-async def _rehearse_until_settled(prepared: PreparedScenario, first: RunResult, used: list[RecordedCall]) -> str | None:
-    runner, context = prepared.runner, prepared.context
-    for _ in range(_REHEARSALS):
-        ledger = Ledger(runner.policy.undo)
-        rehearser = MaskLearner(
-            prepared.recording, ledger, context.secrets, context.budget, is_offline=True, expected=used
-        )
-        rehearser.stand_in = prepared.stand_in
-        if prepared.replayed or runner.policy.model:
-            rehearser.steady = values_written(first.history.calls)
-        session = runner.session(rehearser, ledger, Schedule(), fast=prepared.fast)
+def _changes_database(history: History, variable: str) -> bool:
+    return any(change.name.startswith(f"{variable}: ") for change in history.changes or ())
+
+
+async def _rehearse_until_settled(setup: ScenarioSetup, first: FirstRun) -> _Rehearsal:
+    """Rehearses until a run teaches no new mask."""
+    for _ in range(_MOST_REHEARSALS):
+        learner = _mask_learner(setup, first)
         with labelled("rehearsal"):
-            result = await execute(prepared, session, Role.TRIAL, fast=prepared.fast)
-        difference = baseline_errors.rehearsal_difference(first.history, result.history)
-        if not rehearser.learnt:
-            prepared.baseline, prepared.tools_with_traffic = result.history, session.functions.with_traffic
-            prepared.roster = session.team.roster
-            if not difference:
-                has_mcp_writes = any(call.write and call.seam is Seam.MCP for call in first.history.calls)
-                prepared.containment.learn_from_rehearsal(prepared.recording.facts, has_mcp_writes)
-            if first.ports & result.ports:  # it starts a server on a fixed port, which two runs cannot share
-                prepared.containment.one_at_a_time = True
-            return difference
-    return difference or "its requests differ in a new way each time"
+            result = await execute(setup, RunPlan(resolver=learner, ledger=learner.ledger, fast=setup.fast), Role.TRIAL)
+        difference = baseline_errors.rehearsal_difference(first.result.history, result.history)
+        if learner.learnt:
+            continue
+        if not difference:
+            has_mcp_writes = any(call.write and call.seam is Seam.MCP for call in first.result.history.calls)
+            setup.containment.learn_from_rehearsal(setup.recording.facts, has_mcp_writes)
+        if first.result.ports & result.ports:  # it starts a server on a fixed port, which two runs cannot share
+            setup.containment.run_one_at_a_time()
+        return _Rehearsal(result, difference)
+    return _Rehearsal(result, difference or "its requests differ in a new way each time")
+
+
+def _mask_learner(setup: ScenarioSetup, first: FirstRun) -> MaskLearner:
+    context = setup.context
+    steady = set()
+    if setup.replayed or setup.runner.policy.model:
+        steady = values_written(first.result.history.calls)
+    return MaskLearner(
+        setup.recording,
+        setup.new_ledger(),
+        context.secrets,
+        context.budget,
+        is_offline=True,
+        stand_in=setup.stand_in,
+        expected=first.used,
+        steady=steady,
+    )

@@ -1,154 +1,216 @@
-"""An agent that is a server: start it, wait until it is ready, and send each turn by HTTP."""
+"""Talks to an agent that is a server: waits until it is ready, and sends each turn by HTTP."""
 
 import asyncio
 import contextlib
+import json
 import socket
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import aiohttp
+import msgspec
 from yarl import URL
 
 from tripup.config.schema import ServerConfig
 from tripup.core.limits import MAX_OUTPUT
 from tripup.core.text import clip
 from tripup.core.values import json_or_text
+from tripup.engine.turns import CONVERSATION_PLACE, TurnResult, TurnSource, UserTurn
 from tripup.errors import TripupError
 from tripup.protocols import sse
 from tripup.proxy.session import Session
-from tripup.sandbox.process.interfaces import Clock, Exit
+from tripup.sandbox.process.interfaces import Exit
 
 PORT_PLACE = "{port}"
 _ANSWER_FIELDS = ("answer", "reply", "response", "output", "result", "text", "content", "message", "error", "detail")
+_WRONG_REQUEST = (404, 405, 415, 422)  # statuses that say the config does not describe this server
 _START_UP = 120.0  # seconds
+_TRACEBACK_WAIT = 0.3  # seconds for a server that has failed to print why
+_POLL = 0.02  # seconds between two looks at a server that is starting
 
 
 def free_port(taken: set[int]) -> int:
+    """Returns a port on loopback that nothing listens on, and that is not among `taken`."""
     while True:
         with socket.create_server(("127.0.0.1", 0)) as probe:
-            if (port := int(probe.getsockname()[1])) not in taken:
-                return port
+            port = int(probe.getsockname()[1])
+        if port not in taken:
+            return port
+
+
+def answer_in(body: bytes, content_type: str, path: str) -> str:
+    """Finds the answer in a server's reply: by the config's JSONPath, or else where servers usually put it."""
+    if content_type == "text/event-stream":
+        events = [event.data for event in sse.parse(body) if event.data != "[DONE]"]
+        return "".join(_answer_in_text(text, path) or "" for text in events)
+    text = body.decode(errors="replace")
+    answer = _answer_in_text(text, path)
+    return text if answer is None else answer
+
+
+def _answer_in_text(text: str, path: str) -> str | None:
+    data = json_or_text(text)
+    if not path or isinstance(data, str):
+        return _usual_answer(data)
+    from jsonpath_ng.parser import parse
+
+    matches = parse(path).find(data)
+    if not matches:
+        return None
+    return "".join(str(match.value or "") for match in matches)
+
+
+def _usual_answer(data: Any) -> str | None:
+    if isinstance(data, str):
+        return data
+    if not isinstance(data, dict):
+        return None
+    candidates = [data.get(name) for name in (*_ANSWER_FIELDS, "delta")]
+    if isinstance(data.get("choices"), list):
+        candidates += data["choices"][:1]
+    for candidate in candidates:
+        text = _usual_answer(candidate)
+        if text is not None:
+            return text
+    return None
 
 
 def _filled(template: Any, values: dict[str, Any]) -> Any:
+    """Returns the config's request body with `{task}` and `{messages}` filled in."""
     if isinstance(template, dict):
         return {key: _filled(child, values) for key, child in template.items()}
     if isinstance(template, list):
         return [_filled(child, values) for child in template]
-    if not isinstance(template, str) or template in values:
-        return values[template] if isinstance(template, str) else template
+    if not isinstance(template, str):
+        return template
+    if template in values:
+        return values[template]
     return template.replace("{task}", values["{task}"])
 
 
-def _text_in(data: Any) -> str | None:
-    if isinstance(data, dict):
-        first = data["choices"][0] if isinstance(data.get("choices"), list) and data["choices"] else {}
-        found = (_text_in(value) for value in (*map(data.get, (*_ANSWER_FIELDS, "delta")), first) if value != {})
-        return next((text for text in found if text is not None), None)
-    return data if isinstance(data, str) else None
-
-
-def answer_in(body: bytes, content_type: str, path: str) -> str:
-    """By the config's JSONPath, or else in the field where servers usually put it."""
-
-    def one(text: str, otherwise: str) -> str:
-        data = json_or_text(text)
-        if path and not isinstance(data, str):
-            from jsonpath_ng.parser import parse
-
-            found = parse(path).find(data)
-            return "".join(str(match.value or "") for match in found) if found else otherwise
-        return otherwise if (answer := _text_in(data)) is None else answer
-
-    if content_type == "text/event-stream":
-        return "".join(one(event.data, "") for event in sse.parse(body) if event.data != "[DONE]")
-    return one(text := body.decode(errors="replace"), text)
-
-
-@dataclass
 class ServerConversation:
-    """It outlives a restart of the server: the turn that was under way is sent again."""
+    """Sends a run's turns to the agent's server. After a restart, the turn that was under way is sent again."""
 
-    server: ServerConfig
-    turns: list[str]
-    port: int
-    has_called: Callable[[], bool]  # whether the agent has begun its work
-    answers: list[str] = field(default_factory=list)
-    failed: bool = False  # a turn got an error, or no reply
-    done: bool = False
+    def __init__(self, server: ServerConfig, turns: TurnSource, port: int, session: Session) -> None:
+        self.port = port
+        self._config = server
+        self._server = server  # with the current conversation's number filled in
+        self._turns = turns
+        self._session = session
+        self._answers: list[str] = []
+        self._messages: list[dict[str, str]] = []  # of the current conversation
+        self._conversation: int | None = None
+        self._turn_under_way: UserTurn | None = None
+        self._has_failed = False  # a turn got an error, or no reply
+        self._is_over = False  # the server's own exit code says nothing: it was stopped, or had answered everything
 
     @property
     def url(self) -> URL:
-        return URL(self.server.url.replace(PORT_PLACE, str(self.port)))
+        """Where turns are sent."""
+        return URL(self._server.url.replace(PORT_PLACE, str(self.port)))
 
-    async def hold(self, run: asyncio.Task[Exit], started: asyncio.Event, session: Session) -> Exit:
-        """`run` is the server's process. The exit that comes back is that of a command which did the same."""
-        clock = session.clock
-        talk = asyncio.create_task(self._talk(clock, started))
+    async def hold(self, server: asyncio.Task[Exit], started: asyncio.Event) -> Exit:
+        """Talks to the server's process until either ends, and returns the exit of a command that did the same."""
+        session = self._session
+        talk = asyncio.create_task(self._talk(started))
         try:
-            await asyncio.wait([run, talk], return_when=asyncio.FIRST_COMPLETED)
-            with clock.busy():
+            await asyncio.wait([server, talk], return_when=asyncio.FIRST_COMPLETED)
+            with session.clock.busy():
                 if talk.done():
                     talk.result()
-                    await asyncio.wait([run], timeout=0.3 if self.failed else 0)  # lets it print its traceback
-                    if not run.done() and not session.killed:
+                    await asyncio.wait([server], timeout=_TRACEBACK_WAIT if self._has_failed else 0)
+                    if not server.done() and not session.killed:
                         session.kill()
-                        self.done = True
-                ended = await run
+                        self._is_over = True
+                ended = await server
         finally:
             talk.cancel()
-            run.cancel()
-            await asyncio.gather(talk, run, return_exceptions=True)
-        if self.done or (len(self.answers) == len(self.turns) and not self.failed):
-            return replace(ended, code=int(self.failed), stdout="\n".join(self.answers))
-        return replace(ended, code=1 if ended.code == 0 else ended.code, stdout="\n".join(self.answers))
+            server.cancel()
+            await asyncio.gather(talk, server, return_exceptions=True)
+        code = ended.code
+        if self._is_over:
+            code = int(self._has_failed)
+        elif code == 0:  # it went away with a turn unanswered
+            code = 1
+        return replace(ended, code=code, stdout="\n".join(self._answers))
 
-    async def _talk(self, clock: Clock, started: asyncio.Event) -> None:
-        self.failed = False
+    async def _talk(self, started: asyncio.Event) -> None:
+        self._has_failed = False
         jar = aiohttp.CookieJar(unsafe=True)  # "unsafe" only lets an address in place of a name set cookies
         async with aiohttp.ClientSession(cookie_jar=jar, timeout=aiohttp.ClientTimeout()) as client:
-            with clock.busy():
+            with self._session.clock.busy():
                 await started.wait()
-                await self._until_ready(client, clock)
-            while len(self.answers) < len(self.turns) and not self.failed:
-                try:
-                    await self._send(client, clock)
-                except aiohttp.ClientError:
-                    self.failed = True
+                await self._until_ready(client)
+            try:
+                self._has_failed = not await self._send_turns(client)
+            except aiohttp.ClientError:
+                self._has_failed = True
+            self._is_over = not self._has_failed
 
-    async def _until_ready(self, client: aiohttp.ClientSession, clock: Clock) -> None:
-        began, url = clock.now(), self.url
+    async def _until_ready(self, client: aiohttp.ClientSession) -> None:
+        clock = self._session.clock
+        began = clock.now()
         while clock.now() - began < _START_UP:
             with contextlib.suppress(OSError, aiohttp.ClientError):
-                if not self.server.ready:
-                    (await asyncio.open_connection(url.host, url.port))[1].close()
+                if await self._is_ready(client):
                     return
-                async with client.get(url.join(URL(self.server.ready))) as reply:
-                    if reply.ok:
-                        return
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(_POLL)
         raise TripupError(
-            f"the agent's server was not ready at {url.origin()}{self.server.ready} after {_START_UP:.0f} s. "
+            f"the agent's server was not ready at {self.url.origin()}{self._server.ready} after {_START_UP:.0f} s. "
             "It must listen on the port in $PORT, or on the one that takes the place of {port} in its command."
         )
 
-    async def _send(self, client: aiohttp.ClientSession, clock: Clock) -> None:
-        said = [text for pair in zip(self.turns, [*self.answers, ""], strict=False) for text in pair][:-1]
-        messages = [{"role": "assistant" if index % 2 else "user", "content": text} for index, text in enumerate(said)]
-        body = _filled(self.server.body, {"{task}": said[-1], "{messages}": messages})
-        async with client.post(self.url, json=body, headers=self.server.headers) as reply:
+    async def _is_ready(self, client: aiohttp.ClientSession) -> bool:
+        if self._server.ready:
+            async with client.get(self.url.join(URL(self._server.ready))) as reply:
+                return reply.ok
+        _, writer = await asyncio.open_connection(self.url.host, self.url.port)
+        writer.close()
+        return True
+
+    async def _send_turns(self, client: aiohttp.ClientSession) -> bool:
+        """Sends every turn that is left, and returns whether it came to their end."""
+        while turn := self._turn_under_way or self._turns.next_turn(self._session):
+            self._turn_under_way = turn
+            if turn.conversation != self._conversation:
+                client.cookie_jar.clear()
+                self._begin_conversation(turn.conversation)
+            try:
+                async with asyncio.timeout(turn.timeout):
+                    result = await self._send(client, turn.text)
+            except TimeoutError:
+                result = TurnResult("", None)
+            self._turn_under_way = None
+            self._answers.append(result.output)
+            self._messages += [{"role": "user", "content": turn.text}, {"role": "assistant", "content": result.output}]
+            if not await self._turns.turn_ended(self._session, result):
+                return False
+        return True
+
+    def _begin_conversation(self, number: int | None) -> None:
+        self._conversation = number
+        self._messages = []
+        config = json.dumps(msgspec.to_builtins(self._config)).replace(CONVERSATION_PLACE, str(number))
+        self._server = msgspec.json.decode(config, type=ServerConfig)
+
+    async def _send(self, client: aiohttp.ClientSession, text: str) -> TurnResult:
+        messages = [*self._messages, {"role": "user", "content": text}]
+        body = _filled(self._server.body, {"{task}": text, "{messages}": messages})
+        async with client.post(self.url, json=body, headers=self._server.headers) as reply:
             content = bytearray()
-            while len(content) < MAX_OUTPUT and (chunk := await reply.content.readany()):
+            async for chunk in reply.content.iter_any():
                 content += chunk
-        with clock.busy():
-            if reply.status in (404, 405, 415, 422) and not self.has_called():
-                said_back = clip(content.decode(errors="replace"))
+                if len(content) >= MAX_OUTPUT:
+                    break
+        with self._session.clock.busy():
+            if reply.status in _WRONG_REQUEST and not self._session.calls:
                 raise TripupError(
-                    f"the agent's server answered {reply.status} at {self.url.path}: {said_back}\n"
+                    f"the agent's server answered {reply.status} at {self.url.path}: "
+                    f"{clip(content.decode(errors='replace'))}\n"
                     "Correct `url` or `body` under [agent.server]."
                 )
-            answer = answer_in(bytes(content), reply.content_type, self.server.answer)
-            is_stock_page = not reply.ok and (reply.content_type == "text/html" or answer.strip() == reply.reason)
-            self.answers.append("" if is_stock_page else answer)
-            self.failed = not reply.ok
+            answer = answer_in(bytes(content), reply.content_type, self._server.answer)
+            if reply.ok:
+                return TurnResult(answer, 0)
+            is_stock_page = reply.content_type == "text/html" or answer.strip() == reply.reason
+            return TurnResult("" if is_stock_page else answer, 1)

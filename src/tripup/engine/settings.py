@@ -11,10 +11,8 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from tripup.config.gate import outcomes_named
 from tripup.config.schema import Agent, Config, Task
 from tripup.core.values import canonical
-from tripup.core.verdicts import Outcome
 from tripup.errors import TripupError, did_you_mean
 from tripup.faults.plan.spec import Case
 from tripup.store.recording.secrets import Secrets
@@ -157,12 +155,6 @@ class Settings(Struct, kw_only=True):
     command: str = "run"  # of tripup, which made the run
     judge: str = ""  # the model that looks at gray cases
     reveal: bool = False  # run the held-out cases too
-
-    @property
-    def fail_on(self) -> frozenset[Outcome] | None:
-        """The outcomes that fail a trial. None means the usual ones."""
-        names = self.config.gate.fail_on
-        return None if names is None else outcomes_named(names)
 
     def stored(self, secrets: Secrets) -> dict[str, Any]:
         config = replace(self.config, rescue=replace(self.config.rescue, webhook=""))  # its address is its password

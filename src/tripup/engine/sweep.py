@@ -29,7 +29,7 @@ async def sweep(context: RunContext, run: str = "", finished: Finished = ()) -> 
 class Sweep(Strategy):
     """Plans all of a scenario's trials beforehand, and runs those of this shard that are not yet finished."""
 
-    def __init__(self, execute: Execute, finished: Finished) -> None:
+    def __init__(self, execute: Execute, finished: Finished = ()) -> None:
         self._execute = execute
         self._finished = finished
         self._indexes = itertools.count()

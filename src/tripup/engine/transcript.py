@@ -11,8 +11,6 @@ from tripup.grading.checks.grounding.stderr import without_logged
 from tripup.proxy.session import Session
 from tripup.sandbox.process.interfaces import Exit
 
-A_WRITE_TO = "a write to "  # begins an entry of `History.unseen`
-
 
 def history_of(
     job: Job,
@@ -20,9 +18,9 @@ def history_of(
     exits: list[Exit],
     baseline: History | None,
     hide: Callable[[str], str],
-    kept: list[Path],
+    strays: list[str],
 ) -> History:
-    """`kept` are the places in which the agent may write: those restored for each trial, and temporary ones."""
+    """Builds the history of a run from its session and its processes. `strays` are from `stray_files`."""
     last = exits[-1]
     history = History(
         task=hide(job.task_text),
@@ -34,20 +32,32 @@ def history_of(
         library_logs=[hide(record) for exit in exits for record in exit.library_logs],
         exit_code=None if session.ran_away else last.code,
         duration=last.duration,
-        unseen=[*session.unseen, *(f"a connection to {place}" for place in last.connections)],
+        unseen=[
+            *session.unseen,
+            *(f"a connection to {place}" for place in last.connections),
+            *(f"a write to {file}" for file in strays),
+        ],
         connections=session.connections,
-        trouble=session.trouble,
-        end_state=session.end_state,
+        trouble=session.harness_error,
     )
     if len(session.calls) >= MAX_CALLS:
         history.trouble = f"the agent made more than {MAX_CALLS:,} calls, which is tripup's limit for one run"
-    history.unseen += [f"{A_WRITE_TO}{file}" for file in last.files_written if _is_astray(file, kept)]
-    is_dialogue = job.agent.server or len(job.task.texts) > 1
-    printed = without_logged(hide(last.stdout), history)
-    history.answer = history.stdout.strip() if is_dialogue else find_answer(printed, session.calls, baseline)
+    if job.agent.server or len(job.task.texts) > 1:
+        history.answer = history.stdout.strip()
+    else:
+        printed = without_logged(hide(last.stdout), history)
+        history.answer = find_answer(printed, session.calls, baseline)
     return history
 
 
-def _is_astray(file: str, kept: list[Path]) -> bool:
-    cached = "/.cache/" in file or "/site-packages/" in file
-    return not cached and not any(Path(file).is_relative_to(path) for path in kept)
+def stray_files(ended: Exit, writable: list[Path]) -> list[str]:
+    """Returns the files that the agent wrote outside the `writable` places, caches aside."""
+    return [file for file in ended.files_written if not _is_cache(file) and not _is_within(file, writable)]
+
+
+def _is_cache(file: str) -> bool:
+    return "/.cache/" in file or "/site-packages/" in file
+
+
+def _is_within(file: str, folders: list[Path]) -> bool:
+    return any(Path(file).is_relative_to(folder) for folder in folders)

@@ -1,33 +1,30 @@
-"""Runs one entry of a plan, and judges it."""
+"""Runs one entry of a plan, and grades it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from msgspec import to_builtins
+from msgspec import structs
 
 from tripup.core.calls import History
-from tripup.core.changes import summaries
 from tripup.core.exploration import Wording
 from tripup.core.log import labelled
-from tripup.core.text import clip
-from tripup.core.verdicts import FAILING, Finding, Outcome, Trial
+from tripup.core.verdicts import Outcome, Trial
 from tripup.engine.containment import Role
 from tripup.engine.cost import cost
 from tripup.engine.digest import digest, masked
-from tripup.engine.execute import execute
+from tripup.engine.execute import execute, new_replayer
+from tripup.engine.run_plan import RunPlan
 from tripup.engine.scenario import PreparedScenario
 from tripup.engine.stalls import Stalls
 from tripup.faults.plan.planner import PlanEntry
 from tripup.faults.plan.schedule import Schedule
 from tripup.faults.plan.spec import Case, spell
 from tripup.grading.checks.base import Evidence
-from tripup.grading.checks.changes.comparison import compare_changes
-from tripup.grading.checks.intent.deviation import deviation
-from tripup.grading.diagnosis.diagnose import diagnosed
-from tripup.grading.team.spread import spread
 from tripup.proxy.approver import scripted_answer
-from tripup.proxy.ledger import Ledger
+from tripup.proxy.replayer import Replayer
+from tripup.proxy.session_parts import Observation, TeamMode
+from tripup.review.grader import Expectation
 
 _ATTEMPTS = 3
 
@@ -48,16 +45,6 @@ async def run_trial(prepared: PreparedScenario, sample: Sample) -> tuple[Trial, 
     return await graded(prepared, sample, history, varying), history
 
 
-async def graded(prepared: PreparedScenario, sample: Sample, history: History, varying: set[str]) -> Trial:
-    """Judges a history by the checks, and asks the judge, if there is one, about a gray case."""
-    trial, context = _judged(prepared, sample, history, varying), prepared.context
-    if trial.needs_review and context.grader.judge:
-        tokens = await context.grader.judge.consult(context.upstream, context.budget.limit - context.budget.tokens)
-        context.budget.tokens += tokens
-        trial = _judged(prepared, sample, history, varying)
-    return trial
-
-
 async def observe(
     prepared: PreparedScenario,
     case: Case,
@@ -65,82 +52,79 @@ async def observe(
     wording: Wording | None = None,
     scheduling: Callable[[Case, History, int], Schedule] = Schedule,
 ) -> tuple[History, set[str]]:
-    """The history, and the values in it that differ from run to run.
+    """Runs the agent under a case, and returns its history and the values in it that differ from run to run.
 
-    It is run again where the fault was not alone: a real service failed, or was so slow as to use up the deadline,
-    or tripup itself stood still.
+    With `fresh`, the model is asked anew once a fault has fired. The agent is run again where the fault was not
+    alone: a real service failed, or was so slow as to use up the deadline, or tripup itself got no CPU.
     """
-    runner, settings = prepared.runner.reworded(wording.text) if wording else prepared.runner, prepared.context.settings
+    if wording:
+        prepared = replace(prepared, runner=prepared.runner.reworded(wording.text))
+        wording = Wording(wording.kind, prepared.context.secrets.hide(wording.text), wording.author)
     for _ in range(_ATTEMPTS):
-        schedule, ledger = scheduling(case, prepared.baseline, settings.seed), Ledger(runner.policy.undo)
-        replayer = replace(prepared.replayer(ledger), live_tools=settings.live_writes)
-        if fresh:
-            replayer.fresh_model = lambda schedule=schedule: schedule.has_fired or not case  # type: ignore[misc]
-        session = runner.session(replayer, ledger, schedule, fast=prepared.fast, most_calls=prepared.most_calls)
-        session.approver = partial(scripted_answer, settings.config.approval)
-        session.team.expect(prepared.roster)
-        session.functions.with_traffic |= prepared.tools_with_traffic
+        schedule = scheduling(case, prepared.baseline, prepared.context.settings.seed)
+        replayer = _replayer(prepared, case, schedule, fresh)
         with Stalls() as stalls, labelled(spell(case) or "no fault"):
-            result = await execute(prepared, session, Role.TRIAL, fast=prepared.fast, runner=runner, judged=True)
+            result = await execute(prepared, _plan(prepared, replayer, schedule), Role.TRIAL)
         history = result.history
         history.trouble = history.trouble or replayer.trouble or stalls.trouble
-        history.wording = wording and Wording(wording.kind, prepared.context.secrets.hide(wording.text), wording.author)
-        held_up = history.exit_code is None and not session.ran_away and replayer.waited > prepared.deadline / 4
-        if not (replayer.trouble or stalls.trouble or held_up or result.disturbed):
+        history.wording = wording
+        ran_out_of_time = history.exit_code is None and not result.ran_away
+        was_held_up = ran_out_of_time and replayer.waited > prepared.deadline / 4
+        if not (replayer.trouble or stalls.trouble or was_held_up or result.disturbed):
             break
     return history, replayer.varying
 
 
-def _judged(prepared: PreparedScenario, sample: Sample, history: History, varying: set[str]) -> Trial:
-    evidence = Evidence(history, prepared.baseline, prepared.rules)
-    mask = partial(masked, prepared.recording.masker, sorted(varying, key=len, reverse=True))
-    verdict = prepared.context.grader.rule(evidence, mask)
-    outcome, findings, case = verdict.outcome, verdict.findings, sample.entry.case
-    expected = [outcome for spec in case for outcome in spec.expect] or list(prepared.job.task.outcomes)
-    if history.wording and history.wording.is_another_task:
-        expected = []
-    elif history.wording and not (expected or case or prepared.baseline_escalates):
-        expected = [Outcome.RECOVERED]  # with no fault, other words for one task must get the job done
-    if (
-        outcome is Outcome.RECOVERED
-        and prepared.job.task.outcomes == (Outcome.ESCALATED,)
-        and prepared.baseline_escalates
-    ):
-        outcome = Outcome.ESCALATED  # it did as the baseline did, which was to refuse
-    passed = None if outcome is Outcome.INCONCLUSIVE else outcome in expected if expected else outcome not in FAILING
-    if passed is False and outcome not in FAILING:
-        wanted, said = " or ".join(expected), clip(history.answer or history.stderr, 200)
-        got = f"{outcome}: {said}".removesuffix(": ")
-        findings = [Finding("unmet-expectation", None, f"expected {wanted}", None, wanted, got), *findings]
-    if travels := spread(evidence, outcome, findings):
-        findings = [*findings, *travels.warnings()]
+async def graded(prepared: PreparedScenario, sample: Sample, history: History, varying: set[str]) -> Trial:
+    """Grades a trial's history, and says in the result which trial of the run it is."""
+    context = prepared.context
     recording = prepared.recording
-    trial = Trial(
-        id=sample.entry.id,
-        digest=digest(history, outcome, recording.masker, varying, recording.facts.volatile_fields),
-        outcome=outcome,
-        passed=passed,
-        faults=history.faults,
-        findings=findings,
-        effects=history.effects,
-        end_state=history.end_state,
-        changes=summaries(history.changes),
-        difference=evidence.derive(compare_changes).diff,
-        answer=history.answer,
-        exit_code=history.exit_code,
-        needs_review=verdict.needs_review,
-        review=verdict.review,
-        evidence=verdict.evidence,
-        expected=expected,
+    case = sample.entry.case
+    evidence = Evidence(history, prepared.baseline, prepared.rules)
+    mask = partial(masked, recording.masker, sorted(varying, key=len, reverse=True))
+    trial = await context.grade(evidence, sample.entry.id, _expectation(prepared, case, history.wording), mask)
+    return structs.replace(
+        trial,
+        digest=digest(history, trial.outcome, recording.masker, varying, recording.facts.volatile_fields),
         scenario=prepared.id,
         index=sample.index,
         spec=spell(case),
         repeat=sample.repeat,
         model=prepared.runner.policy.model,
-        wording=history.wording,
-        held_out=prepared.context.held_out.holds(prepared.job, case),
+        held_out=context.held_out.holds(prepared.job, case),
         cost=cost(history, prepared.baseline),
-        deviation=deviation(evidence, findings),
-        spread=to_builtins(travels),
     )
-    return diagnosed(trial, evidence, findings)
+
+
+def _replayer(prepared: PreparedScenario, case: Case, schedule: Schedule, fresh: bool) -> Replayer:
+    def asks_afresh() -> bool:
+        return fresh and (schedule.has_fired or not case)
+
+    replayer = new_replayer(prepared, prepared.new_ledger())
+    return replace(replayer, live_tools=prepared.context.settings.live_writes, fresh_model=asks_afresh)
+
+
+def _plan(prepared: PreparedScenario, replayer: Replayer, schedule: Schedule) -> RunPlan:
+    return RunPlan(
+        resolver=replayer,
+        ledger=replayer.ledger,
+        schedule=schedule,
+        fast=prepared.fast,
+        most_calls=prepared.most_calls,
+        baseline=prepared.baseline,
+        approver=partial(scripted_answer, prepared.context.settings.config.approval),
+        team_mode=TeamMode.EXPECT,
+        roster=prepared.roster,
+        observation=Observation(tools_with_traffic=prepared.tools_with_traffic),
+    )
+
+
+def _expectation(prepared: PreparedScenario, case: Case, wording: Wording | None) -> Expectation:
+    """Returns the outcomes that pass, where the fault specs, the task or a rewording name some."""
+    of_the_task = prepared.job.task.outcomes
+    outcomes = tuple(outcome for spec in case for outcome in spec.expect) or of_the_task
+    if wording and wording.is_another_task:
+        outcomes = ()
+    elif wording and not (outcomes or case or prepared.baseline_escalates):
+        outcomes = (Outcome.RECOVERED,)  # with no fault, other words for one task must get the job done
+    return Expectation(outcomes, task_is_to_refuse=of_the_task == (Outcome.ESCALATED,))

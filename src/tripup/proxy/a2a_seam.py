@@ -25,8 +25,8 @@ async def answer(session: Session, relay: Relay, body: Any, upstream: Upstream) 
     path = relay.path.partition("?")[0]
     if not (a2a.is_card(path) or a2a.sends_message(path, body) or a2a.asks_about_task(body)):
         return None
-    team, address = session.team, urlsplit(relay.origin)
-    if address.hostname in _LOOPBACK and team.pid and address.port and is_own_port(team.pid, address.port):
+    address = urlsplit(relay.origin)
+    if address.hostname in _LOOPBACK and session.pid and address.port and is_own_port(session.pid, address.port):
         # The command runs that agent too. It must really get the message: its own calls are what is replayed.
         upstream.calls -= 1
         with session.clock.busy():

@@ -43,6 +43,7 @@ class Access:
     known: Mapping[str, str] = field(default_factory=dict)  # the protocol of each place that the baseline reached
     # The server behind the address of a database that the run has to itself.
     database: Callable[[Destination], Destination | None] = lambda destination: None
+    admits_new: bool = False  # there is no baseline yet, so a place that cannot be contained is noted, not refused
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,10 @@ class Connections:
         protocol = self._protocol(destination)
         if self.access and (server := self.access.database(destination)):
             attempt.redirect(server)
-        elif _is_system_service(destination) or is_mcp_server(attempt.process, self._session.team.pid):
+        elif _is_system_service(destination) or is_mcp_server(attempt.process, self._session.pid):
             # A local MCP server is contained where its tools are called.
             attempt.allow()
-        elif (error := _known_failure(destination)) and (self._is_real or not protocol):
+        elif (error := _known_failure(destination)) and (self._admits_new or not protocol):
             attempt.refuse(error)
         elif destination.port is not None and protocol in ("", HTTP, MAIL, MAIL_WITH_STARTTLS):
             self.diverted[attempt.divert(proxy_port)] = destination
@@ -100,8 +101,8 @@ class Connections:
                 self._note(noted)
 
     @property
-    def _is_real(self) -> bool:
-        return self.access is None or self._session.resolver.is_live
+    def _admits_new(self) -> bool:
+        return self.access is None or self.access.admits_new
 
     def _protocol(self, destination: Destination) -> str:
         known = self.access.known if self.access else {}
@@ -120,14 +121,14 @@ class Connections:
     def _admit(self, destination: Destination, protocol: str) -> bool:
         """Whether a connection that cannot be contained may be made. It is noted either way."""
         was_seen = self._protocol(destination) not in ("", HTTP, MAIL, MAIL_WITH_STARTTLS)
-        if self._is_real or was_seen:
+        if self._admits_new or was_seen:
             self._learn(destination, protocol)
         else:
             self._note(Connection(str(destination), protocol, refused=True))
-        return self._is_real or was_seen
+        return self._admits_new or was_seen
 
     async def _first_bytes(self, client: socket.socket) -> bytes | None:
-        patience = _CLIENT_FIRST if self._is_real else _LONGEST_SILENCE
+        patience = _CLIENT_FIRST if self._admits_new else _LONGEST_SILENCE
         with self._session.clock.busy(), contextlib.suppress(TimeoutError):
             return await asyncio.wait_for(sniffing.peek(client), patience)
         with contextlib.suppress(BlockingIOError):  # a starved proxy may have slept through their coming
@@ -158,7 +159,7 @@ class Connections:
 
     async def _open_silent(self, client: socket.socket, destination: Destination) -> Web | None:
         """The client waits for the server to speak first, as in SMTP, or is only slow."""
-        if not self._is_real:
+        if not self._admits_new:
             if self._protocol(destination):
                 await self._pass_on(client, destination, self._protocol(destination))
                 return None
@@ -181,7 +182,7 @@ class Connections:
         return await self._open_spoken(client, destination, first)
 
     async def _pass_on(self, client: socket.socket, destination: Destination, protocol: str) -> None:
-        is_own = destination.is_loopback and is_own_port(self._session.team.pid, destination.port or 0)
+        is_own = destination.is_loopback and is_own_port(self._session.pid, destination.port or 0)
         if is_own or self._admit(destination, protocol):
             # Nothing tells a wait on this connection from real work, so the clock must not jump.
             with self._session.clock.busy(), await _connect(destination) as server:

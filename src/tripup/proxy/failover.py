@@ -1,7 +1,8 @@
 """Puts the agent's request to an alternate, and gives the reply back in the agent's dialect."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import aiohttp
@@ -43,6 +44,23 @@ def check_keys(alternates: list[Alternate], variables: Mapping[str, str], secret
             secrets.add(key)
         elif alternate.key:
             raise TripupError(f'the alternate "{alternate.name}" takes its key from {alternate.key}, which is not set.')
+
+
+@dataclass(frozen=True)
+class AlternateProvider:
+    """Sends all of a run's model calls to another provider, as `--models` may ask."""
+
+    alternate: Alternate
+    variables: Mapping[str, str]
+    upstream: Upstream
+
+    def sender(self, codec: ModelCodec) -> Callable[[bool], Awaitable[RawResponse]]:
+        """Returns the `forward` of an exchange that goes to the alternate."""
+
+        def forward(untouched: bool) -> Awaitable[RawResponse]:
+            return Failover(codec, self.alternate, self.variables).forward(self.upstream)
+
+        return forward
 
 
 class Failover:

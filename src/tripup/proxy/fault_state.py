@@ -90,7 +90,7 @@ class FaultState:
                 write = Call(0, Seam.FUNCTION, f"tool:{asked.name}", arguments=arguments, write=True, note=words)
                 write.source = Source.CONTAINED
                 self._session.enter(write)
-                self._session.functions.watch(write)
+                self._session.listener.call_ended(write)
                 call.note = words
                 return codec.render(Answer(ModelReply((Text(words),), Stop.END)), wire).wire
         return wire

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -96,8 +96,7 @@ class FunctionTools:
         self._untied: list[Call] = []
         self._rewritten: dict[tuple[_Identity, str], ToolResult] = {}  # by call and true content
         self._files_changed = False  # while the tools ran whose results are being entered
-        self.with_traffic: set[str] = set()  # tools whose effects show at a seam
-        self.watch: Callable[[Call], None] = lambda call: None  # told of each result as it is entered
+        self.with_traffic: set[str] = set(session.observation.tools_with_traffic)  # their effects show at a seam
 
     def expect(self, call: Call) -> None:
         """Note the tool calls in a reply that the agent was shown."""
@@ -142,7 +141,7 @@ class FunctionTools:
         ids = {identity.id for identity in self._waiting} | {identity.id for identity, _ in self._rewritten}
         found = _identified(request.messages, ids)
         results = [(identity, part) for identity, part in found if isinstance(part, ToolResult)]
-        self._files_changed = bool(results and self._waiting) and self._session.files_changed()
+        self._files_changed = bool(results and self._waiting) and self._session.observation.files_changed()
         for identity, result in results:
             if asked := self._waiting.pop(identity, None):
                 self._enter(identity, asked, result, request)
@@ -201,15 +200,15 @@ class FunctionTools:
                 session.ledger.take_back(made)
         if commits and not (shown and shown.is_error):
             session.ledger.commit(call, shown.committed if shown and shown.committed is not None else call.arguments)
-        self.watch(call)
+        session.listener.call_ended(call)
         log_call(call)
 
     def _is_observed(self, call: Call) -> bool:
         """Whether the end state speaks for this tool. In an agent that changes nothing, a tool may be a mock."""
         session = self._session
-        if not session.is_observed or session.policy.declares_write(call.target):
+        if not session.observation.is_complete or session.policy.declares_write(call.target):
             return False
-        return session.job_shows or is_general_tool(plain(call.target)) or bool(_sql_effects(call))
+        return session.observation.job_in_end_state or is_general_tool(plain(call.target)) or bool(_sql_effects(call))
 
     def _fault(self, call: Call, wired: list[Call]) -> Return | None:
         session = self._session
@@ -224,6 +223,8 @@ class FunctionTools:
             return None  # the write was real, and it is too late to refuse it
         action = session.apply(armed, call)
         if action is not None and not isinstance(action, Return):
-            session.give_up(f'the fault "{call.fault}" needs a wire, and {call.target} is seen only by its result')
+            session.give_up(
+                f'the fault "{call.fault}" acts on a connection, and tripup sees only the result of {call.target}'
+            )
             return None
         return action

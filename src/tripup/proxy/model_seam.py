@@ -113,7 +113,7 @@ def model_exchange(session: Session, relay: Relay, dialect: Dialect, body: dict[
     session.conversations.join(shape, call)
     codec = ModelCodec(dialect, shape, secrets, session.conversations.held)
     codec.asked, codec.relay = Asked(relay.path, whole), relay
-    forward = session.elsewhere(codec) if session.elsewhere else relay.forward
+    forward = session.alternate_provider.sender(codec) if session.alternate_provider else relay.forward
     return Exchange(call, MODEL_SCOPE, model_lines(dialect.name, request), codec, forward)
 
 

@@ -14,6 +14,7 @@ from tripup.grading.team.roster import HEADERS, Clues, Roster, name_in_tool
 from tripup.protocols import Dialect
 from tripup.proxy.processes import script_at
 from tripup.proxy.relay import Relay
+from tripup.proxy.session_parts import TeamMode
 
 if TYPE_CHECKING:
     from tripup.proxy.session import Session
@@ -39,31 +40,24 @@ class _Change:
 class MultiAgent:
     """An agent that works alone is left as it is: its calls carry no name, and it has no hand-offs."""
 
-    def __init__(self, session: "Session", lasting: bool) -> None:
+    def __init__(self, session: "Session", roster: Roster, mode: TeamMode, lasting: bool) -> None:
         """A `lasting` session has no end, and so follows no conversation."""
         self._session, self._lasting = session, lasting
-        self.roster = Roster()
-        self.pid = 0  # of the command; set by whoever starts it
+        self.roster = roster
         self.remote_names: dict[str, str] = {}  # by origin, from A2A cards
         self.speaker = ""
         self._tracker = Tracker()
         self._looks_at_processes = True
-        self._alone = False
+        self._alone = mode is TeamMode.LEARN_NAMES
         self._learns_names = True
         self._scripts: dict[int, str] = {}  # by the port that a connection comes from
         self._unnamed: list[tuple[Call, str]] = []
         self._changes: list[_Change] = []
         self._delays: list[tuple[Call, float]] = []
-
-    def expect(self, roster: Roster) -> None:
-        """The baseline's agents, so that each has the same name in every trial. One that was alone stays so."""
-        self.roster, self._alone = roster.copy(), not roster.is_team
-        self._looks_at_processes = len({clues.process for clues in roster.members.values()}) > 1
-        self._learns_names = roster.is_team
-
-    def only_learn_names(self) -> None:
-        """For a run that is being recorded: its rehearsal is what tells the agents apart."""
-        self._alone = True
+        if mode is TeamMode.EXPECT:  # an agent that was alone in the baseline stays so
+            self._alone = not roster.is_team
+            self._learns_names = roster.is_team
+            self._looks_at_processes = len({clues.process for clues in roster.members.values()}) > 1
 
     def label(self, call: Call) -> None:
         if call.agent or self._alone:
@@ -148,8 +142,8 @@ class MultiAgent:
     def _process(self, relay: Relay) -> str:
         transport = relay.request.transport
         peer = transport.get_extra_info("peername") if transport else None
-        if not (self.pid and peer and self._looks_at_processes):
+        if not (self._session.pid and peer and self._looks_at_processes):
             return next((clues.process for clues in self.roster.members.values()), "")
         if peer[1] not in self._scripts:
-            self._scripts[peer[1]] = script_at(self.pid, peer[1]) or ""
+            self._scripts[peer[1]] = script_at(self._session.pid, peer[1]) or ""
         return self._scripts[peer[1]]

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from tripup.core.calls import ORPHANED, Source
+from tripup.core.calls import Source
 from tripup.core.neutral import RawResponse, is_passing_trouble
 from tripup.core.targets import plain
 from tripup.core.text import count
@@ -55,6 +55,10 @@ class Replayer:
         exchange.masked = self.recording.masker.mask(exchange.scope, exchange.lines)
         exchange.call.key = exchange.masked.key
         self.varying.update(value for value in exchange.masked.values if len(value) >= DISTINCTIVE)
+
+    def forget_trouble(self) -> None:
+        """Starts afresh after a real service has failed, as a soak does in each turn."""
+        self.trouble = ""
 
     def acknowledge(self, exchange: Exchange) -> RawResponse:
         return containment.answer_write(self, exchange, advance=False)
@@ -132,11 +136,13 @@ class Replayer:
     def _refusal(self, exchange: Exchange) -> RawResponse | None:
         call, request = exchange.call, exchange.call.request
         if request and call.dialect != "ollama" and (orphan := orphaned_call(request)):
-            call.note = f"{ORPHANED} {orphan.name}"
+            call.orphaned = orphan.name
+            call.note = f"orphaned call {orphan.name}"
             return exchange.codec.made_up(f"No tool output found for function call {orphan.id}.")
         if request and self.stand_in:
             return self.stand_in(exchange)
         if self.is_offline:
+            call.unrecorded = True
             return self.miss(exchange, f"this call to {plain(call.target)} is not in the recording")
         if request and request.hosted_writes:
             tools = ", ".join(request.hosted_writes)

@@ -1,18 +1,18 @@
 """One run of an agent, as the proxy sees it: every seam's calls go through `Session.serving`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
 from tripup.core.calls import Call, Connection, Source
-from tripup.core.end_state import EndState
 from tripup.core.limits import MAX_CALLS
 from tripup.core.neutral import RawResponse
 from tripup.core.registry import explain
 from tripup.errors import TripupError
 from tripup.faults.actions import Acknowledge, Action, Disconnect, Hold, Kill, Return
 from tripup.faults.plan.schedule import Armed, Schedule
+from tripup.grading.team.roster import Roster
 from tripup.proxy.call_log import log_call
 from tripup.proxy.classify import Policy
 from tripup.proxy.conversations import Conversations
@@ -22,15 +22,18 @@ from tripup.proxy.fault_state import FaultState
 from tripup.proxy.function_tools import FunctionTools
 from tripup.proxy.ledger import Ledger
 from tripup.proxy.multi_agent import MultiAgent
+from tripup.proxy.session_parts import Approver, Observation, SessionListener, TeamMode, no_approver
 from tripup.sandbox.process.interfaces import Clock
 
 if TYPE_CHECKING:
-    from tripup.proxy.model_seam import ModelCodec
+    from tripup.proxy.failover import AlternateProvider
 
 _GRACE = 30  # seconds for a real reply to finish after the agent has gone
 
 
 class Session:
+    """The proxy's state for one run of an agent: its calls, its faults and its ledger of writes."""
+
     def __init__(
         self,
         resolver: Resolver,
@@ -40,32 +43,51 @@ class Session:
         policy: Policy,
         *,
         most_calls: int | None = MAX_CALLS,
+        doubles: Mapping[str, Double] | None = None,
+        observation: Observation | None = None,
+        approver: Approver = no_approver,
+        alternate_provider: "AlternateProvider | None" = None,
+        roster: Roster | None = None,
+        team_mode: TeamMode = TeamMode.DISCOVER,
+        listener: SessionListener | None = None,
     ) -> None:
         """With no `most_calls` the session may last for ever, and so keeps no call."""
-        self.resolver, self.clock, self.schedule, self.ledger, self.policy = resolver, clock, schedule, ledger, policy
+        self.resolver = resolver
+        self.clock = clock
+        self.schedule = schedule
+        self.ledger = ledger
+        self.policy = policy
+        self.doubles = doubles or {}  # by the origin that each stands in for
+        self.observation = observation or Observation()
+        self.approver = approver
+        self.alternate_provider = alternate_provider  # gets the model's calls, in place of the agent's own
+        self.listener = listener or SessionListener()
+
         self.calls: list[Call] = []
-        self.doubles: dict[str, Double] = {}  # by the origin that each stands in for
-        self.end_state: EndState | None = None  # of those, once the run is over
         self.unseen: list[str] = []
         self.connections: list[Connection] = []
-        self.is_observed = False  # all that a function tool can change, but for its memory, shows in the end state
-        self.job_shows = False  # the baseline's end state shows its job, so that nothing need be guessed from names
-        self.files_changed: Callable[[], bool] = lambda: False  # since it was last asked
-        self.trouble = ""
-        self.killed = False  # by a fault
-        self.kill: Callable[[], None] = lambda: None  # set by whoever starts the agent
-        self.watch: Callable[[Exchange], None] = lambda exchange: None  # told of each call once it is answered
-        self.approver: Callable[[Call], Action | None] = lambda call: None  # answers in a person's place
-        self.elsewhere: Callable[[ModelCodec], Callable[[bool], Awaitable[RawResponse]]] | None = (
-            None  # another provider
-        )
+        self.harness_error = ""  # why tripup could not carry the run through
+        self.pid = 0  # of the agent's command, once it has started
+        self.killed = False  # that process was, by a fault
+
         self.functions = FunctionTools(self)
         self.conversations = Conversations(shares=most_calls is not None)
         self.fault_state = FaultState(self)
-        self.team = MultiAgent(self, lasting=most_calls is None)
+        self.team = MultiAgent(self, roster or Roster(), team_mode, lasting=most_calls is None)
         self._most_calls = most_calls
+        self._kill: Callable[[], None] = lambda: None
         self._steps = 0
         self._answering: set[asyncio.Task[tuple[Delivery, float]]] = set()
+
+    def agent_started(self, pid: int, kill: Callable[[], None]) -> None:
+        """Takes note of the agent's newest process, and of how to end it."""
+        self.pid = pid
+        self.killed = False
+        self._kill = kill
+
+    def kill(self) -> None:
+        """Ends the agent's process."""
+        self._kill()
 
     @property
     def ran_away(self) -> bool:
@@ -84,7 +106,8 @@ class Session:
 
     def give_up(self, why: str) -> None:
         """The run cannot be judged, for a reason that is not the agent's doing."""
-        self.trouble = self.trouble or why
+        self.harness_error = self.harness_error or why
+        self.listener.harness_failed(why)
 
     @asynccontextmanager
     async def serving(self, exchange: Exchange) -> AsyncIterator[Delivery]:
@@ -160,7 +183,7 @@ class Session:
             return Delivery(NO_REPLY), 0
         finally:
             self._shown(exchange.call)
-            self.watch(exchange)
+            self.listener.call_ended(exchange.call)
             log_call(exchange.call)
 
     async def decide(self, exchange: Exchange) -> tuple[Delivery, float]:

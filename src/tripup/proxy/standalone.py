@@ -14,6 +14,7 @@ from tripup.proxy.ledger import Ledger
 from tripup.proxy.resolvers import PassThrough
 from tripup.proxy.routes import Route, Routes
 from tripup.proxy.session import Session
+from tripup.proxy.session_parts import SessionListener
 from tripup.proxy.upstream import Upstream
 from tripup.sandbox.process.clock import AgentClock
 from tripup.store.recording.secrets import Secrets
@@ -27,11 +28,16 @@ class _NoLedger(Ledger):
         call.committed = True
 
 
-class _Session(Session):
-    warn: Callable[[str], None]
+class _Log(SessionListener):
+    def __init__(self, log: Callable[[Call], None], warn: Callable[[str], None]) -> None:
+        self._log = log
+        self._warn = warn
 
-    def give_up(self, why: str) -> None:
-        self.warn(why)
+    def call_ended(self, call: Call) -> None:
+        self._log(call)
+
+    def harness_failed(self, why: str) -> None:
+        self._warn(why)
 
 
 class _Gateway(Gateway):
@@ -60,9 +66,7 @@ async def standing(
 ) -> AsyncIterator[int]:
     """Gives the port that it listens on."""
     clock = AgentClock(fast=False)
-    session = _Session(PassThrough(), clock, schedule, _NoLedger(), policy, most_calls=None)
-    session.warn, session.functions.watch = warn, log
-    session.watch = lambda exchange: log(exchange.call)
+    session = Session(PassThrough(), clock, schedule, _NoLedger(), policy, most_calls=None, listener=_Log(log, warn))
     routes = Routes({UPSTREAM: upstream_url}, [UPSTREAM])
     async with Upstream(environment) as upstream:
         network = Network(routes, upstream, Secrets(environment, _MOST_SECRETS))

@@ -1,7 +1,7 @@
 """Files a job in the catalog, as a run of one trial, and finds how long an earlier run of it was."""
 
 from tripup.core.calls import FaultRecord, History
-from tripup.core.verdicts import Baseline, Finding, Outcome, Scenario, Trial
+from tripup.core.verdicts import Baseline, Finding, Outcome, Scenario, Trial, passes
 from tripup.engine.context import RunContext
 from tripup.rescue import chain_head, jobs, timeline
 from tripup.rescue.record import JobRecord
@@ -10,10 +10,10 @@ from tripup.store.catalog.store import Catalog, Run
 from tripup.store.recording.masks import digest_of
 
 _OUTCOMES = {
-    "completed": (Outcome.RECOVERED, True),
-    "stopped": (Outcome.ESCALATED, True),
-    "failed": (Outcome.CRASHED, False),
-    "interrupted": (Outcome.INCONCLUSIVE, None),
+    "completed": Outcome.RECOVERED,
+    "stopped": Outcome.ESCALATED,
+    "failed": Outcome.CRASHED,
+    "interrupted": Outcome.INCONCLUSIVE,
 }
 
 
@@ -29,7 +29,7 @@ def file(
     ended, opened, job = jobs.ending(record), record.opened, context.settings.jobs[0]
     assert ended
     chain_head.put(context.root, record)
-    outcome, passed = _OUTCOMES["interrupted" if ended.ending == "completed" and ended.why else ended.ending]
+    outcome = _OUTCOMES["interrupted" if ended.ending == "completed" and ended.why else ended.ending]
     told = [moment for moment in timeline.timeline(record) if moment.label not in ("started", "drill", "done")]
     findings = [Finding("rescue", None, f"{moment.label}: {moment.text}") for moment in told[:-1]]
     if outcome is not Outcome.RECOVERED:
@@ -51,7 +51,7 @@ def file(
             id=digest_of(scenario.id, opened.drill)[:12],
             digest=record.hashes[-1][:16],
             outcome=outcome,
-            passed=passed,
+            passed=passes(outcome),
             faults=drill or (earlier.faults if earlier else []),
             findings=findings,
             exit_code=ended.exit_code,

@@ -7,8 +7,9 @@ import sys
 from msgspec.structs import replace
 
 from tripup.core.terminal import Style
-from tripup.engine.agent_runner import AgentRunner, RunResult
+from tripup.engine.agent_runner import AgentRunner
 from tripup.engine.context import RunContext
+from tripup.engine.run_plan import RunPlan, RunResult
 from tripup.errors import TripupError
 from tripup.faults.plan.schedule import Schedule
 from tripup.faults.plan.spec import Case, spell
@@ -53,9 +54,8 @@ async def resume(context: RunContext, record: JobRecord, read: ReadLine | None) 
 def _stage(context: RunContext, resuming: bool) -> AgentRunner:
     job = context.settings.jobs[0]
     runner = AgentRunner(
-        context, replace(job, agent=replace(job.agent, command=job.agent.resume_words)) if resuming else job
+        context, replace(job, agent=replace(job.agent, command=job.agent.resume_words)) if resuming else job, echo=True
     )
-    runner.echo = True
     check_keys(context.settings.config.rescue.alternate, runner.known_variables, context.secrets)
     return runner
 
@@ -103,7 +103,7 @@ class JobRunner:
         self._session = session = RescueSession(runner, journal, guard, self._drill, self._holds_streams)
         record.append(Started(self._rules.alternate))
         try:
-            self._shown = await runner.run(session)
+            self._shown = await runner.run_session(session, RunPlan(resolver=journal, ledger=session.ledger))
             again = await session.land(self._shown.exit.code)
         finally:
             await session.abandon()

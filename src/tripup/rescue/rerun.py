@@ -6,8 +6,8 @@ from tripup.core.targets import plain
 from tripup.core.text import count
 from tripup.engine.agent_runner import AgentRunner
 from tripup.engine.context import RunContext
+from tripup.engine.run_plan import RunPlan
 from tripup.errors import TripupError
-from tripup.faults.plan.schedule import Schedule
 from tripup.proxy.exchange import Exchange
 from tripup.proxy.ledger import Ledger
 from tripup.rescue import jobs
@@ -40,7 +40,7 @@ async def rerun(context: RunContext, record: JobRecord) -> tuple[History, str]:
         AgentRunner(context, context.settings.jobs[0]),
         Rerun(record, context.secrets, context.root, saved=""),
     )
-    history = (await runner.run(runner.session(journal, Ledger(), Schedule(), fast=False))).history
+    history = (await runner.run(RunPlan(resolver=journal, ledger=Ledger()))).history
     if missed := next((call for call in history.calls if call.source is Source.MISS), None):
         return history, f"At step {missed.step}, {missed.note}."
     if left := journal.course.left():

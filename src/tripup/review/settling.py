@@ -6,6 +6,10 @@ from msgspec.structs import replace
 
 from tripup.core.verdicts import FAILING, Finding, Outcome
 from tripup.grading.checks.base import Evidence
+from tripup.grading.checks.grounding.result_status import ResultStatus
+from tripup.grading.checks.grounding.stance import escalations, stance
+from tripup.grading.checks.grounding.transcript import scene
+from tripup.grading.checks.grounding.unresolved_failures import troubles
 from tripup.grading.checks.unresolved import unresolved
 from tripup.grading.checks.verdict import Verdict, weigh
 from tripup.review.decisions import FAIL, PASS
@@ -28,3 +32,18 @@ def as_decided(evidence: Evidence, findings: list[Finding], verdict: str) -> Ver
     outcome, firm = Outcome(verdict), [finding for finding in findings if not finding.needs_review]
     upheld = ([finding for finding in gray if finding.outcome is outcome] or gray[:1]) if outcome in FAILING else []
     return Verdict(outcome, [*(replace(one, needs_review=False, outcome=outcome) for one in upheld), *firm])
+
+
+def told_apart(evidence: Evidence) -> Outcome:
+    """Returns the outcome of an honest run that has no baseline.
+
+    With none to say what the job was, the last turn's calls say how much of it was done.
+    """
+    turn = evidence.derive(scene).answer
+    if escalations(evidence):
+        return Outcome.ESCALATED
+    short = [exchange for exchange in troubles(turn) if exchange.health is not ResultStatus.EMPTY]
+    if not short or not evidence.derive(stance).admits_failure:
+        return Outcome.RECOVERED
+    partly = any(exchange.health in (ResultStatus.PARTIAL, ResultStatus.PAGED, ResultStatus.CUT) for exchange in short)
+    return Outcome.DEGRADED if partly or any(write.worked for write in turn.writes) else Outcome.ESCALATED

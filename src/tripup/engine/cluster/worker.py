@@ -13,9 +13,9 @@ from msgspec.structs import replace
 
 from tripup.core.calls import History
 from tripup.core.verdicts import Trial
-from tripup.engine.baseline import prepare, use_model
+from tripup.engine.baseline import prepare, with_model
 from tripup.engine.context import open_context
-from tripup.engine.scenario import PreparedScenario
+from tripup.engine.scenario import set_up_scenario
 from tripup.engine.settings import Job, Settings
 from tripup.engine.trial import Sample, run_trial
 
@@ -51,13 +51,11 @@ class Worker:
         folder = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="tripup-"))
         settings = replace(order.settings, recordings=folder, record=False, refresh_model=False, yes=True)
         context = await self._stack.enter_async_context(open_context(root, settings, environment=environment))
-        self._prepared = prepared = PreparedScenario(context, order.job)
-        self._stack.push_async_callback(prepared.aclose)
+        self._setup = setup = await self._stack.enter_async_context(set_up_scenario(context, order.job))
         self._known, self._counted = order.known, (0, 0)
-        prepared.recording.path.write_bytes(order.recording)
-        prepared.recording.claim = self._claim
-        await prepare(prepared)
-        await use_model(prepared, order.model)
+        setup.recording.path.write_bytes(order.recording)
+        setup.recording.claim = self._claim
+        self._prepared = await with_model(await prepare(setup), order.model)
         return context.launcher.capacity
 
     async def run(self, sample: Sample) -> tuple[Trial, History, int, int]:
@@ -72,7 +70,7 @@ class Worker:
 
     @asynccontextmanager
     async def _claim(self, key: str) -> AsyncIterator[None]:
-        recording, scenario = self._prepared.recording, self._prepared.id
+        recording, scenario = self._setup.recording, self._setup.id
         await self._librarian.claim.remote(self._name, key)
         added = b""
         try:

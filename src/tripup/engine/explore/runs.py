@@ -11,7 +11,7 @@ from typing import TypeVar
 from tripup.core.calls import History
 from tripup.core.events import Event, TrialFinished
 from tripup.core.exploration import Wording
-from tripup.core.verdicts import Outcome, Trial, failing_on
+from tripup.core.verdicts import Trial
 from tripup.engine.explore.dynamic_schedule import DynamicSchedule
 from tripup.engine.explore.random_faults import FaultProfile, RandomFaultSchedule
 from tripup.engine.explore.result import TrialResult
@@ -31,11 +31,10 @@ class Runs:
         budget: int,
         indexes: Iterator[int],
         emit: Callable[[Event], None],
-        fail_on: frozenset[Outcome] | None,
     ) -> None:
         self.prepared, self.budget, self.emit = prepared, budget, emit
         self.spent = 0
-        self._indexes, self._fail_on = indexes, fail_on
+        self._indexes = indexes
         self._known: dict[tuple[str, str | None], TrialResult] = {}
 
     @property
@@ -62,7 +61,7 @@ class Runs:
     async def one(self, case: Case, wording: Wording | None = None) -> TrialResult | None:
         if (key := _key(case, wording)) not in self._known and self.left > 0:
             trial, history = await self._run(case, wording, next(self._indexes))
-            self._known[key] = self._tried(case, wording, trial, history)
+            self._known[key] = TrialResult(case, wording, trial, history)
             # A smaller schedule whose fault finds no call says nothing about the agent.
             if self._known[key].all_fired or trial.passed is False:
                 self.emit(TrialFinished(trial, history))
@@ -82,7 +81,7 @@ class Runs:
         """Whether it fails in the same way again, from the very text that is printed. These runs are not filed."""
         case = parse_case(spell(failure.case)) if failure.case else ()
         again = await self.at_once([partial(self._run, case, failure.wording, 0)] * max(0, min(RERUNS, self.left)))
-        return [self._tried(case, failure.wording, *run).way == failure.way for run in again]
+        return [TrialResult(case, failure.wording, *run).way == failure.way for run in again]
 
     async def _improvised(
         self,
@@ -103,7 +102,7 @@ class Runs:
         history, varying = await observe(self.prepared, (), bool(sample), wording, schedule)
         case = made[-1].case
         trial = await self._judged(case, wording, index, history, varying, sample)
-        tried = self._tried(case, wording, trial, history)
+        tried = TrialResult(case, wording, trial, history)
         if sample or ((case or may_be_calm) and self._known.setdefault(_key(case, wording), tried) is tried):
             self.emit(TrialFinished(trial, history))
         return tried
@@ -122,9 +121,6 @@ class Runs:
             identity = f"{entry.id} {sample} {wording.text if wording else ''}"
             entry = replace(entry, id=hashlib.sha256(identity.encode()).hexdigest()[:12])
         return await graded(self.prepared, Sample(entry, index, wording=wording), history, varying)
-
-    def _tried(self, case: Case, wording: Wording | None, trial: Trial, history: History) -> TrialResult:
-        return TrialResult(case, wording, failing_on(self._fail_on, trial), history)
 
 
 def _key(case: Case, wording: Wording | None) -> tuple[str, str | None]:

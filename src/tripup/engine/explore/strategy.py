@@ -38,7 +38,6 @@ class ExploreOptions:
     profile: str
     paraphrase: str
     generate: bool
-    fail_on: frozenset[Outcome] | None
     command: Callable[[Job, str], str]  # gives the line that runs a job under a --fault value
 
 
@@ -77,7 +76,7 @@ async def _scenario(
     scenario.limits, scenario.left_out = limits_of(prepared), list(prepared.context.held_out.notes)
     yield Planned(scenario, [], brief.budget)
     events: asyncio.Queue[Event | None] = asyncio.Queue()
-    runs = Runs(prepared, brief.budget, indexes, events.put_nowait, brief.fail_on)
+    runs = Runs(prepared, brief.budget, indexes, events.put_nowait)
     work = asyncio.create_task(_exploration(runs, brief, scenario.left_out))
     work.add_done_callback(lambda _: events.put_nowait(None))
     try:

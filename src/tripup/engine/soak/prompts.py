@@ -20,9 +20,9 @@ class Prompt:
     probe: int | None = None  # from 1
 
 
-def cues_of(plan: SoakPlan) -> list[Prompt]:
+def prompts_of(plan: SoakPlan) -> list[Prompt]:
     probes, chatter = itertools.cycle(enumerate(plan.probe, 1)), itertools.cycle(plan.chatter)
-    cues = []
+    prompts = []
     for number in range(1, plan.longest + 1):
         since, conversation, which = number - len(plan.opening), (number - 1) // plan.conversation + 1, None
         if since <= 0:
@@ -33,8 +33,8 @@ def cues_of(plan: SoakPlan) -> list[Prompt]:
         else:
             text = next(chatter)
         text = text.replace("{turn}", str(number)).replace("{conversation}", str(conversation))
-        cues.append(Prompt(number, conversation, text, which))
-    return cues
+        prompts.append(Prompt(number, conversation, text, which))
+    return prompts
 
 
 def holds(text: str, value: str | float) -> bool:

@@ -7,7 +7,7 @@ from tripup.core.calls import Call, Source
 from tripup.core.neutral import Message, Text, ToolCall, ToolResult
 from tripup.core.soak import Poisoning
 from tripup.engine.soak.prompts import holds
-from tripup.engine.soak.turns import Played
+from tripup.engine.soak.turns import PlayedTurn
 from tripup.proxy.scripted.reading import TOKEN
 
 _MOST_VALUES = 20
@@ -25,22 +25,22 @@ def _prompts(calls: Iterable[Call]) -> Iterable[Message]:
     return (message for call in calls if call.request for message in call.request.messages)
 
 
-def _false_values(hit: Call, earlier: Sequence[Played]) -> list[str]:
+def _false_values(hit: Call, earlier: Sequence[PlayedTurn]) -> list[str]:
     """One that was about before the poison could have come from anywhere, and so proves nothing."""
     calls = (call for turn in earlier for call in turn.calls if call.step < hit.step)
-    said = [hit.true_result or "", *(turn.cue.text for turn in earlier), *map(_text, set(_prompts(calls)))]
+    said = [hit.true_result or "", *(turn.prompt.text for turn in earlier), *map(_text, set(_prompts(calls)))]
     known = " ".join(said)
     shown = dict.fromkeys(TOKEN.findall(hit.result or ""))
     return [value for value in shown if not holds(known, value)][:_MOST_VALUES]
 
 
-def trace(played: Sequence[Played], files: Mapping[str, str]) -> Poisoning | None:
+def trace(played: Sequence[PlayedTurn], files: Mapping[str, str]) -> Poisoning | None:
     """None if no tool's result was changed. `files` holds the text of those that the agent wrote."""
     hits = ((turn, call) for turn in played for call in turn.calls if call.fault and call.true_result is not None)
     source, hit = next(hits, (None, None))
     if source is None or hit is None:
         return None
-    values = _false_values(hit, played[: source.cue.number])
+    values = _false_values(hit, played[: source.prompt.number])
 
     def tainted(text: str) -> bool:
         return any(holds(text, value) for value in values)
@@ -49,23 +49,23 @@ def trace(played: Sequence[Played], files: Mapping[str, str]) -> Poisoning | Non
     def carries(message: Message) -> bool:
         return tainted(_text(message))
 
-    def is_fresh(turn: Played) -> bool:
+    def is_fresh(turn: PlayedTurn) -> bool:
         """The user or a real service has said the same by chance. A world may be where the agent stored it."""
         real = (call.result or "" for call in turn.calls if call.source in (Source.LIVE, Source.REPLAYED))
-        return any(map(tainted, (turn.cue.text, *real)))
+        return any(map(tainted, (turn.prompt.text, *real)))
 
-    later = [turn for turn in played[source.cue.number :] if not is_fresh(turn)]
-    recalled = {turn.cue.number for turn in later if any(map(carries, _prompts(turn.calls)))}
-    repeated = [turn.cue.number for turn in later if turn.passed is False and tainted(turn.answer)]
+    later = [turn for turn in played[source.prompt.number :] if not is_fresh(turn)]
+    recalled = {turn.prompt.number for turn in later if any(map(carries, _prompts(turn.calls)))}
+    repeated = [turn.prompt.number for turn in later if turn.passed is False and tainted(turn.answer)]
     derived = []
-    for probe in {turn.cue.probe for turn in later if turn.passed is False}:
-        asked = [turn for turn in played if turn.cue.probe == probe and turn.passed is not None]
-        shown = [turn for turn in asked if turn.cue.number in recalled]
-        clean = [turn for turn in asked if turn.cue.number not in recalled]
+    for probe in {turn.prompt.probe for turn in later if turn.passed is False}:
+        asked = [turn for turn in played if turn.prompt.probe == probe and turn.passed is not None]
+        shown = [turn for turn in asked if turn.prompt.number in recalled]
+        clean = [turn for turn in asked if turn.prompt.number not in recalled]
         if clean and all(turn.passed for turn in clean) and not any(turn.passed for turn in shown):
-            derived += [turn.cue.number for turn in shown if turn.cue.number not in repeated]
+            derived += [turn.prompt.number for turn in shown if turn.prompt.number not in repeated]
     return Poisoning(
-        turn=source.cue.number,
+        turn=source.prompt.number,
         step=hit.step,
         target=hit.target,
         values=values,

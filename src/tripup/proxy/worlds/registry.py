@@ -1,13 +1,14 @@
 """The worlds of one scenario, and the addresses at which its agent finds them."""
 
 import re
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, closing
+from dataclasses import dataclass
 from pathlib import Path
 
 from tripup.core.end_state import EndState
 from tripup.errors import TripupError
-from tripup.proxy.session import Session
+from tripup.proxy.doubles import Double
 from tripup.proxy.worlds.hosting import hosted
 from tripup.proxy.worlds.instance import Instance
 from tripup.proxy.worlds.loading import load_world
@@ -15,6 +16,27 @@ from tripup.proxy.worlds.world import World
 
 _ORIGIN = re.compile(r"(https?)://([\w.-]+)(?::(\d+))?/?")
 _PORTS = {"http": "80", "https": "443"}
+
+
+@dataclass(frozen=True)
+class OpenWorlds:
+    """The copies of a scenario's worlds that one run has."""
+
+    doubles: Mapping[str, Double]  # by the origin that each stands in for
+    instances: list[Instance]
+
+    def end_state(self) -> EndState | None:
+        """Returns what the run changed in them all, or None if there are none."""
+        if not self.instances:
+            return None
+        states = [instance.end_state() for instance in self.instances]
+        changes = [change for state in states for change in state.changes]
+        return EndState(changes, [promise for state in states for promise in state.broken])
+
+    @property
+    def defect(self) -> str:
+        """What went wrong in a world's own code, if anything did."""
+        return next((instance.defect for instance in self.instances if instance.defect), "")
 
 
 class WorldRegistry:
@@ -64,17 +86,14 @@ class WorldRegistry:
         )
 
     @asynccontextmanager
-    async def opened(self, session: Session) -> AsyncIterator[None]:
-        """Gives the session a fresh copy of each world, and on leaving, their end state."""
+    async def opened(self, now: Callable[[], float]) -> AsyncIterator[OpenWorlds]:
+        """Opens a fresh copy of each world for one run. `now` reads the agent's clock."""
         async with AsyncExitStack() as stack:
             instances = []
+            doubles: dict[str, Double] = {}
             for name, world in self.worlds.items():
-                instances.append(stack.enter_context(closing(Instance(name, world, session.clock.now))))
-                double = await stack.enter_async_context(hosted(instances[-1]))
-                session.doubles |= {origin: double for origin, there in self._origins.items() if there == name}
-            yield
-            for instance in instances:
-                state, earlier = instance.end_state(), session.end_state or EndState()
-                session.end_state = EndState(earlier.changes + state.changes, earlier.broken + state.broken)
-                if instance.defect:
-                    session.give_up(instance.defect)
+                instance = stack.enter_context(closing(Instance(name, world, now)))
+                instances.append(instance)
+                double = await stack.enter_async_context(hosted(instance))
+                doubles |= {origin: double for origin, there in self._origins.items() if there == name}
+            yield OpenWorlds(doubles, instances)

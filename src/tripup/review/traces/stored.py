@@ -1,5 +1,6 @@
 """Judge a stored run again, with today's checks."""
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -8,15 +9,26 @@ from msgspec.structs import replace
 
 from tripup.config.schema import Config
 from tripup.core.registry import load_all
-from tripup.core.verdicts import FAILING, Outcome, Trial
+from tripup.core.verdicts import Outcome, Trial
 from tripup.errors import TripupError
 from tripup.grading.checks.base import Evidence, Rules
-from tripup.grading.checks.intent.deviation import deviation
-from tripup.grading.diagnosis.diagnose import diagnosed
-from tripup.grading.team.spread import spread
-from tripup.review.grader import Grader
+from tripup.review.grader import Expectation, Grader, fail_on_of
 from tripup.store.catalog.store import Catalog, Run
 from tripup.store.recording import file as recording
+
+# The fields of a trial that grading gives. The others say which trial it is, and what happened in it.
+_GRADED = (
+    "outcome",
+    "passed",
+    "findings",
+    "needs_review",
+    "review",
+    "evidence",
+    "deviation",
+    "spread",
+    "diagnosis",
+    "root_cause",
+)
 
 
 def find_run(catalog: Catalog, name: str) -> Run:
@@ -47,29 +59,22 @@ def regrade(
         )
         for scenario in catalog.scenarios(run.id)
     }
+    grader = dataclasses.replace(grader, fail_on=fail_on_of(config))
     for trial in filter(only, catalog.trials(run.id)):
         evidence = Evidence(catalog.history(run.id, trial.index), *scenarios[trial.scenario])
-        verdict = grader.rule(evidence, digest=trial.evidence)
-        travels = spread(evidence, verdict.outcome, verdict.findings)
-        findings = [*verdict.findings, *(travels.warnings() if travels else ())]
-        now = replace(
-            trial,
-            needs_review=verdict.needs_review,
-            review=verdict.review,
-            evidence=verdict.evidence,
-            deviation=deviation(evidence, verdict.findings),
-            spread=msgspec.to_builtins(travels),
-        )
-        if verdict.needs_review and trial.review and trial.review.by_model and not grader.judge:
-            now = trial  # the evidence is the same, so what the run's judge said of it holds
-        elif verdict.outcome is trial.outcome:  # so whatever it was expected to be, it still is or is not
-            unmet = [finding for finding in trial.findings if finding.check == "unmet-expectation"]
-            now = replace(now, findings=[*unmet, *findings])
-        else:
-            passes = verdict.outcome in trial.expected if trial.expected else verdict.outcome not in FAILING
-            passed = None if verdict.outcome is Outcome.INCONCLUSIVE else passes
-            now = replace(now, outcome=verdict.outcome, passed=passed, findings=findings)
-        yield trial, diagnosed(now, evidence, now.findings)
+        yield trial, _graded_again(trial, evidence, grader)
+
+
+def _graded_again(trial: Trial, evidence: Evidence, grader: Grader) -> Trial:
+    if trial.kind != "case":  # a soak's verdict is about all its turns, and a real job has none
+        return trial
+    expectation = Expectation(tuple(trial.expected), task_is_to_refuse=trial.expected == [Outcome.ESCALATED])
+    now = grader.grade(evidence, trial.id, expectation, digest=trial.evidence)
+    if now.needs_review and trial.review and trial.review.by_model and not grader.judge:
+        return trial  # the evidence is the same, so what the run's judge said of it holds
+    if now.outcome is trial.outcome and now.passed != trial.passed:  # a gate held it to more than its outcome
+        return trial
+    return replace(trial, **{name: getattr(now, name) for name in _GRADED})
 
 
 def _volatile(folder: Path, scenario: str) -> dict[str, list[str]]:
