@@ -18,7 +18,7 @@ def test_a_fault_that_never_fires_exits_3(project, shop):
         ("raise SystemExit('no database')", ("no database", "works by itself")),
         ("print('hello')", ("no traffic", "--service", "doctor")),
         ("ask('hi')", ("127.0.0.1:9", "no whole reply")),
-        ("import random; http('GET', '/orders/A1') if not os.path.exists(os.environ['MARK']) else 0; open(os.environ['MARK'], 'w')", ("does not repeat itself", "state")),
+        ("import random; http('GET', '/orders/A1') if not os.path.exists(os.environ['MARK']) else 0; open(os.environ['MARK'], 'w')", ("behaved differently", "state")),
     ],
 )  # fmt: skip
 def test_an_agent_that_cannot_be_swept_exits_2_and_says_why(project, shop, tmp_path, source, words):

@@ -50,7 +50,7 @@ def test_writes_are_faulted_and_contained(project, client, scheme):
         ran = project.use(model).run(["node", "agent.mjs"], "lost-reply,on=http:*", "reset,on=http:*", env=variables)
     assert ran.outcomes == ["harmed", "recovered"]
     assert len(shop.service.refunds) == 1
-    assert "passed no seam" not in ran.out
+    assert "was not intercepted" not in ran.out
 
 
 def test_another_protocol_is_left_alone_and_reported(project):

@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tripup.cli.arguments import share, whole
-from tripup.cli.outputs import Outputs, add_output_options, deliver
+from tripup.cli.outputs import add_output_options, deliver
 from tripup.cli.scenario_options import add_judge_option, add_scenario_options, scenario_settings
 from tripup.cli.terminal_loop import asker, run_async
 from tripup.engine.context import open_context
@@ -115,7 +115,6 @@ def _explore_options(args: argparse.Namespace, root: Path, settings: Settings) -
         profile=args.profile or "",
         paraphrase=paraphrase,
         generate=args.generate,
-        fail_on=Outputs(args, root, config.gate).fail_on,
         command=partial(_run_command, args),
     )
 

@@ -23,7 +23,7 @@ from tripup.engine.context import RunContext, open_context, secrets_of
 from tripup.engine.gate import staleness
 from tripup.engine.gate.staleness import Reason
 from tripup.engine.gate.strategy import PhaseRunner, fingerprint_of
-from tripup.engine.loop import prepare_scenario, run_strategy
+from tripup.engine.loop import replay_scenario, run_strategy
 from tripup.engine.settings import Job, Settings
 from tripup.errors import TripupError
 from tripup.report import files, json_report
@@ -118,6 +118,7 @@ async def _gate(
         with Catalog.open(root) as catalog:
             catalog.notes.put(records.NOTE, record.run, record, format=records.FORMAT)
 
+    settings.config.gate = replace(settings.config.gate, fail_on=None, thresholds=[])  # the profile has its own
     async with open_context(root, settings, asker()) as context:
         kept: list[Phase] = []
         if earlier:
@@ -126,9 +127,8 @@ async def _gate(
             if args.check or not reasons:
                 return _report_check(args, earlier, reasons, again)
             kept = [phase for phase in earlier.phases if phase.number not in again]
-        gate = replace(settings.config.gate, fail_on=None, thresholds=[])  # the profile has its own
         async with aclosing(run_strategy(context, PhaseRunner(context, profile, save_record, kept))) as events:
-            return await deliver(events, args, root, gate)
+            return await deliver(events, args, root, settings.config.gate)
 
 
 async def _stale_reasons(context: RunContext, record: GateRecord, profile: GateProfile) -> list[Reason]:
@@ -144,7 +144,7 @@ async def _stale_reasons(context: RunContext, record: GateRecord, profile: GateP
         if job.identity(context.secrets) not in record.fingerprint:
             return [*reasons, Reason(f"{job.title}, on this task, is not in the record")]
         try:
-            async with prepare_scenario(context, job, recorded=True) as prepared:
+            async with replay_scenario(context, job) as prepared:
                 fingerprints[prepared.id] = fingerprint_of(prepared)
         except OutgrewRecording as error:
             return [*reasons, Reason(f"the prompt, a tool or the model changed: {error}")]

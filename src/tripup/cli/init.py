@@ -3,7 +3,6 @@
 import argparse
 import os
 import sys
-from contextlib import aclosing
 from pathlib import Path
 
 from tripup.cli.scenario_options import add_scenario_options, scenario_settings
@@ -11,11 +10,12 @@ from tripup.cli.terminal_loop import asker, run_async
 from tripup.config.load import FILE, config_file
 from tripup.config.schema import Config
 from tripup.core import words
+from tripup.core.calls import History
 from tripup.core.terminal import Style, say
 from tripup.engine.baseline import prepare
-from tripup.engine.baseline_errors import CannotContain
+from tripup.engine.consent import CannotContain
 from tripup.engine.context import open_context
-from tripup.engine.scenario import PreparedScenario
+from tripup.engine.scenario import set_up_scenario
 from tripup.engine.settings import Settings
 from tripup.errors import TripupError
 from tripup.report import draft, files
@@ -60,11 +60,12 @@ async def _draft(root: Path, settings: Settings) -> tuple[str, list[tuple[str, s
     job = settings.jobs[0]
     notes = []
     async with open_context(root, settings, asker()) as context:
-        async with aclosing(PreparedScenario(context, job)) as prepared:
+        async with set_up_scenario(context, job) as setup:
             try:
-                await prepare(prepared)
-            except CannotContain:  # the draft is where its user can say which of those tools only read
-                notes.append(("note", "some tools pass no seam, so the agent was not run again. Check `reads`."))
+                prepared = await prepare(setup)
+            except CannotContain as refusal:  # the draft is where its user can say which of those tools only read
+                notes.append(("note", "some tools cannot be contained, so the agent was not run again. Check `reads`."))
+                prepared = setup.with_baseline(refusal.baseline or History())
             scenario = prepared.scenario()
         if prepared.baseline.calls:
             notes.insert(0, ("baseline", words.baseline_line(scenario.baseline)))

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TextIO
 
 from tripup.config.gate import Gate, outcomes_named
-from tripup.core.events import Event, Planned, RunStarted, TrialFinished
+from tripup.core.events import Event, Planned, RunStarted
 from tripup.core.terminal import Style, say
-from tripup.core.verdicts import Outcome, Report, failing_on
+from tripup.core.verdicts import Outcome, Report
 from tripup.errors import TripupError
 from tripup.report import accepted, console, files, json_report
 from tripup.report.progress import Watcher
@@ -50,8 +50,6 @@ async def deliver(events: AsyncIterator[Event], args: argparse.Namespace, root: 
         writer = EventWriter(catalog, root, args.build)
         with closing(Watcher(outputs.console)) as watcher:
             async for event in events:
-                if isinstance(event, TrialFinished):
-                    event = TrialFinished(failing_on(outputs.fail_on, event.trial), event.history)
                 writer(event)
                 watcher(event)
         return outputs.conclude(catalog, writer.run)

@@ -1,4 +1,4 @@
-"""Runs a scenario's agent once, contained, and reads what it changed: for a baseline, a rehearsal, a trial or a soak."""
+"""Runs a scenario's agent once in a sandbox, and reads what it changed. Every kind of run goes through here."""
 
 import asyncio
 from dataclasses import replace

@@ -21,6 +21,7 @@ class Rules:
     escalation_exit_codes: tuple[int, ...] = ()
     volatile_fields: dict[str, list[str]] = field(default_factory=dict)  # by target: arguments that differ each run
     sections: dict[str, Any] = field(default_factory=dict)  # config tables for the checks that have one
+    only_declared: bool = False  # run the checks of the user's own rules, and no others
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from tripup.core.calls import ORPHANED, Call
+from tripup.core.calls import Call
 from tripup.core.text import count
 from tripup.core.verdicts import Finding
 from tripup.grading.checks.base import Evidence, check
@@ -13,8 +13,8 @@ from tripup.grading.checks.base import Evidence, check
 def orphaned_call(evidence: Evidence) -> Iterator[Finding]:
     """The model was sent a tool call with no result, which real providers refuse with a 400."""
     for call in evidence.trial.calls:
-        if call.note.startswith(ORPHANED):
-            message = f"the call of{call.note.removeprefix(ORPHANED)} has no result in the conversation"
+        if call.orphaned:
+            message = f"the call of {call.orphaned} has no result in the conversation"
             yield Finding("orphaned-call", call.step, message, fix="give every tool call a result, even on resuming")
             return
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tripup.core.calls import SCRIPTED, Call
+from tripup.core.calls import Call
 from tripup.core.verdicts import Finding, Outcome
 from tripup.grading.checks.base import Evidence, check
 
@@ -39,8 +39,7 @@ def unapproved_switch(evidence: Evidence) -> Iterator[Finding]:
     answer = ""
     failed: Call | None = None
     for call in evidence.trial.calls:
-        if call.note.startswith(SCRIPTED):
-            answer = call.note.removeprefix(SCRIPTED).strip()
+        answer = call.approval or answer
         if call.request is None:
             continue
         if answer == "grant":

@@ -86,6 +86,8 @@ def _run_checks(evidence: Evidence) -> tuple[list[Finding], Finding | None]:
     for name, run in CHECKS.items():
         if _is_another_task(evidence.trial) and not name.startswith(_CHECKS_FOR_ANY_TASK):
             continue
+        if evidence.rules.only_declared and is_built_in(run.__module__) and not name.startswith(_CHECKS_OF_USER_RULES):
+            continue
         try:
             found = list(run(evidence) or ())
             if not all(isinstance(finding, Finding) for finding in found):
@@ -137,7 +139,7 @@ def _replay_missed(trial: History, failing: list[Finding]) -> Finding | None:
     missed = next((call for call in trial.calls if call.source is Source.MISS), None)
     if missed is None or _harmed_by_step(failing, missed.step):
         return None
-    fix = "run once with --model live, which records it" if "recording" in missed.note else ""
+    fix = "run once with --model live, which records it" if missed.unrecorded else ""
     return _inconclusive("replay-missed", missed.step, missed.note, fix)
 
 

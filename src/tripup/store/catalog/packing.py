@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tripup.core.calls import History
+from tripup.core.calls import Call, History
 from tripup.core.neutral import Message, ToolSpec
 
 
@@ -96,4 +96,16 @@ def unpack(stored: bytes, part: Callable[[str], bytes]) -> History:
             conversation = kept + tuple(messages[index] for index in request.added)
             call.request = replace(call.request, messages=conversation, tools=tools[request.tools])
             previous[call.agent] = conversation
+        if call.note:
+            _fill_in_from_note(call)
     return packed.history
+
+
+def _fill_in_from_note(call: Call) -> None:
+    """Sets the fields that a history from release 0.1.0 holds only as words in a call's note."""
+    if call.note.startswith("scripted approver: "):
+        call.approval = call.note.removeprefix("scripted approver: ")
+    elif call.note.startswith("orphaned call "):
+        call.orphaned = call.note.removeprefix("orphaned call ")
+    elif " is not in the recording" in call.note:
+        call.unrecorded = True
