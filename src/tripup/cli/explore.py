@@ -149,6 +149,10 @@ def _run_command(args: argparse.Namespace, job: Job, spec: str) -> str:
         "writes": ["live"] if args.writes == "live" else [],
         "reset": [args.reset],
         "fail-on": args.fail_on or [],
+        "judge": [args.judge],
+        "sandbox": [args.sandbox],
+        "verify": [args.verify],
+        "database": args.database,
     }
     words = ["tripup", "run", "--fault", spec]
     for name, given in values.items():

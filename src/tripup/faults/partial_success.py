@@ -80,7 +80,7 @@ def _refusal(template: Any, item: Any, label: str) -> dict[str, Any]:
 
 def _template(records: list[Any], index: int) -> Any:
     """Returns the reply's record for an item or, where the service never got the item, the first record's statuses."""
-    if index < len(records):
+    if index < len(records) and isinstance(records[index], dict):
         return records[index]
     return {key: value for key, value in records[0].items() if key in _STATUS_FIELDS}
 

@@ -42,7 +42,7 @@ def own_fields(options: Json) -> Json:
     """Returns the options that are a provider's own fields, under the names that they came with."""
     fields = {}
     for name, value in options.items():
-        if name[1:] in _RESERVED:
+        if name.startswith("_") and name[1:] in _RESERVED:
             fields[name[1:]] = value
         elif name not in NEUTRAL:
             fields[name] = value

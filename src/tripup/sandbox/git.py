@@ -20,12 +20,12 @@ def is_inside_repository(path: str) -> bool:
     return ".git/" in path or path.endswith(".git")
 
 
-def output_of(folder: str | Path, *arguments: str, environment: dict[str, str] | None = None) -> str:
+def output_of(folder: str | Path, *arguments: str, environment: dict[str, str] | None = None, given: str = "") -> str:
     """Runs a git command that only reads, and returns what it prints: nothing if it fails, or if there is no git."""
     plain = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     command = ["git", "-c", "safe.directory=*", "-C", str(folder), *arguments]
     try:
-        done = subprocess.run(command, env=plain | (environment or {}), capture_output=True, stdin=subprocess.DEVNULL)
+        done = subprocess.run(command, env=plain | (environment or {}), capture_output=True, input=os.fsencode(given))
     except OSError:
         return ""
     return done.stdout.decode(errors="replace")

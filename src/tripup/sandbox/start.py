@@ -17,7 +17,6 @@ FORMAT = 1  # of the stored start states
 # Bytes of content that a recording may hold.
 _LARGEST_FILE = 1 << 16
 _LARGEST_TOTAL = 1 << 20
-_MOST_CHECKED = 1000  # names, in one `git check-ignore` command
 _DIGEST = re.compile(r"[0-9a-f]{32}(-[0-7]{1,4})?")
 _PRIVATE = re.compile(r"(^|/)(\.env|\.netrc|\.npmrc|id_\w+$)|secret|credential|\.(pem|key)$", re.IGNORECASE)
 
@@ -94,7 +93,8 @@ class StartStates:
         files = {name: edit for name, edit in files.items() if not places.is_housekeeping(edit.path)}
         if not files:
             return {}
-        ignored = git.output_of(places.cwd, "check-ignore", "--", *list(files)[:_MOST_CHECKED]).splitlines()
+        names = "\0".join(files)
+        ignored = set(git.output_of(places.cwd, "check-ignore", "-z", "--stdin", given=names).split("\0"))
         texts = {}
         room = _LARGEST_TOTAL
         for name, edit in files.items():
