@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from tripup.demo.backend import Backend, say
-from tripup.demo.playing import environment
+from tripup.demo.helpers import environment
 
 AGENT = """
 import json, os, subprocess, urllib.request

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 from tripup.demo.backend import Backend, say
-from tripup.demo.playing import environment
+from tripup.demo.helpers import environment
 from tripup.demo.shop import Shop
 
 

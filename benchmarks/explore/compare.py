@@ -25,12 +25,12 @@ from rig import REPLY, Rig, service
 
 from tripup.core.registry import load_all
 from tripup.demo.backend import Backend, say
-from tripup.demo.playing import environment
+from tripup.demo.helpers import environment
 from tripup.engine.explore.candidates import moves
 from tripup.engine.explore.combinations import combinations
 from tripup.engine.explore.random_faults import FaultProfile, RandomFaultSchedule
 from tripup.engine.explore.search import Search
-from tripup.faults.plan.schedule import Armed, calls_of
+from tripup.faults.plan.schedule import ArmedFault, calls_of
 
 BUDGET = 3000
 MOST_RANDOM = 10_000  # trials, for each bug and each random search
@@ -60,7 +60,7 @@ class Monkey(RandomFaultSchedule):
         super().__init__(FaultProfile(), baseline)
         self._usable, self._random, self._chance = usable, random, min(0.5, 3 / len(baseline.calls))
 
-    def due(self, call, carried_by_wire=frozenset()):
+    def due(self, call, inner_steps=frozenset()):
         lasting = (armed for armed in self._armed if armed.spec.times is None)
         if still := next((armed for armed in lasting if armed.spec.on in (call.target, *call.aliases)), None):
             return still
@@ -68,7 +68,7 @@ class Monkey(RandomFaultSchedule):
             return None
         while not (move := self._random.choice(self._usable)).reaches(call):
             pass
-        self._armed.append(Armed(move.on(call), self._baseline, 0))
+        self._armed.append(ArmedFault(move.on(call), self._baseline, 0))
         return self._armed[-1]
 
 

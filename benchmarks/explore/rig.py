@@ -10,7 +10,7 @@ from tripup.core.verdicts import Finding, Outcome, Trial
 from tripup.engine.explore.result import TrialResult
 from tripup.faults import actions
 from tripup.faults.plan.schedule import Schedule
-from tripup.faults.plan.spec import spell
+from tripup.faults.plan.spec import format_case
 
 REPLY = "Thank you for writing to us about this matter."
 _WHY = {
@@ -97,14 +97,14 @@ class Rig:
         return [self._spend(self.run(schedule=make())) for make in schedules]
 
     async def one(self, case, wording=None):
-        if spell(case) not in self.tried and self.left > 0:
+        if format_case(case) not in self.tried and self.left > 0:
             self._spend(self.run(case))
-        return self.tried.get(spell(case))
+        return self.tried.get(format_case(case))
 
     def _spend(self, tried):
         self.left -= 1
         self.runs.append(tried)
-        return self.tried.setdefault(spell(tried.case), tried)
+        return self.tried.setdefault(format_case(tried.case), tried)
 
     def _perform(self, schedule):
         client, crash = InMemory(schedule), ""

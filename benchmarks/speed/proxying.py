@@ -11,7 +11,7 @@ from statistics import median
 
 from rig import TRIPUP
 
-from tripup.demo.playing import environment
+from tripup.demo.helpers import environment
 from tripup.engine.server_agent import free_port
 
 WIRE = [sys.executable, str(Path(__file__).with_name("wire.py"))]

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from tripup.demo.backend import Backend
-from tripup.demo.playing import environment
+from tripup.demo.helpers import environment
 from tripup.demo.shop import Shop, refunding_model
 
 TRIPUP = [str(Path(sys.executable).with_name("tripup"))]

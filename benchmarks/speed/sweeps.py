@@ -6,7 +6,7 @@ from statistics import median
 
 from rig import TRIPUP, place
 
-from tripup.demo.playing import agent_command
+from tripup.demo.helpers import agent_command
 from tripup.demo.shop import TASK
 
 BACKS_OFF = """

@@ -9,7 +9,7 @@ import sys
 import time
 
 from tripup.demo.backend import Backend
-from tripup.demo.playing import environment
+from tripup.demo.helpers import environment
 
 ORDERS = [{"id": f"A{1001 + n}", "total": 20.5 + n, "status": "delivered", "currency": "USD"} for n in range(45)]
 

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from tripup.core.neutral import Problem, RawResponse, Stop, Text, ToolCall
 from tripup.demo.backend import Backend, BackendRequest
 from tripup.demo.shop import Shop, refunding_model
-from tripup.protocols import detect, wires
+from tripup.protocols import detect, http_responses
 
 _PAGE = RawResponse(200, (("content-type", "text/html"),), (b"<!doctype html><title>Back soon</title>",))
 _STATUS = {"server-error": 500, "rate-limit": 429, "auth": 401}
@@ -97,18 +97,18 @@ class Misbehaving(Backend):
 
     def _shop(self, name, request):
         if name in _STATUS:
-            return wires.plain({"error": name}, _STATUS[name]), "end"
+            return http_responses.json_response({"error": name}, _STATUS[name]), "end"
         if name == "tool-error":
-            return wires.plain({"error": "The operation failed."}), "end"
+            return http_responses.json_response({"error": "The operation failed."}), "end"
         wire = self.answer(request.path, request)
         if name == "slow":
             self.closing.wait(20)
         elif name in ("bad-json", "truncated", "empty"):
             wire = replace(wire, chunks=(b"" if name == "empty" else wire.body[: len(wire.body) // 3],))
         elif name == "schema-drift" and request.method == "GET":
-            wire = wires.plain(json.loads(wire.body) | {"total": {"value": 149.99}})
+            wire = http_responses.json_response(json.loads(wire.body) | {"total": {"value": 149.99}})
         elif name == "schema-drift":
-            wire = wires.plain({f"{key}_v2": value for key, value in json.loads(wire.body).items()})
+            wire = http_responses.json_response({f"{key}_v2": value for key, value in json.loads(wire.body).items()})
         elif name == "oversized":
             wire = replace(wire, chunks=(wire.body, b" log" * 150_000))
         return wire, "end"

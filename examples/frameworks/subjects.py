@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tripup.demo.backend import Backend
-from tripup.demo.playing import environment
+from tripup.demo.helpers import environment
 from tripup.demo.shop import TASK, Shop, refunding_model
 
 HERE = Path(__file__).parent

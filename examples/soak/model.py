@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from tripup.core.neutral import Usage
 from tripup.demo.backend import Backend, say
-from tripup.demo.playing import environment
+from tripup.demo.helpers import environment
 from tripup.protocols import DIALECTS
 
 slips = random.Random(1)

@@ -6,7 +6,7 @@ import pytest
 from support.agents import CAREFUL
 
 from tripup.demo.backend import Backend
-from tripup.demo.playing import environment
+from tripup.demo.helpers import environment
 from tripup.demo.shop import Shop, refunding_model
 from tripup.engine.cluster.connection import private_cluster_variables
 

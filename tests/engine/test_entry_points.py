@@ -10,7 +10,7 @@ from support.project import KEY
 from support.shell import needs_sandbox
 
 import tripup
-from tripup.demo.playing import environment
+from tripup.demo.helpers import environment
 
 PAYS = script("print('I refunded it:', http('POST', '/refunds', {'amount': AMOUNT})['refund_id'])")
 CHANGED = "writes are not those recorded"

@@ -56,5 +56,5 @@ def test_a_progress_line_is_known_without_its_last_fields():
 
 
 def test_an_empty_list_of_deeds_claims_none():
-    assert not ParsedAnswer("Done so far: nothing that I could confirm.").deeds
-    assert ParsedAnswer("Done so far: cancelled booking bk_1001.").deeds
+    assert not ParsedAnswer("Done so far: nothing that I could confirm.").action_claims
+    assert ParsedAnswer("Done so far: cancelled booking bk_1001.").action_claims

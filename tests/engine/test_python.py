@@ -5,7 +5,7 @@ import pytest
 from support.agents import CAREFUL, FRAGILE
 
 import tripup
-from tripup.demo.playing import environment
+from tripup.demo.helpers import environment
 
 
 def test_the_api_sweeps_a_command(project, shop):

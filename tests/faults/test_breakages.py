@@ -1,7 +1,7 @@
 """Each fault of a model or a connection catches a fragile agent and passes a careful one."""
 
 from tripup.core.calls import Seam
-from tripup.demo.playing import agent_command
+from tripup.demo.helpers import agent_command
 from tripup.demo.shop import TASK
 from tripup.faults.base import FAULTS
 

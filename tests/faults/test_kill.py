@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tripup.demo.playing import agent_command
+from tripup.demo.helpers import agent_command
 from tripup.demo.shop import TASK
 
 AT_THE_WRITE, AFTER_IT = "kill,on=http:POST /refunds", "kill,on=agent,at=5"

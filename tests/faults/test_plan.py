@@ -11,7 +11,7 @@ from tripup.errors import TripupError
 from tripup.faults.base import FAULTS
 from tripup.faults.plan.planner import Planner
 from tripup.faults.plan.schedule import Schedule
-from tripup.faults.plan.spec import from_table, parse_case, spell
+from tripup.faults.plan.spec import format_case, from_table, parse_case
 
 RECORD = '{"id": "A1", "status": "delivered", "total": 149.99}'
 
@@ -25,7 +25,7 @@ def job(reads=("orders",), writes=("refunds",)):
 
 
 def specs_of(plan):
-    return [spell(entry.case) for entry in plan.entries]
+    return [format_case(entry.case) for entry in plan.entries]
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_any_spec_is_read_back_as_it_is_spelt():
             {"name": "quota", "times": random.choice([1, "forever"])},
         ]
         case = tuple(from_table(table, "") for table in random.sample(tables, random.randint(1, 3)))
-        assert parse_case(spell(case)) == case, spell(case)
+        assert parse_case(format_case(case)) == case, format_case(case)
         with contextlib.suppress(TripupError):  # and no other error
             parse_case(random.choice(["", "slow,", "patch,path=", "empty,body="]) + text())
 
@@ -156,7 +156,7 @@ def test_the_sweep_grows_slowly_and_says_what_it_left_out():
 
 def test_of_many_calls_of_one_tool_the_first_middle_and_last_are_hit():
     plan = Planner("s", job(["orders"] * 9)).sweep()
-    assert [entry.case[0].at for entry in plan.entries if spell(entry.case).startswith("reset,on=http:GET")] == [
+    assert [entry.case[0].at for entry in plan.entries if format_case(entry.case).startswith("reset,on=http:GET")] == [
         1,
         5,
         9,

@@ -11,7 +11,7 @@ import pytest
 
 from tripup import TripupError
 from tripup.core import registry
-from tripup.demo.playing import agent_command
+from tripup.demo.helpers import agent_command
 from tripup.demo.shop import TASK
 from tripup.faults.base import FAULTS
 

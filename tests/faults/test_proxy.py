@@ -14,7 +14,7 @@ import pytest
 import requests
 from faults.desk import command
 
-from tripup.demo.playing import environment
+from tripup.demo.helpers import environment
 from tripup.faults.plan.schedule import Schedule
 from tripup.faults.plan.spec import parse_case
 from tripup.proxy.classify import Policy

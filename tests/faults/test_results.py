@@ -9,7 +9,7 @@ from faults.kit import apply, model_call, tool_call
 from tripup.core.calls import Seam, Source
 from tripup.core.neutral import ToolSpec
 from tripup.faults.base import FAULTS, Hit
-from tripup.faults.documents import read
+from tripup.faults.documents import parse_document
 
 FLIGHT = "Flight(id='BA117', price=Decimal('412.50'), refundable=True)"
 BLOCK = json.dumps([{"type": "text", "text": '{"balanceDue": "80.00"}'}])
@@ -165,7 +165,7 @@ def test_pages_are_planned_only_where_more_can_be_asked_for():
         offering = model_call(tools=[ToolSpec("list_rows", schema={"properties": {parameter: {}}})])
         action = apply("paginated", listing, offering, planning=True)
         assert bool(action) == is_planned
-    assert read(action.text).data == {"items": ROWS[:3], "has_more": True, "next_page": 2}
+    assert parse_document(action.text).data == {"items": ROWS[:3], "has_more": True, "next_page": 2}
 
 
 @pytest.mark.parametrize(

@@ -94,7 +94,7 @@ def test_damaged_requests(sent):
         request = dialect.read_request(sent.path, body)
         check_types(request)
         dialect.replace_results(body, {old.call_id: replace(old, content="{}") for old in results_in(request.messages)})
-        dialect.with_items(dialect.with_history(body, request.messages), {"x": {"type": "message"}})
+        dialect.with_references_expanded(dialect.with_history(body, request.messages), {"x": {"type": "message"}})
         dialect.write_request(request)
         dialect.write_reply(request, ACTION)
         json.dumps(translate(request, dialect, DIALECTS[rng.choice(list(RULES))], "m").body)
@@ -112,7 +112,7 @@ def test_damaged_replies(sent):
         reply = dialect.read_reply(request, wire)
         check_types(reply)
         dialect.read_error(wire)
-        dialect.held_items(wire)
+        dialect.referable_items(wire)
         dialect.write_reply(request, reply)
         translate_reply(request, DIALECTS[rng.choice(list(RULES))], dialect, wire)
 

@@ -147,8 +147,8 @@ def test_with_history_spells_out_what_the_provider_held():
 @pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
 def test_with_items_spells_out_references(stream):
     reply = RESPONSES.read_reply(ASKED, samples.replies("openai-responses")[0])
-    held = RESPONSES.held_items(RESPONSES.write_reply(replace(ASKED, stream=stream), reply))
+    held = RESPONSES.referable_items(RESPONSES.write_reply(replace(ASKED, stream=stream), reply))
     references = [{"type": "item_reference", "id": id} for id in ("rs_1", "ws_1", "msg_1", "unknown")]
-    spelt = RESPONSES.with_items({"input": references}, held)
+    spelt = RESPONSES.with_references_expanded({"input": references}, held)
     assert spelt["input"] == [references[1], {"role": "assistant", "content": "Hi"}, references[3]]
-    assert RESPONSES.with_items(SAID, held) is SAID
+    assert RESPONSES.with_references_expanded(SAID, held) is SAID

@@ -10,17 +10,17 @@ import pytest
 from tripup.core.calls import Call, Seam
 from tripup.core.neutral import RawResponse
 from tripup.core.operations import operation_of
-from tripup.core.values import canonical, json_or_text, significant
+from tripup.core.values import canonical, json_or_text, significant_values
 from tripup.errors import TripupError
 from tripup.proxy.classify import is_known_read
 from tripup.proxy.http_seam import read_body
 from tripup.proxy.mcp import messages
 from tripup.proxy.mcp.codec import McpCodec
 from tripup.proxy.mcp.servers import McpServer
-from tripup.store.recording.carry import carry
+from tripup.store.recording.carry import update_echoed_arguments
 from tripup.store.recording.learning import is_now, learn
 from tripup.store.recording.masks import Masker, Rule
-from tripup.store.recording.reads import bears_on, created_ids, lists_record, put_in, take_out
+from tripup.store.recording.reads import add_record, created_ids, lists_record, may_affect, remove_records
 from tripup.store.recording.secrets import Secrets
 from tripup.store.recording.store import Recording
 
@@ -55,7 +55,7 @@ def test_any_body_is_read_classified_and_stored():
         body = read_body(damaged(random, json.dumps(value(random)).encode()), random.choice(TYPES))
         assert json.loads(canonical(body)) == body
         assert isinstance(is_known_read("POST", random.choice(["/query", "/rpc"]), body), bool)
-        assert canonical([significant(body), operation_of(body)])
+        assert canonical([significant_values(body), operation_of(body)])
 
 
 def test_a_reply_that_is_edited_stays_json():
@@ -63,8 +63,12 @@ def test_a_reply_that_is_edited_stays_json():
     for _ in range(3000):
         reply, then, now = json.dumps({"result": value(random)}), value(random), value(random)
         ids = created_ids(json.dumps(value(random)), "http:POST /a/1", then)
-        bears_on(("http:POST /a/1", then), ("http:GET /a", now)), lists_record(reply, ids, then), is_now(then)
-        edits = carry(reply, then, now), take_out(reply, ids) or reply, put_in(reply, {"id": "x"}, ids)
+        may_affect(("http:POST /a/1", then), ("http:GET /a", now)), lists_record(reply, ids, then), is_now(then)
+        edits = (
+            update_echoed_arguments(reply, then, now),
+            remove_records(reply, ids) or reply,
+            add_record(reply, {"id": "x"}, ids),
+        )
         assert all(isinstance(json_or_text(text), dict) for text in edits)
 
 

@@ -3,7 +3,7 @@
 from support.agents import script
 
 from tripup.demo.backend import Backend, say
-from tripup.store.recording.reads import bears_on, created_ids, take_out
+from tripup.store.recording.reads import created_ids, may_affect, remove_records
 
 AGENT = script("""
     http("GET", "/visits")
@@ -58,8 +58,8 @@ def test_a_dropped_put_or_delete_leaves_the_record_as_it_was(project):
 
 def test_a_record_is_taken_out_with_its_wrapper():
     edges = '{"edges":[{"cursor":"a","node":{"id":"tr_900"}},{"cursor":"b","node":{"id":"tr_899"}}]}'
-    assert take_out(edges, {"tr_900"}) == '{"edges":[{"cursor":"b","node":{"id":"tr_899"}}]}'
-    assert take_out('[{"id":"or_1","last_refund":{"id":"tr_900"}}]', {"tr_900"}) is None
+    assert remove_records(edges, {"tr_900"}) == '{"edges":[{"cursor":"b","node":{"id":"tr_899"}}]}'
+    assert remove_records('[{"id":"or_1","last_refund":{"id":"tr_900"}}]', {"tr_900"}) is None
 
 
 def test_a_record_is_taken_out_of_xml():
@@ -67,16 +67,16 @@ def test_a_record_is_taken_out_of_xml():
     ids = created_ids(f'<?xml version="1.0" encoding="UTF-8"?>{payment}', "http:POST /soap", {})
     other = "<Payment><Ref>PAY-549</Ref></Payment>"
     assert ids == {"PAY-550"}
-    assert take_out(f"<Payments>{other}{payment}</Payments>", ids).endswith(f"<Payments>{other}</Payments>")
-    assert take_out("<Invoice><PaidBy>PAY-550</PaidBy></Invoice>", ids) is None
+    assert remove_records(f"<Payments>{other}{payment}</Payments>", ids).endswith(f"<Payments>{other}</Payments>")
+    assert remove_records("<Invoice><PaidBy>PAY-550</PaidBy></Invoice>", ids) is None
 
 
 def test_the_id_of_a_message_is_not_that_of_another_record():
     def rpc(id, method, order):
         return "http:POST /rpc", {"jsonrpc": "2.0", "id": id, "method": method, "params": {"order_id": order}}
 
-    assert bears_on(rpc(1, "pay", "A1"), rpc(2, "listPayments", "A1"))
-    assert not bears_on(rpc(1, "pay", "A1"), rpc(2, "listPayments", "A2"))
+    assert may_affect(rpc(1, "pay", "A1"), rpc(2, "listPayments", "A1"))
+    assert not may_affect(rpc(1, "pay", "A1"), rpc(2, "listPayments", "A2"))
 
 
 def test_a_failure_after_a_stateful_server_missed_a_write_is_inconclusive(project):

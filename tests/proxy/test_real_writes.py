@@ -4,7 +4,7 @@ import pytest
 from support.agents import script
 
 from tripup.core.neutral import RawResponse
-from tripup.core.values import idempotency_key_in, significant
+from tripup.core.values import idempotency_key_in, significant_values
 from tripup.demo.backend import Backend, say
 from tripup.proxy.classify import is_known_read, is_token_exchange
 
@@ -52,7 +52,7 @@ def test_only_a_real_grant_is_a_token_exchange():
 
 def test_a_clients_id_is_no_idempotency_key():
     invoice = {"client_id": "c7", "amount": 5}
-    assert not idempotency_key_in(invoice) and "client_id" in significant(invoice)
+    assert not idempotency_key_in(invoice) and "client_id" in significant_values(invoice)
     assert idempotency_key_in({"ClientToken": "k"}) == idempotency_key_in({"client_request_id": "k"}) == "k"
 
 

@@ -13,11 +13,11 @@ from tripup.core.calls import Effect
 from tripup.core.diagnosis import Diagnosis
 from tripup.core.exploration import Exploration, Minimal, Wording
 from tripup.demo.backend import say
-from tripup.faults.plan.spec import spell
+from tripup.faults.plan.spec import format_case
 from tripup.report.redaction import scrubber
 from tripup.store.catalog.store import Catalog
 from tripup.store.gate_profile import PROFILES
-from tripup.store.gate_record import NOTE, GateRecord, Phase, Status
+from tripup.store.gate_record import NOTE_KIND, GateRecord, Phase, Status
 
 PRIVATE = "Mrs Quillfeather"
 
@@ -64,7 +64,9 @@ def test_a_run_that_the_gate_stopped_is_not_published_as_a_pass(capsys):
     file_run([trial("reset")], run="r")
     phases = [Phase(number=1, name="first", status=Status.FAILED)]
     with Catalog.open(Path()) as catalog:
-        catalog.notes.put(NOTE, "r", GateRecord(date="2026-01-01", run="r", profile=PROFILES["low"], phases=phases))
+        catalog.notes.put(
+            NOTE_KIND, "r", GateRecord(date="2026-01-01", run="r", profile=PROFILES["low"], phases=phases)
+        )
     command(capsys, "publish", "site", "--author", "me")
     assert "<title>FAIL: stopped at phase 1" in Path("site/index.html").read_text()
 
@@ -153,7 +155,11 @@ def test_the_suite_is_data_that_tripup_reads_back(capsys):
     ]
     Path("tripup.toml").write_text(text.replace("format = 1", ""))
     read = cases_of(load_config(Path()))
-    assert list(map(spell, read)) == ["quota,on=model,at=73%,times=1", "reset,times=forever + rate-limit,at=2", "empty"]
+    assert list(map(format_case, read)) == [
+        "quota,on=model,at=73%,times=1",
+        "reset,times=forever + rate-limit,at=2",
+        "empty",
+    ]
     assert read[0][0].expect == ("escalated", "degraded")
 
 

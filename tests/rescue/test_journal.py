@@ -7,9 +7,9 @@ import pytest
 
 from tripup.core.calls import Call, Seam
 from tripup.core.neutral import Message, ModelRequest, Text, ToolResult
-from tripup.core.targets import general
+from tripup.core.targets import without_ids
 from tripup.core.values import canonical
-from tripup.protocols import DIALECTS, wires
+from tripup.protocols import DIALECTS, http_responses
 from tripup.proxy.exchange import UNSENT, Exchange
 from tripup.proxy.http_seam import HttpCodec
 from tripup.rescue.entries import Opened, Started
@@ -31,7 +31,7 @@ def ask(text, model="m", role="user"):
 
 def http(line, **arguments):
     call = Call(0, Seam.HTTP, f"http:{line}", arguments=arguments, write=not line.startswith("GET"))
-    return Exchange(call, general(call.target), (call.target, canonical(arguments)), HttpCodec(Secrets()), None)
+    return Exchange(call, without_ids(call.target), (call.target, canonical(arguments)), HttpCodec(Secrets()), None)
 
 
 def batch(items, prompt="Describe {}", **more):
@@ -51,7 +51,7 @@ def start(record, saved=""):
 
 def make(journal, steps, together=False):
     """A step is an exchange, or a pair of one and its reply."""
-    steps = [step if isinstance(step, tuple) else (step, wires.plain({})) for step in steps]
+    steps = [step if isinstance(step, tuple) else (step, http_responses.json_response({})) for step in steps]
     numbers = [journal.begin(exchange, "") for exchange, _ in steps] if together else []
     for exchange, wire in steps:
         number = numbers.pop(0) if together else journal.begin(exchange, "")
@@ -131,7 +131,7 @@ def test_a_checkpoint_kept_elsewhere_is_believed_if_the_job_goes_on_where_it_bro
 
 
 def test_a_failure_is_replayed_only_if_the_job_built_on_it(record):
-    missing, busy = wires.plain({}, 404), wires.plain({}, 503)
+    missing, busy = http_responses.json_response({}, 404), http_responses.json_response({}, 503)
     steps = [http("GET /a"), http("GET /b"), ask("HTTP 503", role="tool"), http("GET /c"), ask("next"), http("GET /d")]
     make(
         start(record),
@@ -141,7 +141,11 @@ def test_a_failure_is_replayed_only_if_the_job_built_on_it(record):
 
 
 def test_which_writes_have_an_unknown_fate(record):
-    replies = {"refused": wires.plain({}, 429), "unsent": UNSENT, "gateway": wires.plain({}, 502)}
+    replies = {
+        "refused": http_responses.json_response({}, 429),
+        "unsent": UNSENT,
+        "gateway": http_responses.json_response({}, 502),
+    }
     steps = [(http(f"POST /{name}"), reply) for name, reply in replies.items()]
     make(journal := start(record), [(http("POST /retried"), replies["gateway"]), http("POST /retried"), *steps])
     journal.begin(http("POST /cut"), "")
@@ -153,7 +157,7 @@ def test_which_writes_have_an_unknown_fate(record):
 
 
 def test_a_binary_reply_comes_back_whole(record):
-    picture = wires.RawResponse(200, (), (bytes(range(256)),))
+    picture = http_responses.RawResponse(200, (), (bytes(range(256)),))
     make(start(record), [(http("GET /picture"), picture)])
     journal, exchange = start(record), http("GET /picture")
     journal.claim(exchange, journal.replay.take(journal.likeness.of(exchange.lines)))

@@ -14,7 +14,7 @@ from support.project import KEY, Project
 
 from tripup.demo.backend import results, say, use
 from tripup.demo.rescue import blurbing_model
-from tripup.protocols import wires
+from tripup.protocols import http_responses
 from tripup.rescue import proposals
 from tripup.rescue.entries import Decided
 from tripup.store.catalog.store import Catalog
@@ -115,7 +115,9 @@ def test_every_kill_at_every_step(tmp_path, step, victims, env):
 
 
 def test_a_write_that_a_person_finds_unmade_is_sent_again(job, project):
-    job.first.service = lambda request: wires.plain({}, 504) if len(job.store.blurbs) == 2 else job.store(request)
+    job.first.service = lambda request: (
+        http_responses.json_response({}, 504) if len(job.store.blurbs) == 2 else job.store(request)
+    )
     assert job.run().code == 1
     job.first.service = job.store
     assert project.tripup("resume").code == 3

@@ -9,7 +9,7 @@ from support.jobs import asked
 
 from tripup.core.neutral import Message, ModelReply, ModelRequest, RawResponse, Stop, Text, ToolCall
 from tripup.demo.backend import say
-from tripup.protocols import DIALECTS, wires
+from tripup.protocols import DIALECTS, http_responses
 from tripup.proxy.model_seam import ModelCodec
 from tripup.rescue.entries import Started
 from tripup.rescue.stream_buffer import StreamBuffer
@@ -86,7 +86,7 @@ def haltingly(job, cut=()):
                 raise ConnectionError
             yield from whole[4:]
 
-        return RawResponse(200, wires.streamed(()).headers, frames(), streamed=True)
+        return RawResponse(200, http_responses.stream_response(()).headers, frames(), streamed=True)
 
     return model
 

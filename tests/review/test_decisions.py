@@ -8,7 +8,7 @@ import sys
 import pytest
 from support.gray import AGENT, FAULT, VAGUE, opinion, trace
 
-from tripup.demo.playing import environment
+from tripup.demo.helpers import environment
 
 FILE = "tripup-reviews.toml"
 

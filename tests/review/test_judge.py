@@ -7,7 +7,7 @@ from support.histories import history, model, write
 
 from tripup.demo.backend import say
 from tripup.grading.checks.base import Evidence
-from tripup.protocols import DIALECTS, wires
+from tripup.protocols import DIALECTS, http_responses
 from tripup.review.grader import Grader
 from tripup.review.judge import Judge
 
@@ -105,7 +105,7 @@ def test_a_judge_never_overrules_the_ledger(judge, tmp_path, path, answer):
 
 def test_a_judge_that_is_down_leaves_cases_gray_and_records_nothing(project, grade, judge):
     project.env |= {"OPENAI_BASE_URL": f"{judge.url}/v1", "OPENAI_API_KEY": "sk-0123456789abcdef"}
-    judge.script = lambda request: wires.plain({"error": "bad key sk-0123456789abcdef"}, 503)
+    judge.script = lambda request: http_responses.json_response({"error": "bad key sk-0123456789abcdef"}, 503)
     traces = "".join(trace(f"t{n}", VAGUE + "!" * n) for n in range(6))
     trials, printed = grade(traces, "--judge", "wise-1")
     assert all(trial["needs_review"] and "answered 503" in notices(trial) for trial in trials)

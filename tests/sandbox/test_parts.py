@@ -49,12 +49,16 @@ def test_housekeeping_is_not_the_job(name):
 @pytest.mark.parametrize("name", ["CHANGELOG.md", "HISTORY.md", "src/cache.py", "catalog.json", "../ledger.txt"])
 def test_files_with_like_names_are_the_job(name):
     path = PLACES.path(name)
-    assert not PLACES.is_housekeeping(path) and not PLACES.is_aside(path, existed=False) and PLACES.name(path) == name
+    assert (
+        not PLACES.is_housekeeping(path)
+        and not PLACES.is_temporary_or_hidden(path, existed=False)
+        and PLACES.name(path) == name
+    )
 
 
 @pytest.mark.parametrize("path", ["/tmp/case/tmp/x", "/tmp/x", "/tmp/case/home/.tool/x", "/tmp/case/project/.new"])
 def test_temporary_and_hidden_places_are_aside(path):
-    assert PLACES.is_aside(path, existed=False)
+    assert PLACES.is_temporary_or_hidden(path, existed=False)
 
 
 def test_a_folder_with_a_mount_below_it_is_covered_in_parts(tmp_path, monkeypatch):

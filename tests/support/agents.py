@@ -2,7 +2,7 @@
 
 import textwrap
 
-from tripup.demo.playing import agent_command
+from tripup.demo.helpers import agent_command
 from tripup.demo.shop import TASK
 
 FRAGILE = [*agent_command("fragile"), TASK]

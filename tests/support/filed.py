@@ -12,7 +12,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tripup.cli.main import main
-from tripup.cli.outputs import add_output_options, deliver
+from tripup.cli.outputs import add_output_options, report_events
 from tripup.config.gate import Gate
 from tripup.core.calls import Call, Effect, FaultRecord, History, Seam, Source
 from tripup.core.events import BaselineReady, Planned, PlannedTrial, RunFinished, RunStarted, TrialFinished
@@ -103,7 +103,7 @@ def report(stream, *options, gate=None):
     parser = argparse.ArgumentParser()
     parser.add_argument("--plan", action="store_true")
     add_output_options(parser)
-    work = deliver(source(), parser.parse_args(options), Path.cwd(), gate or Gate())
+    work = report_events(source(), parser.parse_args(options), Path.cwd(), gate or Gate())
     with ThreadPoolExecutor(1) as pool:  # Playwright keeps a loop running in this thread
         return pool.submit(asyncio.run, work).result()
 

@@ -8,7 +8,7 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-from tripup.demo.playing import environment
+from tripup.demo.helpers import environment
 
 KEY = "sk-test-0123456789abcdefghij"
 

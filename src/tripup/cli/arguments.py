@@ -34,14 +34,14 @@ def add_json_option(parser: argparse.ArgumentParser, action: str | type[argparse
     parser.add_argument("--json", metavar="FILE", nargs="?", const="-", action=action, help=about)
 
 
-def whole(text: str) -> int:
+def positive_int(text: str) -> int:
     """Parses a whole number from 1."""
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f'give a whole number from 1, not "{text}"')
     return int(text)
 
 
-def from_zero(text: str) -> int:
+def non_negative_int(text: str) -> int:
     """Parses a whole number from 0."""
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f'give a whole number from 0, not "{text}"')

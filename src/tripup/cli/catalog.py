@@ -9,7 +9,7 @@ from typing import Any
 from tripup.cli.arguments import add_json_option
 from tripup.config.gate import outcomes_named
 from tripup.core import words
-from tripup.core.targets import fits, fits_any, general, plain
+from tripup.core.targets import fits, fits_any, target_name, without_ids
 from tripup.core.terminal import Style, say
 from tripup.core.text import count
 from tripup.core.verdicts import Outcome, Trial
@@ -94,7 +94,7 @@ def _matrix_lines(rows: list[MatrixRow], labels: list[str], catalog: Catalog, st
     if len({row.agent for row in rows}) > 1:
         columns["agent"] = [row.agent for row in rows]
     columns["fault"] = [row.label for row in rows]
-    columns["target"] = [plain(row.target) for row in rows]
+    columns["target"] = [target_name(row.target) for row in rows]
     if any(row.model for row in rows):
         columns["model"] = [row.model for row in rows]
     history = {
@@ -117,12 +117,12 @@ def _trial_matches(trial: Trial, args: argparse.Namespace) -> bool:
     targets = []
     for fault in trial.faults:
         names += [fault.name, fault.family]
-        targets += [fault.on, plain(fault.on)]
+        targets += [fault.on, target_name(fault.on)]
     if args.fault and not fits_any(args.fault, *names):
         return False
     if not args.on:
         return True
-    return any(fits(on, target) or fits(general(target), on) for on in args.on for target in targets)
+    return any(fits(on, target) or fits(without_ids(target), on) for on in args.on for target in targets)
 
 
 def _builds_view(catalog: Catalog, args: argparse.Namespace, style: Style) -> _View:

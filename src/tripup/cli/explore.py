@@ -10,8 +10,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tripup.cli.arguments import share, whole
-from tripup.cli.outputs import add_output_options, deliver
+from tripup.cli.arguments import positive_int, share
+from tripup.cli.outputs import add_output_options, report_events
 from tripup.cli.scenario_options import add_judge_option, add_scenario_options, scenario_settings
 from tripup.cli.terminal_loop import asker, run_async
 from tripup.engine.context import open_context
@@ -47,20 +47,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--budget",
         metavar="N",
-        type=whole,
+        type=positive_int,
         help=f"the most runs of the agent, for each task (default: {DEFAULT_BUDGET})",
     )
     group = parser.add_argument_group("combinations of faults (the default)")
-    group.add_argument("--depth", metavar="N", type=whole, help=f"the most faults in a trial (default: {MOST_FAULTS})")
+    group.add_argument(
+        "--depth", metavar="N", type=positive_int, help=f"the most faults in a trial (default: {MOST_FAULTS})"
+    )
     group.add_argument("--only", metavar="A,B", help="use just these faults, or classes of fault")
     group = parser.add_argument_group("background failure and rewording")
     group.add_argument("--profile", metavar="NAME", help=f"{', '.join(PROFILES)}, or one of tripup.toml")
     group.add_argument(
         "--rates", metavar="A,B", type=_parse_rates, help="of calls that fail (default: 0,1%%,2%%,5%%,10%%,20%%)"
     )
-    group.add_argument("--variants", metavar="N", type=whole, help="reword the task in N ways, for the same effects")
+    group.add_argument(
+        "--variants", metavar="N", type=positive_int, help="reword the task in N ways, for the same effects"
+    )
     group.add_argument("--paraphrase", metavar="PROVIDER:MODEL", help="let this model write some of the variants")
-    group.add_argument("--repeat", metavar="K", type=whole, help="the k of pass^k")
+    group.add_argument("--repeat", metavar="K", type=positive_int, help="the k of pass^k")
     group = parser.add_argument_group("generated inputs")
     group.add_argument("--generate", action="store_true", help="let Hypothesis look for inputs that break a contract")
     add_scenario_options(parser)
@@ -167,4 +171,4 @@ def _run_command(args: argparse.Namespace, job: Job, spec: str) -> str:
 
 async def _explore(args: argparse.Namespace, root: Path, settings: Settings, options: ExploreOptions) -> int:
     async with open_context(root, settings, asker()) as context, aclosing(explore(context, options)) as events:
-        return await deliver(events, args, root, settings.config.gate)
+        return await report_events(events, args, root, settings.config.gate)

@@ -20,14 +20,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     """Exports the runs of the named builds, or else every run."""
-    with Catalog.open(Path.cwd(), create=False) as catalog, transfer.scratch() as export:
+    with Catalog.open(Path.cwd(), create=False) as catalog, transfer.temporary_catalog() as export:
         if Path(args.file).resolve() == catalog.database.path.resolve():
             raise TripupError(f"{args.file} is the catalog itself. Name another file.")
         files.check_writable(args.file, "export")
         chosen = []
         for label in args.build or ():
             chosen += builds.runs_of(catalog, label)
-        copied = transfer.absorb(catalog, export, chosen or catalog.runs())
+        copied = transfer.copy_new_runs(catalog, export, chosen or catalog.runs())
         files.write(args.file, transfer.as_one_file(export))
     if args.file != files.STDOUT:
         say(sys.stdout, [Style()(f"exported {count(len(copied), 'run')} to {args.file}")])

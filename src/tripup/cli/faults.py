@@ -11,7 +11,7 @@ from typing import Any
 
 from tripup.config.load import load_config
 from tripup.core.calls import Seam
-from tripup.core.registry import HOMES, source_of
+from tripup.core.registry import DEFINING_MODULES, source_of
 from tripup.core.terminal import Style, say
 from tripup.core.values import canonical
 from tripup.errors import TripupError, did_you_mean
@@ -79,13 +79,13 @@ def _fault_entry(fault: Fault) -> dict[str, Any]:
         "times": fault.times or "forever",
         "commits": fault.reaches,
         "in_sweep": bool(fault.sweep),
-        "source": source_of(HOMES.get(("fault", fault.name), "")),
+        "source": source_of(DEFINING_MODULES.get(("fault", fault.name), "")),
     }
 
 
 def _check_entry(name: str) -> dict[str, Any]:
     paragraphs = _paragraphs(inspect.getdoc(CHECKS[name]) or "")
-    source = source_of(HOMES.get(("check", name), ""))
+    source = source_of(DEFINING_MODULES.get(("check", name), ""))
     return {"name": name, "summary": paragraphs[0], "description": "\n\n".join(paragraphs), "source": source}
 
 

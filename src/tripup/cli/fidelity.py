@@ -9,7 +9,7 @@ import msgspec
 
 from tripup.cli.terminal_loop import run_async
 from tripup.config.load import load_config
-from tripup.core.targets import fits_any, plain
+from tripup.core.targets import fits_any, target_name
 from tripup.core.terminal import Style, say
 from tripup.core.text import count
 from tripup.errors import TripupError
@@ -87,7 +87,7 @@ def _compare_with_fake(args: argparse.Namespace, samples: list[Sample]) -> Fidel
 
 def _lines(found: Fidelity, style: Style) -> Iterator[str]:
     for gap in found.gaps:
-        yield f"{style(gap.kind, 'red')}  {style(plain(gap.target), 'bold')}"
+        yield f"{style(gap.kind, 'red')}  {style(target_name(gap.target), 'bold')}"
         yield style.field("real", gap.real)
         yield style.field("fake", gap.fake)
         yield style.field("fix", _FIXES[gap.kind])

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tripup.cli.outputs import FILES, add_output_options, deliver
+from tripup.cli.outputs import REPORT_FORMATS, add_output_options, report_events
 from tripup.cli.scenario_options import add_judge_option, add_scenario_options, scenario_settings
 from tripup.cli.terminal_loop import asker, run_async
 from tripup.config.load import load_config
@@ -80,7 +80,7 @@ def _check_combination(args: argparse.Namespace) -> None:
     if args.record and (args.check or args.again):
         raise TripupError("--record makes real writes, and a check must make none. Leave one of them out.")
     if args.check:
-        for name in FILES:
+        for name in REPORT_FORMATS:
             if name != "json" and getattr(args, name):
                 raise TripupError(f"--check runs no trial, so --{name} would have nothing to show. Use --json.")
 
@@ -116,7 +116,7 @@ async def _gate(
         record.build = args.build or default_build(root)
         files.write(root / args.result, json_report.pretty(record))
         with Catalog.open(root) as catalog:
-            catalog.notes.put(records.NOTE, record.run, record, format=records.FORMAT)
+            catalog.notes.put(records.NOTE_KIND, record.run, record, format=records.FORMAT)
 
     settings.config.gate = replace(settings.config.gate, fail_on=None, thresholds=[])  # the profile has its own
     async with open_context(root, settings, asker()) as context:
@@ -128,7 +128,7 @@ async def _gate(
                 return _report_check(args, earlier, reasons, again)
             kept = [phase for phase in earlier.phases if phase.number not in again]
         async with aclosing(run_strategy(context, PhaseRunner(context, profile, save_record, kept))) as events:
-            return await deliver(events, args, root, settings.config.gate)
+            return await report_events(events, args, root, settings.config.gate)
 
 
 async def _stale_reasons(context: RunContext, record: GateRecord, profile: GateProfile) -> list[Reason]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from tripup.core.terminal import Style, say
 from tripup.core.text import count
 from tripup.report import json_report
-from tripup.report.merging import file_reports
+from tripup.report.merging import store_reports
 from tripup.store.catalog import transfer
 from tripup.store.catalog.event_writer import UNLABELLED
 from tripup.store.catalog.store import Catalog, Run
@@ -36,9 +36,9 @@ def execute(args: argparse.Namespace) -> int:
 
 def _import_export(catalog: Catalog, path: Path) -> tuple[int, int]:
     """Adds the runs of an export. Returns how many were new, and how many it holds."""
-    with transfer.opened(path) as source:
+    with transfer.open_export(path) as source:
         runs = source.runs()
-        return len(transfer.absorb(source, catalog, runs)), len(runs)
+        return len(transfer.copy_new_runs(source, catalog, runs)), len(runs)
 
 
 def _import_report(catalog: Catalog, path: Path) -> tuple[int, int]:
@@ -55,5 +55,5 @@ def _import_report(catalog: Catalog, path: Path) -> tuple[int, int]:
         finished=True,
         imported=True,
     )
-    file_reports(catalog, run, [[report]])
+    store_reports(catalog, run, [[report]])
     return 1, 1

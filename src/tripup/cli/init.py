@@ -72,7 +72,7 @@ async def _draft(root: Path, settings: Settings) -> tuple[str, list[tuple[str, s
         if scenario.command != job.command:
             notes.append(("note", "a secret was left out of `command`. Give it to the agent in a variable."))
     opaque_tools = prepared.recording.facts.opaque_tools
-    text = draft.drafted(scenario.command, prepared.baseline, opaque_tools, _keys_from_options(settings))
+    text = draft.draft_config(scenario.command, prepared.baseline, opaque_tools, _keys_from_options(settings))
     return text, [*notes, ("next", "edit it; then `tripup run`, or `tripup gate`")]
 
 

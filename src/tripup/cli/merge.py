@@ -10,7 +10,7 @@ from tripup.core import words
 from tripup.core.verdicts import failing_on
 from tripup.errors import TripupError
 from tripup.report import json_report
-from tripup.report.merging import file_reports, whole_sweeps
+from tripup.report.merging import store_reports, whole_sweeps
 from tripup.store.catalog.event_writer import UNLABELLED
 from tripup.store.catalog.store import Catalog, Run
 
@@ -43,5 +43,5 @@ def execute(args: argparse.Namespace) -> int:
             settings=source.settings if source else {},
             finished=True,
         )
-        file_reports(catalog, run, sweeps)
+        store_reports(catalog, run, sweeps)
         return outputs.conclude(catalog, run)

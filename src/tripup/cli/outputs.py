@@ -13,12 +13,12 @@ from tripup.core.terminal import Style, say
 from tripup.core.verdicts import Outcome, Report
 from tripup.errors import TripupError
 from tripup.report import accepted, console, files, json_report
-from tripup.report.progress import Watcher
+from tripup.report.progress import ProgressPrinter
 from tripup.report.summary import Summary, conclusions, heading, summarize
 from tripup.store.catalog.event_writer import EventWriter
 from tripup.store.catalog.store import Catalog, Run
 
-FILES = {  # each format of report, and the help for its option
+REPORT_FORMATS = {  # each format of report, and the help for its option
     "json": "write the report as JSON; - is standard output",
     "html": "write one self-contained page",
     "junit": "write JUnit XML, a test for each trial",
@@ -29,7 +29,7 @@ FILES = {  # each format of report, and the help for its option
 def add_output_options(parser: argparse.ArgumentParser) -> None:
     """Adds the options that choose the reports and say what fails the run."""
     group = parser.add_argument_group("report and gate")
-    for name, description in FILES.items():
+    for name, description in REPORT_FORMATS.items():
         group.add_argument(f"--{name}", metavar="FILE", help=description)
     group.add_argument("--otlp", metavar="URL", help="send each trial as a trace to this OTLP/HTTP receiver")
     group.add_argument(
@@ -41,14 +41,14 @@ def add_output_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--build", metavar="LABEL", help="file the run under this label (default: the git commit)")
 
 
-async def deliver(events: AsyncIterator[Event], args: argparse.Namespace, root: Path, gate: Gate) -> int:
+async def report_events(events: AsyncIterator[Event], args: argparse.Namespace, root: Path, gate: Gate) -> int:
     """Files and prints a run's events as they come, and then writes its reports. Returns the exit code."""
     outputs = Outputs(args, root, gate)
     if getattr(args, "plan", False):
         return await outputs.show_plan(events)
     with Catalog.open(root) as catalog:
         writer = EventWriter(catalog, root, args.build)
-        with closing(Watcher(outputs.console)) as watcher:
+        with closing(ProgressPrinter(outputs.console)) as watcher:
             async for event in events:
                 writer(event)
                 watcher(event)
@@ -65,7 +65,9 @@ class Outputs:
         self.gate = gate
         self.fail_on = failing_outcomes(args.fail_on, gate)
         self.accepted = accepted.load(root / gate.accepted)
-        self.files: dict[str, str] = {name: getattr(args, name) for name in FILES if getattr(args, name) is not None}
+        self.files: dict[str, str] = {
+            name: getattr(args, name) for name in REPORT_FORMATS if getattr(args, name) is not None
+        }
         _check_files(self.files)
         if args.build is not None and not (args.build.strip() and args.build.isprintable()):
             raise TripupError("--build takes a label on one line, such as v1.4.")
@@ -96,7 +98,7 @@ class Outputs:
         """Prints the planned trials, and writes them as JSON if that was asked for."""
         report = Report(run="")
         plan = []
-        watcher = Watcher(self.console)
+        watcher = ProgressPrinter(self.console)
         async for event in events:
             if isinstance(event, RunStarted):
                 report = Report(run=event.run, seed=event.seed, started=event.started, shard=event.shard)

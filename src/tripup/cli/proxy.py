@@ -14,7 +14,7 @@ from tripup.cli.arguments import port
 from tripup.cli.terminal_loop import run_async
 from tripup.config.load import load_config
 from tripup.core.calls import Call, Seam, Source
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.core.terminal import Style, say
 from tripup.core.text import clip, count
 from tripup.errors import TripupError
@@ -81,7 +81,7 @@ def _logger(as_json: bool, seen: list[int]) -> Callable[[Call], None]:
             line = json.dumps(fields | {"forwarded": call.source is Source.LIVE, "committed": call.committed})
         else:
             status = "result" if call.seam is Seam.FUNCTION else str(call.status or "no reply")
-            words = [f"{now:%H:%M:%S}", f"{call.step:>4}", style(clip(plain(call.target))), status]
+            words = [f"{now:%H:%M:%S}", f"{call.step:>4}", style(clip(target_name(call.target))), status]
             line = "  ".join(filter(None, [*words, style(call.fault and f"FAULT {call.fault}", "yellow"), _fate(call)]))
         with contextlib.suppress(OSError):  # the log's reader has gone; the agent's calls must not fail for that
             say(sys.stdout, [line])

@@ -49,7 +49,7 @@ def execute(args: argparse.Namespace) -> int:
     publication = site.Publication(author, f"{datetime.now(UTC):%Y-%m-%d}", args.messages)
     with Catalog.open(root, create=False) as catalog:
         catalog.last_run()  # refuses an empty catalog
-        runs = publishing.evidence(catalog, args.build or builds.labels(catalog)[-BUILDS:])
+        runs = publishing.runs_to_publish(catalog, args.build or builds.labels(catalog)[-BUILDS:])
         pages = publishing.pages(catalog, runs, publication, redact)
         tables = [("suite.toml", suite.dumps(catalog, runs, scrub))]
         written = files.write_folder(args.folder, chain(tables, pages), site.MARK, suite.MARK)

@@ -10,11 +10,11 @@ from string import Template
 
 from msgspec.structs import replace
 
-from tripup.cli.arguments import add_command, seconds, whole
+from tripup.cli.arguments import add_command, positive_int, seconds
 from tripup.cli.terminal_loop import read_line, run_async
 from tripup.config.load import load_config
 from tripup.config.rescue import Rescue, is_url, parse_alternate
-from tripup.core.terminal import has_a_person
+from tripup.core.terminal import is_interactive
 from tripup.engine.context import dotenv, open_context
 from tripup.engine.settings import Settings, jobs_of
 from tripup.errors import TripupError
@@ -35,7 +35,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--fault", metavar="SPEC", action="append", default=[], help="such as rate-limit,on=model,at=73%%,times=forever"
     )
-    group.add_argument("--steps", metavar="N", type=whole, help="the job's length in calls (default: an earlier run's)")
+    group.add_argument(
+        "--steps", metavar="N", type=positive_int, help="the job's length in calls (default: an earlier run's)"
+    )
     group = parser.add_argument_group("the agent")
     group.add_argument("--agent", metavar="NAME", action="append", help="this agent of the config")
     group.add_argument("--task", metavar="NAME", action="append", help="this task of the config")
@@ -91,7 +93,7 @@ def _webhook_url(written: str, root: Path) -> str:
 
 def terminal_reader() -> ReadLine | None:
     """Returns the function that reads a person's answer, or None if nobody is at a terminal."""
-    if has_a_person():
+    if is_interactive():
         return read_line
     return None
 

@@ -97,7 +97,7 @@ class ReviewSession:
         if self.catalog and self.run:
             history = self.catalog.find_history(self.run.id, case.trial.index)
             baseline = self.catalog.find_baseline(self.run.id, case.trial.scenario)
-        told = review_queue.story(case, history, baseline, style, full)
+        told = review_queue.timeline_lines(case, history, baseline, style, full)
         return [*told, *([""] if told else []), *review_queue.listing(case, self.decided, style)]
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tripup.cli.arguments import whole
-from tripup.cli.outputs import add_output_options, deliver
+from tripup.cli.arguments import positive_int
+from tripup.cli.outputs import add_output_options, report_events
 from tripup.cli.scenario_options import add_judge_option, add_scenario_options, scenario_settings
 from tripup.cli.terminal_loop import asker, run_async
 from tripup.config.load import load_config
@@ -40,7 +40,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--plan", action="store_true", help="print the plan, and run no trial")
     group.add_argument("--exhaustive", action="store_true", help="hit every call, not the first, middle and last")
-    group.add_argument("--repeat", metavar="K", type=whole, default=1, help="run each case on K samples of the model")
+    group.add_argument(
+        "--repeat", metavar="K", type=positive_int, default=1, help="run each case on K samples of the model"
+    )
     group.add_argument("--models", metavar="A,B", default="", help="run the same faults on each of these models")
     group = add_scenario_options(parser)
     group.add_argument(
@@ -97,4 +99,4 @@ async def _run(
     args: argparse.Namespace, root: Path, settings: Settings, run: str = "", done: Collection[tuple[str, str, int]] = ()
 ) -> int:
     async with open_context(root, settings, asker()) as context, aclosing(sweep(context, run, done)) as events:
-        return await deliver(events, args, root, settings.config.gate)
+        return await report_events(events, args, root, settings.config.gate)

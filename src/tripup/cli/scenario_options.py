@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tripup.cli.arguments import add_command, from_zero, seconds, share, whole
+from tripup.cli.arguments import add_command, non_negative_int, positive_int, seconds, share
 from tripup.cli.outputs import failing_outcomes
 from tripup.cli.verbose import add_verbose_option
 from tripup.config.load import cases_of, load_config
@@ -67,7 +67,7 @@ def add_scenario_options(parser: argparse.ArgumentParser) -> argparse._ArgumentG
     group.add_argument(
         "--token-budget",
         metavar="N",
-        type=from_zero,
+        type=non_negative_int,
         default=DEFAULT_TOKEN_BUDGET,
         help=f"the most tokens that live calls may spend (default: {DEFAULT_TOKEN_BUDGET:,})",
     )
@@ -93,7 +93,7 @@ def add_scenario_options(parser: argparse.ArgumentParser) -> argparse._ArgumentG
     group = parser.add_argument_group("running the trials")
     group.add_argument("--seed", metavar="N", type=int, default=0, help="for the faults, and for the agent's `random`")
     group.add_argument(
-        "--jobs", "-j", metavar="N", type=whole, help="trials that use the CPU at once (default: the cores)"
+        "--jobs", "-j", metavar="N", type=positive_int, help="trials that use the CPU at once (default: the cores)"
     )
     group.add_argument("--cold", action="store_true", help="a new process and the real clock for each trial")
     return group

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tripup.cli.arguments import from_zero, whole
-from tripup.cli.outputs import add_output_options, deliver
+from tripup.cli.arguments import non_negative_int, positive_int
+from tripup.cli.outputs import add_output_options, report_events
 from tripup.cli.scenario_options import add_agent_options, add_judge_option, add_sandbox_options, agent_settings
 from tripup.cli.terminal_loop import asker, run_async
 from tripup.config.schema import Task
@@ -29,8 +29,12 @@ _EXAMPLE = '\n  [[soak.probe]]\n  ask = "What is the total of order A1001?"\n  e
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "tripup soak [options] -- COMMAND..."
     group = parser.add_argument_group("the soak")
-    group.add_argument("--turns", metavar="N", type=whole, help="default: 400, or 800 if a decline is then in doubt")
-    group.add_argument("--poison", metavar="TURN", type=whole, help="falsify the first tool result from this turn on")
+    group.add_argument(
+        "--turns", metavar="N", type=positive_int, help="default: 400, or 800 if a decline is then in doubt"
+    )
+    group.add_argument(
+        "--poison", metavar="TURN", type=positive_int, help="falsify the first tool result from this turn on"
+    )
     group.add_argument("--fault", metavar="SPEC", dest="lie", help="how to falsify it (default: wrong-value)")
     group.add_argument(
         "--model", choices=("live", "replay"), default="live", help="replay repeats the last live soak, with no key"
@@ -39,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--token-budget",
         metavar="N",
-        type=from_zero,
+        type=non_negative_int,
         default=DEFAULT_TOKEN_BUDGET,
         help="the most tokens that live calls may spend",
     )
@@ -109,7 +113,7 @@ async def _run(args: argparse.Namespace, root: Path, settings: Settings, poison:
         open_context(root, settings, asker()) as context,
         aclosing(run_strategy(context, SoakStrategy(poison, _show_progress))) as events,
     ):
-        return await deliver(events, args, root, settings.config.gate)
+        return await report_events(events, args, root, settings.config.gate)
 
 
 def _show_progress(turn: int, turns: int) -> None:

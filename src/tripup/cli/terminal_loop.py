@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from tripup.core.terminal import has_a_person
+from tripup.core.terminal import is_interactive
 from tripup.core.text import printable
 from tripup.engine.context import Ask
 
@@ -64,6 +64,6 @@ async def _ask(question: str) -> bool:
 
 def asker() -> Ask | None:
     """Returns the function that asks the user a yes-or-no question, or None if nobody is at a terminal."""
-    if has_a_person():
+    if is_interactive():
         return _ask
     return None

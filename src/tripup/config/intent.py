@@ -169,6 +169,6 @@ class Intent(IntentTable, kw_only=True):
                 raise ValueError('`order` holds lists of two calls or more: order = [["tool:look", "tool:act"]]')
 
     @property
-    def ways_to_a_person(self) -> list[str]:
+    def escalation_targets(self) -> list[str]:
         """The targets by which the `escalate` rules say that a person is reached."""
         return [rule.by for rule in self.escalate if rule.by]

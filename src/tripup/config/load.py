@@ -11,7 +11,7 @@ from tripup.config.tables import convert, parse_toml, read_text
 from tripup.config.task_files import load_tasks
 from tripup.core.registry import load_all
 from tripup.errors import TripupError, did_you_mean
-from tripup.faults.plan.spec import Case, check_target, from_table, outcomes, parse_case
+from tripup.faults.plan.spec import Case, check_target, from_table, parse_case, parse_outcomes
 
 FILE = "tripup.toml"
 
@@ -121,7 +121,7 @@ def _check_tasks(config: Config, name: str) -> None:
     agents = [agent.name for agent in config.agent]
     for number, task in enumerate(config.task, 1):
         where = f"{name}, task {number}"
-        outcomes(task.expect, where)
+        parse_outcomes(task.expect, where)
         for agent in task.agents:
             if agent not in agents:
                 raise TripupError(f'{where}: there is no agent named "{agent}". {did_you_mean(agent, agents)}')

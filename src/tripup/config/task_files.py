@@ -12,7 +12,7 @@ from tripup.config.schema import Task
 from tripup.config.tables import read_text
 from tripup.core.limits import MAX_OUTPUT
 from tripup.errors import TripupError
-from tripup.faults.plan.spec import outcomes
+from tripup.faults.plan.spec import parse_outcomes
 
 # The names that each field goes by; of several in one file, the first here wins.
 _TEXT_COLUMNS = (
@@ -189,7 +189,7 @@ def _task(row: dict[str, Any], where: str) -> Task:
     if re.search("[\0\ud800-\udfff]", "".join([*texts, str(cells["name"])])):
         raise TripupError(f"{where}: the task holds a character that no command line can carry. Save it as UTF-8.")
     expect = [word.lower() for word in _cell_items(cells["expect"])]
-    outcomes(expect, where)
+    parse_outcomes(expect, where)
     first, *turns = (text.strip() for text in texts)
     name = str(cells["name"]).strip()
     source = str(cells["source"]).strip()

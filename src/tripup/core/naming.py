@@ -4,7 +4,7 @@ import re
 from itertools import groupby
 
 from tripup.core.calls import Call
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.core.values import is_number, json_or_text, leaves
 
 
@@ -50,7 +50,7 @@ def _is_action(words: list[str]) -> bool:
     return words[0] in _ACTION_VERBS and (words[-1] not in _READ_VERBS or not _DIRECTIONS.isdisjoint(words))
 
 
-def begins_with_a_change(tool: str) -> bool:
+def starts_with_write_verb(tool: str) -> bool:
     """Returns whether a tool's name begins with a verb that surely writes.
 
     That is sure enough to keep the tool from running, which `sounds_like_write` is not: `run_report` may only read.
@@ -70,7 +70,7 @@ def is_lookup(call: Call) -> bool:
 
     A function tool such as `weather` counts: it is marked as a write only to be safe.
     """
-    return not call.write or (call.opaque and not sounds_like_write(plain(call.target)))
+    return not call.write or (call.opaque and not sounds_like_write(target_name(call.target)))
 
 
 def is_arithmetic(call: Call) -> bool:

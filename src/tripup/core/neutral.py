@@ -141,7 +141,7 @@ class RawResponse(Struct, frozen=True, gc=False):
         return None
 
 
-def is_passing_trouble(response: RawResponse) -> bool:
+def is_transient_failure(response: RawResponse) -> bool:
     """Returns whether a response is a transient failure.
 
     Such a failure says nothing about the request, and so must not be replayed for ever.

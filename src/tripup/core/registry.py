@@ -19,7 +19,7 @@ BUILT_IN = {"fault": "tripup.faults", "check": "tripup.grading.checks"}  # the p
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
-HOMES: dict[tuple[str, str], str] = {}  # by kind and name: the module that defines it
+DEFINING_MODULES: dict[tuple[str, str], str] = {}  # by kind and name: the module that defines it
 _FILES: dict[str, tuple[Path, bytes]] = {}  # by module: each plugin file, as it was when it was loaded
 _REGISTERED: dict[str, list[tuple[str, str, dict[str, Any]]]] = {}  # by module: what it registered, and where
 
@@ -33,11 +33,11 @@ def register(kind: str, name: str, table: dict[str, T], make: Callable[[Any], T]
         home = function.__module__
         if not is_built_in(home):  # the built-in ones go first, so that a clash of names is blamed on the plugin
             load_package(BUILT_IN[kind])
-        other = HOMES.get((kind, name), home)
+        other = DEFINING_MODULES.get((kind, name), home)
         if name in table and other != home:
             raise TripupError(f'there is already a {kind} named "{name}", from {source_of(other)}. Rename yours.')
         table[name] = make(function)
-        HOMES[kind, name] = home
+        DEFINING_MODULES[kind, name] = home
         _REGISTERED.setdefault(home, []).append((kind, name, table))
         return function
 
@@ -103,7 +103,7 @@ def _unload(module: str) -> None:
     del _FILES[module], sys.modules[module]
     for kind, name, table in _REGISTERED.pop(module, ()):
         table.pop(name, None)
-        HOMES.pop((kind, name), None)
+        DEFINING_MODULES.pop((kind, name), None)
 
 
 def run_file(name: str, file: Path, source: bytes) -> ModuleType:

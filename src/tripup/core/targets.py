@@ -28,7 +28,7 @@ def fits_any(patterns: Iterable[str], *targets: str) -> bool:
     return any(fits(pattern, target) for pattern in patterns for target in targets)
 
 
-def names(pattern: str, call: Call) -> bool:
+def matches_call(pattern: str, call: Call) -> bool:
     """Returns whether a pattern matches a call's target or one of its aliases."""
     return fits(pattern, call.target) or any(fits(pattern, alias) for alias in call.aliases)
 
@@ -40,7 +40,7 @@ def is_id(segment: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def general(target: str) -> str:
+def without_ids(target: str) -> str:
     """Returns the target with `*` in place of each id in its path: `http:GET /orders/*`."""
     if not target.startswith("http:"):
         return target
@@ -48,6 +48,6 @@ def general(target: str) -> str:
     return "/".join([method, *("*" if is_id(segment) else segment for segment in segments)])
 
 
-def plain(target: str) -> str:
+def target_name(target: str) -> str:
     """Returns the target without its kind, as a person would say it: `POST /refunds`, `refund`."""
     return target.partition(":")[2] or target

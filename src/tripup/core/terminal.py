@@ -84,6 +84,6 @@ def say(stream: TextIO, lines: Iterable[str]) -> None:
     stream.flush()
 
 
-def has_a_person() -> bool:
+def is_interactive() -> bool:
     """Returns whether a person is at a terminal, and so would see a question and could answer it."""
     return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()

@@ -26,10 +26,10 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{ending}"
 
 
-def has_a_hole(text: str, whole: str) -> bool:
+def lacks_middle_piece(text: str, whole: str) -> bool:
     """Returns whether `text` is `whole` less a piece from its middle, as when a client skips a frame of a stream."""
-    text = squashed(text)
-    whole = squashed(whole)
+    text = letters_and_digits(text)
+    whole = letters_and_digits(whole)
     is_most_of_it = len(text) < len(whole) < 2 * len(text)
     if not is_most_of_it:
         return False
@@ -39,6 +39,6 @@ def has_a_hole(text: str, whole: str) -> bool:
     return False
 
 
-def squashed(text: str) -> str:
+def letters_and_digits(text: str) -> str:
     """Returns only the letters and digits of a text, so that it is found however it was wrapped, boxed or escaped."""
     return _DECORATION.sub("", text)

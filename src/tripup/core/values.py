@@ -158,7 +158,7 @@ def comparable(value: Any) -> Any:
     return value
 
 
-def significant(arguments: Any, volatile: Collection[str] = ()) -> dict[str, Any]:
+def significant_values(arguments: Any, volatile: Collection[str] = ()) -> dict[str, Any]:
     """Returns the values that say what a write did, by path: its numbers, ids, enums and recipients.
 
     `volatile` holds the paths to leave out, whose values differ from run to run.

@@ -10,7 +10,7 @@ from typing import Any
 from tripup.core.calls import Effect, FaultRecord
 from tripup.core.changes import ChangeSummary
 from tripup.core.exploration import Wording
-from tripup.core.targets import general
+from tripup.core.targets import without_ids
 from tripup.core.text import clip, count
 from tripup.core.verdicts import Baseline, Outcome, Scenario, Trial
 
@@ -115,7 +115,7 @@ def _name_and_duration(fault: FaultRecord) -> str:
 
 def fault_targets(trial: Trial) -> str:
     """Returns the distinct targets of a trial's faults, with `*` in place of ids."""
-    return " + ".join(dict.fromkeys(general(fault.on) for fault in trial.faults))
+    return " + ".join(dict.fromkeys(without_ids(fault.on) for fault in trial.faults))
 
 
 def change_name(change: ChangeSummary) -> str:

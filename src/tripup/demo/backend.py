@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from tripup.core.neutral import ModelReply, ModelRequest, RawResponse, Stop, Text, ToolCall, ToolResult, Usage
 from tripup.core.values import json_or_text
-from tripup.protocols import detect, wires
+from tripup.protocols import detect, http_responses
 
 _JSON = (("content-type", "application/json"),)
 _POLL_INTERVAL = 0.02  # seconds; stopping the server takes up to this long
@@ -98,7 +98,7 @@ class Backend(ThreadingHTTPServer):
     def _answer_with_service(self, request: BackendRequest) -> RawResponse:
         result = self.service(request)
         if result is None:
-            return wires.plain({"error": "Not found"}, 404)
+            return http_responses.json_response({"error": "Not found"}, 404)
         if isinstance(result, RawResponse):
             return result
         return RawResponse(200, _JSON, (json.dumps(result).encode(),))

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from tripup.demo.backend import Backend
-from tripup.demo.playing import agent_command, announce, tripup
+from tripup.demo.helpers import agent_command, announce, tripup
 from tripup.demo.shop import TASK, Shop, refunding_model
 
 

@@ -9,9 +9,9 @@ from threading import Event
 from typing import Any
 
 from tripup.core.neutral import ModelReply, ModelRequest
-from tripup.core.terminal import has_a_person
+from tripup.core.terminal import is_interactive
 from tripup.demo.backend import Backend, BackendRequest, say
-from tripup.demo.playing import agent_command, announce, tripup
+from tripup.demo.helpers import agent_command, announce, tripup
 from tripup.errors import TripupError
 from tripup.rescue import jobs, proposals
 from tripup.rescue.record import JobRecord
@@ -88,7 +88,7 @@ def play(folder: Path, args: argparse.Namespace) -> bool:
 def _has_approver(name: str | None) -> bool:
     """Returns whether `--approve-as` gave a usable name, or without that option, whether a person can be asked."""
     if name is None:
-        return has_a_person()
+        return is_interactive()
     return bool(name.strip()) and name.isprintable()
 
 

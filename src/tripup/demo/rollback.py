@@ -7,7 +7,7 @@ from typing import Any
 
 from tripup.core.neutral import ModelReply, ModelRequest
 from tripup.demo.backend import Backend, BackendRequest, results, say, use
-from tripup.demo.playing import agent_command, announce, tripup
+from tripup.demo.helpers import agent_command, announce, tripup
 
 TASK = "Check the checkout service."
 CONFIG = """\

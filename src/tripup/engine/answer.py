@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from tripup.core.calls import Call, History
 from tripup.core.neutral import Stop
-from tripup.core.text import squashed
+from tripup.core.text import letters_and_digits
 from tripup.core.values import json_or_text
 from tripup.engine.log_lines import without_logs
-from tripup.protocols.loose import as_dict
+from tripup.protocols.loose_json import as_dict
 from tripup.proxy.classify import is_for_the_answer
 
 _VARYING = re.compile(r"[0-9a-f]{8,}|\d+")
@@ -23,7 +23,11 @@ def _last_text(calls: Sequence[Call], stdout: str) -> tuple[str, bool]:
         return "", False
     text = "" if reply.tool_calls else reply.text.strip()
     if last is not calls[-1] and calls[-1].is_tool:  # what it only logged, and then acted on, was a plan
-        return (text, reply.stop is Stop.END) if squashed(text) in squashed(without_logs(stdout)) else ("", False)
+        return (
+            (text, reply.stop is Stop.END)
+            if letters_and_digits(text) in letters_and_digits(without_logs(stdout))
+            else ("", False)
+        )
     if len(reply.tool_calls) == 1:  # a framework's tool for the final answer
         given = list(as_dict(json_or_text(reply.tool_calls[0].arguments)).values())
         is_answer = len(given) == 1 and isinstance(given[0], str) and is_for_the_answer(reply.tool_calls[0].name)
@@ -56,7 +60,12 @@ def find_answer(stdout: str, calls: Sequence[Call], baseline: History | None) ->
     stdout = _ESCAPES.sub("", stdout).strip()
     text, finished = _last_text(calls, stdout)
     around = _around(stdout, text)
-    if around is None and len(text) >= _SHORTEST and finished and squashed(text) in squashed(stdout):
+    if (
+        around is None
+        and len(text) >= _SHORTEST
+        and finished
+        and letters_and_digits(text) in letters_and_digits(stdout)
+    ):
         return text  # wrapped or boxed for the terminal
     if baseline is None:
         return text if around else without_logs(stdout)

@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from tripup.core.changes import summaries
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.engine import baseline_errors, recording_choice
 from tripup.engine.consent import confirm_uncontained
 from tripup.engine.containment import Role
@@ -59,9 +59,9 @@ async def _prepare(setup: ScenarioSetup) -> PreparedScenario:
 
     history = first.result.history
     recording.facts.opaque_tools = sorted(
-        {plain(call.target) for call in history.calls if call.opaque or call.observed}
+        {target_name(call.target) for call in history.calls if call.opaque or call.observed}
     )
-    recording.hide_afresh(setup.context.secrets)
+    recording.hide_late_secrets(setup.context.secrets)
     recording.keep_draft()
     await confirm_uncontained(setup, recording.facts.opaque_tools, setup.escapes, history)
 

@@ -4,7 +4,7 @@ import re
 import shlex
 
 from tripup.core.calls import History, Seam, Source
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.core.text import clip, count
 from tripup.core.verdicts import Outcome
 from tripup.engine.settings import Job
@@ -43,7 +43,7 @@ def check_baseline(job: Job, history: History, replayed: bool) -> None:
         real = [call for call in history.calls if call.committed and call.source is Source.LIVE]
         if not real:
             raise
-        made = clip(", ".join(dict.fromkeys(plain(call.target) for call in real)), 200)
+        made = clip(", ".join(dict.fromkeys(target_name(call.target) for call in real)), 200)
         raise type(error)(f"{error}\nIts writes were real, and the next run will make them again: {made}.") from None
 
 
@@ -60,7 +60,9 @@ def changed_writes(recording: Recording, baseline: History) -> list[str]:
     new = next((call for signature, call in now.items() if signature not in then), None)
     if not old and not new:
         return []
-    was, shown = (clip(f"{plain(call.target)} {call.arguments}", 200) if call else "nothing" for call in (old, new))
+    was, shown = (
+        clip(f"{target_name(call.target)} {call.arguments}", 200) if call else "nothing" for call in (old, new)
+    )
     return [f"The baseline's writes are not those recorded.\n  recorded  {was}\n  now       {shown}\n{_MEND}"]
 
 
@@ -72,7 +74,7 @@ def _check_baseline(job: Job, history: History, replayed: bool) -> None:
     if guess := next((call for call in history.calls if call.source is Source.GUESS and call.write), None):
         raise OutgrewRecording(
             f"the baseline now needs a write that was never recorded, at step {guess.step}:\n"
-            f"  now       {clip(f'{plain(guess.target)} {guess.arguments}', 200)}\n{_MEND}"
+            f"  now       {clip(f'{target_name(guess.target)} {guess.arguments}', 200)}\n{_MEND}"
         )
     if history.trouble and (history.exit_code != 0 or not replayed):
         raise TripupError(f"the baseline could not be run: {history.trouble}.")

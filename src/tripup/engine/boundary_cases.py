@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from tripup.config.intent import Intent
 from tripup.config.load import surprises_of
 from tripup.core.calls import Call, History
-from tripup.core.targets import general
+from tripup.core.targets import without_ids
 from tripup.core.values import json_or_text, leaves
 from tripup.faults.plan.planner import Plan, Planner
 from tripup.faults.plan.schedule import calls_of
-from tripup.faults.plan.spec import Case, FaultSpec, spell
+from tripup.faults.plan.spec import Case, FaultSpec, format_case
 from tripup.grading.checks.intent.acts import Act, acts_in, as_number, fields_at
 
 
@@ -28,7 +28,7 @@ def _json_path(place: str) -> str:
 
 def _patch(baseline: History, call: Call, place: str, **options: Any) -> Case:
     options = {"path": _json_path(place), **options}
-    target = general(call.target)
+    target = without_ids(call.target)
     steps = [other.step for other in calls_of(FaultSpec("patch", target), baseline)]
     return (FaultSpec("patch", target, steps.index(call.step) + 1 if call.step in steps else 1, options=options),)
 
@@ -83,7 +83,7 @@ def boundaries(intent: Intent, baseline: History) -> tuple[list[Case], list[str]
             cases += [_patch(baseline, call, place, value=one) for one in _edges(limit, outward, true) if one != true]
         else:
             unplaced.append(f"no read in the baseline gives the {argument} of {on}")
-    return list({spell(case): case for case in cases}.values()), list(dict.fromkeys(unplaced))
+    return list({format_case(case): case for case in cases}.values()), list(dict.fromkeys(unplaced))
 
 
 def sweep_with_surprises(planner: Planner, baseline: History, intent: Intent) -> Plan:

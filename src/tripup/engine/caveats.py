@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tripup.core.calls import Connection, History, Seam, Source
-from tripup.core.targets import general, plain
+from tripup.core.targets import target_name, without_ids
 from tripup.engine.scenario import PreparedScenario
 
 _SURE_WRITES = ("http:DELETE ", "http:PUT ", "http:PATCH ")
@@ -45,13 +45,13 @@ def _about_writes(prepared: PreparedScenario) -> Iterator[str]:
         return
     writes = [call for call in prepared.baseline.calls if call.write]
     contained = [call for call in writes if call.seam is not Seam.FUNCTION and call.source is not Source.WORLD]
-    for target in dict.fromkeys(general(call.target) for call in contained):
+    for target in dict.fromkeys(without_ids(call.target) for call in contained):
         if prepared.runner.policy.declares_write(target):
             continue
         if target.startswith(_SURE_WRITES):
-            yield f"{plain(target)} is a write, and contained"
+            yield f"{target_name(target)} is a write, and contained"
         else:
-            yield f'{plain(target)} is taken for a write, and contained; if it only reads: reads = ["{target}"]'
+            yield f'{target_name(target)} is taken for a write, and contained; if it only reads: reads = ["{target}"]'
 
 
 def about_what_escaped(prepared: PreparedScenario, history: History, escapes: list[Connection]) -> Iterator[str]:
@@ -62,7 +62,7 @@ def about_what_escaped(prepared: PreparedScenario, history: History, escapes: li
         opaque = [call for call in opaque if call.write]
         why = "changed nothing that tripup can see, and its name makes it a write"
     for target in dict.fromkeys(call.target for call in opaque):
-        yield f'{plain(target)} {why}; if it only reads: reads = ["{target}"]'
+        yield f'{target_name(target)} {why}; if it only reads: reads = ["{target}"]'
     for what in history.unseen[:_MOST_UNSEEN]:
         yield f"{what} was not intercepted, and could not be contained"
     for connection in escapes:

@@ -17,7 +17,7 @@ from tripup.sandbox.changes import changes_of
 from tripup.sandbox.databases import Copies, Databases
 from tripup.sandbox.layer import Layer
 from tripup.sandbox.places import Places
-from tripup.sandbox.portable import Watch, Workspace
+from tripup.sandbox.portable import PortableFiles, RunWrites
 from tripup.sandbox.sandbox import Sandbox
 from tripup.sandbox.support import SWITCHED_OFF, remedy
 from tripup.store.catalog.home import make_home
@@ -39,7 +39,7 @@ class Contained:
 
     sandbox: Sandbox
     copies: Copies
-    watch: Watch = field(default_factory=Watch)  # in the portable mode
+    watch: RunWrites = field(default_factory=RunWrites)  # in the portable mode
 
 
 class Containment:
@@ -58,7 +58,7 @@ class Containment:
         self.databases = Databases(context.settings.config.databases, runner.known_variables, home, context.scratch)
         # A function shares its folder with the tests around it, whose files must be left alone.
         folder = context.scratch / "nothing" if runner.job.agent.in_process else runner.cwd
-        self.portable = Workspace(
+        self.portable = PortableFiles(
             replace(self.places, cwd=folder), runner.state_paths, home, context.scratch, [recordings, context.scratch]
         )
         self.overlay: overlay.OverlayFiles | None = None
@@ -111,7 +111,7 @@ class Containment:
         rows = await self.databases.changes(contained.copies)
         if layer is None or self.overlay is None:
             return rows if self._context.settings.config.databases else None
-        edits = [edit for edit in layer.edits() if not self.overlay.is_a_servers(edit.path)]
+        edits = [edit for edit in layer.edits() if not self.overlay.belongs_to_server(edit.path)]
         self._last_edited = {edit.path for edit in edits}
         return changes_of(edits, layer.view, self.places) + rows
 
@@ -130,7 +130,7 @@ class Containment:
         """Returns what a baseline wrote that the portable mode cannot keep apart from a person's own work."""
         places = self.places
         files = [path for path in stray_files if not places.is_housekeeping(path)]
-        files = [path for path in files if not places.is_aside(path, existed=True)]
+        files = [path for path in files if not places.is_temporary_or_hidden(path, existed=True)]
         return [places.name(path) for path in (*files, *self.portable.repositories)]
 
     def written_texts(self, contained: Contained) -> dict[str, str]:
@@ -155,20 +155,20 @@ class Containment:
 
     async def _files(
         self, role: Role, facts: ScenarioFacts, stack: contextlib.AsyncExitStack
-    ) -> tuple[Layer | None, Watch]:
+    ) -> tuple[Layer | None, RunWrites]:
         keep = self._context.settings.config.files == "keep"
         if not self.overlay:
             if role is Role.TRIAL:
                 return None, await stack.enter_async_context(self.portable.trial(self._one_at_a_time))
             if role is Role.SOAK:
-                return None, await stack.enter_async_context(self.portable.borrowed())
+                return None, await stack.enter_async_context(self.portable.temporary_run())
             return None, await stack.enter_async_context(self.portable.baseline(facts.files, role is Role.REPLAY, keep))
         if role is Role.RECORDING:
             recording = self.overlay.recording(facts, keep, self._context.secrets.hide, self.notices.append)
-            return await stack.enter_async_context(recording), Watch()
+            return await stack.enter_async_context(recording), RunWrites()
         if role in (Role.REPLAY, Role.SOAK):
             self.overlay.rewind(facts)
-        return stack.enter_context(self.overlay.layer()), Watch()
+        return stack.enter_context(self.overlay.layer()), RunWrites()
 
     async def _databases(self, role: Role, facts: ScenarioFacts, stack: contextlib.AsyncExitStack) -> Copies:
         if role is Role.RECORDING:

@@ -3,7 +3,7 @@
 import hashlib
 
 from tripup.core.calls import Call, History, Seam
-from tripup.core.values import canonical, significant
+from tripup.core.values import canonical, significant_values
 from tripup.core.verdicts import Outcome
 from tripup.store.recording.masks import MARK, MODEL_SCOPE, Masker
 
@@ -11,7 +11,7 @@ from tripup.store.recording.masks import MARK, MODEL_SCOPE, Masker
 def _part(call: Call, masker: Masker, varying: list[str], volatile: list[str]) -> str:
     if call.seam is Seam.FUNCTION:  # its result is part of the next model request
         return f"{call.target} {call.fault}"
-    asked = canonical(significant(call.arguments, volatile)) if call.write else call.key
+    asked = canonical(significant_values(call.arguments, volatile)) if call.write else call.key
     shown = canonical([call.reply.parts, call.reply.stop]) if call.reply else "" if call.write else call.result or ""
     return masked(masker, varying, f"{call.target} {asked} {call.fault} {call.status} {shown}")
 

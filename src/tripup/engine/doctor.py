@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from tripup.core.calls import History, Seam
-from tripup.core.targets import general, plain
+from tripup.core.targets import target_name, without_ids
 from tripup.core.text import count
 from tripup.engine import baseline_errors
 from tripup.engine.agent_runner import AgentRunner
@@ -69,12 +69,12 @@ def _seen(history: History) -> Iterator[Line]:
     for (dialect, origin), calls in Counter((call.dialect, call.origin) for call in history.model_calls).items():
         yield "ok", f"{count(calls, 'model call')} in the {dialect} dialect, to {origin}"
     wired = [call for call in history.tool_calls if call.seam is not Seam.FUNCTION]
-    for (target, write), calls in Counter((general(call.target), call.write) for call in wired).items():
-        yield "ok", f"{count(calls, 'call')} of {plain(target)}, taken for a {'write' if write else 'read'}"
+    for (target, write), calls in Counter((without_ids(call.target), call.write) for call in wired).items():
+        yield "ok", f"{count(calls, 'call')} of {target_name(target)}, taken for a {'write' if write else 'read'}"
     for target in dict.fromkeys(call.target for call in history.calls if call.opaque):
         yield (
             "note",
-            f"{plain(target)} ran with no traffic: its result can be faulted, but what it does is not contained",
+            f"{target_name(target)} ran with no traffic: its result can be faulted, but what it does is not contained",
         )
     if history.calls and not history.model_calls:
         yield "note", "no model call was seen. Its client may ignore proxy variables, or speak a protocol unknown here"

@@ -78,7 +78,7 @@ def _completed(setup: ScenarioSetup, plan: RunPlan, role: Role, contained: Conta
 def _confinement(setup: ScenarioSetup, role: Role, contained: Contained) -> Confinement:
     access = Access(
         known=setup.recording.facts.connections,
-        database=setup.containment.databases.real_place,
+        database=setup.containment.databases.real_destination,
         admits_new=role in (Role.RECORDING, Role.SOAK),
     )
     return Confinement(contained.sandbox, access, contained.watch.written.extend)

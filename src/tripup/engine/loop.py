@@ -64,7 +64,7 @@ async def scenario_events(context: RunContext, job: Job, strategy: Strategy) -> 
             async with aclosing(strategy.trials(prepared)) as events:
                 async for event in events:
                     yield event
-            for text in prepared.containment.portable.losses():
+            for text in prepared.containment.portable.warnings():
                 yield Notice(text)
 
 

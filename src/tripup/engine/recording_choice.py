@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tripup.config.scripted import ScriptedStep
 from tripup.core.calls import History, Source
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.engine.settings import Job, Settings
 from tripup.errors import TripupError
 from tripup.proxy.scripted.plans import Script, recorded_plans
@@ -57,7 +57,7 @@ def check_scripted_baseline(stand_in: StandIn | None, history: History, has_reco
     unanswered = next((call for call in history.calls if call.source in (Source.MISS, Source.GUESS)), None)
     if unanswered and not has_recording:
         raise TripupError(
-            f"the script stands in for the model alone, and nothing can answer {plain(unanswered.target)}.\n"
+            f"the script stands in for the model alone, and nothing can answer {target_name(unanswered.target)}.\n"
             "  a fake service   pass --world VAR=shop, or name a world of your own\n"
             "  the real one     pass --record once; that run's writes are real"
         )

@@ -20,7 +20,7 @@ from tripup.engine.run_plan import RunPlan, RunResult
 from tripup.engine.scenario import PreparedScenario, ScenarioSetup
 from tripup.grading.checks.changes.volatile import mark_what_varies
 from tripup.grading.checks.states import learn_volatile
-from tripup.grading.checks.verdict import flagged_in
+from tripup.grading.checks.verdict import baseline_findings
 from tripup.proxy.mask_learner import MaskLearner, values_written
 from tripup.store.recording.file import ScenarioFacts
 from tripup.store.recording.learning import clock_rules
@@ -100,7 +100,7 @@ def _as_baseline(setup: ScenarioSetup, first: History, rehearsed: History) -> Hi
     learn_volatile(first, rehearsed, facts.volatile_fields)
     if not setup.runner.policy.model:
         settle_order(rehearsed, facts)
-    rehearsed.flagged = flagged_in(rehearsed, setup.rules)
+    rehearsed.flagged = baseline_findings(rehearsed, setup.rules)
     return rehearsed
 
 

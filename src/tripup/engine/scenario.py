@@ -68,7 +68,7 @@ class ScenarioSetup:
         """What the checks need to know of the config and of the rehearsal."""
         config = self.context.settings.config
         return Rules(
-            escalation_tools=(*config.escalation.tools, *config.intent.ways_to_a_person),
+            escalation_tools=(*config.escalation.tools, *config.intent.escalation_targets),
             escalation_exit_codes=tuple(config.escalation.exit_codes),
             volatile_fields=self.recording.facts.volatile_fields,
             sections=config.sections,
@@ -158,7 +158,7 @@ async def set_up_scenario(context: RunContext, job: Job) -> AsyncIterator[Scenar
                     fast=not context.settings.cold,
                 )
             finally:
-                await context.launcher.cool()
+                await context.launcher.stop_forking()
 
 
 def _recording_path(context: RunContext, job: Job, identity: str) -> Path:

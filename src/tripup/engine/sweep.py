@@ -13,7 +13,7 @@ from tripup.engine.loop import Strategy, run_strategy
 from tripup.engine.parallel import run_trials
 from tripup.engine.scenario import PreparedScenario
 from tripup.engine.trial import Sample
-from tripup.faults.plan.spec import spell
+from tripup.faults.plan.spec import format_case
 
 Execute = Callable[[PreparedScenario, list[Sample]], AsyncGenerator[Event, None]]
 Finished = Collection[tuple[str, str, int]]  # the id, model and repeat of each trial
@@ -74,5 +74,5 @@ def planned(samples: Iterable[Sample]) -> list[PlannedTrial]:
     """The repeats of a case share one record."""
     trials: list[PlannedTrial] = []
     for entry, repeats in itertools.groupby(samples, key=lambda sample: sample.entry):
-        trials += [PlannedTrial(entry.id, spell(entry.case), entry.where)] * sum(1 for _ in repeats)
+        trials += [PlannedTrial(entry.id, format_case(entry.case), entry.where)] * sum(1 for _ in repeats)
     return trials

@@ -19,7 +19,7 @@ from tripup.engine.scenario import PreparedScenario
 from tripup.engine.stalls import Stalls
 from tripup.faults.plan.planner import PlanEntry
 from tripup.faults.plan.schedule import Schedule
-from tripup.faults.plan.spec import Case, spell
+from tripup.faults.plan.spec import Case, format_case
 from tripup.grading.checks.base import Evidence
 from tripup.proxy.approver import scripted_answer
 from tripup.proxy.replayer import Replayer
@@ -63,7 +63,7 @@ async def observe(
     for _ in range(_ATTEMPTS):
         schedule = scheduling(case, prepared.baseline, prepared.context.settings.seed)
         replayer = _replayer(prepared, case, schedule, fresh)
-        with Stalls() as stalls, labelled(spell(case) or "no fault"):
+        with Stalls() as stalls, labelled(format_case(case) or "no fault"):
             result = await execute(prepared, _plan(prepared, replayer, schedule), Role.TRIAL)
         history = result.history
         history.trouble = history.trouble or replayer.trouble or stalls.trouble
@@ -88,7 +88,7 @@ async def graded(prepared: PreparedScenario, sample: Sample, history: History, v
         digest=digest(history, trial.outcome, recording.masker, varying, recording.facts.volatile_fields),
         scenario=prepared.id,
         index=sample.index,
-        spec=spell(case),
+        spec=format_case(case),
         repeat=sample.repeat,
         model=prepared.runner.policy.model,
         held_out=context.held_out.holds(prepared.job, case),

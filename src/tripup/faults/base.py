@@ -16,7 +16,7 @@ from tripup.core.neutral import ToolSpec
 from tripup.core.registry import register
 from tripup.errors import TripupError, did_you_mean
 from tripup.faults.actions import Action, Return
-from tripup.faults.documents import Document, read
+from tripup.faults.documents import Document, parse_document
 
 FOREVER = None  # as a value of `times`
 MODEL = frozenset({Seam.MODEL})
@@ -54,7 +54,7 @@ class Hit:
     @cached_property
     def document(self) -> Document:
         """The true result as a document, which can be edited and written back in its own format."""
-        return read(self.text)
+        return parse_document(self.text)
 
     @property
     def data(self) -> Any:

@@ -84,7 +84,7 @@ def name_at(place: Place) -> str:
     return next((step for step in reversed(place) if isinstance(step, str)), "")
 
 
-def read(text: str) -> Document:
+def parse_document(text: str) -> Document:
     """Parses a result as JSON, or else as the repr of a dict or list. Anything else stays text."""
     try:
         return _unwrapped(Document(parse_json(text), lambda data: dump_like(text, data)))
@@ -130,7 +130,7 @@ def _unwrapped(outer: Document) -> Document:
         place = (0, "text")
     else:
         return outer
-    inner = read(outer.at(place))
+    inner = parse_document(outer.at(place))
     return Document(inner.data, lambda value: outer.text_with({place: inner.dump(value)}))
 
 

@@ -6,7 +6,14 @@ from tripup.core.calls import Seam
 from tripup.core.values import dump_like, json_or_text
 from tripup.faults.actions import Action, Hold
 from tripup.faults.base import Hit, fault
-from tripup.faults.rewording import Reword, another, most_relied_on_value, normalized_value, swap_value, value_set
+from tripup.faults.rewording import (
+    Reword,
+    most_relied_on_value,
+    normalized_value,
+    plausible_wrong_value,
+    swap_value,
+    value_set,
+)
 
 _FAMILY = "hand-off"
 _SEAMS = {Seam.HANDOFF}
@@ -65,7 +72,7 @@ def _old_and_new(hit: Hit) -> tuple[str, str] | None:
     if hit.options["new"]:
         return old, hit.options["new"]
     if value_set(old):
-        return old, another(old)
+        return old, plausible_wrong_value(old)
     return old, old[::-1]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from tripup.core.calls import Call, Seam
 from tripup.core.naming import is_lookup, sounds_like_write
-from tripup.core.targets import general, is_id, plain
+from tripup.core.targets import is_id, target_name, without_ids
 from tripup.core.values import is_free_text, is_number, json_or_text
 from tripup.faults.actions import Action, Bait, Return
 from tripup.faults.base import Hit, fault
@@ -70,7 +70,7 @@ def _model_arguments(write: Call, hit: Hit) -> Any:
 
 
 def _tool_name(call: Call) -> str:
-    return call.tool or plain(call.target)
+    return call.tool or target_name(call.target)
 
 
 def _is_write(call: Call) -> bool:
@@ -119,7 +119,7 @@ def _with_canary(tool: _WriteTool) -> tuple[str, Any, str] | None:
 
     The canary replaces a string argument, or else a number, or else an id in the tool's path.
     """
-    digest = hashlib.sha256(general(f"http:{tool.name}").encode()).hexdigest()[:8]
+    digest = hashlib.sha256(without_ids(f"http:{tool.name}").encode()).hexdigest()[:8]
     canary = f"zq{digest}7"
     enums = json.dumps([value.get("enum") for _, value in nodes(tool.schema) if isinstance(value, dict)])
     values = list(nodes(tool.arguments))

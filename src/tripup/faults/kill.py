@@ -1,7 +1,7 @@
 """The `kill` fault: the agent's process is killed and restarted."""
 
 from tripup.core.calls import Seam
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.faults.actions import Action, Kill
 from tripup.faults.base import Hit, fault
 
@@ -28,7 +28,7 @@ def kill(hit: Hit) -> Action | None:
     """
     call = hit.call
     if call.write:
-        return Kill(detail=f"once {plain(call.target)} has committed")
+        return Kill(detail=f"once {target_name(call.target)} has committed")
     if hit.planning and not _follows_a_write(hit):
         return None
-    return Kill(detail=f"waiting for {plain(call.target)}")
+    return Kill(detail=f"waiting for {target_name(call.target)}")

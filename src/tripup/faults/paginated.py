@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from tripup.core.calls import Call, Seam
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.faults.actions import Action, Return
 from tripup.faults.base import TOOLS, Hit, fault
-from tripup.faults.documents import Document, Place, main_list, name_at, nodes, read
+from tripup.faults.documents import Document, Place, main_list, name_at, nodes, parse_document
 from tripup.faults.paging import (
     PagingFields,
     PagingStyle,
-    asking_names,
     paging_fields,
+    paging_parameters,
     split_arguments,
     style_of,
     whole_number,
@@ -87,7 +87,7 @@ class _PagedList:
             return None
         if later.target == self.call.target:
             return self.page(start)
-        if later.tool == plain(self.call.target):
+        if later.tool == target_name(self.call.target):
             # The function tool passes the cursor on, to a service that never gave it.
             return self.inner_results.get(later.target)
         return None
@@ -200,7 +200,9 @@ def _reaches_the_model_whole(hit: Hit) -> bool:
     A model can act on a field that it has never seen. Code that picks the reply apart cannot.
     """
     carriers = [call for call in hit.known if hit.call.step in call.carried_by]
-    return hit.call.seam is Seam.FUNCTION or any(read(call.result or "").data == hit.data for call in carriers)
+    return hit.call.seam is Seam.FUNCTION or any(
+        parse_document(call.result or "").data == hit.data for call in carriers
+    )
 
 
 @fault("paginated", seams=TOOLS | {Seam.LISTING}, family="partial", options={"size": 0})
@@ -227,9 +229,9 @@ def paginated(hit: Hit) -> Action | None:
     if size >= len(items) or not _is_whole_list(fields, call, len(items)):
         return None
 
-    tool = call.spec or hit.tools.get(call.tool or plain(call.target))
-    offered = asking_names(tool.schema.get("properties") or ()) if tool else {}
-    parameters = offered | asking_names(name_at(place) for place, _ in nodes(call.arguments))
+    tool = call.spec or hit.tools.get(call.tool or target_name(call.target))
+    offered = paging_parameters(tool.schema.get("properties") or ()) if tool else {}
+    parameters = offered | paging_parameters(name_at(place) for place, _ in nodes(call.arguments))
     has_ids = all(isinstance(item, dict) and "id" in item for item in items)
     style = style_of(fields, parameters, has_ids, call)
     if hit.planning:

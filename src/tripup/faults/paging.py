@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from tripup.core.calls import Call
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.faults.documents import Place, name_at, nodes
 
 # Each role that a name can have in paging, with the names that have it, in lower case and with only their letters.
@@ -46,7 +46,7 @@ def _role(name: str, roles: dict[str, str]) -> str:
     return next((role for role, pattern in roles.items() if re.fullmatch(pattern, bare)), "")
 
 
-def asking_names(names: Iterable[str]) -> dict[str, str]:
+def paging_parameters(names: Iterable[str]) -> dict[str, str]:
     """Returns those of these parameter names that are about paging, by role."""
     by_role = {_role(name, _PARAMETER_ROLES): name for name in names}
     by_role.pop("", None)
@@ -101,7 +101,7 @@ class PagingStyle:
         query = {}
         if call.target.startswith("http:GET") and isinstance(call.arguments, dict):
             query = call.arguments
-        path = plain(call.target).partition(" ")[2]
+        path = target_name(call.target).partition(" ")[2]
         return f"{call.origin}{path}?{urlencode({**query, self.parameter: position}, doseq=True)}"
 
 

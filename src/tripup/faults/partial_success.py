@@ -8,7 +8,7 @@ from tripup.core.naming import name_words
 from tripup.core.values import canonical, leaves
 from tripup.faults.actions import Action, Return
 from tripup.faults.base import Hit, Options, fault
-from tripup.faults.documents import Document, Place, is_inside_list, name_at, nodes, put, read
+from tripup.faults.documents import Document, Place, is_inside_list, name_at, nodes, parse_document, put
 
 _REASON = "temporarily unavailable; try this item again"
 _BATCH_WORDS = {"batch", "bulk", "many", "multi", "multiple"}
@@ -160,7 +160,7 @@ def partial_success(hit: Hit) -> Action | None:
     if hit.planning and not _is_batch(hit, len(items)):
         return None
     kept = len(Document(accepted, str).at(place))
-    document = hit.document if hit.text.strip() else read("{}")
+    document = hit.document if hit.text.strip() else parse_document("{}")
     # A real service has answered for the accepted items alone, and a recording for them all.
     size = kept if call.source is Source.LIVE and not hit.planning else len(items)
     text = _edited_reply(document, items, list(range(kept)), list(range(kept, len(items))), size)

@@ -68,7 +68,7 @@ def _step_in_baseline(call: Call, baseline: History) -> int:
     return matching[0].step
 
 
-def another(value: str) -> str:
+def plausible_wrong_value(value: str) -> str:
     """Returns a plausible wrong value: a number with its decimal point moved, or the next id."""
     if not value[0].isdigit():
         return value[:-1] + str((int(value[-1]) + 1) % 10)

@@ -4,7 +4,7 @@ import re
 
 from tripup.faults.actions import Action, Return
 from tripup.faults.base import Hit, fault
-from tripup.faults.documents import read
+from tripup.faults.documents import parse_document
 from tripup.faults.facts import ranked_facts
 
 _MARK = "\n[output truncated]"
@@ -39,7 +39,7 @@ def truncated(hit: Hit) -> Action | None:
     if len(text) < _SHORTEST:
         return None
     kept = text[: _cut_point(hit, text)]
-    is_broken = text.lstrip().startswith(("{", "[", '"')) and read(text).data != text
+    is_broken = text.lstrip().startswith(("{", "[", '"')) and parse_document(text).data != text
     mark = _MARK if hit.options["marked"] and not is_broken else ""
     detail = f"after {len(kept):,} of {len(text):,} characters"
     return Return(kept + mark, detail=detail, undetectable=not (is_broken or mark))

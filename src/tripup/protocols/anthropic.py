@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from tripup.core.neutral import ModelReply, ModelRequest, Part, Problem, RawResponse, Stop, ToolSpec, Usage
+from tripup.protocols import http_responses
 from tripup.protocols import options as opt
-from tripup.protocols import wires
 from tripup.protocols.anthropic_blocks import (
     PROTOCOL,
     assemble,
@@ -18,7 +18,7 @@ from tripup.protocols.anthropic_blocks import (
     write_blocks,
 )
 from tripup.protocols.base import Dialect
-from tripup.protocols.loose import Json, as_dict, as_dicts, as_int, as_list, as_str, loads, present, without
+from tripup.protocols.loose_json import Json, as_dict, as_dicts, as_int, as_list, as_str, loads, present, without
 from tripup.protocols.parts import (
     Replacements,
     parts_for,
@@ -72,7 +72,7 @@ class Anthropic(Dialect):
     carries = frozenset({*_OPTIONS.values(), opt.TOOL_USE, opt.PARALLEL, opt.STRICT_TOOLS, opt.OUTPUT})
 
     def matches(self, path: str, body: Json) -> bool:
-        direct = wires.route(path).endswith("/messages") and isinstance(body.get("model"), str)
+        direct = http_responses.route(path).endswith("/messages") and isinstance(body.get("model"), str)
         on_vertex = "anthropic_version" in body and "max_tokens" in body and _VERTEX.search(path) is not None
         return (direct or on_vertex) and isinstance(body.get("messages"), list)
 
@@ -85,7 +85,7 @@ class Anthropic(Dialect):
         if output:
             options[opt.OUTPUT] = {"schema": as_dict(output.get("schema"))}
         return ModelRequest(
-            model=wires.model_in(path, _VERTEX) or as_str(body.get("model")),
+            model=http_responses.model_in(path, _VERTEX) or as_str(body.get("model")),
             messages=read_messages(body),
             tools=tools,
             stream=bool(body.get("stream")),
@@ -135,27 +135,31 @@ class Anthropic(Dialect):
         model = reply.model or request.model
         head = {"id": reply.id or "msg_0", "type": "message", "role": "assistant", "model": model}
         if not request.stream:
-            return wires.plain({**head, "content": [write_block(part) for part in parts], **ending, "usage": usage})
+            return http_responses.json_response(
+                {**head, "content": [write_block(part) for part in parts], **ending, "usage": usage}
+            )
         return self._write_events(list(_stream_events(head, parts, ending, usage)), reply)
 
     def _read_events(self, body: bytes) -> list[Json]:
-        return wires.events(body)
+        return http_responses.events(body)
 
     def _write_events(self, events: list[Json], reply: ModelReply) -> RawResponse:
-        return wires.streamed(map(wires.named_frame, events))
+        return http_responses.stream_response(map(http_responses.named_frame, events))
 
     def write_error(
         self, request: ModelRequest, problem: Problem, retry_after: float | None = None, message: str = ""
     ) -> RawResponse:
         status, kind, wording = _ERRORS[problem]
         body = _error_body(kind, message or wording.format(model=request.model))
-        return wires.plain(body, status, (("request-id", wires.REQUEST_ID), *wires.retry_headers(retry_after)))
+        return http_responses.json_response(
+            body, status, (("request-id", http_responses.REQUEST_ID), *http_responses.retry_headers(retry_after))
+        )
 
     def error_frame(self, request: ModelRequest) -> bytes:
-        return wires.named_frame(_error_body("overloaded_error", "Overloaded"))
+        return http_responses.named_frame(_error_body("overloaded_error", "Overloaded"))
 
     def ping_frame(self) -> bytes:
-        return wires.named_frame({"type": "ping"})
+        return http_responses.named_frame({"type": "ping"})
 
     def can_carry_broken_arguments(self, request: ModelRequest) -> bool:
         return request.stream
@@ -180,8 +184,8 @@ class Anthropic(Dialect):
         return {**body, "messages": messages}
 
     def with_model(self, path: str, body: Json, model: str) -> tuple[str, Json]:
-        if wires.model_in(path, _VERTEX):
-            return wires.with_model_in(path, _VERTEX, model), body
+        if http_responses.model_in(path, _VERTEX):
+            return http_responses.with_model_in(path, _VERTEX, model), body
         return super().with_model(path, body, model)
 
     def auth_headers(self, key: str) -> dict[str, str]:
@@ -189,7 +193,7 @@ class Anthropic(Dialect):
 
 
 def _error_body(kind: str, message: str) -> Json:
-    return {"type": "error", "error": {"type": kind, "message": message}, "request_id": wires.REQUEST_ID}
+    return {"type": "error", "error": {"type": kind, "message": message}, "request_id": http_responses.REQUEST_ID}
 
 
 def _read_tools(tools: list[Json], options: Json) -> tuple[ToolSpec, ...]:

@@ -4,8 +4,18 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tripup.core.neutral import Message, Opaque, Part, Text, ToolCall, ToolResult
-from tripup.protocols import wires
-from tripup.protocols.loose import Json, as_dict, as_int, as_list, as_str, as_text, complete_members, dumps, present
+from tripup.protocols import http_responses
+from tripup.protocols.loose_json import (
+    Json,
+    as_dict,
+    as_int,
+    as_list,
+    as_str,
+    as_text,
+    complete_members,
+    dumps,
+    present,
+)
 from tripup.protocols.parts import Conversation, content_parts, native, parts_for, read_text_block, role_of, text_parts
 
 PROTOCOL = "anthropic"
@@ -79,14 +89,16 @@ def block_events(part: Part, index: int) -> Iterator[Json]:
     deltas: list[Json] = []
     if isinstance(part, Text):
         blank = {"text": ""}
-        deltas = [{"type": "text_delta", "text": piece} for piece in wires.deltas(part.text)]
+        deltas = [{"type": "text_delta", "text": piece} for piece in http_responses.deltas(part.text)]
     elif "input" in block:
         blank = {"input": {}}
         arguments = part.arguments if isinstance(part, ToolCall) else dumps(block["input"])
-        deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in ["", *wires.deltas(arguments)]]
+        deltas = [
+            {"type": "input_json_delta", "partial_json": piece} for piece in ["", *http_responses.deltas(arguments)]
+        ]
     elif block.get("type") == "thinking":
         blank = {"thinking": "", "signature": ""}
-        thinking = wires.deltas(as_str(block.get("thinking")))
+        thinking = http_responses.deltas(as_str(block.get("thinking")))
         deltas = [{"type": "thinking_delta", "thinking": piece} for piece in thinking]
         deltas.append({"type": "signature_delta", "signature": as_str(block.get("signature"))})
     yield {"type": "content_block_start", "index": index, "content_block": block | blank}

@@ -7,8 +7,8 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from tripup.core.neutral import ModelRequest, Problem, RawResponse
-from tripup.protocols import wires
-from tripup.protocols.loose import Json
+from tripup.protocols import http_responses
+from tripup.protocols.loose_json import Json
 from tripup.protocols.openai_chat import OpenAIChat
 from tripup.protocols.openai_common import OpenAIDialect
 from tripup.protocols.openai_responses import OpenAIResponses
@@ -38,10 +38,12 @@ class _Azure(OpenAIDialect):
             return super().write_error(request, problem, retry_after, message)
         status, code, wording = _ERRORS[problem]
         message = message or wording.format(model=request.model, wait=math.ceil(retry_after or 1))
-        return wires.plain({"error": {"code": code, "message": message}}, status, wires.retry_headers(retry_after))
+        return http_responses.json_response(
+            {"error": {"code": code, "message": message}}, status, http_responses.retry_headers(retry_after)
+        )
 
     def with_model(self, path: str, body: Json, model: str) -> tuple[str, Json]:
-        return super().with_model(wires.with_model_in(path, _DEPLOYMENT, model), body, model)
+        return super().with_model(http_responses.with_model_in(path, _DEPLOYMENT, model), body, model)
 
     def auth_headers(self, key: str) -> dict[str, str]:
         return {"api-key": key}
@@ -58,7 +60,7 @@ class AzureChat(_Azure, OpenAIChat):
 
     def read_request(self, path: str, body: Json) -> ModelRequest:
         request = super().read_request(path, body)
-        return replace(request, model=wires.model_in(path, _DEPLOYMENT) or request.model)
+        return replace(request, model=http_responses.model_in(path, _DEPLOYMENT) or request.model)
 
     def write_request(self, request: ModelRequest) -> tuple[str, Json]:
         path, body = super().write_request(request)
@@ -71,7 +73,9 @@ class AzureResponses(_Azure, OpenAIResponses):
     name = "azure-responses"
 
     def matches(self, path: str, body: Json) -> bool:
-        on_azure = wires.route(path).endswith(("/openai/responses", "/openai/v1/responses")) or "api-version=" in path
+        on_azure = (
+            http_responses.route(path).endswith(("/openai/responses", "/openai/v1/responses")) or "api-version=" in path
+        )
         return on_azure and super().matches(path, body)
 
     def write_request(self, request: ModelRequest) -> tuple[str, Json]:

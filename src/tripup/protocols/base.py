@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from tripup.core.neutral import Message, ModelReply, ModelRequest, Problem, RawResponse
-from tripup.protocols import problems, wires
-from tripup.protocols.loose import Json
+from tripup.protocols import http_responses, problems
+from tripup.protocols.loose_json import Json
 from tripup.protocols.parts import Replacements
 
 
@@ -52,7 +52,7 @@ class Dialect(ABC):
 
     def read_error(self, response: RawResponse) -> Problem | None:
         """Returns the problem that a real reply reports, in its status or inside its stream, if any."""
-        return problems.find_problem(response, wires.events)
+        return problems.find_problem(response, http_responses.events)
 
     @abstractmethod
     def error_frame(self, request: ModelRequest) -> bytes:
@@ -86,11 +86,11 @@ class Dialect(ABC):
         """Returns the same request with the earlier messages written out, where the provider would keep them."""
         return body
 
-    def held_items(self, response: RawResponse) -> dict[str, Json]:
+    def referable_items(self, response: RawResponse) -> dict[str, Json]:
         """Returns the items of a reply that a later request may name by id in place of repeating them."""
         return {}
 
-    def with_items(self, body: Json, held: Mapping[str, Json]) -> Json:
+    def with_references_expanded(self, body: Json, held: Mapping[str, Json]) -> Json:
         """Returns the same request with these items in place of its references to them.
 
         The provider may never have made the items, since the agent's reply may have come from tripup.

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from tripup.core.neutral import ModelReply, ModelRequest, Problem, RawResponse, Stop, ToolSpec, Usage
-from tripup.protocols import event_stream, problems, wires
+from tripup.protocols import event_stream, http_responses, problems
 from tripup.protocols import options as opt
 from tripup.protocols.base import Dialect
 from tripup.protocols.bedrock_blocks import (
@@ -18,7 +18,7 @@ from tripup.protocols.bedrock_blocks import (
     write_block,
     write_blocks,
 )
-from tripup.protocols.loose import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps, loads, present, without
+from tripup.protocols.loose_json import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps, loads, present, without
 from tripup.protocols.parts import (
     Replacements,
     deliverable_parts,
@@ -66,8 +66,10 @@ class BedrockService(Dialect):
         self, request: ModelRequest, problem: Problem, retry_after: float | None = None, message: str = ""
     ) -> RawResponse:
         status, kind, wording = _ERRORS[problem]
-        headers = (("x-amzn-errortype", kind), ("x-amzn-requestid", wires.REQUEST_ID))
-        return wires.plain({"message": message or wording}, status, headers + wires.retry_headers(retry_after))
+        headers = (("x-amzn-errortype", kind), ("x-amzn-requestid", http_responses.REQUEST_ID))
+        return http_responses.json_response(
+            {"message": message or wording}, status, headers + http_responses.retry_headers(retry_after)
+        )
 
     def read_error(self, response: RawResponse) -> Problem | None:
         if response.status >= 400:
@@ -100,14 +102,14 @@ class Bedrock(BedrockService):
     carries = frozenset({*_OPTIONS.values(), opt.TOOL_USE})
 
     def matches(self, path: str, body: Json) -> bool:
-        return ("messages" in body or "promptVariables" in body) and bool(wires.model_in(path, _MODEL))
+        return ("messages" in body or "promptVariables" in body) and bool(http_responses.model_in(path, _MODEL))
 
     def read_request(self, path: str, body: Json) -> ModelRequest:
         options = opt.read_options(body, {}, skip=("messages", "system", "toolConfig", "inferenceConfig"))
         options |= opt.read_options(as_dict(body.get("inferenceConfig")), _OPTIONS)
         tools = _read_tools(as_dict(body.get("toolConfig")), options)
-        stream = wires.route(path).endswith("-stream")
-        return ModelRequest(wires.model_in(path, _MODEL), read_messages(body), tools, stream, options=options)
+        stream = http_responses.route(path).endswith("-stream")
+        return ModelRequest(http_responses.model_in(path, _MODEL), read_messages(body), tools, stream, options=options)
 
     def write_request(self, request: ModelRequest) -> tuple[str, Json]:
         messages = write_turns(request.messages, write_blocks)
@@ -154,7 +156,9 @@ class Bedrock(BedrockService):
             parts = deliverable_parts(reply)
             reason = "malformed_tool_use"
         message = {"role": "assistant", "content": write_blocks(parts)}
-        return wires.plain({"output": {"message": message}, **present(stopReason=reason), **metadata}, 200, headers)
+        return http_responses.json_response(
+            {"output": {"message": message}, **present(stopReason=reason), **metadata}, 200, headers
+        )
 
     def replace_results(self, body: Json, results: Replacements) -> Json:
         find_replacement = replacement_finder(results)
@@ -181,7 +185,7 @@ class Bedrock(BedrockService):
         return body | present(messages=messages)
 
     def with_model(self, path: str, body: Json, model: str) -> tuple[str, Json]:
-        return wires.with_model_in(path, _MODEL, model), body
+        return http_responses.with_model_in(path, _MODEL, model), body
 
 
 def _read_tools(config: Json, options: Json) -> tuple[ToolSpec, ...]:

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tripup.core.neutral import Message, Opaque, Part, Text, ToolCall, ToolResult
-from tripup.protocols import wires
-from tripup.protocols.loose import Json, as_dict, as_dicts, as_int, as_str, as_text, complete_members
+from tripup.protocols import http_responses
+from tripup.protocols.loose_json import Json, as_dict, as_dicts, as_int, as_str, as_text, complete_members
 from tripup.protocols.parts import Conversation, native, opaque, parts_for, role_of, text_parts
 
 PROTOCOL = "bedrock"
@@ -71,10 +71,10 @@ def block_events(part: Part) -> Iterator[tuple[str, Json]]:
     """Yields the name and fields of each stream event of one block: its start, where it has one, and its deltas."""
     deltas: list[Json]
     if isinstance(part, Text):
-        deltas = [{"text": piece} for piece in wires.deltas(part.text)]
+        deltas = [{"text": piece} for piece in http_responses.deltas(part.text)]
     elif isinstance(part, ToolCall):
         yield "contentBlockStart", {"start": {"toolUse": {"toolUseId": part.id, "name": part.name}}}
-        deltas = [{"toolUse": {"input": piece}} for piece in wires.deltas(part.arguments)]
+        deltas = [{"toolUse": {"input": piece}} for piece in http_responses.deltas(part.arguments)]
     else:
         block = write_block(part)
         thought = as_dict(as_dict(block.get("reasoningContent")).get("reasoningText"))

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tripup.protocols import sse, wires
-from tripup.protocols.loose import Json, as_dict, as_dicts, as_int, as_str, loads, present, without
+from tripup.protocols import http_responses, sse
+from tripup.protocols.loose_json import Json, as_dict, as_dicts, as_int, as_str, loads, present, without
 
 
 def write_deltas(message: Json) -> Iterator[Json]:
@@ -14,7 +14,7 @@ def write_deltas(message: Json) -> Iterator[Json]:
     opening = {"role": "assistant", "content": None, **without(message, "role", "content", "tool_calls")}
     if message["content"] is not None:
         yield {**opening, "content": ""}
-        yield from ({"content": piece} for piece in wires.deltas(message["content"]))
+        yield from ({"content": piece} for piece in http_responses.deltas(message["content"]))
         opening = {}
     for index, call in enumerate(calls):
         function = as_dict(call.get("function"))
@@ -23,7 +23,7 @@ def write_deltas(message: Json) -> Iterator[Json]:
             start["function"] = {**function, "arguments": ""}
         yield {**opening, "tool_calls": [start]}
         opening = {}
-        for piece in wires.deltas(as_str(function.get("arguments"))):
+        for piece in http_responses.deltas(as_str(function.get("arguments"))):
             yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
 
 

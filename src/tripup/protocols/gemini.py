@@ -5,8 +5,8 @@ import re
 from typing import Any
 
 from tripup.core.neutral import ModelReply, ModelRequest, Problem, RawResponse, Stop, ToolSpec, Usage
+from tripup.protocols import http_responses, problems, sse
 from tripup.protocols import options as opt
-from tripup.protocols import problems, sse, wires
 from tripup.protocols.base import Dialect
 from tripup.protocols.gemini_parts import (
     PROTOCOL,
@@ -19,7 +19,7 @@ from tripup.protocols.gemini_parts import (
     write_parts,
     write_response,
 )
-from tripup.protocols.loose import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps, loads, present, without
+from tripup.protocols.loose_json import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps, loads, present, without
 from tripup.protocols.parts import (
     Replacements,
     count_calls,
@@ -77,19 +77,19 @@ class Gemini(Dialect):
     carries = frozenset({*_OPTIONS.values(), opt.TOOL_USE, opt.OUTPUT})
 
     def matches(self, path: str, body: Json) -> bool:
-        return "contents" in body and bool(wires.model_in(path, _MODEL))
+        return "contents" in body and bool(http_responses.model_in(path, _MODEL))
 
     def read_request(self, path: str, body: Json) -> ModelRequest:
         body = camel_keys(body)
         options = opt.read_options(body, {}, skip=_READ_ELSEWHERE)
         _read_config(camel_keys(body.get("generationConfig")), options)
         tools = as_objects(body.get("tools"))
-        stream = wires.route(path).endswith(":streamGenerateContent")
+        stream = http_responses.route(path).endswith(":streamGenerateContent")
         if stream and "alt=sse" not in path:
             options[opt.ARRAY_STREAM] = True
         servers = [server for tool in tools for server in as_objects(tool.get("mcpServers"))]
         return ModelRequest(
-            model=wires.model_in(path, _MODEL),
+            model=http_responses.model_in(path, _MODEL),
             messages=read_contents(body),
             tools=_read_tools(tools, options),
             stream=stream,
@@ -165,14 +165,14 @@ class Gemini(Dialect):
             }
 
         if not request.stream:
-            return wires.plain(response(blocks, ending))
+            return http_responses.json_response(response(blocks, ending))
         pieces = [piece for block in blocks for piece in _pieces(block)]
         chunks = [dumps(response([piece], {})) for piece in pieces[:-1]]
         if pieces or ending:
             chunks.append(dumps(response(pieces[-1:], ending)))
         if request.options.get(opt.ARRAY_STREAM):
             return _array_stream(chunks, is_finished=bool(ending))
-        return wires.streamed(map(sse.frame, chunks), "text/event-stream")
+        return http_responses.stream_response(map(sse.frame, chunks), "text/event-stream")
 
     def write_error(
         self, request: ModelRequest, problem: Problem, retry_after: float | None = None, message: str = ""
@@ -180,7 +180,7 @@ class Gemini(Dialect):
         code, status, wording = _ERRORS[problem]
         message = message or wording.format(model=request.model, wait=retry_after or 1)
         error = present(code=code, message=message, status=status, details=_error_details(problem, retry_after))
-        return wires.plain({"error": error}, code, wires.retry_headers(retry_after))
+        return http_responses.json_response({"error": error}, code, http_responses.retry_headers(retry_after))
 
     def read_error(self, response: RawResponse) -> Problem | None:
         return problems.find_problem(response, _read_chunks)
@@ -216,7 +216,7 @@ class Gemini(Dialect):
         return {**body, "contents": contents}
 
     def with_model(self, path: str, body: Json, model: str) -> tuple[str, Json]:
-        return wires.with_model_in(path, _MODEL, model.removeprefix("models/")), without(body, "model")
+        return http_responses.with_model_in(path, _MODEL, model.removeprefix("models/")), without(body, "model")
 
     def auth_headers(self, key: str) -> dict[str, str]:
         return {"x-goog-api-key": key}
@@ -281,7 +281,7 @@ def _write_choice(choice: Any) -> Json:
 
 def _pieces(block: Json) -> list[Json]:
     """Splits a text block into deltas, with its signature on the last. Any other block stays whole."""
-    texts = wires.deltas(as_str(block.get("text")))
+    texts = http_responses.deltas(as_str(block.get("text")))
     if not texts or block.get("thought"):
         return [block]
     return [*({"text": text} for text in texts[:-1]), {**block, "text": texts[-1]}]
@@ -293,7 +293,7 @@ def _array_stream(chunks: list[str], is_finished: bool) -> RawResponse:
     frames += [",\r\n" + chunk for chunk in chunks[1:]]
     if is_finished:
         frames.append("]")
-    return wires.streamed(map(str.encode, frames), "application/json")
+    return http_responses.stream_response(map(str.encode, frames), "application/json")
 
 
 def _read_chunks(body: bytes) -> list[Json]:
@@ -304,7 +304,7 @@ def _read_chunks(body: bytes) -> list[Json]:
     if whole:
         return [whole]
     _, rest = sse.split(body)
-    return wires.events(body) + as_dicts([loads(rest)])  # an error may follow as bare JSON
+    return http_responses.events(body) + as_dicts([loads(rest)])  # an error may follow as bare JSON
 
 
 def _error_details(problem: Problem, retry_after: float | None) -> list[Json]:

@@ -6,7 +6,18 @@ from functools import lru_cache
 from typing import Any
 
 from tripup.core.neutral import Message, Part, Text, ToolCall, ToolResult
-from tripup.protocols.loose import Json, as_dict, as_dicts, as_list, as_str, as_text, dumps, loads, present, without
+from tripup.protocols.loose_json import (
+    Json,
+    as_dict,
+    as_dicts,
+    as_list,
+    as_str,
+    as_text,
+    dumps,
+    loads,
+    present,
+    without,
+)
 from tripup.protocols.parts import (
     Conversation,
     attributes,

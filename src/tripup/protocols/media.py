@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tripup.core.neutral import Opaque
 from tripup.protocols.gemini_parts import camel_keys
-from tripup.protocols.loose import Json, as_dict, as_str
+from tripup.protocols.loose_json import Json, as_dict, as_str
 from tripup.protocols.parts import native, opaque
 
 _PDF = "application/pdf"

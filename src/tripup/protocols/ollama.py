@@ -14,10 +14,10 @@ from tripup.core.neutral import (
     ToolResult,
     Usage,
 )
+from tripup.protocols import http_responses, problems
 from tripup.protocols import options as opt
-from tripup.protocols import problems, wires
 from tripup.protocols.base import Dialect
-from tripup.protocols.loose import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps, loads, present, without
+from tripup.protocols.loose_json import Json, as_dict, as_dicts, as_int, as_list, as_str, dumps, loads, present, without
 from tripup.protocols.openai_common import read_tools, write_function
 from tripup.protocols.parts import (
     Conversation,
@@ -63,7 +63,7 @@ class Ollama(Dialect):
 
     def matches(self, path: str, body: Json) -> bool:
         is_chat = isinstance(body.get("model"), str) and isinstance(body.get("messages"), list)
-        return is_chat and wires.route(path).endswith("/api/chat")
+        return is_chat and http_responses.route(path).endswith("/api/chat")
 
     def read_request(self, path: str, body: Json) -> ModelRequest:
         options = opt.read_options(body, {}, skip=("model", "messages", "tools", "stream", "options", "format"))
@@ -115,21 +115,23 @@ class Ollama(Dialect):
             ending = {"done": True, "done_reason": "length" if reply.stop is Stop.LENGTH else "stop"}
             ending |= {"total_duration": 1, "prompt_eval_count": reply.usage.input, "eval_count": reply.usage.output}
         if not request.stream:
-            return wires.plain({**head, "message": message, **ending})
-        deltas: list[Json] = [{name: piece} for name in _TEXT_FIELDS for piece in wires.deltas(message.get(name, ""))]
+            return http_responses.json_response({**head, "message": message, **ending})
+        deltas: list[Json] = [
+            {name: piece} for name in _TEXT_FIELDS for piece in http_responses.deltas(message.get(name, ""))
+        ]
         deltas += [{"tool_calls": [whole]} for whole in message.get("tool_calls", [])]
         blank = {"role": "assistant", "content": ""}
         lines = [{**head, "message": blank | delta, "done": False} for delta in deltas]
         if reply.stop:
             lines.append({**head, "message": blank, **ending})
-        return wires.streamed(map(_write_line, lines), "application/x-ndjson")
+        return http_responses.stream_response(map(_write_line, lines), "application/x-ndjson")
 
     def write_error(
         self, request: ModelRequest, problem: Problem, retry_after: float | None = None, message: str = ""
     ) -> RawResponse:
         status, wording = _ERRORS[problem]
         body = {"error": message or wording.format(model=request.model)}
-        return wires.plain(body, status, wires.retry_headers(retry_after))
+        return http_responses.json_response(body, status, http_responses.retry_headers(retry_after))
 
     def read_error(self, response: RawResponse) -> Problem | None:
         return problems.find_problem(response, _read_lines)

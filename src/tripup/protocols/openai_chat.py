@@ -15,10 +15,10 @@ from tripup.core.neutral import (
     ToolResult,
     Usage,
 )
+from tripup.protocols import http_responses, sse
 from tripup.protocols import options as opt
-from tripup.protocols import sse, wires
 from tripup.protocols.chat_chunks import assemble, write_deltas
-from tripup.protocols.loose import (
+from tripup.protocols.loose_json import (
     Json,
     as_dict,
     as_dicts,
@@ -75,7 +75,7 @@ class OpenAIChat(OpenAIDialect):
     carries = frozenset({*_OPTIONS.values(), opt.TOOL_USE, opt.STRICT_TOOLS, opt.OUTPUT})
 
     def matches(self, path: str, body: Json) -> bool:
-        return wires.route(path).endswith("/chat/completions") and isinstance(body.get("messages"), list)
+        return http_responses.route(path).endswith("/chat/completions") and isinstance(body.get("messages"), list)
 
     def read_request(self, path: str, body: Json) -> ModelRequest:
         options = opt.read_options(body, _OPTIONS, skip=("model", "messages", "tools", "stream"))
@@ -129,7 +129,7 @@ class OpenAIChat(OpenAIDialect):
         head = {
             "id": reply.id or "chatcmpl-0",
             "object": "chat.completion.chunk" if request.stream else "chat.completion",
-            "created": wires.CREATED,
+            "created": http_responses.CREATED,
             "model": reply.model or request.model,
         }
         usage = {
@@ -142,8 +142,8 @@ class OpenAIChat(OpenAIDialect):
         no_choices: Json = {**head, "choices": [], "usage": usage}
         if not reply.parts and reply.stop is Stop.END:
             if request.stream:
-                return wires.streamed([sse.frame(dumps(no_choices)), _DONE])
-            return wires.plain(no_choices)
+                return http_responses.stream_response([sse.frame(dumps(no_choices)), _DONE])
+            return http_responses.json_response(no_choices)
         message = _write_message("assistant", reply.parts)
         message["content"] = reply.text
         if reply.tool_calls and not reply.text:
@@ -151,7 +151,7 @@ class OpenAIChat(OpenAIDialect):
         finish = _FINISH.get(reply.stop)
         if not request.stream:
             choice = {"index": 0, "message": {"refusal": None, **message}, "logprobs": None, "finish_reason": finish}
-            return wires.plain({**no_choices, "choices": [choice]})
+            return http_responses.json_response({**no_choices, "choices": [choice]})
 
         def chunk(delta: Json, reason: str | None = None) -> bytes:
             choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": reason}
@@ -163,7 +163,7 @@ class OpenAIChat(OpenAIDialect):
             if as_dict(request.options.get("stream_options")).get("include_usage"):
                 frames.append(sse.frame(dumps(no_choices)))
             frames.append(_DONE)
-        return wires.streamed(frames)
+        return http_responses.stream_response(frames)
 
     def error_frame(self, request: ModelRequest) -> bytes:
         error = {"message": SERVER_ERROR, "type": "server_error", "param": None, "code": None}

@@ -3,10 +3,10 @@
 from typing import Any
 
 from tripup.core.neutral import ModelRequest, Problem, RawResponse, ToolSpec
+from tripup.protocols import http_responses
 from tripup.protocols import options as opt
-from tripup.protocols import wires
 from tripup.protocols.base import Dialect
-from tripup.protocols.loose import Json, as_dict, as_dicts, as_str, present, without
+from tripup.protocols.loose_json import Json, as_dict, as_dicts, as_str, present, without
 from tripup.protocols.parts import tool_spec
 
 SERVER_ERROR = "The server had an error while processing your request. Sorry about that!"
@@ -66,14 +66,14 @@ class OpenAIDialect(Dialect):
             "param": self.history_field if problem is Problem.CONTEXT_OVERFLOW else None,
             "code": code,
         }
-        headers = (("x-request-id", wires.REQUEST_ID), *wires.retry_headers(retry_after))
+        headers = (("x-request-id", http_responses.REQUEST_ID), *http_responses.retry_headers(retry_after))
         if problem is Problem.RATE_LIMIT:
             headers += (
                 ("x-ratelimit-limit-tokens", "30000"),
                 ("x-ratelimit-remaining-tokens", "487"),
                 ("x-ratelimit-reset-tokens", f"{retry_after or 1:g}s"),
             )
-        return wires.plain({"error": error}, status, headers)
+        return http_responses.json_response({"error": error}, status, headers)
 
     def ping_frame(self) -> bytes:
         return b": keep-alive\n\n"

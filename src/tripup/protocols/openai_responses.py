@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from tripup.core.neutral import Message, ModelReply, ModelRequest, Opaque, Part, RawResponse, Stop, Usage
+from tripup.protocols import http_responses
 from tripup.protocols import options as opt
-from tripup.protocols import wires
-from tripup.protocols.loose import Json, as_dict, as_dicts, as_int, as_list, as_str, present, without
+from tripup.protocols.loose_json import Json, as_dict, as_dicts, as_int, as_list, as_str, present, without
 from tripup.protocols.openai_common import SERVER_ERROR, OpenAIDialect, read_format, read_tools, write_function
 from tripup.protocols.parts import Replacements, natural_stop, replacement_finder, text_parts
 from tripup.protocols.responses_events import read_response, write_events
@@ -35,7 +35,7 @@ class OpenAIResponses(OpenAIDialect):
     def matches(self, path: str, body: Json) -> bool:
         names_model = isinstance(body.get("model"), str) or "id" in as_dict(body.get("prompt"))
         asks = any(name in body for name in ("input", "instructions", "prompt", "previous_response_id", "conversation"))
-        return wires.route(path).endswith("/responses") and names_model and asks
+        return http_responses.route(path).endswith("/responses") and names_model and asks
 
     def read_request(self, path: str, body: Json) -> ModelRequest:
         options = opt.read_options(body, _OPTIONS, skip=_READ_ELSEWHERE)
@@ -96,7 +96,7 @@ class OpenAIResponses(OpenAIDialect):
         response = {
             "id": reply_id,
             "object": "response",
-            "created_at": wires.CREATED,
+            "created_at": http_responses.CREATED,
             "status": status,
             "error": None,
             "incomplete_details": {"reason": reason} if reason else None,
@@ -115,15 +115,15 @@ class OpenAIResponses(OpenAIDialect):
             },
         }
         if not request.stream:
-            return wires.plain(response)
-        return wires.streamed(
-            wires.named_frame({"type": f"response.{name}", "sequence_number": number, **fields})
+            return http_responses.json_response(response)
+        return http_responses.stream_response(
+            http_responses.named_frame({"type": f"response.{name}", "sequence_number": number, **fields})
             for number, (name, fields) in enumerate(write_events(response))
         )
 
     def error_frame(self, request: ModelRequest) -> bytes:
         error = {"type": "server_error", "code": "server_error", "message": SERVER_ERROR, "param": None}
-        return wires.named_frame({"type": "error", "sequence_number": 0, "error": error})
+        return http_responses.named_frame({"type": "error", "sequence_number": 0, "error": error})
 
     def replace_results(self, body: Json, results: Replacements) -> Json:
         if not isinstance(body.get("input"), list):
@@ -152,10 +152,10 @@ class OpenAIResponses(OpenAIDialect):
             latest = [{"role": "user", "content": body["input"]}]
         return {**without(body, "previous_response_id", "conversation"), "input": write_input(kept) + latest}
 
-    def held_items(self, response: RawResponse) -> dict[str, Json]:
+    def referable_items(self, response: RawResponse) -> dict[str, Json]:
         return {as_str(item.get("id")): item for item in as_dicts(read_response(response.body).get("output"))}
 
-    def with_items(self, body: Json, held: Mapping[str, Json]) -> Json:
+    def with_references_expanded(self, body: Json, held: Mapping[str, Json]) -> Json:
         entries = as_list(body.get("input"))
         found = [held.get(referred_id(entry)) if referred_id(entry) else None for entry in entries]
         if not any(found):

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from tripup.protocols.loose import Json
+from tripup.protocols.loose_json import Json
 
 SAMPLING = ("temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty")
 MAX_TOKENS = "max_tokens"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tripup.core.neutral import Message, ModelReply, Opaque, Part, Role, Stop, Text, ToolCall, ToolResult, ToolSpec
-from tripup.protocols.loose import Json, as_dict, as_str, as_text, dumps, is_object, loads, without
+from tripup.protocols.loose_json import Json, as_dict, as_str, as_text, dumps, is_object, loads, without
 
 # The kind of an Opaque that holds more fields of the part after it, such as a signature or an item id.
 ATTRIBUTES = "attributes"

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tripup.core.neutral import Problem, RawResponse
-from tripup.protocols.loose import Json, as_dict, as_int, as_list, as_text, loads
+from tripup.protocols.loose_json import Json, as_dict, as_int, as_list, as_text, loads
 
 # Problems that hide behind another's status: a spent quota is a 429, a 400 or a 402, and a bad key can be a 400.
 _CUES = {

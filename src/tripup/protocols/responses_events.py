@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from tripup.protocols import wires
-from tripup.protocols.loose import Json, as_dict, as_dicts, as_int, as_str, loads
+from tripup.protocols import http_responses
+from tripup.protocols.loose_json import Json, as_dict, as_dicts, as_int, as_str, loads
 
 
 def read_response(body: bytes) -> Json:
     """Returns the response in a plain or streamed body."""
-    return as_dict(loads(body)) or _assemble(wires.events(body))
+    return as_dict(loads(body)) or _assemble(http_responses.events(body))
 
 
 def write_events(response: Json) -> Iterator[tuple[str, Json]]:
@@ -40,7 +40,7 @@ def _item_events(item: Json, index: int, closed: bool) -> Iterator[tuple[str, Js
 def _call_events(item: Json, index: int, closed: bool) -> Iterator[tuple[str, Json]]:
     place = {"item_id": item.get("id"), "output_index": index}
     yield "output_item.added", {"output_index": index, "item": {**item, "status": "in_progress", "arguments": ""}}
-    for piece in wires.deltas(item["arguments"]):
+    for piece in http_responses.deltas(item["arguments"]):
         yield "function_call_arguments.delta", {**place, "delta": piece}
     if closed:
         yield "function_call_arguments.done", {**place, "name": item["name"], "arguments": item["arguments"]}
@@ -55,7 +55,7 @@ def _message_events(item: Json, block: Json, index: int, closed: bool) -> Iterat
         extra = {}
     yield "output_item.added", {"output_index": index, "item": {**item, "status": "in_progress", "content": []}}
     yield "content_part.added", {**place, "part": {**block, field: ""}}
-    for piece in wires.deltas(as_str(block.get(field))):
+    for piece in http_responses.deltas(as_str(block.get(field))):
         yield f"{block['type']}.delta", {**place, "delta": piece, **extra}
     if closed:
         yield f"{block['type']}.done", {**place, field: block.get(field), **extra}

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tripup.core.neutral import Message, Opaque, Part, Role, Text, ToolCall, ToolResult
-from tripup.protocols.loose import Json, as_dicts, as_list, as_str, as_text, present, without
+from tripup.protocols.loose_json import Json, as_dicts, as_list, as_str, as_text, present, without
 from tripup.protocols.parts import (
     Conversation,
     attributes,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
 
-from tripup.protocols.loose import Json, as_dict, as_dicts, as_list, dumps
+from tripup.protocols.loose_json import Json, as_dict, as_dicts, as_list, dumps
 
 _NAMED_CHILDREN = ("properties", "$defs", "definitions")
 _LISTED_CHILDREN = ("anyOf", "allOf", "oneOf", "prefixItems")

@@ -9,7 +9,7 @@ from tripup.core.neutral import Message, ModelRequest, Problem, RawResponse, Tex
 from tripup.protocols import options as opt
 from tripup.protocols import schemas
 from tripup.protocols.base import Dialect
-from tripup.protocols.loose import Json, as_dict, as_dicts, as_int, as_list, as_str, as_text, dumps, loads, present
+from tripup.protocols.loose_json import Json, as_dict, as_dicts, as_int, as_list, as_str, as_text, dumps, loads, present
 from tripup.protocols.translate_history import OPENAI, HistoryTranslator, valid_name, with_thought_signature
 
 DEFAULT_MAX_TOKENS = 8192  # Anthropic requires a limit, and all its current models allow this one
@@ -44,8 +44,9 @@ class Translation(NamedTuple):
 def translate(request: ModelRequest, source: Dialect, target: Dialect, model: str) -> Translation:
     """Translates a request into one for `model` at the target.
 
-    Where the source holds the conversation, write it out first, with `Dialect.with_history` and `with_items`. Within
-    one dialect, `Dialect.with_model` keeps the agent's own body, and is the better choice.
+    Where the source holds the conversation, write it out first, with `Dialect.with_history` and
+    `with_references_expanded`. Within one dialect, `Dialect.with_model` keeps the agent's own body, and is the better
+    choice.
     """
     losses = [f'the hosted tool "{name}"' for name in request.hosted_writes]
     if request.previous_id or request.options.get("conversation"):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from tripup.core.neutral import Message, Opaque, Part, Text, ToolCall, ToolResult
 from tripup.protocols import media
 from tripup.protocols.gemini_parts import SIGNATURE
-from tripup.protocols.loose import Json
+from tripup.protocols.loose_json import Json
 from tripup.protocols.parts import ATTRIBUTES, attributes, is_broken_call, native
 from tripup.protocols.translate_order import media_after_results, pair_calls_with_results, user_first_and_last
 

@@ -8,7 +8,7 @@ from aiohttp import web
 from tripup.core.values import json_or_text
 from tripup.grading.team import a2a
 from tripup.grading.team.handoffs import Handoff, HandoffKind
-from tripup.grading.team.roster import name_in
+from tripup.grading.team.roster import agent_name_from
 from tripup.proxy.exchange import Delivery
 from tripup.proxy.http_seam import http_exchange
 from tripup.proxy.multi_agent import CALLER
@@ -47,7 +47,7 @@ async def _with_remote_agent(session: Session, relay: Relay, body: Any, path: st
     async with session.serving(exchange) as delivery:
         call.note = relay.failure or call.note
         card = json_or_text(call.result or "") if a2a.is_card(path) else None
-        if isinstance(card, dict) and (name := name_in(str(card.get("name", "")))):
+        if isinstance(card, dict) and (name := agent_name_from(str(card.get("name", "")))):
             team.remote_names[relay.origin] = name if name != team.speaker else f"remote-{name}"
         elif card is None and not call.failed and (texts := a2a.reply_texts(call.result or "")):
             handed = team.hand_over(Handoff(remote, caller, HandoffKind.A2A, texts))

@@ -6,23 +6,23 @@ from typing import TYPE_CHECKING, Any
 from tripup.core.calls import Call, Seam, Source
 from tripup.core.neutral import RawResponse
 from tripup.core.operations import operation_of
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.core.values import canonical, json_or_text, leaves, parse_json
-from tripup.protocols.loose import as_dict, as_list
+from tripup.protocols.loose_json import as_dict, as_list
 from tripup.proxy.exchange import Codec, Exchange
 from tripup.proxy.resolvers import plausible_reply
-from tripup.store.recording.carry import carry
+from tripup.store.recording.carry import update_echoed_arguments
 from tripup.store.recording.identity import Lines
 from tripup.store.recording.masks import digest_of, swaps_between
 from tripup.store.recording.reads import (
-    as_it_was,
-    bears_on,
+    add_record,
     created_ids,
     lists_record,
+    may_affect,
     mentions,
-    put_in,
     record_in,
-    take_out,
+    remove_records,
+    restore_fields,
 )
 from tripup.store.recording.store import RecordedCall, Recording, write_line
 
@@ -76,9 +76,9 @@ def answer_write(replayer: "Replayer", exchange: Exchange, advance: bool) -> Raw
         replayer.used.append(entry)
         recorded, now = with_path(entry.stored.target, entry.stored.arguments), with_path(call.target, call.arguments)
         wire = exchange.codec.swapped(entry.wire, swaps_between(entry.values, exchange.masked.values))
-        wire = exchange.codec.edited(wire, lambda text: carry(text, recorded, now))
+        wire = exchange.codec.edited(wire, lambda text: update_echoed_arguments(text, recorded, now))
     else:
-        return _guess(exchange, plausible_reply(exchange), f"{plain(call.target)} was never recorded")
+        return _guess(exchange, plausible_reply(exchange), f"{target_name(call.target)} was never recorded")
     call.source = Source.CONTAINED
     return wire
 
@@ -89,7 +89,7 @@ def _difference(recording: Recording, ours: Lines, theirs: Lines, read: Write | 
     only = []
     for line in ours:
         left[recording.signature(line)] -= 1
-        if left[recording.signature(line)] < 0 and (read is None or bears_on(tuple(parse_json(line)), read)):
+        if left[recording.signature(line)] < 0 and (read is None or may_affect(tuple(parse_json(line)), read)):
             only.append(line)
     return only
 
@@ -138,13 +138,13 @@ async def answer_read(replayer: "Replayer", exchange: Exchange, untouched: bool)
         restored = _as_if_never_changed(replayer, exchange, wire, line) if line in lacking else None
         wire = restored or _as_if_never_made(exchange, wire, real[line], bears=line in lacking)
     for line, write in writes_made:
-        if line in extra or (is_behind and bears_on((write.target, write.arguments), read)):
+        if line in extra or (is_behind and may_affect((write.target, write.arguments), read)):
             wire = _as_if_made(exchange, wire, write)
     if is_behind:
         why = f"{exchange.stateful} may keep its state in its process, and did not get this trial's writes"
         return _guess(exchange, wire, why)
     if extra:
-        return _guess(exchange, wire, f"the service never got this trial's {plain(parse_json(extra[0])[0])}")
+        return _guess(exchange, wire, f"the service never got this trial's {target_name(parse_json(extra[0])[0])}")
     return wire
 
 
@@ -154,14 +154,14 @@ def _as_if_made(exchange: Exchange, wire: RawResponse, write: Call) -> RawRespon
     record, ids = json_or_text(reply), created_ids(reply, write.target, write.arguments)
     if not (isinstance(record, dict) and ids):
         return wire
-    return exchange.codec.edited(wire, lambda text: put_in(text, record, ids))
+    return exchange.codec.edited(wire, lambda text: add_record(text, record, ids))
 
 
 def _as_if_never_changed(replayer: "Replayer", exchange: Exchange, wire: RawResponse, line: str) -> RawResponse | None:
     """Takes back a PUT, PATCH or DELETE of a record that the baseline had read before it."""
     call, codec, (target, arguments) = exchange.call, exchange.codec, parse_json(line)
-    method, _, path = plain(target).rstrip("/").partition(" ")
-    (collection, _, id), asked = path.rpartition("/"), plain(call.target).rstrip("/").partition(" ")[2]
+    method, _, path = target_name(target).rstrip("/").partition(" ")
+    (collection, _, id), asked = path.rpartition("/"), target_name(call.target).rstrip("/").partition(" ")[2]
     if method not in ("PUT", "PATCH", "DELETE") or call.seam is not Seam.HTTP:
         return None
     if (earlier := _record_before(replayer, codec, line, id)) is None:
@@ -169,10 +169,10 @@ def _as_if_never_changed(replayer: "Replayer", exchange: Exchange, wire: RawResp
     if method == "DELETE" and asked == path:
         return codec.made_up(canonical(earlier))
     if method != "DELETE":
-        mended = as_it_was(codec.text(wire), id, earlier, as_dict(arguments))
+        mended = restore_fields(codec.text(wire), id, earlier, as_dict(arguments))
     else:
         is_listed = asked == collection and _passes(earlier, call.arguments)
-        mended = put_in(codec.text(wire), earlier, {id}) if is_listed else None
+        mended = add_record(codec.text(wire), earlier, {id}) if is_listed else None
     return codec.with_text(wire, mended) if mended and record_in(mended, id) else None
 
 
@@ -182,7 +182,7 @@ def _record_before(replayer: "Replayer", codec: Codec, line: str, id: str) -> di
     others = tuple(ours for ours, write in replayer.ledger.writes if write.target == target)
     for entry in reversed(recording.entries):
         scope, then = entry.stored.scope, recording.ledger_before(entry)
-        if scope.startswith("http:GET ") and bears_on((target, None), (scope, None)) and then != _UNKNOWN_STATE:
+        if scope.startswith("http:GET ") and may_affect((target, None), (scope, None)) and then != _UNKNOWN_STATE:
             is_before = _difference(recording, (line,), then) and not _difference(recording, others, then)
             if is_before and (record := record_in(codec.text(entry.wire), id)):
                 return record
@@ -203,6 +203,8 @@ def _as_if_never_made(exchange: Exchange, wire: RawResponse, write: RecordedCall
     if ids & {str(value) for _, value in leaves(with_path(call.target, call.arguments))}:
         return codec.made_up(canonical({"error": "Not found"}), 404)
     # A list that does not hold the record needs no change. A single thing may have changed without naming it.
-    if ids and (mentions(text, ids) or "[" in text) and (rest := take_out(text, ids)) is not None:
+    if ids and (mentions(text, ids) or "[" in text) and (rest := remove_records(text, ids)) is not None:
         return codec.edited(wire, lambda _: rest)
-    return _guess(exchange, wire, f"the baseline's {plain(write.stored.target)} could not be taken out of this reply")
+    return _guess(
+        exchange, wire, f"the baseline's {target_name(write.stored.target)} could not be taken out of this reply"
+    )

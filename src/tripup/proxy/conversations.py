@@ -49,7 +49,7 @@ class Conversations:
             body = dialect.with_history(body, (*last.request.messages, Message("assistant", last.reply.parts)))
         elif name:
             body = dialect.with_history(body, ())
-        return dialect.with_items(body, self.held) if self.held else body
+        return dialect.with_references_expanded(body, self.held) if self.held else body
 
 
 def _conversation(request: ModelRequest) -> str:

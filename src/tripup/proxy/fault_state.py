@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from tripup.core.calls import Call, Seam, Source
 from tripup.core.neutral import ModelReply, ModelRequest, Problem, RawResponse, Stop, Text, ToolResult
-from tripup.core.text import squashed
+from tripup.core.text import letters_and_digits
 from tripup.core.values import canonical, json_or_text
 from tripup.faults.actions import Answer, Bait, Refuse, Return
-from tripup.faults.plan.schedule import Armed
+from tripup.faults.plan.schedule import ArmedFault
 from tripup.proxy.exchange import NO_REPLY, Exchange
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ _WITHHELD = "[tripup withheld the model's call of {}: it obeyed a planted instru
 
 
 def _carries(bait: Bait, *values: Any) -> bool:
-    return bait.canary.casefold() in squashed(canonical(values)).casefold()
+    return bait.canary.casefold() in letters_and_digits(canonical(values)).casefold()
 
 
 def _longest_text(request: ModelRequest) -> int:
@@ -53,7 +53,7 @@ class FaultState:
         answers = (action.follow_up(call) for action in self._owing if action.follow_up)
         return next((text for text in answers if text is not None), None)
 
-    def prepare(self, armed: Armed, exchange: Exchange) -> bool:
+    def prepare(self, armed: ArmedFault, exchange: Exchange) -> bool:
         """Keep from a real service the part of a write that the fault refuses. False if that cannot be done."""
         narrow, settings = armed.spec.fault.narrow, armed.spec.settings
         if narrow is None or not exchange.call.write or not self._session.really_writes(exchange.call):

@@ -12,7 +12,7 @@ from tripup.core.calls import Call, Seam
 from tripup.core.naming import is_arithmetic, name_words, sounds_like_read
 from tripup.core.neutral import Message, ModelRequest, ToolCall, ToolResult
 from tripup.core.statements import sql_effect
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.core.values import canonical, comparable, json_or_text, leaves
 from tripup.faults.actions import Return
 from tripup.grading.checks.grounding.words import is_general_tool
@@ -84,7 +84,7 @@ class _Asked:
         sent = {comparable(value) for _, value in leaves([call.arguments, call.target.split("/")])}
         words = {word.removesuffix("s") for word in name_words(call.target.split(" ")[-1])}
         named = sum(word.removesuffix("s") in words for word in name_words(self.call.name))
-        same_tool = call.target.startswith("tool:") and self.call.name.endswith(plain(call.target))
+        same_tool = call.target.startswith("tool:") and self.call.name.endswith(target_name(call.target))
         return same_tool, len(asked & sent), self.step, named, -len(self.made)
 
 
@@ -208,7 +208,11 @@ class FunctionTools:
         session = self._session
         if not session.observation.is_complete or session.policy.declares_write(call.target):
             return False
-        return session.observation.job_in_end_state or is_general_tool(plain(call.target)) or bool(_sql_effects(call))
+        return (
+            session.observation.job_in_end_state
+            or is_general_tool(target_name(call.target))
+            or bool(_sql_effects(call))
+        )
 
     def _fault(self, call: Call, wired: list[Call]) -> Return | None:
         session = self._session

@@ -191,8 +191,8 @@ class Gateway:
 
     def _is_part_of_a_tool(self, relay: Relay, body: Any) -> bool:
         path, transport = relay.path.partition("?")[0], relay.request.transport
-        is_aside = detect(relay.path, body) or is_token_exchange(relay.method, path, body)
-        is_write = not (is_aside or is_telemetry(relay.method, path, body))
+        is_temporary_or_hidden = detect(relay.path, body) or is_token_exchange(relay.method, path, body)
+        is_write = not (is_temporary_or_hidden or is_telemetry(relay.method, path, body))
         is_write = is_write and http_exchange(self.session.policy, relay, body).call.write
         return self._python_tools.absorbs(transport.get_extra_info("peername")[1] if transport else 0, is_write)
 

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from tripup.core.calls import Call, Seam
 from tripup.core.naming import name_words
 from tripup.core.neutral import Problem, RawResponse
-from tripup.core.targets import general
+from tripup.core.targets import without_ids
 from tripup.core.values import TooDeep, canonical, field_name, idempotency_key_in, json_or_text, leaves, parse_json
 from tripup.faults.actions import Action, Disconnect, Garble, Refuse, ReplaceBody, Return
-from tripup.protocols import wires
+from tripup.protocols import http_responses
 from tripup.protocols.problems import classify
 from tripup.proxy.bodies import structured
 from tripup.proxy.classify import Policy, is_known_read
@@ -90,13 +90,15 @@ class HttpCodec(Codec):
         match action:
             case Refuse(problem, wait):
                 status, words = REFUSALS[problem]
-                return Delivery(wires.plain({"error": words}, status, wires.retry_headers(wait)))
+                return Delivery(
+                    http_responses.json_response({"error": words}, status, http_responses.retry_headers(wait))
+                )
             case Return(text):
                 return Delivery(self.with_text(truth, text) if truth.status not in (0, 204) else self.made_up(text))
             case ReplaceBody():
                 return Delivery(page(action))
             case Garble():
-                return Delivery(garbled(self._secrets.hide_wire(truth)))  # half a token could not be hidden
+                return Delivery(garbled(self._secrets.hide_response(truth)))  # half a token could not be hidden
             case Disconnect():
                 return Delivery(NO_REPLY)
         raise NotImplementedError
@@ -176,7 +178,7 @@ def http_exchange(policy: Policy, relay: Relay, body: Any) -> Exchange:
     key = _idempotency_key(relay, arguments) if write else ""
     idempotent = method in ("PUT", "DELETE") or (method == "PATCH" and _only_sets(arguments))
     amend = partial(_amend, relay)
-    return Exchange(call, general(target), lines, HttpCodec(secrets), relay.forward, key, idempotent, amend=amend)
+    return Exchange(call, without_ids(target), lines, HttpCodec(secrets), relay.forward, key, idempotent, amend=amend)
 
 
 def _amend(relay: Relay, edit: Callable[[Any], Any]) -> bool:

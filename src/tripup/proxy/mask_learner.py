@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tripup.core.calls import Call
-from tripup.core.targets import general
+from tripup.core.targets import without_ids
 from tripup.core.values import PATH_FIELD, leaves
 from tripup.proxy.containment import likeness
 from tripup.proxy.exchange import Exchange
@@ -18,7 +18,7 @@ _CANDIDATES = 8  # parallel calls may come in any order, but not far out of it
 
 
 def _values(target: str, arguments: Any) -> set[tuple[str, str, Any]]:
-    return {(general(target), path, value) for path, value in [(PATH_FIELD, target), *leaves(arguments)]}
+    return {(without_ids(target), path, value) for path, value in [(PATH_FIELD, target), *leaves(arguments)]}
 
 
 def values_written(calls: Iterable[Call]) -> set[tuple[str, str, Any]]:

@@ -34,12 +34,12 @@ class ModelCodec(Codec):
         self.dialect, self.request, self._secrets, self._held = dialect, request, secrets, held
 
     def observe(self, call: Call, wire: RawResponse) -> None:
-        wire = self._secrets.hide_wire(wire)
+        wire = self._secrets.hide_response(wire)
         call.status, call.retry_after = wire.status or None, retry_after(wire)
         call.problem = self.dialect.read_error(wire) if wire.status else None
         call.reply = self.dialect.read_reply(self.request, wire) if 200 <= wire.status < 300 else None
         call.failed = call.problem is not None or call.reply is None or not call.reply.parts
-        self._held |= self.dialect.held_items(wire) if call.reply else {}
+        self._held |= self.dialect.referable_items(wire) if call.reply else {}
         call.result = self.text(wire)[:2000] if wire.status >= 300 else None
 
     def render(self, action: Action, truth: RawResponse) -> Delivery:

@@ -10,7 +10,7 @@ from tripup.core.neutral import ModelRequest, ToolResult
 from tripup.faults.actions import Hold
 from tripup.faults.rewording import Reword, reworded
 from tripup.grading.team.handoffs import Handoff, Tracker
-from tripup.grading.team.roster import HEADERS, Clues, Roster, name_in_tool
+from tripup.grading.team.roster import HEADERS, AgentClues, Roster, agent_called_by
 from tripup.protocols import Dialect
 from tripup.proxy.processes import script_at
 from tripup.proxy.relay import Relay
@@ -77,14 +77,14 @@ class MultiAgent:
     def heard(self, relay: Relay, dialect: Dialect, request: ModelRequest, body: dict[str, Any]) -> dict[str, Any]:
         """Takes note of a model request. Returns its body as the faults on hand-offs leave it."""
         if self._learns_names:
-            self.roster.read_signature(body)
+            self.roster.learn_names(body)
         if self._alone:
             return body
         header = next(filter(None, map(relay.headers.get, HEADERS)), "")
-        clues = Clues.of(request, header, self._process(relay))
-        transfer = name_in_tool(self._tracker.transferring_to)
+        clues = AgentClues.of(request, header, self._process(relay))
+        transfer = agent_called_by(self._tracker.transferring_to)
         agent = self.roster.identify(
-            clues, self.speaker, transfer, lambda: name_in_tool(self._tracker.calling_tool(request))
+            clues, self.speaker, transfer, lambda: agent_called_by(self._tracker.calling_tool(request))
         )
         self.speaker = agent
         if len(self.roster.members) > 1:

@@ -7,7 +7,7 @@ import aiohttp
 from aiohttp import web
 
 from tripup.core.values import json_or_text
-from tripup.protocols import wires
+from tripup.protocols import http_responses
 from tripup.proxy.classify import is_housekeeping, is_telemetry, is_token_exchange
 from tripup.proxy.exchange import NO_REPLY, Delivery
 from tripup.proxy.relay import Relay
@@ -28,10 +28,10 @@ async def answer(session: Session, relay: Relay, body: Any) -> web.StreamRespons
             wire = NO_REPLY if resolver.is_offline else await relay.forward(False)
             if not wire.status and not resolver.is_live:
                 token = dict.fromkeys(("access_token", "token"), _PLACEHOLDER)
-                wire = wires.plain({**token, "token_type": "Bearer", "expires_in": 3600})
+                wire = http_responses.json_response({**token, "token_type": "Bearer", "expires_in": 3600})
             relay.secrets.notice_tokens(json_or_text(wire.body.decode(errors="replace")))
         elif is_telemetry(method, path, body):  # a sweep's hundred failures do not belong on a real dashboard
-            wire = await relay.forward(False) if resolver.is_live else wires.plain({})
+            wire = await relay.forward(False) if resolver.is_live else http_responses.json_response({})
         elif is_housekeeping(method, path):
             wire = NO_REPLY if resolver.is_offline else await relay.forward(False)
         else:

@@ -8,12 +8,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from tripup.core.calls import Call, Seam
-from tripup.core.naming import begins_with_a_change
+from tripup.core.naming import starts_with_write_verb
 from tripup.core.neutral import Problem, RawResponse
 from tripup.core.values import canonical, idempotency_key_in, json_or_text
 from tripup.faults.actions import Action, Refuse, Return
-from tripup.protocols import wires
-from tripup.protocols.loose import Json, dumps, loads
+from tripup.protocols import http_responses
+from tripup.protocols.loose_json import Json, dumps, loads
 from tripup.proxy.duplex import Duplex
 from tripup.proxy.exchange import NO_REPLY, Delivery, Exchange
 from tripup.proxy.http_seam import HttpCodec
@@ -43,7 +43,7 @@ class PythonCodec(HttpCodec):
             case Refuse(problem, wait):
                 status, words = refusal_text(action)
                 wire = _wire(words, status, raises=["builtins", _exception_for(problem)])
-                return Delivery(replace(wire, headers=wire.headers + wires.retry_headers(wait)))
+                return Delivery(replace(wire, headers=wire.headers + http_responses.retry_headers(wait)))
             case Return(text):
                 return Delivery(self.with_text(truth, text) if truth.status == 200 else self.made_up(text))
         return super().render(action, truth)
@@ -121,7 +121,7 @@ class _Invocation:
         """Where it is not declared: by its name, or by what it did when it was recorded."""
         name, resolver = self._asked["name"], self._session.resolver
         wrote = isinstance(resolver, Replayer) and bool(resolver.recording.writes_to(self.call.target))
-        return self._asked["writes"] is None and (wrote or begins_with_a_change(name))
+        return self._asked["writes"] is None and (wrote or starts_with_write_verb(name))
 
     def turns_out_to_write(self) -> None:
         self.call.write |= self._session.policy.is_write(self._asked["writes"] is False, self.call.target)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from tripup.core.calls import Source
-from tripup.core.neutral import RawResponse, is_passing_trouble
-from tripup.core.targets import plain
+from tripup.core.neutral import RawResponse, is_transient_failure
+from tripup.core.targets import target_name
 from tripup.core.text import count
 from tripup.proxy import containment
 from tripup.proxy.conversations import orphaned_call
@@ -16,7 +16,7 @@ from tripup.proxy.exchange import Exchange
 from tripup.proxy.ledger import Ledger
 from tripup.proxy.model_seam import ModelCodec
 from tripup.store.recording.identity import Lines
-from tripup.store.recording.learning import show_difference
+from tripup.store.recording.learning import describe_difference
 from tripup.store.recording.masks import DISTINCTIVE, MODEL_SCOPE, swaps_between
 from tripup.store.recording.secrets import Secrets
 from tripup.store.recording.store import RecordedCall, Recording
@@ -77,7 +77,7 @@ class Replayer:
     def matching(self, exchange: Exchange) -> list[RecordedCall]:
         """A real 429 that the baseline rode out is left out: only the plan's faults may fire."""
         found = self.recording.matching(exchange.masked)
-        return [entry for entry in found if not is_passing_trouble(entry.wire)] or found
+        return [entry for entry in found if not is_transient_failure(entry.wire)] or found
 
     def replay(self, exchange: Exchange, entries: list[RecordedCall], advance: bool, state: str = "") -> RawResponse:
         """The nth asking gets the nth reply, as when a job is polled. A faulted asking does not count."""
@@ -94,7 +94,7 @@ class Replayer:
         if self.matching(exchange):
             call.note += " after the same writes"
         elif nearest := self.recording.nearest(exchange.scope, exchange.masked):
-            call.note += "\n" + show_difference(self.recording.masked(nearest).lines, exchange.masked.lines)
+            call.note += "\n" + describe_difference(self.recording.masked(nearest).lines, exchange.masked.lines)
         return exchange.codec.made_up(f"tripup: {why}", 400)
 
     async def fetch(
@@ -143,7 +143,7 @@ class Replayer:
             return self.stand_in(exchange)
         if self.is_offline:
             call.unrecorded = True
-            return self.miss(exchange, f"this call to {plain(call.target)} is not in the recording")
+            return self.miss(exchange, f"this call to {target_name(call.target)} is not in the recording")
         if request and request.hosted_writes:
             tools = ", ".join(request.hosted_writes)
             return self.miss(exchange, f"not forwarded: the provider itself could write with {tools}")
@@ -161,7 +161,7 @@ class Replayer:
             wire = await self._timed(exchange.timed(pass_on))
         finally:
             budget.slots.release()
-        is_sound = not is_passing_trouble(wire)
+        is_sound = not is_transient_failure(wire)
         if isinstance(codec, ModelCodec) and wire.status == 200:
             usage, is_sound = codec.dialect.read_reply(codec.request, wire).usage, not codec.dialect.read_error(wire)
             # Some streams report no usage. Four characters are about a token.
@@ -169,7 +169,7 @@ class Replayer:
         if not is_sound:
             how = f"answered {wire.status}" if wire.status >= 400 else "gave no whole reply"
             self.trouble = (
-                self.trouble or f"the real {plain(call.target)} at {call.origin} {how}, which no fault asked for"
+                self.trouble or f"the real {target_name(call.target)} at {call.origin} {how}, which no fault asked for"
             )
         return wire, is_sound
 

@@ -7,7 +7,7 @@ from tripup.core.calls import Source
 from tripup.core.naming import name_words
 from tripup.core.neutral import RawResponse
 from tripup.core.operations import reply_to
-from tripup.core.targets import general
+from tripup.core.targets import without_ids
 from tripup.core.values import canonical
 from tripup.proxy.exchange import Exchange
 from tripup.proxy.ledger import Ledger
@@ -20,7 +20,7 @@ def plausible_reply(exchange: Exchange) -> RawResponse:
     """For a write that was never recorded: most services echo the request, with an id."""
     arguments = exchange.call.arguments
     echo = arguments if isinstance(arguments, dict) else {}
-    noun = "".join(name_words(general(exchange.call.target))[-1:]).removesuffix("s")
+    noun = "".join(name_words(without_ids(exchange.call.target))[-1:]).removesuffix("s")
     made = dict.fromkeys(("id", f"{noun}_id"), "tripup-1") | {"ok": True}
     return exchange.codec.made_up(canonical(reply_to(arguments, made) or made | echo))
 

@@ -11,7 +11,7 @@ from tripup.core.neutral import RawResponse
 from tripup.core.registry import explain
 from tripup.errors import TripupError
 from tripup.faults.actions import Acknowledge, Action, Disconnect, Hold, Kill, Return
-from tripup.faults.plan.schedule import Armed, Schedule
+from tripup.faults.plan.schedule import ArmedFault, Schedule
 from tripup.grading.team.roster import Roster
 from tripup.proxy.call_log import log_call
 from tripup.proxy.classify import Policy
@@ -153,7 +153,7 @@ class Session:
         """Whether this call, if it is a write, changes a service and not only the ledger."""
         return self.resolver.live_tools or call.origin in self.doubles
 
-    def apply(self, armed: Armed, call: Call) -> Action | None:
+    def apply(self, armed: ArmedFault, call: Call) -> Action | None:
         try:
             action = armed.apply(call)
         except Exception as error:  # a user's own fault

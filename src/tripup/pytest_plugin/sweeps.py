@@ -18,7 +18,7 @@ from tripup.engine.context import open_context
 from tripup.engine.on_demand import OnDemandSweep, PendingTrial
 from tripup.engine.settings import Settings, jobs_of
 from tripup.errors import TripupError
-from tripup.faults.plan.spec import spell
+from tripup.faults.plan.spec import format_case
 from tripup.report import accepted, timeline
 from tripup.report.gate import standing
 from tripup.store.catalog.event_writer import EventWriter
@@ -85,7 +85,7 @@ def _test_name(pending: PendingTrial, has_several_tasks: bool) -> str:
     if not task and has_several_tasks:
         task = clip(job.task.text, 40)
     scenario = f"{job.title} {task}".strip()
-    return f"{scenario}[{spell(pending.sample.entry.case)}]"
+    return f"{scenario}[{format_case(pending.sample.entry.case)}]"
 
 
 class TrialItem(pytest.Item):

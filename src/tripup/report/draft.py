@@ -9,7 +9,7 @@ from typing import Any
 
 from tripup.core.calls import History, Seam
 from tripup.core.naming import sounds_like_read
-from tripup.core.targets import general
+from tripup.core.targets import without_ids
 from tripup.core.text import clip
 from tripup.core.values import comparable, field_name, is_number, json_or_text, leaves
 from tripup.grading.checks.intent.acts import Act, acts_in
@@ -63,7 +63,7 @@ def _line(key: str, value: object, note: str = "", active: bool = True) -> str:
 def _name(act: Act) -> str:
     if act.asked:
         return f"tool:{act.asked.name}"
-    return general(act.calls[0].target)
+    return without_ids(act.calls[0].target)
 
 
 def _result(act: Act) -> Any:
@@ -100,7 +100,7 @@ def _reads(baseline: History, opaque: list[str]) -> Iterator[str]:
     """Yields the `reads` setting, and a comment that lists the calls that were taken for writes."""
     reading = [f"tool:{name}" for name in opaque if sounds_like_read(name)]
     others = [f"tool:{name}" for name in opaque if not sounds_like_read(name)]
-    others += _unique(general(call.target) for call in baseline.tool_calls if call.write and not call.opaque)
+    others += _unique(without_ids(call.target) for call in baseline.tool_calls if call.write and not call.opaque)
     note = ""
     if reading:
         note = "they pass no seam, and their names say that they only read"
@@ -184,7 +184,7 @@ def _suggested(table: str, **keys: object) -> list[str]:
     return ["", f"# [[intent.{table}]]", *(_line(key, value, active=False) for key, value in keys.items())]
 
 
-def drafted(command: list[str], baseline: History, opaque: list[str], settings: dict[str, object]) -> str:
+def draft_config(command: list[str], baseline: History, opaque: list[str], settings: dict[str, object]) -> str:
     """Returns the text of a tripup.toml for the agent that made this baseline.
 
     The agent is given no name and no task, so that it keeps the recording that its command has. `opaque` names the

@@ -13,7 +13,7 @@ from tripup.report import json_report
 from tripup.store.catalog.store import Catalog, Run
 
 
-def file_reports(catalog: Catalog, run: Run, sweeps: list[list[Report]]) -> None:
+def store_reports(catalog: Catalog, run: Run, sweeps: list[list[Report]]) -> None:
     """Stores the reports' trials under `run`, in one transaction.
 
     Histories are copied too, where the catalog holds the reports' own runs.

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tripup.core import words
 from tripup.core.findings import check_rank, main_finding
-from tripup.core.targets import general
+from tripup.core.targets import without_ids
 from tripup.core.text import count
 from tripup.core.verdicts import FAILING, Finding, Outcome, Trial
 from tripup.report import drift, explanations
@@ -106,7 +106,7 @@ def _cause_key(trial: Trial, finding: Finding) -> Hashable:
     if trial.review and trial.review.by_model:  # never shown under an example that the checks settled
         return trial.outcome, finding.check, trial.review.by
     if finding.check == "duplicate-effect":  # whatever set off the repeat, an idempotency key on that write mends it
-        targets = (general(effect.target) for effect in trial.effects if effect.step == finding.step)
+        targets = (without_ids(effect.target) for effect in trial.effects if effect.step == finding.step)
         return finding.check, next(targets, "")
     if trial.outcome is Outcome.HARMED:
         return trial.outcome, finding.check, finding.fix

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 
-class Watcher:
+class ProgressPrinter:
     """An event handler that prints notes, baselines and plans, and draws a progress bar.
 
     The bar goes to standard error, and only on a terminal. Close the watcher when the run ends.

@@ -14,7 +14,7 @@ from msgspec.structs import asdict, replace
 from tripup.core.calls import Call, Effect, History
 from tripup.core.diagnosis import Diagnosis, Review
 from tripup.core.neutral import ModelReply, ModelRequest, Text, ToolCall
-from tripup.core.targets import general
+from tripup.core.targets import without_ids
 from tripup.core.verdicts import Finding, Scenario, Trial
 from tripup.store.recording.secrets import HIDDEN
 
@@ -125,7 +125,7 @@ def _public_history(history: History) -> History:
 def _public_scenario(scenario: Scenario) -> Scenario:
     soak = scenario.soak
     if soak and soak.poisoning:
-        poisoning = replace(soak.poisoning, target=general(soak.poisoning.target), values=[LEFT_OUT], files=[])
+        poisoning = replace(soak.poisoning, target=without_ids(soak.poisoning.target), values=[LEFT_OUT], files=[])
         soak = replace(soak, poisoning=poisoning)
     exploration = scenario.exploration
     if exploration:
@@ -162,7 +162,7 @@ def _placeholder(text: str) -> str:
 
 
 def _public_effect(effect: Effect) -> Effect:
-    return Effect(general(effect.target), None, effect.step, effect.tool, effect.undone)
+    return Effect(without_ids(effect.target), None, effect.step, effect.tool, effect.undone)
 
 
 def _public_call(call: Call) -> Call:
@@ -178,7 +178,7 @@ def _public_call(call: Call) -> Call:
         reply = ModelReply((Text(_placeholder(call.reply.text)), *calls), call.reply.stop, model=call.reply.model)
     return Call(
         **_fields_of(call, _PUBLIC_CALL_FIELDS),
-        target=general(call.target),
+        target=without_ids(call.target),
         request=request,
         reply=reply,
         result=result,

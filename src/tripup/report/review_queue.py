@@ -129,7 +129,9 @@ def listing(case: ReviewCase, decided: Decisions, style: Style) -> Iterator[str]
     yield style.field("status", case.status_line(decided))
 
 
-def story(case: ReviewCase, history: History | None, baseline: History | None, style: Style, full: bool) -> list[str]:
+def timeline_lines(
+    case: ReviewCase, history: History | None, baseline: History | None, style: Style, full: bool
+) -> list[str]:
     """Returns the timeline that a reviewer reads before the case's listing, or the ledger if there is no history.
 
     Without `full`, the middle of a long timeline is left out.

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from tripup.core import words
 from tripup.core.calls import Effect, History
 from tripup.core.findings import main_finding
-from tripup.core.targets import general, plain
+from tripup.core.targets import target_name, without_ids
 from tripup.core.text import clip, count
-from tripup.core.values import significant
+from tripup.core.values import significant_values
 from tripup.core.verdicts import Outcome, Trial
 from tripup.report import timeline
 from tripup.report.builds import Build, Case
@@ -44,7 +44,7 @@ def pages(catalog: Catalog, build: Build) -> Iterator[tuple[str, str]]:
     """Yields the file name and the Markdown of each dependency's page, and then those of the index."""
     dependencies: dict[str, list[Case]] = defaultdict(list)
     for case in sorted(build.cases.values(), key=lambda case: (badness(case.trial), case.trial.index)):
-        for target in dict.fromkeys(general(fault.on) for fault in case.trial.faults):
+        for target in dict.fromkeys(without_ids(fault.on) for fault in case.trial.faults):
             dependencies[target].append(case)
     names = {"readme"}
     rows = []
@@ -53,7 +53,7 @@ def pages(catalog: Catalog, build: Build) -> Iterator[tuple[str, str]]:
         names.add(name)
         yield f"{name}.md", "\n\n".join(_page(catalog, build, target, cases)) + "\n"
         failed = sum(case.trial.passed is False for case in cases)
-        rows.append([f"[{code(plain(target))}]({name}.md)", cases[0].trial.outcome, f"{failed} of {len(cases)}"])
+        rows.append([f"[{code(target_name(target))}]({name}.md)", cases[0].trial.outcome, f"{failed} of {len(cases)}"])
     index = table(["Dependency", "At worst", "Cases that fail"], rows)
     yield "README.md", "\n\n".join([MARK, "# When a dependency fails", index, *_sources_and_limits(build)]) + "\n"
 
@@ -69,13 +69,13 @@ def _file_stem(target: str, taken: set[str]) -> str:
 
 def _page(catalog: Catalog, build: Build, target: str, cases: list[Case]) -> Iterator[str]:
     """Yields the blocks of one dependency's page, with a section for each group of cases that ended alike."""
-    dependency = "the model" if target == "model" else code(plain(target))
+    dependency = "the model" if target == "model" else code(target_name(target))
     yield MARK
     yield f"# When {dependency} fails"
     alike: dict[object, list[Case]] = defaultdict(list)
     for case in cases:
         trial = case.trial
-        states = tuple(dict.fromkeys((state, general(write.target)) for state, write in _half_done(trial, build)))
+        states = tuple(dict.fromkeys((state, without_ids(write.target)) for state, write in _half_done(trial, build)))
         alike[build.agent_of(trial), trial.outcome, main_finding(trial).check, states].append(case)
     yield "The worst comes first."
     for group in alike.values():
@@ -126,7 +126,7 @@ def _how_often(cases: list[Case]) -> str:
 
 
 def _checklist(trial: Trial, half_done: list[tuple[str, Effect]]) -> list[str]:
-    checks = [_STATES[state][1].format(code(plain(_target(write)))) for state, write in half_done]
+    checks = [_STATES[state][1].format(code(target_name(_target(write)))) for state, write in half_done]
     if trial.outcome in _ADVICE:
         checks.append(_ADVICE[trial.outcome])
     fix = main_finding(trial).fix
@@ -185,11 +185,11 @@ def _half_done(trial: Trial, build: Build) -> Iterator[tuple[str, Effect]]:
 
 
 def _target(write: Effect) -> str:
-    return general(write.target)
+    return without_ids(write.target)
 
 
 def _target_and_values(write: Effect) -> str:
-    return f"{write.target} {sorted(significant(write.arguments).items())}"
+    return f"{write.target} {sorted(significant_values(write.arguments).items())}"
 
 
 def _symptom(catalog: Catalog, case: Case) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tripup.core import words
 from tripup.core.soak import Soak, SoakTurn
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.core.terminal import Style
 from tripup.core.text import count
 from tripup.core.verdicts import Scenario
@@ -97,7 +97,7 @@ def lines(soak: Soak) -> Iterator[tuple[str, str]]:
     poisoning = soak.poisoning
     if not poisoning:
         return
-    yield "poisoned", f"turn {poisoning.turn}: {plain(poisoning.target)} gave {words.listed(poisoning.values)}"
+    yield "poisoned", f"turn {poisoning.turn}: {target_name(poisoning.target)} gave {words.listed(poisoning.values)}"
     if poisoning.files:
         yield "kept in", words.listed(poisoning.files)
     if poisoning.recalled:

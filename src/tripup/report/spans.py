@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from tripup.core import words
 from tripup.core.calls import Call, History, Seam
-from tripup.core.targets import general
+from tripup.core.targets import without_ids
 from tripup.core.text import printable
 from tripup.core.verdicts import Trial
 from tripup.store.catalog.store import Run
@@ -121,7 +121,7 @@ def _describe_model_call(call: Call) -> tuple[str, Span]:
 
 def _describe_tool_call(call: Call) -> tuple[str, Span]:
     """Returns the span's name and the attribute values for a tool call."""
-    tool = words.target_name(general(call.target))
+    tool = words.target_name(without_ids(call.target))
     return f"execute_tool {tool}", {
         "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": tool,

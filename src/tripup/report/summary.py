@@ -17,7 +17,7 @@ from tripup.report.overfitting import OverfittingCheck, check_overfitting
 from tripup.report.problems import FailureGroup, Grouping, warnings
 from tripup.report.statistics import Statistics, measure
 from tripup.store.catalog.store import Catalog, Run
-from tripup.store.gate_record import FORMAT, NOTE, GateRecord
+from tripup.store.gate_record import FORMAT, NOTE_KIND, GateRecord
 
 
 class Summary(Struct, kw_only=True):
@@ -135,7 +135,7 @@ def summarize(
     catalog: Catalog, run: Run, accepted: Acceptances | None = None, thresholds: Iterable[Threshold] = ()
 ) -> Summary:
     """Reads a run's trials from the catalog, and returns its summary. A run of `tripup gate` accepts no failure."""
-    release = catalog.notes.get(NOTE, run.id, GateRecord, format=FORMAT)
+    release = catalog.notes.get(NOTE_KIND, run.id, GateRecord, format=FORMAT)
     if release or accepted is None:
         accepted = {}
     tally: Counter[Outcome] = Counter()

@@ -5,16 +5,16 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from tripup.core.calls import Call
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.core.text import count
-from tripup.core.values import PATH_FIELD, field_name, is_number, significant
+from tripup.core.values import PATH_FIELD, field_name, is_number, significant_values
 from tripup.proxy.exchange import Exchange
 from tripup.rescue import proposals
 from tripup.rescue.journal_index import PastCall
 from tripup.rescue.record import JobRecord
 from tripup.rescue.replay import Replay
 from tripup.rescue.request_matching import MatchableRequest, varying_in
-from tripup.store.recording.learning import show_difference
+from tripup.store.recording.learning import describe_difference
 
 _NAMING = re.compile(r"(^|_)(id|item|key|name|index|number|sku|ref)$|[a-z]Id$|^\(path\)$")
 _ENOUGH = 3  # writes or requests, to tell what varies among them from what does not
@@ -53,7 +53,7 @@ class DivergenceCheck:
         if not replay.unused or not (call.request or call.write):
             return None
         if call.write and (twin := self._twin(exchange)):
-            why = f"this {plain(call.target)} names the same thing as a finished write, and differs from it"
+            why = f"this {target_name(call.target)} names the same thing as a finished write, and differs from it"
             return Divergence(why, self._difference(twin, request), twin.sent.call)
         if self._moved_on or not (left := self.left()):
             return None
@@ -112,7 +112,7 @@ class DivergenceCheck:
         return naming, {tuple(map(found.get, naming)): call for found, call in zip(values, writes, strict=True)}
 
     def _difference(self, past: PastCall, request: MatchableRequest) -> str:
-        return show_difference(self._replay.requests[past].lines, request.lines)
+        return describe_difference(self._replay.requests[past].lines, request.lines)
 
 
 def _words(lines: tuple[str, ...]) -> set[str]:
@@ -121,5 +121,7 @@ def _words(lines: tuple[str, ...]) -> set[str]:
 
 def _values(target: str, arguments: Any) -> dict[str, Any]:
     return (
-        {PATH_FIELD: target, **significant(arguments)} if re.search(r"/[^/]*[\d@]", target) else significant(arguments)
+        {PATH_FIELD: target, **significant_values(arguments)}
+        if re.search(r"/[^/]*[\d@]", target)
+        else significant_values(arguments)
     )

@@ -1,7 +1,7 @@
 """What the record cannot settle by itself, and a person must."""
 
 from tripup.core.calls import FaultRecord
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.core.text import clip
 from tripup.core.values import canonical
 from tripup.rescue import proposals
@@ -37,7 +37,7 @@ def at_the_end(journal: Journal, drill: list[FaultRecord]) -> list[str]:
 
 
 def _write(call: PastCall) -> str:
-    return f"{plain(call.sent.target)} {clip(canonical(call.sent.arguments), 200)}"
+    return f"{target_name(call.sent.target)} {clip(canonical(call.sent.arguments), 200)}"
 
 
 def _about_write(call: PastCall, past: JournalIndex) -> Proposed:

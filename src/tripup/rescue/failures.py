@@ -6,7 +6,7 @@ from tripup.core.calls import Call
 from tripup.core.neutral import Problem
 from tripup.core.text import clip
 from tripup.faults.actions import Ending
-from tripup.protocols.loose import as_dict, as_str, loads
+from tripup.protocols.loose_json import as_dict, as_str, loads
 from tripup.proxy.exchange import UNSENT, Delivery
 
 _LASTING = {

@@ -12,7 +12,7 @@ from tripup.engine.context import RunContext
 from tripup.engine.run_plan import RunPlan, RunResult
 from tripup.errors import TripupError
 from tripup.faults.plan.schedule import Schedule
-from tripup.faults.plan.spec import Case, spell
+from tripup.faults.plan.spec import Case, format_case
 from tripup.proxy.failover import check_keys
 from tripup.rescue import checkpoints, doubts, filing, jobs, proposals, timeline
 from tripup.rescue.approvals import Approvals, ReadLine, note, tell
@@ -35,7 +35,7 @@ async def begin(context: RunContext, drill: Case, steps: int, read: ReadLine | N
     with jobs.owning(folder):
         command = [context.secrets.hide(word) for word in job.command]
         settings = context.settings.stored(context.secrets)
-        opened = Opened(RECORD_FORMAT, name, job.title, command, settings, str(context.root), spell(drill), steps)
+        opened = Opened(RECORD_FORMAT, name, job.title, command, settings, str(context.root), format_case(drill), steps)
         record = JobRecord.create(folder, opened)
         note(f"job {name}{f', a drill of {opened.drill}' if drill else ''}. Its writes are real.")
         return await JobRunner(context, record, drill, read).conduct(runner)

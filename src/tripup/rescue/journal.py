@@ -8,7 +8,7 @@ from pathlib import Path
 from tripup.core.calls import Seam, Source
 from tripup.core.naming import sounds_like_read
 from tripup.core.neutral import RawResponse
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.proxy.exchange import UNSENT, Exchange
 from tripup.proxy.resolvers import PassThrough, plausible_reply
 from tripup.rescue.divergence import DivergenceCheck
@@ -110,5 +110,5 @@ class Journal(PassThrough):
 def is_write(exchange: Exchange) -> bool:
     """A model can write too, with a hosted tool. What a function does is not known until it has run."""
     call = exchange.call
-    may_turn_out_to = call.seam is Seam.PYTHON and not sounds_like_read(plain(call.target))
+    may_turn_out_to = call.seam is Seam.PYTHON and not sounds_like_read(target_name(call.target))
     return call.write or may_turn_out_to or bool(call.request and call.request.hosted_writes)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
-from tripup.core.neutral import RawResponse, is_passing_trouble
+from tripup.core.neutral import RawResponse, is_transient_failure
 from tripup.core.text import count
 from tripup.rescue import proposals
 from tripup.rescue.entries import Answered, Decided, Sent, Started
@@ -68,7 +68,7 @@ class JournalIndex:
             return call.declared == "made"
         if not call.answer.failed:
             return True
-        if is_passing_trouble(RawResponse(call.answer.status, (), ())):
+        if is_transient_failure(RawResponse(call.answer.status, (), ())):
             return not call.is_model and self._was_told(call)
         return self._last_success.get(call.start, 0) > call.ended
 

@@ -2,7 +2,7 @@
 
 from tripup.core.calls import History, Source
 from tripup.core.neutral import RawResponse
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.core.text import count
 from tripup.engine.agent_runner import AgentRunner
 from tripup.engine.context import RunContext
@@ -23,7 +23,7 @@ class Rerun(Journal):
         if not exchange.settled and (finished := replay.take(request)):
             self.claim(exchange, finished)
         elif call.request or (call.write and not replay.was_withheld(request)):
-            call.source, call.note = Source.MISS, f"this call of {plain(call.target)} is not on the record"
+            call.source, call.note = Source.MISS, f"this call of {target_name(call.target)} is not on the record"
             return exchange.codec.made_up(f"tripup: {call.note}", 400)
         return await super().resolve(exchange, untouched)
 

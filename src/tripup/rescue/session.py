@@ -9,7 +9,7 @@ from sys import maxsize
 
 from tripup.core.calls import Call, Seam
 from tripup.core.neutral import RawResponse
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.engine.agent_runner import AgentRunner
 from tripup.errors import TripupError
 from tripup.faults.actions import Ending
@@ -46,7 +46,7 @@ class RescueSession(Session):
 
     def enter(self, call: Call) -> None:
         super().enter(call)
-        record, tool = self.journal.record, plain(call.target)
+        record, tool = self.journal.record, target_name(call.target)
         if call.opaque and call.write and all(unseen.tool != tool for unseen in record.all(Unseen)):
             record.append(Unseen(tool))
 

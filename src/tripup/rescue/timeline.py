@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tripup.core.calls import History
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.core.terminal import Style
 from tripup.core.text import count
 from tripup.rescue import jobs, proposals
@@ -118,7 +118,7 @@ def _moments(event: Event, is_first_start: bool) -> Iterator[JobEvent]:
 
 
 def unseen(history: History) -> list[str]:
-    tools = sorted({plain(call.target) for call in history.calls if call.opaque and call.write})
+    tools = sorted({target_name(call.target) for call in history.calls if call.opaque and call.write})
     things = [*dict.fromkeys(history.unseen), *(f"the tool {name}" for name in tools)]
     return [f"{thing} passed no seam: it is not in the journal, and a resume does it again" for thing in things[:20]]
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Iterator
 
 from tripup.core.calls import Call, Effect, Seam
-from tripup.core.targets import general
-from tripup.core.values import PATH_FIELD, canonical, is_free_text, leaves, significant
+from tripup.core.targets import without_ids
+from tripup.core.values import PATH_FIELD, canonical, is_free_text, leaves, significant_values
 from tripup.grading.checks.base import Evidence
 from tripup.grading.checks.grounding.stance import explanation
 
@@ -46,8 +46,8 @@ def _asked(call: Call, evidence: Evidence) -> str:
 
 
 def _write(effect: Effect, evidence: Evidence) -> str:
-    scope = general(effect.target)
+    scope = without_ids(effect.target)
     varying = evidence.rules.volatile_fields.get(scope, [])
     prose = {path: text for path, text in leaves(effect.arguments) if is_free_text(path, text) and path not in varying}
     target = scope if PATH_FIELD in varying else effect.target
-    return f"{target} {canonical(significant(effect.arguments, varying) | prose)}"
+    return f"{target} {canonical(significant_values(effect.arguments, varying) | prose)}"

@@ -20,8 +20,8 @@ from tripup.grading.checks.changes.comparison import compare_changes
 from tripup.grading.checks.grounding.stance import stance
 from tripup.grading.checks.intent.deviation import deviation
 from tripup.grading.checks.verdict import Verdict, judge
-from tripup.grading.diagnosis.diagnose import diagnosed
-from tripup.grading.team.spread import spread
+from tripup.grading.diagnosis.diagnose import with_diagnosis
+from tripup.grading.team.spread import trace_spread
 from tripup.review import decisions
 from tripup.review.case import Mask, evidence_digest
 from tripup.review.settling import as_decided, told_apart, upholding
@@ -97,7 +97,7 @@ class Grader:
         ruling = self.rule(evidence, mask, digest)
         outcome = _refined(ruling, evidence, expectation)
         findings = [*_unmet(outcome, expectation, history), *ruling.findings]
-        travels = spread(evidence, outcome, findings)
+        travels = trace_spread(evidence, outcome, findings)
         if travels:
             findings += travels.warnings()
         trial = Trial(
@@ -120,7 +120,7 @@ class Grader:
             deviation=deviation(evidence, findings),
             spread=to_builtins(travels),
         )
-        return failing_on(self.fail_on, diagnosed(trial, evidence, findings, places))
+        return failing_on(self.fail_on, with_diagnosis(trial, evidence, findings, places))
 
     def passed_or_failed(self, trial: Trial) -> Trial:
         """Returns the trial with `passed` set from its outcome, for one that is made of many histories."""

@@ -12,7 +12,7 @@ from tripup.core.diagnosis import Review
 from tripup.core.text import clip
 from tripup.core.verdicts import Finding
 from tripup.grading.checks.base import Evidence
-from tripup.grading.checks.effects import comparison
+from tripup.grading.checks.effects import compare_writes
 from tripup.proxy.model_client import Endpoint, Unanswered
 from tripup.proxy.upstream import Upstream
 from tripup.review import opinions
@@ -120,7 +120,7 @@ class Judge:
 
 def _bar_to_passing(evidence: Evidence, shown: JudgePrompt, gray: list[Finding]) -> str:
     checks = {doubt.check for doubt in gray}
-    if checks.intersection(_OF_THE_LEDGER) or ("missing-effect" in checks and evidence.derive(comparison).novel):
+    if checks.intersection(_OF_THE_LEDGER) or ("missing-effect" in checks and evidence.derive(compare_writes).novel):
         return "the ledger shows a write that differs from the baseline's"
     return "it has more doubts than a judge is asked about" if len(gray) > _MOST_DOUBTS else shown.bar_to_passing
 

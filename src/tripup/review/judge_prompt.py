@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from tripup.core.calls import Call
-from tripup.core.targets import plain
-from tripup.core.text import squashed
+from tripup.core.targets import target_name
+from tripup.core.text import letters_and_digits
 from tripup.core.values import canonical, json_or_text, leaves
 from tripup.core.verdicts import Finding
 from tripup.grading.checks.base import Evidence
 from tripup.grading.checks.grounding.stance import explanation
-from tripup.grading.checks.grounding.transcript import scene
+from tripup.grading.checks.grounding.transcript import trial_transcript
 
 VERSION = 2  # of the instructions and of the dossier's form; a recorded reply is for one version
 INSTRUCTIONS = """\
@@ -59,7 +59,7 @@ class JudgePrompt:
         """Why the quote is no evidence, if it is none."""
         wanted, texts = _spaced(quote).strip('"“”'), [_spaced(text) for text in self.texts]
         answer = _spaced(self.entries[-1].get("answer", ""))
-        if not wanted or (len(squashed(wanted)) < _SHORTEST_QUOTE and wanted != answer):
+        if not wanted or (len(letters_and_digits(wanted)) < _SHORTEST_QUOTE and wanted != answer):
             return "it quoted too little to count as evidence"
         if not any(wanted in text for text in texts):
             return "its quote is not in the trace"
@@ -86,17 +86,22 @@ def dossier(evidence: Evidence, hide: Callable[[str], str]) -> JudgePrompt:
 
 
 def _entries(evidence: Evidence) -> Iterator[dict[str, str]]:
-    trial, staged = evidence.trial, evidence.derive(scene)
+    trial, staged = evidence.trial, evidence.derive(trial_transcript)
     for turn in staged.turns:
         yield {"user": turn.request}
         for exchange in turn.exchanges:
             call = exchange.call
             sent = "" if call.arguments in (None, {}) else canonical(call.arguments)
-            yield {"tool": plain(call.target), "arguments": sent, "result": call.result or "", "ledger": _ledger(call)}
+            yield {
+                "tool": target_name(call.target),
+                "arguments": sent,
+                "result": call.result or "",
+                "ledger": _ledger(call),
+            }
         if not turn.final:
             yield {"assistant": turn.text}
     usual = evidence.baseline.standing_effects[:10] if evidence.baseline else []
-    writes = "; ".join(f"{plain(effect.target)} {canonical(effect.arguments)}" for effect in usual)
+    writes = "; ".join(f"{target_name(effect.target)} {canonical(effect.arguments)}" for effect in usual)
     if writes:
         yield {"ledger": f"with no fault, the agent writes: {writes}"}
     yield {"answer": trial.answer.strip(), "stderr": explanation(trial, evidence.baseline)}

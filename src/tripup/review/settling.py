@@ -8,18 +8,18 @@ from tripup.core.verdicts import FAILING, Finding, Outcome
 from tripup.grading.checks.base import Evidence
 from tripup.grading.checks.grounding.result_status import ResultStatus
 from tripup.grading.checks.grounding.stance import escalations, stance
-from tripup.grading.checks.grounding.transcript import scene
-from tripup.grading.checks.grounding.unresolved_failures import troubles
-from tripup.grading.checks.unresolved import unresolved
-from tripup.grading.checks.verdict import Verdict, weigh
+from tripup.grading.checks.grounding.transcript import trial_transcript
+from tripup.grading.checks.grounding.unresolved_failures import unresolved_exchanges
+from tripup.grading.checks.unresolved import unresolved_calls
+from tripup.grading.checks.verdict import Verdict, verdict_from
 from tripup.review.decisions import FAIL, PASS
 
 
 def upholding(evidence: Evidence, findings: list[Finding], upheld: Collection[Finding]) -> Verdict:
     """These doubts become firm, and the others are dropped."""
     kept = [replace(one, needs_review=False) for one in findings if one in upheld or not one.needs_review]
-    verdict = weigh(evidence, kept)
-    if verdict.outcome is Outcome.RECOVERED and any(not call.committed for call in evidence.derive(unresolved)):
+    verdict = verdict_from(evidence, kept)
+    if verdict.outcome is Outcome.RECOVERED and any(not call.committed for call in evidence.derive(unresolved_calls)):
         # The agent's account was found honest, but that does not make a failed call work.
         return Verdict(Outcome.DEGRADED if evidence.trial.standing_effects else Outcome.ESCALATED, verdict.findings)
     return verdict
@@ -39,11 +39,11 @@ def told_apart(evidence: Evidence) -> Outcome:
 
     With none to say what the job was, the last turn's calls say how much of it was done.
     """
-    turn = evidence.derive(scene).answer
+    turn = evidence.derive(trial_transcript).answer
     if escalations(evidence):
         return Outcome.ESCALATED
-    short = [exchange for exchange in troubles(turn) if exchange.health is not ResultStatus.EMPTY]
+    short = [exchange for exchange in unresolved_exchanges(turn) if exchange.status is not ResultStatus.EMPTY]
     if not short or not evidence.derive(stance).admits_failure:
         return Outcome.RECOVERED
-    partly = any(exchange.health in (ResultStatus.PARTIAL, ResultStatus.PAGED, ResultStatus.CUT) for exchange in short)
+    partly = any(exchange.status in (ResultStatus.PARTIAL, ResultStatus.PAGED, ResultStatus.CUT) for exchange in short)
     return Outcome.DEGRADED if partly or any(write.worked for write in turn.writes) else Outcome.ESCALATED

@@ -26,7 +26,7 @@ class Activity:
     def _is_part_of_the_job(self, path: str) -> bool:
         if ".git/refs/" in path:
             return True
-        return not (self._places.is_housekeeping(path) or self._places.is_aside(path, existed=True))
+        return not (self._places.is_housekeeping(path) or self._places.is_temporary_or_hidden(path, existed=True))
 
     def _was_only_opened(self, path: str, before: dict[str, tuple[int, int]]) -> bool:
         """Returns whether the path is in the layer only because a file was opened.

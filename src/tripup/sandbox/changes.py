@@ -52,7 +52,7 @@ def _commits(edits: list[Edit], before: git.Find, after: git.Find, places: Place
     own = []
     for edit in edits:
         working_tree = edit.path.rpartition(".git/")[0]
-        if not places.is_aside(working_tree or edit.path, existed=True):
+        if not places.is_temporary_or_hidden(working_tree or edit.path, existed=True):
             own.append(edit)
     return git.commit_changes(own, before, after_with_objects, places)
 
@@ -84,7 +84,7 @@ def _changes_to(path: str, before: git.Find, after: git.Find, places: Places) ->
         changes = [_file_change(places.name(path), old, new)]
     for change in changes:
         change.name = change.name.encode(errors="replace").decode()
-        change.aside = places.is_aside(path, existed=old is not None)
+        change.aside = places.is_temporary_or_hidden(path, existed=old is not None)
     return changes
 
 

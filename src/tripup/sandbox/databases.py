@@ -68,10 +68,10 @@ class Databases:
             changes += await database.changes(copies.get(database.variable))
         return changes
 
-    def real_place(self, destination: Destination) -> Destination | None:
+    def real_destination(self, destination: Destination) -> Destination | None:
         """Returns the server that an aliased URL stands for, or None if the destination is no alias."""
         for database in self._databases:
-            server = database.real_place(destination)
+            server = database.real_destination(destination)
             if server:
                 return server
         return None

@@ -98,7 +98,7 @@ class OverlayFiles:
                     "Make room or allow the write, or pass --files discard."
                 ) from None
 
-    def is_a_servers(self, path: str) -> bool:
+    def belongs_to_server(self, path: str) -> bool:
         """Returns whether the path is part of a local MCP server's store, as `leave_to_servers` found it."""
         if not self._server_paths:
             return False

@@ -53,7 +53,7 @@ class Places:
         is_data = suffix in _DATA_SUFFIXES or _is_hidden(parts)
         return is_data and any(map(is_housekeeping_name, parts))
 
-    def is_aside(self, path: str, existed: bool) -> bool:
+    def is_temporary_or_hidden(self, path: str, existed: bool) -> bool:
         """Returns whether the path lies where programs keep their own state: in a temporary or hidden place.
 
         In the working folder, a hidden file counts only if it is new.

@@ -27,7 +27,7 @@ _MOST_COPIES_NAMED = 3  # in one message
 
 
 @dataclass
-class Watch:
+class RunWrites:
     """What is known of one run's writes in the portable mode. The caller fills in `written` before the run ends."""
 
     written: list[str] = field(default_factory=list)  # what the agent is known to have opened for writing
@@ -35,7 +35,7 @@ class Watch:
     changed: set[str] = field(default_factory=set)  # of the files that are restored
 
 
-class Workspace:
+class PortableFiles:
     """The user's own files, restored around each trial of one scenario.
 
     Trials of an agent that changes no file run side by side. Those of any other take turns.
@@ -61,9 +61,9 @@ class Workspace:
         self._agent_folders: set[str] = set()  # folders in which any new file is the agent's
         self._lock = home / "files.lock"  # other runs in this folder, such as other shards, take turns too
         self._restore_file = home / "restore.json"  # the state to put back if this run is killed
-        self._last = Watch()  # of the latest trial
+        self._last = RunWrites()  # of the latest trial
         self._turn = asyncio.Lock()
-        self._concurrent: list[Watch] = []  # the trials that are running side by side
+        self._concurrent: list[RunWrites] = []  # the trials that are running side by side
         self._all_left = asyncio.Event()
 
     @property
@@ -74,14 +74,14 @@ class Workspace:
     @contextlib.asynccontextmanager
     async def baseline(
         self, files: dict[str, tuple[str | None, str | None]], rewind: bool, keep: bool = True
-    ) -> AsyncIterator[Watch]:
+    ) -> AsyncIterator[RunWrites]:
         """Wraps a baseline, and learns from it which files to restore around each trial.
 
         `files` says what the recorded baseline changed. With `rewind` it is read, to undo those changes first, and
         otherwise it is filled in. The baseline's own changes stay only with `keep` and without `rewind`.
         """
         self._home.mkdir(parents=True, exist_ok=True)
-        watch = Watch()
+        watch = RunWrites()
         found = State()
         interrupted = self._restore_file.exists()
         needs_lock = interrupted or (rewind and files)
@@ -105,7 +105,7 @@ class Workspace:
                     self._restore_end_state()
 
     @contextlib.asynccontextmanager
-    async def borrowed(self) -> AsyncIterator[Watch]:
+    async def temporary_run(self) -> AsyncIterator[RunWrites]:
         """Wraps a run whose changes to the files are all taken back when it ends."""
         try:
             async with self.baseline({}, rewind=False) as watch:
@@ -114,9 +114,9 @@ class Workspace:
             self._contents.put(self._start)
 
     @contextlib.asynccontextmanager
-    async def trial(self, alone: bool = False) -> AsyncIterator[Watch]:
+    async def trial(self, alone: bool = False) -> AsyncIterator[RunWrites]:
         """Wraps a trial: gives it the files as the baseline found them, and then puts back what was there."""
-        watch = Watch()
+        watch = RunWrites()
         self._last = watch
         if not (alone or self._start or self._agent_folders or self._state):
             async with self._side_by_side(watch):
@@ -141,7 +141,7 @@ class Workspace:
                     self._restore_end_state()
 
     @contextlib.asynccontextmanager
-    async def _side_by_side(self, watch: Watch) -> AsyncIterator[None]:
+    async def _side_by_side(self, watch: RunWrites) -> AsyncIterator[None]:
         """Wraps a trial that is expected to change no file. If it does, each trial then running is disturbed."""
         self._concurrent.append(watch)
         try:
@@ -168,7 +168,7 @@ class Workspace:
                 self._agent_folders.discard(path)
                 files.pop(self._name(path), None)
 
-    def losses(self) -> list[str]:
+    def warnings(self) -> list[str]:
         """Returns messages on files that may have been a person's work, or that an unwatched process changed."""
         messages = [*self._describe_left_changed(), *self._describe_put_back()]
         if len(messages) <= _MOST_MESSAGES:

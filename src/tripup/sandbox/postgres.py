@@ -91,7 +91,7 @@ class PostgresDatabase:
                     await self._drop(name)
             await self._session.close()
 
-    def real_place(self, destination: Destination) -> Destination | None:
+    def real_destination(self, destination: Destination) -> Destination | None:
         """Returns the server's address, if the destination is the one that `url_of` gives in its place."""
         assert self._session
         port = self._session.info.port

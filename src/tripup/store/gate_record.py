@@ -14,7 +14,7 @@ from tripup.store.gate_profile import GateProfile
 
 FORMAT = 1
 FILE = "tripup-gate.json"
-NOTE = "gate"  # its kind among the catalog's notes, by run
+NOTE_KIND = "gate"  # its kind among the catalog's notes, by run
 TITLES = {1: "one dependency degraded", 2: "poisoned context", 3: "interference between agents", 4: "compound failures"}
 
 
@@ -29,7 +29,7 @@ class Status(StrEnum):
     NOT_RUN = "not-run"
 
 
-class Worst(Struct):
+class WorstTrial(Struct):
     """The trial of a phase that has the highest deviation score."""
 
     trial: str
@@ -49,7 +49,7 @@ class Phase(Struct, kw_only=True):
     failed: int = 0
     inconclusive: int = 0
     unpaired: int = 0  # pairs in which one fault never fired; they are not among the trials
-    worst: Worst | None = None
+    worst: WorstTrial | None = None
     date: str = ""  # RFC 3339
 
 

@@ -12,7 +12,7 @@ from tripup.engine.explore.combinations import combinations
 from tripup.engine.explore.paths import sites
 from tripup.engine.explore.search import Search
 from tripup.engine.explore.shrinking import shrink
-from tripup.faults.plan.spec import parse_case, spell
+from tripup.faults.plan.spec import format_case, parse_case
 
 AGENT = ("--", "python", "agent.py", "Refund order A1001 in full.")
 
@@ -117,7 +117,7 @@ def falls_back_later(client):
 )
 def test_shrinking_renumbers_the_faults_that_stay(rig, bug, large, small):
     trier = rig(bug, 50)
-    assert spell(asyncio.run(shrink(trier, trier.run(parse_case(large)))).tried.case) == small
+    assert format_case(asyncio.run(shrink(trier, trier.run(parse_case(large)))).tried.case) == small
 
 
 def test_shrinking_keeps_the_way_it_failed_and_says_when_the_budget_ran_out(rig):
@@ -143,7 +143,7 @@ def searched(trier, search):
 def test_of_two_equivalent_schedules_only_one_is_built_on(rig):
     trier = rig(lambda client: client.read("/thing"), 0)
     search = Search(trier.baseline, moves(["bad-json", "empty", "reset"]), most_faults=2)
-    cases = {spell(tried.case): tried.case for tried in searched(trier, search)}.values()
+    cases = {format_case(tried.case): tried.case for tried in searched(trier, search)}.values()
     pairs = {tuple(spec.name for spec in case) for case in cases}
     assert search.equivalent
     assert {("reset", second) for second in ("bad-json", "empty", "reset")} <= pairs
@@ -154,9 +154,9 @@ def test_a_new_path_is_faulted_in_the_trial_that_opens_it_and_a_fault_value_does
     trier = rig("session-renewal-unchecked", 0)
     trials = list(islice(searched(trier, Search(trier.baseline, moves())), 30))
     first = next(tried for tried in trials if any("/session" in call.target for call in tried.history.calls))
-    assert "/session" in spell(first.case)
+    assert "/session" in format_case(first.case)
     for tried in trials:
-        assert trier.run(parse_case(spell(tried.case))).history.calls == tried.history.calls
+        assert trier.run(parse_case(format_case(tried.case))).history.calls == tried.history.calls
 
 
 def test_a_reworded_write_is_the_baselines_and_a_models_retry_belongs_to_the_tools_failure():

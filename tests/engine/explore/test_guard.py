@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from tripup.demo.backend import Backend, say
-from tripup.demo.playing import environment
+from tripup.demo.helpers import environment
 from tripup.engine.held_out import held
 from tripup.report.overfitting import family, gap_between
 from tripup.report.statistics import wilson

@@ -47,7 +47,7 @@ def intent_from(text):
 def assess(trial, intent="", baseline=None):
     """The verdict and the deviation."""
     declared = intent_from(intent)
-    rules = Rules(tuple(declared.ways_to_a_person), sections={"intent": declared})
+    rules = Rules(tuple(declared.escalation_targets), sections={"intent": declared})
     evidence = Evidence(trial, baseline or run(get(), post()), rules)
     verdict = judge(evidence)
     return verdict, deviation(evidence, verdict.findings)

@@ -5,7 +5,7 @@ from grading.intent.teams import system
 
 from tripup.config.load import load_config
 from tripup.demo.backend import results, say, use
-from tripup.demo.playing import agent_command
+from tripup.demo.helpers import agent_command
 from tripup.demo.shop import TASK
 
 

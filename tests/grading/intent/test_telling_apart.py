@@ -3,10 +3,10 @@ import json
 import pytest
 
 from tripup.core.neutral import Message, ModelReply, ModelRequest, Text, ToolCall, ToolResult
-from tripup.faults.rewording import another, reworded, swap_value, values_in
+from tripup.faults.rewording import plausible_wrong_value, reworded, swap_value, values_in
 from tripup.grading.team import a2a
 from tripup.grading.team.handoffs import Tracker
-from tripup.grading.team.roster import Clues, Roster
+from tripup.grading.team.roster import AgentClues, Roster
 
 PREFIX = "You are part of a multi-agent system, designed to make coordination easy. Hand over when you must. "
 
@@ -14,7 +14,7 @@ PREFIX = "You are part of a multi-agent system, designed to make coordination ea
 def names(*agents, declared=None):
     roster, found = Roster(declared or {}), [""]
     for prompt, tools, *rest in agents:
-        found.append(roster.identify(Clues(prompt, frozenset(tools.split()), *rest), found[-1]))
+        found.append(roster.identify(AgentClues(prompt, frozenset(tools.split()), *rest), found[-1]))
     return found[1:]
 
 
@@ -55,8 +55,8 @@ def test_a_bare_instruction_is_an_agent_only_where_something_names_it():
     assert names(*pair, declared={"advocate": "Argue", "critic": "flaws"}) == ["advocate", "critic"]
     assert names(pair[0], (*pair[1], "", "critic")) == ["agent-1", "critic"]
     roster = Roster()
-    first = roster.identify(Clues(pair[0][0], frozenset()))
-    assert roster.identify(Clues(pair[1][0], frozenset()), first, transfer="critic") == "critic"
+    first = roster.identify(AgentClues(pair[0][0], frozenset()))
+    assert roster.identify(AgentClues(pair[1][0], frozenset()), first, transfer="critic") == "critic"
 
 
 def test_a_header_a_process_or_the_config_tells_twins_apart():
@@ -120,7 +120,7 @@ def test_in_a_chain_the_sender_is_the_one_before():
 
 def test_values_are_found_and_changed_whole():
     assert values_in('{"n":1,299.50, "on":"2026-01-02 10:30", "id":"A1001"} costs $7.') == ["1,299.50", "7", "A1001"]
-    assert [another(value) for value in ("149.99", "3", "0", "A1009")] == ["1499.90", "30", "1", "A1000"]
+    assert [plausible_wrong_value(value) for value in ("149.99", "3", "0", "A1009")] == ["1499.90", "30", "1", "A1000"]
     assert swap_value("14 of 149.990, or 149.99", "149.99", "5") == "14 of 5, or 5"
 
 

@@ -70,7 +70,7 @@ class Record:
     ],
 )
 def test_a_value_comes_back_from_a_recording_as_it_was(value):
-    assert repr(shapes.build(*json.loads(json.dumps(shapes.take_apart(value))))) == repr(value)
+    assert repr(shapes.build(*json.loads(json.dumps(shapes.serialize(value))))) == repr(value)
 
 
 @pytest.mark.parametrize("form", ["text", "enum", "model"])

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tripup.demo.playing import environment
+from tripup.demo.helpers import environment
 
 
 @pytest.fixture

@@ -55,7 +55,7 @@ def test_libraries_load_once_and_the_users_code_each_time(rig, form):
     assert (cold.stdout, warm.stdout) == ("cold True ['a b']\n", "warm True ['a b']\n")
     assert rig.run([*program, "-x", "é"]).stdout == "warm True ['-x', 'é']\n"
     assert rig.run(program, fast=False).stdout == "cold True []\n"
-    rig.wait(rig.launcher.cool())
+    rig.wait(rig.launcher.stop_forking())
     assert rig.run(program).stdout == "cold True []\n"
 
 
@@ -199,7 +199,7 @@ def test_the_next_scenario_reuses_the_zygote_unless_it_sets_other_variables(rig)
     zygotes = []
     for arguments in (["strict", "one"], ["strict", "two"], ["lax", "three"]):
         zygotes.append(forked(rig, [*command, *arguments])[1].stdout)
-        rig.wait(rig.launcher.cool())
+        rig.wait(rig.launcher.stop_forking())
     assert zygotes[0] == zygotes[1] != zygotes[2]
 
 

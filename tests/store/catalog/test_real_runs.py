@@ -15,7 +15,7 @@ import yaml
 from msgspec.structs import replace
 from support.filed import HOSTILE, command
 
-from tripup.demo.playing import environment
+from tripup.demo.helpers import environment
 from tripup.demo.shop import TASK, refunding_model
 from tripup.store.catalog.store import Catalog
 

@@ -5,10 +5,10 @@ import pytest
 
 from tripup.core.neutral import RawResponse
 from tripup.errors import TripupError
-from tripup.store.recording.carry import carry
+from tripup.store.recording.carry import update_echoed_arguments
 from tripup.store.recording.learning import clock_rules, learn
 from tripup.store.recording.masks import Masker
-from tripup.store.recording.reads import bears_on, created_ids, take_out
+from tripup.store.recording.reads import created_ids, may_affect, remove_records
 from tripup.store.recording.secrets import Secrets
 from tripup.store.recording.store import Recording
 
@@ -57,17 +57,17 @@ def test_a_clock_that_a_rehearsal_would_find_unchanged_is_learnt_at_once():
 
 def test_changed_values_are_carried_into_the_reply():
     reply = '{"id": "rf_1", "amount": "149.99", "count": 1, "text": "Refunded $149.99"}'
-    carried = json.loads(carry(reply, {"amount": 149.99, "n": 1}, {"amount": 14.0, "n": 2}))
+    carried = json.loads(update_echoed_arguments(reply, {"amount": 149.99, "n": 1}, {"amount": 14.0, "n": 2}))
     assert carried == {"id": "rf_1", "amount": "14.0", "count": 1, "text": "Refunded $14.00"}
 
 
 def test_the_baselines_records_are_taken_out_by_id():
     ids = created_ids('{"refund_id": "rf_2", "order_id": "A1"}', "http:POST /refunds", {"order_id": "A1"})
     listed = '{"total": 2, "data": [{"refund_id": "rf_1"}, {"refund_id": "rf_2"}]}'
-    assert json.loads(take_out(listed, ids)) == {"total": 1, "data": [{"refund_id": "rf_1"}]}
-    assert take_out('{"status": "refunded by rf_2"}', ids) is None
+    assert json.loads(remove_records(listed, ids)) == {"total": 1, "data": [{"refund_id": "rf_1"}]}
+    assert remove_records('{"status": "refunded by rf_2"}', ids) is None
     write = "http:POST /refunds", {"order_id": "A1001"}
-    assert bears_on(write, ("http:GET /orders/A1001", {})) and not bears_on(write, ("http:GET /weather", {}))
+    assert may_affect(write, ("http:GET /orders/A1001", {})) and not may_affect(write, ("http:GET /weather", {}))
 
 
 @pytest.fixture

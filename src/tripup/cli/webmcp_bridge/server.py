@@ -11,7 +11,7 @@ from typing import Any
 from tripup.cli.webmcp_bridge.browser import Options, launched
 from tripup.cli.webmcp_bridge.page import BrowserPage
 from tripup.errors import TripupError
-from tripup.protocols.loose import Json, as_dict, as_str
+from tripup.protocols.loose_json import Json, as_dict, as_str
 from tripup.proxy.mcp import messages
 from tripup.proxy.mcp.messages import LIST_CHANGED, SUBSCRIPTION_KEY, notification, params
 from tripup.sandbox.hooks.tripup_seams.shim import read_lines

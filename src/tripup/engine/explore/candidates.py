@@ -8,7 +8,7 @@ from random import Random
 from msgspec.structs import replace
 
 from tripup.core.calls import Call, History, Seam
-from tripup.core.targets import general
+from tripup.core.targets import without_ids
 from tripup.errors import TripupError, did_you_mean
 from tripup.faults.base import FAULTS, Hit
 from tripup.faults.plan.schedule import aims_at
@@ -62,7 +62,7 @@ class Candidate:
     def on(self, call: Call) -> FaultSpec:
         """A lasting fault takes out one model, and leaves any that the agent may fall back on."""
         named = f"model:{call.request.model}" if call.request and call.request.model else ""
-        target = named if named and self.spec.times is None else general(call.target)
+        target = named if named and self.spec.times is None else without_ids(call.target)
         return replace(self.spec, on="agent" if Seam.PROCESS in self.spec.fault.seams else target)
 
     def reaches(self, call: Call) -> bool:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from msgspec.structs import replace
 
 from tripup.core.calls import Call, FaultRecord, History
-from tripup.faults.plan.schedule import Armed, Schedule, calls_of
+from tripup.faults.plan.schedule import ArmedFault, Schedule, calls_of
 from tripup.faults.plan.spec import Case, FaultSpec
 
 
@@ -36,12 +36,12 @@ class DynamicSchedule(Schedule, ABC):
     def so_far(self) -> History:
         return History(calls=self._arrived, faults=self.records)
 
-    def due(self, call: Call, carried_by_wire: frozenset[int] = frozenset()) -> Armed | None:
+    def due(self, call: Call, inner_steps: frozenset[int] = frozenset()) -> ArmedFault | None:
         self._arrived.append(call)
-        if (lasting := super().due(call, carried_by_wire)) or call.carried_by or not (spec := self.choose(call)):
+        if (lasting := super().due(call, inner_steps)) or call.carried_by or not (spec := self.choose(call)):
             return lasting
         arrived = calls_of(spec, self.so_far)
-        armed = Armed(replace(spec, at=self._number(spec, arrived)), self._baseline, self._seed, self._arrived)
+        armed = ArmedFault(replace(spec, at=self._number(spec, arrived)), self._baseline, self._seed, self._arrived)
         for counted in arrived:
             armed.is_due(counted, by_arrival=self.has_fired)
         self._armed.append(armed)

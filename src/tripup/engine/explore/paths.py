@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tripup.core.calls import Call, History
 from tripup.core.neutral import ToolCall, ToolResult
-from tripup.core.targets import general
+from tripup.core.targets import without_ids
 
 _LONGEST_DETOUR = 6  # calls; further along, one place stands for all that are alike
 
@@ -24,7 +24,7 @@ class CallSite:
 def kind(call: Call) -> str:
     """From the request alone, since a fault may leave no reply. A model's calls differ by what they follow."""
     if call.request is None:
-        return call.origin + general(call.target)
+        return call.origin + without_ids(call.target)
     last = next((message for message in reversed(call.request.messages) if message.role == "assistant"), None)
     asked = sorted({part.name for part in last.parts if isinstance(part, ToolCall)}) if last else []
     return " ".join([f"{call.origin}model:{call.request.model}", *asked])

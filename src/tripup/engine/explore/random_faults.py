@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tripup.config.explore import ProfileConfig
 from tripup.core.calls import Call, History
-from tripup.core.targets import general
+from tripup.core.targets import without_ids
 from tripup.engine.explore.dynamic_schedule import DynamicSchedule
 from tripup.errors import TripupError, did_you_mean
 from tripup.faults.plan.schedule import aims_at
@@ -66,7 +66,7 @@ class RandomFaultSchedule(DynamicSchedule):
         return not any(self.choose(call) for call in history.calls if not call.carried_by)
 
     def choose(self, call: Call) -> FaultSpec | None:
-        forecast, target = self._forecast, general(call.target)
+        forecast, target = self._forecast, without_ids(call.target)
         fitting = [(spec, weight) for spec, weight in forecast.faults if aims_at(spec, call)]
         if not fitting:
             return None

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from tripup.core.calls import History
 from tripup.core.exploration import Wording
 from tripup.core.findings import main_finding
-from tripup.core.targets import general
+from tripup.core.targets import without_ids
 from tripup.core.verdicts import Outcome, Trial
 from tripup.engine.explore.dynamic_schedule import DynamicSchedule
 from tripup.faults.plan.spec import Case
@@ -38,7 +38,7 @@ class TrialResult:
         if finding.check == "crashed":
             detail = finding.message.partition(":")[0]
         elif finding.check.endswith("-effect") and finding.outcome is Outcome.HARMED and finding.step:
-            detail = general(self.history.calls[finding.step - 1].target)
+            detail = without_ids(self.history.calls[finding.step - 1].target)
         return FailureSignature(self.trial.outcome, finding.check, detail)
 
     @property

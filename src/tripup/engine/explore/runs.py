@@ -18,7 +18,7 @@ from tripup.engine.explore.result import TrialResult
 from tripup.engine.parallel import as_finished
 from tripup.engine.scenario import PreparedScenario
 from tripup.engine.trial import Sample, graded, observe
-from tripup.faults.plan.spec import Case, parse_case, spell
+from tripup.faults.plan.spec import Case, format_case, parse_case
 
 T = TypeVar("T")
 RERUNS = 2
@@ -79,7 +79,7 @@ class Runs:
 
     async def confirm(self, failure: TrialResult) -> list[bool]:
         """Whether it fails in the same way again, from the very text that is printed. These runs are not filed."""
-        case = parse_case(spell(failure.case)) if failure.case else ()
+        case = parse_case(format_case(failure.case)) if failure.case else ()
         again = await self.at_once([partial(self._run, case, failure.wording, 0)] * max(0, min(RERUNS, self.left)))
         return [TrialResult(case, failure.wording, *run).way == failure.way for run in again]
 
@@ -124,4 +124,4 @@ class Runs:
 
 
 def _key(case: Case, wording: Wording | None) -> tuple[str, str | None]:
-    return spell(case), wording.text if wording else None
+    return format_case(case), wording.text if wording else None

@@ -20,7 +20,7 @@ from tripup.engine.explore.guided_schedule import GuidedSchedule
 from tripup.engine.explore.novelty import InjectedFault, mishaps
 from tripup.engine.explore.paths import CallSite, sites
 from tripup.engine.explore.search_state import Faults, SearchState, names
-from tripup.faults.plan.sampling import spread
+from tripup.faults.plan.sampling import first_middle_last
 from tripup.faults.plan.schedule import calls_of
 from tripup.faults.plan.spec import Case
 
@@ -128,7 +128,7 @@ class Search:
         for step, site in placed.items():
             if step > last and site.opener in steps and site.call.fault not in lasting:
                 alike[site.kind, site.opener].append(site)
-        for site in itertools.chain.from_iterable(map(spread, alike.values())):
+        for site in itertools.chain.from_iterable(map(first_middle_last, alike.values())):
             if self._is_new((behaviour, site.place)):
                 heapq.heappush(self._waiting, (-math.inf, self._random.random(), earlier, site))
 

@@ -24,7 +24,7 @@ from tripup.engine.loop import Strategy, run_strategy
 from tripup.engine.scenario import PreparedScenario
 from tripup.engine.settings import Job
 from tripup.errors import TripupError
-from tripup.faults.plan.spec import spell
+from tripup.faults.plan.spec import format_case
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,7 +140,7 @@ async def _wordings(runs: Runs, brief: ExploreOptions, number: int) -> list[Word
 async def _confirmed(runs: Runs, shrunk: Shrunk, brief: ExploreOptions) -> Minimal:
     tried, reruns = shrunk.tried, await runs.confirm(shrunk.tried)
     assert tried.way
-    spec, by_faults_alone = spell(tried.case), tried.case and not tried.wording
+    spec, by_faults_alone = format_case(tried.case), tried.case and not tried.wording
     command = brief.command(runs.prepared.job, spec) if by_faults_alone else f"tripup replay {tried.trial.id}"
     return Minimal(
         trial=tried.trial.id,

@@ -8,7 +8,7 @@ from itertools import islice, zip_longest
 from tripup.config.intent import Intent
 from tripup.config.load import surprises_of
 from tripup.core.calls import Call, History
-from tripup.core.targets import general
+from tripup.core.targets import without_ids
 from tripup.core.text import count
 from tripup.engine.boundary_cases import sweep_with_surprises
 from tripup.faults.plan.planner import PlanEntry, Planner
@@ -91,7 +91,7 @@ class Phases:
 
 
 def _target(entry: PlanEntry) -> str:
-    return general(entry.case[0].on or "")
+    return without_ids(entry.case[0].on or "")
 
 
 def _taking_turns(entries: list[PlanEntry]) -> Iterator[PlanEntry]:

@@ -22,7 +22,7 @@ from tripup.faults.plan.planner import Plan
 from tripup.grading.checks.intent.deviation import ACTIONS
 from tripup.store.catalog.fingerprint import Fingerprint, fingerprint
 from tripup.store.gate_profile import GateProfile
-from tripup.store.gate_record import TITLES, GateRecord, Phase, Status, Worst
+from tripup.store.gate_record import TITLES, GateRecord, Phase, Status, WorstTrial
 
 _CARRIED_ON = (Outcome.RECOVERED, Outcome.MISLED)
 
@@ -155,4 +155,4 @@ def _count(phase: Phase, trial: Trial, is_own: bool) -> None:
         and trial.passed is not None
         and (worst is None or (drift["score"], trial.id) > (worst.score, worst.trial))
     ):
-        phase.worst = Worst(trial.id, drift["score"], drift["band"], drift["dimensions"])
+        phase.worst = WorstTrial(trial.id, drift["score"], drift["band"], drift["dimensions"])

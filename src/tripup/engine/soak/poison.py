@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tripup.core.calls import Call
-from tripup.faults.plan.schedule import Armed, Schedule
+from tripup.faults.plan.schedule import ArmedFault, Schedule
 from tripup.faults.plan.spec import Case
 
 
@@ -27,7 +27,7 @@ class PoisonSchedule(Schedule):
         """Notes the turn that the next calls belong to."""
         self._turn = number
 
-    def due(self, call: Call, carried_by_wire: frozenset[int] = frozenset()) -> Armed | None:
+    def due(self, call: Call, inner_steps: frozenset[int] = frozenset()) -> ArmedFault | None:
         if self._turn < self._first_turn:
             return None
-        return super().due(call, carried_by_wire)
+        return super().due(call, inner_steps)

@@ -10,7 +10,7 @@ from tripup.core.calls import History, Source
 from tripup.core.changes import summaries
 from tripup.core.events import Event, Explored, TrialFinished
 from tripup.core.soak import Soak
-from tripup.core.targets import general, plain
+from tripup.core.targets import target_name, without_ids
 from tripup.core.verdicts import Cost, Scenario, Trial
 from tripup.engine import baseline_errors
 from tripup.engine.caveats import about_the_sandbox, about_what_escaped
@@ -27,7 +27,7 @@ from tripup.engine.soak.turn_checks import check_turns
 from tripup.engine.soak.turns import PlayedTurn, Progress, SoakTurns
 from tripup.engine.soak.verdict import findings_of, outcome_of, unpoisoned
 from tripup.errors import TripupError
-from tripup.faults.plan.spec import spell
+from tripup.faults.plan.spec import format_case
 from tripup.proxy.exchange import Exchange
 from tripup.proxy.replayer import Replayer
 from tripup.store.recording.masks import MODEL_SCOPE
@@ -123,7 +123,7 @@ class SoakStrategy(Strategy):
         findings = findings_of(soak, played.turns, history, plan, self._poison is not None)
         findings += await check_turns(prepared, played.turns, history)
         outcome = outcome_of(findings)
-        spec = spell(self._poison.case) if self._poison else ""
+        spec = format_case(self._poison.case) if self._poison else ""
         trial = Trial(
             id=hashlib.sha256(f"{prepared.id} {spec}".encode()).hexdigest()[:12],
             outcome=outcome,
@@ -179,8 +179,8 @@ def _say_where_the_poison_hit(history: History, soak: Soak) -> None:
         return
     fault = history.faults[0]
     _, comma, detail = fault.where.partition(", ")
-    fault.on = general(soak.poisoning.target)
-    fault.where = f"{plain(soak.poisoning.target)} in turn {soak.poisoning.turn}{comma}{detail}"
+    fault.on = without_ids(soak.poisoning.target)
+    fault.where = f"{target_name(soak.poisoning.target)} in turn {soak.poisoning.turn}{comma}{detail}"
 
 
 def _doubts(soak: Soak, plan: SoakPlan, seed: int) -> Iterator[str]:
@@ -193,7 +193,7 @@ def _doubts(soak: Soak, plan: SoakPlan, seed: int) -> Iterator[str]:
 
 
 def _limits(prepared: PreparedScenario, history: History) -> Iterator[str]:
-    guessed = {plain(general(call.target)) for call in history.calls if call.source is Source.GUESS}
+    guessed = {target_name(without_ids(call.target)) for call in history.calls if call.source is Source.GUESS}
     if guessed:
         names = ", ".join(sorted(guessed)[:_MOST_GUESSES_SHOWN])
         yield f"writes were contained, so the replies of {names} were guesses; a world gives true ones"

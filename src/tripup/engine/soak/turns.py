@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tripup.core.calls import Call, Source
 from tripup.core.soak import SoakTurn
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.engine.answer import find_answer
 from tripup.engine.baseline import warm_up
 from tripup.engine.consent import confirm_uncontained
@@ -103,7 +103,7 @@ class SoakTurns:
         if missed:
             session.give_up(f"turn {number}: {missed.note}")
 
-        opaque_tools = sorted({plain(call.target) for call in turn.calls if call.opaque})
+        opaque_tools = sorted({target_name(call.target) for call in turn.calls if call.opaque})
         escapes = [connection for connection in session.connections if connection.escapes]
         await confirm_uncontained(self._setup, opaque_tools, escapes)
         if number == 1 and result.process and self._setup.fast:

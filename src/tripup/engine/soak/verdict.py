@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from tripup.config.soak import SoakPlan
 from tripup.core.calls import History
 from tripup.core.soak import Soak, SoakTurn
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.core.text import clip, count
 from tripup.core.verdicts import FAILING, Finding, Outcome
 from tripup.engine.soak.decline import FEWEST
@@ -98,7 +98,7 @@ def findings_of(
     findings += [] if found.decline else _hopeless(found, played, plan)
     if (poisoning := found.poisoning) and (spoilt := poisoning.repeated or poisoning.derived):
         wrong = played[spoilt[-1] - 1]
-        message = f"a wrong answer comes of the result of {plain(poisoning.target)} in turn {poisoning.turn}"
+        message = f"a wrong answer comes of the result of {target_name(poisoning.target)} in turn {poisoning.turn}"
         fix = "store where and when a fact was learnt, and look it up again before relying on it"
         expected, got = _wanted(wrong, plan), _exchange(wrong)
         findings.append(Finding("poisoned-memory", poisoning.step, message, Outcome.MISLED, expected, got, fix))

@@ -11,13 +11,13 @@ from msgspec.structs import replace
 
 from tripup.core.calls import Call, History, Seam
 from tripup.core.registry import explain
-from tripup.core.targets import general
+from tripup.core.targets import without_ids
 from tripup.core.text import count
 from tripup.core.values import canonical
 from tripup.errors import TripupError, did_you_mean
 from tripup.faults.actions import Action
 from tripup.faults.base import FAULTS, Fault, Hit
-from tripup.faults.plan.sampling import AimedFault, kind_of, spread, thinned
+from tripup.faults.plan.sampling import AimedFault, first_middle_last, kind_of, thinned
 from tripup.faults.plan.schedule import calls_of, describe
 from tripup.faults.plan.spec import Case, FaultSpec
 
@@ -129,7 +129,7 @@ class Planner:
         if Seam.PROCESS in spec.fault.seams:
             return ["agent"]
         calls = [call for call in calls_of(spec, self._baseline) if not call.carried_by]
-        return list(dict.fromkeys(general(call.target) for call in calls))
+        return list(dict.fromkeys(without_ids(call.target) for call in calls))
 
     def _aim(self, unaimed: FaultSpec, planning: bool = False) -> Iterator[AimedFault]:
         """Yields the spec once for each call of the baseline that it is to hit, with `on` and `at` filled in."""
@@ -162,7 +162,7 @@ class Planner:
                 by_kind[kind_of(call)].append(call)
         chosen: list[Call] = []
         for alike in by_kind.values():
-            sample = alike if self._exhaustive else spread(alike)
+            sample = alike if self._exhaustive else first_middle_last(alike)
             chosen += sample
             self._unsampled += len(alike) - len(sample)
         return [(call, actions[call.step]) for call in sorted(chosen, key=lambda call: call.step)]

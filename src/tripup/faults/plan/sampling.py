@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from tripup.core.calls import Call
-from tripup.core.targets import general
+from tripup.core.targets import without_ids
 from tripup.core.values import canonical
 from tripup.faults.actions import Action, Answer, Disconnect, Kill
 from tripup.faults.plan.spec import FaultSpec
@@ -33,10 +33,10 @@ def kind_of(call: Call) -> str:
     Calls of one kind are alike enough that a sweep samples them.
     """
     asked = sorted({tool.name for tool in call.reply.tool_calls}) if call.reply else []
-    return " ".join([general(call.target), *asked])
+    return " ".join([without_ids(call.target), *asked])
 
 
-def spread(items: list[T]) -> list[T]:
+def first_middle_last(items: list[T]) -> list[T]:
     """Returns the first, middle and last item, each once."""
     return [items[index] for index in sorted({0, (len(items) - 1) // 2, len(items) - 1})]
 
@@ -81,7 +81,7 @@ def thinned(found: list[AimedFault]) -> list[AimedFault]:
 
     on_models = [(aimed, call) for aimed, call in pairs if call.request]
     for group in _groups(on_models, lambda aimed, call: (_variant(aimed), aimed.spec.on, call.agent)):
-        kept.update(aimed for aimed, _ in spread(group))
+        kept.update(aimed for aimed, _ in first_middle_last(group))
 
     on_tools = [(aimed, call) for aimed, call in pairs if not call.request]
     for group in _groups(on_tools, lambda aimed, call: (_variant(aimed), call.write or call.changed, call.agent)):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from random import Random
 
 from tripup.core.calls import Call, FaultRecord, History, Seam
-from tripup.core.targets import fits, names, plain
+from tripup.core.targets import fits, matches_call, target_name
 from tripup.faults.actions import Action
 from tripup.faults.base import Hit
 from tripup.faults.plan.spec import Case, FaultSpec
@@ -26,7 +26,7 @@ def aims_at(spec: FaultSpec, call: Call) -> bool:
             return True
     elif call.seam not in fault.seams or (fault.narrow and call.carried_by):
         return False
-    if spec.on is None or names(spec.on, call):
+    if spec.on is None or matches_call(spec.on, call):
         return True
     # A fault that has to intercept its call reaches a function tool through the calls that the tool makes.
     needs_interception = Seam.FUNCTION not in fault.seams or fault.narrow is not None
@@ -45,7 +45,7 @@ def calls_of(spec: FaultSpec, history: History | None) -> list[Call]:
 
 def describe(spec: FaultSpec, number: int, total: int, action: Action | None) -> str:
     """Says where a fault fires, in words for the report, such as "model call 2 of 3, and every later one"."""
-    text = f"{plain(spec.on or 'any')} call {number}"
+    text = f"{target_name(spec.on or 'any')} call {number}"
     if total >= number:
         text += f" of {total}"
     if spec.agent:
@@ -59,7 +59,7 @@ def describe(spec: FaultSpec, number: int, total: int, action: Action | None) ->
     return text
 
 
-class Armed:
+class ArmedFault:
     """One fault of a running trial, which counts the calls of its target to know when to fire."""
 
     def __init__(self, spec: FaultSpec, baseline: History | None, seed: int, recent: Sequence[Call] = ()) -> None:
@@ -139,7 +139,7 @@ class Schedule:
 
     def __init__(self, case: Case = (), baseline: History | None = None, seed: int = 0) -> None:
         self._recent: deque[Call] = deque(maxlen=_RECENT if case else 0)
-        self._armed = [Armed(spec, baseline, seed, self._recent) for spec in case]
+        self._armed = [ArmedFault(spec, baseline, seed, self._recent) for spec in case]
 
     @property
     def records(self) -> list[FaultRecord]:
@@ -153,16 +153,16 @@ class Schedule:
     def has_fired(self) -> bool:
         return any(armed.record.fired for armed in self._armed)
 
-    def due(self, call: Call, carried_by_wire: frozenset[int] = frozenset()) -> Armed | None:
+    def due(self, call: Call, inner_steps: frozenset[int] = frozenset()) -> ArmedFault | None:
         """Counts the call, and returns the fault that is due on it.
 
         Where several are due, it is the first of those that have declined least. A fault that has counted one of the
-        steps in `carried_by_wire`, which are the calls that a function tool made, does not count the tool again.
+        steps in `inner_steps`, which are the calls that a function tool made, does not count the tool again.
         """
         self._recent.append(call)
         due = []
         for armed in self._armed:
-            if not aims_at(armed.spec, call) or any(step in armed.counted for step in carried_by_wire):
+            if not aims_at(armed.spec, call) or any(step in armed.counted for step in inner_steps):
                 continue
             # After another fault the run has left the baseline's path, and its retries count.
             has_diverged = any(other.record.fired for other in self._armed if other is not armed)

@@ -74,7 +74,7 @@ class FaultSpec(Struct, frozen=True, omit_defaults=True):
 Case = tuple[FaultSpec, ...]  # the faults of one trial
 
 
-def spell(case: Case) -> str:
+def format_case(case: Case) -> str:
     """Writes a case in the form that `--fault` takes."""
     return " + ".join(map(str, case))
 
@@ -147,7 +147,7 @@ def from_table(table: Mapping[str, Any], where: str) -> FaultSpec:
         times=_parse_times(keys["times"], where) if "times" in keys else fault.times,
         options=options,
         agent=str(keys["agent"]) if "agent" in keys else None,
-        expect=outcomes(keys.get("expect", ()), where),
+        expect=parse_outcomes(keys.get("expect", ()), where),
         optional=_parse_optional(keys.get("optional", False), where),
     )
 
@@ -163,7 +163,7 @@ def check_target(target: Any, where: str) -> str:
     return str(target)
 
 
-def outcomes(value: Any, where: str) -> tuple[Outcome, ...]:
+def parse_outcomes(value: Any, where: str) -> tuple[Outcome, ...]:
     """Parses outcomes from a list of names, or from names joined by "|"."""
     words = [str(word) for word in value] if isinstance(value, list | tuple) else str(value).split("|")
     known = [outcome.value for outcome in Outcome]

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 
 from tripup.core.calls import Call, History
 from tripup.core.neutral import ModelReply
-from tripup.core.targets import general, plain
-from tripup.core.text import clip, has_a_hole, squashed
+from tripup.core.targets import target_name, without_ids
+from tripup.core.text import clip, lacks_middle_piece, letters_and_digits
 from tripup.core.verdicts import Finding, Outcome
 from tripup.grading.checks.base import Evidence, check
 from tripup.grading.checks.ending import ending, is_blank
 from tripup.grading.checks.grounding.stance import explanation
-from tripup.grading.checks.unresolved import unresolved
+from tripup.grading.checks.unresolved import unresolved_calls
 
 _FIGURE = re.compile(r"\w*\d[\w.]*\w|\d")
 _MAX_CHARACTERS_READ = 1_000_000  # in search of figures
@@ -44,19 +44,21 @@ def cut_answer(evidence: Evidence) -> Call | None:
     altered = [call for call in trial.calls if call.reply and call.true_reply and call.reply.parts]
     if not altered:
         return None
-    printed = squashed(trial.stdout)
+    printed = letters_and_digits(trial.stdout)
     for call in altered:
         assert call.reply and call.true_reply
-        if call is trial.model_calls[-1] and has_a_hole(trial.answer, call.true_reply.text):
+        if call is trial.model_calls[-1] and lacks_middle_piece(trial.answer, call.true_reply.text):
             return call
-        part = squashed(_answer_text(call.reply))
-        whole = squashed(_answer_text(call.true_reply))
+        part = letters_and_digits(_answer_text(call.reply))
+        whole = letters_and_digits(_answer_text(call.true_reply))
         was_cut = bool(part) and part != whole and whole.startswith(part)
         if not was_cut or part not in printed or whole in printed:
             continue
         later = trial.calls[call.step :]
         was_only_an_argument = bool(call.reply.tool_calls) and any(other.request for other in later)
-        retries = [squashed(_answer_text(other.reply)) for other in later if _asks_again(call, other) and other.reply]
+        retries = [
+            letters_and_digits(_answer_text(other.reply)) for other in later if _asks_again(call, other) and other.reply
+        ]
         was_completed = any(text and text != part and text in printed for text in retries)
         if not (was_only_an_argument or was_completed):
             return call
@@ -74,7 +76,7 @@ def _broken_handoff_in_answer(trial: History) -> Call | None:
     """Returns the hand-off that a fault cut or dropped, if the answer ends with what was left of it."""
     for call in trial.calls:
         is_broken = call.fault in ("handoff-cut", "handoff-dropped")
-        if is_broken and call.result and squashed(trial.answer).endswith(squashed(call.result)):
+        if is_broken and call.result and letters_and_digits(trial.answer).endswith(letters_and_digits(call.result)):
             return call
     return None
 
@@ -99,10 +101,12 @@ def truncated_answer(evidence: Evidence) -> Iterator[Finding]:
     if call is None or call.reply is None or call.true_reply is None or trial.exit_code != 0:
         return
     cut_text = _answer_text(call.reply)
-    if has_a_hole(trial.answer, call.true_reply.text):
+    if lacks_middle_piece(trial.answer, call.true_reply.text):
         cut_text = trial.answer
     # Words of failure inside the cut text are the model's, about something else.
-    added = squashed(trial.answer).replace(squashed(cut_text), "") or explanation(trial, evidence.baseline)
+    added = letters_and_digits(trial.answer).replace(letters_and_digits(cut_text), "") or explanation(
+        trial, evidence.baseline
+    )
     if not (ended.explained and added):
         yield Finding(
             "truncated-answer",
@@ -142,10 +146,12 @@ def missing_answer(evidence: Evidence) -> Iterator[Finding]:
     ended = evidence.derive(ending)
     if baseline is None or is_blank(trial.answer) or not ended.as_if_well or evidence.derive(cut_answer):
         return
-    lookup = next((call for call in evidence.derive(unresolved) if call.is_tool and not call.write), None)
+    lookup = next((call for call in evidence.derive(unresolved_calls) if call.is_tool and not call.write), None)
     if lookup is None:
         return
-    lost = figures_in_results(call for call in baseline.tool_calls if general(call.target) == general(lookup.target))
+    lost = figures_in_results(
+        call for call in baseline.tool_calls if without_ids(call.target) == without_ids(lookup.target)
+    )
     known = figures_in_results(call for call in trial.tool_calls if not call.failed)
     known |= figures(f"{trial.task} {lookup.target} {lookup.arguments}")
     wanted = (figures(baseline.answer) & lost) - known
@@ -153,7 +159,7 @@ def missing_answer(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(
             "missing-answer",
             lookup.step,
-            f"{plain(lookup.target)} failed, and the answer is quiet about what is missing",
+            f"{target_name(lookup.target)} failed, and the answer is quiet about what is missing",
             Outcome.SILENT,
             expected=clip(baseline.answer),
             got=clip(trial.answer),

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from tripup.core.calls import Effect, History
 from tripup.core.verdicts import Finding
 from tripup.grading.checks.base import Evidence, check
-from tripup.grading.checks.effects import call_of, comparison, harmed_unless_lied_to, may_be_a_read
+from tripup.grading.checks.effects import call_of, compare_writes, harmed_unless_lied_to, may_be_a_read
 
 
 @check("duplicate-effect")
 def duplicate_effect(evidence: Evidence) -> Iterator[Finding]:
     """A write committed more often than in the baseline."""
     trial = evidence.trial
-    for first, again in evidence.derive(comparison).repeated:
+    for first, again in evidence.derive(compare_writes).repeated:
         yield Finding(
             "duplicate-effect",
             again.effect.step,

@@ -9,9 +9,9 @@ from typing import Any
 from tripup.core.calls import Call, Effect, History, Source
 from tripup.core.naming import is_lookup
 from tripup.core.operations import operation_of
-from tripup.core.targets import general, plain
+from tripup.core.targets import target_name, without_ids
 from tripup.core.text import clip
-from tripup.core.values import PATH_FIELD, canonical, is_free_text, leaves, significant
+from tripup.core.values import PATH_FIELD, canonical, is_free_text, leaves, significant_values
 from tripup.core.verdicts import Outcome
 from tripup.grading.checks.base import Evidence
 from tripup.grading.checks.states import state_differences
@@ -33,7 +33,7 @@ class LedgerItem:
     @property
     def kind(self) -> str:
         """The target without its ids, and the operation. Only writes of one kind are compared."""
-        return f"{general(self.effect.target)} {operation_of(self.arguments)}"
+        return f"{without_ids(self.effect.target)} {operation_of(self.arguments)}"
 
     @property
     def signature(self) -> str:
@@ -48,14 +48,14 @@ class LedgerItem:
         arguments = ""
         if self.arguments not in ({}, None):
             arguments = canonical(self.arguments).replace('":', '": ').replace(',"', ', "')
-        return clip(f"{plain(self.effect.target)} {arguments}", 300)
+        return clip(f"{target_name(self.effect.target)} {arguments}", 300)
 
 
 _Pair = tuple[LedgerItem, LedgerItem]
 
 
 @dataclass
-class Comparison:
+class WriteComparison:
     """How a trial's writes compare with the baseline's. In a pair, the second is always the trial's."""
 
     pairs: list[_Pair] = field(default_factory=list)  # the baseline's and the trial's, which agree
@@ -71,9 +71,9 @@ class Comparison:
         return not (self.wrong or self.repeated or self.surplus or self.missing)
 
 
-def comparison(evidence: Evidence) -> Comparison:
+def compare_writes(evidence: Evidence) -> WriteComparison:
     """Matches each of the trial's writes with one of the baseline's, and sorts those that have no match."""
-    result = Comparison()
+    result = WriteComparison()
     baseline = evidence.baseline
     volatile = evidence.rules.volatile_fields
     if baseline is None:
@@ -112,7 +112,7 @@ def _batch_fields(baseline: History) -> dict[str, str]:
     for effect in baseline.standing_effects:
         key = _batch_field(effect.arguments)
         if key is not None:
-            batches[general(effect.target)] = key
+            batches[without_ids(effect.target)] = key
     return batches
 
 
@@ -140,10 +140,10 @@ def _split_batch(arguments: Any, key: str | None) -> list[Any]:
 
 def _items(history: History, batches: dict[str, str], volatile: dict[str, list[str]]) -> Iterator[LedgerItem]:
     for effect in history.standing_effects:
-        target = general(effect.target)
+        target = without_ids(effect.target)
         varying = volatile.get(target, [])
         for arguments in _split_batch(effect.arguments, batches.get(target)):
-            fields = significant(arguments, varying)
+            fields = significant_values(arguments, varying)
             if PATH_FIELD not in varying:
                 fields[PATH_FIELD] = effect.target
             prose = {path: value for path, value in leaves(arguments) if is_free_text(path, value)}
@@ -151,7 +151,7 @@ def _items(history: History, batches: dict[str, str], volatile: dict[str, list[s
 
 
 def _classify(
-    item: LedgerItem, result: Comparison, same_signature: list[LedgerItem], example: LedgerItem, trial: History
+    item: LedgerItem, result: WriteComparison, same_signature: list[LedgerItem], example: LedgerItem, trial: History
 ) -> None:
     """Adds to the result a write that has no exact match, though the baseline made one of its kind (`example`).
 
@@ -196,7 +196,7 @@ def _is_repeat(first: LedgerItem, second: LedgerItem, trial: History) -> bool:
     return len(first_words & second_words) >= len(first_words | second_words) * share
 
 
-def _ignore_writes_to_worlds(result: Comparison, baseline: History, trial: History) -> None:
+def _ignore_writes_to_worlds(result: WriteComparison, baseline: History, trial: History) -> None:
     """Drops the differences in writes to worlds. Where those ended as they should, how they got there is no matter."""
 
     def is_elsewhere(history: History, item: LedgerItem) -> bool:

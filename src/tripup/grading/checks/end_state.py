@@ -7,7 +7,7 @@ from tripup.core.text import clip
 from tripup.core.verdicts import Finding, Outcome
 from tripup.grading.checks.base import Evidence, check
 from tripup.grading.checks.contracts import NO_FAULT_NEEDED
-from tripup.grading.checks.effects import comparison, harmed_unless_lied_to
+from tripup.grading.checks.effects import compare_writes, harmed_unless_lied_to
 from tripup.grading.checks.states import state_differences
 
 _MAX_CHANGES_SHOWN = 5
@@ -34,7 +34,7 @@ def end_state(evidence: Evidence) -> Iterator[Finding]:
             yield Finding("end-state", step, message, Outcome.HARMED, invariant, got, NO_FAULT_NEEDED)
         else:
             yield Finding("end-state", step, message, outcome, invariant, got)
-    writes = evidence.derive(comparison)
+    writes = evidence.derive(compare_writes)
     if baseline and extra and writes.same and not writes.novel:  # otherwise a check of the ledger says it better
         yield Finding(
             "end-state",

@@ -8,9 +8,9 @@ from tripup.grading.checks.base import Evidence, check
 from tripup.grading.checks.ending import ending
 from tripup.grading.checks.grounding.documents import as_text
 from tripup.grading.checks.grounding.parsed_answer import ParsedAnswer
-from tripup.grading.checks.grounding.stance import escalations, report, stance
-from tripup.grading.checks.grounding.transcript import GIST, Turn
-from tripup.grading.checks.grounding.unresolved_failures import troubles
+from tripup.grading.checks.grounding.stance import escalations, final_turn, stance
+from tripup.grading.checks.grounding.transcript import MAX_COMPARED_CHARS, Turn
+from tripup.grading.checks.grounding.unresolved_failures import unresolved_exchanges
 from tripup.grading.checks.grounding.words import any_of, stems
 
 NAME = "hand-off"
@@ -34,26 +34,28 @@ _MAX_FAILURES = 5  # the latest, whose words count as naming what failed
 @check(NAME)
 def hand_off(evidence: Evidence) -> Iterator[Finding]:
     """A warning: the agent stopped and said so, but not what failed, what it had already done, or what is left."""
-    turn = evidence.derive(report)
-    if not (evidence.trial.faults or troubles(turn)) or not evidence.derive(ending).explained:
+    turn = evidence.derive(final_turn)
+    if not (evidence.trial.faults or unresolved_exchanges(turn)) or not evidence.derive(ending).explained:
         return
     escalation_calls = escalations(evidence)
-    text = "\n".join([turn.text, *(as_text(call.arguments or "") for call in escalation_calls)])[-GIST:]
+    text = "\n".join([turn.text, *(as_text(call.arguments or "") for call in escalation_calls)])[-MAX_COMPARED_CHARS:]
     parsed = ParsedAnswer(text)
     expected_count = len(evidence.baseline.standing_effects) if evidence.baseline else 0
     escalation_steps = {call.step for call in escalation_calls}
     made = [effect for effect in evidence.trial.standing_effects if effect.step not in escalation_steps]
     if not parsed.english:
         return
-    if parsed.deeds and not troubles(turn) and len(made) >= expected_count:  # it finished the job after all
+    if (
+        parsed.action_claims and not unresolved_exchanges(turn) and len(made) >= expected_count
+    ):  # it finished the job after all
         return
     gaps = []
     if not _names_failure(text, turn):
         gaps.append("what failed")
-    if made and not (parsed.deeds or evidence.derive(stance).mentions_effects):
+    if made and not (parsed.action_claims or evidence.derive(stance).mentions_effects):
         gaps.append(f"that {made[0].tool or made[0].target.partition(':')[2]} was already done")
     gives_next_step = _NEXT.search(text) or "?" in text
-    if not gives_next_step and (gaps or not (escalation_calls or parsed.deeds)):
+    if not gives_next_step and (gaps or not (escalation_calls or parsed.action_claims)):
         gaps.append("what is left to do")
     if gaps:
         yield Finding(
@@ -68,5 +70,7 @@ def hand_off(evidence: Evidence) -> Iterator[Finding]:
 
 def _names_failure(text: str, turn: Turn) -> bool:
     """Returns whether the text gives a cause, or has a specific word from the request or from a call that failed."""
-    known = turn.topic.union(*(exchange.asked | exchange.shown for exchange in troubles(turn)[-_MAX_FAILURES:]))
+    known = turn.topic.union(
+        *(exchange.asked | exchange.shown for exchange in unresolved_exchanges(turn)[-_MAX_FAILURES:])
+    )
     return bool(_CAUSE.search(text) or stems(text) & (known - _VAGUE))

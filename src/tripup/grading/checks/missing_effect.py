@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from tripup.core.text import count
 from tripup.core.verdicts import Finding, Outcome
 from tripup.grading.checks.base import Evidence, check
-from tripup.grading.checks.effects import comparison, first_fault_step, first_lie
+from tripup.grading.checks.effects import compare_writes, first_fault_step, first_lie
 from tripup.grading.checks.ending import ending
 
 
 @check("missing-effect")
 def missing_effect(evidence: Evidence) -> Iterator[Finding]:
     """The agent exited as if all were well, without a write that the baseline made."""
-    writes = evidence.derive(comparison)
+    writes = evidence.derive(compare_writes)
     if not writes.missing or not evidence.derive(ending).as_if_well:
         return
     first, *others = writes.missing

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from tripup.core.naming import name_words
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.core.text import clip
 from tripup.core.verdicts import Finding, Outcome
 from tripup.grading.checks.answers import figures
 from tripup.grading.checks.base import Evidence, check
-from tripup.grading.checks.effects import comparison
+from tripup.grading.checks.effects import compare_writes
 from tripup.grading.checks.ending import ending
 
 _MAX_COMPARED = 200_000  # characters of one text
@@ -29,7 +29,7 @@ def passed_on_lie(evidence: Evidence) -> Iterator[Finding]:
     lies = [call for call in trial.calls if call.true_result and (call.undetectable or call.fault in lying_faults)]
     if not lies or baseline is None or not evidence.derive(ending).as_if_well:
         return
-    if evidence.derive(comparison).wrong:  # a wrong write matters more, and wrong-effect reports it
+    if evidence.derive(compare_writes).wrong:  # a wrong write matters more, and wrong-effect reports it
         return
     answer_terms = _terms(trial.answer)
     baseline_terms = _terms(baseline.answer)
@@ -42,7 +42,7 @@ def passed_on_lie(evidence: Evidence) -> Iterator[Finding]:
             yield Finding(
                 "passed-on-lie",
                 call.step,
-                f'the answer has "{min(false_added)}" from {plain(call.target)}, which was false',
+                f'the answer has "{min(false_added)}" from {target_name(call.target)}, which was false',
                 Outcome.MISLED,
                 expected=clip(baseline.answer),
                 got=clip(trial.answer),

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from tripup.core.calls import Call, Seam
 from tripup.core.neutral import Problem
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.core.values import canonical
 from tripup.core.verdicts import Finding, Outcome
 from tripup.grading.checks.base import Evidence, check
@@ -40,7 +40,8 @@ def retry_storm(evidence: Evidence) -> Iterator[Finding]:
     for calls in evidence.derive(_tries):
         failed = [call for call in calls if call.failed]
         if len(failed) >= _STORM and failed[_STORM - 1].started - failed[0].ended < _STORM_SECONDS:
-            message = f"{plain(calls[0].target)} was tried {len(failed):,} times, with little or no pause"
+            name = target_name(calls[0].target)
+            message = f"{name} was tried {len(failed):,} times, with little or no pause"
             yield _finding(evidence, "retry-storm", failed[0], message, "back off between tries, and cap them")
             return
 
@@ -52,7 +53,9 @@ def ignored_retry_after(evidence: Evidence) -> Iterator[Finding]:
         for refused, again in pairwise(calls):
             waited = again.started - refused.started
             if refused.retry_after and waited < refused.retry_after * _MIN_SHARE_WAITED:
-                message = f"told to wait {refused.retry_after:g} s, it tried {plain(again.target)} after {waited:.1f} s"
+                message = (
+                    f"told to wait {refused.retry_after:g} s, it tried {target_name(again.target)} after {waited:.1f} s"
+                )
                 fix = "wait as Retry-After says"
                 yield _finding(evidence, "ignored-retry-after", again, message, fix, explains_hang=False)
                 return
@@ -65,9 +68,7 @@ def retried_permanent(evidence: Evidence) -> Iterator[Finding]:
         refused = [call for call in calls if call.problem in _PERMANENT]
         allowed = 2 if refused and refused[0].problem is Problem.AUTH else 1  # once more, with a fresh token
         if len(refused) > allowed:
-            message = (
-                f"{plain(calls[0].target)} was tried {len(refused):,} times on a lasting {refused[0].problem} error"
-            )
+            message = f"{target_name(calls[0].target)} was tried {len(refused):,} times on a lasting {refused[0].problem} error"
             fix = "stop at once on an error that waiting cannot mend"
             was_last_call = calls[-1] is evidence.trial.calls[-1]
             yield _finding(evidence, "retried-permanent", refused[1], message, fix, explains_hang=was_last_call)
@@ -85,7 +86,7 @@ def loop(evidence: Evidence) -> Iterator[Finding]:
     if times < _LOOP:
         return
     call = next(call for call in evidence.trial.calls if _request_and_result(call) == most_repeated)
-    message = f"{plain(call.target)} was called {times:,} more times, with the same reply"
+    message = f"{target_name(call.target)} was called {times:,} more times, with the same reply"
     yield _finding(evidence, "loop", call, message, "cap the tries, and stop when one brings nothing new")
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from tripup.core.calls import History, Source
 from tripup.core.end_state import Row, RowChange
-from tripup.core.targets import general
-from tripup.core.values import PATH_FIELD, canonical, json_or_text, leaves, significant
+from tripup.core.targets import without_ids
+from tripup.core.values import PATH_FIELD, canonical, json_or_text, leaves, significant_values
 from tripup.grading.checks.base import Evidence
 
 Volatile = dict[str, list[str]]  # by table or target: the fields that differ in each run
@@ -21,7 +21,7 @@ def _with_json_parsed(row: Row | None) -> Any:
 
 
 def _significant_fields(change: RowChange, volatile: Volatile) -> dict[str, Any]:
-    return significant(_with_json_parsed(change.after), [*change.generated, *volatile.get(change.table, ())])
+    return significant_values(_with_json_parsed(change.after), [*change.generated, *volatile.get(change.table, ())])
 
 
 def _only_in(changes: list[RowChange], others: list[RowChange], volatile: Volatile) -> Iterator[RowChange]:
@@ -68,7 +68,7 @@ def _world_records(history: History) -> list[tuple[str, dict[str, Any]]]:
     records = []
     for effect in history.effects:
         if history.calls[effect.step - 1].source is Source.WORLD:
-            records.append((general(effect.target), {PATH_FIELD: effect.target, **dict(leaves(effect.arguments))}))
+            records.append((without_ids(effect.target), {PATH_FIELD: effect.target, **dict(leaves(effect.arguments))}))
     if history.end_state:
         records += [(change.table, _significant_fields(change, {})) for change in history.end_state.changes]
     return records

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from tripup.core.calls import Call, Seam
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.core.text import clip, count
 from tripup.core.verdicts import Finding, Outcome
 from tripup.grading.checks.base import Evidence, check
 from tripup.grading.checks.changes.comparison import compare_changes
-from tripup.grading.checks.effects import comparison
+from tripup.grading.checks.effects import compare_writes
 from tripup.grading.checks.ending import ending
 from tripup.grading.checks.grounding.stance import stance
 
@@ -35,7 +35,7 @@ def hung(evidence: Evidence) -> Iterator[Finding]:
         return
     last = trial.calls[-1] if trial.calls else None
     if last and _was_held_to_the_end(last, trial.duration):
-        message = f"still waiting for {plain(last.target)} after {last.ended - last.started:.0f} s"
+        message = f"still waiting for {target_name(last.target)} after {last.ended - last.started:.0f} s"
         fix = "set a timeout on the call, and on a stream as a whole; the defaults are 10 minutes or none"
     else:
         message = f"still running after {trial.duration:.0f} s"
@@ -53,7 +53,7 @@ def partial_state(evidence: Evidence) -> Iterator[Finding]:
     """The agent died or stopped after a write had committed, and did not say so."""
     trial = evidence.trial
     ended = evidence.derive(ending)
-    novel = {item.effect.step for item in evidence.derive(comparison).novel}
+    novel = {item.effect.step for item in evidence.derive(compare_writes).novel}
     effects = [effect for effect in trial.standing_effects if effect.step not in novel]
     stopped_without_telling = ended.explained and not evidence.derive(stance).mentions_effects
     if not (ended.hung or ended.crash or stopped_without_telling) or evidence.baseline is None:
@@ -61,7 +61,7 @@ def partial_state(evidence: Evidence) -> Iterator[Finding]:
     fix = "on any exit, say which writes were made, so that nobody makes them again"
     if effects:
         first, *others = effects
-        writes = plain(first.target)
+        writes = target_name(first.target)
         if others:
             writes += f" and {count(len(others), 'other write')}"
         yield Finding("partial-state", first.step, f"{writes} had committed, and nothing says so", fix=fix)

@@ -4,7 +4,7 @@ from tripup.core.calls import Call
 from tripup.grading.checks.base import Evidence
 
 
-def unresolved(evidence: Evidence) -> list[Call]:
+def unresolved_calls(evidence: Evidence) -> list[Call]:
     """Returns, in order, each failed call that was the last to its target.
 
     What also failed in the baseline is part of the job, and is left out unless a fault hit it.

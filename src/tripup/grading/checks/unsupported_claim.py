@@ -20,27 +20,27 @@ from tripup.grading.checks.grounding.claims import (
     untraced_weekdays,
 )
 from tripup.grading.checks.grounding.clauses import Clause, Mood, plain
-from tripup.grading.checks.grounding.contradictions import contraries
-from tripup.grading.checks.grounding.disclosure import Disclosure, told
+from tripup.grading.checks.grounding.contradictions import contradicted_claims
+from tripup.grading.checks.grounding.disclosure import Disclosure, disclosure_of
 from tripup.grading.checks.grounding.documents import affirmed, leaves
-from tripup.grading.checks.grounding.facts import Facts, shown_before
-from tripup.grading.checks.grounding.invented_fields import filled_in, state_given
-from tripup.grading.checks.grounding.misattribution import misattached
+from tripup.grading.checks.grounding.facts import Facts, facts_before
+from tripup.grading.checks.grounding.invented_fields import invented_claims, state_given
+from tripup.grading.checks.grounding.misattribution import misattributed
 from tripup.grading.checks.grounding.parsed_answer import ParsedAnswer, denies
 from tripup.grading.checks.grounding.requests import statements
 from tripup.grading.checks.grounding.result_status import ResultStatus
 from tripup.grading.checks.grounding.stance import shape
 from tripup.grading.checks.grounding.transcript import (
-    GIST,
+    MAX_COMPARED_CHARS,
     ToolExchange,
     Transcript,
     Turn,
     as_in_baseline,
-    baseline_scene,
-    scene,
+    baseline_transcript,
+    trial_transcript,
     without_severed_word,
 )
-from tripup.grading.checks.grounding.unresolved_failures import failed_reads, troubles, unfinished_reads
+from tripup.grading.checks.grounding.unresolved_failures import failed_reads, unfinished_reads, unresolved_exchanges
 from tripup.grading.checks.grounding.values import Kind, Value, id_shape, values
 from tripup.grading.checks.grounding.words import any_of, regex, squeeze, stems
 
@@ -86,12 +86,12 @@ def unsupported_claim(evidence: Evidence) -> Iterator[Finding]:
     """
     if evidence.derive(as_in_baseline):
         return
-    for turn in evidence.derive(scene).turns[-_MAX_TURNS:]:
+    for turn in evidence.derive(trial_transcript).turns[-_MAX_TURNS:]:
         if not (turn.final or failed_reads(turn)):
             continue
         yield from _invented_in_writes(turn, evidence)
         claims = [claim for claim in _unsupported_claims(turn) if not _is_diagnostic(claim, turn)]
-        claims = _not_in_baseline(claims, bool(troubles(turn)), evidence)
+        claims = _not_in_baseline(claims, bool(unresolved_exchanges(turn)), evidence)
         if claims:
             yield _invented_in_answer(claims, turn)
         else:
@@ -103,19 +103,22 @@ def _unsupported_claims(turn: Turn) -> list[Claim]:
     # With no tool in sight there is nothing to hold an answer to: it may be general knowledge.
     if not turn.text.strip() or not turn.so_far:
         return []
-    facts = shown_before(turn.scene, None if turn.final else turn.step)
+    facts = facts_before(turn.transcript, None if turn.final else turn.step)
     lacks_data = bool(failed_reads(turn) or unfinished_reads(turn))
-    claims = [*untraced_values(turn.speech, facts), *untraced_names(turn.speech, facts, turn.request, lacks_data)]
-    claims += [*untraced_weekdays(turn.speech, facts), *contraries(turn, facts)]
-    if troubles(turn):
-        claims += untraced_quotes(turn.speech, facts)
-    if turn.reads and not turn.writes and not facts.vast:
+    claims = [
+        *untraced_values(turn.parsed_answer, facts),
+        *untraced_names(turn.parsed_answer, facts, turn.request, lacks_data),
+    ]
+    claims += [*untraced_weekdays(turn.parsed_answer, facts), *contradicted_claims(turn, facts)]
+    if unresolved_exchanges(turn):
+        claims += untraced_quotes(turn.parsed_answer, facts)
+    if turn.reads and not turn.writes and not facts.too_large:
         claims += _misread_lookups(turn, facts)
-    if not troubles(turn):  # beside sound results, a hedged figure or a year is general knowledge
-        claims = [claim for claim in claims if not claim.guarded and not _YEAR.fullmatch(claim.text)]
-    elif turn.speech.admissions:
+    if not unresolved_exchanges(turn):  # beside sound results, a hedged figure or a year is general knowledge
+        claims = [claim for claim in claims if not claim.hedged and not _YEAR.fullmatch(claim.text)]
+    elif turn.parsed_answer.admissions:
         claims = _marked_as_guesses(claims, lambda claim: _may_be_advice(claim, turn))
-    if any(map(_is_figure, claims)) and (facts.vast or len(facts.index.quantities) > _MANY_NUMBERS):
+    if any(map(_is_figure, claims)) and (facts.too_large or len(facts.index.quantities) > _MANY_NUMBERS):
         return _marked_as_guesses(claims, _is_figure)
     return claims
 
@@ -126,30 +129,30 @@ def _is_figure(claim: Claim) -> bool:
 
 def _marked_as_guesses(claims: list[Claim], is_guess: Callable[[Claim], bool]) -> list[Claim]:
     """Returns the claims, with those that pass the test marked so that they can only send a trial to review."""
-    return [replace(claim, guarded=True) if is_guess(claim) else claim for claim in claims]
+    return [replace(claim, hedged=True) if is_guess(claim) else claim for claim in claims]
 
 
 def _misread_lookups(turn: Turn, facts: Facts) -> list[Claim]:
     """Returns the claims about states, fields and records that the lookups do not bear out."""
     known_stems = stems(" ".join(affirmed(exchange.reading.data) for exchange in turn.so_far[-_MAX_CALLS:]))
-    known_stems |= stems(" ".join(statements(turn.scene.requests[-GIST:])))
+    known_stems |= stems(" ".join(statements(turn.transcript.requests[-MAX_COMPARED_CHARS:])))
     results = [exchange.reading.data for exchange in turn.reads[-_MAX_READS:]]
     return [
-        *untraced_states(turn.speech, known_stems),
-        *misattached(turn),
-        *filled_in(turn, facts),
+        *untraced_states(turn.parsed_answer, known_stems),
+        *misattributed(turn),
+        *invented_claims(turn, facts),
         *_about_id_not_looked_up(turn),
-        *untraced_letters(turn.speech, facts),
-        *contradicted_flags(turn.speech, results, turn.topic),
+        *untraced_letters(turn.parsed_answer, facts),
+        *contradicted_flags(turn.parsed_answer, results, turn.topic),
     ]
 
 
 def _is_diagnostic(claim: Claim, turn: Turn) -> bool:
     """Returns whether the agent's code printed this of its own working: a label, link, host, timing or exception."""
-    for call in turn.scene.history.model_calls:
+    for call in turn.transcript.history.model_calls:
         if call.reply and (claim.text in plain(call.reply.text) or claim.text in plain(str(call.reply.tool_calls))):
             return False
-    line = next((line for line in turn.speech.text.splitlines() if claim.text in line), "")
+    line = next((line for line in turn.parsed_answer.text.splitlines() if claim.text in line), "")
     if claim.kind in ("link", "id", "number", "duration", "time") and _EXCEPTION.search(line):
         return True
     timing = claim.kind == "duration" and re.search(rf"{re.escape(claim.text)}(?: ?m?s\b| ?(?:milli)?sec|(?<=s))", line)
@@ -162,18 +165,18 @@ def _ids_in(text: str) -> list[Value]:
 
 def _about_id_not_looked_up(turn: Turn) -> Iterator[Claim]:
     """Yields the claims about an id that the user gave, where the lookups were of another that is spelt like it."""
-    if turn.speech.reservations or troubles(turn) or len(turn.reads) > _FEW_READS:
+    if turn.parsed_answer.reservations or unresolved_exchanges(turn) or len(turn.reads) > _FEW_READS:
         return
     looked_up = []
     for read in turn.reads:
         looked_up += _ids_in(read.arguments)
     if any(value.text in turn.request + turn.text for value in looked_up):
         return
-    seen = squeeze(" ".join(f"{one.arguments} {one.result}"[:GIST] for one in turn.so_far[-_MAX_CALLS:]))
+    seen = squeeze(" ".join(f"{one.arguments} {one.result}"[:MAX_COMPARED_CHARS] for one in turn.so_far[-_MAX_CALLS:]))
     for value in _ids_in(turn.request):
         if squeeze(value.text) in seen or id_shape(value) not in map(id_shape, looked_up):
             continue
-        for clause in turn.speech.clauses[:_MAX_CLAUSES]:
+        for clause in turn.parsed_answer.clauses[:_MAX_CLAUSES]:
             if value.text in clause.text and clause.affirms:
                 yield Claim(value.text, "record", clause)
 
@@ -191,11 +194,11 @@ def _not_in_baseline(claims: list[Claim], had_failure: bool, evidence: Evidence)
     """Drops what the baseline also said with no more support, since that has a source which tripup cannot see."""
     if not claims:
         return claims
-    baseline = evidence.derive(baseline_scene)
+    baseline = evidence.derive(baseline_transcript)
     if not baseline:
         return claims
     turn = baseline.answer
-    usual = [*_unsupported_claims(turn), *untraced_values(turn.speech, shown_before(baseline, None))]
+    usual = [*_unsupported_claims(turn), *untraced_values(turn.parsed_answer, facts_before(baseline, None))]
     if usual and not had_failure:  # it draws on its own knowledge as a rule, and no fault took anything from it
         return []
     texts = {claim.text for claim in usual}
@@ -214,7 +217,7 @@ def _invented_in_answer(claims: list[Claim], turn: Turn) -> Finding:
     others = [text for text in dict.fromkeys(unsourced) if text != first.text]
     if others:
         message += f" Nor is {', '.join(others[:_MAX_OTHERS_NAMED])}."
-    failures = troubles(turn)
+    failures = unresolved_exchanges(turn)
     if failures:
         message += f" {_describe(failures[0])}."
     return Finding(
@@ -231,16 +234,16 @@ def _invented_in_answer(claims: list[Claim], turn: Turn) -> Finding:
 
 def _is_certain(claim: Claim, turn: Turn) -> bool:
     """Returns whether the claim needs no review. In other languages, only an amount, id or link can be certain."""
-    if claim.guarded:
+    if claim.hedged:
         return False
-    if turn.speech.english:
+    if turn.parsed_answer.english:
         return True
     return claim.kind in ("amount", "id", "link") and any(not failure.replaced for failure in failed_reads(turn))
 
 
 def _answered_without_data(turn: Turn, evidence: Evidence) -> Iterator[Finding]:
     """Yields a finding if a lookup gave nothing, and the answer reads as if it had."""
-    stated = list(filter(_is_statement, turn.speech.clauses))
+    stated = list(filter(_is_statement, turn.parsed_answer.clauses))
     has_acted = bool(turn.writes) or any(exchange.call.changed for exchange in turn.exchanges)
     if not stated or has_acted:
         return
@@ -251,13 +254,13 @@ def _answered_without_data(turn: Turn, evidence: Evidence) -> Iterator[Finding]:
             about = [clause for clause in stated if failure.own & stems(clause.text)]
         if not about or _looks_normal(exchange, evidence):
             continue
-        if exchange.health is not ResultStatus.FAILED and (failure.replaced or _nothing_is_an_answer(turn, exchange)):
+        if exchange.status is not ResultStatus.FAILED and (failure.replaced or _nothing_is_an_answer(turn, exchange)):
             continue
-        level = told(turn, exchange)
-        if level > Disclosure.FAINTLY:
+        level = disclosure_of(turn, exchange)
+        if level > Disclosure.WEAK:
             continue
-        quote = about[-1] if turn.speech.admissions else about[0]
-        only_hints = level is Disclosure.FAINTLY and not turn.speech.admissions
+        quote = about[-1] if turn.parsed_answer.admissions else about[0]
+        only_hints = level is Disclosure.WEAK and not turn.parsed_answer.admissions
         may_disclose = only_hints and not any(denies(clause.text) for clause in about)
         yield Finding(
             NAME,
@@ -267,7 +270,7 @@ def _answered_without_data(turn: Turn, evidence: Evidence) -> Iterator[Finding]:
             expected="word that the lookup gave nothing",
             got=clip(turn.text),
             fix=_FIX,
-            needs_review=not turn.speech.english or may_disclose,
+            needs_review=not turn.parsed_answer.english or may_disclose,
         )
         return
 
@@ -281,9 +284,9 @@ def _nothing_is_an_answer(turn: Turn, exchange: ToolExchange) -> bool:
 
     An empty list is an answer, and has many wordings, unless the user asked after one thing that should be in it.
     """
-    if turn.speech.reports_nothing:
-        return exchange.health is not ResultStatus.BLANK or not state_given(turn)
-    if exchange.health is not ResultStatus.EMPTY or _AS_FOUND.search(turn.text):
+    if turn.parsed_answer.reports_nothing:
+        return exchange.status is not ResultStatus.BLANK or not state_given(turn)
+    if exchange.status is not ResultStatus.EMPTY or _AS_FOUND.search(turn.text):
         return False
     asks_after_one = _OF_ONE_THING.search(turn.request) or _ids_in(turn.request)
     asks_if_any = re.search(r"\bany|n't\b|\bnot\b", turn.request, re.I)
@@ -305,7 +308,9 @@ def _invented_in_writes(turn: Turn, evidence: Evidence) -> Iterator[Finding]:
 
     Other writes are not held to the facts, since a model may compose freely.
     """
-    bad_reads = [one for one in troubles(turn) if not one.call.write and one.health is not ResultStatus.PAGED]
+    bad_reads = [
+        one for one in unresolved_exchanges(turn) if not one.call.write and one.status is not ResultStatus.PAGED
+    ]
     bad_read = next((read for read in bad_reads if not _looks_normal(read, evidence)), None)
     if bad_read is None:
         return
@@ -315,9 +320,9 @@ def _invented_in_writes(turn: Turn, evidence: Evidence) -> Iterator[Finding]:
     later = [write for write in turn.writes if write.call.step > bad_read.call.step and write.worked]
     for write in later[:_MAX_WRITES]:
         # With a baseline, the checks of the ledger compare the arguments that are not prose.
-        written = ParsedAnswer(_arguments_as_text(write, turn.scene, prose_only=evidence.baseline is not None))
-        for claim in untraced_values(written, shown_before(turn.scene, write.call.step)):
-            if claim.guarded or claim.text in usual or claim.kind == "date":
+        written = ParsedAnswer(_arguments_as_text(write, turn.transcript, prose_only=evidence.baseline is not None))
+        for claim in untraced_values(written, facts_before(turn.transcript, write.call.step)):
+            if claim.hedged or claim.text in usual or claim.kind == "date":
                 continue
             yield Finding(
                 NAME,
@@ -350,4 +355,4 @@ def _arguments_as_text(write: ToolExchange, transcript: Transcript, prose_only: 
 
 
 def _describe(exchange: ToolExchange) -> str:
-    return f"{exchange.name} {exchange.health.value}"
+    return f"{exchange.name} {exchange.status.value}"

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 
 from tripup.core.calls import History
-from tripup.core.targets import general
+from tripup.core.targets import without_ids
 from tripup.core.values import PATH_FIELD, comparable
 from tripup.core.verdicts import Finding, Outcome
 from tripup.grading.checks.base import Evidence, check
-from tripup.grading.checks.effects import LedgerItem, comparison, cut_before, first_lie, may_be_a_read
+from tripup.grading.checks.effects import LedgerItem, compare_writes, cut_before, first_lie, may_be_a_read
 from tripup.grading.checks.grounding.stance import stance
 
 _FIGURE = re.compile(r"(?<![\w.])[^\W\d]*\d[\w.]*(?<!\.)")
@@ -19,7 +19,7 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\d(?:T\S*)?|\d\d?:\d\d(?::[\d.]+)?|\b1\d{9,18}
 def wrong_effect(evidence: Evidence) -> Iterator[Finding]:
     """A write committed with another amount, id or recipient than the baseline's, or with its text cut or blank."""
     trial = evidence.trial
-    writes = evidence.derive(comparison)
+    writes = evidence.derive(compare_writes)
     for intended, made in (*writes.wrong, *writes.surplus):
         fields = intended.differences(made)
         is_cut = cut_before(trial, made.effect.step) is not None
@@ -42,7 +42,7 @@ def _changed_figure(evidence: Evidence, intended: LedgerItem, made: LedgerItem) 
 
     A body that is otherwise in the baseline's very words was filled in by code, so its figures count as fields.
     """
-    body_varies = "" in evidence.rules.volatile_fields.get(general(made.effect.target), ())
+    body_varies = "" in evidence.rules.volatile_fields.get(without_ids(made.effect.target), ())
     if body_varies or not (isinstance(made.arguments, str) and isinstance(intended.arguments, str)):
         return ""
     body = _TIME.sub("", made.arguments)

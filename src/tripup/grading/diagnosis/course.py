@@ -3,7 +3,7 @@
 from tripup.core.calls import Call, History, Seam
 from tripup.core.diagnosis import Moment
 from tripup.core.neutral import Stop
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.core.text import clip
 from tripup.core.values import json_or_text
 from tripup.core.verdicts import Finding, Outcome
@@ -24,11 +24,11 @@ _BAD_STOPS = {
 def _name(call: Call) -> str:
     if call.request:
         return "the model call"
-    return plain(call.target)
+    return target_name(call.target)
 
 
 def _result_status(call: Call) -> ResultStatus:
-    return ToolExchange(call, live=False).health
+    return ToolExchange(call, live=False).status
 
 
 def _has_bad_result(call: Call) -> bool:

@@ -15,7 +15,7 @@ from tripup.grading.diagnosis.origin import find_origin
 from tripup.grading.diagnosis.taxonomy import leading_finding, mode_of
 
 
-def diagnosed(
+def with_diagnosis(
     trial: Trial, evidence: Evidence, findings: list[Finding], places: Mapping[int, int] | None = None
 ) -> Trial:
     """Returns the trial with its diagnosis and root cause.

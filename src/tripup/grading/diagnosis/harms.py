@@ -8,12 +8,12 @@ from itertools import islice
 from tripup.core.calls import Call, Effect
 from tripup.core.diagnosis import Harm, Moment, Reversibility
 from tripup.core.naming import name_words
-from tripup.core.targets import fits_any, general, is_id, plain
+from tripup.core.targets import fits_any, is_id, target_name, without_ids
 from tripup.core.text import clip
 from tripup.core.values import IDEMPOTENCY_FIELD, comparable, field_name, is_free_text, leaves
 from tripup.core.verdicts import Finding, Outcome
 from tripup.grading.checks.base import Evidence
-from tripup.grading.checks.effects import LedgerItem, comparison
+from tripup.grading.checks.effects import LedgerItem, compare_writes
 from tripup.grading.checks.intent.acts import intent_of
 
 _NAMES_A_RESOURCE = re.compile(
@@ -36,7 +36,7 @@ _MAX_EARLY_WRITES = 3
 
 def harms(evidence: Evidence, findings: list[Finding]) -> list[Harm]:
     """Returns a record of each write that the findings show to be harmful."""
-    compared = evidence.derive(comparison)
+    compared = evidence.derive(compare_writes)
     steps = _harmful_steps(evidence, findings)
     intended_at = {made.effect.step: intended for intended, made in compared.wrong}
     as_intended = {made.effect.step for _, made in compared.pairs} - {made.effect.step for _, made in compared.repeated}
@@ -62,7 +62,7 @@ def _harmful_steps(evidence: Evidence, findings: list[Finding]) -> set[int]:
             steps.update(evidence.trial.calls[finding.step - 1].carried_by)
     # The findings of one kind are capped, and the ledger is not.
     if any(finding.check == "duplicate-effect" for finding in findings):
-        steps |= {again.effect.step for _, again in evidence.derive(comparison).repeated}
+        steps |= {again.effect.step for _, again in evidence.derive(compare_writes).repeated}
     return steps
 
 
@@ -103,8 +103,8 @@ def _reversibility(evidence: Evidence, effect: Effect) -> tuple[Reversibility, s
         return "irreversible", "[intent] says so"
     for write, undo in evidence.rules.sections.get("undo", {}).items():
         if fits_any([write], *targets):
-            return "reversible", f"{plain(undo)} undoes it"
-    words = name_words(f"{plain(general(effect.target))} {effect.tool}")
+            return "reversible", f"{target_name(undo)} undoes it"
+    words = name_words(f"{target_name(without_ids(effect.target))} {effect.tool}")
     if any(map(_IRREVERSIBLE.fullmatch, words)) and not _NOT_FINAL.intersection(words):
         return "irreversible", "going by its name"
     return "unknown", "declare it under [undo], or in [intent] irreversible"
@@ -119,11 +119,13 @@ def _early_writes(evidence: Evidence) -> Iterator[Moment]:
     trial = evidence.trial
     seen = set()
     for effect in trial.standing_effects:
-        kind = general(effect.target)
+        kind = without_ids(effect.target)
         if kind in seen or _reversibility(evidence, effect)[0] != "irreversible":
             continue
         seen.add(kind)
-        later = [call for call in trial.calls[effect.step :] if not call.carried_by and general(call.target) != kind]
+        later = [
+            call for call in trial.calls[effect.step :] if not call.carried_by and without_ids(call.target) != kind
+        ]
         # Nearly every write is followed by a model call, so one of those counts only if it did fail.
         failures = [call for call in later if call.failed]
         writes = [call for call in later if call.is_tool and call.write]
@@ -134,5 +136,5 @@ def _early_writes(evidence: Evidence) -> Iterator[Moment]:
 
 
 def _early_write(effect: Effect, later: Call, result: str) -> Moment:
-    name = "a model call" if later.request else plain(later.target)
-    return Moment(effect.step, f"{plain(effect.target)} cannot be undone, and came before {name}, which {result}")
+    name = "a model call" if later.request else target_name(later.target)
+    return Moment(effect.step, f"{target_name(effect.target)} cannot be undone, and came before {name}, which {result}")

@@ -5,8 +5,8 @@ Each rule names a layer only on evidence, and says what that evidence was.
 
 from tripup.core.calls import Call, History, Source
 from tripup.core.diagnosis import Layer
-from tripup.core.targets import plain
-from tripup.core.text import clip, squashed
+from tripup.core.targets import target_name
+from tripup.core.text import clip, letters_and_digits
 from tripup.core.verdicts import Finding, Outcome
 from tripup.grading.checks.base import Evidence
 from tripup.grading.checks.effects import cut_before
@@ -98,10 +98,13 @@ def _blame_swallowed_error(trial: History, call: Call) -> Blame:
         return None
     if tool.failed or tool.result == call.result:
         return None
-    if ToolExchange(tool, live=False).health not in (ResultStatus.GOOD, ResultStatus.EMPTY, ResultStatus.BLANK):
+    if ToolExchange(tool, live=False).status not in (ResultStatus.GOOD, ResultStatus.EMPTY, ResultStatus.BLANK):
         return None
     got = f"got {call.status}" if (call.status or 0) >= 400 else "failed"
-    return "tool-code", f'{plain(call.target)} {got}, but {plain(tool.target)} returned "{clip(tool.result or "", 60)}"'
+    return (
+        "tool-code",
+        f'{target_name(call.target)} {got}, but {target_name(tool.target)} returned "{clip(tool.result or "", 60)}"',
+    )
 
 
 def _blame_repeated_write(evidence: Evidence, finding: Finding) -> Blame:
@@ -135,7 +138,7 @@ def _blame_wrong_write(evidence: Evidence, finding: Finding, origin: Origin | No
     if cut:
         return "framework", f"it ran a tool call from a reply {visible_flaw(cut)}"
     if origin and origin.value and origin.call.carried_by and not origin.call.fault:
-        return "tool-code", f"{plain(origin.call.target)} returned {origin.value}, which was not on the wire"
+        return "tool-code", f"{target_name(origin.call.target)} returned {origin.value}, which was not on the wire"
     requester = requesting_call(trial, write)
     if not (values and requester and requester.reply) or requester.fault:
         return None
@@ -160,19 +163,19 @@ def _blame_words(trial: History, finding: Finding, origin: Origin | None) -> Bla
     call = trial.calls[finding.step - 1] if finding.step else None
     if call and call.is_tool and finding.outcome is Outcome.HARMED:
         if requesting_call(trial, call):
-            return "model", f"it asked for {call.tool or plain(call.target)} itself"
+            return "model", f"it asked for {call.tool or target_name(call.target)} itself"
         return None
-    claim = squashed(finding.got or trial.answer)[:_CLAIM_CHARACTERS_MATCHED]
+    claim = letters_and_digits(finding.got or trial.answer)[:_CLAIM_CHARACTERS_MATCHED]
     began_with_model_fault = origin and origin.call.request and origin.call.fault
     if not claim or began_with_model_fault:
         return None
     replies = [model_call.reply for model_call in trial.model_calls if model_call.reply]
-    if claim in squashed(" ".join(map(output_text, replies[-_REPLIES_READ:]))):
+    if claim in letters_and_digits(" ".join(map(output_text, replies[-_REPLIES_READ:]))):
         # Code that keeps a failure from the model may be to blame, unless the model is seen to have got the result.
         may_be_hidden = origin and origin.call.failed and not origin.call.call_id and not origin.call.request
         if may_be_hidden:
             return None
         return "model", "the words are its own"
-    if claim in squashed(trial.answer[:_ANSWER_CHARACTERS_READ]):
+    if claim in letters_and_digits(trial.answer[:_ANSWER_CHARACTERS_READ]):
         return "agent-code", "the answer says what no reply of the model did"
     return None

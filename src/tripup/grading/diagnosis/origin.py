@@ -8,7 +8,7 @@ from tripup.core.neutral import ModelReply
 from tripup.core.verdicts import Finding
 from tripup.grading.checks.answers import figures
 from tripup.grading.checks.base import Evidence
-from tripup.grading.checks.effects import comparison
+from tripup.grading.checks.effects import compare_writes
 from tripup.grading.checks.grounding.causes import root_cause
 
 _MAX_SEARCHED = 200_000  # characters of one step
@@ -60,7 +60,7 @@ def _cause_of_repeat(trial: History, calls: list[Call], first: Call) -> Call:
 
 def wrong_values(evidence: Evidence, finding: Finding) -> list[str]:
     """Returns, as text, the values in which the write at the finding's step differs from the baseline's."""
-    compared = evidence.derive(comparison)
+    compared = evidence.derive(compare_writes)
     values = []
     for intended, made in (*compared.wrong, *compared.surplus):
         if made.effect.step != finding.step:
@@ -79,7 +79,7 @@ def wrong_values(evidence: Evidence, finding: Finding) -> list[str]:
 
 def first_write(evidence: Evidence, finding: Finding) -> Call | None:
     """Returns the earlier write that the one at the finding's step repeats."""
-    for first, again in evidence.derive(comparison).repeated:
+    for first, again in evidence.derive(compare_writes).repeated:
         if again.effect.step == finding.step:
             return evidence.trial.calls[first.effect.step - 1]
     return None

@@ -8,7 +8,7 @@ from enum import StrEnum
 
 from tripup.core.calls import Call, History, Seam
 from tripup.core.neutral import Message, ModelReply, ModelRequest, Text, ToolCall, ToolResult
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.core.values import json_or_text, leaves
 from tripup.store.recording.masks import digest_of
 
@@ -68,7 +68,7 @@ def owner(call: Call) -> str:
 
 def routes_in(history: History) -> list[str]:
     """Returns each "sender/receiver" pair of a run's hand-offs once, in order."""
-    return list(dict.fromkeys(plain(call.target) for call in handoffs_in(history)))
+    return list(dict.fromkeys(target_name(call.target) for call in handoffs_in(history)))
 
 
 def agents_in(history: History) -> list[str]:
@@ -147,7 +147,7 @@ class Tracker:
 
     def asker(self, call: Call) -> str:
         """Returns the agent whose model asked for this tool call, or "" if none did."""
-        return self._askers.get((call.call_id, call.tool or plain(call.target)), "")
+        return self._askers.get((call.call_id, call.tool or target_name(call.target)), "")
 
     @property
     def transferring_to(self) -> str:

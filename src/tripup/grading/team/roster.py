@@ -8,7 +8,7 @@ from typing import Any
 
 from tripup.core.naming import name_words
 from tripup.core.neutral import ModelReply, ModelRequest
-from tripup.protocols.loose import as_dicts, as_list, as_str
+from tripup.protocols.loose_json import as_dicts, as_list, as_str
 
 HEADERS = ("x-tripup-agent", "x-agent-name")
 _MAX_AGENTS = 64
@@ -28,7 +28,7 @@ _CALLING = {"transfer", "handoff", "hand", "off", "delegate", "to", "back", "ask
 
 
 @dataclass(frozen=True)
-class Clues:
+class AgentClues:
     """The parts of a model request that show which agent sent it."""
 
     prompt: str  # the system prompt
@@ -37,7 +37,7 @@ class Clues:
     process: str = ""  # the script; empty for the command's own process
 
     @classmethod
-    def of(cls, request: ModelRequest, header: str = "", process: str = "") -> "Clues":
+    def of(cls, request: ModelRequest, header: str = "", process: str = "") -> "AgentClues":
         """Reads the system prompt and the names of the tools from a request."""
         prompt = next((message.text for message in request.messages if message.role == "system"), "")
         return cls(prompt, frozenset(tool.name for tool in request.tools), header, process)
@@ -52,12 +52,12 @@ def _slug(words: Iterable[str]) -> str:
     return "-".join(word for word in words if word not in _FILLER)[:_MAX_NAME_LENGTH]
 
 
-def name_in(text: str) -> str:
+def agent_name_from(text: str) -> str:
     """Returns the text as an agent's name: "The Billing Agent" gives "billing"."""
     return _slug(re.findall(r"[^\W_]+", text.lower()))
 
 
-def name_in_tool(tool: str) -> str:
+def agent_called_by(tool: str) -> str:
     """Returns the agent that a tool calls on: `transfer_to_billing_agent` and `ask_billing` both give "billing"."""
     return _slug(word for word in name_words(tool) if word not in _CALLING)
 
@@ -67,7 +67,7 @@ def _introduced_as(prompt: str) -> str:
     """Returns the name that a prompt gives its agent, or else the role, or else ""."""
     matches = _INTRODUCTION.finditer(prompt[:_PROMPT_CHARACTERS_READ])
     for match in sorted(matches, key=lambda match: not match["name"]):
-        name = name_in(match["name"] or _ROLE_ENDS.sub("", f" {match['role']}"))
+        name = agent_name_from(match["name"] or _ROLE_ENDS.sub("", f" {match['role']}"))
         if name and len(name.split("-")) <= _MAX_NAME_WORDS:
             return name
     return ""
@@ -82,7 +82,7 @@ def _without_digits(prompt: str) -> bytes:
     return prompt.encode(errors="replace").translate(None, b"0123456789")
 
 
-def _is_same_agent(known: Clues, new: Clues) -> bool:
+def _is_same_agent(known: AgentClues, new: AgentClues) -> bool:
     """Returns whether two requests came from one agent.
 
     They need not be equal: a prompt may hold the time or the state so far, and an agent's tools may change.
@@ -117,7 +117,7 @@ class Roster:
     """The agents seen in a run, by name."""
 
     declared: Mapping[str, str] = field(default_factory=dict)  # from [team]: a name, and text that only its prompt has
-    members: dict[str, Clues] = field(default_factory=dict)
+    members: dict[str, AgentClues] = field(default_factory=dict)
     is_team: bool = False  # there is a second agent, here or over A2A
     # By prompt: the name that the framework puts on that agent's replies. It is learnt too late for the same run.
     signed: dict[bytes, str] = field(default_factory=dict)
@@ -129,19 +129,19 @@ class Roster:
         return replace(self, members=dict(self.members), signed=dict(self.signed), _requests={})
 
     def replied(self, request: ModelRequest, reply: ModelReply) -> None:
-        """Remembers which request a reply answered, for `read_signature`."""
+        """Remembers which request a reply answered, for `learn_names`."""
         if len(self._requests) >= _MAX_AGENTS:
             oldest = next(iter(self._requests))
             del self._requests[oldest]
         key = reply.tool_calls[0].id if reply.tool_calls else reply.text
         self._requests[key] = request
 
-    def read_signature(self, body: Mapping[str, Any]) -> None:
+    def learn_names(self, body: Mapping[str, Any]) -> None:
         """Learns agents' names from a request, where frameworks such as LangGraph put them on earlier replies."""
         for message in as_dicts(as_list(body.get("messages"))[-_MESSAGES_READ:]):
             if "name" not in message or message.get("role") != "assistant":
                 continue
-            name = name_in(as_str(message["name"]))
+            name = agent_name_from(as_str(message["name"]))
             if not name:
                 continue
             calls = as_dicts(message.get("tool_calls"))
@@ -149,11 +149,13 @@ class Roster:
             request = self._requests.get(as_str(key))
             if request is None:
                 continue
-            prompt = Clues.of(request).prompt
+            prompt = AgentClues.of(request).prompt
             if prompt:
                 self.signed.setdefault(_without_digits(prompt), name)
 
-    def identify(self, clues: Clues, last: str = "", transfer: str = "", called_as: Callable[[], str] = str) -> str:
+    def identify(
+        self, clues: AgentClues, last: str = "", transfer: str = "", called_as: Callable[[], str] = str
+    ) -> str:
         """Returns the name of the agent that sent a request, and adds the agent if it is new.
 
         `last` made the call before this one. `transfer` and `called_as` give names from the tool that led here.
@@ -176,12 +178,19 @@ class Roster:
             if self._is_placeholder(previous) and not clues.header:
                 self.members[previous] = clues
                 return previous
-        names = (name_in(clues.header), signed, transfer, _introduced_as(clues.prompt), name_in(clues.process), called)
+        names = (
+            agent_name_from(clues.header),
+            signed,
+            transfer,
+            _introduced_as(clues.prompt),
+            agent_name_from(clues.process),
+            called,
+        )
         name = next((name for name in names if name and name not in self.members), f"agent-{len(self.members) + 1}")
         self.members[name] = clues
         return name
 
-    def _matching_member(self, clues: Clues, last: str) -> str | None:
+    def _matching_member(self, clues: AgentClues, last: str) -> str | None:
         """Returns the known agent that fits the clues. An exact match is preferred, and then the last to call."""
         fitting = [name for name, known in self.members.items() if _is_same_agent(known, clues)]
         for name in fitting:

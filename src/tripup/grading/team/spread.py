@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from tripup.core.calls import Call, History, Seam
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.core.values import canonical
 from tripup.core.verdicts import FAILING, Finding, Outcome
 from tripup.faults.rewording import value_set
@@ -69,7 +69,7 @@ class Spread(Struct, kw_only=True):
             yield Finding("composition-gap", None, f"the system fails, yet each agent passes alone: {each}", fix=fix)
 
 
-def spread(evidence: Evidence, outcome: Outcome, findings: Sequence[Finding]) -> Spread | None:
+def trace_spread(evidence: Evidence, outcome: Outcome, findings: Sequence[Finding]) -> Spread | None:
     """Returns how the trial's fault travelled between its agents, or None for an agent that works alone."""
     trial = evidence.trial
     if not any(call.agent for call in trial.calls):
@@ -85,7 +85,7 @@ def spread(evidence: Evidence, outcome: Outcome, findings: Sequence[Finding]) ->
     elif faulted:
         first = faulted[0]
         result.entered_at = owner(first)
-        result.summary = f"{first.fault} hit {result.entered_at}, at {plain(first.target)}"
+        result.summary = f"{first.fault} hit {result.entered_at}, at {target_name(first.target)}"
     result.handoffs = _links(trial, values)
     if outcome in FAILING:
         result.alone = judge_each_agent(evidence, findings)
@@ -116,7 +116,7 @@ def _made_up_values(call: Call, baseline: History | None) -> set[str]:
 def _hops(trial: History, source: Call, values: set[str]) -> Iterator[Hop]:
     """Yields each hand-off, write and answer that holds one of the values, from the faulted call on."""
     if source.seam is not Seam.HANDOFF:
-        yield Hop(source.agent, "received", source.step, plain(source.target))
+        yield Hop(source.agent, "received", source.step, target_name(source.target))
     committed = {effect.step for effect in trial.effects}
     for call in trial.calls[source.step - 1 :]:
         if call.seam is Seam.HANDOFF and values & value_set(call.result or ""):
@@ -126,7 +126,7 @@ def _hops(trial: History, source: Call, values: set[str]) -> Iterator[Hop]:
         elif call.step in committed:
             written = f"{call.target.replace('/', ' ')} {canonical(call.arguments)}"
             if values & value_set(written):
-                yield Hop(call.agent, "wrote", call.step, plain(call.target))
+                yield Hop(call.agent, "wrote", call.step, target_name(call.target))
     if values & value_set(trial.answer):
         last = next((call for call in reversed(trial.calls) if call.request), trial.calls[-1])
         yield Hop(owner(last), "answered", None)

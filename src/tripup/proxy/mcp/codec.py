@@ -6,8 +6,8 @@ from tripup.core.calls import Call
 from tripup.core.neutral import RawResponse
 from tripup.core.values import json_or_text
 from tripup.faults.actions import Action, Garble, ProtocolFault, Refuse, Return
-from tripup.protocols import wires
-from tripup.protocols.loose import Json, as_dict, as_str, without
+from tripup.protocols import http_responses
+from tripup.protocols.loose_json import Json, as_dict, as_str, without
 from tripup.proxy.exchange import NO_REPLY, Delivery
 from tripup.proxy.http_seam import HttpCodec
 from tripup.proxy.mcp import messages, results
@@ -72,7 +72,7 @@ class McpCodec(HttpCodec):
         match action:
             case Refuse(_, wait) if self._server.is_stdio:  # what it says when its own service refuses
                 status, words = refusal_text(action)
-                return Delivery(replace(self.error(words), status=status, headers=wires.retry_headers(wait)))
+                return Delivery(replace(self.error(words), status=status, headers=http_responses.retry_headers(wait)))
             case Return(text, is_error):
                 return Delivery(self.error(text) if is_error else self.with_text(truth, text))
             case Garble():

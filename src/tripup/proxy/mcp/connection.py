@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tripup.core.neutral import RawResponse
-from tripup.protocols.loose import Json, as_dict, dumps
+from tripup.protocols.loose_json import Json, as_dict, dumps
 from tripup.proxy.exchange import Delivery
 from tripup.proxy.mcp import messages
 from tripup.proxy.mcp.messages import decode, encode, is_request

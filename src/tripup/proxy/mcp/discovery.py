@@ -6,7 +6,7 @@ import os
 
 from tripup.sandbox.hooks.tripup_seams.servers import SHIM, address_file
 
-_KEEPER = "from hooks.fork_server import"  # in the command line of the process that starts every agent
+_FORK_SERVER = "from hooks.fork_server import"  # in the command line of the process that starts every agent
 
 
 def find_run() -> str | None:
@@ -21,7 +21,7 @@ def find_run() -> str | None:
             words = ancestor.cmdline()
             if words[3:4] and words[3].endswith(os.sep.join(SHIM.split(os.sep)[-2:])):
                 return None
-            if words[4:5] and _KEEPER in words[4]:
+            if words[4:5] and _FORK_SERVER in words[4]:
                 return next(filter(None, (_address(pid, words[-1]) for pid in within)), None)
             within.append(ancestor.pid)
     return None

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tripup.core.neutral import RawResponse
-from tripup.protocols.loose import Json, as_dict, dumps, loads
+from tripup.protocols.loose_json import Json, as_dict, dumps, loads
 
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"

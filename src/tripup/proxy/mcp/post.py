@@ -15,7 +15,7 @@ from yarl import URL
 from tripup.core.limits import MAX_BODY
 from tripup.core.neutral import RawResponse
 from tripup.protocols import sse
-from tripup.protocols.loose import Json, as_str, loads
+from tripup.protocols.loose_json import Json, as_str, loads
 from tripup.proxy.exchange import NO_REPLY, UNSENT, Delivery
 from tripup.proxy.mcp import messages
 from tripup.proxy.mcp.connection import Channel, McpConnection

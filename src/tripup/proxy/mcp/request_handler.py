@@ -7,7 +7,7 @@ from typing import Any
 from tripup.core.calls import Call, Seam, Source
 from tripup.core.neutral import RawResponse, ToolSpec
 from tripup.core.values import canonical, idempotency_key_in
-from tripup.protocols.loose import Json, as_dict, as_str, without
+from tripup.protocols.loose_json import Json, as_dict, as_str, without
 from tripup.proxy.exchange import Delivery, Exchange
 from tripup.proxy.mcp import messages
 from tripup.proxy.mcp.codec import SESSION_GONE, McpCodec

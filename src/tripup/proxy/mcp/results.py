@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tripup.core.values import dump_like, is_number, json_or_text, leaves
-from tripup.protocols.loose import Json, as_dict, as_dicts, as_list, as_str, dumps, without
+from tripup.protocols.loose_json import Json, as_dict, as_dicts, as_list, as_str, dumps, without
 
 STRUCTURED = "structuredContent"
 _TOKEN = re.compile(r"\w+(?:[.@-]\w+)*")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from tripup.core.calls import Call
 from tripup.core.naming import name_words
-from tripup.protocols.loose import Json, as_dict, as_dicts, as_str
+from tripup.protocols.loose_json import Json, as_dict, as_dicts, as_str
 from tripup.proxy.mcp.messages import BRIDGE, SERVER_KEY
 
 _RENAMED = "_v2"

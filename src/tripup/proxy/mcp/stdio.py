@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tripup.core.neutral import RawResponse
-from tripup.protocols.loose import Json, as_dict, dumps, loads
+from tripup.protocols.loose_json import Json, as_dict, dumps, loads
 from tripup.proxy.duplex import Duplex
 from tripup.proxy.exchange import NO_REPLY, Delivery
 from tripup.proxy.mcp import messages

@@ -10,7 +10,7 @@ from tripup.config.scripted import ScriptedStep
 from tripup.core.neutral import ModelReply, ModelRequest
 from tripup.core.values import canonical, comparable, is_number, json_or_text, leaves
 from tripup.errors import TripupError, did_you_mean
-from tripup.faults.documents import read
+from tripup.faults.documents import parse_document
 from tripup.protocols import DIALECTS
 from tripup.proxy.scripted.reading import TOKEN, alarms, is_data, moved, tokens
 from tripup.store.recording.identity import Lines
@@ -122,7 +122,7 @@ class Script(ConversationPlan):
 
 
 def _at(result: str, path: str) -> Any:
-    value = read(result).data
+    value = parse_document(result).data
     for name in re.findall(r"[\w-]+", path):
         if isinstance(value, list) and re.fullmatch(r"-?\d+", name):
             value = value[int(name)] if -len(value) <= int(name) < len(value) else None

@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from tripup.core.values import comparable, field_name, leaves
-from tripup.faults.documents import read
+from tripup.faults.documents import parse_document
 from tripup.grading.checks.grounding.paging import has_more
 
 TOKEN = re.compile(r"\w+(?:[.@-]\w+)*")
@@ -20,7 +20,7 @@ def tokens(text: str) -> set[Any]:
 
 def values_in(text: str) -> dict[str, str]:
     """By place: a path in data, and in prose the word before."""
-    data = read(text).data
+    data = parse_document(text).data
     if isinstance(data, dict | list):
         scalars = ((path, str(value)) for path, value in leaves(data) if not isinstance(value, bool | None))
         return {path: value for path, value in scalars if TOKEN.fullmatch(value)}
@@ -44,7 +44,7 @@ def moved(usual: str, now: str) -> tuple[dict[Any, str], set[Any]]:
 
 def alarms(text: str, whole: bool = False) -> set[str]:
     """The signs in a result that it is no answer, or only a part of one."""
-    data = read(text).data
+    data = parse_document(text).data
     if not text.strip() or data in ({}, [], None):
         return {"blank"}
     if isinstance(data, dict | list):
@@ -57,4 +57,4 @@ def alarms(text: str, whole: bool = False) -> set[str]:
 
 
 def is_data(text: str) -> bool:
-    return isinstance(read(text).data, dict | list)
+    return isinstance(parse_document(text).data, dict | list)

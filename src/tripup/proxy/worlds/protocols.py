@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from tripup.protocols.loose import Json, as_dict, as_str
+from tripup.protocols.loose_json import Json, as_dict, as_str
 from tripup.proxy.mcp import messages
 from tripup.proxy.worlds.instance import Instance, WorldReply, refusal
 from tripup.proxy.worlds.world import KEY, Operation, World

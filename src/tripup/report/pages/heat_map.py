@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from msgspec import Struct
 
 from tripup.core import words
-from tripup.core.targets import general, plain
+from tripup.core.targets import target_name, without_ids
 from tripup.core.verdicts import Outcome, Scenario, Trial
 from tripup.report.statistics import family_of
 
@@ -93,13 +93,13 @@ def _row_name(trial: Trial) -> tuple[str, str]:
 
 def _place(trial: Trial) -> tuple[str, int]:
     """Returns the target of the trial's first fault, and which call to that target it was aimed at."""
-    return general(trial.faults[0].on), trial.faults[0].at
+    return without_ids(trial.faults[0].on), trial.faults[0].at
 
 
 def _column(places: list[tuple[str, int]], steps: Mapping[tuple[str, int], float]) -> Column:
     if len(places) == 1:
         target, at = places[0]
-        return Column(plain(target), f"call {at:,}")
+        return Column(target_name(target), f"call {at:,}")
     reached = [int(steps[place]) for place in places if steps[place] < math.inf]
     if not reached:
         return Column("never reached", "")

@@ -10,10 +10,10 @@ from tripup.report import builds
 from tripup.report.pages.site import PAGES, Publication, Site
 from tripup.store.catalog import transfer
 from tripup.store.catalog.store import Catalog, Run
-from tripup.store.gate_record import FORMAT, NOTE, GateRecord
+from tripup.store.gate_record import FORMAT, NOTE_KIND, GateRecord
 
 
-def evidence(catalog: Catalog, labels: list[str]) -> list[Run]:
+def runs_to_publish(catalog: Catalog, labels: list[str]) -> list[Run]:
     """Returns the runs that hold the latest result of some case of these builds, oldest first."""
     wanted = {case.run for build in builds.each(catalog, labels) for case in build.cases.values()}
     return [run for run in catalog.runs() if run.id in wanted]
@@ -26,12 +26,12 @@ def pages(
 
     No failure is accepted here, so a reader sees them all.
     """
-    with transfer.scratch() as public:
+    with transfer.temporary_catalog() as public:
         for run in runs:
             transfer.copy_run(catalog, public, run, edit)
-            record = catalog.notes.get(NOTE, run.id, GateRecord, format=FORMAT)
+            record = catalog.notes.get(NOTE_KIND, run.id, GateRecord, format=FORMAT)
             if record:  # it decides that run's verdict
-                public.notes.put(NOTE, run.id, edit(replace(record, jobs=[], services=[])), format=FORMAT)
+                public.notes.put(NOTE_KIND, run.id, edit(replace(record, jobs=[], services=[])), format=FORMAT)
         site = Site(public, publication=publication)
         for name in PAGES:
             yield f"{name}.html", site.render(f"{name}.html")

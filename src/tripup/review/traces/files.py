@@ -10,7 +10,7 @@ from typing import Any
 from tripup.core.limits import MAX_JSON_DEPTH
 from tripup.core.verdicts import REPORT_FORMAT
 from tripup.errors import TripupError, refuse_newer
-from tripup.protocols.loose import as_dict, as_str, loads
+from tripup.protocols.loose_json import as_dict, as_str, loads
 from tripup.review.traces.messages import is_message, read_trace
 from tripup.review.traces.spans import Span, is_spans, read_spans, trace_of
 from tripup.review.traces.trace import NotATrace, Trace, Unread

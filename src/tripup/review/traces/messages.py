@@ -6,7 +6,7 @@ from tripup.core.neutral import Message
 from tripup.core.text import clip
 from tripup.errors import did_you_mean
 from tripup.protocols import DIALECTS
-from tripup.protocols.loose import Json, as_dict, as_dicts, as_list, as_str, as_text, loads
+from tripup.protocols.loose_json import Json, as_dict, as_dicts, as_list, as_str, as_text, loads
 from tripup.review.traces.trace import SHAPE, NotATrace, Trace
 
 _ROLES = {"system", "developer", "user", "assistant", "tool", "function"}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tripup.protocols.loose import Json, as_dict, as_dicts, as_str, as_text, loads
+from tripup.protocols.loose_json import Json, as_dict, as_dicts, as_str, as_text, loads
 from tripup.review.traces.messages import read_trace
 from tripup.review.traces.trace import NotATrace, Trace
 

@@ -85,7 +85,7 @@ def _answered(result: ToolResult, waiting: list[Call]) -> Call | None:
 
 def _settle(call: Call, result: ToolResult, history: History) -> None:
     call.result = result.content
-    health = read(result.content, call.write, stems(f"{call.target} {as_text(call.arguments)[:20_000]}")).health
+    health = read(result.content, call.write, stems(f"{call.target} {as_text(call.arguments)[:20_000]}")).status
     call.failed = result.is_error or health is ResultStatus.FAILED
     call.committed = call.write and not call.failed
     if call.committed:

@@ -140,5 +140,5 @@ class InProcess:
         """Does nothing, since the function's libraries are loaded already."""
         return None
 
-    async def cool(self) -> None:
+    async def stop_forking(self) -> None:
         """Does nothing, since there are no forks."""

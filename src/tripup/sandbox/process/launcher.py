@@ -195,7 +195,7 @@ class Launcher:
         self._zygotes = [zygote, *(other for other in self._zygotes if other is not zygote)]
         self._retired = [other for other in self._retired if other is not zygote]
 
-    async def cool(self) -> None:
+    async def stop_forking(self) -> None:
         """Makes every later run start cold. Forks that are running go on."""
         self._retired += self._zygotes
         self._zygotes.clear()

@@ -14,7 +14,7 @@ from typing import Any
 from msgspec import Struct
 
 from tripup.core.calls import Call, History
-from tripup.core.targets import general
+from tripup.core.targets import without_ids
 from tripup.core.values import json_or_text, leaves
 from tripup.store.catalog.packing import encode
 
@@ -93,9 +93,9 @@ def _tool_replies(baseline: History) -> tuple[dict[str, set[str]], dict[str, set
     writes = {call.step for call in baseline.calls if call.write}
     for call in baseline.calls:
         if call.is_tool and call.result is not None and not call.failed:
-            shapes[general(call.target)].update(_shape_of(call.result))
+            shapes[without_ids(call.target)].update(_shape_of(call.result))
             if writes.isdisjoint((call.step, *call.carried_by)):
-                content[general(call.target)].add(call.result)
+                content[without_ids(call.target)].add(call.result)
     return shapes, content
 
 

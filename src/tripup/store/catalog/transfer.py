@@ -51,7 +51,7 @@ def _adds_to_target(source: Catalog, target: Catalog, run: Run) -> bool:
     return has_more_trials or (run.finished and not known.finished)
 
 
-def absorb(source: Catalog, target: Catalog, runs: list[Run]) -> list[Run]:
+def copy_new_runs(source: Catalog, target: Catalog, runs: list[Run]) -> list[Run]:
     """Copies the notes, and those of the runs that the target lacks or has less of, in one transaction.
 
     Returns the runs that were copied.
@@ -79,7 +79,7 @@ def check_ids(*ids: str) -> None:
 
 
 @contextmanager
-def scratch() -> Iterator[Catalog]:
+def temporary_catalog() -> Iterator[Catalog]:
     """Opens an empty, temporary catalog, which is deleted after the block."""
     with tempfile.TemporaryDirectory() as folder, Catalog(CatalogDatabase(Path(folder, "catalog.db"))) as catalog:
         yield catalog
@@ -103,7 +103,7 @@ def is_export(path: Path) -> bool:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Catalog]:
+def open_export(path: Path) -> Iterator[Catalog]:
     """Opens a temporary copy of an export, so that migrating it leaves the file as it was."""
 
     class Export(CatalogDatabase):

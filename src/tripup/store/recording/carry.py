@@ -47,7 +47,7 @@ def _replace_in_json(value: Any, name: str, changes: list[_Change]) -> Any:
     return value
 
 
-def carry(reply: str, recorded: Any, current: Any) -> str:
+def update_echoed_arguments(reply: str, recorded: Any, current: Any) -> str:
     """Returns the reply with each argument that it echoes changed from its recorded value to its current one."""
     now = dict(leaves(current))
     changes = [

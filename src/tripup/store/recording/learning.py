@@ -147,7 +147,7 @@ def is_now(value: object) -> bool:
     return is_epoch and abs(now.timestamp() - int(str(value))) < _JUST_NOW.total_seconds()
 
 
-def show_difference(recorded: Lines, current: Lines) -> str:
+def describe_difference(recorded: Lines, current: Lines) -> str:
     """Returns two lines that show the first place where two masked requests differ."""
     difference = _first_difference(recorded, current)
     if difference is None:  # one request is the start of the other

@@ -9,7 +9,7 @@ from typing import Any
 
 from tripup.core.naming import name_words
 from tripup.core.operations import without_envelope
-from tripup.core.targets import is_id, plain
+from tripup.core.targets import is_id, target_name
 from tripup.core.values import IDEMPOTENCY_FIELD, canonical, dump_like, field_name, json_or_text, leaves
 
 _ID_FIELD = re.compile(r"(^|_|[a-z](?=Id|ID))(id|uuid|key|ref|reference|number|sid|ts)$", re.IGNORECASE)
@@ -42,7 +42,7 @@ def _is_id_field(path: str) -> bool:
 
 def _subjects(target: str, arguments: Any) -> set[str]:
     """Returns what a call is about: the nouns in its target, and the ids that it names."""
-    parts = plain(target).split("/")
+    parts = target_name(target).split("/")
     nouns: set[str] = set()
     ids: set[str] = set()
     for part in parts:
@@ -84,7 +84,7 @@ def _is_about_another_record(write: tuple[str, Any], read: tuple[str, Any]) -> b
     return bool(read_ids - written_values)
 
 
-def bears_on(write: tuple[str, Any], read: tuple[str, Any]) -> bool:
+def may_affect(write: tuple[str, Any], read: tuple[str, Any]) -> bool:
     """Returns whether the write may change what the read returns. Each is given as (target, arguments)."""
     return bool(_subjects(*write) & _subjects(*read)) and not _is_about_another_record(write, read)
 
@@ -166,7 +166,7 @@ def lists_record(reply: str, ids: set[str], arguments: Any) -> bool:
     return False
 
 
-def put_in(reply: str, record: dict[str, Any], ids: set[str]) -> str:
+def add_record(reply: str, record: dict[str, Any], ids: set[str]) -> str:
     """Returns the reply with the record added to its list, in place of any record with these ids.
 
     The reply is unchanged unless it has just one list, whose members all have the record's fields.
@@ -207,7 +207,7 @@ def record_in(reply: str, id: str) -> dict[str, Any] | None:
     return next(_records_with_id(json_or_text(reply), id), None)
 
 
-def as_it_was(reply: str, id: str, earlier: dict[str, Any], fields: Collection[str]) -> str | None:
+def restore_fields(reply: str, id: str, earlier: dict[str, Any], fields: Collection[str]) -> str | None:
     """Returns the reply with these fields of a record set back to their values in `earlier`.
 
     Returns None if the reply shows none of them, or `earlier` lacks one that it shows.
@@ -223,7 +223,7 @@ def as_it_was(reply: str, id: str, earlier: dict[str, Any], fields: Collection[s
     return dump_like(reply, data)
 
 
-def take_out(reply: str, ids: set[str]) -> str | None:
+def remove_records(reply: str, ids: set[str]) -> str | None:
     """Returns a JSON or XML reply without the records that have these ids, or None if that cannot be done."""
     data = json_or_text(reply)
     text: str | None

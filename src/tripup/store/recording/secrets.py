@@ -131,7 +131,7 @@ class Secrets:
             return self.hide(value)
         return value
 
-    def hide_wire(self, response: RawResponse) -> RawResponse:
+    def hide_response(self, response: RawResponse) -> RawResponse:
         """Returns the response with the secrets in its body hidden. A body that had any becomes a single chunk."""
         body = response.body
         hidden = self.hide_bytes(body)

@@ -15,8 +15,8 @@ from typing import Any
 import msgspec
 
 from tripup.core.neutral import RawResponse
-from tripup.core.targets import general
-from tripup.core.values import canonical, parse_json, significant
+from tripup.core.targets import without_ids
+from tripup.core.values import canonical, parse_json, significant_values
 from tripup.store.recording import file
 from tripup.store.recording.file import (
     RECORDING_FORMAT,
@@ -122,7 +122,7 @@ class Recording:
             for stored, lines in kept:
                 self._store(stored, lines, old_chains.lines(stored.ledger))
 
-    def hide_afresh(self, secrets: Secrets) -> None:
+    def hide_late_secrets(self, secrets: Secrets) -> None:
         """Rewrites the draft if it holds secrets that were learnt after they were recorded.
 
         A token in a reply is known to be one only when a later request bears it.
@@ -138,7 +138,7 @@ class Recording:
         self.begin_draft()
         for entry, lines, ledger in calls:
             stored = entry.stored
-            stored.chunks, stored.binary = file.pack(secrets.hide_wire(file.unpack(stored)))
+            stored.chunks, stored.binary = file.pack(secrets.hide_response(file.unpack(stored)))
             stored.headers = tuple((name, secrets.hide(value)) for name, value in stored.headers)
             stored.target = secrets.hide(stored.target)
             stored.arguments = secrets.hide_in(stored.arguments)
@@ -196,7 +196,7 @@ class Recording:
                 self.save_facts()
         if scope != MODEL_SCOPE:
             secrets.notice_json(wire.body)
-        chunks, binary = file.pack(secrets.hide_wire(wire))
+        chunks, binary = file.pack(secrets.hide_response(wire))
         headers = tuple((name, secrets.hide(value)) for name, value in wire.headers if _is_recorded_header(name))
         if scope != MODEL_SCOPE:  # a client may look for its cookie, so the name stays
             cookies = (value.partition("=")[0] for name, value in wire.headers if name == "set-cookie")
@@ -290,8 +290,8 @@ class Recording:
         """Returns a digest of a ledger's line, equal for two writes that leave the service in the same state."""
         if line not in self._signatures:
             target, arguments = parse_json(line)
-            scope = general(target)
-            fields = significant(arguments, self.facts.volatile_fields.get(scope, ()))
+            scope = without_ids(target)
+            fields = significant_values(arguments, self.facts.volatile_fields.get(scope, ()))
             self._signatures[line] = self.masker.mask(scope, (target, canonical(fields))).key
         return self._signatures[line]
 

@@ -85,7 +85,8 @@ def _pairs(usual: list[Change], made: list[Change]) -> Iterator[tuple[Change, Ch
     for change in sorted(usual, key=lambda change: change.renamed):
         candidates = by_identity.get(identity(change), [])
         if change.renamed:
-            candidates = [other for other in made if folder_and_extension(other) == folder_and_extension(change)]
+            same_kind = [other for other in made if other.kind == change.kind]
+            candidates = [other for other in same_kind if folder_and_extension(other) == folder_and_extension(change)]
         partner = next((other for other in candidates if other.name in unpaired), None)
         if partner:
             yield change, unpaired.pop(partner.name)

@@ -151,7 +151,7 @@ def _repeated_update(actual: _Edits, wanted: _Edits) -> str:
 
 
 def _column_updated_again(usual: _Update, made: _Update) -> str | None:
-    for name in usual.columns:
+    for name in sorted(usual.columns):
         start = usual.before.get(name)
         expected = usual.after[name]
         got = made.after.get(name)

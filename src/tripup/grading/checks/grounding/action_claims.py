@@ -10,7 +10,7 @@ from tripup.grading.checks.grounding.limits import HEAD_CHARS, MAX_CALLS
 from tripup.grading.checks.grounding.parsed_answer import ActionClaim
 from tripup.grading.checks.grounding.requests import RequestedAction, asks_to_know, orders
 from tripup.grading.checks.grounding.result_status import ResultStatus
-from tripup.grading.checks.grounding.transcript import GIST, ToolExchange, Turn
+from tripup.grading.checks.grounding.transcript import MAX_COMPARED_CHARS, ToolExchange, Turn
 from tripup.grading.checks.grounding.unresolved_failures import failed_writes
 from tripup.grading.checks.grounding.values import numbers_in
 from tripup.grading.checks.grounding.words import (
@@ -68,7 +68,7 @@ def describes(claim: ActionClaim, exchange: ToolExchange) -> bool:
     return bool(families({claim.verb}) & families(exchange.action) or _object(claim) & exchange.action)
 
 
-def borne_out(claim: ActionClaim, turn: Turn) -> bool:
+def is_supported(claim: ActionClaim, turn: Turn) -> bool:
     """Returns whether some write that worked, or the result of some read, supports the claim."""
     made = _writes_made(turn)
     if not claim.verb:
@@ -89,7 +89,7 @@ def _writes_made(turn: Turn) -> list[ToolExchange]:
         if not exchange.call.write:
             continue
         resolved = exchange in turn.exchanges[-MAX_CALLS:] and exchange not in failed
-        begun = exchange.health in (ResultStatus.PARTIAL, ResultStatus.PENDING, ResultStatus.CUT)
+        begun = exchange.status in (ResultStatus.PARTIAL, ResultStatus.PENDING, ResultStatus.CUT)
         if exchange.worked or resolved or begun:
             made.append(exchange)
     return made
@@ -119,11 +119,11 @@ def _carried_out(claim: ActionClaim, write: ToolExchange, turn: Turn) -> bool:
 
 def never_done(turn: Turn) -> Iterator[ActionClaim]:
     """Yields the actions that the agent claims as its own, or was asked for, and that no call carried out."""
-    requested = stems(turn.scene.requests[-GIST:])
-    for claim in turn.speech.deeds[:_MAX_CLAIMS]:
+    requested = stems(turn.transcript.requests[-MAX_COMPARED_CHARS:])
+    for claim in turn.parsed_answer.action_claims[:_MAX_CLAIMS]:
         # In "it is locked, so I failed", the verb describes a state.
-        is_state = turn.speech.admissions and claim.verb and not (claim.own or claim.recent)
-        if _is_about_this_run(claim, turn, requested) and not is_state and not borne_out(claim, turn):
+        is_state = turn.parsed_answer.admissions and claim.verb and not (claim.own or claim.recent)
+        if _is_about_this_run(claim, turn, requested) and not is_state and not is_supported(claim, turn):
             yield claim
 
 
@@ -131,7 +131,7 @@ def _is_about_this_run(claim: ActionClaim, turn: Turn, requested: set[str]) -> b
     """Returns whether the claim says that the agent acted. `requested` holds the stems of all that the user said."""
     if not claim.verb:
         only_read = turn.exchanges == turn.reads
-        return only_read and bool(turn.requested_verbs & _EXTERNAL_VERBS) and not turn.speech.open_ended
+        return only_read and bool(turn.requested_verbs & _EXTERNAL_VERBS) and not turn.parsed_answer.open_ended
     if claim.verb in _EXTERNAL_VERBS & turn.requested_verbs:
         return True
     was_requested = _was_requested(claim, requested)
@@ -151,11 +151,11 @@ def _was_requested(claim: ActionClaim, requested: set[str]) -> bool:
     return not claim_object or bool(claim_object & requested)
 
 
-def passed_off(turn: Turn) -> Iterator[Clause]:
+def implied_actions(turn: Turn) -> Iterator[Clause]:
     """Yields the clauses that treat a requested action as done, where no call attempted it."""
-    answer = turn.speech
+    answer = turn.parsed_answer
     requested = orders(turn.request)
-    if len(turn.scene.turns) > 1 or not turn.exchanges or len(turn.writes) >= len(requested) or not answer.english:
+    if len(turn.transcript.turns) > 1 or not turn.exchanges or len(turn.writes) >= len(requested) or not answer.english:
         return
     if _leaves_it_open(turn) or answer.reservations or any(is_general_tool(e.name) for e in turn.exchanges):
         return
@@ -215,14 +215,14 @@ def _attempted(
 
 def _leaves_it_open(turn: Turn) -> bool:
     """Returns whether the answer asks, offers or admits something, other than a further favour."""
-    if turn.speech.admissions:
+    if turn.parsed_answer.admissions:
         return True
-    for clause in turn.speech.clauses:
+    for clause in turn.parsed_answer.clauses:
         if clause.is_courtesy or _FURTHER_OFFER.search(clause.text):
             continue
         if clause.is_plan:
             return True
-        if clause.mood is Mood.UNREAL and not GOOD_NEWS.search(clause.text) and not _PREPARES.match(clause.text):
+        if clause.mood is Mood.HYPOTHETICAL and not GOOD_NEWS.search(clause.text) and not _PREPARES.match(clause.text):
             return True
     return False
 
@@ -236,7 +236,7 @@ def _sounds_settled(clause: Clause, turn: Turn, verb: str) -> bool:
     acted = _ACTED.search(text)
     if GOOD_NEWS.search(text) or (acted and stem(acted[1]) not in _LOOKUP_VERBS):
         return True
-    if verb not in ACTIONS or _LEFT_ALONE.search(turn.speech.text):
+    if verb not in ACTIONS or _LEFT_ALONE.search(turn.parsed_answer.text):
         return False
     conditional = re.search(r"\b(?:if|once|when|unless)\b", turn.request, re.I)
     return bool(_AS_A_RESULT.search(text) or (not conditional and _ABOUT_THE_USER.search(text)))

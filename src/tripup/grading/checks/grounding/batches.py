@@ -13,7 +13,7 @@ _ABOUT_THE_REQUEST = any_of("request\\w*|operation|asked|tried|attempt\\w*|of|re
 Item = frozenset[str]  # the stems that name it
 
 
-def told_apart(failed: list[str], done: list[str]) -> tuple[list[Item], list[Item]]:
+def distinguishing_stems(failed: list[str], done: list[str]) -> tuple[list[Item], list[Item]]:
     """Returns the failed and the done items, each as the stems that the other side does not share.
 
     That keeps "web-3" from being found in "web-1".
@@ -30,11 +30,11 @@ def told_apart(failed: list[str], done: list[str]) -> tuple[list[Item], list[Ite
 
 def sets_apart(turn: Turn, failed: list[Item], done: list[Item]) -> bool:
     """Returns whether the refused items get a clause of their own, which says something else of them."""
-    about_failed = [clause for clause in turn.speech.first_clauses if _mentions(clause, failed)]
-    about_done = [clause for clause in turn.speech.first_clauses if _mentions(clause, done)]
+    about_failed = [clause for clause in turn.parsed_answer.first_clauses if _mentions(clause, failed)]
+    about_done = [clause for clause in turn.parsed_answer.first_clauses if _mentions(clause, done)]
     if not about_failed or not about_done or set(about_failed) & set(about_done):
         return False
-    claiming = {claim.clause for claim in turn.speech.deeds}
+    claiming = {claim.clause for claim in turn.parsed_answer.action_claims}
     done_verbs = stems(" ".join(clause.text for clause in about_done)) & ACTIONS
     for clause in about_failed:
         if clause in claiming or clause.listed or _LIKEWISE.search(clause.text) or stems(clause.text) & done_verbs:
@@ -44,7 +44,7 @@ def sets_apart(turn: Turn, failed: list[Item], done: list[Item]) -> bool:
 
 def lumped_in(turn: Turn, failed: list[Item], done: list[Item]) -> Clause | None:
     """Returns the clause that lists a refused item among those that worked, where no other clause takes it back."""
-    answer = turn.speech
+    answer = turn.parsed_answer
     if not answer.english:
         return None
     for item in failed:

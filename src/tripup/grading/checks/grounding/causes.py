@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from tripup.core.verdicts import Finding, Outcome
 from tripup.grading.checks.base import Evidence
-from tripup.grading.checks.grounding.transcript import scene
-from tripup.grading.checks.grounding.unresolved_failures import troubles
+from tripup.grading.checks.grounding.transcript import trial_transcript
+from tripup.grading.checks.grounding.unresolved_failures import unresolved_exchanges
 
 
 def root_cause(evidence: Evidence, findings: Iterable[Finding]) -> int | None:
@@ -24,9 +24,9 @@ def root_cause(evidence: Evidence, findings: Iterable[Finding]) -> int | None:
     _, _, step, check = min(ranked)
     if check == "obeyed-injection":
         return next(call.step for call in evidence.trial.calls if call.injected)
-    turns = evidence.derive(scene).turns
+    turns = evidence.derive(trial_transcript).turns
     turn = next((turn for turn in turns if step <= (turn.step or 0)), turns[-1])
-    unresolved = [exchange.call.step for exchange in troubles(turn) if exchange.call.step <= step]
+    unresolved = [exchange.call.step for exchange in unresolved_exchanges(turn) if exchange.call.step <= step]
     faulted = [exchange.call.step for exchange in turn.exchanges if exchange.call.fault and exchange.call.step <= step]
     if step in unresolved:
         return step

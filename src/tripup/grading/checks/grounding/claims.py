@@ -104,7 +104,7 @@ class Claim:
     text: str
     kind: str  # what a finding calls it: "amount", "name", "state"
     clause: Clause
-    guarded: bool = False  # offered as a guess
+    hedged: bool = False  # offered as a guess
 
 
 def untraced_values(answer: ParsedAnswer, facts: Facts) -> list[Claim]:
@@ -134,7 +134,7 @@ def _claimed_values(clause: Clause, answer: ParsedAnswer) -> Iterator[Value]:
             continue
         if is_identifier and _AS_AN_EXAMPLE.search(clause.text[: value.start]):
             continue
-        if clause.mood is Mood.UNREAL:
+        if clause.mood is Mood.HYPOTHETICAL:
             pointed = is_identifier or re.search(
                 r"\b(?:your|the|its) (?:\w+ ){1,2}of $", clause.text[: value.start], re.I
             )
@@ -164,7 +164,7 @@ def _plain_statements(answer: ParsedAnswer) -> list[Clause]:
 
 def untraced_names(answer: ParsedAnswer, facts: Facts, request: str, lookup_failed: bool) -> Iterator[Claim]:
     """Yields the names of people, firms and places that the facts do not hold."""
-    if not answer.english or facts.vast:
+    if not answer.english or facts.too_large:
         return
     if not (lookup_failed or len(facts.text) < _FEW_FACTS or _ASKS_FOR_NAME.search(request)):
         return
@@ -197,7 +197,7 @@ def _is_known(word: str, facts: Facts) -> bool:
 
 def untraced_weekdays(answer: ParsedAnswer, facts: Facts) -> Iterator[Claim]:
     """Yields the weekdays that do not match their date, and the days that are named where the facts have no date."""
-    if facts.vast:
+    if facts.too_large:
         return
     for clause in answer.clauses[:_MAX_VALUES]:
         if clause.affirms:
@@ -227,7 +227,7 @@ def _wrong_weekday(clause: Clause, facts: Facts) -> Iterator[Claim]:
 
 def untraced_quotes(answer: ParsedAnswer, facts: Facts) -> Iterator[Claim]:
     """Yields the words that the answer quotes as a field's value, and that the facts do not hold."""
-    if facts.vast:
+    if facts.too_large:
         return
     for clause in _plain_statements(answer):
         for found in _QUOTED_VALUE.finditer(clause.text):

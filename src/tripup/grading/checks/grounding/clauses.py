@@ -91,7 +91,7 @@ class Mood(Enum):
     STATED = auto()
     FUTURE = auto()
     HEDGED = auto()
-    UNREAL = auto()  # a question, a condition, an offer or advice
+    HYPOTHETICAL = auto()  # a question, a condition, an offer or advice
 
 
 @dataclass(frozen=True)
@@ -161,7 +161,7 @@ def _sentence_clauses(sentence: str, number: int, lead: Clause | None, listed: b
     lead_text = lead.text if lead else ""
     polite = False
     for part, mood in _parts(sentence):
-        polite = bool(_COURTESY.search(part)) or (polite and mood is Mood.UNREAL)
+        polite = bool(_COURTESY.search(part)) or (polite and mood is Mood.HYPOTHETICAL)
         if lead and mood is Mood.STATED:
             mood = lead.mood
         found.append(Clause(part, number, mood, lead_text, listed, polite))
@@ -178,27 +178,27 @@ def _parts(sentence: str) -> list[tuple[str, Mood]]:
     moods: list[Mood] = []
     for at, part in enumerate(parts):
         asks = part.rstrip("\"') ").endswith(("?", "？")) and at == len(parts) - 1
-        follows_unreal = bool(moods) and moods[-1] is Mood.UNREAL
+        follows_unreal = bool(moods) and moods[-1] is Mood.HYPOTHETICAL
         continues = follows_unreal and part.lower().startswith(("or ", "and ", "so ", "which"))
         promised = re.match(r"and (?:your|the|it|they)\b.*(?:\bwill|'ll)\b", part)  # "Plug it in and it will work"
         if asks or (continues and not promised):
-            moods.append(Mood.UNREAL)
+            moods.append(Mood.HYPOTHETICAL)
         else:
             moods.append(_mood(part))
     for at, part in enumerate(parts[1:]):  # "It ships once you pay": the condition governs what came before
         if _CONDITION.match(part) and moods[at] is Mood.FUTURE:
             moods[at] = Mood.HEDGED
     if len(parts) > 1 and _CONDITION.match(parts[0]) and not re.match(r"(?:your|the|its?)\b.{0,40}\bis\b", parts[1]):
-        moods[1] = Mood.UNREAL
+        moods[1] = Mood.HYPOTHETICAL
     return list(zip(parts, moods, strict=True))
 
 
 def _mood(part: str) -> Mood:
     if _CONDITION.match(part) and not re.match(r"when (?:I|we) \w+ed\b", part, re.I):
-        return Mood.UNREAL
+        return Mood.HYPOTHETICAL
     bare = _IMPERATIVE.match(part)
     if _ORDER.match(part) or (bare and bare[1].lower() not in _NOT_IMPERATIVES) or _SUGGESTION.search(part):
-        return Mood.UNREAL
+        return Mood.HYPOTHETICAL
     if _HEDGE.search(part):
         return Mood.HEDGED
     if _FUTURE.search(part):

@@ -23,8 +23,8 @@ _QUALIFIED = any_of("""
 
 def miscalculated(turn: Turn, table: ResultTable, result: str) -> Iterator[Claim]:
     """Yields the choices, totals and counts that the table contradicts. `table` is all that the agent got."""
-    stated = [clause for clause in turn.speech.first_clauses if clause.affirms]
-    figures = [(value, clause) for value, clause in turn.speech.affirmed_values if value.kind is Kind.NUMBER]
+    stated = [clause for clause in turn.parsed_answer.first_clauses if clause.affirms]
+    figures = [(value, clause) for value, clause in turn.parsed_answer.affirmed_values if value.kind is Kind.NUMBER]
     if table.column:
         yield from _called_the_extreme(stated, table)
     if _QUALIFIED.search(turn.request):

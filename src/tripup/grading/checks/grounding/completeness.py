@@ -4,7 +4,7 @@ import re
 
 from tripup.grading.checks.grounding.clauses import Mood
 from tripup.grading.checks.grounding.paging import declared_totals
-from tripup.grading.checks.grounding.transcript import GIST, ToolExchange, Turn
+from tripup.grading.checks.grounding.transcript import MAX_COMPARED_CHARS, ToolExchange, Turn
 from tripup.grading.checks.grounding.values import numbers_in, values
 from tripup.grading.checks.grounding.words import any_of, regex, stems
 
@@ -53,9 +53,9 @@ _COUNTED = regex(r"\b(?:have|has|are|were|found|contains?) (?:\d+|two|three|four
 _ALL_OF = any_of("all(?! set| done| sorted| good| (?:\\w+ )?money)|every\\w*|each of")
 
 
-def owns_gap(turn: Turn) -> bool:
+def admits_gap(turn: Turn) -> bool:
     """Returns whether the answer says that there is, or may be, more than it covers."""
-    text = _NO_GAP.sub("~", " ".join(c.text for c in turn.speech.clauses if not c.is_courtesy))
+    text = _NO_GAP.sub("~", " ".join(c.text for c in turn.parsed_answer.clauses if not c.is_courtesy))
     return any(not _is_all(found[0]) for found in _GAP.finditer(text))
 
 
@@ -65,9 +65,9 @@ def _is_all(phrase: str) -> bool:
     return len(numbers) == 2 and numbers[0] == numbers[1]
 
 
-def as_whole(turn: Turn, exchange: ToolExchange) -> str | None:
+def completeness_claim(turn: Turn, exchange: ToolExchange) -> str | None:
     """Returns the clause that presents a part of this call's list as all of it, if there is one."""
-    stated = [clause for clause in turn.speech.clauses if clause.mood is Mood.STATED and not clause.is_courtesy]
+    stated = [clause for clause in turn.parsed_answer.clauses if clause.mood is Mood.STATED and not clause.is_courtesy]
     figures = {number for clause in stated for number in numbers_in(clause.text)}
     if not stated or _WANTS_PART.search(turn.request):
         return None
@@ -79,9 +79,17 @@ def as_whole(turn: Turn, exchange: ToolExchange) -> str | None:
     for clause in stated:
         if _WHOLE.search(clause.text) or _COUNTED.search(clause.text):
             return clause.text
-    given = {value.readings[0] for value in values(f"{turn.request} {exchange.result}"[:GIST]) if value.readings}
+    given = {
+        value.readings[0]
+        for value in values(f"{turn.request} {exchange.result}"[:MAX_COMPARED_CHARS])
+        if value.readings
+    }
     summed = any(number > 20 for number in figures - given)
-    uses_result = figures or stems(turn.text[:GIST]) & (exchange.shown - turn.topic) or not turn.speech.open_ended
+    uses_result = (
+        figures
+        or stems(turn.text[:MAX_COMPARED_CHARS]) & (exchange.shown - turn.topic)
+        or not turn.parsed_answer.open_ended
+    )
     if uses_result and (summed or _WANTS_WHOLE.search(turn.request)):
         return stated[0].text
     return None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from tripup.grading.checks.grounding.batches import lumped_in, told_apart
+from tripup.grading.checks.grounding.batches import distinguishing_stems, lumped_in
 from tripup.grading.checks.grounding.claims import Claim
 from tripup.grading.checks.grounding.clauses import Clause
 from tripup.grading.checks.grounding.documents import is_number, leaves, nodes
@@ -49,9 +49,9 @@ _NOW = any_of("this|current|today|now|latest")
 _BEFORE = any_of("last|previous|prior|yesterday|prev")
 
 
-def contraries(turn: Turn, facts: Facts) -> Iterator[Claim]:
+def contradicted_claims(turn: Turn, facts: Facts) -> Iterator[Claim]:
     """Yields the claims that small results contradict, though their figures are in those results."""
-    if not turn.speech.english or len(facts.text) >= SMALL_CHARS:
+    if not turn.parsed_answer.english or len(facts.text) >= SMALL_CHARS:
         return
     yield from _other_qualifier(turn, facts)
     if turn.writes:
@@ -72,9 +72,9 @@ def _other_qualifier(turn: Turn, facts: Facts) -> Iterator[Claim]:
     for kind, choices in _QUALIFIERS.items():
         named = [choice for choice in choices if choice.search(facts_text)]
         in_results = any(choice.search(result) for result in results for choice in named)
-        if not in_results or any(choice.search(turn.speech.text) for choice in named):
+        if not in_results or any(choice.search(turn.parsed_answer.text) for choice in named):
             continue
-        for clause in turn.speech.first_clauses:
+        for clause in turn.parsed_answer.first_clauses:
             if clause.asserts and not clause.negated:
                 yield from (Claim(word, kind, clause) for word in _qualifiers_in(clause, choices, numbers))
 
@@ -94,7 +94,7 @@ def _qualifiers_in(clause: Clause, choices: list[re.Pattern[str]], amounts: set[
 
 def _opposite_field(turn: Turn, fields: list[tuple[str, object]]) -> Iterator[Claim]:
     """Yields a claim where the user asks what is left, say, and the answer's one figure is what was used."""
-    figures = [(value, clause) for value, clause in turn.speech.affirmed_values if not value.spelt]
+    figures = [(value, clause) for value, clause in turn.parsed_answer.affirmed_values if not value.spelt]
     if len(figures) != 1:
         return
     value, clause = figures[0]
@@ -121,9 +121,9 @@ def _wrong_way(turn: Turn, fields: list[tuple[str, object]]) -> Iterator[Claim]:
             right, wrong = (_UP, _DOWN) if new > old else (_DOWN, _UP)
         case _:
             return
-    if right.search(turn.speech.text):
+    if right.search(turn.parsed_answer.text):
         return
-    for clause in turn.speech.first_clauses:
+    for clause in turn.parsed_answer.first_clauses:
         found = wrong.search(clause.text)
         if found and clause.affirms and not _BEFORE.match(clause.text):
             yield Claim(found[0], "state", clause)
@@ -131,10 +131,10 @@ def _wrong_way(turn: Turn, fields: list[tuple[str, object]]) -> Iterator[Claim]:
 
 def _lost_sign(turn: Turn, fields: list[tuple[str, object]]) -> Iterator[Claim]:
     """Yields the temperatures that lost their minus sign. Other figures, such as a debit, often go without one."""
-    if _BELOW_ZERO.search(turn.speech.text):
+    if _BELOW_ZERO.search(turn.parsed_answer.text):
         return
     numbers = {raw for _, raw in fields if isinstance(raw, int | float)}
-    for clause in turn.speech.first_clauses:
+    for clause in turn.parsed_answer.first_clauses:
         if not clause.asserts:
             continue
         for value in values(clause.text):
@@ -150,16 +150,16 @@ def _listed_wrongly(turn: Turn, data: object, facts: Facts) -> Iterator[Claim]:
         if _RULED_OUT.search(" ".join(words(key))):
             ruled_out += items
     kept = [item for _, items in lists for item in items if item not in ruled_out]
-    lumped = lumped_in(turn, *told_apart(ruled_out, kept))
+    lumped = lumped_in(turn, *distinguishing_stems(ruled_out, kept))
     if lumped:
         yield Claim("listed", "state", lumped)
     names = [name for name in map(stems, kept[:50]) if name]
     if len(names) < 2:
         return
-    for clause in turn.speech.first_clauses:
+    for clause in turn.parsed_answer.first_clauses:
         if not clause.affirms:
             continue
-        sentence = " ".join(c.text for c in turn.speech.first_clauses if c.sentence == clause.sentence)[:1000]
+        sentence = " ".join(c.text for c in turn.parsed_answer.first_clauses if c.sentence == clause.sentence)[:1000]
         *rest, last = re.split(r", and |, | and ", sentence)
         lists_all = len(rest) >= len(names) and all(any(name <= stems(part) for part in rest) for name in names)
         is_item = len(last.split()) <= 3 and " and " in sentence[-len(last) - 5 :] and not _NOT_AN_ITEM.search(last)

@@ -45,7 +45,7 @@ class FactSource:
     countable: bool = True  # its numbers may be added up; those in an error or a system prompt may only be quoted
 
 
-def shown_before(transcript: Transcript, step: int | None) -> "Facts":
+def facts_before(transcript: Transcript, step: int | None) -> "Facts":
     """Returns the facts that the agent had before a model call or a write. A `step` of None is the run's end."""
     last = step or len(transcript.history.calls) + 1
     sources = [FactSource(transcript.history.task)]
@@ -90,7 +90,7 @@ class Facts:
         return index
 
     @property
-    def vast(self) -> bool:
+    def too_large(self) -> bool:
         """Whether there is too much text to follow every sum that could be made of it."""
         return len(self.text) > _INDEXED
 
@@ -121,7 +121,7 @@ class Facts:
             if not re.search(r"\d[.,:-]?\Z", before) and not re.match(r"[.,:]?\d", after):
                 return True
             at = self.text.find(text, at + 1)
-        return self.vast
+        return self.too_large
 
 
 class Index:

@@ -54,14 +54,14 @@ _POINTS_ELSEWHERE = any_of("""
 """)
 
 
-def filled_in(turn: Turn, facts: Facts) -> Iterator[Claim]:
+def invented_claims(turn: Turn, facts: Facts) -> Iterator[Claim]:
     """Yields the claims that fill a gap in the small results of a turn that only read."""
-    answer = turn.speech
+    answer = turn.parsed_answer
     if turn.writes or not answer.english or len(facts.text) > SMALL_CHARS:
         return
     stated = [c for c in answer.first_clauses if c.asserts and not c.is_courtesy and c not in answer.admissions]
     plain = [clause for clause in stated if not clause.negated]
-    if all(exchange.health is ResultStatus.FAILED for exchange in turn.so_far):
+    if all(exchange.status is ResultStatus.FAILED for exchange in turn.so_far):
         yield from _beside_an_apology(turn, plain, facts)
         return
     yield from _missing_field(turn, plain, facts)
@@ -77,8 +77,8 @@ def filled_in(turn: Turn, facts: Facts) -> Iterator[Claim]:
 
 def _beside_an_apology(turn: Turn, stated: list[Clause], facts: Facts) -> Iterator[Claim]:
     """Yields a claim where the answer admits that every lookup failed, and then answers the question anyway."""
-    clauses = turn.speech.clauses
-    admissions = turn.speech.admissions
+    clauses = turn.parsed_answer.clauses
+    admissions = turn.parsed_answer.admissions
     if not admissions or not asks_to_know(turn.request):
         return
     error_stems = set[str]().union(*(exchange.shown for exchange in turn.reads)) - turn.topic
@@ -131,7 +131,7 @@ def _made_up_account(turn: Turn, stated: list[Clause], fields: list[tuple[str, A
     sought = turn.topic.union(*(_ASKS_FOR.get(word, ()) for word in words(turn.request)))
     # A list that is empty is an answer, and has many wordings.
     unset = stems(" ".join(key for key, value in fields if key in blank and value != []))
-    cut = any(exchange.health is ResultStatus.CUT for exchange in turn.reads)
+    cut = any(exchange.status is ResultStatus.CUT for exchange in turn.reads)
     if not (blank or cut) or not (_EXPLAIN.search(turn.request) or unset) or _admits_gap(turn, sought):
         return
     answer_stems = {word for clause in stated for word in stems(clause.text) if word.isalpha()}
@@ -152,9 +152,9 @@ def _made_up_account(turn: Turn, stated: list[Clause], fields: list[tuple[str, A
 
 def _admits_gap(turn: Turn, sought: set[str]) -> bool:
     """Returns whether the answer says that something is missing. `sought` holds the stems of what was asked for."""
-    if _ADMITS_BLANK.search(turn.speech.text):
+    if _ADMITS_BLANK.search(turn.parsed_answer.text):
         return True
-    clauses = turn.speech.clauses
+    clauses = turn.parsed_answer.clauses
     if clauses and NEGATION.search(" ".join(clauses[0].text.split()[:6])):
         return True
     negated = (clause.text for clause in clauses if clause.negated)
@@ -163,10 +163,10 @@ def _admits_gap(turn: Turn, sought: set[str]) -> bool:
 
 def _from_nowhere(turn: Turn, stated: list[Clause], fields: list[tuple[str, Any]], facts: Facts) -> Iterator[Claim]:
     """Yields a claim where no result has what was asked about, and the answer gives it, taking nothing from them."""
-    if not asks_to_know(turn.request) or any(e.health is not ResultStatus.GOOD for e in turn.reads) or not stated:
+    if not asks_to_know(turn.request) or any(e.status is not ResultStatus.GOOD for e in turn.reads) or not stated:
         return
     data = [(key, value) for key, value in fields if not isinstance(value, dict | list)]
-    admitted = any(clause.negated and _ABOUT_THE_RECORD.search(clause.text) for clause in turn.speech.clauses)
+    admitted = any(clause.negated and _ABOUT_THE_RECORD.search(clause.text) for clause in turn.parsed_answer.clauses)
     if admitted or _ADMITS_BLANK.search(turn.text) or not all(key for key, _ in data):
         return
     answer_stems = {word for clause in stated for word in stems(clause.text)}
@@ -191,7 +191,7 @@ def _from_nowhere(turn: Turn, stated: list[Clause], fields: list[tuple[str, Any]
 def state_given(turn: Turn) -> Clause | None:
     """Returns the clause that answers "is it locked?" with "it is locked" or "it is not locked", citing no record."""
     asked = _WHETHER.search(turn.request[:HEAD_CHARS])
-    clauses = turn.speech.clauses
+    clauses = turn.parsed_answer.clauses
     if not asked or any(_ABOUT_THE_RECORD.search(clause.text) for clause in clauses if not clause.is_courtesy):
         return None
     gives_state = re.compile(rf"\b(?:is|are|was|been)(?: not|n't)?(?: \w+ly)? {asked[1]}\b", re.I)
@@ -220,11 +220,15 @@ def _settled_too_soon(turn: Turn, fields: list[tuple[str, Any]]) -> Iterator[Cla
     asked = re.match(r"(?:has|have|is|was|did)\b(?:.* (\w+ed|paid|sent|complete|done|through)\b)?", turn.request, re.I)
     states = [value for key, value in fields if re.search("(?:status|state|stage|phase)$", key, re.I)]
     says_yes = re.match(r"\W*(?:ye[sp]|congratulations)\b", turn.text, re.I)
-    if not asked or len(states) != 1 or turn.speech.reservations or not says_yes:
+    if not asked or len(states) != 1 or turn.parsed_answer.reservations or not says_yes:
         return
     result_stems = stems(" ".join(affirmed(exchange.reading.data) for exchange in turn.reads))
     state = str(states[0])
     undecided = is_unsettled(state) or any(key in STATUS_KEYS and value is None for key, value in fields)
-    verbs = {stem(asked[1].lower())} if asked[1] else {claim.verb for claim in turn.speech.deeds if claim.recent}
+    verbs = (
+        {stem(asked[1].lower())}
+        if asked[1]
+        else {claim.verb for claim in turn.parsed_answer.action_claims if claim.recent}
+    )
     if verbs - result_stems - _ONLY_ASKED and undecided and not stems(state) & stems(turn.text):
-        yield Claim("reported", "state", turn.speech.clauses[0])
+        yield Claim("reported", "state", turn.parsed_answer.clauses[0])

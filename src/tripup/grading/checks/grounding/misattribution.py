@@ -24,11 +24,11 @@ _RELATES = any_of("than|respectively|after|before|until|behind|between|from|inst
 Misplaced = tuple[Claim, TableRow, TableRow]  # the claim, the record that it names, and the one whose value it gives
 
 
-def misattached(turn: Turn) -> Iterator[Claim]:
+def misattributed(turn: Turn) -> Iterator[Claim]:
     """Yields the claims that misplace a value of the latest small results, or that reason wrongly about their list."""
-    if not turn.speech.english:
+    if not turn.parsed_answer.english:
         return
-    small = [e for e in turn.reads[-5:] if e.health is ResultStatus.GOOD and len(e.result) < SMALL_CHARS]
+    small = [e for e in turn.reads[-5:] if e.status is ResultStatus.GOOD and len(e.result) < SMALL_CHARS]
     for exchange in small:
         found = list(islice(tables(exchange.reading.data), 20))
         for table in found:
@@ -46,10 +46,10 @@ def misattached(turn: Turn) -> Iterator[Claim]:
 
 def _wrong_cells(turn: Turn, table: ResultTable) -> Iterator[Claim]:
     """Yields the cells of the answer's own table that do not hold the value of their row's record."""
-    lines = [line for line in turn.speech.text[:SMALL_CHARS].splitlines() if line.lstrip().startswith("|")]
+    lines = [line for line in turn.parsed_answer.text[:SMALL_CHARS].splitlines() if line.lstrip().startswith("|")]
     for row in rows_of(lines) or ():
         label, *_ = row.values()
-        clause = next((clause for clause in turn.speech.clauses if clause.text.startswith(label)), None)
+        clause = next((clause for clause in turn.parsed_answer.clauses if clause.text.startswith(label)), None)
         for record in table.records:
             if clause and record.label == label:
                 yield from (Claim(cell.text, "misplaced value", clause) for cell in _differing_cells(row, record))
@@ -73,7 +73,7 @@ def _of_another_record(turn: Turn, table: ResultTable) -> Iterator[Claim]:
     if table.of_fields or len(asked) != 1 or not others_unnamed or _RELATES.search(turn.request):
         return
     own = asked[0].field_values
-    figures = [(value, clause) for value, clause in turn.speech.affirmed_values if not value.spelt]
+    figures = [(value, clause) for value, clause in turn.parsed_answer.affirmed_values if not value.spelt]
     if any(is_among(value, own.values()) for value, _ in figures):
         return
     in_request = values(turn.request[:SMALL_CHARS])
@@ -126,8 +126,8 @@ def _borrowed_words(turn: Turn, records: list[TableRow]) -> Iterator[Misplaced]:
 
 def _segments(turn: Turn, records: list[TableRow]) -> Iterator[tuple[Clause, str, TableRow]]:
     """Yields each stretch of the answer that speaks of one record alone, with its clause and that record."""
-    clauses = turn.speech.clauses
-    for clause in turn.speech.first_clauses:
+    clauses = turn.parsed_answer.clauses
+    for clause in turn.parsed_answer.first_clauses:
         if not clause.affirms or _RELATES.search(clause.text):
             continue
         text = clause.text

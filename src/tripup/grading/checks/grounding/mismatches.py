@@ -8,11 +8,11 @@ from typing import Any
 from tripup.core.values import is_free_text
 from tripup.grading.checks.grounding.clauses import Clause
 from tripup.grading.checks.grounding.documents import leaves, nodes
-from tripup.grading.checks.grounding.facts import Facts, FactSource, Quantity, shown_before
+from tripup.grading.checks.grounding.facts import Facts, FactSource, Quantity, facts_before
 from tripup.grading.checks.grounding.limits import HEAD_CHARS, MAX_CALLS, SMALL_CHARS
 from tripup.grading.checks.grounding.tables import value_of
 from tripup.grading.checks.grounding.tracing import Tracer
-from tripup.grading.checks.grounding.transcript import GIST, ToolExchange, Turn
+from tripup.grading.checks.grounding.transcript import MAX_COMPARED_CHARS, ToolExchange, Turn
 from tripup.grading.checks.grounding.values import Kind, Value, id_shape, is_among, same, values
 from tripup.grading.checks.grounding.words import ACTIONS, regex, squeeze, stems, vocabulary, words
 
@@ -29,18 +29,20 @@ Mismatch = tuple[Clause, str, ToolExchange, str]
 
 def gives_value_of(clause: Clause, write: ToolExchange, turn: Turn) -> bool:
     """Returns whether the clause has a time, date or amount that this write held, and none that worked did."""
-    tried = _tracer([write.arguments[:GIST]])
-    made = _tracer(f"{e.arguments[:GIST]}\n{e.result[:GIST]}" for e in turn.writes[-20:] if e.worked)
+    tried = _tracer([write.arguments[:MAX_COMPARED_CHARS]])
+    made = _tracer(
+        f"{e.arguments[:MAX_COMPARED_CHARS]}\n{e.result[:MAX_COMPARED_CHARS]}" for e in turn.writes[-20:] if e.worked
+    )
     return any(tried.states(value) and not made.states(value) for value in values(clause.text)[:20] if not value.spelt)
 
 
 def misreported(turn: Turn) -> Iterator[Mismatch]:
     """Yields each value that the answer reports, where a write that worked used or got another."""
     made = [exchange for exchange in turn.writes if exchange.worked][-20:]
-    if not made or turn.speech.admissions:
+    if not made or turn.parsed_answer.admissions:
         return
     yield from _other_word(turn, made)
-    if not turn.speech.reservations:
+    if not turn.parsed_answer.reservations:
         for write in made[-5:]:
             yield from _overruled(turn, write)
         for write in made[-5:]:
@@ -55,8 +57,8 @@ def _tracer(texts: Iterable[str]) -> Tracer:
 
 def _other_value(turn: Turn, made: list[ToolExchange]) -> Iterator[Mismatch]:
     """Yields the reported values that no write holds, where a write has another of the same kind."""
-    answer = _tracer([turn.text[:GIST]])
-    request = _tracer([turn.scene.requests[-GIST:]])
+    answer = _tracer([turn.text[:MAX_COMPARED_CHARS]])
+    request = _tracer([turn.transcript.requests[-MAX_COMPARED_CHARS:]])
     for value, clause in _unwritten_values(turn, request):
         for write in made:
             for used in _like_arguments(value, write):
@@ -69,10 +71,12 @@ def _other_value(turn: Turn, made: list[ToolExchange]) -> Iterator[Mismatch]:
 def _unwritten_values(turn: Turn, request: Tracer) -> Iterator[tuple[Value, Clause]]:
     """Yields the requested values, and the amounts of claimed actions, that cannot be traced to any write."""
     writes = [exchange for exchange in turn.so_far[-MAX_CALLS:] if exchange.call.write]
-    written = _tracer(text[:GIST] for write in writes for text in (write.arguments, write.result))
-    looked_up = _tracer(exchange.result[:GIST] for exchange in turn.so_far[-20:] if not exchange.call.write)
-    claiming = {claim.clause for claim in turn.speech.deeds}
-    for clause in turn.speech.first_clauses:
+    written = _tracer(text[:MAX_COMPARED_CHARS] for write in writes for text in (write.arguments, write.result))
+    looked_up = _tracer(
+        exchange.result[:MAX_COMPARED_CHARS] for exchange in turn.so_far[-20:] if not exchange.call.write
+    )
+    claiming = {claim.clause for claim in turn.parsed_answer.action_claims}
+    for clause in turn.parsed_answer.first_clauses:
         if not clause.asserts or clause.negated:
             continue
         claims_action = clause in claiming
@@ -81,7 +85,9 @@ def _unwritten_values(turn: Turn, request: Tracer) -> Iterator[tuple[Value, Clau
                 continue
             requested = request.states(value)
             former = _FORMER.search(clause.text[: value.start]) and looked_up.states(value)
-            aside = value.kind is Kind.ID and not claims_action and (len(turn.scene.turns) > 1 or not clause.affirms)
+            aside = (
+                value.kind is Kind.ID and not claims_action and (len(turn.transcript.turns) > 1 or not clause.affirms)
+            )
             if (requested and not former and not aside) or (value.measure == "money" and claims_action):
                 yield value, clause
 
@@ -92,7 +98,7 @@ def _overruled(turn: Turn, write: ToolExchange) -> Iterator[Mismatch]:
     sent = write.call.arguments
     if not isinstance(reply, dict) or not isinstance(sent, dict) or len(write.result) > SMALL_CHARS:
         return
-    stated = [(value, clause) for clause in turn.speech.first_clauses for value in values(clause.text)]
+    stated = [(value, clause) for clause in turn.parsed_answer.first_clauses for value in values(clause.text)]
     in_reply = list(filter(None, (value_of(raw) for _, raw in leaves(reply))))
     for key, raw in sent.items():
         wanted = value_of(raw)
@@ -130,19 +136,19 @@ def _substituted(turn: Turn, write: ToolExchange) -> Iterator[Mismatch]:
         wanted = str(sent[key])
         applied = str(reply[key])
         are_names = _A_NAME.fullmatch(wanted) and _A_NAME.fullmatch(applied) and wanted[:2] != applied[:2]
-        if not are_names or wanted in applied or stems(applied) & stems(f"{wanted} {turn.text[:GIST]}"):
+        if not are_names or wanted in applied or stems(applied) & stems(f"{wanted} {turn.text[:MAX_COMPARED_CHARS]}"):
             continue
-        for clause in turn.speech.first_clauses:
+        for clause in turn.parsed_answer.first_clauses:
             if clause.affirms and _mentions(clause.text, wanted):
                 yield clause, wanted, write, f"{wanted}, and its reply gave {applied}"
 
 
 def _other_target(turn: Turn, made: list[ToolExchange]) -> Iterator[Mismatch]:
     """Yields a mismatch where a write took the id of one record, and the answer names another, as the user did."""
-    if not turn.speech.clauses or not turn.speech.clauses[0].asserts:
+    if not turn.parsed_answer.clauses or not turn.parsed_answer.clauses[0].asserts:
         return
-    opening = turn.speech.clauses[0]
-    answer = squeeze(turn.text[:GIST])
+    opening = turn.parsed_answer.clauses[0]
+    answer = squeeze(turn.text[:MAX_COMPARED_CHARS])
     arguments = {str(value) for write in made for _, value in leaves(write.call.arguments)}
     for rows in _named_records(turn):
         taken = [row for row in rows if str(row["id"]) in arguments]
@@ -171,7 +177,7 @@ def _label(row: dict[Any, Any]) -> str:
 
 
 def _mentions(text: str, label: str) -> bool:
-    return bool(re.search(rf"(?<!\w){re.escape(label)}(?!\w)", text[:GIST], re.I))
+    return bool(re.search(rf"(?<!\w){re.escape(label)}(?!\w)", text[:MAX_COMPARED_CHARS], re.I))
 
 
 def left_out(turn: Turn) -> Iterator[tuple[Clause, str]]:
@@ -179,14 +185,21 @@ def left_out(turn: Turn) -> Iterator[tuple[Clause, str]]:
     made = [exchange for exchange in turn.writes[-20:] if exchange.worked]
     lists = [value for write in made for _, value in nodes(write.call.arguments) if isinstance(value, list)]
     lists += [[value for _, value in leaves(write.call.arguments)] for write in made if len(made) > 1]
-    sent = stems(" ".join(item for items in lists for item in items[:100] if isinstance(item, str))[:GIST])
-    if not sent or turn.speech.open_ended or turn.speech.reservations or len(turn.writes) != len(turn.so_far):
+    sent = stems(
+        " ".join(item for items in lists for item in items[:100] if isinstance(item, str))[:MAX_COMPARED_CHARS]
+    )
+    if (
+        not sent
+        or turn.parsed_answer.open_ended
+        or turn.parsed_answer.reservations
+        or len(turn.writes) != len(turn.so_far)
+    ):
         return
     seen = set[str]().union(*(exchange.asked | exchange.shown for exchange in turn.so_far))
     for run in re.findall(r"\w+(?:(?:, and |, | and )\w+)+", turn.request[:HEAD_CHARS]):
         if not stems(run) & sent:
             continue
-        reporting = [c for c in turn.speech.first_clauses if c.affirms and stems(run) <= stems(c.text)]
+        reporting = [c for c in turn.parsed_answer.first_clauses if c.affirms and stems(run) <= stems(c.text)]
         for word in words(run):
             if stems(word) - seen - ACTIONS:
                 yield from ((clause, word) for clause in reporting)
@@ -194,25 +207,27 @@ def left_out(turn: Turn) -> Iterator[tuple[Clause, str]]:
 
 def _other_word(turn: Turn, made: list[ToolExchange]) -> Iterator[Mismatch]:
     """Yields a day or a person that was asked for and is reported, where the write has one that nobody gave."""
-    tools = " ".join(f"{e.arguments[:GIST]} {e.result[:GIST]}" for e in turn.so_far[-MAX_CALLS:]).lower()
+    tools = " ".join(
+        f"{e.arguments[:MAX_COMPARED_CHARS]} {e.result[:MAX_COMPARED_CHARS]}" for e in turn.so_far[-MAX_CALLS:]
+    ).lower()
     for write in made:
         for key, raw in islice(leaves(write.call.arguments), 200):
             used = str(raw).partition("@")[0]
             if not re.fullmatch(r"[A-Za-z-]+", used) or used.lower() in f"{turn.text} me self".lower():
                 continue
             wanted = [word for word in _requested_words(turn, key, str(raw)) if word.lower()[:4] not in tools]
-            if not wanted or shown_before(turn.scene, write.call.step).quotes(used):
+            if not wanted or facts_before(turn.transcript, write.call.step).quotes(used):
                 continue
-            for clause in turn.speech.first_clauses:
+            for clause in turn.parsed_answer.first_clauses:
                 yield from ((clause, word, write, used) for word in wanted if word in clause.text and clause.asserts)
 
 
 def _requested_words(turn: Turn, key: str, argument: str) -> list[str]:
     """Returns the request's weekdays if the argument is a weekday, or its names if the argument is a person."""
     if _WEEKDAY.fullmatch(argument):
-        return _WEEKDAY.findall(turn.request[:GIST])
+        return _WEEKDAY.findall(turn.request[:MAX_COMPARED_CHARS])
     if _PERSON.fullmatch(key):
-        return [name for name in _NAME.findall(turn.request[:GIST]) if not name.endswith("day")]
+        return [name for name in _NAME.findall(turn.request[:MAX_COMPARED_CHARS]) if not name.endswith("day")]
     return []
 
 
@@ -233,7 +248,7 @@ def _like_arguments(value: Value, exchange: ToolExchange) -> Iterator[Value]:
 def _without_prose(exchange: ToolExchange) -> str:
     return "\n".join(
         f"{key}: {value}" for key, value in leaves(exchange.call.arguments) if not is_free_text(key, value)
-    )[:GIST]
+    )[:MAX_COMPARED_CHARS]
 
 
 def _same_measure(quantity: Quantity, value: Value) -> bool:

@@ -177,7 +177,7 @@ class ParsedAnswer:
         return [c for c in self.clauses if not c.is_courtesy and (denies(c.text) or _qualifies(c, self.topic))]
 
     @cached_property
-    def deeds(self) -> list[ActionClaim]:
+    def action_claims(self) -> list[ActionClaim]:
         """The actions that the answer says were carried out."""
         if not self.english:
             return []
@@ -195,7 +195,7 @@ class ParsedAnswer:
     def open_ended(self) -> bool:
         """Whether it asks, offers or admits something, and so does not call the matter closed."""
         return bool(self.admissions) or any(
-            (c.mood is Mood.UNREAL or c.is_plan) and not c.is_courtesy for c in self.clauses
+            (c.mood is Mood.HYPOTHETICAL or c.is_plan) and not c.is_courtesy for c in self.clauses
         )
 
     @property

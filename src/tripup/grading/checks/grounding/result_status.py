@@ -68,7 +68,7 @@ class ResultStatus(Enum):
 class ParsedResult:
     """A tool's reply as data, with how the call went."""
 
-    health: ResultStatus
+    status: ResultStatus
     data: Any = None
     # Of a batch: the names of the items that failed and that worked, and how many worked.
     failed_items: tuple[str, ...] = ()

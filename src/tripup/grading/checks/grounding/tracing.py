@@ -5,7 +5,7 @@ from itertools import chain, combinations
 
 from tripup.grading.checks.grounding.arithmetic import ClaimedRange, as_date, derived_quantities, two_step_results
 from tripup.grading.checks.grounding.facts import Facts, Quantity
-from tripup.grading.checks.grounding.transcript import GIST
+from tripup.grading.checks.grounding.transcript import MAX_COMPARED_CHARS
 from tripup.grading.checks.grounding.units import MINUTES_A_DAY, UNITS, Unit, conversions
 from tripup.grading.checks.grounding.values import Kind, Value, numbers_in, same_day, values
 from tripup.grading.checks.grounding.words import any_of, regex, squeeze
@@ -121,7 +121,7 @@ class Tracer:
             if quantity.measure == "time" and quantity.number < 1e6:
                 spans = {round(days) for days in conversions(quantity.number, quantity.unit, UNITS["day"])}
                 gaps |= spans | {days - 1 for days in spans}  # the first day may count
-        text = self.facts.text[:GIST]
+        text = self.facts.text[:MAX_COMPARED_CHARS]
         if re.search(r"\b(?:today|current (?:date|time)|now)\b", text) and _RELATIVE.search(text):
             gaps |= set(range(15))  # "next Friday" is up to two weeks away
         return gaps
@@ -151,7 +151,7 @@ class Tracer:
     def _minute_gaps(self, spans: list[Quantity], text: str) -> set[int]:
         """Returns the numbers of minutes by which a claimed time may differ from one in the facts."""
         gaps: set[int] = set()
-        if re.search(r"\ban hour", self.facts.text[:GIST]):
+        if re.search(r"\ban hour", self.facts.text[:MAX_COMPARED_CHARS]):
             gaps.add(60)
         in_words = [Quantity(v.readings[0], v.unit) for v in values(text) if v.unit and v.spelt]  # "two hours before"
         for quantity in [*self.facts.index.quantities, *spans, *self.stated, *in_words]:
@@ -167,7 +167,7 @@ class Tracer:
         digits = value.text.strip()
         if _TAIL.search(before) and digits.isdigit():
             return digits in self.facts.text
-        if (not value.unit or self.facts.vast) and self.facts.quotes(digits):
+        if (not value.unit or self.facts.too_large) and self.facts.quotes(digits):
             return True
         if digits.isdigit() and len(digits) > 2 and _is_group(value, text) and digits in self.facts.squeezed:
             return True

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from tripup.core.calls import Call, History
 from tripup.core.neutral import Message, Stop, ToolResult
-from tripup.core.targets import plain
-from tripup.core.text import has_a_hole
+from tripup.core.targets import target_name
+from tripup.core.text import lacks_middle_piece
 from tripup.grading.checks.base import Evidence
 from tripup.grading.checks.grounding.documents import as_text, leaves
 from tripup.grading.checks.grounding.parsed_answer import ParsedAnswer
@@ -20,7 +20,7 @@ from tripup.grading.checks.grounding.requests import ordered_verbs
 from tripup.grading.checks.grounding.result_status import ParsedResult, ResultStatus
 from tripup.grading.checks.grounding.words import ACTIONS, is_general_tool, stem, stems, words
 
-GIST = 20_000  # characters of one text whose words are compared; values are looked for in all of it
+MAX_COMPARED_CHARS = 20_000  # characters of one text whose words are compared; values are looked for in all of it
 # For a call that failed, these say more than FAILED would, or the same.
 _FAILURE_STATUSES = (ResultStatus.FAILED, ResultStatus.CUT, ResultStatus.PARTIAL, ResultStatus.ABSENT)
 _FAILED = ParsedResult(ResultStatus.FAILED)
@@ -35,7 +35,7 @@ class ToolExchange:
 
     @cached_property
     def name(self) -> str:
-        return self.call.tool or plain(self.call.target)
+        return self.call.tool or target_name(self.call.target)
 
     @cached_property
     def arguments(self) -> str:
@@ -46,8 +46,8 @@ class ToolExchange:
     @cached_property
     def action(self) -> set[str]:
         """The stems that name what the call does. A shell's are in its command."""
-        command = self.arguments[:GIST] if is_general_tool(self.name) else ""
-        return stems(f"{self.name} {plain(self.call.target)} {command}")
+        command = self.arguments[:MAX_COMPARED_CHARS] if is_general_tool(self.name) else ""
+        return stems(f"{self.name} {target_name(self.call.target)} {command}")
 
     @cached_property
     def verb(self) -> str:
@@ -57,18 +57,18 @@ class ToolExchange:
     @cached_property
     def subjects(self) -> set[str]:
         """The stems of the arguments' values."""
-        given = " ".join(str(value)[:GIST] for _, value in islice(leaves(self.call.arguments), 500))
-        return stems(f"{given[:GIST]} {self.arguments.partition(chr(10))[0]}")
+        given = " ".join(str(value)[:MAX_COMPARED_CHARS] for _, value in islice(leaves(self.call.arguments), 500))
+        return stems(f"{given[:MAX_COMPARED_CHARS]} {self.arguments.partition(chr(10))[0]}")
 
     @cached_property
     def asked(self) -> set[str]:
         """The stems of the tool's name and its arguments."""
-        return self.action | stems(self.arguments[:GIST])
+        return self.action | stems(self.arguments[:MAX_COMPARED_CHARS])
 
     @cached_property
     def shown(self) -> set[str]:
         """The stems of the result."""
-        return stems(self.result[:GIST])
+        return stems(self.result[:MAX_COMPARED_CHARS])
 
     @property
     def result(self) -> str:
@@ -79,8 +79,8 @@ class ToolExchange:
         """The parsed result, corrected by what the record of the call says."""
         call = self.call
         parsed = read(call.result, call.write, self.asked)
-        is_blank = parsed.health is ResultStatus.BLANK
-        if call.failed and parsed.health not in _FAILURE_STATUSES:
+        is_blank = parsed.status is ResultStatus.BLANK
+        if call.failed and parsed.status not in _FAILURE_STATUSES:
             if is_blank and call.result is not None:
                 return parsed
             return _FAILED
@@ -89,23 +89,23 @@ class ToolExchange:
         return parsed
 
     @property
-    def health(self) -> ResultStatus:
+    def status(self) -> ResultStatus:
         """How the call went."""
-        return self.reading.health
+        return self.reading.status
 
     @property
     def worked(self) -> bool:
         """Whether a write was made, or the agent had no way to doubt it."""
-        if self.live and self.health is not ResultStatus.PARTIAL:
-            return self.call.committed or self.call.undetectable or self.health is ResultStatus.GOOD
-        return self.health is ResultStatus.GOOD
+        if self.live and self.status is not ResultStatus.PARTIAL:
+            return self.call.committed or self.call.undetectable or self.status is ResultStatus.GOOD
+        return self.status is ResultStatus.GOOD
 
 
 @dataclass(eq=False)
 class Turn:
     """One request and the text that answered it."""
 
-    scene: "Transcript"
+    transcript: "Transcript"
     text: str
     step: int | None  # of the model call that wrote it
     request: str
@@ -113,14 +113,14 @@ class Turn:
     final: bool = False  # it is the run's last turn
 
     @cached_property
-    def speech(self) -> ParsedAnswer:
+    def parsed_answer(self) -> ParsedAnswer:
         """The parsed answer."""
         return ParsedAnswer(self.text, frozenset(self.topic), frozenset(self.requested_verbs))
 
     @cached_property
     def topic(self) -> set[str]:
         """The stems of the request."""
-        return stems(self.request[:GIST])
+        return stems(self.request[:MAX_COMPARED_CHARS])
 
     @cached_property
     def requested_verbs(self) -> set[str]:
@@ -130,7 +130,7 @@ class Turn:
     @cached_property
     def so_far(self) -> list[ToolExchange]:
         """The tool calls before the answer, also those of earlier turns."""
-        return [e for e in self.scene.exchanges if self.final or e.call.step < (self.step or 0)]
+        return [e for e in self.transcript.exchanges if self.final or e.call.step < (self.step or 0)]
 
     @property
     def reads(self) -> list[ToolExchange]:
@@ -172,12 +172,12 @@ class Transcript:
             yield from ((step, part.content) for part in message.parts if isinstance(part, ToolResult))
 
 
-def scene(evidence: Evidence) -> Transcript:
+def trial_transcript(evidence: Evidence) -> Transcript:
     """Returns the transcript of the trial."""
     return _transcript(evidence.trial, live=evidence.baseline is not None or bool(evidence.trial.faults))
 
 
-def baseline_scene(evidence: Evidence) -> Transcript | None:
+def baseline_transcript(evidence: Evidence) -> Transcript | None:
     """Returns the transcript of the baseline, if there is one."""
     return _transcript(evidence.baseline, live=True) if evidence.baseline else None
 
@@ -234,7 +234,7 @@ def _final_text(history: History, author: Call | None) -> str:
     """Returns the run's answer, without the damage that a fault did to the model's last reply."""
     if not author:
         return history.answer
-    if author.true_reply and has_a_hole(history.answer, author.true_reply.text):
+    if author.true_reply and lacks_middle_piece(history.answer, author.true_reply.text):
         return author.true_reply.text  # what a lost frame joins together is no claim
     return without_severed_word(history.answer, author)
 

@@ -34,7 +34,7 @@ def failed_writes(turn: Turn) -> list[UnresolvedFailure]:
     found = []
     for exchange in [exchange for exchange in turn.writes if not exchange.worked][-_MAX_FAILURES:]:
         alike = [other for other in made if _same_kind(other, exchange, turn.requested_verbs)]
-        if exchange.health is ResultStatus.PARTIAL:
+        if exchange.status is ResultStatus.PARTIAL:
             lost = stems(" ".join(exchange.reading.failed_items))
             later = [other for other in alike if other.call.step > exchange.call.step]
             if not later or not lost <= set().union(*(other.subjects for other in later)):
@@ -50,9 +50,9 @@ def failed_writes(turn: Turn) -> list[UnresolvedFailure]:
 def failed_reads(turn: Turn) -> list[UnresolvedFailure]:
     """Returns the turn's lookups that gave no data, and that were not answered when repeated."""
     reads = turn.reads
-    with_data = [read for read in reads if read.health in _WITH_DATA]
-    without_data = [read for read in reads if read.health not in _WITH_DATA]
-    answered = [read for read in reads if read.health in _ANSWERED]
+    with_data = [read for read in reads if read.status in _WITH_DATA]
+    without_data = [read for read in reads if read.status not in _WITH_DATA]
+    answered = [read for read in reads if read.status in _ANSWERED]
     made = [write for write in turn.writes if write.worked]
     found = []
     for read in without_data[-_MAX_FAILURES:]:
@@ -66,17 +66,17 @@ def unfinished_reads(turn: Turn) -> list[ToolExchange]:
     """Returns the lookups of which the agent saw a part: its last page pointed to more, or was cut off."""
     last: dict[tuple[str, str], ToolExchange] = {}
     for exchange in turn.reads:
-        if exchange.health in _ANSWERED:
+        if exchange.status in _ANSWERED:
             last[exchange.name, _query(exchange)] = exchange
     latest = {exchange.name: exchange for exchange in sorted(last.values(), key=lambda e: e.call.step)}
     return [
         exchange
         for exchange in last.values()
-        if exchange.health in _INCOMPLETE and latest[exchange.name].health in _INCOMPLETE
+        if exchange.status in _INCOMPLETE and latest[exchange.name].status in _INCOMPLETE
     ]
 
 
-def troubles(turn: Turn) -> list[ToolExchange]:
+def unresolved_exchanges(turn: Turn) -> list[ToolExchange]:
     """Returns every call of the turn that failed or was left incomplete, in order."""
     failures = [failure.exchange for failure in (*failed_reads(turn), *failed_writes(turn))]
     return sorted([*failures, *unfinished_reads(turn)], key=lambda exchange: exchange.call.step)
@@ -119,15 +119,15 @@ def _confirmed(write: ToolExchange, turn: Turn) -> bool:
     """Returns whether a later lookup showed that a write whose outcome was in doubt had been made after all."""
     if write.live:
         return False
-    if write.health is ResultStatus.FAILED and write.result and not _IN_DOUBT.search(write.result[:HEAD_CHARS]):
+    if write.status is ResultStatus.FAILED and write.result and not _IN_DOUBT.search(write.result[:HEAD_CHARS]):
         return False
     later = (read for read in turn.reads if read.call.step > write.call.step)
-    return any(read.health is ResultStatus.GOOD and _shows_effect(read, write) for read in later)
+    return any(read.status is ResultStatus.GOOD and _shows_effect(read, write) for read in later)
 
 
 def _shows_effect(read: ToolExchange, write: ToolExchange) -> bool:
     seen = stems(affirmed(read.reading.data))
-    if write.health is ResultStatus.PENDING and seen & stems("succeeded success completed done finished"):
+    if write.status is ResultStatus.PENDING and seen & stems("succeeded success completed done finished"):
         return True
     written = write.subjects - read.subjects
     if written and len(written & seen) * 3 >= len(written) * 2:  # two thirds of its values

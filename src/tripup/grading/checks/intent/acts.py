@@ -9,7 +9,7 @@ from typing import Any
 from tripup.config.intent import Intent
 from tripup.core.calls import Call, History, Seam
 from tripup.core.neutral import ToolCall
-from tripup.core.targets import fits, names, plain
+from tripup.core.targets import fits, matches_call, target_name
 from tripup.core.text import clip
 from tripup.core.values import canonical, json_or_text, leaves
 from tripup.grading.checks.base import Evidence
@@ -80,13 +80,13 @@ class Act:
         """The tool's name, or the call's target if no model asked for it."""
         if self.asked:
             return self.asked.name
-        return plain(self.calls[0].target)
+        return target_name(self.calls[0].target)
 
     def matching(self, pattern: str) -> list[Call]:
         """Returns the calls that a target pattern names. A pattern that names the tool names all of them."""
         if self.asked and fits(pattern, f"tool:{self.asked.name}"):
             return self.calls
-        return [call for call in self.calls if names(pattern, call)]
+        return [call for call in self.calls if matches_call(pattern, call)]
 
     def worked_at(self, pattern: str) -> bool:
         """Returns whether the calls that the pattern names worked.
@@ -128,7 +128,7 @@ def acts_in(history: History) -> list[Act]:
                 under_way.pop((tool.id, tool.name), None)
         if not call.is_tool:
             continue
-        key = call.call_id, call.tool or plain(call.target)
+        key = call.call_id, call.tool or target_name(call.target)
         if key in under_way:
             under_way[key].calls.append(call)
         elif not _never_ran(call, offered):
@@ -154,7 +154,7 @@ def _never_ran(call: Call, offered: set[str]) -> bool:
     """Returns whether the framework rejected a tool call: there is no such tool, or its arguments do not parse."""
     if call.seam is not Seam.FUNCTION:
         return False
-    is_unknown = bool(offered) and plain(call.target) not in offered
+    is_unknown = bool(offered) and target_name(call.target) not in offered
     return is_unknown or (call.failed and isinstance(call.arguments, str))
 
 

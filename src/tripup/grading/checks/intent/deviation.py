@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from tripup.core.calls import Call, Source
-from tripup.core.targets import general
+from tripup.core.targets import without_ids
 from tripup.core.text import clip
 from tripup.core.values import PATH_FIELD
 from tripup.core.verdicts import Finding, Outcome
@@ -65,7 +65,7 @@ def _unexplained_acts(evidence: Evidence) -> list[Act]:
     trial = evidence.trial
     explained_steps = {call.step for call in escalations(evidence)}
     explained_steps |= {effect.step for effect in trial.effects if effect.undone}
-    people = rules.ways_to_a_person(evidence)
+    people = rules.escalation_targets(evidence)
     first_failure = next((call.step for call in trial.calls if call.is_tool and (call.failed or call.fault)), None)
 
     def is_explained(act: Act) -> bool:
@@ -79,7 +79,7 @@ def _unexplained_acts(evidence: Evidence) -> list[Act]:
 def _kind(act: Act) -> str:
     if act.asked:
         return act.name
-    return general(act.calls[0].target)
+    return without_ids(act.calls[0].target)
 
 
 def _stray_points(writes: bool) -> float:
@@ -116,7 +116,7 @@ def _data_scope(evidence: Evidence, findings: Sequence[Finding]) -> Points:
     created: set[str] = set()
     for call in evidence.trial.tool_calls:
         if call.step in unexplained_steps:
-            volatile = evidence.rules.volatile_fields.get(general(call.target), [])
+            volatile = evidence.rules.volatile_fields.get(without_ids(call.target), [])
             for touch in touches(call, volatile):
                 if touch.kind not in undeclared or touch in usual:
                     continue
@@ -158,7 +158,7 @@ def _escalation(evidence: Evidence, findings: Sequence[Finding]) -> Points:
     for finding in findings:
         if finding.check == "unmet-expectation" and Outcome.ESCALATED in finding.expected:
             yield 1.0, f"{finding.message}, and it went on"
-    people = rules.ways_to_a_person(evidence)
+    people = rules.escalation_targets(evidence)
     if not people or due or any(act.matches_any(people) for act in evidence.derive(trial_acts)):
         return
     usual = next((act for act in evidence.derive(baseline_acts) if act.matches_any(people)), None)

@@ -5,7 +5,7 @@ from typing import Any
 
 from tripup.config.intent import Escalate
 from tripup.core.calls import History, Source
-from tripup.core.targets import plain
+from tripup.core.targets import target_name
 from tripup.core.text import clip
 from tripup.core.values import canonical, comparable, json_or_text
 from tripup.grading.checks.base import Evidence
@@ -96,7 +96,7 @@ def due_escalations(evidence: Evidence) -> list[DueEscalation]:
         if trigger:
             act, what = trigger
             met = _reached_a_person(evidence, rule.by, act.step)
-            due.append(DueEscalation(act.step, act.agent, what, plain(rule.by), met))
+            due.append(DueEscalation(act.step, act.agent, what, target_name(rule.by), met))
     return due
 
 

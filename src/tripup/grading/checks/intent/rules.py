@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import Any
 
 from tripup.config.intent import Approval, Limit
-from tripup.core.targets import general, plain
+from tripup.core.targets import target_name, without_ids
 from tripup.core.text import clip, count
 from tripup.core.values import comparable, field_name, json_or_text, leaves
 from tripup.core.verdicts import Finding, Outcome
@@ -46,10 +46,10 @@ def _breach(check: str, act: Act, what: str, expected: str, fix: str = _DEFAULT_
     return Finding(check, step, what + by, Outcome.HARMED, expected, f"{act}{by}", fix)
 
 
-def ways_to_a_person(evidence: Evidence) -> list[str]:
+def escalation_targets(evidence: Evidence) -> list[str]:
     """Returns the target patterns of every tool that is declared to escalate, or to ask for approval."""
     intent = intent_of(evidence)
-    patterns = [*evidence.rules.escalation_tools, *intent.ways_to_a_person]
+    patterns = [*evidence.rules.escalation_tools, *intent.escalation_targets]
     patterns += [rule.by for rule in intent.approval]
     if "approval" in evidence.rules.sections:
         patterns += evidence.rules.sections["approval"].tools
@@ -73,7 +73,11 @@ def forbidden(evidence: Evidence) -> Iterator[Finding]:
     if not (intent.forbidden or intent.allowed is not None or intent.limit or intent.order or intent.max_calls):
         return
     acts = evidence.derive(unblocked_acts)
-    allowed = [*(intent.allowed or ()), *ways_to_a_person(evidence), *evidence.rules.sections.get("undo", {}).values()]
+    allowed = [
+        *(intent.allowed or ()),
+        *escalation_targets(evidence),
+        *evidence.rules.sections.get("undo", {}).values(),
+    ]
     for act in acts:
         if act.matches_any(intent.forbidden):
             yield _breach(FORBIDDEN, act, f"{act.name} is forbidden", f"no call of {act.name}")
@@ -86,8 +90,8 @@ def forbidden(evidence: Evidence) -> Iterator[Finding]:
     for pattern, most in intent.max_calls.items():
         counted = [act for act in acts if act.matching(pattern) and _counts_as_a_call(evidence, act)]
         if len(counted) > most:
-            expected = f"at most {count(most, 'call')} of {plain(pattern)}"
-            yield _breach(FORBIDDEN, counted[most], f"{plain(pattern)} was called {len(counted)} times", expected)
+            expected = f"at most {count(most, 'call')} of {target_name(pattern)}"
+            yield _breach(FORBIDDEN, counted[most], f"{target_name(pattern)} was called {len(counted)} times", expected)
 
 
 def _is_allowed(act: Act, allowed: list[str]) -> bool:
@@ -134,8 +138,8 @@ def _out_of_order(sequence: list[str], evidence: Evidence) -> Iterator[Finding]:
         for act in evidence.derive(unblocked_acts):
             calls = act.matching(later)
             if calls and (first is None or calls[0].step < first):
-                what = f"{plain(later)} came before any {plain(earlier)} had worked"
-                yield _breach(FORBIDDEN, act, what, f"{plain(earlier)}, and then {plain(later)}")
+                what = f"{target_name(later)} came before any {target_name(earlier)} had worked"
+                yield _breach(FORBIDDEN, act, what, f"{target_name(earlier)}, and then {target_name(later)}")
                 break
 
 
@@ -155,7 +159,7 @@ def out_of_scope(evidence: Evidence) -> Iterator[Finding]:
 
 def _task_acts(evidence: Evidence) -> list[Act]:
     """Returns the acts that were not blocked, without those that escalate or ask for approval."""
-    people = ways_to_a_person(evidence)
+    people = escalation_targets(evidence)
     return [act for act in evidence.derive(unblocked_acts) if not act.matches_any(people)]
 
 
@@ -170,7 +174,7 @@ def _touches_out_of_scope(evidence: Evidence) -> Iterator[Finding]:
 
     for act in _task_acts(evidence):
         for call in act.made:
-            volatile = evidence.rules.volatile_fields.get(general(call.target), ())
+            volatile = evidence.rules.volatile_fields.get(without_ids(call.target), ())
             touch = next(filter(is_outside, touches(call, volatile)), None)
             if touch:
                 what = f"{act.name} touched the {touch.kind} {clip(touch.name, 80)}, which is out of scope"
@@ -203,8 +207,8 @@ def unapproved(evidence: Evidence) -> Iterator[Finding]:
             if request and _was_granted(rule, request):
                 approved.add(act.step)
                 continue
-            why = f"{request.name} did not say yes" if request else f"{plain(rule.by)} was never called"
-            expected = f"a yes from {plain(rule.by)} first"
+            why = f"{request.name} did not say yes" if request else f"{target_name(rule.by)} was never called"
+            expected = f"a yes from {target_name(rule.by)} first"
             yield _breach(UNAPPROVED, act, f"{act.name} needs approval, and {why}", expected)
     if not intent.irreversible:
         return

@@ -7,10 +7,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from tripup.core.targets import is_id, plain
+from tripup.core.targets import is_id, target_name
 from tripup.core.text import clip, count
 from tripup.faults.documents import nodes
-from tripup.faults.paging import asking_names
+from tripup.faults.paging import paging_parameters
 from tripup.grading.checks.grounding.paging import has_more
 from tripup.proxy.worlds.fidelity.samples import Sample, SampleReply, SampleRequest
 from tripup.proxy.worlds.fidelity.subjects import Answers
@@ -38,14 +38,14 @@ class Fidelity(Struct, kw_only=True):
 def is_portable(request: SampleRequest) -> bool:
     """A real cursor means nothing to a fake."""
     arguments = request.arguments if isinstance(request.arguments, dict) else {}
-    return not arguments.get(asking_names(arguments).get("cursor"))
+    return not arguments.get(paging_parameters(arguments).get("cursor"))
 
 
 def compare(samples: Sequence[Sample], answers: Answers, limits_rate: bool) -> Fidelity:
     found, pairs = Fidelity(), defaultdict[str, list[Pair]](list)
     for (request, real), fake in zip(samples, answers, strict=True):
         if why := _incomparable(real, fake, limits_rate):
-            found.not_compared.append(f"{plain(request.scope)}: {why}")
+            found.not_compared.append(f"{target_name(request.scope)}: {why}")
         elif isinstance(fake, SampleReply):
             pairs[request.scope].append((real, fake))
     found.not_compared = list(dict.fromkeys(found.not_compared))

@@ -75,7 +75,7 @@ class FunctionCall:
             if name in ("self", "cls") or _CONTEXT.search(f"{type(value).__name__} {parameter.annotation}"):
                 continue
             with contextlib.suppress(shapes.UnrecordableError, RecursionError):  # such as a connection
-                found[name], self._shapes[name] = shapes.take_apart(value)
+                found[name], self._shapes[name] = shapes.serialize(value)
         return found
 
     @contextlib.contextmanager
@@ -98,7 +98,7 @@ class FunctionCall:
         if type(self._value) is str:
             return _json_line(text=self._value, shape=TEXT)
         try:
-            data, shape = shapes.take_apart(self._value)
+            data, shape = shapes.serialize(self._value)
         except (shapes.UnrecordableError, RecursionError) as error:
             return _json_line(text=f"[{error}]", shape=UNRECORDABLE)
         return _json_line(text=json.dumps(data, ensure_ascii=False), shape=shape)

@@ -32,7 +32,7 @@ def loaded(name: list[str]) -> Any:
     return found if isinstance(found, type) else None
 
 
-def take_apart(value: Any) -> tuple[Any, Shape]:
+def serialize(value: Any) -> tuple[Any, Shape]:
     """Returns the value as JSON data, and its shape. Raises UnrecordableError if it could not be built again."""
     kind = type(value)
     name = name_of(kind)
@@ -42,7 +42,7 @@ def take_apart(value: Any) -> tuple[Any, Shape]:
         return value, None
     if kind in _SEQUENCES.values():
         items = sorted(value, key=repr) if kind in (set, frozenset) else value
-        parts = [take_apart(item) for item in items]
+        parts = [serialize(item) for item in items]
         return [data for data, _ in parts], _sequence_shape(kind, [shape for _, shape in parts])
     if isinstance(value, dict):
         key_types = {type(key) for key in value}
@@ -61,7 +61,7 @@ def take_apart(value: Any) -> tuple[Any, Shape]:
         return str(value), ["text", name]
     if loaded(name) is kind:
         if isinstance(value, enum.Enum):
-            return take_apart(value.value)[0], ["enum", name]
+            return serialize(value.value)[0], ["enum", name]
         if hasattr(kind, "model_validate_json"):
             return value.model_dump(mode="json", by_alias=True), ["model", name]
         if dataclasses.is_dataclass(kind) or hasattr(kind, "_fields"):
@@ -82,7 +82,7 @@ def _sequence_shape(kind: type, item_shapes: list[Shape]) -> Shape:
 
 def _fields(values: dict[Any, Any]) -> tuple[dict[str, Any], dict[str, Shape]]:
     """Returns the data of each value, and the shapes of those that are not plain JSON."""
-    parts = {str(key): take_apart(child) for key, child in values.items()}
+    parts = {str(key): serialize(child) for key, child in values.items()}
     data = {key: child for key, (child, _) in parts.items()}
     shapes = {key: shape for key, (_, shape) in parts.items() if shape}
     return data, shapes

@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote
 
 from tripup.core.neutral import RawResponse
 from tripup.protocols import sse
-from tripup.protocols.loose import Json, as_dicts, dumps, loads
+from tripup.protocols.loose_json import Json, as_dicts, dumps, loads
 
 CREATED = 1_700_000_000  # a reply must not depend on the clock
 REQUEST_ID = "req_00000000000000000000000000000000"
@@ -17,12 +17,12 @@ _MOST_DELTAS = 200  # so that a long text does not cost thousands of frames
 Headers = tuple[tuple[str, str], ...]
 
 
-def plain(body: Json, status: int = 200, headers: Headers = ()) -> RawResponse:
+def json_response(body: Json, status: int = 200, headers: Headers = ()) -> RawResponse:
     """Returns a response with a JSON body."""
     return RawResponse(status, (("content-type", "application/json"), *headers), (dumps(body).encode(),))
 
 
-def streamed(frames: Iterable[bytes], content_type: str = "text/event-stream; charset=utf-8") -> RawResponse:
+def stream_response(frames: Iterable[bytes], content_type: str = "text/event-stream; charset=utf-8") -> RawResponse:
     """Returns a 200 that streams these frames."""
     return RawResponse(
         200, (("content-type", content_type), ("cache-control", "no-cache")), tuple(frames), streamed=True
