@@ -12,8 +12,8 @@ from tripup.core.neutral import RawResponse
 from tripup.core.operations import operation_of
 from tripup.core.values import canonical, json_or_text, significant_values
 from tripup.errors import TripupError
+from tripup.proxy.bodies import read_body
 from tripup.proxy.classify import is_known_read
-from tripup.proxy.http_seam import read_body
 from tripup.proxy.mcp import messages
 from tripup.proxy.mcp.codec import McpCodec
 from tripup.proxy.mcp.servers import McpServer

@@ -11,7 +11,7 @@ from tripup.core.targets import without_ids
 from tripup.core.values import canonical
 from tripup.protocols import DIALECTS, http_responses
 from tripup.proxy.exchange import UNSENT, Exchange
-from tripup.proxy.http_seam import HttpCodec
+from tripup.proxy.http_codec import HttpCodec
 from tripup.rescue.entries import Opened, Started
 from tripup.rescue.journal import Journal
 from tripup.rescue.journal_index import JournalIndex

@@ -11,7 +11,7 @@ from tripup.config.rescue import Alternate, parse_alternate
 from tripup.errors import TripupError
 from tripup.protocols import detect
 from tripup.proxy.failover import Failover
-from tripup.proxy.model_seam import Asked, ModelCodec
+from tripup.proxy.model_codec import ModelCodec, PortableRequest
 from tripup.rescue import chain_head, jobs, proposals
 from tripup.rescue.entries import Decided, Ended, Opened, Proposed, Started
 from tripup.rescue.record import JobRecord
@@ -153,7 +153,6 @@ GEMINI = "/v1beta/models/g:streamGenerateContent"
 def test_where_a_request_goes(path, base, dialect, expected):
     body = {"contents": []} if "models" in path else {"model": "m", "messages": [], "max_tokens": 5}
     source = detect(path, body)
-    codec = ModelCodec(source, source.read_request(path, body), Secrets(), {})
-    codec.asked = Asked(path, body)
+    codec = ModelCodec(source, source.read_request(path, body), Secrets(), {}, PortableRequest(path, body), None)
     alternate = Alternate(name="b", url=f"https://b.example{base}", dialect=dialect)
     assert Failover(codec, alternate, {}).url == f"https://b.example{expected}"

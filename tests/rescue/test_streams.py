@@ -10,7 +10,7 @@ from support.jobs import asked
 from tripup.core.neutral import Message, ModelReply, ModelRequest, RawResponse, Stop, Text, ToolCall
 from tripup.demo.backend import say
 from tripup.protocols import DIALECTS, http_responses
-from tripup.proxy.model_seam import ModelCodec
+from tripup.proxy.model_codec import ModelCodec
 from tripup.rescue.entries import Started
 from tripup.rescue.stream_buffer import StreamBuffer
 from tripup.store.recording.secrets import Secrets
@@ -47,8 +47,7 @@ def through_a_valve(dialect, reply, piece):
         return next(pieces, b"")
 
     async def play():
-        codec = ModelCodec(dialect, request, Secrets(), {})
-        codec.relay = SimpleNamespace(headers={}, pass_on=pass_on)
+        codec = ModelCodec(dialect, request, Secrets(), {}, None, SimpleNamespace(headers={}, pass_on=pass_on))
         content, kind = SimpleNamespace(readany=readany, at_eof=bool), wire.header("content-type").partition(";")[0]
         upstream = SimpleNamespace(status=200, headers={}, content_type=kind, content_length=None, content=content)
         valve = StreamBuffer(codec)

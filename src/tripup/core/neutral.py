@@ -129,6 +129,7 @@ class RawResponse(Struct, frozen=True, gc=False):
     headers: tuple[tuple[str, str], ...]  # names in lower case; no framing headers
     chunks: tuple[bytes, ...]
     streamed: bool = False
+    unsent: bool = False  # with a status of 0: no connection opened, so the request surely did not reach the service
 
     @property
     def body(self) -> bytes:

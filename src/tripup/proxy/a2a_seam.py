@@ -15,12 +15,12 @@ from tripup.proxy.multi_agent import CALLER
 from tripup.proxy.processes import is_own_port
 from tripup.proxy.relay import Relay
 from tripup.proxy.session import Session
-from tripup.proxy.upstream import Upstream
+from tripup.proxy.upstream import Counted
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1", "0.0.0.0")
 
 
-async def answer(session: Session, relay: Relay, body: Any, upstream: Upstream) -> web.StreamResponse | None:
+async def answer(session: Session, relay: Relay, body: Any) -> web.StreamResponse | None:
     """None if the request is not A2A."""
     path = relay.path.partition("?")[0]
     if not (a2a.is_card(path) or a2a.sends_message(path, body) or a2a.asks_about_task(body)):
@@ -28,9 +28,8 @@ async def answer(session: Session, relay: Relay, body: Any, upstream: Upstream) 
     address = urlsplit(relay.origin)
     if address.hostname in _LOOPBACK and session.pid and address.port and is_own_port(session.pid, address.port):
         # The command runs that agent too. It must really get the message: its own calls are what is replayed.
-        upstream.calls -= 1
         with session.clock.busy():
-            return await relay.send(Delivery(await relay.forward(True)), session.clock)
+            return await relay.send(Delivery(await relay.forward(True, Counted.NEVER)), session.clock)
     return await _with_remote_agent(session, relay, body, path)
 
 

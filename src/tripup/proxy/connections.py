@@ -190,8 +190,7 @@ class Connections:
 
     async def _receive_mail(self, client: socket.socket, destination: Destination, tls: bool = False) -> None:
         protocol = self._protocol(destination)
-        trust = self._upstream.tls_for("https://")
-        assert isinstance(trust, ssl.SSLContext)
+        trust = self._upstream.tls
         if destination.is_loopback:  # a local server's certificate is of its own making
             trust = ssl.create_default_context()
             trust.check_hostname, trust.verify_mode = False, ssl.CERT_NONE

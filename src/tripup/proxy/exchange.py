@@ -12,8 +12,8 @@ from tripup.faults.actions import Action, Ending
 from tripup.store.recording.identity import Lines
 from tripup.store.recording.masks import Masked, swap
 
-NO_REPLY = RawResponse(0, (), ())  # the connection failed
-UNSENT = RawResponse(0, (), ())  # it never opened, so nothing reached the service; told apart with `is`
+NO_REPLY = RawResponse(0, (), ())  # the connection failed, and the request may have reached the service
+UNSENT = RawResponse(0, (), (), unsent=True)  # the connection never opened, so nothing reached the service
 
 
 @dataclass

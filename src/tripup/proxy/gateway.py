@@ -12,12 +12,13 @@ from tripup.core.limits import MAX_JSON_DEPTH
 from tripup.core.values import TooDeep
 from tripup.protocols import detect
 from tripup.proxy import a2a_seam, passthrough
+from tripup.proxy.bodies import read_body
 from tripup.proxy.certificates import Authority
 from tripup.proxy.classify import is_telemetry, is_token_exchange
 from tripup.proxy.connections import Access, Connections
 from tripup.proxy.duplex import Duplex
 from tripup.proxy.exchange import Delivery, Exchange
-from tripup.proxy.http_seam import http_exchange, read_body
+from tripup.proxy.http_seam import http_exchange
 from tripup.proxy.listener import Listener
 from tripup.proxy.mcp.config_file import VIA
 from tripup.proxy.mcp.endpoints import Endpoints
@@ -183,7 +184,7 @@ class Gateway:
             return await self._mcp_endpoints.serve(relay, body, mcp_name)
         if relay.method == "POST" and (dialect := detect(relay.path, body)):
             return await self.exchange(relay, model_exchange(session, relay, dialect, body), dialect.ping_frame())
-        if (response := await a2a_seam.answer(session, relay, body, relay.upstream)) is not None:
+        if (response := await a2a_seam.answer(session, relay, body)) is not None:
             return response
         if (response := await passthrough.answer(session, relay, body)) is not None:
             return response

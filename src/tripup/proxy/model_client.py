@@ -11,7 +11,7 @@ from tripup.core.text import clip
 from tripup.errors import TripupError, did_you_mean
 from tripup.protocols import DIALECTS, Dialect
 from tripup.protocols.providers import BASE_URL_VARIABLES
-from tripup.proxy.upstream import Upstream
+from tripup.proxy.upstream import Counted, Upstream
 
 _OPENAI = ("OPENAI_BASE_URL", "OPENAI_API_KEY")
 _AZURE = ("AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY")
@@ -29,14 +29,18 @@ _VARIABLES = {  # by dialect: those of its URL and of its key
 }
 _SHORT_NAMES = {"openai": "openai-chat", "azure": "azure-chat"}
 _TIMEOUT = aiohttp.ClientTimeout(total=180, sock_connect=10)
+_SHORTEST_KEY = 5  # characters; a shorter one is a placeholder, and hiding it would garble the text
+_LONGEST_QUOTE = 200  # characters
 
 
 class Unanswered(Exception):
-    """The message says why, and may quote the provider."""
+    """The model gave no usable reply. The message says why, and may quote the provider."""
 
 
 @dataclass(frozen=True)
 class Endpoint:
+    """A model at a provider's address, with the key to ask it."""
+
     model: str
     dialect: Dialect
     url: str
@@ -45,46 +49,77 @@ class Endpoint:
 
     @classmethod
     def named(cls, spec: str, variables: Mapping[str, str], option: str, own_key: str) -> "Endpoint":
-        """A URL given in `spec` gets the key in the variable `own_key`, never a provider's."""
-        name, *given = re.split(r"@(?=https?://)", spec.strip(), maxsplit=1)
-        provider, colon, model = name.partition(":")
-        if not colon:
-            model = name
-            provider = "anthropic" if name.startswith("claude") else "gemini" if name.startswith("gemini") else "openai"
-        dialect = _SHORT_NAMES.get(provider.lower(), provider.lower())
-        if dialect not in _VARIABLES or not re.fullmatch(r"\S+", model):
-            hint = "" if dialect in _VARIABLES else did_you_mean(provider, [*_SHORT_NAMES, *_VARIABLES])
-            raise TripupError(f'{option}: write PROVIDER:MODEL, such as openai:gpt-4.1-mini, not "{name}". {hint}')
-        if given:
-            if not re.fullmatch(r"https?://[^\s/@?#]+(/[^\s?#]*)?", given[0]):
+        """Returns the endpoint that `spec` names, or raises a `TripupError` that starts with `option`.
+
+        A URL given in `spec` gets the key in the variable `own_key`, never a provider's.
+        """
+        name, *given_url = re.split(r"@(?=https?://)", spec.strip(), maxsplit=1)
+        dialect, model = _dialect_and_model(name, option)
+        if given_url:
+            if not re.fullmatch(r"https?://[^\s/@?#]+(/[^\s?#]*)?", given_url[0]):
                 raise TripupError(f"{option}: after @ comes a base URL with no key in it. The key goes in {own_key}.")
-            return cls(model, DIALECTS[dialect], given[0], variables.get(own_key, ""))
+            return cls(model, DIALECTS[dialect], given_url[0], variables.get(own_key, ""))
+
         url_variable, key_variable = _VARIABLES[dialect]
-        url, key = variables.get(url_variable, ""), variables.get(own_key) or variables.get(key_variable, "")
-        default = BASE_URL_VARIABLES[url_variable] or ""
-        lacks = "" if url else url_variable if not default else "" if key or dialect == "ollama" else key_variable
-        url = url or default
-        return cls(model, DIALECTS[dialect], url if "://" in url else f"http://{url}", key, lacks)
+        url = variables.get(url_variable, "")
+        key = variables.get(own_key) or variables.get(key_variable, "")
+        lacks = ""
+        if not url:
+            url = BASE_URL_VARIABLES[url_variable] or ""
+            if not url:
+                lacks = url_variable
+            elif not key and dialect != "ollama":
+                lacks = key_variable
+        if "://" not in url:
+            url = f"http://{url}"
+        return cls(model, DIALECTS[dialect], url, key, lacks)
 
     async def ask(self, upstream: Upstream, instructions: str, text: str) -> ModelReply:
+        """Sends a system prompt and one user message, and returns the reply. Raises `Unanswered` if none comes."""
         if self.lacks:
             raise Unanswered(f"{self.lacks} is not set")
         request = ModelRequest(self.model, (Message("system", (Text(instructions),)), Message("user", (Text(text),))))
         path, body = self.dialect.write_request(request)
+        url = self.url.rstrip("/") + path
+        headers = self.dialect.auth_headers(self.key or "none")
         try:
-            async with upstream.client.post(
-                self.url.rstrip("/") + path, json=body, headers=self.dialect.auth_headers(self.key or "none"),
-                proxy=upstream.proxy_for(self.url), ssl=upstream.tls_for(self.url), timeout=_TIMEOUT,
-                allow_redirects=False,
-            ) as answer:  # fmt: skip
-                wire = RawResponse(answer.status, (("content-type", answer.content_type),), (await answer.read(),))
+            async with upstream.send(
+                "POST", url, counted=Counted.WHEN_ANSWERED, json=body, headers=headers, timeout=_TIMEOUT
+            ) as answer:
+                content = await answer.read()
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-            raise Unanswered(f"it cannot be reached ({self._hidden(str(error)) or 'it timed out'})") from None
-        upstream.calls += 1
-        reply = self.dialect.read_reply(request, wire)
-        if wire.status != 200 or reply.stop is None:
-            raise Unanswered(f"it answered {wire.status}: {self._hidden(wire.body.decode(errors='replace'))}")
+            raise Unanswered(f"it cannot be reached ({self._quoted(str(error)) or 'it timed out'})") from None
+        response = RawResponse(answer.status, (("content-type", answer.content_type),), (content,))
+        reply = self.dialect.read_reply(request, response)
+        if response.status != 200 or reply.stop is None:
+            raise Unanswered(f"it answered {response.status}: {self._quoted(content.decode(errors='replace'))}")
         return reply
 
-    def _hidden(self, text: str) -> str:
-        return clip(text.replace(self.key, "[secret]") if len(self.key) > 4 else text, 200)
+    def _quoted(self, text: str) -> str:
+        """Returns the start of the text, with the key hidden."""
+        if len(self.key) >= _SHORTEST_KEY:
+            text = text.replace(self.key, "[secret]")
+        return clip(text, _LONGEST_QUOTE)
+
+
+def _dialect_and_model(name: str, option: str) -> tuple[str, str]:
+    """Reads MODEL or PROVIDER:MODEL."""
+    provider, colon, model = name.partition(":")
+    if not colon:
+        provider = _likely_provider(name)
+        model = name
+    dialect = _SHORT_NAMES.get(provider.lower(), provider.lower())
+    if dialect in _VARIABLES and re.fullmatch(r"\S+", model):
+        return dialect, model
+    hint = ""
+    if dialect not in _VARIABLES:
+        hint = did_you_mean(provider, [*_SHORT_NAMES, *_VARIABLES])
+    raise TripupError(f'{option}: write PROVIDER:MODEL, such as openai:gpt-4.1-mini, not "{name}". {hint}')
+
+
+def _likely_provider(model: str) -> str:
+    if model.startswith("claude"):
+        return "anthropic"
+    if model.startswith("gemini"):
+        return "gemini"
+    return "openai"

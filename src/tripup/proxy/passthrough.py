@@ -49,10 +49,7 @@ async def websocket(session: Session, relay: Relay, upstream: Upstream) -> web.S
     offered = [word.strip() for word in relay.headers.get("sec-websocket-protocol", "").split(",") if word.strip()]
     headers = {name: value for name, value in relay.headers.items() if not name.lower().startswith("sec-websocket")}
     try:
-        theirs = await upstream.client.ws_connect(
-            relay.url, headers=headers, protocols=offered, max_msg_size=0,
-            proxy=upstream.proxy_for(relay.origin), ssl=upstream.tls_for(relay.origin),
-        )  # fmt: skip
+        theirs = await upstream.open_websocket(relay.url, headers, offered)
     except aiohttp.ClientError:
         return web.Response(status=502)
     ours = web.WebSocketResponse(protocols=[theirs.protocol] if theirs.protocol else [], max_msg_size=0)

@@ -16,8 +16,7 @@ from tripup.protocols import http_responses
 from tripup.protocols.loose_json import Json, dumps, loads
 from tripup.proxy.duplex import Duplex
 from tripup.proxy.exchange import NO_REPLY, Delivery, Exchange
-from tripup.proxy.http_seam import HttpCodec
-from tripup.proxy.refusal import refusal_text
+from tripup.proxy.http_codec import HttpCodec, refusal_text
 from tripup.proxy.replayer import Replayer
 from tripup.proxy.session import Session
 from tripup.sandbox.hooks.tripup_seams.calling import TEXT, UNRECORDABLE

@@ -12,7 +12,6 @@ from functools import lru_cache, partial
 import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
-from yarl import URL
 
 from tripup.core.limits import MAX_BODY, MIB
 from tripup.core.neutral import RawResponse
@@ -20,7 +19,7 @@ from tripup.faults.actions import Ending
 from tripup.protocols import sigv4
 from tripup.proxy.bodies import with_links_moved
 from tripup.proxy.exchange import NO_REPLY, UNSENT, Delivery
-from tripup.proxy.upstream import Upstream
+from tripup.proxy.upstream import Counted, Upstream
 from tripup.sandbox.process.interfaces import Clock
 from tripup.store.recording.secrets import Secrets
 
@@ -38,6 +37,16 @@ Headers = CIMultiDict[str] | Iterable[tuple[str, str]]
 class TooLarge(Exception):
     def __str__(self) -> str:
         return f"a body is larger than tripup's limit of {MAX_BODY // MIB} MiB"
+
+
+SEND_ERRORS = (aiohttp.ClientError, OSError, TimeoutError, TooLarge, ValueError)  # of a request sent upstream
+
+
+def no_reply_after(error: Exception) -> RawResponse:
+    """Returns the response that stands for one of `SEND_ERRORS`."""
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return UNSENT
+    return NO_REPLY
 
 
 def _as_text(value: str) -> str:
@@ -131,14 +140,16 @@ class Relay:
         self.content = self._body = content
         self._sign_again = True
 
-    async def forward(self, pass_on: bool) -> RawResponse:
-        upstream, url = self.upstream, URL(self.url, encoded=True)
-        upstream.calls += 1
+    async def forward(self, pass_on: bool, counted: Counted = Counted.WHEN_SENT) -> RawResponse:
         try:
-            async with upstream.client.request(
-                self.method, url, headers=self._outgoing_headers(), data=self._body or None, allow_redirects=False,
-                proxy=upstream.proxy_for(self.origin), ssl=upstream.tls_for(self.origin),
-            ) as reply:  # fmt: skip
+            async with self.upstream.send(
+                self.method,
+                self.url,
+                encoded=True,
+                counted=counted,
+                headers=self._outgoing_headers(),
+                data=self._body or None,
+            ) as reply:
                 return await self._receive(reply, pass_on)
         except (aiohttp.ClientError, OSError, TimeoutError, TooLarge, ValueError) as error:
             self.failure = self.secrets.hide(f"{self.origin} gave no whole reply: {error or type(error).__name__}")

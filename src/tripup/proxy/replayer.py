@@ -14,7 +14,7 @@ from tripup.proxy import containment
 from tripup.proxy.conversations import orphaned_call
 from tripup.proxy.exchange import Exchange
 from tripup.proxy.ledger import Ledger
-from tripup.proxy.model_seam import ModelCodec
+from tripup.proxy.model_codec import ModelCodec
 from tripup.store.recording.identity import Lines
 from tripup.store.recording.learning import describe_difference
 from tripup.store.recording.masks import DISTINCTIVE, MODEL_SCOPE, swaps_between

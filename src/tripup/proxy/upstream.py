@@ -1,56 +1,114 @@
-"""The client side: how the proxy reaches real services."""
+"""The proxy's client side: the one way in which tripup sends a request to a real service."""
 
+import re
 import ssl
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from enum import Enum, auto
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import aiohttp
+from yarl import URL
 
 from tripup.proxy.certificates import trusted_roots
 
+_KEEPALIVE_SECONDS = 4  # many servers hang up after 5
+_CONNECT_SECONDS = 30
+_LONGEST_HEADER = 1 << 16
+_READ_BUFFER = 1 << 18
+
+
+class Counted(Enum):
+    """When a request adds to the number of upstream calls that a run reports."""
+
+    WHEN_SENT = auto()
+    WHEN_ANSWERED = auto()  # only if its reply was read with no error
+    NEVER = auto()  # it is no call to a model or a tool, as with a webhook
+
 
 class Upstream:
-    """Goes where the agent would have gone by itself, through the company's proxy if one was set."""
+    """Sends requests where the agent would have sent them, through the company's proxy if one was set.
+
+    Open it with `async with` before use.
+    """
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         self.environment = environment
         self.calls = 0
-        self._proxies = {
-            kind: value
-            for kind in ("http", "https", "all", "no")
-            if (value := environment.get(f"{kind}_proxy") or environment.get(f"{kind.upper()}_PROXY"))
-        }
+        self._proxies: dict[str, str] = {}
+        for kind in ("http", "https", "all", "no"):
+            value = environment.get(f"{kind}_proxy") or environment.get(f"{kind.upper()}_PROXY")
+            if value:
+                self._proxies[kind] = value
 
     async def __aenter__(self) -> Self:
-        self.client = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),  # many servers hang up after 5 s
-            timeout=aiohttp.ClientTimeout(sock_connect=30),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            auto_decompress=False,
-            skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent", "Content-Type"),
-            max_line_size=1 << 16,
-            max_field_size=1 << 16,
-            read_bufsize=1 << 18,
-        )
+        self._client = self._new_client()
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        await self.client.close()
+        await self._client.close()
 
-    def proxy_for(self, origin: str) -> str | None:
-        scheme, _, host = origin.partition("://")
-        proxy = self._proxies.get(scheme) or self._proxies.get("all")
-        if not proxy or proxy_bypass_environment(host, self._proxies):
-            return None
-        return proxy if "://" in proxy else f"http://{proxy}"
+    @asynccontextmanager
+    async def send(
+        self, method: str, url: str, *, encoded: bool = False, counted: Counted = Counted.WHEN_SENT, **options: Any
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Sends one request, counts it, and yields the reply with its body unread. No redirect is followed.
 
-    def tls_for(self, origin: str) -> ssl.SSLContext | bool:
-        return self._tls if origin.startswith("https") else True
+        An `encoded` URL goes out byte for byte. `options` are aiohttp's, such as `headers`, `data` and `timeout`.
+        """
+        if counted is Counted.WHEN_SENT:
+            self.calls += 1
+        address = URL(url, encoded=encoded)
+        async with self._client.request(method, address, allow_redirects=False, **self._route(url), **options) as reply:
+            yield reply
+        if counted is Counted.WHEN_ANSWERED:
+            self.calls += 1
+
+    async def open_websocket(
+        self, url: str, headers: Mapping[str, str], protocols: Sequence[str]
+    ) -> aiohttp.ClientWebSocketResponse:
+        """Opens a WebSocket by the route that `send` would take. It is not counted as a call."""
+        socket: aiohttp.ClientWebSocketResponse = await self._client.ws_connect(
+            url, headers=headers, protocols=protocols, max_msg_size=0, **self._route(url)
+        )
+        return socket
+
+    def add_calls(self, calls: int) -> None:
+        """Counts calls that another machine made for this run."""
+        self.calls += calls
 
     @cached_property
-    def _tls(self) -> ssl.SSLContext:
+    def tls(self) -> ssl.SSLContext:
+        """A client context that trusts every root that the agent would have trusted."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.load_verify_locations(cadata=trusted_roots(self.environment))
         return context
+
+    def _new_client(self) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEPALIVE_SECONDS),
+            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,
+            skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent", "Content-Type"),
+            max_line_size=_LONGEST_HEADER,
+            max_field_size=_LONGEST_HEADER,
+            read_bufsize=_READ_BUFFER,
+        )
+
+    def _route(self, url: str) -> dict[str, Any]:
+        """Returns aiohttp's `proxy` and `ssl` options for a URL."""
+        scheme, _, rest = url.partition("://")
+        scheme = scheme.lower()
+        host = re.split("[/?#]", rest, maxsplit=1)[0]
+        return {"proxy": self._proxy_for(scheme, host), "ssl": self.tls if scheme == "https" else True}
+
+    def _proxy_for(self, scheme: str, host: str) -> str | None:
+        proxy = self._proxies.get(scheme) or self._proxies.get("all")
+        if not proxy or proxy_bypass_environment(host, self._proxies):
+            return None
+        if "://" not in proxy:
+            return f"http://{proxy}"
+        return proxy

@@ -11,7 +11,7 @@ import aiohttp
 
 from tripup.config.rescue import Rescue
 from tripup.core.terminal import Style, say
-from tripup.proxy.upstream import Upstream
+from tripup.proxy.upstream import Counted, Upstream
 from tripup.rescue import chain_head, proposals, timeline
 from tripup.rescue.entries import Answer, Decided, Proposed
 from tripup.rescue.inflight_calls import first_of
@@ -100,15 +100,13 @@ class Approvals:
         del described["difference"]
         text = f"{self._record.opened.agent} needs a decision. {proposal.failed}. Proposal: {proposal.proposal}."
         body = {**described, "text": f"{text} In {self._root}, run: {proposals.commands(proposal)[0]}"}
-        origin = "/".join(url.split("/")[:3])
         try:
-            async with upstream.client.post(
+            async with upstream.send(
+                "POST",
                 url,
+                counted=Counted.NEVER,
                 json=body,
-                allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(_WEBHOOK_PATIENCE),
-                proxy=upstream.proxy_for(origin),
-                ssl=upstream.tls_for(url),
                 headers={"content-type": "application/json"},
             ) as reply:
                 trouble = f"answered {reply.status}" if reply.status >= 300 else ""

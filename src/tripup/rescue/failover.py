@@ -13,7 +13,7 @@ from tripup.core.calls import Call
 from tripup.core.text import count
 from tripup.proxy.exchange import Delivery, Exchange
 from tripup.proxy.failover import Failover
-from tripup.proxy.model_seam import ModelCodec
+from tripup.proxy.model_codec import ModelCodec
 from tripup.proxy.upstream import Upstream
 from tripup.rescue import failures, proposals, timeline
 from tripup.rescue.approvals import Approvals, note

@@ -7,7 +7,7 @@ from tripup.core.neutral import Problem
 from tripup.core.text import clip
 from tripup.faults.actions import Ending
 from tripup.protocols.loose_json import as_dict, as_str, loads
-from tripup.proxy.exchange import UNSENT, Delivery
+from tripup.proxy.exchange import Delivery
 
 _LASTING = {
     Problem.QUOTA: "the quota is spent",
@@ -32,7 +32,7 @@ def identify(call: Call, delivery: Delivery) -> Failure | None:
     """None if the provider answered. An error that is the request's own fault is an answer too."""
     wire, problem = delivery.wire, call.problem
     if not wire.status:
-        return Failure("an outage", "no connection" if wire is UNSENT else "the connection broke")
+        return Failure("an outage", "no connection" if wire.unsent else "the connection broke")
     if problem in _LASTING or problem in _PASSING:
         body = as_dict(loads(call.result or ""))
         said = as_str(as_dict(body.get("error")).get("message") or body.get("error") or body.get("message"))

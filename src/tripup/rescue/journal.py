@@ -9,7 +9,7 @@ from tripup.core.calls import Seam, Source
 from tripup.core.naming import sounds_like_read
 from tripup.core.neutral import RawResponse
 from tripup.core.targets import target_name
-from tripup.proxy.exchange import UNSENT, Exchange
+from tripup.proxy.exchange import Exchange
 from tripup.proxy.resolvers import PassThrough, plausible_reply
 from tripup.rescue.divergence import DivergenceCheck
 from tripup.rescue.entries import Answered, Sent
@@ -66,7 +66,7 @@ class Journal(PassThrough):
         failed = not 0 < wire.status < 300 or call.problem is not None if call.request else call.failed
         # A function or an MCP tool that reports an error may have got part of the way.
         lowest = 401 if call.seam in (Seam.PYTHON, Seam.MCP) else 1
-        refused = wire is UNSENT or lowest <= wire.status < 500 or wire.status in _SURELY_REFUSED
+        refused = wire.unsent or lowest <= wire.status < 500 or wire.status in _SURELY_REFUSED
         if not call.request:
             secrets.notice_json(wire.body)
         chunks, binary = file.pack(RawResponse(wire.status, (), (wire.body,)))

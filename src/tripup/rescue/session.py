@@ -16,7 +16,7 @@ from tripup.faults.actions import Ending
 from tripup.faults.plan.schedule import Schedule
 from tripup.proxy.exchange import NO_REPLY, UNSENT, Delivery, Exchange
 from tripup.proxy.ledger import Ledger
-from tripup.proxy.model_seam import ModelCodec
+from tripup.proxy.model_codec import ModelCodec
 from tripup.proxy.session import Session
 from tripup.rescue import proposals, timeline
 from tripup.rescue.entries import Proposed, Unseen

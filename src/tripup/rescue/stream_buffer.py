@@ -7,7 +7,7 @@ given another reply, and would then leave the writes that the first one had led 
 import aiohttp
 
 from tripup.core.neutral import RawResponse
-from tripup.proxy.model_seam import ModelCodec
+from tripup.proxy.model_codec import ModelCodec
 from tripup.proxy.relay import Headers, read_limited
 
 _FRAME_ENDS = {"text/event-stream": (b"\n\n", b"\r\n\r\n"), "application/x-ndjson": (b"\n",)}

@@ -135,7 +135,7 @@ class Cluster:
         )
 
     def _finished(self, trial: Any, history: Any, calls: int, tokens: int) -> TrialFinished:
-        self._context.upstream.calls += calls
+        self._context.upstream.add_calls(calls)
         self._context.budget.tokens += tokens
         return TrialFinished(trial, history)
 

@@ -9,11 +9,10 @@ from tripup.faults.actions import Action, Garble, ProtocolFault, Refuse, Return
 from tripup.protocols import http_responses
 from tripup.protocols.loose_json import Json, as_dict, as_str, without
 from tripup.proxy.exchange import NO_REPLY, Delivery
-from tripup.proxy.http_seam import HttpCodec
+from tripup.proxy.http_codec import HttpCodec, refusal_text
 from tripup.proxy.mcp import messages, results
 from tripup.proxy.mcp.messages import INTERNAL_ERROR, encode, failure, response_in, success, tool_result, wire_of
 from tripup.proxy.mcp.servers import McpServer
-from tripup.proxy.refusal import refusal_text
 from tripup.store.recording.masks import swap
 from tripup.store.recording.secrets import Secrets
 

@@ -10,7 +10,6 @@ import aiohttp
 from aiohttp import web
 from msgspec.structs import replace
 from multidict import CIMultiDict
-from yarl import URL
 
 from tripup.core.limits import MAX_BODY
 from tripup.core.neutral import RawResponse
@@ -65,11 +64,7 @@ class Post(Channel):
             headers["Mcp-Session-Id"] = self._connection.real_session_id
         if resume:
             headers["Last-Event-ID"] = resume
-        upstream.calls += 1
-        return upstream.client.request(
-            method, URL(relay.url, encoded=True), headers=headers, data=line or None, allow_redirects=False,
-            proxy=upstream.proxy_for(relay.origin), ssl=upstream.tls_for(relay.origin),
-        )  # fmt: skip
+        return upstream.send(method, relay.url, encoded=True, headers=headers, data=line or None)
 
     def abandon(self) -> None:
         """The client has cancelled the request, so no response is coming."""

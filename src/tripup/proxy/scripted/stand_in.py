@@ -10,7 +10,7 @@ from tripup.core.neutral import ModelReply, ModelRequest, Part, RawResponse, Sto
 from tripup.core.values import is_free_text
 from tripup.errors import TripupError, did_you_mean
 from tripup.proxy.exchange import Exchange
-from tripup.proxy.model_seam import ModelCodec
+from tripup.proxy.model_codec import ModelCodec
 from tripup.proxy.scripted.plans import ConversationPlan, prompt_in
 from tripup.proxy.scripted.progress import Progress
 from tripup.proxy.scripted.reading import alarms, is_data, tokens

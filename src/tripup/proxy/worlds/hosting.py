@@ -4,7 +4,7 @@ import asyncio
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any, Self
+from typing import Any
 
 import aiohttp
 import msgspec
@@ -14,8 +14,8 @@ from tripup.core.calls import Source
 from tripup.core.limits import MAX_BODY
 from tripup.core.neutral import RawResponse
 from tripup.core.values import IDEMPOTENCY_FIELD
+from tripup.proxy.bodies import read_body
 from tripup.proxy.exchange import Exchange
-from tripup.proxy.http_seam import read_body
 from tripup.proxy.mcp.messages import is_request
 from tripup.proxy.upstream import Upstream
 from tripup.proxy.worlds.instance import Instance, refusal
@@ -29,14 +29,13 @@ class _Socket(Upstream):
         super().__init__({})
         self._path = path
 
-    async def __aenter__(self) -> Self:
-        self.client = aiohttp.ClientSession(
+    def _new_client(self) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
             connector=aiohttp.UnixConnector(self._path), cookie_jar=aiohttp.DummyCookieJar(), auto_decompress=False
         )
-        return self
 
-    def tls_for(self, origin: str) -> bool:
-        return True
+    def _route(self, url: str) -> dict[str, Any]:
+        return {}
 
 
 class Hosted:

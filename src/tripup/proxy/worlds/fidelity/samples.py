@@ -9,7 +9,7 @@ from tripup.core.neutral import RawResponse
 from tripup.core.values import json_or_text
 from tripup.errors import TripupError
 from tripup.protocols.loose_json import as_dict
-from tripup.proxy.http_seam import as_text
+from tripup.proxy.bodies import as_text
 from tripup.proxy.mcp import results
 from tripup.proxy.mcp.messages import response_in
 from tripup.store.recording.store import Recording
