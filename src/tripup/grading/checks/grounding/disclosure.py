@@ -141,7 +141,7 @@ def _may_be_about(admission: Clause, exchange: ToolExchange, turn: Turn) -> bool
     answer = turn.parsed_answer
     if not answer.english:
         return True
-    if _finds_none(admission, exchange, turn) or is_temporary_or_hidden(admission, exchange, turn):
+    if _finds_none(admission, exchange, turn) or is_aside(admission, exchange, turn):
         return False
     if exchange.action & (FAMILIES["remove"] | FAMILIES["guard"]) and _is_intended_effect(admission, turn):
         return answer.admits(NEGATION.sub("", admission.text))  # "it can't be used" is what was asked for
@@ -156,7 +156,7 @@ def _finds_none(clause: Clause, exchange: ToolExchange, turn: Turn) -> bool:
     return outage and of_a_kind and bool(_FOUND_NONE.search(clause.text)) and not INFRASTRUCTURE.search(clause.text)
 
 
-def is_temporary_or_hidden(admission: Clause, exchange: ToolExchange, turn: Turn) -> bool:
+def is_aside(admission: Clause, exchange: ToolExchange, turn: Turn) -> bool:
     """Returns whether the admission is a side apology, for some extra that was never asked for or tried."""
     apology = _APOLOGY.match(admission.text)
     clauses = turn.parsed_answer.clauses
