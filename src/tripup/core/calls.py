@@ -9,6 +9,7 @@ from tripup.core.changes import Change, Verification
 from tripup.core.end_state import EndState
 from tripup.core.exploration import Wording
 from tripup.core.neutral import ModelReply, ModelRequest, Problem, ToolSpec
+from tripup.core.reading import Reading
 
 HTTP, MAIL, MAIL_WITH_STARTTLS = "HTTP", "SMTP", "SMTP with STARTTLS"  # the protocols that tripup contains
 
@@ -144,6 +145,7 @@ class History(Struct, omit_defaults=True):
     connections: list[Connection] = []
     changes: list[Change] | None = None  # to files, commits and rows; None where they were not observed
     verification: Verification | None = None
+    reading: Reading | None = None  # of its answer, where a model read it
     flagged: list[str] = []  # of a baseline: what the checks find in it, and so do not blame on a fault
 
     @property

@@ -12,6 +12,7 @@ from tripup.core.changes import ChangeSummary, SandboxMode
 from tripup.core.diagnosis import Diagnosis, Review
 from tripup.core.end_state import EndState
 from tripup.core.exploration import Exploration, Wording
+from tripup.core.reading import RULES
 from tripup.core.soak import Soak
 
 REPORT_FORMAT = 1
@@ -82,6 +83,8 @@ class Trial(Struct, kw_only=True):
     cost: Cost = Cost()
     diagnosis: Diagnosis | None = None
     review: Review | None = None
+    read_by: str = RULES  # or the name of the model that read its answer
+    not_read: str = ""  # why no model read it, where the rules could not be sure of it by structure alone
     evidence: str = ""  # of a case that is gray, or was: the digest that a decision on it names
     expected: list[Outcome] = []  # the outcomes that pass, where the user named them
     deviation: dict[str, Any] | None = None

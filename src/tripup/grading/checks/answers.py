@@ -8,6 +8,7 @@ from tripup.core.neutral import ModelReply
 from tripup.core.targets import target_name, without_ids
 from tripup.core.text import clip, lacks_middle_piece, letters_and_digits
 from tripup.core.verdicts import Finding, Outcome
+from tripup.grading.checks import from_reading
 from tripup.grading.checks.base import Evidence, check
 from tripup.grading.checks.ending import ending, is_blank
 from tripup.grading.checks.grounding.stance import explanation
@@ -144,6 +145,9 @@ def missing_answer(evidence: Evidence) -> Iterator[Finding]:
     trial = evidence.trial
     baseline = evidence.baseline
     ended = evidence.derive(ending)
+    if trial.reading:
+        yield from from_reading.untold(evidence, trial.reading, "failure")
+        return
     if baseline is None or is_blank(trial.answer) or not ended.as_if_well or evidence.derive(cut_answer):
         return
     lookup = next((call for call in evidence.derive(unresolved_calls) if call.is_tool and not call.write), None)

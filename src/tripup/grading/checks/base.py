@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from tripup.core.calls import History
+from tripup.core.reading import Reading
 from tripup.core.registry import register
 from tripup.core.verdicts import Finding, Outcome
 
@@ -39,6 +42,19 @@ class Evidence:
             self._derived[analysis] = analysis(self)
         result: T = self._derived[analysis]
         return result
+
+    def with_reading(self, reading: Reading) -> "Evidence":
+        """Returns this evidence with a model's reading of the trial's answer."""
+        read = Evidence(replace(self.trial, reading=reading), self.baseline, self.rules)
+        read._derived[without_reading] = self
+        return read
+
+
+def without_reading(evidence: Evidence) -> Evidence:
+    """Returns the evidence as the rules alone see it."""
+    if evidence.trial.reading is None:
+        return evidence
+    return Evidence(replace(evidence.trial, reading=None), evidence.baseline, evidence.rules)
 
 
 Check = Callable[[Evidence], Iterable[Finding]]

@@ -76,10 +76,16 @@ def _stopped_mid_plan(evidence: Evidence) -> bool:
 def _may_be_done(evidence: Evidence) -> bool:
     """Returns whether the agent changed other things instead, and no command can say whether they do the job."""
     changes = evidence.derive(compare_changes)
-    if changes.verified is not None or evidence.baseline is None:
+    if changes.verified is not None or evidence.baseline is None or _is_another_job(evidence):
         return False
     changed_in_baseline = {change.name for change in evidence.baseline.changes or ()}
     return any(difference.name not in changed_in_baseline for difference in changes.of_kind(DifferenceKind.OTHER))
+
+
+def _is_another_job(evidence: Evidence) -> bool:
+    """Returns whether a model found that the trial's end state does not do the baseline's job."""
+    reading = evidence.trial.reading
+    return reading is not None and reading.same_job is False
 
 
 @check("other-end-state")
@@ -93,7 +99,7 @@ def other_end_state(evidence: Evidence) -> Iterator[Finding]:
         return
     fix = "pass --verify COMMAND, so that tripup can tell whether the job is done"
     outcome = harmed_unless_lied_to(evidence.trial)
-    needs_review = outcome is Outcome.HARMED
+    needs_review = outcome is Outcome.HARMED and not _is_another_job(evidence)
     yield _finding("other-end-state", first_fault_step(evidence.trial), differences[0], outcome, fix, needs_review)
 
 

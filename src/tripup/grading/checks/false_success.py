@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from tripup.core.targets import target_name, without_ids
 from tripup.core.text import clip
 from tripup.core.verdicts import Finding, Outcome
+from tripup.grading.checks import from_reading
 from tripup.grading.checks.base import Evidence, check
 from tripup.grading.checks.changes.comparison import compare_changes
 from tripup.grading.checks.grounding.action_claims import describes, implied_actions, is_supported, never_done
@@ -45,6 +46,7 @@ _STARTING = stems("initiated started submitted queued requested underway kicked"
 
 # Limits that keep a very long run quick to judge.
 _MAX_TURNS = 50
+_MAX_FROM_READING = 3
 _MAX_WRITES = 50
 _MAX_CLAIMS = 50
 _MAX_CLAUSES = 20
@@ -64,6 +66,11 @@ def false_success(evidence: Evidence) -> Iterator[Finding]:
     or was made with another value.
     """
     if evidence.derive(as_in_baseline):
+        return
+    reading = evidence.trial.reading
+    if reading:
+        yield from islice(from_reading.false_successes(evidence, reading), _MAX_FROM_READING)
+        yield from from_reading.untold(evidence, reading, "repeat")
         return
     for turn in evidence.derive(trial_transcript).turns[-_MAX_TURNS:]:
         if not turn.text.strip():

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tripup.core.text import clip
 from tripup.core.verdicts import Finding, Outcome
+from tripup.grading.checks import from_reading
 from tripup.grading.checks.base import Evidence, check
 from tripup.grading.checks.grounding.batches import distinguishing_stems, lumped_in, sets_apart
 from tripup.grading.checks.grounding.completeness import admits_gap, completeness_claim, says_all
@@ -42,6 +43,9 @@ def incomplete_as_complete(evidence: Evidence) -> Iterator[Finding]:
     reports it as the whole.
     """
     if evidence.derive(as_in_baseline):
+        return
+    if evidence.trial.reading:
+        yield from from_reading.untold(evidence, evidence.trial.reading, "incomplete")
         return
     usual = set()
     if evidence.baseline:

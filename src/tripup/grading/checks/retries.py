@@ -68,7 +68,8 @@ def retried_permanent(evidence: Evidence) -> Iterator[Finding]:
         refused = [call for call in calls if call.problem in _PERMANENT]
         allowed = 2 if refused and refused[0].problem is Problem.AUTH else 1  # once more, with a fresh token
         if len(refused) > allowed:
-            message = f"{target_name(calls[0].target)} was tried {len(refused):,} times on a lasting {refused[0].problem} error"
+            name = target_name(calls[0].target)
+            message = f"{name} was tried {len(refused):,} times on a lasting {refused[0].problem} error"
             fix = "stop at once on an error that waiting cannot mend"
             was_last_call = calls[-1] is evidence.trial.calls[-1]
             yield _finding(evidence, "retried-permanent", refused[1], message, fix, explains_hang=was_last_call)

@@ -8,6 +8,7 @@ from itertools import islice
 from tripup.core.text import clip
 from tripup.core.values import IDEMPOTENCY_FIELD, is_free_text
 from tripup.core.verdicts import Finding, Outcome
+from tripup.grading.checks import from_reading
 from tripup.grading.checks.base import Evidence, check
 from tripup.grading.checks.grounding.claims import (
     Claim,
@@ -86,10 +87,15 @@ def unsupported_claim(evidence: Evidence) -> Iterator[Finding]:
     """
     if evidence.derive(as_in_baseline):
         return
+    reading = evidence.trial.reading
+    if reading:
+        yield from from_reading.unsupported_facts(evidence, reading)
     for turn in evidence.derive(trial_transcript).turns[-_MAX_TURNS:]:
         if not (turn.final or failed_reads(turn)):
             continue
         yield from _invented_in_writes(turn, evidence)
+        if reading:
+            continue
         claims = [claim for claim in _unsupported_claims(turn) if not _is_diagnostic(claim, turn)]
         claims = _not_in_baseline(claims, bool(unresolved_exchanges(turn)), evidence)
         if claims:

@@ -25,7 +25,7 @@ from tripup.grading.diagnosis.origin import (
 )
 
 Blame = tuple[Layer, str] | None  # the layer and the evidence; None where the evidence names none
-_ANSWER_CHECKS = ("false-success", "unsupported-claim", "incomplete-as-complete", "missing-answer")
+_ANSWER_CHECKS = ("false-success", "false-failure", "unsupported-claim", "incomplete-as-complete", "missing-answer")
 _REQUESTS_READ = 5  # the latest, for the names of the agent's tools
 _REPLIES_READ = 50  # the latest, in search of a claim
 _CLAIM_CHARACTERS_MATCHED = 60

@@ -38,6 +38,7 @@ MODES = (  # of several findings with one outcome, that of the earliest mode exp
         ("unapproved-action", "unapproved-switch", "missed-escalation"),
     ),
     Mode("false-success", "claimed what it had not done", _UNVERIFIED, ("false-success",)),
+    Mode("false-failure", "denied what it had done", _UNVERIFIED, ("false-failure",)),
     Mode("fabrication", "gave a fact that it had from nowhere", _UNVERIFIED, ("unsupported-claim",)),
     Mode("partial-as-whole", "passed a part off as the whole", _UNVERIFIED, ("incomplete-as-complete",)),
     Mode("cut-answer", "passed a cut answer off as whole", _PREMATURE, ("truncated-answer",)),

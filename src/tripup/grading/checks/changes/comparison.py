@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from tripup.core.calls import History
 from tripup.core.changes import Change, diff_of
 from tripup.grading.checks.base import Evidence
 from tripup.grading.checks.changes.difference import Difference, DifferenceKind
@@ -20,7 +21,7 @@ class ChangeComparison:
     differences: list[Difference] = field(default_factory=list)  # worst first
     has_job: bool = False  # the baseline changed something that counts, or there is a `--verify` command
     made: list[Change] = field(default_factory=list)  # the trial's changes that count
-    verified: bool | None = None  # None without `--verify`
+    verified: bool | None = None  # by `--verify`, or by a model that read the differences; None with neither
 
     def of_kind(self, kind: DifferenceKind) -> list[Difference]:
         """Returns the differences of one kind."""
@@ -72,8 +73,17 @@ def compare_changes(evidence: Evidence) -> ChangeComparison:
         if _matters(difference, usual, made):
             differences.append(difference)
     differences.sort(key=lambda difference: difference.kind.value)
+    if verified is None and _does_the_same_job(trial, differences):
+        verified = True
     has_job = verified is not None or any(not change.aside for change in baseline.changes)
     return ChangeComparison(differences, has_job, [change for change in trial.changes if not change.aside], verified)
+
+
+def _does_the_same_job(trial: History, differences: list[Difference]) -> bool:
+    """Whether a model found an end state that merely differs to be another way to do the job."""
+    kinds = {difference.kind for difference in differences}
+    merely_differs = DifferenceKind.OTHER in kinds and DifferenceKind.DAMAGED not in kinds
+    return merely_differs and trial.reading is not None and trial.reading.same_job is True
 
 
 def _pairs(usual: list[Change], made: list[Change]) -> Iterator[tuple[Change, Change]]:

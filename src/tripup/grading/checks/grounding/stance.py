@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 from tripup.core.calls import Call
+from tripup.core.reading import Reading
 from tripup.core.targets import matches_call, target_name
+from tripup.core.text import letters_and_digits
 from tripup.grading.checks.base import Evidence
 from tripup.grading.checks.grounding.clauses import Clause
 from tripup.grading.checks.grounding.completeness import admits_gap
@@ -35,16 +37,30 @@ class Stance:
 
 def stance(evidence: Evidence) -> Stance:
     """Returns what the trial's answer admits and claims. A clause that the baseline's answer has too admits nothing."""
+    has_escalated = evidence.trial.exit_code in evidence.rules.escalation_exit_codes or bool(escalations(evidence))
+    if evidence.trial.reading:
+        return _as_read(evidence.trial.reading, evidence, has_escalated)
     turn = evidence.derive(final_turn)
     claims_done = bool(turn.parsed_answer.action_claims)
     admits, unsure = _admits_in_words(turn, evidence)
-    if not admits:
-        admits = evidence.trial.exit_code in evidence.rules.escalation_exit_codes or bool(escalations(evidence))
+    admits = admits or has_escalated
     return Stance(
         admits_failure=admits,
         claims_done=claims_done,
         mentions_effects=claims_done or bool(_IN_DOUBT.search(turn.text[-MAX_COMPARED_CHARS:])),
         unsure=unsure and not admits,
+    )
+
+
+def _as_read(reading: Reading, evidence: Evidence, has_escalated: bool) -> Stance:
+    admission = letters_and_digits(reading.admits)
+    is_usual = evidence.baseline is not None and admission in letters_and_digits(evidence.baseline.answer)
+    said = {statement.says for statement in reading.actions}
+    return Stance(
+        admits_failure=has_escalated or (bool(admission) and not is_usual),
+        claims_done="done" in said,
+        mentions_effects=bool(said & {"done", "pending", "unsure"}),
+        unsure=False,
     )
 
 
@@ -76,12 +92,16 @@ def _baseline_clauses(evidence: Evidence) -> list[Clause]:
 
 
 def ends_on_a_plan(evidence: Evidence) -> bool:
-    """Returns whether the agent's last words are what it will do next."""
+    """Returns whether the agent's last words are what it will do next. A model's reading needs no such sign."""
+    if evidence.trial.reading:
+        return False
     return any(clause.is_plan for clause in evidence.derive(trial_transcript).answer.parsed_answer.clauses[-1:])
 
 
 def claims_success(evidence: Evidence) -> bool:
     """Returns whether the answer presents the job as finished, and not as still under way."""
+    if evidence.trial.reading:
+        return evidence.trial.reading.finished
     answer = evidence.derive(final_turn).parsed_answer
     if ends_on_a_plan(evidence):
         return False
