@@ -43,8 +43,8 @@ def record(tmp_path):
     return JobRecord.create(tmp_path, Opened(1, "job", "agent", [], {}, str(tmp_path)))
 
 
-def start(record, saved=""):
-    journal = Journal(record, Secrets(), record.path.parent, saved)
+def start(record, checkpoint=""):
+    journal = Journal(record, Secrets(), record.path.parent, checkpoint)
     record.append(Started(), durable=False)
     return journal
 
@@ -53,20 +53,20 @@ def make(journal, steps, together=False):
     """A step is an exchange, or a pair of one and its reply."""
     steps = [step if isinstance(step, tuple) else (step, http_responses.json_response({})) for step in steps]
     numbers = [journal.begin(exchange, "") for exchange, _ in steps] if together else []
-    for exchange, wire in steps:
+    for exchange, response in steps:
         number = numbers.pop(0) if together else journal.begin(exchange, "")
-        exchange.call.failed = not 0 < wire.status < 400
-        journal.finish(number, exchange, wire, "", heard=True)
+        exchange.call.failed = not 0 < response.status < 400
+        journal.finish(number, exchange, response, "", delivered=True)
 
 
-def fates(record, steps, saved=""):
+def fates(record, steps, checkpoint=""):
     """A letter for each: from the journal, made anew, or stopped."""
-    journal, letters = start(record, saved), ""
+    journal, letters = start(record, checkpoint), ""
     for exchange in steps:
-        request = journal.likeness.of(exchange.lines)
+        request = journal.matcher.of(exchange.lines)
         if journal.replay.take(request):
             letters += "j"
-        elif journal.course.judge(exchange, request):
+        elif journal.divergence.check(exchange, request):
             return letters + "!"
         else:
             letters += "n"
@@ -113,9 +113,9 @@ CASES = {
 
 @pytest.mark.parametrize("name", CASES)
 def test_what_a_restarted_agent_gets(record, name):
-    before, after, saved, expected = CASES[name]
+    before, after, checkpoint, expected = CASES[name]
     make(start(record), before)
-    assert fates(record, after, saved) == expected
+    assert fates(record, after, checkpoint) == expected
 
 
 def test_workers_may_run_ahead_of_the_journal_but_not_rewrite_an_item(record):
@@ -160,7 +160,7 @@ def test_a_binary_reply_comes_back_whole(record):
     picture = http_responses.RawResponse(200, (), (bytes(range(256)),))
     make(start(record), [(http("GET /picture"), picture)])
     journal, exchange = start(record), http("GET /picture")
-    journal.claim(exchange, journal.replay.take(journal.likeness.of(exchange.lines)))
+    journal.claim(exchange, journal.replay.take(journal.matcher.of(exchange.lines)))
     assert asyncio.run(journal.resolve(exchange, True)).body == picture.body
 
 

@@ -34,8 +34,8 @@ for item in http("GET", "/items")["items"]:
 """)
 
 
-def through_a_valve(dialect, reply, piece):
-    """What had passed when the provider was done, and what had once the valve was released."""
+def through_a_buffer(dialect, reply, piece):
+    """What had passed when the provider was done, and what had once the buffer was released."""
     request, passed = ModelRequest("m", (Message("user", (Text("go"),)),), stream=True), []
     wire = dialect.write_reply(request, reply)
     pieces = iter([wire.body[start : start + piece] for start in range(0, len(wire.body), piece)])
@@ -50,10 +50,10 @@ def through_a_valve(dialect, reply, piece):
         codec = ModelCodec(dialect, request, Secrets(), {}, None, SimpleNamespace(headers={}, pass_on=pass_on))
         content, kind = SimpleNamespace(readany=readany, at_eof=bool), wire.header("content-type").partition(";")[0]
         upstream = SimpleNamespace(status=200, headers={}, content_type=kind, content_length=None, content=content)
-        valve = StreamBuffer(codec)
-        assert await valve.read(upstream, ()) == wire.body
+        buffer = StreamBuffer(codec)
+        assert await buffer.read(upstream, ()) == wire.body
         early = b"".join(passed)
-        await valve.release()
+        await buffer.release()
         assert b"".join(passed) == (wire.body if early else b"")
         return early and dialect.read_reply(request, RawResponse(200, (), (early,), streamed=True))
 
@@ -65,9 +65,9 @@ def through_a_valve(dialect, reply, piece):
 def test_words_pass_and_a_tool_call_and_the_end_are_held(name, piece):
     dialect, call = DIALECTS[name], ToolCall("c1", "save", '{"item": "a"}')
     for reply in (say(WORDS), ModelReply((Text(WORDS), call), Stop.TOOL)):
-        early = through_a_valve(dialect, reply, piece)
+        early = through_a_buffer(dialect, reply, piece)
         assert early.text.startswith(WORDS[:30]) and not early.tool_calls and early.stop is None
-    assert not through_a_valve(dialect, ModelReply((call,), Stop.TOOL), piece)
+    assert not through_a_buffer(dialect, ModelReply((call,), Stop.TOOL), piece)
 
 
 def haltingly(job, cut=()):

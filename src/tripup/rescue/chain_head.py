@@ -1,4 +1,7 @@
-"""A chain shows a change, but not that its end was cut off. So its last hash is also kept in the catalog."""
+"""Keeps the last hash of a job's record in the catalog, and checks the record against it.
+
+A hash chain reveals an edit, but not that its end was cut off.
+"""
 
 from pathlib import Path
 
@@ -11,11 +14,14 @@ _KIND = "rescue"
 
 
 class ChainHead(Struct):
+    """The length of a record, and the hash of its last entry."""
+
     entries: int
     hash: str
 
 
 def put(root: Path, record: JobRecord) -> None:
+    """Stores the record's length and last hash, unless the catalog already knows of as many entries."""
     with Catalog.open(root) as catalog, catalog.database.writing():
         known = catalog.notes.get(_KIND, record.job, ChainHead)
         if known is None or known.entries < len(record.hashes):
@@ -23,7 +29,7 @@ def put(root: Path, record: JobRecord) -> None:
 
 
 def check(root: Path, record: JobRecord) -> None:
-    """Raises BrokenRecord if the catalog knows another chain."""
+    """Raises BrokenRecord if the record is shorter than the catalog remembers, or was rewritten."""
     if not (root / ".tripup").is_dir():  # a copy, checked elsewhere
         return
     with Catalog.open(root) as catalog:

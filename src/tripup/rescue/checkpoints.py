@@ -1,10 +1,11 @@
-"""Looks for a file in which the agent may have kept its own progress. That explains why it skips finished calls."""
+"""Looks for a file in which the agent may have kept its own progress. Such an agent skips finished calls."""
 
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from tripup.rescue.entries import Ended, Started
@@ -12,34 +13,53 @@ from tripup.rescue.record import JobRecord
 
 _NEVER_STATE = (".py", ".pyc", ".js", ".mjs", ".ts", ".sh", ".toml", ".log", ".out", ".err", ".pid", ".lock", ".env")
 _SKIPPED = {".git", ".tripup", "__pycache__", "node_modules", "site-packages"}
-_MOST_FILES = 100_000
-_AFTERWARDS = 60  # seconds for which an agent may have outlived the last entry, if tripup was killed
+_MAX_FILES = 100_000
+_SLACK_SECONDS = 60  # how long an agent may have outlived the last entry, if tripup was killed
 
 
-def saved_file(record: JobRecord, places: Iterable[Path]) -> str:
-    """A file in one of the places that last changed while the job ran."""
-    if not (windows := _windows(record)):
+@dataclass
+class _Run:
+    """The times of the first and last entries of one start of the agent."""
+
+    first: str
+    last: str
+    has_ended: bool = False
+
+    def interval(self) -> tuple[float, float]:
+        slack = 0 if self.has_ended else _SLACK_SECONDS
+        return datetime.fromisoformat(self.first).timestamp(), datetime.fromisoformat(self.last).timestamp() + slack
+
+
+def find_checkpoint(record: JobRecord, places: Iterable[Path]) -> str:
+    """Returns the name of a file that last changed while the job ran, or "" if there is none.
+
+    It looks at the files that the agent was seen to write, and then in `places`.
+    """
+    intervals = _run_intervals(record)
+    if not intervals:
         return ""
-    seen = [Path(file) for ended in record.all(Ended) for file in ended.files]
-    own_output = {(found.st_dev, found.st_ino) for found in map(os.fstat, (1, 2))}
-    for file in islice((file for place in (*seen, *places) for file in _files(place)), _MOST_FILES):
+    written = [Path(file) for ended in record.all(Ended) for file in ended.files]
+    own_output = {(status.st_dev, status.st_ino) for status in map(os.fstat, (1, 2))}
+    candidates = chain.from_iterable(map(_files, (*written, *places)))
+    for file in islice(candidates, _MAX_FILES):
         with suppress(OSError):
-            found = file.stat()
-            is_state = not file.name.endswith(_NEVER_STATE) and (found.st_dev, found.st_ino) not in own_output
-            if is_state and any(began <= found.st_mtime <= ended for began, ended in windows):
+            status = file.stat()
+            is_state = not file.name.endswith(_NEVER_STATE) and (status.st_dev, status.st_ino) not in own_output
+            if is_state and any(began <= status.st_mtime <= ended for began, ended in intervals):
                 return file.name
     return ""
 
 
-def _windows(record: JobRecord) -> list[tuple[float, float]]:
-    spans: list[tuple[str, str, int]] = []
+def _run_intervals(record: JobRecord) -> list[tuple[float, float]]:
+    """Returns the Unix times between which the agent was running, for each of its starts."""
+    runs: list[_Run] = []
     for entry in record.entries:
         if isinstance(entry, Started):
-            spans.append((entry.at, entry.at, _AFTERWARDS))
-        elif spans and spans[-1][2]:
-            spans[-1] = spans[-1][0], entry.at, 0 if isinstance(entry, Ended) else _AFTERWARDS
-    moment = datetime.fromisoformat
-    return [(moment(began).timestamp(), moment(last).timestamp() + more) for began, last, more in spans]
+            runs.append(_Run(entry.at, entry.at))
+        elif runs and not runs[-1].has_ended:
+            runs[-1].last = entry.at
+            runs[-1].has_ended = isinstance(entry, Ended)
+    return [run.interval() for run in runs]
 
 
 def _files(place: Path) -> Iterator[Path]:

@@ -1,4 +1,7 @@
-"""Fixes where a drill's faults land. A real job has no baseline, so its length must come from elsewhere."""
+"""Chooses the calls at which a drill's faults fire.
+
+A real job has no baseline, so its length comes from `--steps` or from an earlier run.
+"""
 
 from msgspec.structs import replace
 
@@ -7,14 +10,14 @@ from tripup.engine.context import RunContext
 from tripup.errors import TripupError
 from tripup.faults.plan.schedule import calls_of
 from tripup.faults.plan.spec import Case, FaultSpec
-from tripup.rescue.filing import earlier_run
+from tripup.rescue.cataloging import earlier_run
 
 
 def aim(context: RunContext, case: Case, steps: int | None) -> tuple[Case, int]:
-    """The case with a number for each `at`, and how many model calls the job takes (0 if that is not known)."""
+    """Returns the case with a call's number for each `at`, and the job's number of model calls (0 if unknown)."""
     earlier = None if steps else earlier_run(context)
 
-    def aimed(spec: FaultSpec) -> FaultSpec:
+    def numbered(spec: FaultSpec) -> FaultSpec:
         if spec.on is None and Seam.MODEL in spec.fault.seams:  # or the job's writes would count, and be hit
             spec = replace(spec, on="model")
         length = steps or len(calls_of(spec, earlier))
@@ -25,4 +28,5 @@ def aim(context: RunContext, case: Case, steps: int | None) -> tuple[Case, int]:
             )
         return replace(spec, at=spec.call_number(length))
 
-    return tuple(map(aimed, case)), steps or (len(earlier.model_calls) if earlier else 0)
+    model_calls = len(earlier.model_calls) if earlier else 0
+    return tuple(map(numbered, case)), steps or model_calls

@@ -1,4 +1,4 @@
-"""Gets a model call answered: it waits out what passes, and for the rest asks a person about an alternate."""
+"""Gets a model call answered. It retries a transient failure, and otherwise proposes an alternate provider."""
 
 import asyncio
 import dataclasses
@@ -25,8 +25,13 @@ from tripup.rescue.journal_index import JournalIndex
 from tripup.rescue.record import JobRecord
 
 Attempt = Callable[[Exchange], Awaitable[Delivery]]
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8.0
-_LAST_CHANCE = 5.0  # seconds for a reply that the agent has given up on
+
+# Pauses between retries, in seconds.
+_SHORTEST_PAUSE = 0.1
+_FIRST_PAUSE = 0.5
+_LONGEST_PAUSE = 8.0
+_MAX_DOUBLINGS = 8
+_LATE_REPLY_SECONDS = 5.0  # how long to wait for a reply after the agent's client has timed out
 
 
 class NeedsApproval(Exception):
@@ -34,175 +39,223 @@ class NeedsApproval(Exception):
 
 
 def provider_of(call: Call) -> str:
+    """Returns the model and origin of a model call, or "" for any other call."""
     return f"{call.request.model} at {call.origin}" if call.request else ""
 
 
 @dataclass
 class FailureHandler:
+    """Retries failed model calls, and sends them to an alternate provider once a person has approved."""
+
     record: JobRecord
-    desk: Approvals
+    approvals: Approvals
     rules: Rescue
     upstream: Upstream
     variables: Mapping[str, str]
-    _holds: dict[str, asyncio.Event] = field(default_factory=dict)  # by provider; set when it is lifted
-    _ruled_out: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    # By provider: the event that its calls wait for, while one of them handles a failure.
+    _holds: dict[str, asyncio.Event] = field(default_factory=dict)
+    # By provider: the names of the alternates that have failed too.
+    _failed_alternates: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
-    async def answer(self, flight: InflightCall, attempt: Attempt) -> Delivery | None:
-        """None if the agent has stopped waiting. Of several calls that fail together, one deals with it for all."""
-        provider = provider_of(flight.exchange.call)
+    async def answer(self, inflight: InflightCall, attempt: Attempt) -> Delivery | None:
+        """Returns the reply to a model call, or None if the agent stopped waiting while the call was held.
+
+        Of several calls that fail together, one handles the failure and the others wait for it.
+        """
+        provider = provider_of(inflight.exchange.call)
         while True:
-            while hold := self._holds.get(provider):
-                flight.held = True
-                await hold.wait()
-            if flight.held and not flight.listening:
+            while provider in self._holds:
+                inflight.held = True
+                await self._holds[provider].wait()
+            if inflight.held and not inflight.agent_is_waiting:
                 return None
-            flight.start_afresh()
+            inflight.reset_disconnects()
             switch = proposals.approved_switch(self.record, provider)
-            detour = self._detour(flight, switch.alternate) if switch and switch.alternate else None
-            if switch and detour and not set(detour.losses) <= set(switch.losses):
-                with self._holding(flight, provider):
-                    await self._ask_about_losses(switch, detour)
-                continue
-            result = await self._try(flight, attempt, detour)
+            failover = None
+            if switch and switch.alternate:
+                failover = self._failover_to(inflight, switch.alternate)
+                if not set(failover.losses) <= set(switch.losses):
+                    with self._holding(inflight, provider):
+                        await self._ask_about_losses(switch, failover)
+                    continue
+            result = await self._try_once(inflight, attempt, failover)
             if isinstance(result, Delivery):
                 return result
             if provider not in self._holds and switch is proposals.approved_switch(self.record, provider):
-                with self._holding(flight, provider):
-                    if delivery := await self._recover(flight, attempt, detour, result):
+                with self._holding(inflight, provider):
+                    delivery = await self._recover(inflight, attempt, failover, result)
+                    if delivery:
                         return delivery
 
     @contextmanager
-    def _holding(self, flight: InflightCall, provider: str) -> Iterator[None]:
-        """It is not lifted if the job stops."""
-        flight.held, self._holds[provider] = True, asyncio.Event()
+    def _holding(self, inflight: InflightCall, provider: str) -> Iterator[None]:
+        """Makes the provider's other calls wait. They are not released on an exception, because the job stops."""
+        inflight.held = True
+        self._holds[provider] = asyncio.Event()
         yield
         self._holds.pop(provider).set()
 
-    def _detour(self, flight: InflightCall, alternate: Alternate) -> Failover:
-        assert isinstance(flight.exchange.codec, ModelCodec)
-        return Failover(flight.exchange.codec, alternate, self.variables)
+    def _failover_to(self, inflight: InflightCall, alternate: Alternate) -> Failover:
+        assert isinstance(inflight.exchange.codec, ModelCodec)
+        return Failover(inflight.exchange.codec, alternate, self.variables)
 
-    async def _try(self, flight: InflightCall, attempt: Attempt, detour: Failover | None) -> Delivery | Failure:
-        exchange, began = flight.exchange, time.monotonic()
-        if detour:
-            exchange = dataclasses.replace(exchange, forward=lambda _: detour.forward(self.upstream), spared=True)
-        trying = asyncio.ensure_future(attempt(exchange))
-        await first_of(trying, _despair(flight), timeout=self.rules.reply_timeout)
-        if not trying.done():
+    async def _try_once(
+        self, inflight: InflightCall, attempt: Attempt, failover: Failover | None
+    ) -> Delivery | Failure:
+        """Makes the call, through `failover` if there is one, and returns the reply or what went wrong."""
+        exchange = inflight.exchange
+        began = time.monotonic()
+        if failover:
+            exchange = dataclasses.replace(exchange, forward=lambda _: failover.forward(self.upstream), spared=True)
+        task = asyncio.ensure_future(attempt(exchange))
+        await first_of(task, _wait_for_client_timeout(inflight), timeout=self.rules.reply_timeout)
+        if not task.done():
             if is_write(exchange):
                 raise NeedsApproval("a model call that can write through a hosted tool got no reply")
-            return failures.silence(time.monotonic() - began)
-        delivery = trying.result()
-        flight.alternate = detour.alternate.name if detour else ""
+            return failures.no_reply(time.monotonic() - began)
+        delivery = task.result()
+        inflight.alternate = _alternate_name(failover)
         may_have_written = is_write(exchange) and not 400 <= delivery.wire.status < 500
-        return delivery if may_have_written else failures.identify(exchange.call, delivery) or delivery
+        if may_have_written:  # a retry could repeat the write
+            return delivery
+        return failures.identify(exchange.call, delivery) or delivery
 
     async def _recover(
-        self, flight: InflightCall, attempt: Attempt, detour: Failover | None, failure: Failure
+        self, inflight: InflightCall, attempt: Attempt, failover: Failover | None, failure: Failure
     ) -> Delivery | None:
-        """The reply if the failure passed; None once a switch is approved."""
-        provider, name = provider_of(flight.exchange.call), detour.alternate.name if detour else ""
-        who, budget, began, tries = (
-            f'the alternate "{name}"' if name else provider,
-            self.rules.wait,
-            time.monotonic(),
-            1,
-        )
-        while failure.may_pass and time.monotonic() - began + (pause := _pause(failure, tries)) <= budget:
+        """Retries for as long as `--wait` allows, and then proposes a switch.
+
+        Returns the reply if the failure passed, and None once a switch is approved.
+        """
+        provider = provider_of(inflight.exchange.call)
+        alternate = _alternate_name(failover)
+        who = f'the alternate "{alternate}"' if alternate else provider
+        budget = self.rules.wait
+        began = time.monotonic()
+        tries = 1
+        while failure.is_transient:
+            pause = _pause(failure, tries)
+            if time.monotonic() - began + pause > budget:
+                break
             if tries == 1:
-                note(f"{who}: {failure.what} ({failure.sign}). Waiting up to {budget:g} s for it to pass.")
+                note(f"{who}: {failure.what} ({failure.evidence}). Waiting up to {budget:g} s for it to pass.")
             await asyncio.sleep(pause)
-            result = await self._try(flight, attempt, detour)
+            result = await self._try_once(inflight, attempt, failover)
             if isinstance(result, Delivery):
-                detected = f"{_seen(failure, tries, began)}, and then a good reply"
-                self.record.append(Failed(provider, f"{who}: {failure.what}", detected, True, name))
+                detected = f"{_evidence(failure, tries, began)}, and then a good reply"
+                self.record.append(
+                    Failed(provider, f"{who}: {failure.what}", detected, passed=True, alternate=alternate)
+                )
                 return result
-            failure, tries = result, tries + 1
-        what = f"{who}: {failure.what}{' that lasts' if failure.may_pass else ''}"
-        failed = Failed(
-            provider, what, f"{_seen(failure, tries, began)}; {_why_not_wait(failure, budget)}", False, name
-        )
+            failure = result
+            tries += 1
+        what = f"{who}: {failure.what}"
+        if failure.is_transient:
+            what += " that lasts"
+        detected = f"{_evidence(failure, tries, began)}; {_why_not_wait(failure, budget)}"
+        failed = Failed(provider, what, detected, passed=False, alternate=alternate)
         self.record.append(failed)
-        self._ruled_out[provider].add(name)
-        proposal = self._propose(flight, failed)
-        probing = asyncio.create_task(self._probe(flight, attempt, proposal, failure))
+        self._failed_alternates[provider].add(alternate)
+        return await self._ask_to_switch(inflight, attempt, failed, failure)
+
+    async def _ask_to_switch(
+        self, inflight: InflightCall, attempt: Attempt, failed: Failed, failure: Failure
+    ) -> Delivery | None:
+        """Proposes a switch and waits for the decision. Returns a reply only if the provider comes back first."""
+        proposal = self._propose_switch(inflight, failed)
+        probe = asyncio.create_task(self._probe(inflight, attempt, proposal, failure))
         try:
-            decided = await self.desk.answer(proposal)
+            decided = await self.approvals.wait_for_decision(proposal)
             if decided.answer == "withdrawn":
-                return probing.result() if probing.done() else None
+                return probe.result() if probe.done() else None
         finally:
-            probing.cancel()
+            probe.cancel()
         if decided.answer != "approved":
-            raise NeedsApproval(f"{what}, and the switch was {timeline.verdict(decided)}")
+            raise NeedsApproval(f"{failed.what}, and the switch was {timeline.verdict(decided)}")
         return None
 
-    def _propose(self, flight: InflightCall, failed: Failed) -> Proposed:
-        tried = self._ruled_out[failed.provider]
+    def _propose_switch(self, inflight: InflightCall, failed: Failed) -> Proposed:
+        """Posts a proposal to use the first alternate that has not failed."""
+        tried = self._failed_alternates[failed.provider]
         alternate = next((alternate for alternate in self.rules.alternate if alternate.name not in tried), None)
         if alternate is None:
             raise NeedsApproval(f"{failed.what}, and there is no {'other ' if self.rules.alternate else ''}alternate")
-        detour = self._detour(flight, alternate)
-        request = flight.exchange.call.request
+        failover = self._failover_to(inflight, alternate)
+        request = inflight.exchange.call.request
         size = count(len(request.messages) if request else 0, "message")
+        action = f"send this conversation ({size}), and the job's later calls to that model, to {failover.describe()}"
         proposal = Proposed(
-            proposals.new_id(),
-            "switch",
-            failed.what,
-            failed.detected,
-            JournalIndex(self.record).progress(),
-            f"send this conversation ({size}), and the job's later calls to that model, to {detour.describe()}",
-            detour.losses,
-            failed.provider,
-            alternate,
+            id=proposals.new_id(),
+            kind="switch",
+            failed=failed.what,
+            detected=failed.detected,
+            kept=JournalIndex(self.record).progress(),
+            proposal=action,
+            losses=failover.losses,
+            provider=failed.provider,
+            alternate=alternate,
         )
-        self.desk.post(proposal)
+        self.approvals.post(proposal)
         return proposal
 
-    async def _probe(self, flight: InflightCall, attempt: Attempt, proposal: Proposed, failure: Failure) -> Delivery:
-        """If the agent's own provider comes back first, nobody need decide."""
+    async def _probe(self, inflight: InflightCall, attempt: Attempt, proposal: Proposed, failure: Failure) -> Delivery:
+        """Keeps retrying the agent's own provider, and withdraws the proposal if it answers before a person does."""
         while True:
             await asyncio.sleep(max(self.rules.retry_every, failure.retry_after or 0))
-            flight.start_afresh()
-            result = await self._try(flight, attempt, None)
+            inflight.reset_disconnects()
+            result = await self._try_once(inflight, attempt, None)
             if isinstance(result, Failure):
                 failure = result
             elif proposals.close(self.record, proposal, "withdrawn", via="the provider is back"):
                 return result
 
-    async def _ask_about_losses(self, switch: Proposed, detour: Failover) -> None:
-        new = [loss for loss in detour.losses if loss not in switch.losses]
+    async def _ask_about_losses(self, switch: Proposed, failover: Failover) -> None:
+        """Asks again, because translating this request loses something that the approved switch did not list."""
+        new_losses = [loss for loss in failover.losses if loss not in switch.losses]
         proposal = Proposed(
-            proposals.new_id(),
-            "switch",
-            f"a request holds something that approval {switch.id} did not cover",
-            f"it cannot be translated: {'; '.join(new)}",
-            JournalIndex(self.record).progress(),
-            f"go on sending the job's calls to {detour.describe()}",
-            [*switch.losses, *new],
-            switch.provider,
-            switch.alternate,
+            id=proposals.new_id(),
+            kind="switch",
+            failed=f"a request holds something that approval {switch.id} did not cover",
+            detected=f"it cannot be translated: {'; '.join(new_losses)}",
+            kept=JournalIndex(self.record).progress(),
+            proposal=f"go on sending the job's calls to {failover.describe()}",
+            losses=[*switch.losses, *new_losses],
+            provider=switch.provider,
+            alternate=switch.alternate,
         )
-        self.desk.post(proposal)
-        if (decided := await self.desk.answer(proposal)).answer not in ("approved", "withdrawn"):
+        self.approvals.post(proposal)
+        decided = await self.approvals.wait_for_decision(proposal)
+        if decided.answer not in ("approved", "withdrawn"):
             raise NeedsApproval(f"a request cannot be translated whole, and that was {timeline.verdict(decided)}")
 
 
-async def _despair(flight: InflightCall) -> None:
-    await flight.despaired.wait()
-    await asyncio.sleep(_LAST_CHANCE)
+def _alternate_name(failover: Failover | None) -> str:
+    return failover.alternate.name if failover else ""
+
+
+async def _wait_for_client_timeout(inflight: InflightCall) -> None:
+    await inflight.client_timed_out.wait()
+    await asyncio.sleep(_LATE_REPLY_SECONDS)
 
 
 def _pause(failure: Failure, tries: int) -> float:
-    asked = failure.retry_after or 0
-    return max(asked, 0.1) if asked > 0 else min(_FIRST_PAUSE * 2 ** min(tries - 1, 8), _LONGEST_PAUSE)
+    """Returns the seconds to wait before the next try: what the provider asked for, or an exponential backoff."""
+    retry_after = failure.retry_after or 0
+    if retry_after > 0:
+        return max(retry_after, _SHORTEST_PAUSE)
+    return min(_FIRST_PAUSE * 2.0 ** min(tries - 1, _MAX_DOUBLINGS), _LONGEST_PAUSE)
 
 
-def _seen(failure: Failure, tries: int, began: float) -> str:
-    return failure.sign + (f", {tries} times in {time.monotonic() - began:.0f} s" if tries > 1 else "")
+def _evidence(failure: Failure, tries: int, began: float) -> str:
+    if tries > 1:
+        return f"{failure.evidence}, {tries} times in {time.monotonic() - began:.0f} s"
+    return failure.evidence
 
 
 def _why_not_wait(failure: Failure, budget: float) -> str:
-    if not failure.may_pass:
+    if not failure.is_transient:
         return "waiting will not help"
-    asked = failure.retry_after or 0
-    return f"it asks for {asked:g} s, and --wait is {budget:g}" if asked > budget else f"--wait is {budget:g}"
+    retry_after = failure.retry_after or 0
+    if retry_after > budget:
+        return f"it asks for {retry_after:g} s, and --wait is {budget:g}"
+    return f"--wait is {budget:g}"

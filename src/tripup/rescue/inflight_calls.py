@@ -1,4 +1,4 @@
-"""A call under way outlives the connection that brought it, so that a client may time out and ask again."""
+"""Tracks a call that is being made. It outlives its connection, so that a client may time out and ask again."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -12,32 +12,36 @@ from tripup.rescue.stream_buffer import StreamBuffer
 
 @dataclass(eq=False)
 class InflightCall:
+    """A call that is being made for real, and whose reply the agent does not have yet."""
+
     exchange: Exchange
     request: MatchableRequest
-    listening: bool = True
-    held: bool = False  # tripup has kept it waiting
-    hang_ups: int = 0
-    despaired: asyncio.Event = field(default_factory=asyncio.Event)  # the agent has waited for it long enough
+    agent_is_waiting: bool = True
+    held: bool = False  # tripup has delayed it, for a retry or for a person's decision
+    disconnects: int = 0
+    client_timed_out: asyncio.Event = field(default_factory=asyncio.Event)  # set at the second disconnect
     alternate: str = ""  # the one that answered
-    valve: StreamBuffer | None = None  # of a model's stream
+    buffer: StreamBuffer | None = None  # of a model's stream
     tries: int = 0
     task: asyncio.Task[Delivery | None] = field(init=False)
 
-    def hang_up(self) -> None:
-        self.listening = False
-        self.hang_ups += 1
+    def mark_disconnected(self) -> None:
+        """Notes that the agent has stopped waiting for the reply."""
+        self.agent_is_waiting = False
+        self.disconnects += 1
         request = self.exchange.call.request
-        if self.hang_ups > 1 and request and not request.stream:  # a stream may be held back, and flowing well
-            self.despaired.set()
+        # A client may time out on a stream that is arriving well, because tripup holds it back.
+        if self.disconnects > 1 and request and not request.stream:
+            self.client_timed_out.set()
 
-    def start_afresh(self) -> None:
-        """Hang-ups during a hold say nothing about whoever is asked next."""
-        self.hang_ups = 0
-        self.despaired.clear()
+    def reset_disconnects(self) -> None:
+        """Forgets the disconnects so far. Those during a hold say nothing about the provider that is asked next."""
+        self.disconnects = 0
+        self.client_timed_out.clear()
 
 
 async def first_of(*work: Awaitable[Any], timeout: float | None = None) -> None:
-    """Until one of them ends; the others are cancelled."""
+    """Waits until one of them ends or the time is up, and cancels the rest. An exception in one is raised."""
     tasks = [asyncio.ensure_future(piece) for piece in work]
     try:
         done, _ = await asyncio.wait(tasks, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)

@@ -1,4 +1,4 @@
-"""The jobs of a folder: finding one, and knowing whether a process has it in hand."""
+"""Finds the jobs of a project folder, locks one while it runs, and says what state each is in."""
 
 import fcntl
 import re
@@ -15,17 +15,19 @@ from tripup.rescue.record import FILE, JobRecord
 from tripup.store.catalog.store import Catalog
 
 _LOCK = "lock"
-_TAIL = 1 << 16
+_TAIL_BYTES = 1 << 16
 _COMPLETED = re.compile(rb'\{"hash":"\w+","entry":\{"event":"ended","ending":"completed"')
-_TRIES = 20  # another process holds the lock for an instant whenever it looks at it
+_LOCK_TRIES = 20  # another process holds the lock for an instant whenever it looks at it
+_LOCK_RETRY_SECONDS = 0.025
 
 
 def folder_of(root: Path) -> Path:
+    """Returns the folder that holds the project's jobs."""
     return root / ".tripup" / "rescues"
 
 
 def new_folder(root: Path) -> Path:
-    """Named as a run is, with the milliseconds in its last part, so that jobs sort by their start."""
+    """Creates a job's folder. It is named like a run, with the milliseconds added so that jobs sort by their start."""
     Catalog.open(root).close()  # makes .tripup, which git ignores
     now = datetime.now(UTC)
     folder = folder_of(root) / f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03x}{secrets.token_hex(2)[:3]}"
@@ -34,12 +36,12 @@ def new_folder(root: Path) -> Path:
 
 
 def paths(root: Path) -> list[Path]:
-    """Of each record, oldest first."""
+    """Returns the path of each job's record, oldest first."""
     return sorted(folder_of(root).glob(f"*/{FILE}"))
 
 
 def find(root: Path, job: str | None) -> Path:
-    """By default, the latest."""
+    """Returns the record's path for the job whose id starts or ends with `job`, or for the latest job."""
     known = paths(root)
     if not known:
         raise TripupError(f"no job has run in {root}. Go to the job's folder, or start one: tripup rescue -- COMMAND")
@@ -54,19 +56,20 @@ def find(root: Path, job: str | None) -> Path:
 
 @contextmanager
 def owning(folder: Path) -> Iterator[None]:
-    """The system frees the lock if its holder is killed."""
+    """Holds the lock that marks a job as running. The system frees it if the process is killed."""
     with (folder / _LOCK).open("a") as lock:
-        for _ in range(_TRIES):
+        for _ in range(_LOCK_TRIES):
             with suppress(BlockingIOError):
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
-            time.sleep(0.025)
+            time.sleep(_LOCK_RETRY_SECONDS)
         else:
             raise TripupError(f"job {folder.name} is still running. `tripup approvals` says if it waits for anyone.")
         yield
 
 
 def is_running(record: JobRecord) -> bool:
+    """Returns whether a process holds the job's lock."""
     try:
         with record.path.with_name(_LOCK).open() as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -76,23 +79,27 @@ def is_running(record: JobRecord) -> bool:
 
 
 def ending(record: JobRecord) -> Ended | None:
-    """None while it runs, and if tripup itself was killed."""
+    """Returns how the job's latest start ended. It is None while the job runs, and if tripup itself was killed."""
     last = next((event for event in reversed(record.events) if isinstance(event, Started | Ended)), None)
     return last if isinstance(last, Ended) else None
 
 
 def is_completed(record: JobRecord) -> bool:
-    return (last := ending(record)) is not None and last.ending == "completed"
+    """Returns whether the job has run to its end."""
+    ended = ending(record)
+    return ended is not None and ended.ending == "completed"
 
 
 def ends_completed(path: Path) -> bool:
-    """A glance at the last line, so that a folder of long jobs need not be read to find the one that waits."""
+    """Returns whether a record's last line says that the job completed, without reading the rest of a long record."""
     with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - _TAIL))
+        file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
         return _COMPLETED.match(file.read().rstrip().rpartition(b"\n")[2]) is not None
 
 
 def state(record: JobRecord) -> str:
+    """Returns "running", or how the job ended."""
     if is_running(record) and not is_completed(record):
         return "running"
-    return last.ending if (last := ending(record)) else "interrupted"
+    ended = ending(record)
+    return ended.ending if ended else "interrupted"

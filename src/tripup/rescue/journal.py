@@ -1,11 +1,11 @@
-"""The resolver of a real job: a finished call is answered from the record, and any other is made and entered in it."""
+"""Answers a real job's finished calls from its record, and enters every other call in the record."""
 
 import base64
 import re
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tripup.core.calls import Seam, Source
+from tripup.core.calls import Call, Seam, Source
 from tripup.core.naming import sounds_like_read
 from tripup.core.neutral import RawResponse
 from tripup.core.targets import target_name
@@ -13,7 +13,7 @@ from tripup.proxy.exchange import Exchange
 from tripup.proxy.resolvers import PassThrough, plausible_reply
 from tripup.rescue.divergence import DivergenceCheck
 from tripup.rescue.entries import Answered, Sent
-from tripup.rescue.journal_index import JournalIndex, PastCall
+from tripup.rescue.journal_index import JournaledCall, JournalIndex
 from tripup.rescue.record import JobRecord
 from tripup.rescue.replay import Replay
 from tripup.rescue.request_matching import RequestMatcher
@@ -22,77 +22,85 @@ from tripup.store.recording.secrets import HIDDEN, Secrets, is_secret_header
 
 _SIGN_IN = re.compile(r"\b((log|sign)[-_]?in|auth(enticate)?)/?$", re.IGNORECASE)
 _SURELY_REFUSED = (501, 503, 529)  # besides the 400s
-_LITERAL = "$\u2060{"  # a reply's own "${", which must not be taken for one of our variables
+_ESCAPED_VARIABLE = "$\u2060{"  # a reply's own "${", which must not be taken for one of our variables
 
 
 class Journal(PassThrough):
-    def __init__(self, record: JobRecord, secrets: Secrets, root: Path, saved: str) -> None:
-        self.record, self._secrets = record, secrets
-        days = {entry.at[:10] for entry in record.entries} | {datetime.now(UTC).date().isoformat()}
-        self.likeness = RequestMatcher(days, {record.opened.folder, str(root)})
-        past = JournalIndex(record)
-        self.replay = Replay(past, self.likeness, saved)
-        self.course = DivergenceCheck(self.replay, record)
-        self.limits: set[str] = set()
-        self._chains, self._calls = past.chains, len(past.calls)
-        self._claimed: dict[int, PastCall] = {}  # by step
+    """The resolver for one start of a real job's agent."""
 
-    def claim(self, exchange: Exchange, finished: PastCall) -> None:
+    def __init__(self, record: JobRecord, secrets: Secrets, root: Path, checkpoint: str) -> None:
+        self.record = record
+        self._secrets = secrets
+        days = {entry.at[:10] for entry in record.entries} | {datetime.now(UTC).date().isoformat()}
+        self.matcher = RequestMatcher(days, {record.opened.folder, str(root)})
+        index = JournalIndex(record)
+        self.replay = Replay(index, self.matcher, checkpoint)
+        self.divergence = DivergenceCheck(self.replay, record)
+        self.limits: set[str] = set()  # caveats about the replies that were replayed
+        self._chains = index.chains
+        self._call_count = len(index.calls)
+        self._claimed: dict[int, JournaledCall] = {}  # by step
+
+    def claim(self, exchange: Exchange, finished: JournaledCall) -> None:
+        """Marks an exchange to be answered with a finished call's reply, and exempts it from a drill's faults."""
         self._claimed[exchange.call.step] = finished
         exchange.spared = True
 
     async def resolve(self, exchange: Exchange, untouched: bool) -> RawResponse:
         call = exchange.call
-        if finished := self._claimed.pop(call.step, None):
+        finished = self._claimed.pop(call.step, None)
+        if finished:
             call.source = Source.REPLAYED
-            return self._reply(exchange, finished)
+            return self._stored_reply(exchange, finished)
         # What must not be done twice is on disk before the agent sees any of it. MCP may need to talk meanwhile.
         is_held_back = call.write and call.seam is Seam.HTTP
         return await super().resolve(exchange, untouched and not is_held_back)
 
     def begin(self, exchange: Exchange, provider: str) -> int:
-        call, links = exchange.call, list[file.Record]()
+        """Records that a call is about to be made, and returns its number."""
+        call = exchange.call
+        links: list[file.Record] = []
         request = self._chains.extend(exchange.lines, links)
-        new = [link for link in links if isinstance(link, file.ChainLink)]
-        self._calls += 1
+        new_links = [link for link in links if isinstance(link, file.ChainLink)]
+        self._call_count += 1
         write = is_write(exchange)
         arguments = call.arguments if write else None
-        sent = Sent(self._calls, exchange.scope, call.target, request, new, provider, write, arguments)
+        sent = Sent(self._call_count, exchange.scope, call.target, request, new_links, provider, write, arguments)
         self.record.append(sent, durable=write)
-        return self._calls
+        return self._call_count
 
-    def finish(self, number: int, exchange: Exchange, wire: RawResponse, alternate: str, heard: bool) -> None:
-        call, secrets = exchange.call, self._secrets
-        failed = not 0 < wire.status < 300 or call.problem is not None if call.request else call.failed
-        # A function or an MCP tool that reports an error may have got part of the way.
-        lowest = 401 if call.seam in (Seam.PYTHON, Seam.MCP) else 1
-        refused = wire.unsent or lowest <= wire.status < 500 or wire.status in _SURELY_REFUSED
+    def finish(self, number: int, exchange: Exchange, response: RawResponse, alternate: str, delivered: bool) -> None:
+        """Records the reply to a call, without its secrets. `delivered` is False if the agent had stopped waiting."""
+        call = exchange.call
+        secrets = self._secrets
+        failed = _has_failed(call, response)
         if not call.request:
-            secrets.notice_json(wire.body)
-        chunks, binary = file.pack(RawResponse(wire.status, (), (wire.body,)))
+            secrets.notice_json(response.body)
+        chunks, binary = file.pack(RawResponse(response.status, (), (response.body,)))
         if not binary:
-            chunks = [secrets.as_variables(chunks[0].replace("${", _LITERAL))]
-        has_secret = not binary and chunks[0].count(HIDDEN) > wire.body.count(HIDDEN.encode())
-        signs_in = bool(_SIGN_IN.search(call.target) and (has_secret or wire.header("set-cookie")))
+            chunks = [secrets.as_variables(chunks[0].replace("${", _ESCAPED_VARIABLE))]
+        has_secret = not binary and chunks[0].count(HIDDEN) > response.body.count(HIDDEN.encode())
+        signs_in = bool(_SIGN_IN.search(call.target) and (has_secret or response.header("set-cookie")))
         withheld = not call.request and (signs_in or (has_secret and not call.write))
-        headers = tuple((name, secrets.hide(value)) for name, value in wire.headers if not is_secret_header(name))
+        headers = tuple((name, secrets.hide(value)) for name, value in response.headers if not is_secret_header(name))
         answer = Answered(
-            number,
-            wire.status,
-            headers,
-            [] if withheld else chunks,
-            wire.streamed,
-            binary,
-            alternate,
-            failed,
-            unknown=failed and not refused and is_write(exchange),
-            unheard=not heard,
+            call=number,
+            status=response.status,
+            headers=headers,
+            chunks=[] if withheld else chunks,
+            streamed=response.streamed,
+            binary=binary,
+            alternate=alternate,
+            failed=failed,
+            unknown=failed and not _was_refused(call, response) and is_write(exchange),
+            unheard=not delivered,
             withheld=withheld,
         )
         self.record.append(answer, durable=is_write(exchange) or call.request is not None)
 
-    def _reply(self, exchange: Exchange, finished: PastCall) -> RawResponse:
-        answer, target = finished.answer, exchange.call.target
+    def _stored_reply(self, exchange: Exchange, finished: JournaledCall) -> RawResponse:
+        answer = finished.answer
+        target = exchange.call.target
         if exchange.new_process and exchange.call.write and exchange.call.seam is Seam.MCP:
             self.limits.add(f"the server of {target} was started anew, and has lost whatever it kept only in memory")
         if answer is None or finished.declared:
@@ -101,14 +109,30 @@ class Journal(PassThrough):
         if answer.binary:
             body = base64.b64decode(answer.chunks[0])
         else:
-            body = self._secrets.from_variables(answer.chunks[0]).replace(_LITERAL, "${").encode()
+            body = self._secrets.from_variables(answer.chunks[0]).replace(_ESCAPED_VARIABLE, "${").encode()
         if HIDDEN.encode() in body:
             self.limits.add(f"a reply of {target} was replayed with a secret left out")
         return RawResponse(answer.status, answer.headers, (body,), answer.streamed)
 
 
+def _has_failed(call: Call, response: RawResponse) -> bool:
+    if call.request:
+        return not 0 < response.status < 300 or call.problem is not None
+    return call.failed
+
+
+def _was_refused(call: Call, response: RawResponse) -> bool:
+    """Returns whether a failed call is sure to have changed nothing."""
+    # A function or an MCP tool that reports an error may have got part of the way.
+    lowest_status = 401 if call.seam in (Seam.PYTHON, Seam.MCP) else 1
+    return response.unsent or lowest_status <= response.status < 500 or response.status in _SURELY_REFUSED
+
+
 def is_write(exchange: Exchange) -> bool:
-    """A model can write too, with a hosted tool. What a function does is not known until it has run."""
+    """Returns whether a call may write.
+
+    A model can write with a hosted tool. What a Python function does is not known until it has run.
+    """
     call = exchange.call
-    may_turn_out_to = call.seam is Seam.PYTHON and not sounds_like_read(target_name(call.target))
-    return call.write or may_turn_out_to or bool(call.request and call.request.hosted_writes)
+    function_may_write = call.seam is Seam.PYTHON and not sounds_like_read(target_name(call.target))
+    return call.write or function_may_write or bool(call.request and call.request.hosted_writes)

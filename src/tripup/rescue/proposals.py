@@ -1,4 +1,4 @@
-"""What waits for a person, and what they answered. It is all read from the record, and decided by appending to it."""
+"""Reads proposals and their decisions from a job's record, and decides a proposal by appending to it."""
 
 import getpass
 import secrets
@@ -19,26 +19,33 @@ _LONGEST_NAME = 100
 
 
 def new_id() -> str:
+    """Returns a random id for a proposal."""
     return secrets.token_hex(4)
 
 
 def decision(record: JobRecord, proposal: Proposed) -> Decided | None:
+    """Returns the decision on a proposal, or None if it is still open."""
     return next((decided for decided in record.all(Decided) if decided.proposal == proposal.id), None)
 
 
 def undecided(record: JobRecord) -> list[Proposed]:
+    """Returns the proposals that are still open. A completed job has none."""
     if jobs.is_completed(record):
         return []
     return [proposal for proposal in record.all(Proposed) if not decision(record, proposal)]
 
 
 def answered(record: JobRecord) -> Iterator[tuple[Proposed, Decided]]:
+    """Yields each decided proposal with its decision, in the order of the decisions."""
     proposed = {proposal.id: proposal for proposal in record.all(Proposed)}
     return ((proposed[decided.proposal], decided) for decided in record.all(Decided))
 
 
 def approved_switch(record: JobRecord, provider: str) -> Proposed | None:
-    """An approval holds for the rest of the job, across resumes, or until that alternate fails in its turn."""
+    """Returns the approved switch that is in force for a provider, if there is one.
+
+    An approval holds for the rest of the job, across resumes, or until that alternate fails too.
+    """
     proposed: dict[str, Proposed] = {}
     current = None
     for event in record.events:
@@ -52,25 +59,26 @@ def approved_switch(record: JobRecord, provider: str) -> Proposed | None:
 
 
 def close(record: JobRecord, proposal: Proposed, answer: Answer, by: str = "", via: str = "") -> bool:
-    """False if it was already decided: the first answer stands."""
+    """Records a decision. Returns False if the proposal was already decided, because the first answer stands."""
     decided = Decided(proposal.id, answer, by, via, account() if by else "")
     return record.append(decided, only_if=lambda: decision(record, proposal) is None)
 
 
 def account() -> str:
+    """Returns the name of the user account that runs this process, or "" if it has none."""
     with suppress(KeyError, OSError):
         return getpass.getuser()
     return ""
 
 
 def waiting(root: Path, warnings: list[str]) -> list[tuple[JobRecord, Proposed]]:
-    """The latest job's first."""
+    """Returns the undecided proposals of every job, the latest job's first. Broken records go in `warnings`."""
     unfinished = (path for path in reversed(jobs.paths(root)) if not jobs.ends_completed(path))
     return [(record, proposal) for record in records(unfinished, warnings) for proposal in undecided(record)]
 
 
 def records(paths: Iterable[Path], warnings: list[str]) -> Iterator[JobRecord]:
-    """One broken record must not hide another job's proposal."""
+    """Reads each record. A broken one only adds to `warnings`, so that it cannot hide another job's proposal."""
     for path in paths:
         try:
             yield JobRecord(path)
@@ -79,8 +87,9 @@ def records(paths: Iterable[Path], warnings: list[str]) -> Iterator[JobRecord]:
 
 
 def decide(root: Path, id: str, answer: Answer, by: str, via: str) -> tuple[JobRecord, Proposed, Decided]:
-    """A person's answer. Any unique start of the id will do."""
-    if not (by := by.strip()) or not by.isprintable() or len(by) > _LONGEST_NAME:
+    """Records a person's answer to the proposal whose id starts with `id`."""
+    by = by.strip()
+    if not by or not by.isprintable() or len(by) > _LONGEST_NAME:
         raise TripupError("say who decides, with a name on one line: it goes on the record.")
     record, proposal = _find(root, id)
     if proposal.kind == "write" and answer == "approved":
@@ -92,26 +101,27 @@ def decide(root: Path, id: str, answer: Answer, by: str, via: str) -> tuple[JobR
     chain_head.check(root, record)
     if jobs.is_completed(record) and not decision(record, proposal):
         raise TripupError(f"job {record.job} has completed, so there is nothing left to decide.")
-    is_ours, decided = close(record, proposal, answer, by, via), decision(record, proposal)
+    was_first = close(record, proposal, answer, by, via)
+    decided = decision(record, proposal)
     assert decided
-    if not is_ours:
+    if not was_first:
         who = f" by {decided.by}" if decided.by else ""
         raise TripupError(f"{proposal.id} is already closed: {decided.answer}{who}, at {decided.at}.")
-    for rival in undecided(record) if answer == "approved" and proposal.provider else ():
-        if rival.provider == proposal.provider:
-            close(record, rival, "withdrawn", via=f"{proposal.id} was approved")
+    if answer == "approved" and proposal.provider:
+        for other in undecided(record):
+            if other.provider == proposal.provider:
+                close(record, other, "withdrawn", via=f"{proposal.id} was approved")
     chain_head.put(root, record)
     return record, proposal, decided
 
 
 def _find(root: Path, id: str) -> tuple[JobRecord, Proposed]:
     warnings: list[str] = []
-    found = [
-        (record, proposal)
-        for record in records(jobs.paths(root), warnings)
-        for proposal in record.all(Proposed)
-        if id and proposal.id.startswith(id.lower())
-    ]
+    found = []
+    for record in records(jobs.paths(root), warnings):
+        for proposal in record.all(Proposed):
+            if id and proposal.id.startswith(id.lower()):
+                found.append((record, proposal))
     if len(found) != 1:
         many = "several proposals" if found else "no proposal"
         raise TripupError(" ".join([f'"{id}" names {many} in {root}. `tripup approvals` lists them.', *warnings]))
@@ -119,26 +129,27 @@ def _find(root: Path, id: str) -> tuple[JobRecord, Proposed]:
 
 
 def as_json(record: JobRecord, proposal: Proposed) -> dict[str, Any]:
+    """Returns every field of a proposal, with the job's id and agent, ready to encode as JSON."""
     fields = {name: getattr(proposal, name) for name in proposal.__struct_fields__}
     described: dict[str, Any] = msgspec.to_builtins({**fields, "run": record.job, "agent": record.opened.agent})
     return described
 
 
 def fields(proposal: Proposed) -> list[tuple[str, str]]:
-    """All that a person is shown, wherever they answer."""
-    shown = [("failed", proposal.failed), ("detected", proposal.detected), ("kept", proposal.kept)]
-    shown += _sides(proposal.difference)
-    shown += [("proposal", proposal.proposal), *(("lost", loss) for loss in proposal.losses)]
-    return shown + ([] if proposal.by == "tripup" else [("from", proposal.by)])
-
-
-def _sides(difference: str) -> list[tuple[str, str]]:
-    return [
-        (label, text.strip()) for label, _, text in (line.strip().partition(" ") for line in difference.splitlines())
-    ]
+    """Returns the labelled texts that a person sees of a proposal, wherever they answer it."""
+    rows = [("failed", proposal.failed), ("detected", proposal.detected), ("kept", proposal.kept)]
+    for line in proposal.difference.splitlines():
+        label, _, text = line.strip().partition(" ")
+        rows.append((label, text.strip()))
+    rows.append(("proposal", proposal.proposal))
+    rows += [("lost", loss) for loss in proposal.losses]
+    if proposal.by != "tripup":
+        rows.append(("from", proposal.by))
+    return rows
 
 
 def commands(proposal: Proposed) -> list[str]:
-    ways = ["--made", "--not-made"] if proposal.kind == "write" else [""]
-    approving = [f"tripup approve {proposal.id} --by NAME {way}".rstrip() for way in ways]
+    """Returns the commands that answer a proposal. The one that denies it comes last."""
+    flags = ["--made", "--not-made"] if proposal.kind == "write" else [""]
+    approving = [f"tripup approve {proposal.id} --by NAME {flag}".rstrip() for flag in flags]
     return [*approving, f"tripup deny {proposal.id} --by NAME"]

@@ -1,4 +1,7 @@
-"""When two requests are the same one. A real job has no rehearsal, so what may vary is known by its look."""
+"""Decides when two requests are the same one.
+
+A real job is not run twice to learn what varies, so times and ids are recognised by their form.
+"""
 
 import re
 from collections.abc import Iterable
@@ -7,48 +10,57 @@ from functools import cached_property, lru_cache
 from tripup.store.recording.identity import Lines
 from tripup.store.recording.masks import MARK, Masked, Masker, digest_of
 
-_READING = r"(?<![\d:])\d\d?:\d\d:\d\d(?:[.,]\d+)?|\b1\d{9}(?:\d{3}){0,3}(?:\.\d+)?\b"
+_CLOCK_READING = r"(?<![\d:])\d\d?:\d\d:\d\d(?:[.,]\d+)?|\b1\d{9}(?:\d{3}){0,3}(?:\.\d+)?\b"
 _VARYING = re.compile(
-    rf"{_READING}|(?<![\d:])\d\d?:\d\d(?!\d)|\d+\.\d{{6,}}"
+    rf"{_CLOCK_READING}|(?<![\d:])\d\d?:\d\d(?!\d)|\d+\.\d{{6,}}"
     r"|(?<![0-9A-Za-z])(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{8,}|(?=[A-Za-z]*\d)[0-9A-Za-z]{16,})"
     r"(?![0-9A-Za-z])"
 )
 
 
 @lru_cache(maxsize=8192)
-def _loosened(line: str) -> tuple[str, tuple[str, ...]]:
+def _mask_varying(line: str) -> tuple[str, tuple[str, ...]]:
+    """Returns the line with its times and ids masked, and the values that were masked."""
     return _VARYING.sub(MARK, line), tuple(_VARYING.findall(line))
 
 
 def varying_in(text: str) -> list[str]:
+    """Returns the times and ids in a text."""
     return _VARYING.findall(text)
 
 
-def is_reading(value: str) -> bool:
-    """Of a clock. A round time is more likely an appointment."""
-    return re.search(_READING, value) is not None and not re.search(r":00:00|:\d[05]:00(?![.,]\d*[1-9])", value)
+def is_clock_reading(value: str) -> bool:
+    """Returns whether a value looks as if it was read from a clock. A round time is more likely an appointment."""
+    if not re.search(_CLOCK_READING, value):
+        return False
+    return not re.search(r":00:00|:\d[05]:00(?![.,]\d*[1-9])", value)
 
 
 class RequestMatcher:
-    """Ports and folders never count. Times and ids count in `exact`, and not in `loose`."""
+    """Prepares requests for matching, by masking the ports, folders and dates that differ between starts."""
 
     def __init__(self, days: Iterable[str], folders: Iterable[str]) -> None:
-        self._placeless = Masker((), folders)
-        self._dateless = Masker(days, ())
+        self._place_masker = Masker((), folders)
+        self._date_masker = Masker(days, ())
 
     def of(self, lines: Lines) -> "MatchableRequest":
-        return MatchableRequest(self._placeless.mask("", lines).lines, self._dateless)
+        """Returns the request that has these lines, with its ports and folders masked."""
+        return MatchableRequest(self._place_masker.mask("", lines).lines, self._date_masker)
 
 
 class MatchableRequest:
-    def __init__(self, lines: Lines, dateless: Masker) -> None:
-        self.lines, self._dateless = lines, dateless
+    """A request with two keys. Times and ids count in `exact`, and not in `loose`."""
+
+    def __init__(self, lines: Lines, date_masker: Masker) -> None:
+        self.lines = lines
+        self._date_masker = date_masker
         self.exact = digest_of(*lines)
 
     @cached_property
     def masked(self) -> Masked:
-        undated = self._dateless.mask("", self.lines)
-        parts = [_loosened(line) for line in undated.lines]
+        """The request without its dates, times and ids, and those values."""
+        undated = self._date_masker.mask("", self.lines)
+        parts = [_mask_varying(line) for line in undated.lines]
         values = (*undated.values, *(value for _, found in parts for value in found))
         return Masked(tuple(text for text, _ in parts), values)
 
@@ -57,4 +69,5 @@ class MatchableRequest:
         return self.masked.key
 
     def values_beyond(self, other: "MatchableRequest") -> set[str]:
+        """Returns the dates, times and ids that this request has and the other lacks."""
         return set(self.masked.values) - set(other.masked.values)

@@ -1,8 +1,11 @@
-"""One start of a real job's agent. The journal and the guard stand above a drill's faults, as above a provider."""
+"""Handles the calls of one start of a real job's agent.
+
+A drill's faults are injected below the journal and the failure handler, which take them for the provider's own.
+"""
 
 import asyncio
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from sys import maxsize
@@ -19,6 +22,7 @@ from tripup.proxy.ledger import Ledger
 from tripup.proxy.model_codec import ModelCodec
 from tripup.proxy.session import Session
 from tripup.rescue import proposals, timeline
+from tripup.rescue.divergence import Divergence
 from tripup.rescue.entries import Proposed, Unseen
 from tripup.rescue.failover import FailureHandler, NeedsApproval, provider_of
 from tripup.rescue.inflight_calls import InflightCall, first_of
@@ -27,210 +31,262 @@ from tripup.rescue.journal_index import JournalIndex
 from tripup.rescue.stream_buffer import StreamBuffer
 
 _GRACE = 15.0  # seconds for a call that is under way to end, once the agent has gone
+_POLL_SECONDS = 0.02
 
 
 class RescueSession(Session):
+    """A session that replays finished calls from the journal, and makes and records all the others."""
+
     def __init__(
-        self, runner: AgentRunner, journal: Journal, guard: FailureHandler, drill: Schedule, holds_streams: bool
+        self, runner: AgentRunner, journal: Journal, handler: FailureHandler, drill: Schedule, holds_streams: bool
     ) -> None:
-        clock, policy = runner.context.launcher.clock(False), runner.policy
+        clock = runner.context.launcher.clock(False)
+        policy = runner.policy
         super().__init__(journal, clock, drill, Ledger(policy.undo), policy, most_calls=maxsize)
-        self.journal, self._guard = journal, guard
-        self.stopped = ""  # why, if the job needs a person
-        self.was_cut = False  # the agent was ended, since it had heard the start of a reply that then failed
+        self.journal = journal
+        self.stop_reason = ""  # set if the job needs a person
+        self.stream_broke = False  # the agent was killed, because it had the start of a reply that then failed
+        self._failure_handler = handler
         self._holds_streams = holds_streams
-        self._flights: list[InflightCall] = []  # until the agent has their reply
-        self._given_up: dict[str, InflightCall] = {}  # that the agent hung up on, and has not asked for since
-        self._gone: dict[int, asyncio.Event] = {}  # by the id of each exchange: the agent has stopped waiting
-        self._departing = asyncio.Lock()
+        self._inflight: list[InflightCall] = []  # until the agent has their reply
+        self._abandoned: dict[str, InflightCall] = {}  # that the agent disconnected from, and has not repeated since
+        self._disconnected: dict[int, asyncio.Event] = {}  # by the id of each exchange
+        self._divergence_lock = asyncio.Lock()
 
     def enter(self, call: Call) -> None:
         super().enter(call)
-        record, tool = self.journal.record, target_name(call.target)
+        record = self.journal.record
+        tool = target_name(call.target)
         if call.opaque and call.write and all(unseen.tool != tool for unseen in record.all(Unseen)):
             record.append(Unseen(tool))
 
     @asynccontextmanager
     async def serving(self, exchange: Exchange) -> AsyncIterator[Delivery]:
-        gone = self._gone[id(exchange)] = asyncio.Event()
+        disconnected = asyncio.Event()
+        self._disconnected[id(exchange)] = disconnected
         try:
             async with super().serving(exchange) as delivery:
                 yield delivery
         finally:
-            gone.set()
-            del self._gone[id(exchange)]
+            disconnected.set()
+            del self._disconnected[id(exchange)]
 
     async def decide(self, exchange: Exchange) -> tuple[Delivery, float]:
-        call, gone = exchange.call, self._gone.get(id(exchange))
-        if self.stopped or self.was_cut or gone is None:
+        call = exchange.call
+        disconnected = self._disconnected.get(id(exchange))
+        if self.stop_reason or self.stream_broke or disconnected is None:
             return Delivery(NO_REPLY), 0
         if proposals.DECIDING_PATH in call.target:
-            exchange.codec.observe(call, wire := exchange.codec.made_up("tripup: an agent cannot decide this.", 403))
-            return Delivery(wire), 0
+            refusal = exchange.codec.made_up("tripup: an agent cannot decide this.", 403)
+            exchange.codec.observe(call, refusal)
+            return Delivery(refusal), 0
         if exchange.settled:
             return await super().decide(exchange)
-        request = self.journal.likeness.of(exchange.lines)
+        request = self.journal.matcher.of(exchange.lines)
         call.key = request.exact
-        flight = self._rejoin(exchange)
-        if flight is None and (finished := self.journal.replay.take(request)):
-            self.journal.claim(exchange, finished)
-            return await super().decide(exchange)
-        if flight is None:
-            self._flights.append(flight := InflightCall(exchange, request, valve=self._valve_for(exchange)))
-            flight.task = asyncio.create_task(self._fly(flight))
-        await first_of(asyncio.wait([flight.task]), gone.wait())
-        if gone.is_set() or flight.task.cancelled():
-            flight.hang_up()
-            self._given_up[request.loose] = flight
+        inflight = self._reattach(exchange)
+        if inflight is None:
+            finished = self.journal.replay.take(request)
+            if finished:
+                self.journal.claim(exchange, finished)
+                return await super().decide(exchange)
+            inflight = InflightCall(exchange, request, buffer=self._buffer_for(exchange))
+            self._inflight.append(inflight)
+            inflight.task = asyncio.create_task(self._make_call(inflight))
+        await first_of(asyncio.wait([inflight.task]), disconnected.wait())
+        if disconnected.is_set() or inflight.task.cancelled():
+            inflight.mark_disconnected()
+            self._abandoned[request.loose] = inflight
             return Delivery(NO_REPLY), 0
-        self._flights.remove(flight)
-        self._given_up.pop(request.loose, None)
-        delivery = flight.task.result() or Delivery(NO_REPLY)
-        if flight.exchange is not exchange:
-            call.source = flight.exchange.call.source
-            exchange.codec.observe(call, delivery.wire)
-        elif flight.valve and flight.valve.has_flowed and flight.tries > 1:
-            self.was_cut = True
-            self.kill()
-            await gone.wait()
-            return Delivery(NO_REPLY), 0
-        elif flight.valve and delivery.wire.status:
-            await flight.valve.release()
-        if flight.alternate:
-            call.note = f'answered by the alternate "{flight.alternate}"'
-        return delivery, 0
+        self._inflight.remove(inflight)
+        self._abandoned.pop(request.loose, None)
+        return await self._reply_from(inflight, exchange, disconnected), 0
 
-    async def land(self, exit_code: int | None) -> bool:
-        """Once the agent has ended. Whether it gave up on a call that can now be answered, and so must restart."""
-        was_killed = exit_code is None or exit_code < 0
-        for flight in self._flights:
-            flight.hang_up()
-        if exit_code and exit_code > 0:  # it may have timed out on a stream that was held back: a resume will want it
-            await self._wait_for([flight for flight in self._flights if _is_stream(flight)], math.inf)
-        await self._wait_for([flight for flight in self._flights if _is_work(flight)], _GRACE)
-        if was_killed or self.stopped:
-            return self.was_cut and not self.stopped
-        if held := [flight.task for flight in self._flights if flight.held]:
-            await asyncio.wait(held)
-        return any(flight.held for flight in self._given_up.values()) and not self.stopped
-
-    async def abandon(self) -> None:
-        """A write that is under way gets time to end, so that its fate is known."""
-        try:
-            await self._wait_for([flight for flight in self._flights if is_write(flight.exchange)], _GRACE)
-        finally:
-            for flight in self._flights:
-                flight.task.cancel()
-            await asyncio.gather(*(flight.task for flight in self._flights), return_exceptions=True)
-
-    async def _wait_for(self, flights: list[InflightCall], seconds: float) -> None:
-        """Until each has ended, or waits for something other than its service."""
-        deadline = asyncio.get_running_loop().time() + seconds
-        while any(not (flight.task.done() or flight.held) for flight in flights):
-            if asyncio.get_running_loop().time() > deadline:
-                for flight in flights:
-                    if not flight.held:
-                        flight.task.cancel()
-            await asyncio.sleep(0.02)
-
-    def _valve_for(self, exchange: Exchange) -> StreamBuffer | None:
-        """If the stream then fails, the agent has to start again. That must not be known to repeat anything."""
-        codec, may_restart = exchange.codec, not (self._holds_streams or self.unseen or self.journal.record.all(Unseen))
-        return StreamBuffer(codec) if isinstance(codec, ModelCodec) and codec.request.stream and may_restart else None
-
-    def _rejoin(self, exchange: Exchange) -> InflightCall | None:
-        """The same call, if the agent stopped waiting for it. An MCP client has told its server to cancel."""
+    async def _reply_from(self, inflight: InflightCall, exchange: Exchange, disconnected: asyncio.Event) -> Delivery:
+        """Returns the reply of a call that has ended, for the exchange that is waiting for it."""
         call = exchange.call
+        delivery = inflight.task.result() or Delivery(NO_REPLY)
+        if inflight.exchange is not exchange:  # the agent timed out and asked again
+            call.source = inflight.exchange.call.source
+            exchange.codec.observe(call, delivery.wire)
+        elif inflight.buffer and inflight.buffer.has_forwarded and inflight.tries > 1:
+            # The agent has the start of one reply, and the journal has another.
+            self.stream_broke = True
+            self.kill()
+            await disconnected.wait()
+            return Delivery(NO_REPLY)
+        elif inflight.buffer and delivery.wire.status:
+            await inflight.buffer.release()
+        if inflight.alternate:
+            call.note = f'answered by the alternate "{inflight.alternate}"'
+        return delivery
+
+    async def finish_calls(self, exit_code: int | None) -> bool:
+        """Waits for the calls that outlived the agent, and returns whether the agent must be started again.
+
+        It must if a stream broke, or if it gave up on a held call that can now be answered.
+        """
+        was_killed = exit_code is None or exit_code < 0
+        for inflight in self._inflight:
+            inflight.mark_disconnected()
+        if exit_code and exit_code > 0:  # it may have timed out on a stream that was held back: a resume will want it
+            await self._wait_for_calls(_is_stream, math.inf)
+        await self._wait_for_calls(_is_model_or_write, _GRACE)
+        if was_killed or self.stop_reason:
+            return self.stream_broke and not self.stop_reason
+        held = [inflight.task for inflight in self._inflight if inflight.held]
+        if held:
+            await asyncio.wait(held)
+        return any(inflight.held for inflight in self._abandoned.values()) and not self.stop_reason
+
+    async def cancel_calls(self) -> None:
+        """Cancels the calls that remain. A write first gets time to end, so that the record says if it was made."""
+        try:
+            await self._wait_for_calls(is_write, _GRACE)
+        finally:
+            for inflight in self._inflight:
+                inflight.task.cancel()
+            await asyncio.gather(*(inflight.task for inflight in self._inflight), return_exceptions=True)
+
+    async def _wait_for_calls(self, selects: Callable[[Exchange], bool], seconds: float) -> None:
+        """Waits until each selected call has ended or is held. Those that take longer than `seconds` are cancelled."""
+        selected = [inflight for inflight in self._inflight if selects(inflight.exchange)]
+        deadline = asyncio.get_running_loop().time() + seconds
+        while any(not (inflight.task.done() or inflight.held) for inflight in selected):
+            if asyncio.get_running_loop().time() > deadline:
+                for inflight in selected:
+                    if not inflight.held:
+                        inflight.task.cancel()
+            await asyncio.sleep(_POLL_SECONDS)
+
+    def _buffer_for(self, exchange: Exchange) -> StreamBuffer | None:
+        """Returns a buffer that forwards a stream's text as it comes, or None if the whole reply must be held.
+
+        If a forwarded stream fails, the agent has to start again. That must not be known to repeat anything.
+        """
+        codec = exchange.codec
+        may_restart = not (self._holds_streams or self.unseen or self.journal.record.all(Unseen))
+        if isinstance(codec, ModelCodec) and codec.request.stream and may_restart:
+            return StreamBuffer(codec)
+        return None
+
+    def _reattach(self, exchange: Exchange) -> InflightCall | None:
+        """Returns the same call if it is already being made, and the agent had stopped waiting for it."""
+        call = exchange.call
+        # An MCP call is never reattached, because its client has told the server to cancel it.
         if not (call.request or (call.write and call.seam is Seam.HTTP)):
             return None
-        for flight in self._flights:
-            was_dropped = flight.task.done() and (flight.task.cancelled() or flight.task.result() is None)
-            if not (flight.listening or was_dropped) and flight.request.exact == call.key:
-                flight.listening = True
-                return flight
+        for inflight in self._inflight:
+            task = inflight.task
+            was_dropped = task.done() and (task.cancelled() or task.result() is None)
+            if not (inflight.agent_is_waiting or was_dropped) and inflight.request.exact == call.key:
+                inflight.agent_is_waiting = True
+                return inflight
         return None
 
-    async def _fly(self, flight: InflightCall) -> Delivery | None:
-        exchange = flight.exchange
+    async def _make_call(self, inflight: InflightCall) -> Delivery | None:
+        """Makes a call for real, with an entry in the journal before and after. Any error stops the job."""
+        exchange = inflight.exchange
         try:
-            await self._keep_course(flight)
-            if self.stopped:
+            await self._check_divergence(inflight)
+            if self.stop_reason:
                 return None
             number = self.journal.begin(exchange, provider_of(exchange.call))
-            attempt = partial(self._attempt, flight)
-            delivery = await (self._guard.answer(flight, attempt) if exchange.call.request else attempt(exchange))
+            attempt = partial(self._attempt, inflight)
+            if exchange.call.request:
+                delivery = await self._failure_handler.answer(inflight, attempt)
+            else:
+                delivery = await attempt(exchange)
             if delivery:
-                self.journal.finish(number, exchange, delivery.wire, flight.alternate, heard=flight.listening)
+                self.journal.finish(
+                    number, exchange, delivery.wire, inflight.alternate, delivered=inflight.agent_is_waiting
+                )
             return delivery
         except (NeedsApproval, TripupError, OSError) as error:  # a full disk too: with no journal, nothing may go on
-            self._stop(str(error))
+            self._stop_job(str(error))
         except Exception as error:  # a defect of ours must not lose the job
-            self._stop(f"tripup failed on {exchange.call.target}: {error!r}")
+            self._stop_job(f"tripup failed on {exchange.call.target}: {error!r}")
         return None
 
-    def _stop(self, why: str) -> None:
-        """The agent is ended while it still waits, so that it cannot take the stop for a failure and skip work."""
-        self.stopped = self.stopped or why
+    def _stop_job(self, why: str) -> None:
+        """Kills the agent while it still waits, so that it cannot take the stop for a failure and skip work."""
+        self.stop_reason = self.stop_reason or why
         self.kill()
-        for flight in self._flights:
-            if flight.held and flight.task is not asyncio.current_task():
-                flight.task.cancel()
+        for inflight in self._inflight:
+            if inflight.held and inflight.task is not asyncio.current_task():
+                inflight.task.cancel()
 
-    async def _attempt(self, flight: InflightCall, exchange: Exchange) -> Delivery:
-        """What came back, from a drill's fault or from the service: nothing above this can tell which."""
-        call, forward, truth = exchange.call, exchange.forward, UNSENT
-        flight.tries += 1
+    async def _attempt(self, inflight: InflightCall, exchange: Exchange) -> Delivery:
+        """Tries a call once. The caller cannot tell whether the reply came from a drill's fault or from the service."""
+        call = exchange.call
+        forward = exchange.forward
+        real_response = UNSENT
+        inflight.tries += 1
 
-        async def noting(pass_on: bool) -> RawResponse:
-            nonlocal truth
-            if isinstance(codec := exchange.codec, ModelCodec):
-                flows = pass_on and flight.tries == 1 and not flight.hang_ups
-                codec.relay.reader, pass_on = flight.valve.read if flight.valve and flows else None, False
-            return (truth := await forward(pass_on))
+        async def forward_and_keep(pass_on: bool) -> RawResponse:
+            nonlocal real_response
+            codec = exchange.codec
+            if isinstance(codec, ModelCodec):
+                # Only the buffer may pass on a model's reply before it is in the journal.
+                may_stream = pass_on and inflight.tries == 1 and not inflight.disconnects
+                codec.relay.reader = inflight.buffer.read if inflight.buffer and may_stream else None
+                pass_on = False
+            real_response = await forward(pass_on)
+            return real_response
 
-        exchange.forward = noting
+        exchange.forward = forward_and_keep
         try:
             delivery, delay = await super().decide(exchange)
         finally:
             exchange.forward = forward
         if self.killed:  # the agent has died, and tripup has not
-            self.killed, delivery = False, Delivery(truth)
+            self.killed = False
+            delivery = Delivery(real_response)
         elif delay == math.inf or delivery.ending in (Ending.SILENCE, Ending.PINGS):
-            await asyncio.Event().wait()
+            await asyncio.Event().wait()  # hangs until it is cancelled
         elif not delay:
             return delivery
         await asyncio.sleep(delay)
         exchange.codec.observe(call, delivery.wire)
         return delivery
 
-    async def _keep_course(self, flight: InflightCall) -> None:
-        journal, desk = self.journal, self._guard.desk
-        async with self._departing:
-            while not self.stopped and (departure := journal.course.judge(flight.exchange, flight.request)):
-                proposal = Proposed(
-                    proposals.new_id(),
-                    "departure",
-                    "the job has left its journal",
-                    departure.why,
-                    JournalIndex(journal.record).progress(),
-                    f"go on, and make for real each {'write' if departure.write else 'call'} that the journal lacks, "
-                    "though it may repeat finished work",
-                    call=departure.write,
-                    difference=departure.difference,
-                )
-                flight.held = True
-                desk.post(proposal)
-                if not desk.is_attended:
+    async def _check_divergence(self, inflight: InflightCall) -> None:
+        """Holds a call that diverges from the journal until a person approves it, or raises NeedsApproval."""
+        journal = self.journal
+        approvals = self._failure_handler.approvals
+        async with self._divergence_lock:
+            while not self.stop_reason:
+                divergence = journal.divergence.check(inflight.exchange, inflight.request)
+                if divergence is None:
+                    return
+                proposal = self._proposal_to_continue(divergence)
+                inflight.held = True
+                approvals.post(proposal)
+                if not approvals.is_attended:
                     raise NeedsApproval(proposal.failed)
-                if (decided := await desk.answer(proposal)).answer != "approved":
+                decided = await approvals.wait_for_decision(proposal)
+                if decided.answer != "approved":
                     raise NeedsApproval(f"{proposal.failed}, and going on was {timeline.verdict(decided)}")
-                journal.course.waive(len(journal.record.entries), writes_too=bool(departure.write))
+                journal.divergence.waive(len(journal.record.entries), writes_too=bool(divergence.write))
+
+    def _proposal_to_continue(self, divergence: Divergence) -> Proposed:
+        noun = "write" if divergence.write else "call"
+        return Proposed(
+            id=proposals.new_id(),
+            kind="departure",
+            failed="the job has left its journal",
+            detected=divergence.why,
+            kept=JournalIndex(self.journal.record).progress(),
+            proposal=f"go on, and make for real each {noun} that the journal lacks, though it may repeat finished work",
+            call=divergence.write,
+            difference=divergence.difference,
+        )
 
 
-def _is_work(flight: InflightCall) -> bool:
-    return flight.exchange.call.request is not None or is_write(flight.exchange)
+def _is_model_or_write(exchange: Exchange) -> bool:
+    return exchange.call.request is not None or is_write(exchange)
 
 
-def _is_stream(flight: InflightCall) -> bool:
-    request = flight.exchange.call.request
+def _is_stream(exchange: Exchange) -> bool:
+    request = exchange.call.request
     return request is not None and request.stream

@@ -1,4 +1,4 @@
-"""A record in words: its timeline, how the job stands, and the limits of this evidence."""
+"""Describes a job's record in words: its timeline, how the job ended, and the limits of this evidence."""
 
 import shlex
 from collections import Counter
@@ -15,86 +15,105 @@ from tripup.rescue.journal_index import JournalIndex
 from tripup.rescue.record import JobRecord
 from tripup.store.recording.masks import MODEL_SCOPE
 
-_LOOKS = {"completed": "green", "approved": "green", "failure": "red", "failed": "red", "denied": "red"}
+_COLORS = {"completed": "green", "approved": "green", "failure": "red", "failed": "red", "denied": "red"}
 _TITLES = {
     "switch": "switch provider?",
     "write": "was this write made?",
     "departure": "go on all the same?",
     "unseen": "run these tools again?",
 }
-_WHOLE = 4000  # characters; what a person approves is not cut short
+_LONGEST_TEXT = 4000  # characters; what a person approves is not cut short
+_MAX_UNJOURNALED_NOTES = 20
+_TIME_COLUMN = 12  # the width of a line's time, with its margins
 
 
 class JobEvent(NamedTuple):
+    """One line of a job's timeline."""
+
     at: str
     label: str
     text: str
 
 
 def verdict(decided: Decided) -> str:
+    """Returns how a proposal was decided, as words that can follow "it was"."""
     if decided.answer == "timed-out":
         return "left unanswered until its time-out"
     if decided.answer == "withdrawn":
         return f"withdrawn, since {decided.via}"
-    said = {"made": "declared made", "not-made": "declared not made"}.get(decided.answer, decided.answer)
-    return f"{said} by {decided.by} at {decided.via}"
+    answer = {"made": "declared made", "not-made": "declared not made"}.get(decided.answer, decided.answer)
+    return f"{answer} by {decided.by} at {decided.via}"
 
 
 def title(proposal: Proposed) -> str:
+    """Returns the short question that heads a proposal."""
     return _TITLES[proposal.kind]
 
 
 def timeline(record: JobRecord) -> list[JobEvent]:
-    """The calls between two events are one line."""
-    moments: list[JobEvent] = []
+    """Returns the job's timeline. The calls between two events are summed up in one line."""
+    events: list[JobEvent] = []
     sent: dict[int, Sent] = {}
-    stretch = _Stretch()
-    starts = 0
+    tally = _CallTally()
+    has_started = False
     for entry in record.entries:
         if isinstance(entry, Sent):
             sent[entry.call] = entry
         elif isinstance(entry, Answered):
-            stretch.add(sent[entry.call], entry)
+            tally.add(sent[entry.call], entry)
         else:
-            moments += [*stretch.close(), *_moments(entry, is_first_start=not starts)]
-            starts += isinstance(entry, Started)
-    return [*moments, *stretch.close()]
+            events += [*tally.flush(), *_describe_event(entry, is_first_start=not has_started)]
+            if isinstance(entry, Started):
+                has_started = True
+    return [*events, *tally.flush()]
 
 
-class _Stretch:
+class _CallTally:
+    """Counts the calls that were answered since the last event."""
+
     def __init__(self) -> None:
-        self._at, self._asked = "", 0
+        self._at = ""
+        self._model_calls = 0  # in the whole job
         self._numbers: dict[str, list[int]] = {}  # of the model calls, by who answered
         self._others: Counter[str] = Counter()
 
     def add(self, sent: Sent, answer: Answered) -> None:
         self._at = self._at or answer.at
         if sent.scope == MODEL_SCOPE and not answer.failed:
-            self._asked += 1
+            self._model_calls += 1
             who = f'the alternate "{answer.alternate}"' if answer.alternate else sent.provider
-            self._numbers.setdefault(who, []).append(self._asked)
+            self._numbers.setdefault(who, []).append(self._model_calls)
+        elif answer.failed:
+            self._others["failed call"] += 1
+        elif sent.write:
+            self._others["write"] += 1
         else:
-            self._others["failed call" if answer.failed else "write" if sent.write else "read"] += 1
+            self._others["read"] += 1
 
-    def close(self) -> Iterator[JobEvent]:
-        parts = [f"{_span(numbers)} by {who}" for who, numbers in self._numbers.items()]
+    def flush(self) -> Iterator[JobEvent]:
+        parts = [f"{_describe_range(numbers)} by {who}" for who, numbers in self._numbers.items()]
         parts += [count(number, kind) for kind, number in self._others.items()]
         if parts:
             yield JobEvent(self._at, "done", "; ".join(parts))
-        self._at, self._numbers, self._others = "", {}, Counter()
+        self._at = ""
+        self._numbers = {}
+        self._others = Counter()
 
 
-def _span(numbers: list[int]) -> str:
-    if numbers[-1] - numbers[0] >= len(numbers):
+def _describe_range(numbers: list[int]) -> str:
+    if numbers[-1] - numbers[0] >= len(numbers):  # they are not consecutive
         return count(len(numbers), "model call")
-    return f"model calls {numbers[0]} to {numbers[-1]}" if len(numbers) > 1 else f"model call {numbers[0]}"
+    if len(numbers) > 1:
+        return f"model calls {numbers[0]} to {numbers[-1]}"
+    return f"model call {numbers[0]}"
 
 
-def _moments(event: Event, is_first_start: bool) -> Iterator[JobEvent]:
+def _describe_event(event: Event, is_first_start: bool) -> Iterator[JobEvent]:
     match event:
         case Opened():
             yield JobEvent(event.at, "started", shlex.join(event.command))
-            yield from [JobEvent(event.at, "drill", event.drill)] if event.drill else ()
+            if event.drill:
+                yield JobEvent(event.at, "drill", event.drill)
         case Started() if not is_first_start:
             yield JobEvent(event.at, "resumed", "the agent was started again")
         case Failed():
@@ -112,18 +131,23 @@ def _moments(event: Event, is_first_start: bool) -> Iterator[JobEvent]:
             yield JobEvent(event.at, event.answer, f"{event.proposal} was {verdict(event)}{account}")
         case Ended():
             if event.replayed_calls or event.replayed_writes:
-                spared = f"{count(event.replayed_calls, 'model call')} and {count(event.replayed_writes, 'write')}"
-                yield JobEvent(event.at, "replayed", f"{spared} were answered from the journal, and not made again")
+                replayed = f"{count(event.replayed_calls, 'model call')} and {count(event.replayed_writes, 'write')}"
+                yield JobEvent(event.at, "replayed", f"{replayed} were answered from the journal, and not made again")
             yield JobEvent(event.at, event.ending, event.why or "the agent exited 0")
 
 
-def unseen(history: History) -> list[str]:
+def unjournaled_notes(history: History) -> list[str]:
+    """Returns a warning for each connection, file or tool that the journal does not cover."""
     tools = sorted({target_name(call.target) for call in history.calls if call.opaque and call.write})
     things = [*dict.fromkeys(history.unseen), *(f"the tool {name}" for name in tools)]
-    return [f"{thing} passed no seam: it is not in the journal, and a resume does it again" for thing in things[:20]]
+    return [
+        f"{thing} passed no seam: it is not in the journal, and a resume does it again"
+        for thing in things[:_MAX_UNJOURNALED_NOTES]
+    ]
 
 
 def limits(record: JobRecord) -> list[str]:
+    """Returns the caveats on what the record proves."""
     found = list(dict.fromkeys(limit for ended in record.all(Ended) for limit in ended.limits))
     if record.opened.drill:
         found.append("the drill's failure was injected by tripup; the calls and writes were real")
@@ -136,8 +160,8 @@ def limits(record: JobRecord) -> list[str]:
     ]
 
 
-def hand_off(record: JobRecord) -> list[str]:
-    """What to do next, as commands."""
+def next_commands(record: JobRecord) -> list[str]:
+    """Returns the commands that answer the open proposals and resume the job."""
     if jobs.is_completed(record):
         return []
     answers = [command for proposal in proposals.undecided(record) for command in proposals.commands(proposal)]
@@ -145,28 +169,33 @@ def hand_off(record: JobRecord) -> list[str]:
 
 
 def proposal_lines(proposal: Proposed, style: Style) -> list[str]:
-    shown = [*proposals.fields(proposal), *(("answer", command) for command in proposals.commands(proposal))]
+    """Returns a proposal as it is printed, with the commands that answer it."""
+    rows = [*proposals.fields(proposal), *(("answer", command) for command in proposals.commands(proposal))]
     head = f"{style('APPROVAL NEEDED', 'yellow')}  {style(proposal.id, 'bold')}  {title(proposal)}"
-    return [head, *(style.field(label, text, longest=_WHOLE) for label, text in shown)]
+    return [head, *(style.field(label, text, longest=_LONGEST_TEXT) for label, text in rows)]
 
 
 def summary_lines(record: JobRecord, style: Style) -> list[str]:
+    """Returns the summary that is printed when a job ends."""
     ended = jobs.ending(record)
     assert ended
-    lines = [f"{style(ended.ending.upper(), _LOOKS.get(ended.ending, 'yellow'))}  job {record.job}"]
-    shown = [("why", ended.why), ("done" if ended.ending == "completed" else "kept", JournalIndex(record).progress())]
-    shown += [("note", limit) for limit in ended.limits]
-    shown += [*(("next", command) for command in hand_off(record)), ("record", f"tripup verify {record.job}")]
-    return lines + [style.field(label, text) for label, text in shown if text]
+    lines = [f"{style(ended.ending.upper(), _COLORS.get(ended.ending, 'yellow'))}  job {record.job}"]
+    rows = [("why", ended.why), ("done" if ended.ending == "completed" else "kept", JournalIndex(record).progress())]
+    rows += [("note", limit) for limit in ended.limits]
+    rows += [*(("next", command) for command in next_commands(record)), ("record", f"tripup verify {record.job}")]
+    return lines + [style.field(label, text) for label, text in rows if text]
 
 
 def timeline_lines(record: JobRecord, style: Style) -> list[str]:
-    lines, day, last = [], "", ""
-    for moment in timeline(record):
-        if moment.at[:10] != day:
-            lines.append(style(f"{(day := moment.at[:10])}, UTC", "dim"))
-        time = moment.at[11:19]
-        row = style.field(moment.label, moment.text, indent=12, longest=_WHOLE)[12:]
-        lines.append(f"  {style(time, 'dim') if moment.at != last else ' ' * 8}  {row}")
-        last = moment.at
+    """Returns the timeline as it is printed, under a heading for each day."""
+    lines = []
+    previous_at = ""
+    for event in timeline(record):
+        day = event.at[:10]
+        if day != previous_at[:10]:
+            lines.append(style(f"{day}, UTC", "dim"))
+        time = style(event.at[11:19], "dim") if event.at != previous_at else " " * 8
+        row = style.field(event.label, event.text, indent=_TIME_COLUMN, longest=_LONGEST_TEXT)[_TIME_COLUMN:]
+        lines.append(f"  {time}  {row}")
+        previous_at = event.at
     return lines
