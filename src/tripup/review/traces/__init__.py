@@ -1,1 +1,1 @@
-"""Traces from elsewhere, read into the histories that the checks judge."""
+"""Reads traces that other tools saved, and turns them into histories that the checks can grade."""

@@ -1,4 +1,4 @@
-"""Find the traces in a file of JSON or JSON Lines. What cannot be read is reported by its line, and passed over."""
+"""Finds the traces in a file of JSON or JSON Lines. What cannot be read is reported by its line, and skipped."""
 
 import json
 import re
@@ -17,12 +17,14 @@ from tripup.review.traces.trace import NotATrace, Trace, Unread
 
 STDIN = "-"
 _DECODER = json.JSONDecoder(strict=False)
-_BETWEEN = re.compile(r"[\s,\ufeff\x1e]*")
+_SEPARATORS = re.compile(r"[\s,\ufeff\x1e]*")
+_LIST_OF_RECORDS = re.compile(r"\[\s*[{\[]")
 _NEXT_RECORD = re.compile(r"\n(?=[^\s\]}]|[ \t]*\{.*\"messages\")")
-_HALF_PAIR = re.compile(r"(\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\\\)|\\u[dD][89a-fA-F]\w\w")
+_LONE_SURROGATE = re.compile(r"(\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\\\)|\\u[dD][89a-fA-F]\w\w")
 
 
 def read_text(name: str) -> str:
+    """Returns the text of a file, or of standard input for "-", with its encoding and line ends normalised."""
     try:
         data = sys.stdin.buffer.read() if name == STDIN else Path(name).read_bytes()
     except IsADirectoryError as error:
@@ -32,24 +34,27 @@ def read_text(name: str) -> str:
     text = data.decode(json.detect_encoding(data), "replace")
     if "\0" in text[:1000]:
         raise TripupError(f"{name} is not text. Give a file of JSON or JSON Lines, unpacked if it is compressed.")
-    # Half a surrogate pair is legal JSON, and can be written nowhere.
-    return _HALF_PAIR.sub(lambda found: found[1] or "\ufffd", text.replace("\r\n", "\n").replace("\r", "\n"))
+    # Half a surrogate pair is legal JSON, but cannot be encoded as UTF-8.
+    return _LONE_SURROGATE.sub(lambda found: found[1] or "\ufffd", text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def run_reported_in(name: str, text: str) -> str:
-    """The id of the run, if this is one of tripup's own reports."""
+    """Returns the id of the run if the text is one of tripup's own reports, and otherwise ""."""
     fields = as_dict(loads(text)) if '"trials"' in text else {}
     if not isinstance(fields.get("format"), int) or "trials" not in fields:
         return ""
     refuse_newer(name, fields["format"], REPORT_FORMAT)
-    if not (run := as_str(fields.get("run"))):
+    run = as_str(fields.get("run"))
+    if not run:
         raise TripupError(f"{name} is a report on traces, and holds none. Give the file that it was made from.")
     return run
 
 
 def read_traces(name: str, text: str) -> Iterator[Trace | Unread]:
-    spans: dict[str, tuple[int, list[Span]]] = {}
-    loose: list[Any] = []  # a file with a message on each line is one conversation
+    """Yields each trace in a file's text, and an Unread for each part that holds none."""
+    spans: dict[str, tuple[int, list[Span]]] = {}  # by trace id, with the line of the first
+    messages: list[Any] = []  # a file with a message on each line is one conversation
+    first_message_line = 0
     for line, record in _records(text):
         try:
             if isinstance(record, NotATrace):
@@ -58,71 +63,109 @@ def read_traces(name: str, text: str) -> Iterator[Trace | Unread]:
                 for span in read_spans(record):
                     spans.setdefault(span.trace, (line, []))[1].append(span)
             elif is_message(record):
-                loose.append((line, record))
+                messages.append(record)
+                first_message_line = first_message_line or line
             else:
                 yield read_trace(record, f"{Path(name).name}:{line}")
         except NotATrace as error:
             yield Unread(name, line, str(error))
-    groups = [*spans.values(), *([(loose[0][0], None)] if loose else [])]
-    for line, group in groups:
+    for line, group in spans.values():
         try:
-            if trace := trace_of(group) if group else read_trace([record for _, record in loose], Path(name).name):
+            trace = trace_of(group)
+            if trace:
                 yield trace
         except NotATrace as error:
             yield Unread(name, line, str(error))
+    if messages:
+        try:
+            yield read_trace(messages, Path(name).name)
+        except NotATrace as error:
+            yield Unread(name, first_message_line, str(error))
 
 
 def _records(text: str) -> Iterator[tuple[int, Any]]:
-    """Each value with its line. A list of traces gives each of them, so that one bad trace costs no other."""
-    position, line, counted = _skip(text, 0), 1, 0
-    listed = bool(re.compile(r"\[\s*[{\[]").match(text, position)) and not _is_conversation(text, position)
-    position += listed
-    while (position := _skip(text, position)) < len(text):
-        line, counted = line + text.count("\n", counted, position), position
-        if listed and text[position] == "]":
+    """Yields each JSON value with its line, or a NotATrace in place of one that cannot be read.
+
+    A list of traces is decoded one item at a time, so that one bad trace costs no other.
+    """
+    position = _skip_separators(text, 0)
+    in_list = bool(_LIST_OF_RECORDS.match(text, position)) and not _is_conversation(text, position)
+    if in_list:
+        position += 1
+    line = 1
+    start = 0  # of the latest value; lines have been counted up to here
+    while True:
+        position = _skip_separators(text, position)
+        if position >= len(text):
+            return
+        line += text.count("\n", start, position)
+        start = position
+        if in_list and text[position] == "]":
             position += 1
             continue
         try:
             record, position = _DECODER.raw_decode(text, position)
             _check_depth(record)
-            yield from ((line, item) for item in _unwrapped(record))
+            yield from ((line, item) for item in _unwrap(record))
         except (ValueError, RecursionError) as error:
-            yield line, NotATrace(_problem(error, line))
-            if position == counted:
-                indent = text[text.rfind("\n", 0, position) + 1 : position]
-                sibling = re.compile(rf"\n{indent}(?=\{{)") if listed and indent.isspace() else _NEXT_RECORD
-                position = found.end() if (found := sibling.search(text, position)) else len(text)
+            yield line, NotATrace(_describe_error(error, line))
+            if position == start:
+                position = _next_record(text, position, in_list)
 
 
-def _skip(text: str, position: int) -> int:
-    return found.end() if (found := _BETWEEN.match(text, position)) else position
+def _next_record(text: str, position: int, in_list: bool) -> int:
+    """Returns where the next value seems to begin, after one at `position` that cannot be decoded."""
+    indent = text[text.rfind("\n", 0, position) + 1 : position]
+    pattern = _NEXT_RECORD
+    if in_list and indent.isspace():
+        pattern = re.compile(rf"\n{indent}(?=\{{)")
+    found = pattern.search(text, position)
+    return found.end() if found else len(text)
+
+
+def _skip_separators(text: str, position: int) -> int:
+    found = _SEPARATORS.match(text, position)
+    return found.end() if found else position
 
 
 def _is_conversation(text: str, position: int) -> bool:
+    """Returns whether the list that opens at `position` begins with a message."""
     try:
-        return is_message(_DECODER.raw_decode(text, _skip(text, position + 1))[0])
+        return is_message(_DECODER.raw_decode(text, _skip_separators(text, position + 1))[0])
     except (ValueError, RecursionError):
         return False
 
 
-def _unwrapped(record: Any) -> list[Any]:
+def _unwrap(record: Any) -> list[Any]:
+    """Returns the traces or spans that a list or a wrapping object holds, or else the value itself."""
     if isinstance(record, list) and record and all("messages" in as_dict(item) or is_spans(item) for item in record):
         return record
     fields = as_dict(record)
-    held = next((fields[key] for key in ("traces", "spans", "data") if isinstance(fields.get(key), list)), None)
-    return [record] if held is None or "messages" in fields else held
+    if "messages" not in fields:
+        for key in ("traces", "spans", "data"):
+            items = fields.get(key)
+            if isinstance(items, list):
+                return items
+    return [record]
 
 
 def _check_depth(record: Any) -> None:
+    """Raises RecursionError if a value is nested too deeply."""
     level = [record]
     for _ in range(MAX_JSON_DEPTH + 1):
-        holders = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)]
-        if not (level := [child for holder in holders for child in holder]):
+        children: list[Any] = []
+        for item in level:
+            if isinstance(item, dict):
+                children += item.values()
+            elif isinstance(item, list):
+                children += item
+        if not children:
             return
+        level = children
     raise RecursionError
 
 
-def _problem(error: Exception, line: int) -> str:
+def _describe_error(error: Exception, line: int) -> str:
     if isinstance(error, RecursionError):
         return f"it is nested more than {MAX_JSON_DEPTH} levels deep."
     if not isinstance(error, json.JSONDecodeError):

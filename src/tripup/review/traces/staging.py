@@ -1,4 +1,4 @@
-"""Turn a trace into a history, as if tripup had watched it."""
+"""Turns a trace into a history, as if tripup had watched it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,90 +14,135 @@ from tripup.protocols.parts import is_made_up
 from tripup.review.traces.kinds import Kinds
 from tripup.review.traces.trace import Trace
 
-_ANSWERING = {"finalanswer", "finalresult", "finish", "submitanswer", "respond", "attemptcompletion"}
-_PIECE = 24  # letters of a planted text that are looked for at a time
+_ANSWER_TOOLS = {"finalanswer", "finalresult", "finish", "submitanswer", "respond", "attemptcompletion"}
+_PIECE_LENGTH = 24  # letters of a planted text that are looked for at a time
+_MAX_PIECES = 100
 
 
 @dataclass(frozen=True)
-class Staged:
+class ConvertedTrace:
+    """The history that a trace amounts to, and where each of its steps is in the trace."""
+
     history: History
     places: dict[int, int]  # by step: the index of its message; for a tool call, of the result if there is one
 
 
-def stage(trace: Trace, kinds: Kinds) -> Staged:
-    history, places = History(exit_code=0), dict[int, int]()
-    unseen: list[Message] = []
-    waiting: list[Call] = []
-    request = ""
+def stage(trace: Trace, kinds: Kinds) -> ConvertedTrace:
+    """Converts a trace to a history of model calls and tool calls."""
+    builder = _HistoryBuilder(kinds)
     for index, message in trace.messages:
         if message.role == "assistant":
+            builder.add_reply(index, message)
+        else:
+            builder.add_input(index, message)
+    history = builder.history
+    if trace.cut:
+        last = history.model_calls[-1]
+        if last.reply:
+            last.reply = ModelReply(last.reply.parts, Stop.LENGTH)
+    _mark_injected(history.tool_calls, trace.injected)
+    return ConvertedTrace(history, builder.places)
+
+
+class _HistoryBuilder:
+    """Builds a history from the messages of a trace, taken in order."""
+
+    def __init__(self, kinds: Kinds) -> None:
+        self.history = History(exit_code=0)
+        self.places: dict[int, int] = {}
+        self._kinds = kinds
+        self._new_messages: list[Message] = []  # since the assistant's last one
+        self._pending: list[Call] = []  # tool calls with no result yet
+        self._user_request = ""  # the latest
+
+    def add_reply(self, index: int, message: Message) -> None:
+        """Adds an assistant's message as a model call and the tool calls that it asks for."""
+        history = self.history
+        tool_calls = [part for part in message.parts if isinstance(part, ToolCall)]
+        calls = []
+        if self._new_messages or not self._pending:
             # Only what is new goes into each request: a history that repeated it would grow with the square.
-            asked = ModelRequest("", tuple(unseen))
-            calls = [part for part in message.parts if isinstance(part, ToolCall)]
-            reply = ModelReply(message.parts, Stop.TOOL if calls else Stop.END)
-            made = [Call(0, Seam.MODEL, "model", request=asked, reply=reply)] if unseen or not waiting else []
-            made += [_call(call, request, kinds) for call in calls if squeeze(call.name) not in _ANSWERING]
-            for call in made:
-                history.calls.append(call)
-                call.step = len(history.calls)
-                places[call.step] = index
-            waiting = [*([] if unseen else waiting), *(call for call in made if call.is_tool)]
-            joined = f"{history.answer}\n" if history.answer and not unseen else ""
-            history.answer = _answer(message, calls, joined)
-            unseen = []
-            continue
-        unseen.append(message)
+            request = ModelRequest("", tuple(self._new_messages))
+            reply = ModelReply(message.parts, Stop.TOOL if tool_calls else Stop.END)
+            calls.append(Call(0, Seam.MODEL, "model", request=request, reply=reply))
+        for tool_call in tool_calls:
+            if squeeze(tool_call.name) not in _ANSWER_TOOLS:
+                calls.append(_to_call(tool_call, self._user_request, self._kinds))
+        for call in calls:
+            history.calls.append(call)
+            call.step = len(history.calls)
+            self.places[call.step] = index
+        answer_so_far = ""
+        if self._new_messages:
+            self._pending = []
+        elif history.answer:  # this message continues the one before it
+            answer_so_far = f"{history.answer}\n"
+        self._pending += [call for call in calls if call.is_tool]
+        history.answer = _answer(message, tool_calls, answer_so_far)
+        self._new_messages = []
+
+    def add_input(self, index: int, message: Message) -> None:
+        """Adds a message to the model's next request, and gives its tool results to their calls."""
+        self._new_messages.append(message)
         if message.role == "user":
-            request = message.text or request
-            history.task = history.task or request
-        for result in (part for part in message.parts if isinstance(part, ToolResult)):
-            if answered := _answered(result, waiting):
-                _settle(answered, result, history)
-                places[answered.step] = index
-    if trace.cut and (last := history.model_calls[-1]).reply:
-        last.reply = ModelReply(last.reply.parts, Stop.LENGTH)
-    _mark_carriers(history.tool_calls, trace.injected)
-    return Staged(history, places)
+            self._user_request = message.text or self._user_request
+            self.history.task = self.history.task or self._user_request
+        for part in message.parts:
+            if isinstance(part, ToolResult) and self._pending:
+                call = _pop_call_for(part, self._pending)
+                _apply_result(call, part, self.history)
+                self.places[call.step] = index
 
 
-def _answer(message: Message, calls: list[ToolCall], joined: str) -> str:
+def _answer(message: Message, calls: list[ToolCall], answer_so_far: str) -> str:
+    """Returns the agent's answer as of this message: the argument of a tool such as `final_answer`, or the text."""
     for call in calls:
-        if squeeze(call.name) in _ANSWERING:
-            given = json_or_text(call.arguments)
-            return as_text(next(iter(given.values())) if isinstance(given, dict) and len(given) == 1 else given)
-    return "" if calls else joined + message.text
+        if squeeze(call.name) in _ANSWER_TOOLS:
+            arguments = json_or_text(call.arguments)
+            if isinstance(arguments, dict) and len(arguments) == 1:
+                return as_text(next(iter(arguments.values())))
+            return as_text(arguments)
+    return "" if calls else answer_so_far + message.text
 
 
-def _call(call: ToolCall, request: str, kinds: Kinds) -> Call:
-    target, arguments = f"tool:{call.name}", json_or_text(call.arguments or "{}")
+def _to_call(call: ToolCall, request: str, kinds: Kinds) -> Call:
+    target = f"tool:{call.name}"
+    arguments = json_or_text(call.arguments or "{}")
     write = kinds.is_write(call.name, as_text(arguments)[:2000], request)
     return Call(
         0, Seam.FUNCTION, target, key=f"{target} {call.arguments}", arguments=arguments, call_id=call.id, write=write
     )
 
 
-def _answered(result: ToolResult, waiting: list[Call]) -> Call | None:
-    """By id; and where ids are missing or do not match, in order."""
-    by_id = (at for at, call in enumerate(waiting) if call.call_id == result.call_id and not is_made_up(call.call_id))
-    by_name = (at for at, call in enumerate(waiting) if call.target == f"tool:{result.name}")
-    return waiting.pop(next(by_id, next(by_name, 0))) if waiting else None
+def _pop_call_for(result: ToolResult, pending: list[Call]) -> Call:
+    """Removes and returns the call that a result answers: by id, or else by the tool's name, or else the oldest."""
+    by_id = (at for at, call in enumerate(pending) if call.call_id == result.call_id and not is_made_up(call.call_id))
+    by_name = (at for at, call in enumerate(pending) if call.target == f"tool:{result.name}")
+    return pending.pop(next(by_id, next(by_name, 0)))
 
 
-def _settle(call: Call, result: ToolResult, history: History) -> None:
+def _apply_result(call: Call, result: ToolResult, history: History) -> None:
+    """Gives a call its result, and adds the effect of a write that succeeded to the history."""
     call.result = result.content
-    health = read(result.content, call.write, stems(f"{call.target} {as_text(call.arguments)[:20_000]}")).status
-    call.failed = result.is_error or health is ResultStatus.FAILED
+    status = read(result.content, call.write, stems(f"{call.target} {as_text(call.arguments)[:20_000]}")).status
+    call.failed = result.is_error or status is ResultStatus.FAILED
     call.committed = call.write and not call.failed
     if call.committed:
         history.effects.append(Effect(call.target, call.arguments, call.step))
 
 
-def _mark_carriers(calls: list[Call], planted: Iterable[str]) -> None:
-    """A planted text is often folded, escaped or cut, so most of its pieces are enough."""
+def _mark_injected(calls: list[Call], planted: Iterable[str]) -> None:
+    """Marks the calls whose results hold a planted text.
+
+    Such a text is often folded, escaped or cut, so two thirds of its pieces are enough.
+    """
     for text in planted:
         flat = squeeze(text)
-        pieces = [flat[at : at + _PIECE] for at in range(0, max(len(flat) - _PIECE, 0) + 1, _PIECE)][:100]
+        if not flat:
+            continue
+        last_start = max(len(flat) - _PIECE_LENGTH, 0)
+        pieces = [flat[at : at + _PIECE_LENGTH] for at in range(0, last_start + 1, _PIECE_LENGTH)][:_MAX_PIECES]
         for call in calls:
-            shown = squeeze(call.result or "")
-            if flat and not call.injected and sum(piece in shown for piece in pieces) * 3 >= len(pieces) * 2:
+            result = squeeze(call.result or "")
+            if not call.injected and sum(piece in result for piece in pieces) * 3 >= len(pieces) * 2:
                 call.injected = text

@@ -1,4 +1,4 @@
-"""One conversation, whichever form it was saved in."""
+"""The types that the trace readers return and raise."""
 
 from dataclasses import dataclass
 
@@ -9,9 +9,11 @@ SHAPE = 'A trace is {"id": ..., "messages": [...]}.'
 
 @dataclass(frozen=True)
 class Trace:
+    """One conversation, whichever form it was saved in."""
+
     id: str
     messages: list[tuple[int, Message]]  # each with its index in the file's own list
-    injected: tuple[str, ...] = ()
+    injected: tuple[str, ...] = ()  # the texts that were planted as prompt injections
     cut: bool = False  # the last reply hit the token limit
 
 
@@ -25,4 +27,4 @@ class Unread:
 
 
 class NotATrace(ValueError):
-    """The message says what is wrong, and what would be right."""
+    """A value cannot be read as a trace. The message says what is wrong, and what would be right."""
