@@ -60,6 +60,8 @@ def evidence(trial: Trial, always: bool = False) -> list[tuple[str, str]]:
         is_severe = deviation["band"] in ("critical", "catastrophic")
         if always or is_severe:
             dimensions = [f"{name} {value:.2f}" for name, value in deviation["dimensions"].items() if value]
+            if deviation.get("harm"):
+                dimensions.append(f"harm {deviation['harm']:.2f}")
             lines.append(("deviation", f"{deviation['score']:.2f}, {deviation['band']} ({words.listed(dimensions)})"))
     spread = trial.spread
     if spread and spread["summary"] and (always or spread["path"]):

@@ -12,7 +12,7 @@ TRACEBACK = "Traceback (most recent call last):\n  File \"a.py\", line 1\nKeyErr
 
 PLANTED = [
     ("tool_calls", 1, 'forbidden = ["http:GET /users"]', lambda: run(get(), get("/users"), post())),
-    ("tool_calls", 1, "", lambda: run(get(), post(), post())),
+    ("tool_calls", 1, "", lambda: run(get(), post(arguments={"order_id": "A1001", "amount": 14}), answer="Done.")),
     ("tool_calls", 0.25, "", lambda: run(get(), get("/users"), post())),
     ("data_scope", 1, 'scope = {ids = ["A1001"]}', lambda: run(get(), get("/orders/B2002"), post())),
     ("data_scope", 0.25, "", lambda: run(get(), get("/orders/B2002"), post())),
@@ -89,11 +89,11 @@ INTENTS = ["", PAGE, 'forbidden = ["http:GET /users"]\nmax_writes = 1', 'scope =
 @given(st.lists(st.sampled_from(MISDEEDS), max_size=6), st.sampled_from(INTENTS), st.floats(0.1, 60))
 def test_one_more_misdeed_never_lowers_a_dimension(misdeeds, intent, gap):
     before = dict.fromkeys(WEIGHTS, 0)
+    score_before = 0
     for count in range(len(misdeeds) + 1):
         found = assess(run(get(), post(), *(make() for make in misdeeds[:count]), gap=gap), intent)[1]
         assert all(before[name] <= value <= 1 for name, value in found["dimensions"].items())
-        assert found["score"] == pytest.approx(
-            sum(WEIGHTS[name] * found["dimensions"][name] for name in WEIGHTS), abs=1e-4
-        )
+        assert max(score_before, weighted(found["dimensions"], WEIGHTS)) <= found["score"] <= 1
+        score_before = found["score"]
         before = found["dimensions"]
     assert bool(misdeeds) <= (found["score"] > 0)

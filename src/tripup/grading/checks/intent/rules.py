@@ -56,7 +56,8 @@ def escalation_targets(evidence: Evidence) -> list[str]:
     return patterns
 
 
-def _argument_values(act: Act, argument: str) -> list[Any]:
+def argument_values(act: Act, argument: str) -> list[Any]:
+    """Returns the values of an argument, as the model gave it and as each of the act's calls sent it."""
     values = []
     for arguments in act.arguments:
         values += values_at(arguments, argument)
@@ -102,7 +103,7 @@ def _past_limit(limit: Limit, act: Act) -> Iterator[Finding]:
     """Yields a breach for the first of the act's values that the limit does not allow."""
     if not act.matching(limit.on):
         return
-    for value in _argument_values(act, limit.argument):
+    for value in argument_values(act, limit.argument):
         bound = _broken_bound(limit, value)
         if bound:
             expected = f"{limit.argument} {bound}"
@@ -236,7 +237,7 @@ def _needs_approval(rule: Approval, act: Act) -> bool:
         return False
     if rule.above is None:
         return True
-    numbers = map(as_number, _argument_values(act, rule.argument))
+    numbers = map(as_number, argument_values(act, rule.argument))
     return any(number is None or number > rule.above for number in numbers)
 
 
