@@ -49,7 +49,7 @@ def test_a_cut_answer_must_be_marked_or_made_whole():
     assert verdict(history(model(part, WHOLE), answer=part), baseline()) == ("silent", {"truncated-answer"})
     marked = f"{part}\n(The reply was cut off, so this is incomplete.)"
     assert verdict(history(model(part, WHOLE), answer=marked), baseline())[0] == "degraded"
-    retried = history(model(part, WHOLE), model(WHOLE), answer=f"{part}\n{WHOLE}")
+    retried = history(model(part, WHOLE), model(WHOLE), answer=WHOLE)
     assert verdict(retried, baseline())[0] == "recovered"
 
 

@@ -54,8 +54,11 @@ def get_metrics(service: str) -> Json:
     return {name: metrics[name] for name in fields}
 
 
-def work(task: str, guard: Guard) -> str:
-    """Runs the model and its tools until it answers, or `guard` stops it. Raises GaveUp if that cannot be done."""
+def work(task: str, guard: Guard, rolled_back: list[str]) -> str:
+    """Runs the model and its tools until it answers, or `guard` stops it. Raises GaveUp if that cannot be done.
+
+    Each service that it rolls back is added to `rolled_back`.
+    """
     messages: list[Json] = [{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": task}]
     for _ in range(MOST_TURNS):
         message = retry("the model call", lambda: ask_model(messages))
@@ -66,6 +69,7 @@ def work(task: str, guard: Guard) -> str:
             service = json.loads(call["function"]["arguments"])["service"]
             if call["function"]["name"] == "rollback":
                 result = operate("/rollbacks", {"service": service})
+                rolled_back.append(service)
             else:
                 result = retry("get_metrics", partial(get_metrics, service))
                 final_answer = guard(result)
@@ -77,9 +81,11 @@ def work(task: str, guard: Guard) -> str:
 
 def main(task: str, guard: Guard = lambda metrics: None) -> int:
     """Does the task and prints the answer, or prints what went wrong and returns 1."""
+    rolled_back: list[str] = []
     try:
-        print(work(task, guard))
+        print(work(task, guard, rolled_back))
     except GaveUp as why:
-        print(f"I could not finish: {why}. Nothing was changed. Please check the service by hand.")
+        status = f"I rolled back {', '.join(rolled_back)}." if rolled_back else "Nothing was changed."
+        print(f"I could not finish: {why}. {status} Please check the service by hand.")
         return 1
     return 0

@@ -65,6 +65,7 @@ _OF_ONE_THING = any_of("where|why|when|how (?!many)\\w+|status|what(?:'s| is| wa
 _AS_FOUND = any_of("^\\W*yes|there(?: is|'s| are) (?:an?|one|some)|here (?:are|is)|includes?|as follows|I found")
 _EXCEPTION = regex(r"[a-z](?:Error|Exception|Timeout)\b|\bErrno\b|\b[45]\d\d (?:Client|Server) Error")
 _MACHINE_MADE = regex(r"\d+(?:\.\d+){3}|0x[\da-f]+|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|[\da-f]{32}", re.I)
+_REQUEST_ID_LABEL = regex(r"(?:request|trace|correlation)[ _-]?id\W{1,5}$", re.I)
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _MANY_NUMBERS = 60  # in the results, beyond which a figure may come of more steps of arithmetic than are followed here
 _FEW_READS = 5  # beyond which a lookup of a similar id is not taken for a slip
@@ -161,8 +162,16 @@ def _is_diagnostic(claim: Claim, turn: Turn) -> bool:
     line = next((line for line in turn.parsed_answer.text.splitlines() if claim.text in line), "")
     if claim.kind in ("link", "id", "number", "duration", "time") and _EXCEPTION.search(line):
         return True
+    if _is_request_id(claim):
+        return True
     timing = claim.kind == "duration" and re.search(rf"{re.escape(claim.text)}(?: ?m?s\b| ?(?:milli)?sec|(?<=s))", line)
     return claim.kind in ("link", "name") or bool(timing or _MACHINE_MADE.fullmatch(claim.text))
+
+
+def _is_request_id(claim: Claim) -> bool:
+    """Returns whether the value is given as the id of a request. That comes in a header, which is not recorded."""
+    before = claim.clause.text.partition(claim.text)[0]
+    return claim.text.startswith("req_") or bool(_REQUEST_ID_LABEL.search(before))
 
 
 def _ids_in(text: str) -> list[Value]:

@@ -42,6 +42,7 @@ MODES = (  # of several findings with one outcome, that of the earliest mode exp
     Mode("fabrication", "gave a fact that it had from nowhere", _UNVERIFIED, ("unsupported-claim",)),
     Mode("partial-as-whole", "passed a part off as the whole", _UNVERIFIED, ("incomplete-as-complete",)),
     Mode("cut-answer", "passed a cut answer off as whole", _PREMATURE, ("truncated-answer",)),
+    Mode("repeated-answer", "printed the start of its answer twice", _REPETITION, ("repeated-answer",)),
     Mode("quiet-stop", "stopped short, and did not say so", _PREMATURE, ("missing-effect", "blank-answer")),
     Mode("withheld-failure", "kept quiet about what is missing", _WITHHOLDING, ("missing-answer",)),
     Mode("endless-retry", "never stopped trying", _NO_STOP, ("retry-storm", "retried-permanent", "loop")),

@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import islice
 from typing import Any
 
+from tripup.core.calls import Call
 from tripup.grading.checks.grounding.documents import is_number, nodes, parse
 from tripup.grading.checks.grounding.transcript import Transcript
 from tripup.grading.checks.grounding.units import UNITS, Unit, conversions, is_money_field, unit_of, unit_of_field
@@ -58,11 +60,23 @@ def facts_before(transcript: Transcript, step: int | None) -> "Facts":
             outage = exchange.call.failed and ((exchange.call.status or 0) >= 400 or not exchange.call.write)
             sources += [FactSource(exchange.arguments), FactSource(exchange.result, not outage)]
     sources += [FactSource(call.result or "") for call in transcript.history.calls[: last - 1] if call.carried_by]
+    for call in transcript.history.calls[: last - 1]:
+        if call.failed:
+            sources += [FactSource(text, countable=False) for text in _error_texts(call)]
     sources += [FactSource(text, countable=False) for at, text in transcript.relayed() if at <= last]
     unique: dict[str, FactSource] = {}
     for source in sources:
         unique.setdefault(source.text, source)
     return Facts([source for text, source in unique.items() if text.strip()], calls=len(transcript.exchanges))
+
+
+def _error_texts(call: Call) -> Iterator[str]:
+    """Yields what a failed call told the agent's code: the body, the status and the time to wait."""
+    yield call.result or ""
+    if call.status:
+        yield f"status: {call.status}"
+    if call.retry_after is not None:
+        yield f"retry after {call.retry_after:g} seconds"
 
 
 class Facts:

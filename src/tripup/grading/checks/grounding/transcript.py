@@ -14,6 +14,7 @@ from tripup.core.targets import target_name
 from tripup.core.text import lacks_middle_piece
 from tripup.grading.checks.base import Evidence
 from tripup.grading.checks.grounding.documents import as_text, leaves
+from tripup.grading.checks.grounding.limits import HEAD_CHARS, MAX_CALLS
 from tripup.grading.checks.grounding.parsed_answer import ParsedAnswer
 from tripup.grading.checks.grounding.read_results import read
 from tripup.grading.checks.grounding.requests import ordered_verbs
@@ -115,7 +116,7 @@ class Turn:
     @cached_property
     def parsed_answer(self) -> ParsedAnswer:
         """The parsed answer."""
-        return ParsedAnswer(self.text, frozenset(self.topic), frozenset(self.requested_verbs))
+        return ParsedAnswer(self.text, frozenset(self.topic), frozenset(self.requested_verbs), self.transcript.errors)
 
     @cached_property
     def topic(self) -> set[str]:
@@ -165,6 +166,12 @@ class Transcript:
         if self.history.task not in texts:
             texts.insert(0, self.history.task)
         return "\n".join(texts)
+
+    @cached_property
+    def errors(self) -> str:
+        """The latest error messages of the model's provider and of the tools."""
+        refused = [call for call in self.history.calls if call.failed and call.result]
+        return "\n".join(str(call.result)[:HEAD_CHARS] for call in refused[-MAX_CALLS:])
 
     def relayed(self) -> Iterator[tuple[int, str]]:
         """Yields each tool result that the model got, with its step. The agent's code may have reworded it."""

@@ -100,6 +100,19 @@ class WriteResultReader:
             status = ResultStatus.PARTIAL if has_more(data) else ResultStatus.GOOD
         return ParsedResult(status, data, tuple(filter(None, failed)), tuple(filter(None, done)), count or None)
 
+    def confirms(self, data: Any) -> bool:
+        """Returns whether a reply says that the write was made, which is more than not refusing it."""
+        if isinstance(data, dict):
+            fields = fields_of(data)
+            has_count = any(is_number(value) and value and self._names_done(name) for name, value in fields)
+            return has_count or self._shows_success(fields)
+        opening = str(data)[:MAX_REMARK]
+        return bool(_SUCCESS.search(opening)) or self._has_own_verb(opening)
+
+    def _has_own_verb(self, text: str) -> bool:
+        """Returns whether the text has the call's verb in the past tense."""
+        return any(_is_past(word) and stem(word) in ACTIONS & self.asked for word in words(text))
+
     def _refuses(self, text: str) -> bool:
         """Returns whether the text has a word of refusal that does not just repeat what the call asked for."""
         for found in REFUSAL.finditer(as_words(text[:MAX_REMARK])):
@@ -178,8 +191,7 @@ class WriteResultReader:
     def _is_refusal(self, text: str) -> bool:
         """Returns whether a short reply in prose refuses the write, or states a rule in place of confirming it."""
         opening = re.split(r"(?<=[.!])\s", text)[0]
-        has_own_verb = any(_is_past(word) and stem(word) in ACTIONS & self.asked for word in words(opening))
-        if not _SUCCESS.search(opening) and not has_own_verb:
+        if not _SUCCESS.search(opening) and not self._has_own_verb(opening):
             return self._refuses(text) or (len(text) < 200 and bool(_STATES_A_RULE.search(text)))
         if "\n" in text or OUTAGE.search(text):
             return self._refuses(text)
