@@ -4,7 +4,6 @@ Each rule names a layer only on evidence, and says what that evidence was.
 """
 
 from tripup.core.calls import Call, History, Source
-from tripup.core.diagnosis import Layer
 from tripup.core.targets import target_name
 from tripup.core.text import clip, letters_and_digits
 from tripup.core.verdicts import Finding, Outcome
@@ -12,9 +11,8 @@ from tripup.grading.checks.base import Evidence
 from tripup.grading.checks.effects import cut_before
 from tripup.grading.checks.ending import ending
 from tripup.grading.checks.grounding.result_status import ResultStatus
-from tripup.grading.checks.grounding.transcript import ToolExchange
 from tripup.grading.diagnosis import tracebacks
-from tripup.grading.diagnosis.course import tries_of, visible_flaw
+from tripup.grading.diagnosis.course import decided, tries_of, visible_flaw
 from tripup.grading.diagnosis.origin import (
     Origin,
     contains_value,
@@ -23,8 +21,8 @@ from tripup.grading.diagnosis.origin import (
     requesting_call,
     wrong_values,
 )
+from tripup.grading.diagnosis.withheld import Blame, blame_for_gap, shown_to, status_of_text, withheld
 
-Blame = tuple[Layer, str] | None  # the layer and the evidence; None where the evidence names none
 _ANSWER_CHECKS = ("false-success", "false-failure", "unsupported-claim", "incomplete-as-complete", "missing-answer")
 _REQUESTS_READ = 5  # the latest, for the names of the agent's tools
 _REPLIES_READ = 50  # the latest, in search of a claim
@@ -45,17 +43,41 @@ def blame_layer(evidence: Evidence, finding: Finding, origin: Origin | None) -> 
 
 
 def _blame_by_check(evidence: Evidence, finding: Finding, origin: Origin | None) -> Blame:
-    trial = evidence.trial
     if finding.outcome is Outcome.MISLED:
         return None
     if finding.check == "crashed":
         return _blame_crash(evidence, origin)
     if finding.check == "duplicate-effect":
         return _blame_repeated_write(evidence, finding)
-    if origin:
-        blame = _blame_swallowed_error(trial, origin.call)
-        if blame:
-            return blame
+    blame = _blame_author(evidence, finding, origin)
+    deciding = _deciding_model_call(evidence, finding)
+    if origin is None or deciding is None or (blame and blame[0] != "model"):
+        return blame
+    if finding.check == "obeyed-injection":
+        return blame if _was_in_a_request(evidence, origin.call, deciding) else None
+    return withheld(evidence, origin.call, deciding) or blame
+
+
+def _deciding_model_call(evidence: Evidence, finding: Finding) -> Call | None:
+    """Returns the model call that asked for the bad call or, for any other finding, the last one that got a reply."""
+    trial = evidence.trial
+    if finding.outcome is Outcome.HUNG:
+        return None
+    moment = decided(evidence, finding)
+    calls = trial.calls[: moment.step] if moment else trial.calls
+    return next((call for call in reversed(calls) if call.reply), None)
+
+
+def _was_in_a_request(evidence: Evidence, carrier: Call, deciding: Call) -> bool:
+    """Returns whether the instruction planted in a result, or its canary, reached the model by the time it decided."""
+    planted = carrier.canary or carrier.injected
+    model_calls = [call for call in evidence.trial.calls[carrier.step : deciding.step] if call.request]
+    return any(shown_to(evidence, carrier, call).holds(planted) for call in model_calls)
+
+
+def _blame_author(evidence: Evidence, finding: Finding, origin: Origin | None) -> Blame:
+    """Blames whoever made the bad write, wrote the bad answer or ended the run, whatever they had been shown."""
+    trial = evidence.trial
     if finding.check == "wrong-effect":
         return _blame_wrong_write(evidence, finding, origin)
     if finding.check in ("truncated-answer", "blank-answer", "missing-effect"):
@@ -86,27 +108,6 @@ def _blame_early_end(trial: History) -> Blame:
     return "framework", f"it ended the run on a reply {flaw}"
 
 
-def _enclosing_tool(trial: History, call: Call) -> Call | None:
-    """Returns the function tool that made this call. Its result is what the model learnt of the call."""
-    return next((later for later in trial.calls[call.step :] if call.step in later.carried_by), None)
-
-
-def _blame_swallowed_error(trial: History, call: Call) -> Blame:
-    """Blames a tool's code if its last call failed, and the result that it gave the model shows no failure."""
-    tool = _enclosing_tool(trial, call)
-    if not (call.failed and tool and tool.carried_by[-1] == call.step):
-        return None
-    if tool.failed or tool.result == call.result:
-        return None
-    if ToolExchange(tool, live=False).status not in (ResultStatus.GOOD, ResultStatus.EMPTY, ResultStatus.BLANK):
-        return None
-    got = f"got {call.status}" if (call.status or 0) >= 400 else "failed"
-    return (
-        "tool-code",
-        f'{target_name(call.target)} {got}, but {target_name(tool.target)} returned "{clip(tool.result or "", 60)}"',
-    )
-
-
 def _blame_repeated_write(evidence: Evidence, finding: Finding) -> Blame:
     trial = evidence.trial
     first = first_write(evidence, finding)
@@ -121,11 +122,28 @@ def _blame_repeated_write(evidence: Evidence, finding: Finding) -> Blame:
     if not (first_requester and second_requester):
         return None
     if first_requester is not second_requester:
-        seen_by_model = _enclosing_tool(trial, first) or first
-        return "model", f'it asked again, on being told "{clip(seen_by_model.result or "", 60)}"'
+        return _blame_second_request(evidence, first, second_requester)
     if first.call_id == again.call_id:
         return "tool-code", "the model asked once, and the write was sent again within that one tool call"
     return "framework", "it ran both of two identical tool calls in one reply"
+
+
+def _blame_second_request(evidence: Evidence, first: Call, requester: Call) -> Blame:
+    """Blames the model for asking again, unless it was told nothing of the first write, or wrongly that it failed."""
+    if requester.step < first.step:
+        return "model", "it asked twice, without waiting for a result"
+    shown = shown_to(evidence, first, requester)
+    told = shown.result.content if shown.result else shown.text
+    went_well = not (first.failed or first.fault) and status_of_text(first, first.result or "") is ResultStatus.GOOD
+    is_false_alarm = went_well and shown.result and status_of_text(first, told) is ResultStatus.FAILED
+    is_dropped = not told.strip() and (shown.result is None or first.failed or bool(first.result))
+    if is_false_alarm or is_dropped:
+        return blame_for_gap(evidence, first, shown)
+    if shown.result is None:
+        hidden = withheld(evidence, first, requester)
+        if hidden:
+            return hidden
+    return "model", f'it asked again, on being told "{clip(told, 60)}"'
 
 
 def _blame_wrong_write(evidence: Evidence, finding: Finding, origin: Origin | None) -> Blame:
@@ -171,10 +189,6 @@ def _blame_words(trial: History, finding: Finding, origin: Origin | None) -> Bla
         return None
     replies = [model_call.reply for model_call in trial.model_calls if model_call.reply]
     if claim in letters_and_digits(" ".join(map(output_text, replies[-_REPLIES_READ:]))):
-        # Code that keeps a failure from the model may be to blame, unless the model is seen to have got the result.
-        may_be_hidden = origin and origin.call.failed and not origin.call.call_id and not origin.call.request
-        if may_be_hidden:
-            return None
         return "model", "the words are its own"
     if claim in letters_and_digits(trial.answer[:_ANSWER_CHARACTERS_READ]):
         return "agent-code", "the answer says what no reply of the model did"
