@@ -2,7 +2,7 @@ import hashlib
 
 import pytest
 
-from tripup.config.load import cases_of, load_config
+from tripup.config.load import cases_of, config_file, load_config
 from tripup.core.neutral import RawResponse
 from tripup.demo.backend import Backend, say
 from tripup.engine.settings import jobs_of
@@ -25,6 +25,28 @@ def test_pyproject_and_single_items(tmp_path):
     )
     config = load_config(tmp_path)
     assert config.reads == ["tool:peek"] and config.agent[0].words == ["a", "{task}", "b"]
+
+
+@pytest.mark.parametrize(
+    ("text", "is_config"),
+    [
+        ("# Settings could go in [tool.tripup].\n[tool.ruff]\n", False),
+        ('[project]\ndescription = "see tool.tripup"\n', False),
+        ("[tool.tripup-extras]\n", False),
+        ("# [tool.tripup]\n[broken\n", False),
+        ("[tool.tripup]\n", True),
+        ("[tool]\ntripup = { reads = [] }\n", True),
+    ],
+)
+def test_a_pyproject_is_the_config_only_if_it_has_the_table(tmp_path, text, is_config):
+    (tmp_path / "pyproject.toml").write_text(text)
+    assert config_file(tmp_path) == (tmp_path / "pyproject.toml" if is_config else None)
+
+
+def test_a_broken_pyproject_with_the_table_is_reported(tmp_path):
+    (tmp_path / "pyproject.toml").write_text("[tool.tripup]\nreads = [\n")
+    with pytest.raises(TripupError, match="is not valid TOML"):
+        load_config(tmp_path)
 
 
 @pytest.mark.parametrize(

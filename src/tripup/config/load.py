@@ -14,6 +14,7 @@ from tripup.errors import TripupError, did_you_mean
 from tripup.faults.plan.spec import Case, check_target, from_table, parse_case, parse_outcomes
 
 FILE = "tripup.toml"
+_TRIPUP_KEY = re.compile(r"^[ \t\[]*tool\.tripup\b", re.MULTILINE)
 
 
 def config_file(root: Path) -> Path | None:
@@ -21,9 +22,21 @@ def config_file(root: Path) -> Path | None:
     if (root / FILE).exists():
         return root / FILE
     project = root / "pyproject.toml"
-    if project.is_file() and "tool.tripup" in read_text(project):
+    if project.is_file() and _has_tripup_table(read_text(project)):
         return project
     return None
+
+
+def _has_tripup_table(text: str) -> bool:
+    """Returns whether the text of a pyproject.toml defines `tool.tripup`."""
+    if "tripup" not in text:
+        return False
+    try:
+        tools = parse_toml(text, "pyproject.toml").get("tool")
+    except TripupError:
+        # A broken file that seems to hold the config is taken for it, so that loading it reports the mistake.
+        return _TRIPUP_KEY.search(text) is not None
+    return isinstance(tools, dict) and "tripup" in tools
 
 
 def load_config(root: Path, file: Path | None = None) -> Config:

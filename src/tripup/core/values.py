@@ -48,10 +48,10 @@ def _without_lone_surrogates(data: str | bytes) -> str | None:
     JavaScript writes a lone surrogate where a string was cut inside an emoji.
     """
     if isinstance(data, bytes):
-        if b"\\ud" not in data:
+        if b"\\ud" not in data and b"\\uD" not in data:
             return None
         data = data.decode()
-    elif "\\ud" not in data:
+    elif "\\ud" not in data and "\\uD" not in data:
         return None
     mended = _SURROGATE.sub(lambda found: "\\ufffd" if found[1] else found[0], data)
     if mended == data:
