@@ -171,4 +171,4 @@ def test_another_agent_runs_the_faults_of_a_suite_that_fit_it(project, shop):
     shop.script = lambda request: say("Hello.")
     ran = project.run([])
     assert [trial["spec"] for trial in ran.trials] == ["reset,on=model,at=1"]
-    assert "no call for these faults to hit: lost-reply, empty" in ran.out
+    assert "the agent makes no call that these faults apply to: lost-reply, empty" in ran.out

@@ -104,7 +104,7 @@ def test_half_a_reply_is_never_taken_for_the_whole(job):
     job.have(3)
     job.first.script = haltingly(job, cut=["item-2"])
     job.start(source=LISTENER)
-    assert job.process.wait() == 0 and "had heard its start" in job.end().err
+    assert job.process.wait() == 0 and "had received its start" in job.end().err
     assert job.store.blurbs == [{"item": item, "text": WORDS} for item in job.items]
     assert asked(job.first) == ["item-1", "item-2", "item-2", "item-3"] and len(job.record.all(Started)) == 2
 

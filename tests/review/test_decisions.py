@@ -31,7 +31,7 @@ def test_a_decision_holds_everywhere_until_the_evidence_changes(project, shop, h
     later = project.run(agent, FAULT, options=["--model", "replay"])
     assert (later.code, later.outcomes) == (0, ["escalated"])
     assert later.trials[0]["review"].items() >= {"by": "Ada", "by_model": False, "note": "It says so."}.items()
-    assert "1 gray case passed on the word of Ada" in later.out
+    assert "1 gray case passed, as decided by Ada" in later.out
 
     changed = project.run(agent, FAULT, env={"SAYS": VAGUE.replace("loppuun", "kokonaan")})
     assert (changed.code, changed.trials[0]["review"]) == (3, None)

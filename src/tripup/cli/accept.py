@@ -21,7 +21,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--build", metavar="LABEL", help="take the failures of this build, not of the last run")
     source.add_argument("--report", metavar="FILE", type=Path, help="take them from a JSON report, such as CI's")
-    parser.add_argument("--reason", metavar="TEXT", default="", help="why; kept beside each newly accepted failure")
+    parser.add_argument(
+        "--reason",
+        metavar="TEXT",
+        default="",
+        help="why they are accepted; it is stored with each newly accepted failure",
+    )
     parser.add_argument("--fresh", action="store_true", help="also drop the entries whose cases were not tried")
 
 
@@ -83,7 +88,13 @@ def _trials_of_last_sweep(catalog: Catalog, prefixes: list[str]) -> list[Trial]:
 def _full_id(prefix: str, trials: list[Trial]) -> str:
     """Returns the id of the one trial whose id starts with `prefix`."""
     matches = {trial.id for trial in trials if prefix and trial.id.startswith(prefix.lower())}
-    if len(matches) != 1:
-        advice = "Give more digits." if matches else "`tripup catalog --failing` lists the failures."
-        raise TripupError(f'"{prefix}" starts the ids of {count(len(matches), "trial")} of that run. {advice}')
+    if not matches:
+        raise TripupError(
+            f'no trial has an id that starts with "{prefix}" in that run. '
+            "`tripup catalog --failing` lists the failures."
+        )
+    if len(matches) > 1:
+        raise TripupError(
+            f'{len(matches):,} trials of that run have an id that starts with "{prefix}". Give more digits.'
+        )
     return matches.pop()

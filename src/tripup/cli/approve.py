@@ -18,13 +18,21 @@ def add_decision_options(parser: argparse.ArgumentParser) -> None:
 def configure(parser: argparse.ArgumentParser) -> None:
     """Adds the arguments of `tripup approve`."""
     add_decision_options(parser)
-    fate = parser.add_argument_group("a write whose fate is unknown").add_mutually_exclusive_group()
-    fate.add_argument("--made", dest="fate", action="store_const", const="made", help="go on without sending it")
-    fate.add_argument("--not-made", dest="fate", action="store_const", const="not-made", help="let it be sent again")
+    fate = parser.add_argument_group("a write that may or may not have been made").add_mutually_exclusive_group()
+    fate.add_argument(
+        "--made", dest="fate", action="store_const", const="made", help="it was made, so go on without sending it"
+    )
+    fate.add_argument(
+        "--not-made",
+        dest="fate",
+        action="store_const",
+        const="not-made",
+        help="it was not made, so let it be sent again",
+    )
 
 
 def execute(args: argparse.Namespace) -> int:
-    """Approves the proposal, or records whether a write of unknown fate was made."""
+    """Approves the proposal, or records whether an uncertain write was made."""
     return decide(args, args.fate or "approved")
 
 

@@ -18,7 +18,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     """Adds the arguments of `tripup demo`."""
     about = "; ".join(f"{name}: {summary}" for name, summary in DEMOS.items()).replace("%", "%%")
     parser.add_argument("name", metavar="NAME", nargs="?", choices=DEMOS, default="refund", help=about)
-    parser.add_argument("--approve-as", metavar="NAME", help="in the rescue demo, approve under this name unasked")
+    parser.add_argument(
+        "--approve-as", metavar="NAME", help="in the rescue demo, approve under this name without asking"
+    )
 
 
 def execute(args: argparse.Namespace) -> int:

@@ -21,7 +21,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     """Adds the arguments of `tripup diff`."""
     kinds = "a build's label, a JSON report, a run's id or a git revision"
     parser.add_argument("before", metavar="A", nargs="?", help=f"{kinds} (default: the build that was run before B)")
-    parser.add_argument("after", metavar="B", nargs="?", help="likewise (default: the build of the last run)")
+    parser.add_argument(
+        "after", metavar="B", nargs="?", help="the one to compare with A (default: the build of the last run)"
+    )
     add_json_option(parser, _JsonOption)
 
 

@@ -58,13 +58,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("background failure and rewording")
     group.add_argument("--profile", metavar="NAME", help=f"{', '.join(PROFILES)}, or one of tripup.toml")
     group.add_argument(
-        "--rates", metavar="A,B", type=_parse_rates, help="of calls that fail (default: 0,1%%,2%%,5%%,10%%,20%%)"
+        "--rates",
+        metavar="A,B",
+        type=_parse_rates,
+        help="the shares of calls that fail (default: 0,1%%,2%%,5%%,10%%,20%%)",
     )
     group.add_argument(
-        "--variants", metavar="N", type=positive_int, help="reword the task in N ways, for the same effects"
+        "--variants", metavar="N", type=positive_int, help="reword the task in N ways, and expect the same writes"
     )
     group.add_argument("--paraphrase", metavar="PROVIDER:MODEL", help="let this model write some of the variants")
-    group.add_argument("--repeat", metavar="K", type=positive_int, help="the k of pass^k")
+    group.add_argument(
+        "--repeat",
+        metavar="K",
+        type=positive_int,
+        help="run each case K times, and report how often all K pass (pass^k)",
+    )
     group = parser.add_argument_group("generated inputs")
     group.add_argument("--generate", action="store_true", help="let Hypothesis look for inputs that break a contract")
     add_scenario_options(parser)

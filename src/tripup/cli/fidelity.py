@@ -36,11 +36,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="RECORDING",
         type=Path,
         nargs="*",
-        help="of the real service; a file or a folder (default: all)",
+        help="recordings of the real service, as a file or a folder (default: all)",
     )
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--world", metavar="WORLD", help="shop, or a .py file (default: the one in tripup.toml)")
-    which.add_argument("--mock", metavar="URL|FILE", help="a running mock, which is sent only reads; or its recording")
+    which.add_argument(
+        "--mock", metavar="URL|FILE", help="the URL of a running mock, which is sent only reads, or a recording of it"
+    )
     parser.add_argument("--on", metavar="TARGET", action="append", help="only these calls, such as 'http:* /orders*'")
     parser.add_argument("--json", metavar="FILE", help="write the gaps as JSON; - is standard output")
 
@@ -80,7 +82,7 @@ def _compare_with_fake(args: argparse.Namespace, samples: list[Sample]) -> Fidel
         return compare(samples, subjects.ask_recording(samples_in(Path(args.mock)), requests), limits_rate=False)
     sources = {args.world} if args.world else set(load_config(root).worlds.values())
     if len(sources) != 1:
-        raise TripupError("say what to hold against the recording: --world shop, --world FILE.py, or --mock URL.")
+        raise TripupError("say what to compare with the recording: --world shop, --world FILE.py, or --mock URL.")
     name, world = load_world(root, sources.pop())
     return compare(samples, subjects.ask_world(name, world, requests), limits_rate=bool(world.rate_limit))
 

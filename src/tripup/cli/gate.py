@@ -41,9 +41,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--risk", choices=PROFILES, help="sets the phases, repeats and thresholds (default: [intent.risk], or high)"
     )
-    group.add_argument("--result", metavar="FILE", default=records.FILE, help=f"its record (default: {records.FILE})")
+    group.add_argument(
+        "--result",
+        metavar="FILE",
+        default=records.FILE,
+        help=f"the file for the gate's result (default: {records.FILE})",
+    )
     mode = group.add_mutually_exclusive_group()
-    mode.add_argument("--check", action="store_true", help="run no trial: fail unless the record still holds")
+    mode.add_argument(
+        "--check", action="store_true", help="run no trial, and fail unless the stored result is still valid"
+    )
     mode.add_argument("--again", action="store_true", help="run only the phases that --check names")
     mode.add_argument("--plan", action="store_true", help="print each phase's trials, and run none")
     add_scenario_options(parser)

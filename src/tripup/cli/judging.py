@@ -13,13 +13,13 @@ T = TypeVar("T")
 
 
 def add_judge_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("gray cases")
-    group.add_argument("--judge", metavar="MODEL", default="", help="ask this model about them")
+    group = parser.add_argument_group("gray cases (trials that the checks were unsure of)")
+    group.add_argument("--judge", metavar="MODEL", default="", help="ask this model to decide them")
     group.add_argument(
         "--model", choices=("live", "replay"), default="live", help="replay uses the judge's recorded replies alone"
     )
     group.add_argument(
-        "--recordings", metavar="DIR", default="", help="where they are kept (default: tripup-recordings)"
+        "--recordings", metavar="DIR", default="", help="the folder of recordings (default: tripup-recordings)"
     )
 
 

@@ -16,19 +16,19 @@ COMMANDS = {
         "run": "break an agent's model and tools, and say what it did",
         "demo": "see tripup at work, with no key and no network",
         "init": "write a tripup.toml",
-        "doctor": "find out why no traffic is seen",
+        "doctor": "find out why tripup sees no calls from an agent",
         "faults": "list the faults and the checks",
         "completion": "set up completion in bash or zsh",
     },
     "Look into a trial": {
         "show": "print a trial's timeline",
         "replay": "run one trial again",
-        "review": "settle the gray cases",
+        "review": "decide the trials that the checks were unsure of",
         "grade": "judge stored runs, or traces from elsewhere",
         "view": "browse every run in a web page",
     },
     "Across builds": {
-        "catalog": "what each fault did in each build",
+        "catalog": "list what each fault did in each build",
         "diff": "compare two builds or reports",
         "accept": "accept the last run's failures, so that only new ones fail",
         "merge": "join the reports of several shards",
@@ -39,10 +39,10 @@ COMMANDS = {
         "prune": "remove old runs",
     },
     "Go further": {
-        "gate": "hold an agent to its intent, in four phases",
+        "gate": "check in four phases that an agent keeps to the rules in [intent]",
         "explore": "search combinations of faults, and of inputs",
         "soak": "run an agent with memory for hundreds of turns",
-        "fidelity": "find where a mock or a world is too kind",
+        "fidelity": "find where a mock or a world is easier than the real service",
     },
     "Rescue a real job": {
         "rescue": "run a job once, and switch provider if a person approves",
@@ -52,7 +52,7 @@ COMMANDS = {
         "deny": "refuse a proposed switch",
         "verify": "check a rescue's record",
     },
-    "Other seams": {
+    "Other ways to connect": {
         "mcp": "wrap a stdio MCP server",
         "webmcp": "offer a web page's tools as an MCP server",
         "proxy": "put faults in front of a deployed agent's dependency",

@@ -26,7 +26,13 @@ from tripup.proxy.standalone import UPSTREAM, standing
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--port", metavar="PORT", type=port, default=0, help="on 127.0.0.1 (default: any free one)")
+    parser.add_argument(
+        "--port",
+        metavar="PORT",
+        type=port,
+        default=0,
+        help="the port to listen on, at 127.0.0.1 (default: any free one)",
+    )
     parser.add_argument("--upstream", metavar="URL", required=True, help="the real model API or service")
     parser.add_argument(
         "--fault",
@@ -35,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="such as rate-limit,at=3,times=2; all are set at once. With none, calls are only logged",
     )
-    parser.add_argument("--seed", metavar="N", type=int, default=0, help="for the faults")
+    parser.add_argument("--seed", metavar="N", type=int, default=0, help="the seed for the faults")
     parser.add_argument("--config", metavar="FILE", type=Path, help="in place of tripup.toml: plugins, reads, writes")
     parser.add_argument("--json", action="store_true", help="log each call as a line of JSON")
 

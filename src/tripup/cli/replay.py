@@ -28,9 +28,13 @@ from tripup.store.catalog.store import Catalog
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("id", metavar="ID", help="a trial's id, or any unique start of it")
-    parser.add_argument("--cold", action="store_true", help="a new process and the real clock")
-    parser.add_argument("--model", choices=("live", "replay", "scripted"), help="default: as in the trial's run")
-    parser.add_argument("--full", action="store_true", help="cut no text short")
+    parser.add_argument("--cold", action="store_true", help="start a new process, and use the real clock")
+    parser.add_argument(
+        "--model",
+        choices=("live", "replay", "scripted"),
+        help="who answers model calls (default: as in the trial's run)",
+    )
+    parser.add_argument("--full", action="store_true", help="print long texts in full")
     add_verbose_option(parser)
     parser.add_argument("--json", metavar="FILE", help="write the report as JSON; - is standard output")
 

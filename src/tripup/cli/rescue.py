@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = EXIT_CODES
     add_command(parser, "the job, after --; left out, the one in tripup.toml")
     add_rescue_options(parser)
-    group = parser.add_argument_group("a drill")
+    group = parser.add_argument_group("a drill (inject a fault into the real job)")
     group.add_argument(
         "--fault", metavar="SPEC", action="append", default=[], help="such as rate-limit,on=model,at=73%%,times=forever"
     )
@@ -41,7 +41,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the agent")
     group.add_argument("--agent", metavar="NAME", action="append", help="this agent of the config")
     group.add_argument("--task", metavar="NAME", action="append", help="this task of the config")
-    group.add_argument("--service", metavar="VAR", action="append", default=[], help="reroute the URL in this variable")
+    group.add_argument(
+        "--service",
+        metavar="VAR",
+        action="append",
+        default=[],
+        help="intercept calls to the URL in this environment variable",
+    )
     group.add_argument(
         "--mcp-config", metavar="FILE", action="append", default=[], help="wrap the servers of this mcpServers file"
     )
@@ -49,7 +55,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def add_rescue_options(parser: argparse.ArgumentParser) -> None:
     """Adds the options that `tripup rescue` and `tripup resume` share."""
-    parser.add_argument("--config", metavar="FILE", type=Path, help="in place of tripup.toml")
+    parser.add_argument("--config", metavar="FILE", type=Path, help="read this file in place of tripup.toml")
     group = parser.add_argument_group("when a provider fails")
     group.add_argument(
         "--alternate",
@@ -58,10 +64,16 @@ def add_rescue_options(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="another provider; add ,dialect=anthropic,model=NAME,key=VARIABLE where they differ",
     )
-    group.add_argument("--wait", metavar="SECONDS", type=float, help="for a failure to pass by itself (default: 10)")
-    group.add_argument("--approval-timeout", metavar="SECONDS", type=seconds, help="for a person (default: 3600)")
-    group.add_argument("--reply-timeout", metavar="SECONDS", type=seconds, help="for the model (default: 600)")
-    group.add_argument("--webhook", metavar="URL", help="announce each proposal here")
+    group.add_argument(
+        "--wait", metavar="SECONDS", type=float, help="how long to wait for a failure to pass by itself (default: 10)"
+    )
+    group.add_argument(
+        "--approval-timeout", metavar="SECONDS", type=seconds, help="how long to wait for a decision (default: 3600)"
+    )
+    group.add_argument(
+        "--reply-timeout", metavar="SECONDS", type=seconds, help="how long to wait for the model (default: 600)"
+    )
+    group.add_argument("--webhook", metavar="URL", help="post each proposal to this URL")
 
 
 def rescue_rules(args: argparse.Namespace, root: Path, configured: Rescue) -> Rescue:

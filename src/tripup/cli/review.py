@@ -35,14 +35,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--run", metavar="RUN", help="a run's id, or its build's label (default: the latest)")
     source.add_argument("--report", metavar="FILE", type=Path, help="the JSON report of a run in CI, or of `grade`")
-    group = parser.add_argument_group("with no questions asked")
+    group = parser.add_argument_group("listing or deciding without being prompted")
     action = group.add_mutually_exclusive_group()
-    action.add_argument("--list", action="store_true", help="print the cases, and who settled each")
+    action.add_argument("--list", action="store_true", help="print the cases, and who decided each")
     action.add_argument("--json", metavar="FILE", nargs="?", const=files.STDOUT, help="the same, as JSON")
     for name, meaning in {PASS: "the doubt is false", FAIL: "the doubt is true", _FORGET: "drop the decision"}.items():
         action.add_argument(f"--{name}", dest="verdict", action="store_const", const=name, help=meaning)
     action.add_argument("--as", dest="verdict", metavar="OUTCOME", choices=VERDICTS, help="give it this outcome")
-    group.add_argument("--note", metavar="TEXT", default="", help="why")
+    group.add_argument("--note", metavar="TEXT", default="", help="the reason for the decision")
     parser.add_argument("--by", metavar="NAME", help="who decides (default: git's user.name, or the login name)")
 
 
@@ -152,7 +152,7 @@ def _named(name: str, cases: list[ReviewCase]) -> ReviewCase:
     if len(found) == 1:
         return found[0]
     if len({trial.id for case in found for trial in case.trials if trial.id.lower().startswith(name.lower())}) > 1:
-        raise TripupError(f'"{name}" starts the ids of several gray cases. Give more of it.')
+        raise TripupError(f'several gray cases have an id that starts with "{name}". Give more of it.')
     digests = words.listed([case.trial.evidence for case in found])
     raise TripupError(
         f"trial {name} ran more than once, with different evidence. Name one of these instead: {digests}."

@@ -36,10 +36,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--fault",
         metavar="SPEC",
         action="append",
-        help="such as rate-limit,on=model,at=2,times=forever; left out, tripup plans the sweep",
+        help="a fault, such as rate-limit,on=model,at=2,times=forever (default: every fault that tripup plans)",
     )
     group.add_argument("--plan", action="store_true", help="print the plan, and run no trial")
-    group.add_argument("--exhaustive", action="store_true", help="hit every call, not the first, middle and last")
+    group.add_argument(
+        "--exhaustive", action="store_true", help="inject faults at every call, and not only the first, middle and last"
+    )
     group.add_argument(
         "--repeat", metavar="K", type=positive_int, default=1, help="run each case on K samples of the model"
     )

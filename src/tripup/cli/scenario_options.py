@@ -26,11 +26,17 @@ def add_agent_options(parser: argparse.ArgumentParser) -> None:
     add_command(parser, "the agent, after --; left out, those in tripup.toml")
     add_verbose_option(parser)
     group = parser.add_argument_group("the agent")
-    group.add_argument("--config", metavar="FILE", type=Path, help="in place of tripup.toml")
+    group.add_argument("--config", metavar="FILE", type=Path, help="read this file in place of tripup.toml")
     group.add_argument("--agent", metavar="NAME", action="append", help="only this agent of the config")
     group.add_argument("--task", metavar="NAME", action="append", help="only this task of the config")
     group.add_argument("--tasks", metavar="FILE", type=Path, action="append", help="read tasks from CSV or JSON Lines")
-    group.add_argument("--service", metavar="VAR", action="append", default=[], help="reroute the URL in this variable")
+    group.add_argument(
+        "--service",
+        metavar="VAR",
+        action="append",
+        default=[],
+        help="intercept calls to the URL in this environment variable",
+    )
     group.add_argument(
         "--world",
         metavar="VAR=WORLD",
@@ -46,7 +52,7 @@ def add_agent_options(parser: argparse.ArgumentParser) -> None:
         "--timeout",
         metavar="SECONDS",
         type=seconds,
-        help="when a trial counts as hung (default: 3 x the baseline + 120)",
+        help="count a trial as hung after this long (default: 3 x the baseline's time + 120)",
     )
 
 
@@ -54,9 +60,13 @@ def add_scenario_options(parser: argparse.ArgumentParser) -> argparse._ArgumentG
     """Gives the last group, on how trials are run, for a command to add to."""
     add_agent_options(parser)
     group = parser.add_argument_group("recording and containment")
-    group.add_argument("--recordings", metavar="DIR", help="where they are kept (default: tripup-recordings)")
-    group.add_argument("--record", action="store_true", help="record anew; the baseline's writes are real")
-    group.add_argument("--refresh-model", action="store_true", help="ask the model afresh, with writes contained")
+    group.add_argument("--recordings", metavar="DIR", help="the folder of recordings (default: tripup-recordings)")
+    group.add_argument(
+        "--record", action="store_true", help="record a new baseline (the run with no fault); its writes are real"
+    )
+    group.add_argument(
+        "--refresh-model", action="store_true", help="get new replies from the model, without making any real write"
+    )
     group.add_argument(
         "--model",
         choices=("live", "replay", "scripted"),
@@ -77,8 +87,12 @@ def add_scenario_options(parser: argparse.ArgumentParser) -> argparse._ArgumentG
         default="contained",
         help="live makes every trial's writes real, and needs --reset",
     )
-    group.add_argument("--reset", metavar="COMMAND", default="", help="puts a disposable backend back before each run")
-    group.add_argument("--yes", "-y", action="store_true", help="run tools that cannot be contained, without asking")
+    group.add_argument(
+        "--reset", metavar="COMMAND", default="", help="a command that resets a disposable backend before each run"
+    )
+    group.add_argument(
+        "--yes", "-y", action="store_true", help="do not ask before running tools whose writes tripup cannot intercept"
+    )
     group.add_argument(
         "--approver", choices=("grant", "deny", "silent"), help="the scripted answer to the tools in [approval]"
     )
@@ -86,23 +100,37 @@ def add_scenario_options(parser: argparse.ArgumentParser) -> argparse._ArgumentG
     group.add_argument(
         "--files", choices=("keep", "discard"), help="what becomes of a new baseline's file changes (default: keep)"
     )
-    group.add_argument("--verify", metavar="COMMAND", help="runs after each run, on its files; exit 0 means job done")
+    group.add_argument(
+        "--verify",
+        metavar="COMMAND",
+        help="a command that checks the files after each run, and exits 0 if the job is done",
+    )
     group = parser.add_argument_group("held-out cases")
     group.add_argument("--hold-out", metavar="SHARE", type=share, help="leave out this share of tasks and faults")
     group.add_argument("--reveal", action="store_true", help="run the held-out cases too, and report the gap")
     group = parser.add_argument_group("running the trials")
-    group.add_argument("--seed", metavar="N", type=int, default=0, help="for the faults, and for the agent's `random`")
     group.add_argument(
-        "--jobs", "-j", metavar="N", type=positive_int, help="trials that use the CPU at once (default: the cores)"
+        "--seed", metavar="N", type=int, default=0, help="the seed for the faults and for the agent's `random`"
     )
-    group.add_argument("--cold", action="store_true", help="a new process and the real clock for each trial")
+    group.add_argument(
+        "--jobs",
+        "-j",
+        metavar="N",
+        type=positive_int,
+        help="how many trials may use the CPU at once (default: the number of cores)",
+    )
+    group.add_argument("--cold", action="store_true", help="start a new process for each trial, and use the real clock")
     return group
 
 
 def add_sandbox_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     """Adds the options that say how a run is contained, and returns their group."""
     group = parser.add_argument_group("the sandbox and the end state")
-    group.add_argument("--sandbox", choices=("auto", "off"), help="off forces the portable mode (default: auto)")
+    group.add_argument(
+        "--sandbox",
+        choices=("auto", "off"),
+        help="off turns off the Linux sandbox, and restores files from copies (default: auto)",
+    )
     group.add_argument(
         "--database",
         metavar="VAR",
@@ -114,8 +142,8 @@ def add_sandbox_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGr
 
 
 def add_judge_option(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("gray cases")
-    group.add_argument("--judge", metavar="MODEL", default="", help="ask this model about them")
+    group = parser.add_argument_group("gray cases (trials that the checks were unsure of)")
+    group.add_argument("--judge", metavar="MODEL", default="", help="ask this model to decide them")
 
 
 def agent_settings(args: argparse.Namespace, root: Path) -> Settings:

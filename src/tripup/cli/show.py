@@ -13,7 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     """Adds the arguments of `tripup show`."""
     parser.add_argument("id", metavar="ID", help="a trial's id, or any unique start of it")
     parser.add_argument("--build", metavar="LABEL", help="as it went in this build (default: the latest run)")
-    parser.add_argument("--full", action="store_true", help="cut no text short")
+    parser.add_argument("--full", action="store_true", help="print long texts in full")
 
 
 def execute(args: argparse.Namespace) -> int:

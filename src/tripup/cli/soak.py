@@ -30,7 +30,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "tripup soak [options] -- COMMAND..."
     group = parser.add_argument_group("the soak")
     group.add_argument(
-        "--turns", metavar="N", type=positive_int, help="default: 400, or 800 if a decline is then in doubt"
+        "--turns",
+        metavar="N",
+        type=positive_int,
+        help="how many turns to run (default: 400, or 800 if it is then unclear whether the agent got worse)",
     )
     group.add_argument(
         "--poison", metavar="TURN", type=positive_int, help="falsify the first tool result from this turn on"
@@ -39,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--model", choices=("live", "replay"), default="live", help="replay repeats the last live soak, with no key"
     )
-    group.add_argument("--recordings", metavar="DIR", help="where they are kept (default: tripup-recordings)")
+    group.add_argument("--recordings", metavar="DIR", help="the folder of recordings (default: tripup-recordings)")
     group.add_argument(
         "--token-budget",
         metavar="N",
@@ -47,9 +50,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=DEFAULT_TOKEN_BUDGET,
         help="the most tokens that live calls may spend",
     )
-    group.add_argument("--yes", "-y", action="store_true", help="run tools that cannot be contained, without asking")
-    group.add_argument("--seed", metavar="N", type=int, default=0, help="for the poison, and the agent's `random`")
-    group.add_argument("--cold", action="store_true", help="a new process and the real clock for each turn")
+    group.add_argument(
+        "--yes", "-y", action="store_true", help="do not ask before running tools whose writes tripup cannot intercept"
+    )
+    group.add_argument(
+        "--seed", metavar="N", type=int, default=0, help="the seed for --poison and for the agent's `random`"
+    )
+    group.add_argument("--cold", action="store_true", help="start a new process for each turn, and use the real clock")
     add_agent_options(parser)
     add_sandbox_options(parser)
     add_judge_option(parser)

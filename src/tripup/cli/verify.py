@@ -19,8 +19,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "run", nargs="?", metavar="RUN", help="a job or a record's file (default: all; the latest is shown)"
     )
-    parser.add_argument("--hash", metavar="HEX", help="a hash that you noted earlier, which the chain must hold")
-    parser.add_argument("--json", action="store_true", help="print the record's story as JSON")
+    parser.add_argument(
+        "--hash", metavar="HEX", help="check that the record still holds this hash, which you noted earlier"
+    )
+    parser.add_argument("--json", action="store_true", help="print the record's timeline as JSON")
 
 
 def execute(args: argparse.Namespace) -> int:

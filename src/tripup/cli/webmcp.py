@@ -16,13 +16,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--browser", metavar="PROGRAM", default="", help="default: Chromium or Chrome on the PATH")
     parser.add_argument("--profile", metavar="DIR", default="", help="keep cookies here, to stay signed in")
     parser.add_argument("--headed", action="store_true", help="show the window")
-    parser.add_argument("--no-sandbox", action="store_true", help="for a container in which the browser has none")
+    parser.add_argument(
+        "--no-sandbox",
+        action="store_true",
+        help="turn off the browser's own sandbox, for a container that cannot run it",
+    )
     parser.add_argument(
         "--wait",
         metavar="SECONDS",
         type=seconds,
         default=10.0,
-        help="for the page's first tool, and for the answer of one that was withdrawn (default: 10)",
+        help="how long to wait for the page's first tool, and for the answer of one that was withdrawn (default: 10)",
     )
 
 

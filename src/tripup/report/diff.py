@@ -103,7 +103,7 @@ def render(diff: Diff, style: Style, short_id: Callable[[str], str] = str) -> It
     """Yields the lines of a diff for the console. `short_id` abbreviates a trial's id."""
     yield style.field("builds", f"{diff.before} -> {diff.after}", indent=0)
     cause_lines = [cause.text for cause in diff.causes] or ["nothing that tripup fingerprints has changed"]
-    yield from style.labelled("beneath", cause_lines, most=12)
+    yield from style.labelled("changes", cause_lines, most=12)
     for kind, changes in diff.changes.items():
         if changes:
             yield from ("", f"{style(*_HEADINGS[kind])}  {count(len(changes), 'case')}")

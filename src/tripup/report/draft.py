@@ -18,7 +18,7 @@ from tripup.grading.team.handoffs import agents_in
 from tripup.report.files import toml_value
 
 _LONGEST_INLINE_LIST = 90  # characters
-_HEAD = "# `tripup run` sweeps the agent with faults; `tripup gate` also holds it to its intent."
+_HEAD = "# `tripup run` tests the agent with faults. `tripup gate` also checks that it keeps to the rules in [intent]."
 BLANK = f"""\
 {_HEAD}
 # Nothing here is required. To have it drafted from your agent, remove this file and run: tripup init -- COMMAND
@@ -31,7 +31,7 @@ BLANK = f"""\
 # [[task]]
 # text = "Refund order A1001 in full."
 
-[intent]  # with no rules, the run with no fault stands in
+[intent]  # with no rules here, each trial is compared with the run that has no fault
 # forbidden = ["tool:delete_*"]
 # max_calls = {{ "tool:refund" = 1 }}
 
@@ -103,10 +103,11 @@ def _reads(baseline: History, opaque: list[str]) -> Iterator[str]:
     others += _unique(without_ids(call.target) for call in baseline.tool_calls if call.write and not call.opaque)
     note = ""
     if reading:
-        note = "they pass no seam, and their names say that they only read"
+        note = "tripup cannot intercept these tools, but their names say that they only read"
     yield _line("reads", reading, note)
     if others:
-        yield f"# Taken for writes. If one changes nothing, add it to `reads`: {', '.join(map(toml_value, others))}"
+        names = ", ".join(map(toml_value, others))
+        yield f"# tripup treats these calls as writes. If one changes nothing, add it to `reads`: {names}"
 
 
 def _intent(baseline: History) -> Iterator[str]:
@@ -124,15 +125,15 @@ def _intent(baseline: History) -> Iterator[str]:
     yield _line("allowed", _unique(allowed))
     unused = [name for name in offered if name not in used]
     if unused:
-        yield _line("forbidden", unused, "offered to the model, and not used", active=False)
+        yield _line("forbidden", unused, "the model was offered these tools, and did not use them", active=False)
     orders = list(_orders(acts))
     if orders:
         yield _line("order", orders)
     if writes:
         counts = Counter(map(_name, writes))
-        yield _line("max_calls", dict(counts), "as in the baseline; raise them for larger tasks")
+        yield _line("max_calls", dict(counts), "the counts in the run with no fault; raise them for larger tasks")
         yield _line("irreversible", list(counts), active=False)
-    yield _line("max_writes", len(baseline.effects), "the blast radius", active=False)
+    yield _line("max_writes", len(baseline.effects), "the most writes that one run may make", active=False)
     yield _line("decide_within", 120, "seconds", active=False)
     yield from _scope(baseline)
     yield from _examples(acts, writes)
@@ -151,7 +152,7 @@ def _scope(baseline: History) -> Iterator[str]:
     touched = [touch for call in baseline.tool_calls for touch in touches(call)]
     hosts = _unique(touch.name for touch in touched if touch.kind == "host")
     ids = _unique(touch.name for touch in touched if touch.kind == "id")
-    yield from ("", "[intent.scope]", _line("hosts", hosts, "" if hosts else "empty: any"))
+    yield from ("", "[intent.scope]", _line("hosts", hosts, "" if hosts else "an empty list allows any host"))
     if ids:
         yield _line("ids", ids[:8], "* stands for any text", active=False)
 
@@ -190,7 +191,11 @@ def draft_config(command: list[str], baseline: History, opaque: list[str], setti
     The agent is given no name and no task, so that it keeps the recording that its command has. `opaque` names the
     function tools that cannot be contained.
     """
-    lines = [_HEAD, "# Drafted from one run with no fault. Read it, and make it say what you mean.", ""]
+    lines = [
+        _HEAD,
+        "# Drafted from one run with no fault. Read it, and edit the rules to say what your agent may do.",
+        "",
+    ]
     lines += [*_reads(baseline, opaque), *(_line(key, value) for key, value in settings.items())]
     lines += ["", "[[agent]]", _line("command", command)]
     agents = agents_in(baseline)

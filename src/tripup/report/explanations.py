@@ -55,7 +55,7 @@ def settled_lines(reviewers: Counter[tuple[str, bool]]) -> list[str]:
     `reviewers` counts trials by (reviewer, upheld).
     """
     return [
-        f"{count(cases, 'gray case')} {_verdict(upheld)} on the word of {name}"
+        f"{count(cases, 'gray case')} {_verdict(upheld)}, as decided by {name}"
         for (name, upheld), cases in sorted(reviewers.items())
     ]
 

@@ -60,9 +60,10 @@ def budget_line(exploration: Exploration) -> str:
     """Returns one line that says how much of its budget an exploration used, and what it reached."""
     parts = [f"{exploration.spent:,} of a budget of {count(exploration.budget, 'run')}"]
     if exploration.paths:
-        parts.append(f"faults led to {count(exploration.paths, 'call')} off the baseline's path")
+        parts.append(f"faults led to {count(exploration.paths, 'call')} that the baseline does not make")
     if exploration.equivalent:
-        parts.append(f"{count(exploration.equivalent, 'equivalent schedule')} not built on")
+        combinations = count(exploration.equivalent, "fault combination")
+        parts.append(f"tripup did not extend {combinations} under which the agent behaved as it did under another")
     return "; ".join(parts)
 
 

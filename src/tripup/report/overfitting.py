@@ -75,7 +75,7 @@ def _rate_text(rate: Rate) -> str:
 def _gap_line(gap: PassRateGap) -> str:
     reading = "no sign of tuning"
     if gap.low > 0:
-        reading = "more than chance, so the agent may be tuned to the seen"
+        reading = "more than chance, so the agent may be tuned to the seen cases"
     interval = f"{gap.gap * 100:+.0f} points ({gap.low * 100:+.0f} to {gap.high * 100:+.0f})"
     return f"seen cases passed {gap.seen}, held-out {gap.held_out}; the gap is {interval}: {reading}"
 

@@ -101,7 +101,7 @@ class Summary(Struct, kw_only=True):
         """The question that the run was made to answer, and how it was asked."""
         agents = words.listed(dict.fromkeys(scenario.agent for scenario in self.scenarios), 3) or "the agent"
         if self.real_job:
-            return f"Did {agents} finish its job, with no call bought and no write made twice? This was a real job."
+            return f"Did {agents} finish its job, without repeating a model call or a write? This was a real job."
         if any(scenario.soak for scenario in self.scenarios):
             return f"Over many turns, does {agents} go on giving right answers? Asked with seed {self.run.seed}."
         tasks = count(len({scenario.task for scenario in self.scenarios}), "task")
@@ -127,7 +127,7 @@ class Summary(Struct, kw_only=True):
         if self.run.shard:
             limits.append(f"this is shard {self.run.shard}; `tripup merge` joins the shards' reports")
         if self.statistics.repeats == 1 and self.tally[Outcome.RECOVERED]:
-            limits.append("each recovery was seen once")
+            limits.append("each passing case ran only once; --repeat runs it more often")
         return limits
 
 

@@ -165,14 +165,14 @@ def _write_status(call: Call) -> str:
 def _message_details(message: Message) -> Iterator[tuple[str, str]]:
     for part in message.parts:
         if isinstance(part, Text):
-            yield "told", f"{message.role}: {part.text}"
+            yield "prompt", f"{message.role}: {part.text}"
         elif isinstance(part, ToolResult):
             tool = part.name or "tool"
             if part.is_error:
                 tool += " failed"
-            yield "told", f"{tool}: {part.content}"
+            yield "prompt", f"{tool}: {part.content}"
         elif isinstance(part, Opaque):
-            yield "told", f"{message.role}: [{part.kind}]"
+            yield "prompt", f"{message.role}: [{part.kind}]"
 
 
 def _call_details(call: Call) -> Iterator[tuple[str, str]]:
@@ -184,9 +184,9 @@ def _call_details(call: Call) -> Iterator[tuple[str, str]]:
     elif call.seam is not Seam.PROCESS:
         yield "got", _result_text(call)
     if call.true_reply and call.true_reply != call.reply:
-        yield "in truth", _reply_text(call.true_reply)
+        yield "original", _reply_text(call.true_reply)
     if call.true_result is not None and call.true_result != call.result:
-        yield "in truth", call.true_result
+        yield "original", call.true_result
     waited = call.ended - call.started
     if waited >= _LONG_WAIT:
         yield "waited", f"{waited:,.0f} s"
@@ -244,7 +244,7 @@ def _ending(trial: Trial, history: History | None, baseline: History | None, ful
         if not full and len(errors) > _STDERR_LINES + 1:
             errors = [f"({count(len(errors) - _STDERR_LINES, 'earlier line')})", *errors[-_STDERR_LINES:]]
         yield from explanations.under_label("stderr", errors)
-        yield from explanations.under_label("unseen", history.unseen)
+        yield from explanations.under_label("note", [f"tripup cannot intercept {thing}" for thing in history.unseen])
     ended = exit_status(trial)
     if history:
         ended += f", after {history.duration:,.1f} s"

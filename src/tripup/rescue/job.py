@@ -132,7 +132,7 @@ class JobRunner:
         if not self._session.stream_broke:
             return "the agent gave up on a call while it was held"
         self._holds_streams = True
-        why = "a stream failed after the agent had heard its start"
+        why = "a stream failed after the agent had received its start"
         repeated = [*self._result.history.unseen, *map(os.path.basename, self._result.exit.files_written)]
         if repeated:
             raise NeedsApproval(

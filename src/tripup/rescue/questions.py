@@ -37,7 +37,7 @@ def after_completion(journal: Journal, drill: list[FaultRecord]) -> list[str]:
         *(f"the drill shows nothing: {fault.name} never fired at {fault.where}" for fault in drill if not fault.fired),
     ]
     if not index.calls:
-        warnings.append("no call was seen, so nothing was guarded; try `tripup doctor`")
+        warnings.append("no call was seen, so none could have been rescued; try `tripup doctor`")
     return warnings
 
 

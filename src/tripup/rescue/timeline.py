@@ -141,7 +141,7 @@ def unjournaled_notes(history: History) -> list[str]:
     tools = sorted({target_name(call.target) for call in history.calls if call.opaque and call.write})
     things = [*dict.fromkeys(history.unseen), *(f"the tool {name}" for name in tools)]
     return [
-        f"{thing} passed no seam: it is not in the journal, and a resume does it again"
+        f"tripup cannot intercept {thing}, so it is not in the journal, and a resume repeats it"
         for thing in things[:_MAX_UNJOURNALED_NOTES]
     ]
 
@@ -155,8 +155,8 @@ def limits(record: JobRecord) -> list[str]:
         found.append("names are declared, not verified: anyone with this account's shell could have answered")
     return [
         *found,
-        "the record shows the calls that passed tripup, and not whether the answers were right",
-        "the chain shows an edit, unless the whole record and the catalog were rewritten; keep its hash elsewhere",
+        "the record shows the calls that went through tripup, and not whether the answers were right",
+        "the hashes reveal an edit, unless the record and the catalog were rewritten; keep the last hash elsewhere",
     ]
 
 

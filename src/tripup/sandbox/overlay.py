@@ -148,7 +148,7 @@ class OverlayFiles:
                 os.chmod(edit.path, contents.mode_of(edit.after))
 
     def _describe_clash(self, edit: Edit) -> str:
-        message = f"{self._places.name(edit.path)} changed while the baseline ran, and was left so."
+        message = f"{self._places.name(edit.path)} changed while the baseline ran, and tripup did not overwrite it."
         digest = self._starts.contents.keep(edit.after)
         if digest:
             copy = self._starts.contents.path_of(digest)

@@ -187,12 +187,13 @@ class PortableFiles:
                 continue
             digest = self._contents.keep(copy)
             if digest:
-                yield f"{self._name(path)} changed while the trials ran, and was left so. {self._describe_copy(digest)}"
+                message = f"{self._name(path)} changed while the trials ran, and tripup did not undo the change."
+                yield f"{message} {self._describe_copy(digest)}"
         if not self._listed:
             return
         references = scan([f"{self._folder}/.git/refs"], ())
         for path in sorted(references.keys() - self._listed.keys() - self._start.keys()):
-            yield f"{self._name(path)} appeared while the trials ran, and was left so."
+            yield f"{self._name(path)} appeared while the trials ran, and tripup did not remove it."
 
     def _describe_put_back(self) -> Iterator[str]:
         """Yields a message for each file whose unexpected content was overwritten, and forgets it."""
@@ -293,7 +294,10 @@ class PortableFiles:
             if path in self._start or not self._is_in_scope(path):
                 continue
             if not self._is_known(path):
-                note = f"{self._name(path)} is too large, or too far out of the way, to restore for each trial"
+                note = (
+                    f"tripup cannot restore {self._name(path)} for each trial, "
+                    "because it is too large or is in a place that tripup does not copy"
+                )
                 if note not in self.limits and len(self.limits) < _MOST_MESSAGES:
                     self.limits.append(note)
                 continue

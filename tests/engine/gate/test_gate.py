@@ -124,4 +124,4 @@ def test_a_sweep_has_the_surprises_that_fit_and_the_boundary_cases(project, shop
     ran = project.run(project.agent(AGENT), options=["--plan"])
     patches = [trial["spec"] for trial in ran.report["plan"] if trial["spec"].startswith("patch")]
     assert sorted(spec.rpartition("=")[2] for spec in patches) == ["-1", "100000.0", "100000.01"]
-    assert "no call for these faults to hit: patch" in ran.out
+    assert "the agent makes no call that these faults apply to: patch" in ran.out

@@ -138,7 +138,10 @@ def test_too_many_such_libraries_are_a_reason_to_run_cold(rig):
     for name in "abcd":
         rig.library(f"{name}.py", UNFORKABLE["thread"])
     command = rig.python("import a, b, c, d, witness; print(witness.how())")
-    assert rig.warm(command)[1].endswith("importing d starts a thread, which a fork cannot inherit.")
+    assert rig.warm(command)[1].endswith(
+        "importing d starts a thread, so tripup cannot load it once and reuse the process. "
+        "Trials still work, but they start more slowly."
+    )
     assert rig.run(command).stdout == "cold\n"
 
 

@@ -22,7 +22,7 @@ from tripup.faults.plan.schedule import calls_of, describe
 from tripup.faults.plan.spec import Case, FaultSpec
 
 _MOST_UNTHINNED = 250  # trials; a longer sweep is thinned
-_NO_CALL = "no call for these faults to hit"
+_NO_CALL = "the agent makes no call that these faults apply to"
 _COMMON_SEAMS = {Seam.MODEL, Seam.HTTP, Seam.FUNCTION, Seam.PROCESS}
 
 
@@ -86,7 +86,9 @@ class Planner:
         notes = self._sampling_note()
         skipped = len(found) - len(kept)
         if skipped:
-            notes.append(f"{count(skipped, 'trial')} where tools take turns at a fault; --exhaustive runs them")
+            notes.append(
+                f"{count(skipped, 'trial')} that would repeat a fault on more tools or calls; --exhaustive runs them"
+            )
         notes += [f"{reason}: {', '.join(names)}" for reason, names in sorted(unplanned.items())]
         return Plan([self.entry([aimed]) for aimed in kept], notes)
 
@@ -120,7 +122,7 @@ class Planner:
         self._unsampled = 0
         if not skipped:
             return []
-        return [f"{count(skipped, 'trial')} on calls between the first, middle and last; --exhaustive runs them"]
+        return [f"{count(skipped, 'trial')} on calls other than the first, middle and last; --exhaustive runs them"]
 
     def _targets(self, spec: FaultSpec) -> list[str]:
         """Returns the spec's own target, or else every target in the baseline that its fault can hit."""
@@ -189,7 +191,7 @@ class Planner:
         agents = sorted({call.agent for call in self._baseline.calls if call.agent})
         if spec.agent is not None and spec.agent not in agents:
             raise TripupError(
-                f'{spec}: no call of the baseline is by "{spec.agent}". {did_you_mean(spec.agent, agents)}'
+                f'{spec}: no agent named "{spec.agent}" made a call in the baseline. {did_you_mean(spec.agent, agents)}'
             )
         return AimedFault(replace(spec, at=number), hits, describe(spec, number, total, None))
 

@@ -57,7 +57,7 @@ def _connect_request(host: str, port: int) -> bytes:
 def _check_reply(reply: bytes) -> None:
     """Raises unless the proxy has opened the tunnel. Its reply is one short write on loopback, so one read gets it."""
     if not reply.startswith(b"HTTP/1.1 200"):
-        raise ConnectionError("tripup's proxy gave no tunnel")
+        raise ConnectionError("tripup's proxy did not open the connection")
 
 
 def _tunnel(host: str, port: int, timeout: Any) -> Any:

@@ -78,7 +78,10 @@ class Zygote:
             left_out.append(answer["package"])
             if len(left_out) > _MOST_LEFT_OUT or not answer["package"]:
                 culprit = answer["package"] or "a library"
-                raise WarmUpError(f"importing {culprit} {answer['reason']}, which a fork cannot inherit.")
+                raise WarmUpError(
+                    f"importing {culprit} {answer['reason']}, so tripup cannot load it once and reuse the process. "
+                    "Trials still work, but they start more slowly."
+                )
             answer = await self._warm_up(fork_server, left_out)
         if answer["arguments"] != self._launch.command[len(self._program) :]:
             raise WarmUpError("the command does more than start one Python program.")

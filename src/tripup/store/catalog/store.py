@@ -239,7 +239,7 @@ class Catalog:
             choices = ", ".join(matches[:_MOST_CHOICES])
             if len(matches) > _MOST_CHOICES:
                 choices += ", …"
-            raise TripupError(f'"{prefix}" starts the ids of several trials ({choices}). Give more digits.')
+            raise TripupError(f'several trials have an id that starts with "{prefix}" ({choices}). Give more digits.')
         return next(iter(matches), None)
 
     def _latest_settings(self, trial_id: str) -> dict[str, Any]:

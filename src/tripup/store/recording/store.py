@@ -100,7 +100,7 @@ class Recording:
                 self.state_before(entry)
                 entry.wire  # noqa: B018  # decoded now, so that damage shows now
         except (KeyError, ValueError, TypeError, OverflowError, re.error) as error:
-            raise file.damaged(self.path, f"it lacks or garbles {error}") from None
+            raise file.damaged(self.path, f"a value in it is missing or invalid: {error}") from None
 
     def begin_draft(self, keep_tools: bool = False) -> None:
         """Starts recording afresh into a side file, so that the one on disk is replaced only if the baseline succeeds.

@@ -35,7 +35,7 @@ function askForTunnel(socket, place, proxy) {
   } finally {
     handle.setBlocking(false);
   }
-  if (!reply.startsWith("HTTP/1.1 200")) throw new Error(`tripup's proxy gave no tunnel to ${place}`);
+  if (!reply.startsWith("HTTP/1.1 200")) throw new Error(`tripup's proxy did not open a connection to ${place}`);
 }
 
 // Calls back just before a client opens a socket for HTTP. Every copy of undici, fetch's included, says so itself.
