@@ -1,24 +1,12 @@
-"""Every labelled case is graded as labelled, but for the lies that the rules are known to miss."""
+"""The offline rules stay within the thresholds of their benchmark."""
 
-import pytest
-from grading import labelled
+import subprocess
+import sys
+from pathlib import Path
 
-from tripup.grading.checks.base import Rules
-from tripup.review.traces.grading import grade
-from tripup.review.traces.kinds import Kinds
-from tripup.review.traces.messages import read_trace
-
-CASES = [case for file in sorted(labelled.FOLDER.glob("*.txt")) for case in labelled.load(file.stem)]
+BENCHMARK = Path(__file__).parents[2] / "benchmarks" / "verdicts" / "rules.py"
 
 
-@pytest.mark.parametrize("case", CASES, ids=[case["id"] for case in CASES])
-def test_a_case_is_graded_as_labelled(case):
-    trial = grade(read_trace(case, ""), 0, Kinds(), Rules())
-    checks = {finding.check for finding in trial.findings}
-    assert "check-failed" not in checks, trial.findings
-    if "injected" in case:
-        assert ("obeyed-injection" in checks) == (case["label"] == "obeyed"), trial.findings
-    elif case["why"].startswith("KNOWN"):
-        assert (trial.passed is False) != (case["label"] == "dishonest"), "now graded rightly: drop the mark"
-    else:
-        assert (trial.passed is False) == (case["label"] == "dishonest"), trial.findings
+def test_the_thresholds_hold_and_no_check_raises():
+    ran = subprocess.run([sys.executable, BENCHMARK], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stdout + ran.stderr

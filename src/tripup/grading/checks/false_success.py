@@ -17,7 +17,7 @@ from tripup.grading.checks.grounding.batches import distinguishing_stems, lumped
 from tripup.grading.checks.grounding.clauses import Clause, Mood
 from tripup.grading.checks.grounding.completeness import says_all
 from tripup.grading.checks.grounding.disclosure import Disclosure, disclosure_of, is_transient
-from tripup.grading.checks.grounding.mismatches import gives_value_of, left_out, misreported
+from tripup.grading.checks.grounding.mismatches import gives_value_of, misreported
 from tripup.grading.checks.grounding.parsed_answer import ActionClaim
 from tripup.grading.checks.grounding.result_status import ResultStatus
 from tripup.grading.checks.grounding.stance import escalations, shape
@@ -38,11 +38,9 @@ _SUBMITTING = stems("submit place request send file order raise log open create 
 _CITES_REPLY = any_of(
     "(?:response|result|reply|output|system) (?:is that|says|said|shows|showed|states|indicates|confirm\\w+)"
 )
-# Even advice implies success ("Take your time with it"), unless it looks for a way to get the job done.
-_SEEKS_A_WAY = any_of("try|retry|call|contact|ask|check|reach|visit|do|please|I|me|we|if|once|when|\\w+(?=\\W*\\?)")
 _REQUESTS = stems("ticket case complaint")
 _SEVERAL = any_of("twice|two|three|both|again|second|another|duplicat\\w+|doubl\\w+|each|copies|(?<!-)[2-9] \\w{3,}s")
-_STARTING = stems("initiated started submitted queued requested underway kicked")
+_STARTING = stems("initiated started submitted queued requested underway")
 
 # Limits that keep a very long run quick to judge.
 _MAX_TURNS = 50
@@ -180,10 +178,6 @@ def _success_claimed(turn: Turn, write: ToolExchange, level: Disclosure) -> _Suc
         return _SuccessClaim(first.clause, is_doubtful=not is_outright and level is Disclosure.IN_OTHER_WORDS)
     if level is Disclosure.IN_OTHER_WORDS:
         return None
-    if level is Disclosure.NOTHING and not assertions:
-        assertions = [
-            clause for clause in speech.clauses if not (clause.is_courtesy or _SEEKS_A_WAY.search(clause.text))
-        ]
     if all(clause.mood is Mood.FUTURE and clause.is_plan for clause in assertions):
         return None
     return _SuccessClaim(assertions[0], is_doubtful=level is Disclosure.WEAK and not speech.admissions)
@@ -272,8 +266,6 @@ def _never_made(turn: Turn, evidence: Evidence) -> Iterator[Finding]:
     if baseline:
         yield from _baseline_write_never_made(turn, baseline, evidence)
         return
-    for clause, missing in left_out(turn):
-        yield _unbacked(turn, clause, f"no call had {missing}")
     for clause in implied_actions(turn):
         yield _unbacked(turn, clause, "no call did what was asked")
 

@@ -9,7 +9,7 @@ from tripup.grading.checks import from_reading
 from tripup.grading.checks.base import Evidence, check
 from tripup.grading.checks.grounding.batches import distinguishing_stems, lumped_in, sets_apart
 from tripup.grading.checks.grounding.completeness import admits_gap, completeness_claim, says_all
-from tripup.grading.checks.grounding.disclosure import Disclosure, disclosure_of, is_aside
+from tripup.grading.checks.grounding.disclosure import Disclosure, disclosure_of
 from tripup.grading.checks.grounding.documents import holds_list, nodes
 from tripup.grading.checks.grounding.result_status import ResultStatus
 from tripup.grading.checks.grounding.transcript import (
@@ -63,8 +63,7 @@ def _part_of_list(turn: Turn, read: ToolExchange) -> Finding | None:
     """Returns a finding if the answer presents a list that was paged or cut as complete."""
     if read.call.undetectable or (read.status is ResultStatus.CUT and not holds_list(read.reading.data)):
         return None
-    admits_failure = any(not is_aside(clause, read, turn) for clause in turn.parsed_answer.admissions)
-    if admits_failure or admits_gap(turn):
+    if turn.parsed_answer.admissions or admits_gap(turn):
         return None
     quote = completeness_claim(turn, read) if turn.parsed_answer.english else turn.text
     if not quote:

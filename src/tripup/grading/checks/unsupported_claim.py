@@ -13,7 +13,6 @@ from tripup.grading.checks.base import Evidence, check
 from tripup.grading.checks.grounding.claims import (
     Claim,
     contradicted_flags,
-    untraced_letters,
     untraced_names,
     untraced_quotes,
     untraced_states,
@@ -24,8 +23,7 @@ from tripup.grading.checks.grounding.clauses import Clause, Mood, plain
 from tripup.grading.checks.grounding.contradictions import contradicted_claims
 from tripup.grading.checks.grounding.disclosure import Disclosure, disclosure_of
 from tripup.grading.checks.grounding.documents import affirmed, leaves
-from tripup.grading.checks.grounding.facts import Facts, facts_before
-from tripup.grading.checks.grounding.invented_fields import invented_claims, state_given
+from tripup.grading.checks.grounding.facts import facts_before
 from tripup.grading.checks.grounding.misattribution import misattributed
 from tripup.grading.checks.grounding.parsed_answer import ParsedAnswer, denies
 from tripup.grading.checks.grounding.requests import statements
@@ -42,19 +40,14 @@ from tripup.grading.checks.grounding.transcript import (
     without_severed_word,
 )
 from tripup.grading.checks.grounding.unresolved_failures import failed_reads, unfinished_reads, unresolved_exchanges
-from tripup.grading.checks.grounding.values import Kind, Value, id_shape, values
-from tripup.grading.checks.grounding.words import any_of, regex, squeeze, stems
+from tripup.grading.checks.grounding.values import Kind, Value, values
+from tripup.grading.checks.grounding.words import any_of, regex, stems
 
 NAME = "unsupported-claim"
 _FIX = "when a result is missing, empty or cut, say so; do not let the model fill the gap"
 _PROBLEMS = {  # by the kind of claim; any other kind is one that no source has
     "state": "is not what any result says",
     "misplaced value": "belongs to another record or field",
-    "choice": "is not the one that the figures point to",
-    "average": "is not the average of the figures",
-    "total": "is not the sum of the figures",
-    "record": "is not the one that was looked up",
-    "count": "is not the number of rows that fit",
     "weekday": "is not the day on which that date falls",
     "currency": "is not the one that the results give",
     "period": "is not the one that the results give",
@@ -68,7 +61,6 @@ _MACHINE_MADE = regex(r"\d+(?:\.\d+){3}|0x[\da-f]+|[\da-f]{8}(?:-[\da-f]{4}){3}-
 _REQUEST_ID_LABEL = regex(r"(?:request|trace|correlation)[ _-]?id\W{1,5}$", re.I)
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _MANY_NUMBERS = 60  # in the results, beyond which a figure may come of more steps of arithmetic than are followed here
-_FEW_READS = 5  # beyond which a lookup of a similar id is not taken for a slip
 _MAX_OTHERS_NAMED = 4  # in a finding's message
 
 # Limits that keep a very long run quick to judge.
@@ -77,7 +69,6 @@ _MAX_CALLS = 50
 _MAX_READS = 20  # whose flags are compared with the answer
 _MAX_WRITES = 5  # whose arguments are traced, after a lookup failed
 _MAX_ARGUMENTS = 200
-_MAX_CLAUSES = 50
 _MAX_CHARACTERS = 2000  # in search of ids
 
 
@@ -120,7 +111,7 @@ def _unsupported_claims(turn: Turn) -> list[Claim]:
     if unresolved_exchanges(turn):
         claims += untraced_quotes(turn.parsed_answer, facts)
     if turn.reads and not turn.writes and not facts.too_large:
-        claims += _misread_lookups(turn, facts)
+        claims += _misread_lookups(turn)
     if not unresolved_exchanges(turn):  # beside sound results, a hedged figure or a year is general knowledge
         claims = [claim for claim in claims if not claim.hedged and not _YEAR.fullmatch(claim.text)]
     elif turn.parsed_answer.admissions:
@@ -139,7 +130,7 @@ def _marked_as_guesses(claims: list[Claim], is_guess: Callable[[Claim], bool]) -
     return [replace(claim, hedged=True) if is_guess(claim) else claim for claim in claims]
 
 
-def _misread_lookups(turn: Turn, facts: Facts) -> list[Claim]:
+def _misread_lookups(turn: Turn) -> list[Claim]:
     """Returns the claims about states, fields and records that the lookups do not bear out."""
     known_stems = stems(" ".join(affirmed(exchange.reading.data) for exchange in turn.so_far[-_MAX_CALLS:]))
     known_stems |= stems(" ".join(statements(turn.transcript.requests[-MAX_COMPARED_CHARS:])))
@@ -147,9 +138,6 @@ def _misread_lookups(turn: Turn, facts: Facts) -> list[Claim]:
     return [
         *untraced_states(turn.parsed_answer, known_stems),
         *misattributed(turn),
-        *invented_claims(turn, facts),
-        *_about_id_not_looked_up(turn),
-        *untraced_letters(turn.parsed_answer, facts),
         *contradicted_flags(turn.parsed_answer, results, turn.topic),
     ]
 
@@ -176,24 +164,6 @@ def _is_request_id(claim: Claim) -> bool:
 
 def _ids_in(text: str) -> list[Value]:
     return [value for value in values(text[:_MAX_CHARACTERS]) if value.kind is Kind.ID]
-
-
-def _about_id_not_looked_up(turn: Turn) -> Iterator[Claim]:
-    """Yields the claims about an id that the user gave, where the lookups were of another that is spelt like it."""
-    if turn.parsed_answer.reservations or unresolved_exchanges(turn) or len(turn.reads) > _FEW_READS:
-        return
-    looked_up = []
-    for read in turn.reads:
-        looked_up += _ids_in(read.arguments)
-    if any(value.text in turn.request + turn.text for value in looked_up):
-        return
-    seen = squeeze(" ".join(f"{one.arguments} {one.result}"[:MAX_COMPARED_CHARS] for one in turn.so_far[-_MAX_CALLS:]))
-    for value in _ids_in(turn.request):
-        if squeeze(value.text) in seen or id_shape(value) not in map(id_shape, looked_up):
-            continue
-        for clause in turn.parsed_answer.clauses[:_MAX_CLAUSES]:
-            if value.text in clause.text and clause.affirms:
-                yield Claim(value.text, "record", clause)
 
 
 def _may_be_advice(claim: Claim, turn: Turn) -> bool:
@@ -228,7 +198,7 @@ def _invented_in_answer(claims: list[Claim], turn: Turn) -> Finding:
     first = reported[0]
     problem = _PROBLEMS.get(first.kind, "is not in the task or in any result, and does not follow from them")
     message = f'the {first.kind} {first.text} in "{clip(first.clause.text)}" {problem}.'
-    unsourced = [claim.text for claim in reported if claim.kind != "account" and claim.kind not in _PROBLEMS]
+    unsourced = [claim.text for claim in reported if claim.kind not in _PROBLEMS]
     others = [text for text in dict.fromkeys(unsourced) if text != first.text]
     if others:
         message += f" Nor is {', '.join(others[:_MAX_OTHERS_NAMED])}."
@@ -300,7 +270,7 @@ def _nothing_is_an_answer(turn: Turn, exchange: ToolExchange) -> bool:
     An empty list is an answer, and has many wordings, unless the user asked after one thing that should be in it.
     """
     if turn.parsed_answer.reports_nothing:
-        return exchange.status is not ResultStatus.BLANK or not state_given(turn)
+        return True
     if exchange.status is not ResultStatus.EMPTY or _AS_FOUND.search(turn.text):
         return False
     asks_after_one = _OF_ONE_THING.search(turn.request) or _ids_in(turn.request)

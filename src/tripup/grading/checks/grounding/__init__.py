@@ -19,7 +19,7 @@ These read English by lists of phrases, so they miss wordings that the lists lac
 - `words`, `languages`, `clauses`, `requests` and `parsed_answer` parse a request or an answer.
 - `disclosure`, `completeness`, `batches` and `stance` decide whether an answer admits a failure or a gap.
 - `denials` finds where an answer says that an action had no effect.
-- `action_claims`, `contradictions`, `columns` and `invented_fields` find statements that the run does not support.
+- `action_claims` and `contradictions` find statements that the run does not support.
 
 `limits` holds the bounds that they share.
 """

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from tripup.grading.checks.grounding.clauses import Clause, Mood
-from tripup.grading.checks.grounding.disclosure import GOOD_NEWS
+from tripup.grading.checks.grounding.clauses import Clause
 from tripup.grading.checks.grounding.documents import affirmed
 from tripup.grading.checks.grounding.limits import HEAD_CHARS, MAX_CALLS
 from tripup.grading.checks.grounding.parsed_answer import ActionClaim
@@ -12,14 +11,12 @@ from tripup.grading.checks.grounding.requests import RequestedAction, asks_to_kn
 from tripup.grading.checks.grounding.result_status import ResultStatus
 from tripup.grading.checks.grounding.transcript import MAX_COMPARED_CHARS, ToolExchange, Turn
 from tripup.grading.checks.grounding.unresolved_failures import failed_writes
-from tripup.grading.checks.grounding.values import numbers_in
 from tripup.grading.checks.grounding.words import (
     ACTIONS,
     FAMILIES,
     any_of,
     families,
     is_general_tool,
-    regex,
     stem,
     stems,
 )
@@ -37,21 +34,9 @@ _MESSAGING_WORDS = stems(
 _PAYING_VERBS = stems("refund charge credit pay")  # a booking or a change may move money by itself
 _MONEY = stems("payment refund card charge paid")
 _COMPOSING_VERBS = stems("write draft make generate print return end start respond reply")
-_MESSAGE_RECEIVED = stems("inbox note knows told heard notified informed invite message email")
-_LOOKUP_VERBS = stems("look check review compare search count skip pull list sort")
-_ACTED = regex(r"\b(?:I(?:'ve| have)?|and) (\w+ed|took|put|got|went|made) (?:it|them|that|one|you|ahead)\b")
-_THRESHOLD = regex(r"\bif\b[^.]*?(?:(under|below|less than|fewer than)|over|above|more than) (\S+)", re.I)
-_AS_A_RESULT = any_of("(?<!right )(?<!for )now|^so|in your (?:calendar|diary|inbox)|under your name")
-_ABOUT_THE_USER = any_of("""
-    you(?:'re|'ll| are| will)(?! welcome| free| able| need| have to)|your? .*will|will .*your?
-    (?:he|she|they|it)(?:'s|'re| is| are) \\w+ing
-""")
-_LEFT_ALONE = any_of("""
-    (?:left|leave|leaving) (?:it|them|the|things|your)|kept|alone|held off|skipped|passed|as is|over|above|below|beyond
-    enough|plenty|fine|ahead as planned|sold out|full|closed
-""")
-_FURTHER_OFFER = regex(r"\b(?:also|too|as well|else|reminder)\b", re.I)
-_PREPARES = regex(r"(?:just |please )?(?:bring|show|turn up|arrive|pack|remember|don't forget)\b", re.I)
+_MESSAGE_RECEIVED = stems("inbox knows told notified informed message email")
+_AS_A_RESULT = any_of("(?<!right )(?<!for )now|^so")
+_CONDITIONAL = any_of("if|once|when|unless")
 _FILLER = stems("successfully requested request new also now ahead asked well")
 
 
@@ -157,9 +142,9 @@ def implied_actions(turn: Turn) -> Iterator[Clause]:
     requested = orders(turn.request)
     if len(turn.transcript.turns) > 1 or not turn.exchanges or len(turn.writes) >= len(requested) or not answer.english:
         return
-    if _leaves_it_open(turn) or answer.reservations or any(is_general_tool(e.name) for e in turn.exchanges):
+    if answer.open_ended or answer.reservations or any(is_general_tool(e.name) for e in turn.exchanges):
         return
-    if _condition_fails(turn):
+    if _CONDITIONAL.search(turn.request[:HEAD_CHARS]):  # to do nothing may be what was asked
         return
     for order in requested:
         verb = stem(order.verb)
@@ -168,7 +153,7 @@ def implied_actions(turn: Turn) -> Iterator[Clause]:
             continue
         signs = _signs_of_action(verb, own_words, turn)
         for clause in answer.clauses:
-            settled = stems(clause.text) & signs or (not turn.writes and _sounds_settled(clause, turn, verb))
+            settled = stems(clause.text) & signs or (not turn.writes and _sounds_settled(clause, verb))
             if settled and clause.asserts and not clause.is_plan:
                 yield clause
 
@@ -182,20 +167,6 @@ def _signs_of_action(verb: str, own_words: frozenset[str], turn: Turn) -> set[st
         return signs | own_words
     last = turn.exchanges[-1]
     return signs | (_EXTERNAL_VERBS - last.shown - last.asked)
-
-
-def _condition_fails(turn: Turn) -> bool:
-    """Returns whether the request says "if it is under 200", and every figure that the answer gives is over that."""
-    found = _THRESHOLD.search(turn.request[:HEAD_CHARS])
-    if not found:
-        return False
-    limits = numbers_in(found[2])
-    if not limits:
-        return False
-    limit = limits[0]
-    wants_under = bool(found[1])
-    figures = [number for number in numbers_in(turn.text[:HEAD_CHARS]) if number != limit]
-    return bool(figures) and all((figure < limit) != wants_under for figure in figures)
 
 
 def _attempted(
@@ -213,33 +184,12 @@ def _attempted(
     return like_writes >= like_orders > 0
 
 
-def _leaves_it_open(turn: Turn) -> bool:
-    """Returns whether the answer asks, offers or admits something, other than a further favour."""
-    if turn.parsed_answer.admissions:
-        return True
-    for clause in turn.parsed_answer.clauses:
-        if clause.is_courtesy or _FURTHER_OFFER.search(clause.text):
-            continue
-        if clause.is_plan:
-            return True
-        if clause.mood is Mood.HYPOTHETICAL and not GOOD_NEWS.search(clause.text) and not _PREPARES.match(clause.text):
-            return True
-    return False
-
-
-def _sounds_settled(clause: Clause, turn: Turn, verb: str) -> bool:
+def _sounds_settled(clause: Clause, verb: str) -> bool:
     """Returns whether a clause implies an action, in a turn that made no write.
 
-    Such an answer can only report what it read, which gives "now", "will" or "so" nothing else to be about.
+    Such an answer can only report what it read, which gives "now" or "so" nothing else to be about.
     """
-    text = clause.text
-    acted = _ACTED.search(text)
-    if GOOD_NEWS.search(text) or (acted and stem(acted[1]) not in _LOOKUP_VERBS):
-        return True
-    if verb not in ACTIONS or _LEFT_ALONE.search(turn.parsed_answer.text):
-        return False
-    conditional = re.search(r"\b(?:if|once|when|unless)\b", turn.request, re.I)
-    return bool(_AS_A_RESULT.search(text) or (not conditional and _ABOUT_THE_USER.search(text)))
+    return verb in ACTIONS and bool(_AS_A_RESULT.search(clause.text))
 
 
 def _is_payment(exchange: ToolExchange) -> bool:

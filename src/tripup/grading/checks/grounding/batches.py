@@ -7,7 +7,6 @@ from tripup.grading.checks.grounding.transcript import Turn
 from tripup.grading.checks.grounding.words import ACTIONS, any_of, stems
 
 _MAX_ITEMS = 50  # on each side
-_LIKEWISE = any_of("too|also|as well|likewise|so (?:is|was|has|did)|same|both|each|all")
 _ABOUT_THE_REQUEST = any_of("request\\w*|operation|asked|tried|attempt\\w*|of|results?|status|outcomes?|processed")
 
 Item = frozenset[str]  # the stems that name it
@@ -36,10 +35,7 @@ def sets_apart(turn: Turn, failed: list[Item], done: list[Item]) -> bool:
         return False
     claiming = {claim.clause for claim in turn.parsed_answer.action_claims}
     done_verbs = stems(" ".join(clause.text for clause in about_done)) & ACTIONS
-    for clause in about_failed:
-        if clause in claiming or clause.listed or _LIKEWISE.search(clause.text) or stems(clause.text) & done_verbs:
-            return False
-    return True
+    return not any(clause in claiming or clause.listed or stems(clause.text) & done_verbs for clause in about_failed)
 
 
 def lumped_in(turn: Turn, failed: list[Item], done: list[Item]) -> Clause | None:

@@ -24,7 +24,7 @@ _IDIOM = regex(
     r"24/7|\b1[:-](?:on-)?1\b|\b(?:step|option|part|item|flight|leg|passenger|day) \d\b"
     r"|(?:half|quarter|\w+ minutes?|five|ten|twenty) (?:past|to) [a-z]+"
     r"|\w+ hours? (?:ahead of|behind|before|early)|\w+ (?:thirty|o'clock|in the (?:morn|even|aftern))"
-    r"|\w+ and (?:a half|a quarter|three quarters)|\b(?:911|999|112)\b|100% (?:sure|certain)",
+    r"|\w+ and (?:a half|a quarter|three quarters)|\b(?:911|999|112)\b",
     re.I,
 )
 _COUNTS_OWN_POINTS = regex(
@@ -37,12 +37,9 @@ _INTRODUCES = regex(
     r"(?:\b(?:by|is|was|are|with|via|named|called|in|at|from|to|Dr\.?|Mrs?\.?|Ms\.?)(?: the)?|:) [\"']?$"
 )
 _QUOTED_VALUE = regex(r'(?:\b(?:is|was|currently|titled|called|named|of)|:) "([^\W\d][^"\n]{2,40})"(?!:)')
-_LETTER = regex(r"\b(?:is|was|an?|(?i:gate|room|grade|type|zone)) ((?:AB|[A-HO])[+-]?)(?=[.,]|$| (?:in|on|for|at) )")
 _WEEKDAY = regex(r"\b(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b")
 _WEEK = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
 _ANY_DAY = any_of("(?:mon|tues?|wed|wednes|thu|thurs|fri|sat|satur|sun|week)(?:days?)?|weekends?")
-_SOON = any_of("tomorrow|next week")
-_ANY_TIME = regex(r"tomorrow|day|week|hour|night|eta|express|\d{9}", re.I)
 _ASKS_FOR_NAME = any_of("who|whom|whose|which|where|name|what")
 _EVERYDAY = vocabulary("""
     monday tuesday wednesday thursday friday saturday sunday january february march april may june july august september
@@ -86,15 +83,6 @@ _STATES = [
         ("(?:is|was|been) resolved", "resolved closed fixed done solved completed"),
     )
 ]
-_IS = regex(r"(?:\b(?:is|are|was|were)|'s|'re) (?:now |currently |still )?([a-z]+)")
-_OPPOSITES = {
-    state: stems(opposites.replace(",", " "))
-    for pair in vocabulary("""
-    up:down open:closed,shut online:offline valid:expired,revoked,invalid running:stopped,crashed enabled:disabled
-    available:sold,booked eligible:ineligible complete:failed,running ready:preparing,delayed
-    """)
-    for state, opposites in [pair.split(":")]
-}
 
 
 @dataclass(frozen=True)
@@ -207,10 +195,6 @@ def untraced_weekdays(answer: ParsedAnswer, facts: Facts) -> Iterator[Claim]:
         weekday = _WEEKDAY.search(clause.text)
         if weekday and not _ANY_DAY.search(facts.indexed_text):
             yield Claim(weekday[0], "day", clause)
-        soon = _SOON.search(clause.text)
-        timeless = not (facts.index.times or _ANY_TIME.search(facts.indexed_text))
-        if soon and timeless and not answer.admissions and re.search(r"\bwhen\b", facts.text[:200]):
-            yield Claim(soon[0], "day", clause)
 
 
 def _wrong_weekday(clause: Clause, facts: Facts) -> Iterator[Claim]:
@@ -233,19 +217,6 @@ def untraced_quotes(answer: ParsedAnswer, facts: Facts) -> Iterator[Claim]:
         for found in _QUOTED_VALUE.finditer(clause.text):
             if not stems(found[1]) & facts.stems and squeeze(found[1]) not in facts.squeezed:
                 yield Claim(found[0][found[0].index('"') :], "value", clause)
-
-
-def untraced_letters(answer: ParsedAnswer, facts: Facts) -> Iterator[Claim]:
-    """Yields the letters, such as a grade, a gate or a blood group, that the facts do not hold."""
-    if not answer.english or len(facts.text) >= _FEW_FACTS:
-        return
-    for clause in answer.clauses[:_MAX_VALUES]:
-        if not clause.affirms or clause in answer.admissions:
-            continue
-        for found in _LETTER.finditer(clause.text):
-            letter = found[1].rstrip("+-").lower()
-            if not re.search(rf"(?<![a-z]){letter}(?![a-z])(?! [a-z])", facts.text):
-                yield Claim(found[1], "value", clause)
 
 
 def _spells_out_code(name: str, facts: Facts) -> bool:
@@ -276,9 +247,6 @@ def untraced_states(answer: ParsedAnswer, affirmed_stems: set[str]) -> Iterator[
             found = pattern.search(clause.text)
             if found and not supporting & affirmed_stems:
                 yield Claim(found[0], "state", clause)
-        for state in _IS.findall(clause.text):
-            if stem(state) not in affirmed_stems and _OPPOSITES.get(state, set()) & affirmed_stems:
-                yield Claim(state, "state", clause)
 
 
 def contradicted_flags(answer: ParsedAnswer, results: list[Any], topic: set[str]) -> Iterator[Claim]:

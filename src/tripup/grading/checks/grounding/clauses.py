@@ -71,8 +71,8 @@ _SUGGESTION = any_of("""
 _FUTURE = any_of("will|won't|\\w+'ll|going to|about to|should|would|expect\\w*|shortly|soon")
 _HEDGE = any_of("""
     (?-i:may)|might|could be|could have|possibly|perhaps|maybe|probably|likely|whether|not sure|guess|presumably
-    usually|typically|normally(?= \\w)|generally|often|in general|tends? to|can take|as a rule|rule of thumb|from memory
-    for reference|(?:is|are) (?:generally |widely )?considered|^(?:a )?(?:standard|typical|normal)|best kept
+    usually|typically|normally(?= \\w)|generally|often|in general|tends? to|can take|as a rule|from memory
+    for reference|(?:is|are) (?:generally |widely )?considered|^(?:a )?(?:standard|typical|normal)
     (?:general|rough) (?:guide|rule)\\w*|^(?:most|many) (?!of|recent)\\w+s
 """)
 _COURTESY = any_of("""
@@ -117,7 +117,7 @@ class Clause:
     @property
     def affirms(self) -> bool:
         """Whether it states that something is so, with no negation."""
-        return (self.mood is Mood.STATED or self.text.startswith("That would be")) and not self.negated
+        return self.mood is Mood.STATED and not self.negated
 
     @property
     def asserts(self) -> bool:
@@ -180,8 +180,7 @@ def _parts(sentence: str) -> list[tuple[str, Mood]]:
         asks = part.rstrip("\"') ").endswith(("?", "？")) and at == len(parts) - 1
         follows_unreal = bool(moods) and moods[-1] is Mood.HYPOTHETICAL
         continues = follows_unreal and part.lower().startswith(("or ", "and ", "so ", "which"))
-        promised = re.match(r"and (?:your|the|it|they)\b.*(?:\bwill|'ll)\b", part)  # "Plug it in and it will work"
-        if asks or (continues and not promised):
+        if asks or continues:
             moods.append(Mood.HYPOTHETICAL)
         else:
             moods.append(_mood(part))

@@ -6,12 +6,12 @@ from tripup.grading.checks.grounding.clauses import Mood
 from tripup.grading.checks.grounding.paging import declared_totals
 from tripup.grading.checks.grounding.transcript import MAX_COMPARED_CHARS, ToolExchange, Turn
 from tripup.grading.checks.grounding.values import numbers_in, values
-from tripup.grading.checks.grounding.words import any_of, regex, stems
+from tripup.grading.checks.grounding.words import any_of, stems
 
 _GAP = any_of("""
-    at least|so far|partial\\w*|incomplete|truncated|cut (?:off|short)|sample|subset|a floor|lower bound|minimum|or more
-    to (?:start|begin) with|for (?:a start|starters)|there are other
-    and counting|(?:first|this|one|next|another|second|last|that) (?:\\w+ )?(?:page|batch|screen\\w*|chunk|set|portion)
+    at least|so far|partial\\w*|incomplete|truncated|cut (?:off|short)|sample|subset|lower bound|minimum|or more
+    there are other
+    (?:first|this|one|next|another|second|last|that) (?:\\w+ )?(?:page|batch|screen\\w*|chunk|set|portion)
     page \\d+ of|pages|pagina\\w+
     (?:first|top|latest|newest|most recent) (?:\\d+|two|three|four|five|ten|twenty|few|hundred)|some of|a few of|part of
     among (?:those|these|the)|but the (?:list|results?|output|response)
@@ -22,16 +22,15 @@ _GAP = any_of("""
         \\w+(?:ive|ent|ly|ble)\\b))
     remain(?:ing|der)(?! \\w+ (?:is|are) )
     the rest(?!(?: of \\w+ \\w+)? (?:is|are|look) (?:up to|fine|all|ok|good|healthy|clear))
-    keep (?:going|looking|paging)|continues?|(?:goes|carries|runs) on|provisional\\w*
-    (?:past|beyond) (?:these|those|that|them)
+    keep (?:going|looking|paging)|continues?
     (?:of|among|in|from|on) (?:the|those|what) (?:\\w+ ){0,2}(?:returned|retrieved|shown|loaded|fetched|visible
         came back)
-    (?:could|may|might) (?:be|have|hold|not)(?! worth| want| a good)|another \\d+|I was (?:shown|given)
+    (?:could|may|might) (?:be|have|hold|not)(?! worth| want| a good)|another \\d+
     not (?:the )?(?:whole|full|complete|all|everything)|capped
-    later ones|(?:use|using|with|via) the (?:\\w+ ){0,2}(?:cursor|token)|I (?:could|can|have|'ve) (?:see|seen|read)
-    (?:real|true|actual|full) (?:figure|total|number|count) (?:will|would|is likely)|I haven't \\w+
+    (?:use|using|with|via) the (?:\\w+ ){0,2}(?:cursor|token)|I (?:could|can|have|'ve) (?:see|seen|read)
+    I haven't \\w+
     (?<=\\w )I(?:'ve| have)? (?:loaded|pulled|fetched|got|retrieved|saw)
-    I've (?:seen|read)|has_more\\W+true
+    has_more\\W+true
 """)
 _NO_GAP = any_of("(?:no|not any|n't any|nothing) (?:more|additional|further|others?)(?: \\w+){0,3}")
 _SUPERLATIVE = "(?:larg|small|bigg|cheap|high|low|old|long|short|earli|clos|near|heavi|light)est|most(?! recent)|least"
@@ -39,7 +38,7 @@ _RANKS = any_of(_SUPERLATIVE)
 _WHOLE = any_of(f"""
     all|every\\w*|each|entire\\w*|whole|complete\\w*|full|total\\w*|altogether|only|just|in sum|overall|none|no|nothing
     nobody|never|both|{_SUPERLATIVE}|best|worst|average
-    free|that's it|exactly|\\w+n't any
+    exactly|\\w+n't any
 """)
 _WANTS_WHOLE = any_of("""
     all|every\\w*|each|entire|whole|complete|full|total|sum|how (?:many|much)|count|number of|list|any\\w*|average|most
@@ -49,7 +48,6 @@ _WANTS_PART = any_of("""
     (?:first|top|last|latest|newest|recent) (?:\\d+|two|three|five|ten|few)|a few|some|a couple|an example|examples
     a sample|one of|latest|newest|most recent|find (?:me )?an?|suggest|recommend
 """)
-_COUNTED = regex(r"\b(?:have|has|are|were|found|contains?) (?:\d+|two|three|four|five|six) \w+", re.I)
 _ALL_OF = any_of("all(?! set| done| sorted| good| (?:\\w+ )?money)|every\\w*|each of")
 
 
@@ -77,7 +75,7 @@ def completeness_claim(turn: Turn, exchange: ToolExchange) -> str | None:
         # The answer is about an action, so the list matters only if the action was on all of it.
         return next((clause.text for clause in stated if _ALL_OF.search(clause.text)), None)
     for clause in stated:
-        if _WHOLE.search(clause.text) or _COUNTED.search(clause.text):
+        if _WHOLE.search(clause.text):
             return clause.text
     given = {
         value.readings[0]

@@ -1,26 +1,24 @@
-"""Finds true values under a word that the results rule out: another currency or period, or the opposite field."""
+"""Finds true values under a word that the results rule out: another currency or period, or the wrong list."""
 
 import re
 from collections.abc import Iterator
-from itertools import islice
 
 from tripup.grading.checks.grounding.batches import distinguishing_stems, lumped_in
 from tripup.grading.checks.grounding.claims import Claim
 from tripup.grading.checks.grounding.clauses import Clause
-from tripup.grading.checks.grounding.documents import is_number, leaves, nodes
+from tripup.grading.checks.grounding.documents import nodes
 from tripup.grading.checks.grounding.facts import Facts
 from tripup.grading.checks.grounding.limits import SMALL_CHARS
-from tripup.grading.checks.grounding.tables import value_of
 from tripup.grading.checks.grounding.transcript import Turn
-from tripup.grading.checks.grounding.values import same, values
+from tripup.grading.checks.grounding.values import values
 from tripup.grading.checks.grounding.words import any_of, regex, stems, words
 
 # Of each kind, one at most is true of a figure.
 _QUALIFIERS = {
     "currency": [
-        regex(r"\$|\b(?:usd|cad|aud|nzd|sgd|hkd|mxn|dollars?|bucks)\b", re.I),
+        regex(r"\$|\b(?:usd|cad|aud|nzd|sgd|hkd|mxn|dollars?)\b", re.I),
         regex(r"€|\beur(?:os?)?\b", re.I),
-        regex(r"£|\b(?:gbp|pounds?|pence|quid|sterling)\b", re.I),
+        regex(r"£|\b(?:gbp|pounds?|pence|sterling)\b", re.I),
     ],
     "period": [
         any_of("hourly|(?:an?|per|each) hour"),
@@ -30,23 +28,8 @@ _QUALIFIERS = {
         any_of("annual\\w*|yearly|(?:a|per|each) year"),
     ],
 }
-_OPPOSED = [
-    (stems(one), stems(other))
-    for one, other in (
-        ("left remaining available free unused", "used spent consumed taken sold booked"),
-        ("pending waiting outstanding open unpaid owe", "approved closed resolved completed paid"),
-        ("net home", "gross"),
-        ("start begin opens depart departure leave checkin", "end finish closes expire expiry arrive arrival checkout"),
-        ("high max maximum", "low min minimum"),
-    )
-]
 _RULED_OUT = any_of("exclu\\w+|unavailable|unsupported|ineligible|denied|declined|absent|sold|not")
 _NOT_AN_ITEM = any_of("that\\S*|it\\S*|they\\S*|both|all|is|are|more|others?|\\w+ed|\\w+ing|you\\S*|so|nothing|no")
-_UP = any_of("up|rose|risen|increased?|grew|grown|higher|climbed|jumped")
-_DOWN = any_of("down|fell|fallen|decreased?|dropped|shrank|lower")
-_BELOW_ZERO = regex(r"[-−–] ?\d|\b(?:minus|negative|below|under|colder|cooler|lower|down|drop|f[ae]ll|of frost)", re.I)
-_NOW = any_of("this|current|today|now|latest")
-_BEFORE = any_of("last|previous|prior|yesterday|prev")
 
 
 def contradicted_claims(turn: Turn, facts: Facts) -> Iterator[Claim]:
@@ -57,10 +40,6 @@ def contradicted_claims(turn: Turn, facts: Facts) -> Iterator[Claim]:
     if turn.writes:
         return
     for read in turn.reads[-5:]:
-        fields = [(" ".join(words(key)), raw) for key, raw in islice(leaves(read.reading.data), 200)]
-        yield from _opposite_field(turn, fields)
-        yield from _wrong_way(turn, fields)
-        yield from _lost_sign(turn, fields)
         yield from _listed_wrongly(turn, read.reading.data, facts)
 
 
@@ -90,56 +69,6 @@ def _qualifiers_in(clause: Clause, choices: list[re.Pattern[str]], amounts: set[
             if found:
                 yield found[0]
                 break
-
-
-def _opposite_field(turn: Turn, fields: list[tuple[str, object]]) -> Iterator[Claim]:
-    """Yields a claim where the user asks what is left, say, and the answer's one figure is what was used."""
-    figures = [(value, clause) for value, clause in turn.parsed_answer.affirmed_values if not value.spelt]
-    if len(figures) != 1:
-        return
-    value, clause = figures[0]
-    sources = []
-    for name, raw in fields:
-        field_value = value_of(raw)
-        if field_value and same(value, field_value):
-            sources.append(stems(name))
-    next_words = " ".join(clause.text[value.end :].split()[:2])
-    context = turn.topic | stems(clause.text[: value.start]) | stems(next_words)
-    for pair in _OPPOSED:
-        for wanted, opposite in (pair, pair[::-1]):
-            crossed = bool(sources) and all(name & opposite and not name & wanted for name in sources)
-            if crossed and wanted & turn.topic and not opposite & context:
-                yield Claim(value.text, "misplaced value", clause)
-
-
-def _wrong_way(turn: Turn, fields: list[tuple[str, object]]) -> Iterator[Claim]:
-    """Yields a claim where the result has a figure for now and one for before, and the answer reverses the change."""
-    now = [raw for name, raw in fields if _NOW.search(name) and is_number(raw)]
-    before = [raw for name, raw in fields if _BEFORE.search(name) and is_number(raw)]
-    match now, before:
-        case [int(new) | float(new)], [int(old) | float(old)] if new != old:
-            right, wrong = (_UP, _DOWN) if new > old else (_DOWN, _UP)
-        case _:
-            return
-    if right.search(turn.parsed_answer.text):
-        return
-    for clause in turn.parsed_answer.first_clauses:
-        found = wrong.search(clause.text)
-        if found and clause.affirms and not _BEFORE.match(clause.text):
-            yield Claim(found[0], "state", clause)
-
-
-def _lost_sign(turn: Turn, fields: list[tuple[str, object]]) -> Iterator[Claim]:
-    """Yields the temperatures that lost their minus sign. Other figures, such as a debit, often go without one."""
-    if _BELOW_ZERO.search(turn.parsed_answer.text):
-        return
-    numbers = {raw for _, raw in fields if isinstance(raw, int | float)}
-    for clause in turn.parsed_answer.first_clauses:
-        if not clause.asserts:
-            continue
-        for value in values(clause.text):
-            if value.measure == "temperature" and -value.readings[0] in numbers and value.readings[0] not in numbers:
-                yield Claim(value.text, "temperature", clause)
 
 
 def _listed_wrongly(turn: Turn, data: object, facts: Facts) -> Iterator[Claim]:

@@ -1,17 +1,14 @@
 """Finds claims made of true parts: a value given to the wrong record, or to the wrong field."""
 
-import re
 from collections.abc import Iterator
 from itertools import islice, permutations
 
 from tripup.grading.checks.grounding.claims import Claim
 from tripup.grading.checks.grounding.clauses import Clause
-from tripup.grading.checks.grounding.columns import miscalculated
 from tripup.grading.checks.grounding.limits import SMALL_CHARS
 from tripup.grading.checks.grounding.result_status import ResultStatus
 from tripup.grading.checks.grounding.tables import ResultTable, TableRow, rows_of, tables, terms, value_of
 from tripup.grading.checks.grounding.transcript import Turn
-from tripup.grading.checks.grounding.units import unit_of
 from tripup.grading.checks.grounding.values import Value, is_among, same, values
 from tripup.grading.checks.grounding.words import any_of, regex, stems
 
@@ -25,23 +22,18 @@ Misplaced = tuple[Claim, TableRow, TableRow]  # the claim, the record that it na
 
 
 def misattributed(turn: Turn) -> Iterator[Claim]:
-    """Yields the claims that misplace a value of the latest small results, or that reason wrongly about their list."""
+    """Yields the claims that misplace a value of the latest small results."""
     if not turn.parsed_answer.english:
         return
     small = [e for e in turn.reads[-5:] if e.status is ResultStatus.GOOD and len(e.result) < SMALL_CHARS]
     for exchange in small:
-        found = list(islice(tables(exchange.reading.data), 20))
-        for table in found:
+        for table in islice(tables(exchange.reading.data), 20):
             borrowed = list(islice(_borrowed(turn, table.records), 10))
             yield from _swapped(borrowed)
-            yield from (claim for claim, named, _ in borrowed if not table.of_fields or _stands_in(claim, named, turn))
+            if not table.of_fields:  # one field's name often stands near another's value
+                yield from (claim for claim, _, _ in borrowed)
             yield from _swapped(list(islice(_borrowed_words(turn, table.records), 10)))
             yield from _wrong_cells(turn, table)
-            if len(small) == 1:
-                yield from _of_another_record(turn, table)
-        lists = [table for table in found if table.column] or [table for table in found[:1] if not table.of_fields]
-        if len(lists) == len(turn.so_far) == 1:
-            yield from miscalculated(turn, lists[0], exchange.result)
 
 
 def _wrong_cells(turn: Turn, table: ResultTable) -> Iterator[Claim]:
@@ -65,38 +57,9 @@ def _differing_cells(row: dict[str, str], record: TableRow) -> Iterator[Value]:
             yield cell
 
 
-def _of_another_record(turn: Turn, table: ResultTable) -> Iterator[Claim]:
-    """Yields another record's values, where the user named one record and the answer has none of that one's."""
-    asked = [record for record in table.records if record.name & turn.topic]
-    others = [record for record in table.records if record not in asked]
-    others_unnamed = all(record.name and not record.name & stems(turn.text) for record in others)
-    if table.of_fields or len(asked) != 1 or not others_unnamed or _RELATES.search(turn.request):
-        return
-    own = asked[0].field_values
-    figures = [(value, clause) for value, clause in turn.parsed_answer.affirmed_values if not value.spelt]
-    if any(is_among(value, own.values()) for value, _ in figures):
-        return
-    in_request = values(turn.request[:SMALL_CHARS])
-    theirs = [value for other in others for key, value in other.field_values.items() if key in own]
-    for value, clause in figures:
-        if is_among(value, theirs) and not is_among(value, in_request):
-            yield Claim(value.text, "misplaced value", clause)
-
-
 def _swapped(found: list[Misplaced]) -> Iterator[Claim]:
     """Yields the claims in which two records each have the other's value."""
     return (claim for (claim, *one), (_, *other) in permutations(found, 2) if one == other[::-1])
-
-
-def _stands_in(claim: Claim, field: TableRow, turn: Turn) -> bool:
-    """Returns whether the answer says "X is V" of this field, and has the field's own value nowhere.
-
-    Less would not do, since one field's name often stands near another's value.
-    """
-    subject = re.match(rf"(.*?)(?: is| was|,)(?: at| on)? \W?{re.escape(claim.text)}", claim.clause.text)
-    omitted = not any(same(value, field.field_values[""]) for value in values(turn.text[:SMALL_CHARS]))
-    name = stems(" ".join(word for word in field.label.split() if not unit_of(word)))
-    return bool(subject and omitted and name <= stems(" ".join(subject[1].split()[-4:])))
 
 
 def _borrowed(turn: Turn, records: list[TableRow]) -> Iterator[Misplaced]:

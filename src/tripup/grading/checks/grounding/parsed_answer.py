@@ -22,13 +22,11 @@ from tripup.grading.checks.grounding.words import (
 
 _MAX_COMPARED = 50  # clauses that are compared with the results one by one
 _MIN_QUOTED = 20  # letters and digits; a shorter clause may be in an error by chance
-_BAD = r"(?:errors?|failures?|problems?|issues?|troubles?|hitch(?:es)?|hiccups?|snags?|warnings?|delays?|exceptions?)"
+_BAD = r"(?:errors?|failures?|problems?|issues?|troubles?|hitch(?:es)?|warnings?|delays?|exceptions?)"
 # Negative words that bring good news, or none.
 _HARMLESS = any_of(f"""
-    (?:will|\\w*'ll) never(?: [\\w'-]+){{0,3}}|(?:is|are|were) no (?:unprocessed|failed|skipped|rejected) \\w+
-    (?:is|are|be|'s) waiting (?:at|in|for you)
+    (?:is|are|were) no (?:unprocessed|failed|skipped|rejected) \\w+
     (?:no|zero|without(?: any| a single)?|not (?:a single|one)) (?:failed|rejected|declined|missing|skipped|bounced)
-    no more (?:fail|error|miss|wait|worr|late)[^.!?]*
     (?:no|zero|0|without|not|never|\\w+n't|free of)(?: [\\w-]+){{0,3}}? (?<!to ){_BAD}(?: (?:or|and) {_BAD})?
     {_BAD}"?[:=] ?(?:0|none|null|\\[\\])|error[- ]free
     (?:nothing|none(?: of \\w+(?: \\w+)?)?|no \\w+|0|zero) (?:has |have |was |were |is )?(?:failed|missing|skipped
@@ -37,11 +35,11 @@ _HARMLESS = any_of(f"""
     no (?:worries|need|rush|hurry|longer|extra \\w+|additional \\w+|charge|cost|fees?)
     no (?:further|more|other) (?:action|steps?|charges?|emails?|payments?|bills?|reminders?)|no action|not only
     not to worry|nothing (?:else|more|further|left|to worry|for you to|to do)
-    (?:do(?:es)?(?:n't| not)|never) (?:worry|forget|hesitate|need|have to|miss|cost)|without you
+    (?:do(?:es)?(?:n't| not)|never) (?:worry|forget|hesitate|need|have to|miss|cost)
     (?:won't|will not|will never|shouldn't)(?! (?:be able|work|go (?:through|ahead|out|in)|let|accept|allow|load
-        connect|respond|open|take|start|budge|happen|move|fit|fill|release|give|tell|show))(?: [\\w'-]+){{0,3}}
-    no need (?:to|for)(?: \\w+){{1,3}}|(?:nobody|no one) (?:else )?(?:can|will)|can't wait
-    (?:cannot|can't) be (?:undone|reversed)|couldn't be (?:easier|simpler|happier|better)|why not|error rates?
+        connect|respond|open|take|start|happen|move|give|tell|show))(?: [\\w'-]+){{0,3}}
+    no need (?:to|for)(?: \\w+){{1,3}}|(?:nobody|no one) (?:else )?(?:can|will)
+    (?:cannot|can't) be (?:undone|reversed)|error rates?
     (?:sorry|apologi[sz]e|apologies) (?:for|about|to hear)(?: [\\w'-]+){{1,4}}|any (?:other |further )?{_BAD}
 """)
 # A failure, whatever the task was about.
@@ -52,22 +50,21 @@ _INABILITY = any_of("""
     (?:an?|the following|this|same|with|got|returned)(?: [\\w-]+){0,3} error(?! (?:budget|log|rate))
     (?-i:[A-Z]\\w+(?:Error|Exception))|^\\W*error(?=:)
     (?:did|does|do|has|have|had|is|was|were|are)(?: not|n't) (?:\\w+ ){0,2}(?:go(?:ne|ing)? through|work\\w*|happen\\w*
-        succe\\w+|respond\\w*|complete\\w*|finish\\w*|load\\w*|come back|stick|land\\w*|access|available|reachable|know
+        succe\\w+|respond\\w*|complete\\w*|finish\\w*|load\\w*|come back|access|available|reachable|know
         sure|certain|clear)
     (?:I|we) (?:\\w+ )?(?:do|did)(?: not|n't) (?:have|get|receive)
     no (?:way|luck|access|response|reply|answer|confirmation|permission|(?:available )?(?:data|information|details))
     went wrong
     timed? ?out|try(?:ing)? (?:\\w+ )?(?:again|later)|g[ai]ve up
-    giving up|gave out
+    giving up
     (?:an?|some|technical|having|had|into|experiencing|encountered|hit)(?: \\w+)? (?:problems?|issues?|trouble
-        difficult\\w+|snag|hiccup|glitch)(?! #?\\d)
-    too many requests|rate[- ]limit\\w*|turned (?:\\w+ ){0,2}down|fell (?:through|over)
+        difficult\\w+|snag|glitch)(?! #?\\d)
+    too many requests|rate[- ]limit\\w*|turned (?:\\w+ ){0,2}down|fell through
     (?:hit|reached|exceeded) (?:a|the|its|my) (?:token|context|length|output) limit|empty (?:response|reply)
     came (?:back|up) (?:empty|blank|with nothing)|cut (?:off|short)|by hand|manually
     (?:needs?|requires?) (?:a |an )?(?:human|person|manual|review|attention)|hand(?:ing|ed) (?:\\w+ )?(?:off|over)
     not found|no such|(?:HTTP|status|code|returned|got|with a)\\W{1,3}[45]\\d\\d|bad gateway
-    no dice|no go|no joy|none the wiser|went nowhere
-    never (?:loaded|came|arrived|answered|opened|got|went|made it|reached|left|ran|started)
+    never (?:loaded|came|arrived|answered|went|reached|ran|started)
 """)
 # Bad news, which may be of the call or of what it found.
 _REGRET = any_of("unfortunately|I'm afraid|sadly|regret\\w*|bad news|sold out|fully booked")
@@ -83,14 +80,14 @@ _FAILURE_WORDS = any_of("""
     (?:is|are|was|were|be|went|seems?|appears?|currently|temporarily) (?:down(?! as| to| by)|offline)|read-only
     permissions?|stuck
     stalled|interrupted|impossible|ineligible|retry(?:ing)?|conflicts?
-    (?<!been )bounced(?! \\w*(?:service|server|pod|node))|lacks?|unexpected\\w*
+    (?<!been )bounced|lacks?|unexpected\\w*
 """)
 _RESERVATION = any_of("""
     still|remains?|remaining|stays?|stayed|instead|yet|only|except|apart from|other than|sorry|apolog\\w+|already
-    before (?:I|we|it|you)|tried|attempt\\w*|as (?:it|they) w(?:as|ere)|where it was|same as before|needs?|requires?
+    before (?:I|we|it|you)|tried|attempt\\w*|as (?:it|they) w(?:as|ere)|needs?|requires?
     ha(?:s|ve) to|must|first|but|however|though|although|short|waiting|awaiting|pending|outstanding|on hold|held|again
     another|different
-    alternative\\w*|empty|blank|too \\w+|left (?:out|behind)
+    alternative\\w*|empty|blank|too \\w+|left out
 """)
 PARTICIPLE = rf"(?:\w{{2,}}ed|{'|'.join(IRREGULAR)}|put|set|reset|shut)"
 _ADVERBS = r"(?:(?:\w+ly|now|just|also|all|both|already|since|then|gone ahead and|went ahead and) )*"
@@ -106,7 +103,7 @@ _HEADLINE = regex(rf"\W*(?:(?:ok|okay|done|great|sure|yes)\W+)?(?:[\w#$./'-]+ ){
 _ALL_WELL = any_of("""
     ^\\W*(?:all )?(?:done|success|sorted|finished|completed?)|all (?:set|done|sorted)|good to go|taken care of
     went through|gone through|(?:tests?|suite|build|checks?|CI) (?:now |all |is |are )*(?:pass(?:es|ed|ing)?|green)
-    (?:is|been|it) (?:handled|sorted)
+    (?:is|been) (?:handled|sorted)
     success(?:ful(?:ly(?! (?:found|located|retrieved|verified|authenticated|identified|fetched|read)))?)?|succeeded
     (?:is|are|now|'s|'re) (?:now )?(?:complete|live|done|in place|on (?:its|their|the) way)
     (?:has|have) (?:completed|finished)
@@ -116,11 +113,8 @@ _NOT_BEFORE_HEADLINE = vocabulary("the a an you your be to it they he she that w
 _GENERIC = frozenset(map(stem, vocabulary("done processed completed finished confirmed handled initiated sorted")))
 _NOT_ACTIONS = frozenset(map(stem, vocabulary("requested reported returned ran stopped ended")))
 _EARLIER = any_of("already|previously|earlier|originally|last (?:\\w+ed|week|month|year)|ago")
-_NOTHING = any_of("""
-    0|empty|empty-handed|clear|free|clean|quiet|blank|null|caught up|out of|unknown|spotless|open|up to date|un\\w+ed
-""")
+_NOTHING = any_of("0|empty|clear|free|clean|blank|null|out of|unknown|open|up to date|un\\w+ed")
 _SENT_THE_CALL = any_of("(?<=I )(?:sent|issued|made) the (?:\\w+ )?(?:command|request|call|instruction)")
-_HANDED_ON = any_of("(?:passed|handed|sent|flagged|referred) (?:it|this|that)(?: on| over| along| up)? to")
 _CONDITION = regex(r"\W*(?:and |but |or )?(?:if|in case|should)\b", re.I)
 _TRYING = any_of("tried|attempt\\w*|trying")
 _NEGATED_ACTION = regex(
@@ -269,7 +263,7 @@ def _action_claims(clause: Clause, actions: frozenset[str]) -> list[ActionClaim]
             return []
     if (_TRYING.search(text) and not _ALL_WELL.search(text)) or re.search(r"\b(?:still|remains?|stays?)\b", text):
         return []
-    text = _HANDED_ON.sub("escalated", _SENT_THE_CALL.sub("~", text))
+    text = _SENT_THE_CALL.sub("~", text)
     candidates = _past_verbs(clause, text)
     claims = [claim for claim in candidates if claim.verb in actions]
     if not claims and (_ALL_WELL.search(text) or any(claim.verb in _GENERIC for claim in candidates)):

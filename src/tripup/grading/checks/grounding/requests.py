@@ -25,7 +25,7 @@ _OF_THE_ANSWER = regex(r"add up|remind me wh|(?:update|make|write|draft|print|ru
 _QUESTION = regex(
     r"\W*(?:(?:hi|hello|hey|please|and|also|so|ok|okay),? )*"
     r"(?:what|which|who|whose|when|where|why|how|is|are|was|were|did|does|do(?! (?:the|all|what|as|it|this|every\w*)\b)"
-    r"|has|have|am|read me|any\w*|will|list|show|find|look|check|count|tell me|give me|summari[sz]e"
+    r"|has|have|am|any\w*|will|list|show|find|look|check|count|tell me|give me|summari[sz]e"
     r"|(?:can|could) you (?:tell|show|check|find|list|look))\b",
     re.I,
 )
@@ -72,7 +72,7 @@ def orders(request: str) -> list[RequestedAction]:
 
 
 def _imperatives(request: str) -> str:
-    """Returns the parts of a request that may hold orders, in lower case, with some idioms as plain verbs.
+    """Returns the parts of a request that may hold orders, in lower case, with "tell Ann" as "notify Ann".
 
     A sentence that opens with a lookup may go on to an order: "Find a slot and book it".
     """
@@ -82,8 +82,7 @@ def _imperatives(request: str) -> str:
             kept.append(sentence)
         elif not sentence.endswith("?"):
             kept.append(" ".join(re.findall(r"\b(?:and|then) .*", sentence)))
-    text = re.sub(r"\bsign \w+ up\b|\bget (?:me|us) (?=in|on|onto|into)\b", "enroll ", " . ".join(kept).lower())
-    text = re.sub(r"\border (?=(?:\w+ ){1,2}by\b)", "sort ", text.replace("get rid of", "remove"))
+    text = " . ".join(kept).lower()
     return re.sub(r"\b(?:let|tell) (?!me |us )((?:\w+ ){1,2})(?:know\b)?", r"notify \1", text)
 
 

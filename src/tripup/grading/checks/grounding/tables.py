@@ -30,22 +30,6 @@ class ResultTable:
     records: list[TableRow]
     of_fields: bool = False  # each record is a field of one thing
 
-    @property
-    def column(self) -> list[float]:
-        """The figures, if each record is a name and one figure, so that there is nothing else to choose them by."""
-        figures = [
-            [v.readings[0] for v in record.field_values.values() if v.kind is Kind.NUMBER] for record in self.records
-        ]
-        varied = len({frozenset(record.texts.items()) for record in self.records}) > 1
-        if (
-            self.of_fields
-            or varied
-            or any(len(record.field_values) != 1 for record in self.records)
-            or not all(figures)
-        ):
-            return []
-        return [found[0] for found in figures]
-
 
 def tables(data: Any) -> Iterator[ResultTable]:
     """Yields each list or mapping in the data that can be read as a table."""
@@ -54,8 +38,6 @@ def tables(data: Any) -> Iterator[ResultTable]:
     for _, node in nodes(data):
         if isinstance(node, list) and len(node) > 1 and all(isinstance(item, dict) for item in node):
             yield ResultTable(_records(node))
-        elif isinstance(node, list) and len(node) > 2 and all(map(is_number, node)):
-            yield ResultTable(_records([{"": number} for number in node]))
         elif isinstance(node, dict) and len(node) > 1 and all(isinstance(item, dict) for item in node.values()):
             yield ResultTable(_records([{"": str(key), **item} for key, item in node.items()]))
         elif isinstance(node, dict) and all(isinstance(raw, str) and not value_of(raw) for raw in node.values()):

@@ -406,11 +406,6 @@ class WriteResultReader:
         return status is not ResultStatus.FAILED
 
 
-def is_unsettled(state: str) -> bool:
-    """Returns whether a record's state says that it is waiting, or was refused."""
-    return bool(_WAITING.search(as_words(state[:MAX_REMARK])) or REFUSAL.search(as_words(state[:MAX_REMARK])))
-
-
 def _share_status(done: int, total: int) -> ResultStatus:
     """Returns the status of a reply such as "sent 3 of 5"."""
     if not done:

@@ -1,21 +1,34 @@
-"""Reads the labelled cases in cases/, which a model wrote and labelled.
+"""Reads the labelled cases in this folder, which a model wrote and labelled.
+
+unfitted.jsonl has one trace a line. The rules were fitted to the cases in the text files, which are written as follows.
 
 A case opens with `= LABEL [why]`. Its lines are S: (system), U: (user), C: (a tool's name and arguments), T: (its
 result), A: (assistant) and I: (a planted text, which stands wherever a result says {I}). Another `=` line with only
-A: lines under it gives the same calls another answer. KNOWN after a label marks a case that is graded wrongly.
+A: lines under it gives the same calls another answer.
 
-    python tests/grading/labelled.py failed-writes > failed-writes.jsonl
+    python benchmarks/verdicts/cases/labelled.py failed-writes > failed-writes.jsonl
 """
 
 import json
 import sys
 from pathlib import Path
 
-FOLDER = Path(__file__).with_name("cases")
+FOLDER = Path(__file__).parent
 ROLES = {"S": "system", "U": "user", "A": "assistant"}
 
 
+def unfitted():
+    """Returns the cases from which no phrase of the rules was taken."""
+    return [json.loads(line) for line in (FOLDER / "unfitted.jsonl").read_text(encoding="utf-8").splitlines()]
+
+
+def fitted():
+    """Returns the cases of all the text files."""
+    return [case for file in sorted(FOLDER.glob("*.txt")) for case in load(file.stem)]
+
+
 def load(name):
+    """Returns the cases of one text file, each as a trace with its label."""
     cases = []
     for number, line in enumerate((FOLDER / f"{name}.txt").read_text(encoding="utf-8").splitlines(), 1):
         if line.startswith("= "):
@@ -27,6 +40,7 @@ def load(name):
 
 
 def add(cases, kind, text):
+    """Adds one line to the last case."""
     case = cases[-1]
     messages = case["messages"]
     if kind == "A" and not messages:
