@@ -18,7 +18,7 @@ from tripup.demo.helpers import environment
 from tripup.faults.plan.schedule import Schedule
 from tripup.faults.plan.spec import parse_case
 from tripup.proxy.classify import Policy
-from tripup.proxy.standalone import standing
+from tripup.proxy.standalone import standalone_proxy
 
 
 @contextmanager
@@ -90,7 +90,7 @@ def test_what_it_cannot_do_is_refused(project, words, message):
 def test_it_keeps_nothing_for_each_call(desk):
     async def held_after_each_round():
         schedule = Schedule(parse_case("paginated,times=forever + partial-success,on=http:POST *,times=forever"))
-        serving = standing(0, desk.url, schedule, Policy(), {}, lambda call: None, pytest.fail)
+        serving = standalone_proxy(0, desk.url, schedule, Policy(), {}, lambda call: None, pytest.fail)
         held = []
         async with serving as port, aiohttp.ClientSession(f"http://127.0.0.1:{port}") as http:
             for turn in range(2):

@@ -81,7 +81,7 @@ def test_any_json_rpc_reply_is_observed_edited_and_addressed():
             "params": value(random),
         }
         line = json.dumps({"id": 1, random.choice(["result", "result", "error"]): value(random)}).encode()
-        wire = messages.wire_of(line := damaged(random, line) if random.random() < 0.3 else line)
+        wire = messages.reply_of(line := damaged(random, line) if random.random() < 0.3 else line)
         codec, call = McpCodec(Secrets(), McpServer("s", "s", True), request), Call(1, Seam.MCP, "tool:t")
         codec.observe(call, wire)
         assert call.failed or "result" in messages.response_in(wire)

@@ -47,7 +47,7 @@ def through_a_buffer(dialect, reply, piece):
         return next(pieces, b"")
 
     async def play():
-        codec = ModelCodec(dialect, request, Secrets(), {}, None, SimpleNamespace(headers={}, pass_on=pass_on))
+        codec = ModelCodec(dialect, request, Secrets(), {}, None, SimpleNamespace(headers={}, stream_chunk=pass_on))
         content, kind = SimpleNamespace(readany=readany, at_eof=bool), wire.header("content-type").partition(";")[0]
         upstream = SimpleNamespace(status=200, headers={}, content_type=kind, content_length=None, content=content)
         buffer = StreamBuffer(codec)

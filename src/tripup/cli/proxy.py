@@ -22,7 +22,7 @@ from tripup.faults.plan.schedule import Schedule
 from tripup.faults.plan.spec import FaultSpec, parse_case
 from tripup.proxy.classify import Policy
 from tripup.proxy.routes import route
-from tripup.proxy.standalone import UPSTREAM, standing
+from tripup.proxy.standalone import UPSTREAM, standalone_proxy
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -110,7 +110,7 @@ def execute(args: argparse.Namespace) -> int:
     policy, log = Policy(tuple(config.reads), tuple(config.writes)), _logger(args.json, seen)
 
     async def serve() -> None:
-        async with standing(args.port, args.upstream, schedule, policy, os.environ, log, _tell) as taken:
+        async with standalone_proxy(args.port, args.upstream, schedule, policy, os.environ, log, _tell) as taken:
             address = f"http://127.0.0.1:{taken}{route(UPSTREAM, args.upstream).rest}"
             _tell(f"Listening on {address} for {args.upstream}. Writes are real. Ctrl-C stops it.")
             await asyncio.Event().wait()

@@ -133,7 +133,7 @@ async def _contained_baseline(setup: ScenarioSetup, role: Role, fast: bool) -> F
     ledger = setup.new_ledger()
     replayer = new_replayer(setup, ledger)
     result = await execute(setup, RunPlan(resolver=replayer, ledger=ledger, fast=fast), role)
-    result.history.trouble = result.history.trouble or replayer.trouble
+    result.history.trouble = result.history.trouble or replayer.upstream_failure
     recording_choice.check_scripted_baseline(setup.stand_in, result.history, setup.replayed)
     baseline_errors.check_baseline(setup.job, result.history, replayed=True)
     if replayer.waited or not setup.replayed:

@@ -16,7 +16,7 @@ _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END
 
 
 def trusted_roots(environment: Mapping[str, str]) -> str:
-    """Every root that some client of the agent's would have trusted, each once."""
+    """Returns, as PEM, every root that some client of the agent's would have trusted, each once."""
     named = [environment.get(name) for name in CA_VARIABLES]
     found: dict[str, str] = {}
     for file in dict.fromkeys([*named, ssl.get_default_verify_paths().cafile, certifi.where()]):
@@ -27,6 +27,8 @@ def trusted_roots(environment: Mapping[str, str]) -> str:
 
 
 class Authority:
+    """Issues a certificate for each host that the agent reaches through the proxy. `bundle` is the file to trust."""
+
     def __init__(self, folder: Path, environment: Mapping[str, str]) -> None:
         self._ca = trustme.CA(organization_name="tripup, for one run")
         self._contexts: dict[str, ssl.SSLContext] = {}
@@ -35,6 +37,7 @@ class Authority:
         self.bundle.write_text(self._ca.cert_pem.bytes().decode() + trusted_roots(environment))
 
     def context_for(self, host: str) -> ssl.SSLContext:
+        """Returns a server context with a certificate for the host."""
         if host not in self._contexts:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.set_alpn_protocols(["http/1.1"])
@@ -42,12 +45,12 @@ class Authority:
             self._contexts[host] = context
         return self._contexts[host]
 
-    def context_by_name(self, host: str, told: Callable[[str], None]) -> ssl.SSLContext:
-        """One that answers to whatever name the client asks for, and else to `host`."""
+    def context_by_name(self, host: str, on_name: Callable[[str], None]) -> ssl.SSLContext:
+        """Returns a server context that answers to whatever name the client asks for, and else to `host`."""
 
         def choose(connection: ssl.SSLSocket | ssl.SSLObject, name: str | None, _: object) -> None:
             connection.context = self.context_for(name or host)
-            told(name or host)
+            on_name(name or host)
 
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.sni_callback = choose

@@ -1,4 +1,4 @@
-"""Which calls are reads, and which are none of the agent's job. Judged on path and body, not on the host."""
+"""Tells which calls are reads, and which are no part of the agent's job. It goes by path and body, not by host."""
 
 import re
 from dataclasses import dataclass, field
@@ -8,6 +8,7 @@ from tripup.core.naming import name_words
 from tripup.core.statements import graphql_effect, sql_effect
 from tripup.core.targets import fits_any
 from tripup.core.values import leaves
+from tripup.protocols.loose_json import as_dict
 
 _READING_PATH = re.compile(
     r"[/:.]("
@@ -52,51 +53,61 @@ class Policy:
     origins: frozenset[str] | None = None  # of the tools that the baseline called
 
     def name_of(self, origin: str) -> str:
-        """Loopback ports are left out of a match, so a fallback on another port must be marked as another service."""
-        return origin if self.origins is None or origin in self.origins else f"{origin} (not in the baseline)"
+        """Returns the origin as a recording names it, marked if the baseline never called it.
+
+        Loopback ports are left out of a match, so a fallback on another port would pass for the same service.
+        """
+        if self.origins is None or origin in self.origins:
+            return origin
+        return f"{origin} (not in the baseline)"
 
     def declares_write(self, *targets: str) -> bool:
+        """Returns whether the config lists one of a call's targets under `writes`."""
         return fits_any(self.writes, *targets)
 
     def is_write(self, known_read: bool, *targets: str) -> bool:
+        """Returns whether a call counts as a write. It does unless it is known or declared to be a read."""
         return self.declares_write(*targets) or not (known_read or fits_any(self.reads, *targets))
 
     def reads_tool(self, name: str) -> bool:
-        own = _FRAMEWORK_TOOL.fullmatch(name) is not None and not _NOT_A_HAND_OFF.search(name)
-        return not self.is_write(own, f"tool:{name}")
+        """Returns whether a function tool is a declared read, or is one of a framework's own."""
+        is_frameworks = _FRAMEWORK_TOOL.fullmatch(name) is not None and not _NOT_A_HAND_OFF.search(name)
+        return not self.is_write(is_frameworks, f"tool:{name}")
 
 
 def is_for_the_answer(tool: str) -> bool:
+    """Returns whether this is a tool by which a framework takes the model's final answer."""
     return re.fullmatch(_ANSWER_TOOL, tool, re.IGNORECASE) is not None
 
 
 def _is_graphql_query(body: Any) -> bool:
     if isinstance(body, list):
         return bool(body) and all(map(_is_graphql_query, body))
-    if not isinstance(body, dict) or not isinstance(query := body.get("query"), str):
-        return False
-    return graphql_effect(query) == "reads"
+    query = as_dict(body).get("query")
+    return isinstance(query, str) and graphql_effect(query) == "reads"
 
 
 def _may_change(text: str) -> bool:
-    """Of a query. One in a language that tripup has no parser for is judged by its words."""
+    """Returns whether a query may write. One in a language that tripup has no parser for is judged by its words."""
     effect = sql_effect(text) or graphql_effect(text)
-    return effect == "writes" if effect else bool(_CHANGING_STATEMENT.search(text))
+    if effect:
+        return effect == "writes"
+    return bool(_CHANGING_STATEMENT.search(text))
 
 
 def _names_a_read(operation: str) -> bool:
-    """Such as `orders.get` or `eth_getBalance`, and unlike `list.subscribe` or `mark_read`."""
+    """Returns True for `orders.get` or `eth_getBalance`, and False for `list.subscribe` or `mark_read`."""
     words = set(name_words(re.split("[./]", operation)[-1]))
     return bool(words & _READING_VERBS) and not words & _CHANGING_VERBS
 
 
 def is_known_read(method: str, path: str, body: Any, operation: str = "") -> bool:
-    """`operation` is the name that an RPC protocol puts in a header."""
+    """Returns whether a request surely changes nothing. `operation` is what an RPC protocol puts in a header."""
     if method in ("GET", "HEAD", "OPTIONS"):
         return True
     if method not in ("POST", "QUERY"):
         return False
-    fields = body if isinstance(body, dict) else {}
+    fields = as_dict(body)
     if _QUERY_PATH.search(path):
         texts = [str(part) for leaf in leaves(body) for part in leaf]
         return not any("persistedQuery" in text or _may_change(text) for text in texts)
@@ -110,15 +121,17 @@ def is_known_read(method: str, path: str, body: Any, operation: str = "") -> boo
 
 
 def is_token_exchange(method: str, path: str, body: Any) -> bool:
-    grant = str(body.get("grant_type")) if isinstance(body, dict) else ""
+    """Returns whether a request asks for an access token."""
+    grant = str(as_dict(body).get("grant_type", ""))
     return method == "POST" and bool(_GRANT.fullmatch(grant) or _TOKEN_PATH.search(path))
 
 
 def is_telemetry(method: str, path: str, body: Any) -> bool:
+    """Returns whether a request sends traces, metrics or analytics."""
     analytics = isinstance(body, dict) and "batch" in body and ("api_key" in body or "writeKey" in body)
     return method in ("POST", "PATCH") and (analytics or bool(_TELEMETRY_PATH.search(path)))
 
 
 def is_housekeeping(method: str, path: str) -> bool:
-    """What a framework fetches for itself: a tokenizer, a price list, its newest version."""
+    """Returns whether a framework is fetching something for itself: a tokenizer, a price list, its newest version."""
     return method == "GET" and bool(_HOUSEKEEPING_PATH.search(path))

@@ -14,7 +14,6 @@ import stat
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from tripup.core import log
 from tripup.core.calls import HTTP, MAIL, MAIL_WITH_STARTTLS, Connection
 from tripup.proxy import sniffing
 from tripup.proxy.certificates import Authority
@@ -26,7 +25,10 @@ from tripup.sandbox.supervisor import ConnectAttempt, Destination
 from tripup.store.recording.secrets import Secrets
 
 _WEB_PORTS = (80, 443, 8443)
-_MAIL_OVER_TLS, _NAME_SERVICE = 465, 53  # ports
+_MAIL_OVER_TLS = 465  # a port
+_NAME_SERVICE = 53  # a port
+_INTERCEPTABLE = ("", HTTP, MAIL, MAIL_WITH_STARTTLS)  # "" is a protocol that is not known yet
+_CONNECT_SECONDS = 30
 # The machine's own services for names, users and logs, which the C library calls by itself.
 _SYSTEM_SOCKET = re.compile(
     r"(/var)?/run/(nscd|systemd/(resolve|userdb|journal)|avahi-daemon)/.*|/dev/log|/var/lib/sss/.*"
@@ -55,79 +57,95 @@ class Web:
 
 
 class Connections:
+    """Decides and serves the connections of one run, and notes each place that they are bound for."""
+
     def __init__(self, session: Session, upstream: Upstream, secrets: Secrets, authority: Authority) -> None:
-        self.access: Access | None = None  # None: a real run, which may reach anything
-        self.diverted: dict[int, Destination] = {}  # by the port that each comes from
-        self._session, self._upstream, self._secrets, self._authority = session, upstream, secrets, authority
+        self._session = session
+        self._upstream = upstream
+        self._secrets = secrets
+        self._authority = authority
+        self._access: Access | None = None  # None: a real run, which may reach anything
+        self._diverted: dict[int, Destination] = {}  # by the port that each comes from
         self._protocols: dict[str, str] = {}  # learnt in this run
         self._tunnelled: set[Destination] = set()
         self._mail: list[tuple[SmtpHandler, asyncio.BaseTransport, Connection]] = []
+
+    def restrict_to(self, access: Access | None) -> None:
+        """Sets what the run may reach without the proxy. With None, it may reach anything."""
+        self._access = access
 
     def decide(self, attempt: ConnectAttempt, proxy_port: int) -> None:
         """Answers a `connect`. One of an unknown protocol is diverted to the proxy, to see what it says first."""
         destination = attempt.destination
         protocol = self._protocol(destination)
-        if self.access and (server := self.access.database(destination)):
-            attempt.redirect(server)
-        elif _is_system_service(destination) or is_mcp_server(attempt.process, self._session.pid):
-            # A local MCP server is contained where its tools are called.
+        database = self._access.database(destination) if self._access else None
+        if database:
+            attempt.redirect(database)
+            return
+        # A local MCP server is contained where its tools are called.
+        if _is_system_service(destination) or is_mcp_server(attempt.process, self._session.pid):
             attempt.allow()
-        elif (error := _known_failure(destination)) and (self._admits_new or not protocol):
+            return
+        error = _known_failure(destination)
+        if error and (self._admits_new or not protocol):
             attempt.refuse(error)
-        elif destination.port is not None and protocol in ("", HTTP, MAIL, MAIL_WITH_STARTTLS):
-            self.diverted[attempt.divert(proxy_port)] = destination
-        elif self._admit(destination, protocol or ("PostgreSQL" if ".s.PGSQL." in destination.host else "other")):
+        elif destination.port is not None and protocol in _INTERCEPTABLE:
+            self._diverted[attempt.divert(proxy_port)] = destination
+        elif self._admit(destination, protocol or _protocol_of_unix_socket(destination)):
             attempt.allow()
         else:
             attempt.refuse()
 
+    def take_diverted(self, port: int) -> Destination | None:
+        """Returns where the connection from this port was bound, if `decide` diverted it."""
+        return self._diverted.pop(port, None)
+
     async def open(self, client: socket.socket, destination: Destination, tunnelled: bool) -> Web | None:
-        """Takes the connection over, unless it is HTTP."""
+        """Finds a connection's protocol. Returns how to serve it if that is HTTP, and else deals with it here."""
         if tunnelled:
             self._tunnelled.add(destination)
         if self._protocol(destination) in (MAIL, MAIL_WITH_STARTTLS) and destination.port != _MAIL_OVER_TLS:
             await self._receive_mail(client, destination)
             return None
         expects_web = destination.port in _WEB_PORTS or self._protocol(destination) == HTTP
-        first = await (sniffing.peek(client) if expects_web else self._first_bytes(client))
+        if expects_web:
+            return await self._open_spoken(client, destination, await sniffing.peek(client))
+        first = await self._first_bytes(client)
         if first is None:
             return await self._open_silent(client, destination)
         return await self._open_spoken(client, destination, first)
 
     def close(self) -> None:
-        for receiver, transport, noted in self._mail:
+        """Ends the connections that were taken for mail. One that never spoke SMTP is noted as refused."""
+        for receiver, transport, connection in self._mail:
             transport.close()
-            if not receiver.was_greeted and noted.refused:
-                self._note(noted)
+            if not receiver.was_greeted and connection.refused:
+                self._session.note_connection(connection)
 
     @property
     def _admits_new(self) -> bool:
-        return self.access is None or self.access.admits_new
+        return self._access is None or self._access.admits_new
 
     def _protocol(self, destination: Destination) -> str:
-        known = self.access.known if self.access else {}
+        """Returns the protocol that this run or the baseline saw at a place, or "" if neither did."""
+        known = self._access.known if self._access else {}
         return self._protocols.get(str(destination)) or known.get(str(destination), "")
-
-    def _note(self, connection: Connection) -> None:
-        if connection not in self._session.connections:
-            self._session.connections.append(connection)
-            fate = "refused" if connection.refused else "let through" if connection.escapes else "intercepted"
-            log.debug("connection to %s: %s", connection, fate)
 
     def _learn(self, destination: Destination, protocol: str) -> None:
         self._protocols[str(destination)] = protocol
-        self._note(Connection(str(destination), protocol))
+        self._session.note_connection(Connection(str(destination), protocol))
 
     def _admit(self, destination: Destination, protocol: str) -> bool:
-        """Whether a connection that cannot be contained may be made. It is noted either way."""
-        was_seen = self._protocol(destination) not in ("", HTTP, MAIL, MAIL_WITH_STARTTLS)
+        """Returns whether a connection that cannot be contained may be made. It is noted either way."""
+        was_seen = self._protocol(destination) not in _INTERCEPTABLE
         if self._admits_new or was_seen:
             self._learn(destination, protocol)
-        else:
-            self._note(Connection(str(destination), protocol, refused=True))
-        return self._admits_new or was_seen
+            return True
+        self._session.note_connection(Connection(str(destination), protocol, refused=True))
+        return False
 
     async def _first_bytes(self, client: socket.socket) -> bytes | None:
+        """Returns what the client sends first, still unread, or None if it stays silent."""
         patience = _CLIENT_FIRST if self._admits_new else _LONGEST_SILENCE
         with self._session.clock.busy(), contextlib.suppress(TimeoutError):
             return await asyncio.wait_for(sniffing.peek(client), patience)
@@ -136,11 +154,12 @@ class Connections:
         return None
 
     async def _open_spoken(self, client: socket.socket, destination: Destination, first: bytes) -> Web | None:
+        """Does the work of `open` for a client that has spoken first."""
         if not first:  # it only asked whether the port is open
             return None
         if sniffing.is_http(first):
             self._learn(destination, HTTP)
-            return Web(f"http://{_named_in(first, destination).removesuffix(':80')}")
+            return Web(f"http://{_host_named_in(first, destination).removesuffix(':80')}")
         if first.startswith(sniffing.TLS_HANDSHAKE):
             hello = sniffing.read_hello(first)
             named = Destination(hello.server_name or destination.host, destination.port)
@@ -150,18 +169,18 @@ class Connections:
             if b"http/1.1" in hello.protocols or (not hello.protocols and self._is_likely_web(destination)):
                 self._learn(destination, HTTP)
                 return Web(f"https://{named.authority.removesuffix(':443')}", self._authority.context_for(named.host))
-        await self._pass_on(client, destination, sniffing.protocol_name(first))
+        await self._let_through(client, destination, sniffing.protocol_name(first))
         return None
 
     def _is_likely_web(self, destination: Destination) -> bool:
-        """A client that names no protocol speaks HTTP if it came through the HTTP proxy, or to a web port."""
+        """Returns whether a TLS client that names no protocol came through the HTTP proxy, or to a web port."""
         return destination in self._tunnelled or destination.port in _WEB_PORTS
 
     async def _open_silent(self, client: socket.socket, destination: Destination) -> Web | None:
-        """The client waits for the server to speak first, as in SMTP, or is only slow."""
+        """Does the work of `open` for a client that waits for the server's greeting, as in SMTP, or is only slow."""
         if not self._admits_new:
             if self._protocol(destination):
-                await self._pass_on(client, destination, self._protocol(destination))
+                await self._let_through(client, destination, self._protocol(destination))
                 return None
             await self._receive_mail(client, destination)  # whatever it is, it goes no further
             return None
@@ -181,7 +200,8 @@ class Connections:
                 return None
         return await self._open_spoken(client, destination, first)
 
-    async def _pass_on(self, client: socket.socket, destination: Destination, protocol: str) -> None:
+    async def _let_through(self, client: socket.socket, destination: Destination, protocol: str) -> None:
+        """Joins the client to its real server, if that is the command's own or may be reached."""
         is_own = destination.is_loopback and is_own_port(self._session.pid, destination.port or 0)
         if is_own or self._admit(destination, protocol):
             # Nothing tells a wait on this connection from real work, so the clock must not jump.
@@ -193,7 +213,8 @@ class Connections:
         trust = self._upstream.tls
         if destination.is_loopback:  # a local server's certificate is of its own making
             trust = ssl.create_default_context()
-            trust.check_hostname, trust.verify_mode = False, ssl.CERT_NONE
+            trust.check_hostname = False
+            trust.verify_mode = ssl.CERT_NONE
         server = MailServer(destination, destination.host, trust, starttls=protocol != MAIL, tls=tls)
         receiver = SmtpHandler(self._session, self._secrets, server)
         transport = await receiver.serve(client.dup(), self._authority)
@@ -204,12 +225,19 @@ def _is_system_service(destination: Destination) -> bool:
     return destination.port == _NAME_SERVICE or _SYSTEM_SOCKET.fullmatch(destination.host) is not None
 
 
+def _protocol_of_unix_socket(destination: Destination) -> str:
+    return "PostgreSQL" if ".s.PGSQL." in destination.host else "other"
+
+
 def _known_failure(destination: Destination) -> int:
-    """The errno with which a `connect` would fail at once, found without connecting. 0 if it might succeed."""
-    host, port = destination.host, destination.port
+    """Returns the errno with which a `connect` would fail at once, found without connecting. 0 if it might succeed."""
+    host = destination.host
+    port = destination.port
     if port is None:
+        if host.startswith("@"):  # an abstract socket, which has no file to look at
+            return 0
         try:
-            return 0 if host.startswith("@") or stat.S_ISSOCK(os.stat(host).st_mode) else errno.ECONNREFUSED
+            return 0 if stat.S_ISSOCK(os.stat(host).st_mode) else errno.ECONNREFUSED
         except OSError as error:
             return error.errno or errno.ENOENT
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -225,21 +253,24 @@ def _known_failure(destination: Destination) -> int:
     return errno.ECONNREFUSED  # the port is free
 
 
-def _named_in(request: bytes, destination: Destination) -> str:
-    """The host as the agent named it, so that the call is the same one as through the proxy."""
+def _host_named_in(request: bytes, destination: Destination) -> str:
+    """Returns the host as the agent named it, so that the call is the same one as through the proxy."""
     found = re.search(rb"\r\nhost: *([!-~]+)", request, re.IGNORECASE)
-    host = found[1].decode() if found else ""
+    if not found:
+        return destination.authority
+    host = found[1].decode()
     is_same_port = host.endswith(f":{destination.port}") or (destination.port == 80 and ":" not in host)
-    return host if host and is_same_port else destination.authority
+    return host if is_same_port else destination.authority
 
 
 async def _connect(destination: Destination) -> socket.socket:
-    server = await asyncio.to_thread(socket.create_connection, (destination.host, destination.port), 30)
+    server = await asyncio.to_thread(socket.create_connection, (destination.host, destination.port), _CONNECT_SECONDS)
     server.setblocking(False)
     return server
 
 
 async def _first_to_speak(*ends: socket.socket) -> tuple[socket.socket, bytes]:
+    """Returns the socket on which bytes arrive first, and those bytes, still unread."""
     waits = {asyncio.create_task(sniffing.peek(end)): end for end in ends}
     try:
         done, _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
@@ -256,15 +287,18 @@ async def _offers_starttls(server: socket.socket) -> bool:
 
     async def reply() -> bytes:
         text = b""
-        while not re.search(rb"(^|\n)\d{3}( .*)?\r?\n$", text) and (data := await loop.sock_recv(server, _CHUNK)):
+        while not re.search(rb"(^|\n)\d{3}( .*)?\r?\n$", text):
+            data = await loop.sock_recv(server, _CHUNK)
+            if not data:
+                break
             text += data
         return text
 
     await reply()
     await loop.sock_sendall(server, b"EHLO localhost\r\n")
-    said = await reply()
+    offer = await reply()
     await loop.sock_sendall(server, b"QUIT\r\n")
-    return b"STARTTLS" in said.upper()
+    return b"STARTTLS" in offer.upper()
 
 
 async def _splice(client: socket.socket, server: socket.socket) -> None:

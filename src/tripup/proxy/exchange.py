@@ -15,74 +15,95 @@ from tripup.store.recording.masks import Masked, swap
 NO_REPLY = RawResponse(0, (), ())  # the connection failed, and the request may have reached the service
 UNSENT = RawResponse(0, (), (), unsent=True)  # the connection never opened, so nothing reached the service
 
+# Sends a call to the real service. Given True, the seam may stream the reply to the agent as it arrives.
+Forward = Callable[[bool], Awaitable[RawResponse]]
+# Edits the arguments that `Forward` will send. It returns False if the seam cannot, or if the edit gave None.
+Amend = Callable[[Callable[[Any], Any]], bool]
+
+
+def cannot_amend(edit: Callable[[Any], Any]) -> bool:
+    """Is the `Amend` of a call whose arguments cannot be edited."""
+    return False
+
 
 @dataclass
 class Delivery:
     """What to send to the agent."""
 
-    wire: RawResponse
+    response: RawResponse
     ending: Ending = Ending.CLEAN
-    upset: str = ""  # a failure that the seam acts out itself
+    protocol_fault: str = ""  # the name of a failure that the seam acts out itself, such as "session-lost"
 
 
 class Codec(ABC):
-    """How one seam's replies are read and made."""
+    """Reads and makes the replies of one seam."""
 
     @abstractmethod
-    def observe(self, call: Call, wire: RawResponse) -> None:
-        """Fill in what the reply says: `status`, `failed`, `problem`, `retry_after`, and `reply` or `result`."""
+    def observe(self, call: Call, response: RawResponse) -> None:
+        """Fills in what the reply says: `status`, `failed`, `problem`, `retry_after`, and `reply` or `result`."""
 
     @abstractmethod
     def render(self, action: Action, truth: RawResponse) -> Delivery:
-        """The action in this protocol. `truth` is NO_REPLY if the call did not reach the service."""
+        """Returns a fault's action in this protocol, or raises `NotImplementedError` if the protocol cannot show it.
+
+        `truth` is `NO_REPLY` if the call did not reach the service.
+        """
 
     @abstractmethod
     def made_up(self, text: str, status: int = 200) -> RawResponse:
-        """A reply that no service sent."""
+        """Returns a reply that no service sent."""
 
-    def text(self, wire: RawResponse) -> str:
-        return wire.body.decode(errors="replace")
+    def text(self, response: RawResponse) -> str:
+        """Returns the text of a reply, as faults and checks see it."""
+        return response.body.decode(errors="replace")
 
-    def with_text(self, wire: RawResponse, text: str) -> RawResponse:
-        return RawResponse(wire.status, wire.headers, (text.encode(errors="replace"),), wire.streamed)
+    def with_text(self, response: RawResponse, text: str) -> RawResponse:
+        """Returns the reply with another text."""
+        return RawResponse(response.status, response.headers, (text.encode(errors="replace"),), response.streamed)
 
-    def edited(self, wire: RawResponse, edit: Callable[[str], str]) -> RawResponse:
-        """The very same wire if the edit changes nothing, so that binary replies stay whole."""
-        before = self.text(wire)
+    def edited(self, response: RawResponse, edit: Callable[[str], str]) -> RawResponse:
+        """Returns the reply with its text edited. If nothing changes it is the same object, so binary data is kept."""
+        before = self.text(response)
         after = edit(before)
-        return wire if after == before else self.with_text(wire, after)
+        if after == before:
+            return response
+        return self.with_text(response, after)
 
-    def swapped(self, wire: RawResponse, swaps: dict[str, str]) -> RawResponse:
-        return self.edited(wire, lambda text: swap(text, swaps)) if swaps else wire
+    def swapped(self, response: RawResponse, swaps: dict[str, str]) -> RawResponse:
+        """Returns a recorded reply with this run's values, such as random ids, in place of the recorded ones."""
+        if not swaps:
+            return response
+        return self.edited(response, lambda text: swap(text, swaps))
 
 
 @dataclass
 class Exchange:
-    """One call, on its way."""
+    """One call on its way, with all that the session needs to answer it."""
 
     call: Call
     scope: str  # the calls among which it is matched: "model", or the general form of its target
     lines: Lines  # its identity in a recording, with no secret
     codec: Codec
-    # Sends it to the real service. Given True, the seam may pass a stream on to the agent as it arrives.
-    forward: Callable[[bool], Awaitable[RawResponse]]
+    forward: Forward
     idempotency_key: str = ""
     idempotent: bool = False  # making it twice leaves the same state as making it once
     stateful: str = ""  # a service whose state lives in its process, and so misses any contained write
     new_process: bool = False  # the service starts anew with the agent, and so may lack the baseline's writes too
     settled: bool = False  # no write bears on its reply, as with a handshake
     spared: bool = False  # it is not bound for the dependency that the faults break
-    # Edits the arguments that `forward` will send. False if the seam cannot, or the edit gave None.
-    amend: Callable[[Callable[[Any], Any]], bool] = field(default=lambda edit: False, kw_only=True)
+    amend: Amend = field(default=cannot_amend, kw_only=True)
+
+    # What becomes known while it is answered:
     masked: Masked = field(default=Masked((), ()), init=False)  # set by a resolver that matches
     seconds: float | None = field(default=None, init=False)  # that the real service took
     changed_nothing: bool = field(default=False, init=False)  # known only of a world
 
-    async def timed(self, pass_on: bool) -> RawResponse:
+    async def forward_timed(self, may_stream: bool) -> RawResponse:
+        """Forwards the call, and notes in `seconds` how long the service took."""
         began = time.monotonic()
-        wire = await self.forward(pass_on)
+        response = await self.forward(may_stream)
         self.seconds = round(time.monotonic() - began, 3)
-        return wire
+        return response
 
 
 class Resolver(Protocol):
@@ -93,10 +114,10 @@ class Resolver(Protocol):
     live_tools: bool  # a write really goes to its service
 
     def identify(self, exchange: Exchange) -> None:
-        """Set `call.key`, before any fault is chosen."""
+        """Sets `call.key`, before any fault is chosen."""
 
-    async def resolve(self, exchange: Exchange, untouched: bool) -> RawResponse:
-        """`untouched` is False when a fault will change or withhold the reply."""
+    async def resolve(self, exchange: Exchange, fault_free: bool, /) -> RawResponse:
+        """Returns the true reply. `fault_free` is False when a fault will change or withhold it."""
 
     def acknowledge(self, exchange: Exchange) -> RawResponse:
-        """The usual reply to a write, which goes nowhere."""
+        """Returns the usual reply to a write, without making the write."""

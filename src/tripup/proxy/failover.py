@@ -1,7 +1,7 @@
 """Sends the agent's request to an alternate provider, and gives the reply back in the agent's dialect."""
 
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass
 
 import msgspec
@@ -13,7 +13,7 @@ from tripup.errors import TripupError
 from tripup.protocols import DIALECTS
 from tripup.protocols.providers import KEY_VARIABLES
 from tripup.protocols.translate import translate, translate_reply
-from tripup.proxy.exchange import NO_REPLY
+from tripup.proxy.exchange import NO_REPLY, Forward
 from tripup.proxy.model_codec import ModelCodec
 from tripup.proxy.relay import SEND_ERRORS, no_reply_after, read_limited
 from tripup.proxy.upstream import Upstream
@@ -53,7 +53,7 @@ class AlternateProvider:
     variables: Mapping[str, str]
     upstream: Upstream
 
-    def sender(self, codec: ModelCodec) -> Callable[[bool], Awaitable[RawResponse]]:
+    def sender(self, codec: ModelCodec) -> Forward:
         """Returns the `forward` of an exchange that goes to the alternate."""
 
         def forward(may_stream: bool) -> Awaitable[RawResponse]:

@@ -11,21 +11,27 @@ from tripup.store.recording.store import write_line
 
 
 def _ids(*values: Any) -> set[str]:
-    words = (word.strip('"{}[],:') for _, leaf in leaves(list(values)) for word in str(leaf).replace("/", " ").split())
+    """Returns the words in these values that look like ids."""
+    text = " ".join(str(leaf) for _, leaf in leaves(list(values)))
+    words = (word.strip('"{}[],:') for word in text.replace("/", " ").split())
     return {word for word in words if is_id(word)}
 
 
 class Ledger:
+    """The writes that committed, in order, with repeats left out and undone ones marked."""
+
     def __init__(self, undo: Mapping[str, str] = {}) -> None:
+        """`undo` gives, for the pattern of a write, the pattern of the write that cancels it."""
         self.effects: list[Effect] = []
         self._undo = undo
         self._lines: dict[int, str] = {}  # by step
-        self._calls: dict[int, Call] = {}
-        self._keys: dict[tuple[str, str], int] = {}
-        self._latest: dict[str, int] = {}  # by target
+        self._calls: dict[int, Call] = {}  # by step
+        self._keys: dict[tuple[str, str], int] = {}  # the first step of each scope and idempotency key
+        self._latest: dict[str, int] = {}  # the last step of each target
 
     @property
     def lines(self) -> Lines:
+        """The writes, each as the line that a recording stores for it."""
         return tuple(self._lines.values())
 
     @property
@@ -34,25 +40,29 @@ class Ledger:
         return [(line, self._calls[step]) for step, line in self._lines.items()]
 
     def first_with_key(self, scope: str, key: str) -> Call | None:
+        """Returns the committed write that first used this idempotency key."""
         return self._calls.get(self._keys.get((scope, key), 0))
 
     def commit(self, call: Call, arguments: Any, scope: str = "", key: str = "", idempotent: bool = False) -> None:
-        """A repeat under the same idempotency key, or of an idempotent write, is no new effect."""
+        """Enters a write. A repeat under the same idempotency key, or of an idempotent write, is no new effect."""
         call.committed = True
         line = write_line(call.target, arguments)
         if self.first_with_key(scope, key) or (idempotent and self._is_latest(call.target, line)):
             return
         if key:
             self._keys[scope, key] = call.step
-        self._lines[call.step], self._calls[call.step], self._latest[call.target] = line, call, call.step
+        self._lines[call.step] = line
+        self._calls[call.step] = call
+        self._latest[call.target] = call.step
         effect = Effect(call.target, arguments, call.step, call.tool)
-        if undone := self._undone_by(call):
+        undone = self._undone_by(call)
+        if undone:
             undone.undone = effect.undone = True
             self._keys = {key: step for key, step in self._keys.items() if step != undone.step}
         self.effects.append(effect)
 
     def take_back(self, call: Call) -> None:
-        """For a write that a fault declares never to have happened."""
+        """Removes a write that a fault declares never to have happened."""
         call.committed = False
         if self._lines.pop(call.step, None):
             del self._calls[call.step]
@@ -62,20 +72,25 @@ class Ledger:
         return self._lines.get(self._latest.get(target, 0)) == line
 
     def _undone_by(self, call: Call) -> Effect | None:
-        """The latest write that this one undoes; one that shares an id with it, if any does."""
-        patterns = [write for write, undo in self._undo.items() if _is(undo, call)]
+        """Returns the latest write that this one undoes; one that shares an id with it, if any does."""
+        patterns = [write for write, undo in self._undo.items() if _fits_call(undo, call)]
         if not patterns:
             return None
-        standing = [effect for effect in reversed(self.effects) if not effect.undone]
-        writes = [effect for effect in standing if any(_is(write, self._calls[effect.step]) for write in patterns)]
+        in_force = [effect for effect in reversed(self.effects) if not effect.undone]
+        writes = [effect for effect in in_force if _fits_any(patterns, self._calls[effect.step])]
         named = _ids(call.target, call.arguments)
 
-        def shared(effect: Effect) -> int:
+        def shared_ids(effect: Effect) -> int:
             write = self._calls[effect.step]
             return len(named & _ids(write.target, write.arguments, write.true_result or write.result))
 
-        return max(writes, key=shared, default=None)
+        return max(writes, key=shared_ids, default=None)
 
 
-def _is(pattern: str, call: Call) -> bool:
+def _fits_any(patterns: list[str], call: Call) -> bool:
+    return any(_fits_call(pattern, call) for pattern in patterns)
+
+
+def _fits_call(pattern: str, call: Call) -> bool:
+    """Returns whether a pattern names the call, or the function tool that made it."""
     return fits(pattern, call.target) or (bool(call.tool) and fits(pattern, f"tool:{call.tool}"))

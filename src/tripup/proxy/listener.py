@@ -5,7 +5,7 @@ import contextlib
 import logging
 import socket
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from aiohttp import web
 
@@ -18,19 +18,28 @@ from tripup.sandbox.supervisor import Destination
 # The second argument is the origin at the end of a CONNECT tunnel, or "".
 Handler = Callable[[web.BaseRequest, str], Awaitable[web.StreamResponse]]
 _LONGEST_HEAD = 1 << 16
-_NOT_YOURS = (
+_AUTHENTICATION_REQUIRED = (
     b'HTTP/1.1 407 Proxy Authentication Required\r\nProxy-Authenticate: Basic realm="tripup"\r\n'
     b"Content-Length: 0\r\nConnection: close\r\n\r\n"
 )
 _QUIET = logging.Logger("tripup.listener", logging.CRITICAL)  # an agent's bad request gets a 400, and no traceback
 
 
+class Tunnels(NamedTuple):
+    """What a port needs to accept CONNECT."""
+
+    connections: Connections  # takes each tunnel
+    admits: Callable[[str], bool]  # the test of a Proxy-Authorization header
+
+
 class Listener:
-    def __init__(
-        self, handler: Handler, clock: Clock, tunnels: tuple[Connections, Callable[[str], bool]] | None, port: int = 0
-    ) -> None:
-        """`tunnels`: what takes each tunnel, and the test of a Proxy-Authorization header. None refuses CONNECT."""
-        self._handler, self._clock, self._tunnels = handler, clock, tunnels
+    """Accepts connections on one port from the moment that it is built, and hands each request to `handler`."""
+
+    def __init__(self, handler: Handler, clock: Clock, tunnels: Tunnels | None, port: int = 0) -> None:
+        """With no `tunnels`, CONNECT is refused."""
+        self._handler = handler
+        self._clock = clock
+        self._tunnels = tunnels
         try:
             self._socket = socket.create_server(("127.0.0.1", port), backlog=1024)
         except (OSError, OverflowError) as error:
@@ -43,6 +52,7 @@ class Listener:
         self._loop.add_reader(self._socket.fileno(), self._accept)
 
     async def close(self) -> None:
+        """Stops listening, and drops every open connection."""
         self._loop.remove_reader(self._socket.fileno())
         self._socket.close()
         for task in self._opening:
@@ -66,7 +76,8 @@ class Listener:
     async def _open(self, connection: socket.socket, port: int) -> None:
         handed_over = False
         try:
-            if found := await self._sort(connection, port):
+            found = await self._find_destination(connection, port)
+            if found:
                 with self._clock.busy():
                     handed_over = True
                     await self._loop.connect_accepted_socket(self._server(found.origin), connection, ssl=found.tls)
@@ -76,37 +87,43 @@ class Listener:
             if not handed_over:
                 connection.close()
 
-    async def _sort(self, connection: socket.socket, port: int) -> Web | None:
+    async def _find_destination(self, connection: socket.socket, port: int) -> Web | None:
         """Finds where the connection was meant to go. None if it has been dealt with, and is not to be served."""
-        connections = self._tunnels[0] if self._tunnels else None
-        if connections and port in connections.diverted:
-            return await connections.open(connection, connections.diverted.pop(port), tunnelled=False)
+        connections = self._tunnels.connections if self._tunnels else None
+        if connections:
+            diverted = connections.take_diverted(port)
+            if diverted:
+                return await connections.open(connection, diverted, tunnelled=False)
         if await peek(connection, 2) != b"CO":  # COPY and the like are rare enough to be refused
             return Web("")
         with self._clock.busy():
-            authority = await self._connect(connection)
+            authority = await self._answer_connect(connection)
         if authority is None or connections is None:
             return None
         host, _, number = authority.rpartition(":")
         return await connections.open(connection, Destination(host.strip("[]"), int(number)), tunnelled=True)
 
-    async def _connect(self, connection: socket.socket) -> str | None:
-        """Answer a CONNECT. Returns its host and port, unless it is refused."""
+    async def _answer_connect(self, connection: socket.socket) -> str | None:
+        """Answers a CONNECT. Returns its host and port, unless it is refused."""
         head = b""
         while b"\r\n\r\n" not in head:
             if not await peek(connection, 1) or len(head) > _LONGEST_HEAD:
                 return None
             head += connection.recv(_LONGEST_HEAD)
         first, *lines = head.decode("latin-1").split("\r\n")
-        headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
-        if self._tunnels is None or not self._tunnels[1](headers.get("proxy-authorization", "")):
-            connection.send(_NOT_YOURS)
+        headers = {}
+        for line in lines:
+            name, _, value = line.partition(":")
+            headers[name.lower()] = value.strip()
+        if self._tunnels is None or not self._tunnels.admits(headers.get("proxy-authorization", "")):
+            connection.send(_AUTHENTICATION_REQUIRED)
             return None
         connection.send(b"HTTP/1.1 200 Connection established\r\n\r\n")
         _, authority, _ = first.split(" ")
         return authority
 
     def _server(self, origin: str) -> Callable[[], Any]:
+        """Returns the protocol factory for connections that are bound for one origin."""
         if origin not in self._servers:
             self._servers[origin] = web.Server(
                 lambda request: self._handler(request, origin),

@@ -25,7 +25,7 @@ from tripup.store.recording.masks import digest_of
 from tripup.store.recording.secrets import Secrets
 
 TARGET = "smtp:mail"
-_PATIENCE = 60  # seconds, for the real server
+_TIMEOUT = 60  # seconds, for the real server
 _LONGEST_BODY = 4000  # characters in the ledger
 _ACCEPTED = "250 OK"
 
@@ -51,12 +51,16 @@ class SmtpHandler:
     """Serves one connection. aiosmtpd calls its `handle_` methods."""
 
     def __init__(self, session: Session, secrets: Secrets, server: MailServer) -> None:
-        self._session, self._secrets, self._server = session, secrets, server
+        self._session = session
+        self._secrets = secrets
+        self._server = server
         self._login: LoginPassword | None = None
         self.was_greeted = False  # the client turned out to speak SMTP
 
     async def serve(self, connection: socket.socket, authority: Authority) -> asyncio.BaseTransport:
-        loop, server = asyncio.get_running_loop(), self._server
+        """Starts to speak SMTP on the connection, and returns its transport."""
+        loop = asyncio.get_running_loop()
+        server = self._server
         context = authority.context_by_name(server.name, self._learn_name)
         protocol = _Protocol(
             self,
@@ -74,13 +78,16 @@ class SmtpHandler:
         return transport
 
     async def handle_MAIL(self, _: SMTP, __: MailSession, envelope: Envelope, sender: str, options: list[str]) -> str:
+        """Takes the sender of a new message."""
         self.was_greeted = True
-        envelope.mail_from, envelope.mail_options = sender, options
+        envelope.mail_from = sender
+        envelope.mail_options = options
         return _ACCEPTED
 
     async def handle_DATA(self, _: SMTP, mail: MailSession, envelope: Envelope) -> str:
+        """Enters a whole message as a write, and returns the reply for the agent."""
         session = self._session
-        call = Call(0, Seam.MAIL, TARGET, arguments=self._described(envelope), write=True)
+        call = Call(0, Seam.MAIL, TARGET, arguments=self._as_arguments(envelope), write=True)
         call.key = digest_of(TARGET, canonical(call.arguments))
         with session.clock.busy():
             session.enter(call)
@@ -89,7 +96,8 @@ class SmtpHandler:
             if session.resolver.is_live or session.resolver.live_tools:
                 call.source = Source.LIVE
                 reply = await asyncio.to_thread(self._send, envelope, mail.ssl is not None)
-            call.result, call.failed = reply, reply != _ACCEPTED
+            call.result = reply
+            call.failed = reply != _ACCEPTED
             if not call.failed:
                 session.ledger.commit(call, call.arguments)
         log_call(call)
@@ -102,7 +110,8 @@ class SmtpHandler:
         self._login = login  # only the real server can tell whether it is right
         return AuthResult(success=True)
 
-    def _described(self, envelope: Envelope) -> dict[str, Any]:
+    def _as_arguments(self, envelope: Envelope) -> dict[str, Any]:
+        """Returns the message as the arguments of a call, with its secrets hidden."""
         message = email.message_from_bytes(envelope.original_content or b"", policy=email.policy.default)
         part = message.get_body(("plain", "html"))
         content = part.get_payload(decode=True) if part else None
@@ -116,15 +125,15 @@ class SmtpHandler:
         return {name: self._secrets.hide(text.encode(errors="replace").decode()) for name, text in fields.items()}
 
     def _send(self, envelope: Envelope, used_starttls: bool) -> str:
-        """Delivers it as the agent would have. Returns the reply for the agent."""
+        """Delivers the message as the agent would have. Returns the reply for the agent."""
         server = self._server
         host = server.destination.host if server.destination.is_loopback else server.name
         port = server.destination.port or 0
         try:
             if server.tls:
-                client: smtplib.SMTP = smtplib.SMTP_SSL(host, port, timeout=_PATIENCE, context=server.trust)
+                client: smtplib.SMTP = smtplib.SMTP_SSL(host, port, timeout=_TIMEOUT, context=server.trust)
             else:
-                client = smtplib.SMTP(host, port, timeout=_PATIENCE)
+                client = smtplib.SMTP(host, port, timeout=_TIMEOUT)
             with client:
                 if used_starttls:
                     client.starttls(context=server.trust)
@@ -142,5 +151,7 @@ class SmtpHandler:
 
 
 def _reply(code: int, text: bytes | str) -> str:
-    words = text.decode(errors="replace") if isinstance(text, bytes) else text
-    return f"{code} {' '.join(words.split())}"
+    """Returns an SMTP reply on one line."""
+    if isinstance(text, bytes):
+        text = text.decode(errors="replace")
+    return f"{code} {' '.join(text.split())}"

@@ -18,34 +18,43 @@ _CANDIDATES = 8  # parallel calls may come in any order, but not far out of it
 
 
 def _values(target: str, arguments: Any) -> set[tuple[str, str, Any]]:
+    """Returns each value of a write, with the write's general target and the value's path."""
     return {(without_ids(target), path, value) for path, value in [(PATH_FIELD, target), *leaves(arguments)]}
 
 
 def values_written(calls: Iterable[Call]) -> set[tuple[str, str, Any]]:
+    """Returns every value in the writes among these calls."""
     return {value for call in calls if call.write for value in _values(call.target, call.arguments)}
 
 
 @dataclass
 class MaskLearner(Replayer):
+    """Replays a baseline, and adds a mask to the recording for each value that differs from run to run."""
+
     expected: list[RecordedCall] = field(default_factory=list)  # what the baseline used
     # What a replayed baseline wrote. If the recording says otherwise the agent has changed, and that is no noise.
     steady: set[tuple[str, str, Any]] = field(default_factory=set)
-    learnt: bool = False
+    learnt: bool = False  # the recording has gained a mask
 
     def identify(self, exchange: Exchange) -> None:
         super().identify(exchange)
-        if matches := self.matching(exchange):
+        matches = self.matching(exchange)
+        if matches:
             if exchange.call.write:  # the masks hide a timestamp from the match, but not from the checks
                 self._learn_fields(exchange, max(matches[:_CANDIDATES], key=lambda entry: likeness(entry, exchange)))
-        elif entry := self._counterpart(exchange):
-            has_changed = exchange.call.write and self._learn_fields(exchange, entry)
-            if not has_changed:
-                self._learn_rules(exchange, entry)
-                super().identify(exchange)
+            return
+        entry = self._counterpart(exchange)
+        if entry is None:
+            return
+        has_changed = exchange.call.write and self._learn_fields(exchange, entry)
+        if not has_changed:
+            self._learn_rules(exchange, entry)
+            super().identify(exchange)
 
     def _counterpart(self, exchange: Exchange) -> RecordedCall | None:
-        """The baseline's call that this one stands for."""
-        recording, used = self.recording, {id(entry) for entry in self.used}
+        """Returns the baseline's call that this one stands for."""
+        recording = self.recording
+        used = {id(entry) for entry in self.used}
         left = [entry for entry in self.expected if id(entry) not in used and entry.stored.scope == exchange.scope]
         alike = [entry for entry in left[:_CANDIDATES] if len(recording.lines(entry)) == len(exchange.lines)]
         if exchange.call.write:
@@ -66,14 +75,23 @@ class MaskLearner(Replayer):
         recording.remask()
 
     def _learn_fields(self, exchange: Exchange, entry: RecordedCall) -> bool:
-        """Returns whether the write also differs from the recorded one in a way that lasts."""
-        call, volatile = exchange.call, self.recording.facts.volatile_fields
-        then, now = _values(entry.stored.target, entry.stored.arguments), _values(call.target, call.arguments)
-        lasting = {path for _, path, _ in (now - then) & self.steady}
+        """Marks the fields of a write that vary. Returns whether it also differs from the recorded one for good."""
+        recorded = _values(entry.stored.target, entry.stored.arguments)
+        current = _values(exchange.call.target, exchange.call.arguments)
+        lasting = _paths((current - recorded) & self.steady)
         if self.steady:
-            lasting |= {path for _, path, _ in then - self.steady} - {path for _, path, _ in now}
-        varying = {path for _, path, _ in then ^ now} - lasting | {path for _, path, value in now if is_now(value)}
-        if entry.stored.write and not varying <= set(known := volatile.get(exchange.scope, [])):
-            volatile[exchange.scope], self.learnt = sorted({*known, *varying}), True
+            lasting |= _paths(recorded - self.steady) - _paths(current)
+        timestamps = {path for _, path, value in current if is_now(value)}
+        varying = (_paths(recorded ^ current) - lasting) | timestamps
+
+        volatile = self.recording.facts.volatile_fields
+        known = set(volatile.get(exchange.scope, []))
+        if entry.stored.write and not varying <= known:
+            volatile[exchange.scope] = sorted(known | varying)
+            self.learnt = True
             self.recording.remask()
         return bool(lasting)
+
+
+def _paths(values: set[tuple[str, str, Any]]) -> set[str]:
+    return {path for _, path, _ in values}

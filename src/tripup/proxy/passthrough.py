@@ -1,69 +1,91 @@
-"""Traffic that is no part of the agent's job: never faulted, graded or stored."""
+"""Traffic that is no part of the agent's job, and so is never faulted, graded or stored."""
 
 import asyncio
-from typing import Any
 
 import aiohttp
 from aiohttp import web
 
+from tripup.core.neutral import RawResponse
 from tripup.core.values import json_or_text
 from tripup.protocols import http_responses
 from tripup.proxy.classify import is_housekeeping, is_telemetry, is_token_exchange
 from tripup.proxy.exchange import NO_REPLY, Delivery
-from tripup.proxy.relay import Relay
+from tripup.proxy.relay import Relay, comma_separated
+from tripup.proxy.seam import AgentRequest, SeamHandler
 from tripup.proxy.session import Session
-from tripup.proxy.upstream import Upstream
 
 _PLACEHOLDER = "tripup-placeholder-token"
+_PLACEHOLDER_GRANT = {"access_token": _PLACEHOLDER, "token": _PLACEHOLDER, "token_type": "Bearer", "expires_in": 3600}
+_WebSocket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 
 
-async def answer(session: Session, relay: Relay, body: Any) -> web.StreamResponse | None:
-    """None if the request is a real call."""
-    method, path, resolver = relay.method, relay.path.partition("?")[0], session.resolver
-    if session.policy.declares_write(f"http:{method} {path}"):
-        return None
-    with session.clock.busy():
-        if is_token_exchange(method, path, body):
-            relay.secrets.notice_tokens(body)
-            wire = NO_REPLY if resolver.is_offline else await relay.forward(False)
-            if not wire.status and not resolver.is_live:
-                token = dict.fromkeys(("access_token", "token"), _PLACEHOLDER)
-                wire = http_responses.json_response({**token, "token_type": "Bearer", "expires_in": 3600})
-            relay.secrets.notice_tokens(json_or_text(wire.body.decode(errors="replace")))
-        elif is_telemetry(method, path, body):  # a sweep's hundred failures do not belong on a real dashboard
-            wire = await relay.forward(False) if resolver.is_live else http_responses.json_response({})
-        elif is_housekeeping(method, path):
-            wire = NO_REPLY if resolver.is_offline else await relay.forward(False)
-        else:
-            return None
-        return await relay.send(Delivery(wire), session.clock)
+class PassthroughSeam(SeamHandler):
+    """Serves token exchanges, telemetry, and what a framework fetches for itself. None of them becomes a call."""
+
+    def claims(self, request: AgentRequest) -> bool:
+        method = request.relay.method
+        path = request.relay.bare_path
+        if self.session.policy.declares_write(f"http:{method} {path}"):
+            return False
+        return (
+            is_token_exchange(method, path, request.body)
+            or is_telemetry(method, path, request.body)
+            or is_housekeeping(method, path)
+        )
+
+    async def answer(self, request: AgentRequest) -> web.StreamResponse:
+        relay = request.relay
+        with self.session.clock.busy():
+            if is_token_exchange(relay.method, relay.bare_path, request.body):
+                response = await self._exchange_token(request)
+            elif is_telemetry(relay.method, relay.bare_path, request.body):
+                response = await self._send_telemetry(relay)
+            else:
+                response = await self._forward_unless_offline(relay)
+            return await relay.send(Delivery(response), self.session.clock)
+
+    async def _exchange_token(self, request: AgentRequest) -> RawResponse:
+        """Returns the real token, or a placeholder if a run that is not live cannot get one."""
+        self.secrets.notice_tokens(request.body)
+        response = await self._forward_unless_offline(request.relay)
+        if not response.status and not self.session.resolver.is_live:
+            response = http_responses.json_response(_PLACEHOLDER_GRANT)
+        self.secrets.notice_tokens(json_or_text(response.body.decode(errors="replace")))
+        return response
+
+    async def _send_telemetry(self, relay: Relay) -> RawResponse:
+        if self.session.resolver.is_live:
+            return await relay.forward(may_stream=False)
+        return http_responses.json_response({})  # a sweep's hundred failures do not belong on a real dashboard
+
+    async def _forward_unless_offline(self, relay: Relay) -> RawResponse:
+        if self.session.resolver.is_offline:
+            return NO_REPLY
+        return await relay.forward(may_stream=False)
 
 
-async def websocket(session: Session, relay: Relay, upstream: Upstream) -> web.StreamResponse:
-    """Passed through whole. What it carries cannot be contained, and the report says so."""
-    if (note := f"a WebSocket to {relay.origin}") not in session.unseen:
-        session.unseen.append(note)
+async def relay_websocket(session: Session, relay: Relay) -> web.StreamResponse:
+    """Passes a WebSocket through whole. What it carries cannot be contained, and the report says so."""
+    what = f"a WebSocket to {relay.origin}"
+    session.note_unseen(what)
     if session.resolver.is_offline:
-        session.give_up(f"{note} cannot be replayed")
+        session.give_up(f"{what} cannot be replayed")
         return web.Response(status=502)
-    offered = [word.strip() for word in relay.headers.get("sec-websocket-protocol", "").split(",") if word.strip()]
+    offered = comma_separated(relay.headers.get("sec-websocket-protocol", ""))
     headers = {name: value for name, value in relay.headers.items() if not name.lower().startswith("sec-websocket")}
     try:
-        theirs = await upstream.open_websocket(relay.url, headers, offered)
+        service = await relay.upstream.open_websocket(relay.url, headers, offered)
     except aiohttp.ClientError:
         return web.Response(status=502)
-    ours = web.WebSocketResponse(protocols=[theirs.protocol] if theirs.protocol else [], max_msg_size=0)
+    agent = web.WebSocketResponse(protocols=[service.protocol] if service.protocol else [], max_msg_size=0)
     with session.clock.busy():  # nothing tells a wait on it from real work
-        async with theirs:
-            await ours.prepare(relay.request)
-            await asyncio.gather(_pump(ours, theirs), _pump(theirs, ours))
-    return ours
+        async with service:
+            await agent.prepare(relay.request)
+            await asyncio.gather(_pump(agent, service), _pump(service, agent))
+    return agent
 
 
-async def _pump(
-    source: web.WebSocketResponse | aiohttp.ClientWebSocketResponse,
-    sink: web.WebSocketResponse | aiohttp.ClientWebSocketResponse,
-) -> None:
+async def _pump(source: _WebSocket, sink: _WebSocket) -> None:
     async for message in source:
         if message.type is aiohttp.WSMsgType.TEXT:
             await sink.send_str(message.data)

@@ -1,4 +1,4 @@
-"""The resolver of a trial: replay what was recorded, contain writes, and ask upstream only for the rest."""
+"""The resolver of a trial. It replays what was recorded, contains writes, and asks upstream only for the rest."""
 
 import asyncio
 from collections import Counter
@@ -22,20 +22,23 @@ from tripup.store.recording.secrets import Secrets
 from tripup.store.recording.store import RecordedCall, Recording
 
 T = TypeVar("T")
-_AT_ONCE = 8  # live calls, so that a sweep does not bring a real rate limit on itself
+_MOST_LIVE_CALLS = 8  # at once, so that a sweep does not bring a real rate limit on itself
+CHARACTERS_PER_TOKEN = 4  # roughly
 
 
 @dataclass
 class Budget:
     """What a whole run may spend upstream."""
 
-    limit: int
-    tokens: int = 0
-    slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_AT_ONCE))
+    limit: int  # tokens
+    tokens: int = 0  # spent so far
+    slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_MOST_LIVE_CALLS))
 
 
 @dataclass
 class Replayer:
+    """Answers one trial's calls from a recording, which gains the reads and model calls that it lacks."""
+
     recording: Recording
     ledger: Ledger
     secrets: Secrets
@@ -45,135 +48,167 @@ class Replayer:
     fresh_model: Callable[[], bool] = lambda: False  # whether to draw a new sample, and not record it
     stand_in: Callable[[Exchange], RawResponse] | None = None  # answers in the model's place where the recording cannot
     is_live: bool = False
-    used: list[RecordedCall] = field(default_factory=list)
+    used: list[RecordedCall] = field(default_factory=list)  # the recorded calls that answered
     varying: set[str] = field(default_factory=set)  # what the masks left out
-    trouble: str = ""
+    upstream_failure: str = ""  # the first failure of a real service, which no fault asked for
     waited: float = 0.0  # seconds on real services
-    _served: Counter[str] = field(default_factory=Counter)
+    _served: Counter[str] = field(default_factory=Counter)  # how often each request has been answered
 
     def identify(self, exchange: Exchange) -> None:
         exchange.masked = self.recording.masker.mask(exchange.scope, exchange.lines)
         exchange.call.key = exchange.masked.key
         self.varying.update(value for value in exchange.masked.values if len(value) >= DISTINCTIVE)
 
-    def forget_trouble(self) -> None:
+    def forget_upstream_failure(self) -> None:
         """Starts afresh after a real service has failed, as a soak does in each turn."""
-        self.trouble = ""
+        self.upstream_failure = ""
 
     def acknowledge(self, exchange: Exchange) -> RawResponse:
         return containment.answer_write(self, exchange, advance=False)
 
-    async def resolve(self, exchange: Exchange, untouched: bool) -> RawResponse:
+    async def resolve(self, exchange: Exchange, fault_free: bool, /) -> RawResponse:
         call = exchange.call
         if exchange.scope == MODEL_SCOPE:
-            return await self._model(exchange, untouched)
+            return await self._resolve_model(exchange, fault_free)
         if self.live_tools:
             call.source = Source.LIVE
-            return await exchange.forward(untouched)
+            return await exchange.forward(fault_free)
         if call.write:
             return containment.answer_write(self, exchange, advance=True)
-        return await containment.answer_read(self, exchange, untouched)
+        return await containment.answer_read(self, exchange, fault_free)
 
     def matching(self, exchange: Exchange) -> list[RecordedCall]:
-        """A real 429 that the baseline rode out is left out: only the plan's faults may fire."""
+        """Returns the recordings of a request. A real 429 that the baseline rode out is left out: no fault set it."""
         found = self.recording.matching(exchange.masked)
         return [entry for entry in found if not is_transient_failure(entry.wire)] or found
 
-    def replay(self, exchange: Exchange, entries: list[RecordedCall], advance: bool, state: str = "") -> RawResponse:
-        """The nth asking gets the nth reply, as when a job is polled. A faulted asking does not count."""
-        key = exchange.call.key + state
-        entry = entries[min(self._served[key], len(entries) - 1)]
-        self._served[key] += advance
+    def use(self, exchange: Exchange, entry: RecordedCall) -> RawResponse:
+        """Returns a recorded call's reply with this run's values in it, and notes that the call was used."""
         self.used.append(entry)
-        exchange.call.source = Source.REPLAYED
         return exchange.codec.swapped(entry.wire, swaps_between(entry.values, exchange.masked.values))
 
-    def miss(self, exchange: Exchange, why: str) -> RawResponse:
-        call = exchange.call
-        call.source, call.note = Source.MISS, why
-        if self.matching(exchange):
-            call.note += " after the same writes"
-        elif nearest := self.recording.nearest(exchange.scope, exchange.masked):
-            call.note += "\n" + describe_difference(self.recording.masked(nearest).lines, exchange.masked.lines)
-        return exchange.codec.made_up(f"tripup: {why}", 400)
+    def replay(self, exchange: Exchange, entries: list[RecordedCall], advance: bool, state: str = "") -> RawResponse:
+        """Returns the nth reply for the nth request, as when a job is polled. Without `advance` it does not count."""
+        key = exchange.call.key + state
+        entry = entries[min(self._served[key], len(entries) - 1)]
+        if advance:
+            self._served[key] += 1
+        exchange.call.source = Source.REPLAYED
+        return self.use(exchange, entry)
 
     async def fetch(
-        self, exchange: Exchange, recorded: Callable[[], RawResponse | None], pass_on: bool, state: Lines = ()
+        self, exchange: Exchange, recorded: Callable[[], RawResponse | None], may_stream: bool, state: Lines = ()
     ) -> RawResponse:
-        """The recorded reply, or else the service's: asked for once, however many trials want it."""
-        call, asking = exchange.call, self.recording.asking
-        while (wire := recorded()) is None and call.key in asking:
-            await self._timed(asking[call.key].wait())
-        if wire is not None:
-            return wire
-        if refusal := self._refusal(exchange):
-            return refusal
-        done = asking[call.key] = asyncio.Event()
-        key = call.key
+        """Returns the recorded reply, or else the service's, which is asked for once however many trials want it.
+
+        `state` holds the writes that the service has had.
+        """
+        key = exchange.call.key
+        under_way = self.recording.asking
+        response = recorded()
+        while response is None and key in under_way:
+            await self._timed(under_way[key].wait())
+            response = recorded()
+        response = response or self._instead_of_upstream(exchange)
+        if response:
+            return response
+
+        done = asyncio.Event()
+        under_way[key] = done
         try:
             async with self.recording.claim(key):
-                if (wire := recorded()) is not None:  # another machine has just asked
-                    return wire
-                wire, is_sound = await self._ask(exchange, pass_on)
-                if is_sound:
-                    scope, lines, seconds = exchange.scope, exchange.lines, exchange.seconds
-                    self.used.append(self.recording.add(scope, lines, wire, self.secrets, state, seconds=seconds))
-                return wire
+                # Another machine may have asked just now.
+                return recorded() or await self._ask_and_record(exchange, may_stream, state)
         finally:
-            del asking[key]
+            del under_way[key]
             done.set()
 
-    async def _model(self, exchange: Exchange, untouched: bool) -> RawResponse:
+    async def _resolve_model(self, exchange: Exchange, fault_free: bool) -> RawResponse:
         if self.fresh_model():
-            return self._refusal(exchange) or (await self._ask(exchange, untouched))[0]
+            response = self._instead_of_upstream(exchange)
+            if response is None:
+                response, _ = await self._ask(exchange, fault_free)
+            return response
 
         def recorded() -> RawResponse | None:
             entries = self.matching(exchange)
-            return self.replay(exchange, entries, advance=untouched) if entries else None
+            if not entries:
+                return None
+            return self.replay(exchange, entries, advance=fault_free)
 
-        return await self.fetch(exchange, recorded, untouched)
+        return await self.fetch(exchange, recorded, fault_free)
 
-    def _refusal(self, exchange: Exchange) -> RawResponse | None:
-        call, request = exchange.call, exchange.call.request
-        if request and call.dialect != "ollama" and (orphan := orphaned_call(request)):
-            call.orphaned = orphan.name
-            call.note = f"orphaned call {orphan.name}"
-            return exchange.codec.made_up(f"No tool output found for function call {orphan.id}.")
+    def _instead_of_upstream(self, exchange: Exchange) -> RawResponse | None:
+        """Returns the reply to an unrecorded call that must not go upstream, or None if it may."""
+        call = exchange.call
+        request = call.request
+        if request and call.dialect != "ollama":
+            orphan = orphaned_call(request)
+            if orphan:
+                call.orphaned = orphan.name
+                call.note = f"orphaned call {orphan.name}"
+                return exchange.codec.made_up(f"No tool output found for function call {orphan.id}.")
         if request and self.stand_in:
             return self.stand_in(exchange)
         if self.is_offline:
             call.unrecorded = True
-            return self.miss(exchange, f"this call to {target_name(call.target)} is not in the recording")
+            return self._miss(exchange, f"this call to {target_name(call.target)} is not in the recording")
         if request and request.hosted_writes:
             tools = ", ".join(request.hosted_writes)
-            return self.miss(exchange, f"not forwarded: the provider itself could write with {tools}")
+            return self._miss(exchange, f"not forwarded: the provider itself could write with {tools}")
         return None
 
-    async def _ask(self, exchange: Exchange, pass_on: bool) -> tuple[RawResponse, bool]:
-        """The real reply, and whether it is fit to record."""
-        call, budget, codec = exchange.call, self.budget, exchange.codec
+    def _miss(self, exchange: Exchange, why: str) -> RawResponse:
+        """Returns a refusal, and notes on the call how it differs from the nearest recorded one."""
+        call = exchange.call
+        call.source = Source.MISS
+        call.note = why
+        if self.matching(exchange):
+            call.note += " after the same writes"
+        else:
+            nearest = self.recording.nearest(exchange.scope, exchange.masked)
+            if nearest:
+                call.note += "\n" + describe_difference(self.recording.masked(nearest).lines, exchange.masked.lines)
+        return exchange.codec.made_up(f"tripup: {why}", 400)
+
+    async def _ask_and_record(self, exchange: Exchange, may_stream: bool, state: Lines) -> RawResponse:
+        response, is_recordable = await self._ask(exchange, may_stream)
+        if is_recordable:
+            entry = self.recording.add(
+                exchange.scope, exchange.lines, response, self.secrets, state, seconds=exchange.seconds
+            )
+            self.used.append(entry)
+        return response
+
+    async def _ask(self, exchange: Exchange, may_stream: bool) -> tuple[RawResponse, bool]:
+        """Returns the real reply, and whether it is fit to record."""
+        call = exchange.call
+        codec = exchange.codec
+        budget = self.budget
         await self._timed(budget.slots.acquire())
         try:
             if call.request and budget.tokens >= budget.limit:
                 why = f"the budget of {count(budget.limit, 'token')} is spent; raise --token-budget"
-                return self.miss(exchange, why), False
+                return self._miss(exchange, why), False
             call.source = Source.LIVE
-            wire = await self._timed(exchange.timed(pass_on))
+            response = await self._timed(exchange.forward_timed(may_stream))
         finally:
             budget.slots.release()
-        is_sound = not is_transient_failure(wire)
-        if isinstance(codec, ModelCodec) and wire.status == 200:
-            usage, is_sound = codec.dialect.read_reply(codec.request, wire).usage, not codec.dialect.read_error(wire)
-            # Some streams report no usage. Four characters are about a token.
-            budget.tokens += usage.input + usage.output or sum(map(len, exchange.lines)) // 4
-        if not is_sound:
-            how = f"answered {wire.status}" if wire.status >= 400 else "gave no whole reply"
-            self.trouble = (
-                self.trouble or f"the real {target_name(call.target)} at {call.origin} {how}, which no fault asked for"
-            )
-        return wire, is_sound
+
+        is_recordable = not is_transient_failure(response)
+        if isinstance(codec, ModelCodec) and response.status == 200:
+            usage = codec.dialect.read_reply(codec.request, response).usage
+            is_recordable = not codec.dialect.read_error(response)
+            reported = usage.input + usage.output  # some streams report no usage
+            budget.tokens += reported or sum(map(len, exchange.lines)) // CHARACTERS_PER_TOKEN
+        if not is_recordable and not self.upstream_failure:
+            how = f"answered {response.status}" if response.status >= 400 else "gave no whole reply"
+            service = f"the real {target_name(call.target)} at {call.origin}"
+            self.upstream_failure = f"{service} {how}, which no fault asked for"
+        return response, is_recordable
 
     async def _timed(self, work: Awaitable[T]) -> T:
+        """Awaits `work`, and adds the time to `waited`."""
         loop = asyncio.get_running_loop()
         began = loop.time()
         try:

@@ -17,7 +17,7 @@ from tripup.store.recording.store import RecordedCall, Recording
 
 
 def plausible_reply(exchange: Exchange) -> RawResponse:
-    """For a write that was never recorded: most services echo the request, with an id."""
+    """Makes up a reply to a write that was never recorded. Most services echo the request, with an id."""
     arguments = exchange.call.arguments
     echo = arguments if isinstance(arguments, dict) else {}
     noun = "".join(name_words(without_ids(exchange.call.target))[-1:]).removesuffix("s")
@@ -26,6 +26,8 @@ def plausible_reply(exchange: Exchange) -> RawResponse:
 
 
 class PassThrough:
+    """Sends every call to the real service, and records nothing."""
+
     is_live = True
     is_offline = False
     live_tools = True
@@ -33,9 +35,9 @@ class PassThrough:
     def identify(self, exchange: Exchange) -> None:
         pass
 
-    async def resolve(self, exchange: Exchange, untouched: bool) -> RawResponse:
+    async def resolve(self, exchange: Exchange, fault_free: bool, /) -> RawResponse:
         exchange.call.source = Source.LIVE
-        return await exchange.timed(untouched)
+        return await exchange.forward_timed(fault_free)
 
     def acknowledge(self, exchange: Exchange) -> RawResponse:
         return plausible_reply(exchange)
@@ -43,7 +45,7 @@ class PassThrough:
 
 @dataclass
 class Recorder(PassThrough):
-    """The first baseline: the one run whose writes are real."""
+    """Records the first baseline, the one run whose writes are real."""
 
     recording: Recording
     ledger: Ledger
@@ -51,26 +53,28 @@ class Recorder(PassThrough):
     stand_in: Callable[[Exchange], RawResponse] | None = None  # answers in the model's place, and is not recorded
     used: list[RecordedCall] = field(default_factory=list)
 
-    async def resolve(self, exchange: Exchange, untouched: bool) -> RawResponse:
+    async def resolve(self, exchange: Exchange, fault_free: bool, /) -> RawResponse:
         call = exchange.call
         if call.request and self.stand_in:
             return self.stand_in(exchange)
-        before = () if exchange.scope == MODEL_SCOPE or call.write else self.ledger.lines
-        wire = await super().resolve(exchange, untouched)
-        known = {"seconds": exchange.seconds, **self._write(exchange, wire)}
-        entry = self.recording.add(exchange.scope, exchange.lines, wire, self.secrets, before, **known)
+        is_read = exchange.scope != MODEL_SCOPE and not call.write
+        writes_before = self.ledger.lines if is_read else ()
+        response = await super().resolve(exchange, fault_free)
+        fields = {"seconds": exchange.seconds, **self._write_fields(exchange, response)}
+        entry = self.recording.add(exchange.scope, exchange.lines, response, self.secrets, writes_before, **fields)
         self.used.append(entry)
-        return wire
+        return response
 
-    def _write(self, exchange: Exchange, wire: RawResponse) -> dict[str, object]:
+    def _write_fields(self, exchange: Exchange, response: RawResponse) -> dict[str, object]:
+        """Returns the fields of `StoredCall` that only a write has."""
         call = exchange.call
         if not call.write:
             return {}
-        exchange.codec.observe(call, wire)
-        repeated = self.ledger.first_with_key(exchange.scope, exchange.idempotency_key) is not None
+        exchange.codec.observe(call, response)  # which may find that it was no write after all
+        is_repeat = self.ledger.first_with_key(exchange.scope, exchange.idempotency_key) is not None
         return {
             "write": True,
-            "committed": call.write and not (call.failed or repeated),
+            "committed": call.write and not (call.failed or is_repeat),
             "target": call.target,
             "arguments": call.arguments,
         }

@@ -3,12 +3,11 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
 
+from tripup.core import log
 from tripup.core.calls import Call, Connection, Source
 from tripup.core.limits import MAX_CALLS
 from tripup.core.neutral import RawResponse
-from tripup.core.registry import explain
 from tripup.errors import TripupError
 from tripup.faults.actions import Acknowledge, Action, Disconnect, Hold, Kill, Return
 from tripup.faults.plan.schedule import ArmedFault, Schedule
@@ -16,19 +15,19 @@ from tripup.grading.team.roster import Roster
 from tripup.proxy.call_log import log_call
 from tripup.proxy.classify import Policy
 from tripup.proxy.conversations import Conversations
-from tripup.proxy.doubles import Double
+from tripup.proxy.doubles import Double, ReplySource
 from tripup.proxy.exchange import NO_REPLY, Delivery, Exchange, Resolver
+from tripup.proxy.failover import AlternateProvider
 from tripup.proxy.fault_state import FaultState
+from tripup.proxy.function_results import FunctionResults
 from tripup.proxy.function_tools import FunctionTools
 from tripup.proxy.ledger import Ledger
 from tripup.proxy.multi_agent import MultiAgent
 from tripup.proxy.session_parts import Approver, Observation, SessionListener, TeamMode, no_approver
 from tripup.sandbox.process.interfaces import Clock
 
-if TYPE_CHECKING:
-    from tripup.proxy.failover import AlternateProvider
-
 _GRACE = 30  # seconds for a real reply to finish after the agent has gone
+_SHORTEST_HOLD = 1e-9  # seconds; a delay of 0 would mean that the reply is not held at all
 
 
 class Session:
@@ -46,7 +45,7 @@ class Session:
         doubles: Mapping[str, Double] | None = None,
         observation: Observation | None = None,
         approver: Approver = no_approver,
-        alternate_provider: "AlternateProvider | None" = None,
+        alternate_provider: AlternateProvider | None = None,
         roster: Roster | None = None,
         team_mode: TeamMode = TeamMode.DISCOVER,
         listener: SessionListener | None = None,
@@ -64,20 +63,34 @@ class Session:
         self.listener = listener or SessionListener()
 
         self.calls: list[Call] = []
-        self.unseen: list[str] = []
+        self.unseen: list[str] = []  # traffic that was let through unread
         self.connections: list[Connection] = []
         self.harness_error = ""  # why tripup could not carry the run through
         self.pid = 0  # of the agent's command, once it has started
-        self.killed = False  # that process was, by a fault
-
-        self.functions = FunctionTools(self)
-        self.conversations = Conversations(shares=most_calls is not None)
-        self.fault_state = FaultState(self)
-        self.team = MultiAgent(self, roster or Roster(), team_mode, lasting=most_calls is None)
+        self.killed = False  # a fault has killed that process
         self._most_calls = most_calls
         self._kill: Callable[[], None] = lambda: None
         self._steps = 0
         self._answering: set[asyncio.Task[tuple[Delivery, float]]] = set()
+
+        # The helpers know the session only as a `CallSink`.
+        is_endless = most_calls is None
+        self.replies = ReplySource(resolver, self.doubles)
+        self._faults = FaultState(self, self.replies, self.listener)
+        results = FunctionResults(
+            sink=self,
+            listener=self.listener,
+            policy=policy,
+            observation=self.observation,
+            ledger=ledger,
+            schedule=schedule,
+            faults=self._faults,
+            replies=self.replies,
+            approver=approver,
+        )
+        self.functions = FunctionTools(results, self.observation)
+        self.conversations = Conversations(shares_messages=not is_endless)
+        self.team = MultiAgent(self, schedule, self._faults, clock, roster or Roster(), team_mode, is_endless)
 
     def agent_started(self, pid: int, kill: Callable[[], None]) -> None:
         """Takes note of the agent's newest process, and of how to end it."""
@@ -91,12 +104,14 @@ class Session:
 
     @property
     def ran_away(self) -> bool:
+        """Whether the agent has made more calls than the limit."""
         return self._most_calls is not None and self._steps > self._most_calls
 
     def enter(self, call: Call) -> None:
+        """Gives a call its step and its time, and adds it to the history. One past the limit ends the agent."""
         self._steps += 1
-        call.step, call.started = self._steps, self.clock.now()
-        call.ended = call.started
+        call.step = self._steps
+        call.started = call.ended = self.clock.now()
         if call.call_id:
             self.team.label(call)
         if self.ran_away:
@@ -105,9 +120,26 @@ class Session:
             self.calls.append(call)
 
     def give_up(self, why: str) -> None:
-        """The run cannot be judged, for a reason that is not the agent's doing."""
+        """Notes that the run cannot be judged, for a reason that is not the agent's doing."""
         self.harness_error = self.harness_error or why
         self.listener.harness_failed(why)
+
+    def note_unseen(self, what: str) -> None:
+        """Notes, once, traffic that is let through unread."""
+        if what not in self.unseen:
+            self.unseen.append(what)
+
+    def note_connection(self, connection: Connection) -> None:
+        """Notes, once, a place that the agent connected to or tried to."""
+        if connection in self.connections:
+            return
+        self.connections.append(connection)
+        fate = "intercepted"
+        if connection.refused:
+            fate = "refused"
+        elif connection.escapes:
+            fate = "let through"
+        log.debug("connection to %s: %s", connection, fate)
 
     @asynccontextmanager
     async def serving(self, exchange: Exchange) -> AsyncIterator[Delivery]:
@@ -125,113 +157,113 @@ class Session:
                 if delay:
                     await self.clock.hold(delay)
                     call.true_reply = call.true_result = None
-                    exchange.codec.observe(call, delivery.wire)
-                    self._shown(call)
+                    exchange.codec.observe(call, delivery.response)
+                    self._note_reply(call)
                 yield delivery
             finally:
                 call.ended = self.clock.now()
 
     async def finish(self, patient: bool) -> None:
+        """Cancels the calls that are still being answered. If `patient`, they first get some time to end."""
         if self._answering and patient:
             await asyncio.wait(self._answering, timeout=_GRACE)
         for task in self._answering:
             task.cancel()
         await asyncio.gather(*self._answering, return_exceptions=True)
 
-    async def resolve(self, exchange: Exchange, untouched: bool) -> RawResponse:
-        if double := self.doubles.get(exchange.call.origin):
-            return await double.answer(exchange, commit=True)
-        return await self.resolver.resolve(exchange, untouched)
-
-    async def acknowledge(self, exchange: Exchange) -> RawResponse:
-        """The usual reply to a write, which goes nowhere."""
-        if double := self.doubles.get(exchange.call.origin):
-            return await double.answer(exchange, commit=False)
-        return self.resolver.acknowledge(exchange)
-
-    def really_writes(self, call: Call) -> bool:
-        """Whether this call, if it is a write, changes a service and not only the ledger."""
-        return self.resolver.live_tools or call.origin in self.doubles
-
-    def apply(self, armed: ArmedFault, call: Call) -> Action | None:
-        try:
-            action = armed.apply(call)
-        except Exception as error:  # a user's own fault
-            self.give_up(f'the fault "{armed.spec.name}" failed on {call.target}: {explain(error)}')
-            return None
-        if isinstance(action, Return):
-            self.fault_state.note(call, action)
-        return action
-
-    def follow_up(self, call: Call) -> str | None:
-        """What a function tool is to have returned: the scripted approver or an earlier fault may owe it an answer."""
-        if isinstance(said := self.approver(call), Return):
-            return said.text
-        return self.fault_state.follow_up(call)
-
-    def _shown(self, call: Call) -> None:
-        self.functions.expect(call)
-        self.team.shown(call)
-        if self._most_calls is not None:
-            self.conversations.remember(call)
-
-    async def _answer(self, exchange: Exchange) -> tuple[Delivery, float]:
-        try:
-            return (Delivery(NO_REPLY), 0) if self.ran_away else await self.decide(exchange)
-        except (TripupError, OSError) as error:  # such as a full disk under the recording
-            self.give_up(str(error))
-            return Delivery(NO_REPLY), 0
-        finally:
-            self._shown(exchange.call)
-            self.listener.call_ended(exchange.call)
-            log_call(exchange.call)
-
     async def decide(self, exchange: Exchange) -> tuple[Delivery, float]:
-        """One attempt at the call, faults included: what comes back, and after how many seconds."""
-        call, codec = exchange.call, exchange.codec
+        """Makes one attempt at the call, faults included. Returns what comes back, and after how many seconds."""
+        call = exchange.call
         self.functions.attribute(call)
         self.team.label(call)
         self.resolver.identify(exchange)
         armed = None if exchange.spared else self.schedule.due(call)
-        action = self.apply(armed, call) if armed and not armed.spec.fault.reaches else None
+
+        action = None
+        if armed and not armed.spec.fault.reaches:
+            action = self._faults.apply(armed, call)
         action = action or self.approver(call)
+
         truth = NO_REPLY
         if isinstance(action, Acknowledge):
-            truth = await self.acknowledge(exchange)
+            truth = await self.replies.acknowledge(exchange)
         elif action is None:
-            pending = (
-                armed if armed and armed.spec.fault.reaches and self.fault_state.prepare(armed, exchange) else None
-            )
-            truth = await self.fault_state.resolve(exchange, untouched=pending is None)
-            codec.observe(call, truth)
-            commits = call.write and not call.failed
-            if pending and call.source is not Source.MISS and not call.failed:
-                action = self.apply(pending, call)
-            if commits and exchange.changed_nothing:
-                call.committed = True
-            elif commits and not (isinstance(action, Return) and action.is_error):
-                done = action.committed if isinstance(action, Return) else None
-                arguments = call.arguments if done is None else done
-                self.ledger.commit(call, arguments, exchange.scope, exchange.idempotency_key, exchange.idempotent)
+            truth, action = await self._reach_service(exchange, armed)
         if action is None:
-            double = self.doubles.get(call.origin)
-            return Delivery(truth), double.delay if double else 0
+            return Delivery(truth), self.replies.delay_of(call)
         return self._act(exchange, action, truth)
 
+    async def _answer(self, exchange: Exchange) -> tuple[Delivery, float]:
+        try:
+            if self.ran_away:
+                return Delivery(NO_REPLY), 0
+            return await self.decide(exchange)
+        except (TripupError, OSError) as error:  # such as a full disk under the recording
+            self.give_up(str(error))
+            return Delivery(NO_REPLY), 0
+        finally:
+            self._note_reply(exchange.call)
+            self.listener.call_ended(exchange.call)
+            log_call(exchange.call)
+
+    def _note_reply(self, call: Call) -> None:
+        """Tells the helpers what the agent is given in reply to a call."""
+        self.functions.expect(call)
+        self.team.note_reply(call)
+        if self._most_calls is not None:
+            self.conversations.remember(call)
+
+    async def _reach_service(self, exchange: Exchange, armed: ArmedFault | None) -> tuple[RawResponse, Action | None]:
+        """Gets the true reply and commits a write. Returns that reply, and what a due fault does to it."""
+        call = exchange.call
+        pending = None
+        if armed and armed.spec.fault.reaches and self._faults.prepare(armed, exchange):
+            pending = armed
+        truth = await self._faults.resolve(exchange, pending is None, self.functions.arguments_of)
+        exchange.codec.observe(call, truth)
+
+        has_written = call.write and not call.failed
+        action = None
+        if pending and call.source is not Source.MISS and not call.failed:
+            action = self._faults.apply(pending, call)
+        if has_written:
+            self._commit(exchange, action)
+        return truth, action
+
+    def _commit(self, exchange: Exchange, action: Action | None) -> None:
+        """Puts a write in the ledger, or as much of it as the fault lets through."""
+        call = exchange.call
+        if exchange.changed_nothing:
+            call.committed = True
+            return
+        arguments = call.arguments
+        if isinstance(action, Return):
+            if action.is_error:
+                return
+            if action.committed is not None:
+                arguments = action.committed
+        self.ledger.commit(call, arguments, exchange.scope, exchange.idempotency_key, exchange.idempotent)
+
     def _act(self, exchange: Exchange, action: Action, truth: RawResponse) -> tuple[Delivery, float]:
-        call, codec = exchange.call, exchange.codec
-        call.true_reply, call.true_result = call.reply, call.result
+        """Carries out a fault's action. Returns what the agent gets, and after how many seconds."""
+        call = exchange.call
+        codec = exchange.codec
+        call.true_reply = call.reply
+        call.true_result = call.result
         if isinstance(action, Kill):
             self.killed = True
             self.kill()
-        if isinstance(action, Hold | Kill):
             codec.observe(call, NO_REPLY)
-            return (Delivery(truth), action.seconds or 1e-9) if isinstance(action, Hold) else (Delivery(NO_REPLY), 0)
+            return Delivery(NO_REPLY), 0
+        if isinstance(action, Hold):
+            codec.observe(call, NO_REPLY)
+            return Delivery(truth), action.seconds or _SHORTEST_HOLD
         try:
             delivery = Delivery(truth) if isinstance(action, Acknowledge) else codec.render(action, truth)
         except NotImplementedError:
             self.give_up(f'the fault "{call.fault}" returned {type(action).__name__}, which {call.target} cannot show')
             delivery = codec.render(Disconnect(), truth)
-        codec.observe(call, delivery.wire)
-        call.failed |= isinstance(action, Return) and action.is_unusable
+        codec.observe(call, delivery.response)
+        if isinstance(action, Return) and action.is_unusable:
+            call.failed = True
         return delivery, 0

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import Protocol
 
 from tripup.core.calls import Call
 from tripup.faults.actions import Action
@@ -36,8 +37,18 @@ class TeamMode(Enum):
     EXPECT = auto()  # as in the baseline, so that each has the same name in every trial
 
 
+class CallSink(Protocol):
+    """All that a session's helpers may ask of it."""
+
+    def enter(self, call: Call) -> None:
+        """Gives a call its step and its time, and adds it to the history."""
+
+    def give_up(self, why: str) -> None:
+        """Notes that the run cannot be judged, for a reason that is not the agent's doing."""
+
+
 class SessionListener:
-    """Is told what happens in a session. This one does nothing with it."""
+    """Receives the events of a session. This base class ignores them."""
 
     def call_ended(self, call: Call) -> None:
         """Called once for each call, when its reply is known."""

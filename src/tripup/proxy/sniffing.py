@@ -12,7 +12,8 @@ _HTTP_REQUEST = re.compile(rb"[A-Z-]{3,20} [/*]")
 _HTTP_METHODS = (b"GET ", b"POST ", b"PUT ", b"PATCH ", b"DELETE ", b"HEAD ", b"OPTIONS ")
 _HTTP2_PREFACE = b"PRI * HTTP/2"
 _POSTGRES_CODES = (196608, 196610, 80877103, 80877104)  # protocol 3.0 and 3.2, and the requests for TLS and GSS
-_SERVER_NAME, _PROTOCOLS = 0, 16  # TLS extensions
+_SERVER_NAME = 0  # a TLS extension
+_PROTOCOLS = 16  # another
 _MOST_BYTES = 1 << 14
 
 
@@ -30,7 +31,8 @@ async def peek(connection: socket.socket, size: int = _MOST_BYTES) -> bytes:
     while True:
         with contextlib.suppress(BlockingIOError):
             return connection.recv(size, socket.MSG_PEEK)
-        readable, descriptor = asyncio.Event(), connection.fileno()
+        readable = asyncio.Event()
+        descriptor = connection.fileno()
         loop.add_reader(descriptor, readable.set)
         try:
             await readable.wait()
@@ -39,7 +41,7 @@ async def peek(connection: socket.socket, size: int = _MOST_BYTES) -> bytes:
 
 
 def is_http(first: bytes) -> bool:
-    """HTTP/1. The first line may be cut short, or be longer than what has arrived."""
+    """Returns whether a client speaks HTTP/1. Its first line may be longer than what has arrived."""
     line, ended, _ = first.partition(b"\n")
     if not ended:
         return line.startswith(_HTTP_METHODS) and bool(_HTTP_REQUEST.match(line))
@@ -47,19 +49,23 @@ def is_http(first: bytes) -> bool:
 
 
 def is_mail_greeting(first: bytes) -> bool:
+    """Returns whether a server's first bytes are an SMTP greeting."""
     return first.startswith((b"220 ", b"220-")) and b"FTP" not in first.upper()
 
 
 def protocol_name(first: bytes) -> str:
-    """For a report, of a protocol that tripup cannot contain."""
+    """Names, for the report, a protocol that tripup cannot contain."""
     if first.startswith(_HTTP2_PREFACE):
         return "HTTP/2"
     if first.startswith(TLS_HANDSHAKE):
         return "TLS"
-    return "PostgreSQL" if int.from_bytes(first[4:8]) in _POSTGRES_CODES else "other"
+    if int.from_bytes(first[4:8]) in _POSTGRES_CODES:
+        return "PostgreSQL"
+    return "other"
 
 
 def read_hello(first: bytes) -> Hello:
+    """Reads the server name and the protocols from a TLS ClientHello."""
     hello = Hello()
     with contextlib.suppress(IndexError, struct.error):  # what did not arrive is taken as absent
         at = 43  # the record's head, the message's head, the version and the random bytes
@@ -68,7 +74,8 @@ def read_hello(first: bytes) -> Hello:
         at += 1 + first[at] + 2  # the compression methods, and the length of the extensions
         while at < len(first):
             kind, size = struct.unpack_from("!HH", first, at)
-            body, at = first[at + 4 : at + 4 + size], at + 4 + size
+            body = first[at + 4 : at + 4 + size]
+            at += 4 + size
             if kind == _SERVER_NAME:
                 hello.server_name = body[5:].decode(errors="replace")
             elif kind == _PROTOCOLS:

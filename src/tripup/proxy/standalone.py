@@ -11,6 +11,7 @@ from tripup.faults.plan.schedule import Schedule
 from tripup.proxy.classify import Policy
 from tripup.proxy.gateway import Gateway, Network
 from tripup.proxy.ledger import Ledger
+from tripup.proxy.listener import Handler
 from tripup.proxy.resolvers import PassThrough
 from tripup.proxy.routes import Route, Routes
 from tripup.proxy.session import Session
@@ -24,11 +25,15 @@ _MOST_SECRETS = 256  # every caller may bring its own token
 
 
 class _NoLedger(Ledger):
+    """Keeps no write, since the proxy may run for months."""
+
     def commit(self, call: Call, arguments: Any, scope: str = "", key: str = "", idempotent: bool = False) -> None:
         call.committed = True
 
 
 class _Log(SessionListener):
+    """Hands each call and each warning to the command."""
+
     def __init__(self, log: Callable[[Call], None], warn: Callable[[str], None]) -> None:
         self._log = log
         self._warn = warn
@@ -41,21 +46,25 @@ class _Log(SessionListener):
 
 
 class _Gateway(Gateway):
-    def _handler_for(self, service: Route) -> Callable[[web.BaseRequest, str], Awaitable[web.StreamResponse]]:
-        """The upstream's own path, such as /v1, is put in front of a request that lacks it."""
+    """Puts the upstream's own path, such as /v1, in front of a request that lacks it."""
+
+    def _handler_for(self, service: Route) -> Handler:
         base = service.rest.rstrip("/")
 
         def handle(request: web.BaseRequest, _: str) -> Awaitable[web.StreamResponse]:
             path = request.rel_url.raw_path_qs
             has_base = f"{path.partition('?')[0]}/".startswith(f"{base}/")
-            whole = path if has_base else base + (path[1:] if request.rel_url.raw_path == "/" else path)
-            return self._serve(request, service.origin, whole, rerouted=True)
+            if not has_base:
+                if request.rel_url.raw_path == "/":
+                    path = path[1:]
+                path = base + path
+            return self._serve(request, service.origin, path, rerouted=True)
 
         return handle
 
 
 @asynccontextmanager
-async def standing(
+async def standalone_proxy(
     port: int,
     upstream_url: str,
     schedule: Schedule,
@@ -64,7 +73,7 @@ async def standing(
     log: Callable[[Call], None],
     warn: Callable[[str], None],
 ) -> AsyncIterator[int]:
-    """Gives the port that it listens on."""
+    """Runs the proxy inside the block, and yields the port that it listens on."""
     clock = AgentClock(fast=False)
     session = Session(PassThrough(), clock, schedule, _NoLedger(), policy, most_calls=None, listener=_Log(log, warn))
     routes = Routes({UPSTREAM: upstream_url}, [UPSTREAM])

@@ -115,7 +115,7 @@ class FailureHandler:
             return failures.no_reply(time.monotonic() - began)
         delivery = task.result()
         inflight.alternate = _alternate_name(failover)
-        may_have_written = is_write(exchange) and not 400 <= delivery.wire.status < 500
+        may_have_written = is_write(exchange) and not 400 <= delivery.response.status < 500
         if may_have_written:  # a retry could repeat the write
             return delivery
         return failures.identify(exchange.call, delivery) or delivery

@@ -34,7 +34,7 @@ def no_reply(seconds: float) -> Failure:
 
 def identify(call: Call, delivery: Delivery) -> Failure | None:
     """Returns how the provider failed, or None if it answered. An error that the request caused is an answer."""
-    response = delivery.wire
+    response = delivery.response
     problem = call.problem
     if not response.status:
         return Failure("an outage", "no connection" if response.unsent else "the connection broke")

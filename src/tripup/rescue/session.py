@@ -108,14 +108,14 @@ class RescueSession(Session):
         delivery = inflight.task.result() or Delivery(NO_REPLY)
         if inflight.exchange is not exchange:  # the agent timed out and asked again
             call.source = inflight.exchange.call.source
-            exchange.codec.observe(call, delivery.wire)
+            exchange.codec.observe(call, delivery.response)
         elif inflight.buffer and inflight.buffer.has_forwarded and inflight.tries > 1:
             # The agent has the start of one reply, and the journal has another.
             self.stream_broke = True
             self.kill()
             await disconnected.wait()
             return Delivery(NO_REPLY)
-        elif inflight.buffer and delivery.wire.status:
+        elif inflight.buffer and delivery.response.status:
             await inflight.buffer.release()
         if inflight.alternate:
             call.note = f'answered by the alternate "{inflight.alternate}"'
@@ -199,7 +199,7 @@ class RescueSession(Session):
                 delivery = await attempt(exchange)
             if delivery:
                 self.journal.finish(
-                    number, exchange, delivery.wire, inflight.alternate, delivered=inflight.agent_is_waiting
+                    number, exchange, delivery.response, inflight.alternate, delivered=inflight.agent_is_waiting
                 )
             return delivery
         except (NeedsApproval, TripupError, OSError) as error:  # a full disk too: with no journal, nothing may go on
@@ -247,7 +247,7 @@ class RescueSession(Session):
         elif not delay:
             return delivery
         await asyncio.sleep(delay)
-        exchange.codec.observe(call, delivery.wire)
+        exchange.codec.observe(call, delivery.response)
         return delivery
 
     async def _check_divergence(self, inflight: InflightCall) -> None:

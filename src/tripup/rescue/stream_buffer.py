@@ -40,7 +40,7 @@ class StreamBuffer:
     async def release(self) -> None:
         """Forwards the rest of a stream that has begun. Call it once the reply is on disk."""
         if self.has_forwarded:
-            await self._codec.relay.pass_on(200, self._headers, bytes(self._held))
+            await self._codec.relay.stream_chunk(200, self._headers, bytes(self._held))
 
     async def _on_chunk(self, chunk: bytes) -> None:
         self._held += chunk
@@ -56,4 +56,4 @@ class StreamBuffer:
         elif self.has_forwarded or reply.text or len(frames) > _LONGEST_PREAMBLE:
             self._first_frames = self._first_frames or frames
             del self._held[: len(frames)]
-            await self._codec.relay.pass_on(200, self._headers, frames)
+            await self._codec.relay.stream_chunk(200, self._headers, frames)

@@ -81,7 +81,7 @@ class SoakTurns:
             return None
         prompt = self._prompts[len(self.played)]
         self._calls_before = len(session.calls)
-        self._replayer.forget_trouble()
+        self._replayer.forget_upstream_failure()
         self._schedule.begin_turn(prompt.number)
         for double in session.doubles.values():  # people do not talk as fast as a soak does
             double.rest()
@@ -125,7 +125,7 @@ class SoakTurns:
             return None
         if exit_code == 0 and is_right(self._plan.probe[prompt.probe - 1], answer):
             return True
-        if self._replayer.trouble or any(call.source in (Source.MISS, Source.GUESS) for call in calls):
+        if self._replayer.upstream_failure or any(call.source in (Source.MISS, Source.GUESS) for call in calls):
             return None  # the wrong answer may be tripup's doing, or a real service's
         return False
 

@@ -22,7 +22,7 @@ _EXAMPLE = '{"mcpServers": {"NAME": {"command": "...", "args": []}}}'
 
 
 def read_servers(path: Path) -> tuple[dict[str, Any], str]:
-    """The file, and the key of its servers. Comments and trailing commas are allowed, as editors allow them."""
+    """Returns the file's content, and the key of its servers. It allows comments and trailing commas, as editors do."""
     text = _STRING_OR_EXTRA.sub(lambda found: found[1] or "\n" * found[0].count("\n"), read_text(path))
     try:
         document = json.loads(text)
@@ -33,23 +33,29 @@ def read_servers(path: Path) -> tuple[dict[str, Any], str]:
     if not key or not isinstance(document[key], dict):
         raise TripupError(f"--mcp-config: {path} names no server. Write it as {_EXAMPLE}")
     for name, server in document[key].items():
-        if problem := _problem(server):
+        problem = _problem(server)
+        if problem:
             raise TripupError(f'--mcp-config: {path}, server "{name}": {problem}.')
     return document, key
 
 
 def _problem(server: Any) -> str:
+    """Says what is wrong with a server's entry, if anything is."""
     if not isinstance(server, dict) or not any(server.get(key) for key in ("command", *_URL_KEYS)):
         return 'it needs "command" or "url"'
-    if wrong := [key for key in ("command", *_URL_KEYS) if not isinstance(server.get(key) or "", str)]:
-        return f'write "{wrong[0]}" as one string'
+    for key in ("command", *_URL_KEYS):
+        if not isinstance(server.get(key) or "", str):
+            return f'write "{key}" as one string'
     words = server.get("args") or []
     if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
         return 'write "args" as a list of strings'
-    return "" if isinstance(server.get("env") or {}, dict) else 'write "env" as an object'
+    if not isinstance(server.get("env") or {}, dict):
+        return 'write "env" as an object'
+    return ""
 
 
 def _rewritten(name: str, server: dict[str, Any], run: str) -> dict[str, Any]:
+    """Returns a server's entry with its command or URL leading to the run at the URL `run`."""
     if server.get("command"):
         command, *words = wrapped([server["command"], *(server.get("args") or [])], name)
         return server | {"command": command, "args": words, "env": (server.get("env") or {}) | {"TRIPUP_URL": run}}
@@ -59,6 +65,8 @@ def _rewritten(name: str, server: dict[str, Any], run: str) -> dict[str, Any]:
 
 
 class ConfigFiles:
+    """The files named by `--mcp-config`, read and checked once."""
+
     def __init__(self, paths: list[Path], scratch: Path, secrets: Secrets) -> None:
         self._files = {os.path.realpath(path): read_servers(path) for path in paths}
         self._scratch = scratch / "mcp"
@@ -67,10 +75,11 @@ class ConfigFiles:
                 secrets.notice_variables({name: str(value) for name, value in (server.get("env") or {}).items()})
 
     def given_to(self, launch: Launch) -> Launch:
-        """With the copy wherever the command or the environment names the file."""
+        """Writes copies for one run, and returns the launch with a copy wherever it named one of the files."""
         if not self._files:
             return launch
-        run, copies = launch.env["TRIPUP_URL"], {}
+        run = launch.env["TRIPUP_URL"]
+        copies = {}
         for number, (path, (document, key)) in enumerate(self._files.items()):
             copy = self._scratch / f"{launch.ports[0]}-{number}" / os.path.basename(path)
             copy.parent.mkdir(parents=True, exist_ok=True)
@@ -81,7 +90,9 @@ class ConfigFiles:
         def redirected(word: str) -> str:
             flag = word[: word.find("=") + 1] if word.startswith("-") else ""
             path = os.path.realpath(os.path.join(launch.cwd, word.removeprefix(flag)))
-            return flag + copies[path] if path in copies else word
+            if path in copies:
+                return flag + copies[path]
+            return word
 
         environment = {name: redirected(value) for name, value in launch.env.items()}
         environment |= {COPIES: json.dumps(copies), "TRIPUP_MCP_CONFIG": next(iter(copies.values()))}

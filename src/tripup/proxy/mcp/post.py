@@ -4,205 +4,123 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import aiohttp
 from aiohttp import web
-from msgspec.structs import replace
 from multidict import CIMultiDict
 
 from tripup.core.limits import MAX_BODY
 from tripup.core.neutral import RawResponse
 from tripup.protocols import sse
 from tripup.protocols.loose_json import Json, as_str, loads
-from tripup.proxy.exchange import NO_REPLY, UNSENT, Delivery
+from tripup.proxy.exchange import Delivery
 from tripup.proxy.mcp import messages
 from tripup.proxy.mcp.connection import Channel, McpConnection
+from tripup.proxy.mcp.http_sessions import HttpSessions
 from tripup.proxy.mcp.messages import decode, is_request, is_response
-from tripup.proxy.relay import ONE_HOP, Relay, TooLarge, read_limited
-from tripup.proxy.upstream import Upstream
+from tripup.proxy.relay import HOP_BY_HOP, SEND_ERRORS, Relay, TooLarge, no_reply_after, read_limited
 
-if TYPE_CHECKING:
-    from tripup.proxy.mcp.endpoints import Endpoints
-
-SESSION, EVENTS = "mcp-session-id", "text/event-stream"
-_KEPT = ("content-type", "www-authenticate", "retry-after", "location")
+SESSION = "mcp-session-id"  # a header
+EVENTS = "text/event-stream"
+_RECORDED_HEADERS = ("content-type", "www-authenticate", "retry-after", "location")
 _MOST_RESUMPTIONS = 100
-_BROKEN = (aiohttp.ClientError, OSError, TimeoutError, TooLarge, ValueError)
+
+
+class _Received(NamedTuple):
+    """The real server's response, kept so that it can reach the client byte for byte."""
+
+    line: bytes | None  # None if the body was no response
+    raw: bytes  # the body, or the event, as it was sent
 
 
 class Post(Channel):
-    def __init__(
-        self, endpoints: "Endpoints", relay: Relay, upstream: Upstream, connection: McpConnection, message: Json
-    ) -> None:
-        self._endpoints, self._relay, self._upstream, self._connection = endpoints, relay, upstream, connection
-        self._message = message
-        self._response: web.StreamResponse | None = None
-        self._is_stream = self._is_abandoned = self._is_finished = False
-        self._asking: asyncio.Task[RawResponse] | None = None
-        self._headers: CIMultiDict[str] = CIMultiDict()  # the real server's
-        self._as_it_came: tuple[bytes | None, bytes] | None = None  # its response, as a line and as it was sent
+    """One HTTP request from an MCP client. The reply is a whole body or a stream of events."""
 
-    def _request(
-        self, method: str, line: bytes, resume: str = ""
-    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
-        relay, upstream = self._relay, self._upstream
-        headers = relay.headers.copy()
-        headers["Accept-Encoding"] = "identity"
-        for name in (SESSION, "content-encoding"):
-            headers.popall(name, None)
-        if line and line is not relay.content and "mcp-method" in headers:  # these must agree with the body
-            message = decode(line)
-            for name in [name for name in headers if name.lower().startswith("mcp-param-")]:
-                if message.get("method") != self._message.get("method"):
-                    headers.popall(name, None)
-            headers.popall("mcp-name", None)
-            headers["Mcp-Method"] = message["method"]
-            if name := as_str(messages.params(message).get("name")):
-                headers["Mcp-Name"] = name
-        if self._connection.real_session_id:
-            headers["Mcp-Session-Id"] = self._connection.real_session_id
-        if resume:
-            headers["Last-Event-ID"] = resume
-        return upstream.send(method, relay.url, encoded=True, headers=headers, data=line or None)
+    def __init__(self, http_sessions: HttpSessions, relay: Relay, connection: McpConnection, message: Json) -> None:
+        self._http_sessions = http_sessions
+        self._relay = relay
+        self._connection = connection
+        self._message = message
+        self._response: web.StreamResponse | None = None  # to the client, once it has begun
+        self._is_stream = False
+        self._is_abandoned = False
+        self._is_finished = False
+        self._asking: asyncio.Task[RawResponse] | None = None
+        self._headers: CIMultiDict[str] = CIMultiDict()  # for the client
+        self._received: _Received | None = None
 
     def abandon(self) -> None:
-        """The client has cancelled the request, so no response is coming."""
+        """Stops waiting for the server, since the client has cancelled the request and no response is coming."""
         self._is_abandoned = True
         if self._asking:
             self._asking.cancel()
 
-    async def ask(self, line: bytes, aloud: bool) -> RawResponse:
-        self._asking = asking = asyncio.create_task(self._ask(line, aloud))
+    async def ask_server(self, line: bytes, for_client: bool) -> RawResponse:
+        self._asking = asyncio.create_task(self._ask(line, for_client))
         try:
-            return await asking
+            return await self._asking
         except asyncio.CancelledError:
             if not self._is_abandoned:
                 raise
             return RawResponse(200, (), (), streamed=True)
 
-    async def _ask(self, line: bytes, aloud: bool) -> RawResponse:
-        try:
-            async with self._request(self._relay.method, line) as reply:
-                kept = [(name, reply.headers[name]) for name in _KEPT if name in reply.headers]
-                if SESSION in reply.headers:
-                    self._connection.real_session_id = reply.headers[SESSION]
-                    kept.append((SESSION, "yes"))
-                if aloud:
-                    self._take_headers(reply)
-                if reply.content_type == EVENTS and reply.status == 200:
-                    return RawResponse(200, tuple(kept), (b"\n".join(await self._hear(reply, aloud)),), streamed=True)
-                raw = await read_limited(reply.content, reply.content_length)
-        except _BROKEN as error:
-            return UNSENT if isinstance(error, aiohttp.ClientConnectorError) else NO_REPLY
-        body = raw if loads(raw) is None else raw.replace(b"\n", b" ").replace(b"\r", b" ")
-        if aloud:
-            self._as_it_came = body if is_response(decode(body)) else None, raw
-        if reply.status == 202 and is_request(decode(line)):
-            self._connection.session.give_up(
-                f"{self._relay.origin} speaks MCP's old HTTP+SSE transport; use its Streamable HTTP endpoint"
-            )
-        return RawResponse(reply.status, tuple(kept), (body,))
+    async def send_to_client(self, line: bytes) -> None:
+        await self._write(_framed(line))
 
-    def _take_headers(self, reply: aiohttp.ClientResponse) -> None:
-        self._headers = CIMultiDict(pair for pair in reply.headers.items() if pair[0].lower() not in ONE_HOP)
-        self._name_the_session(SESSION in reply.headers)
+    async def deliver(self, delivery: Delivery, last: bytes | None) -> None:
+        if delivery.protocol_fault == "server-exit":
+            self._http_sessions.restart_server(self._relay.url)
+        elif delivery.protocol_fault == "session-lost":
+            self._connection.lose()
+        reply = delivery.response
+        if not reply.status:
+            await self._drop(delivery)
+            return
 
-    def _name_the_session(self, is_named: bool) -> None:
-        if self._message.get("method") == "initialize":
-            self._endpoints.welcome(self._relay.url, self._connection, is_named)
-        self._headers.popall(SESSION, None)
-        if is_named and self._connection.session_id:
-            self._headers[SESSION] = self._connection.session_id
+        raw = None
+        if self._received and self._received.line == last:
+            raw = self._received.raw
+        elif self._response is None:
+            self._headers = CIMultiDict(reply.headers)
+            self._set_session_header(reply.header(SESSION) is not None)
+        streamed = reply.streamed
+        if reply.status == 200 and is_response(decode(last or b"")):
+            streamed = self._connection.server.streams(reply)
 
-    async def _hear(self, reply: aiohttp.ClientResponse, aloud: bool) -> list[bytes]:
-        """Up to the response. A server may end the stream before it, and expect to be asked for the rest."""
-        lines: list[bytes] = []
-        async with contextlib.AsyncExitStack() as resumed:
-            for _ in range(_MOST_RESUMPTIONS):
-                last_id = ""
-                async for frame in _frames(reply):
-                    event = next(iter(sse.parse(frame)), sse.Event(""))
-                    last_id, line = event.id or last_id, event.data.replace("\n", " ").encode()
-                    message = decode(line)
-                    lines += [line] if message else []
-                    if is_response(message):
-                        self._as_it_came = (line, frame) if aloud else self._as_it_came
-                        return lines
-                    if message.get("method") == messages.LIST_CHANGED:
-                        self._connection.server.is_listed = False
-                    if aloud:
-                        await self._write(frame)
-                    elif is_request(message):
-                        await self.tell(line)
-                if not last_id or not self._connection.real_session_id:
-                    break
-                reply = await resumed.enter_async_context(self._request("GET", b"", last_id))
-        return lines
+        if self._is_stream or streamed:
+            if raw and streamed:
+                await self._write(raw)
+            else:
+                await self._write(_framed(last) if last else b"")
+            await self.finish()
+            return
+        body = reply.body
+        if last:
+            self._headers.setdefault("content-type", "application/json")
+            if decode(last):
+                body = last
+        await self._send_whole(reply.status, raw or body)
 
     async def listen(self) -> None:
-        """The stream on which the server speaks first. It stays silent while there is no real session."""
+        """Serves the stream on which the server speaks first. It stays silent while there is no real session."""
         if not self._connection.opened.is_set():
             await self._write(b"")
             await self._connection.opened.wait()
-        with contextlib.suppress(*_BROKEN):
+        with contextlib.suppress(*SEND_ERRORS):
             async with self._request("GET", b"") as reply:
                 self._take_headers(reply)
                 if reply.content_type == EVENTS:
                     await self._write(b"")
                     async for frame in _frames(reply):
-                        self._connection.server.is_listed &= messages.LIST_CHANGED.encode() not in frame
+                        if messages.LIST_CHANGED.encode() in frame:
+                            self._connection.server.note_list_changed()
                         await self._write(frame)
                 elif self._response is None:
-                    await self._whole(reply.status, await read_limited(reply.content, reply.content_length))
-
-    async def _write(self, frame: bytes) -> None:
-        if self._is_finished:
-            return
-        with contextlib.suppress(ConnectionError):
-            if self._response is None:
-                if not self._headers.get("content-type", "").startswith(EVENTS):
-                    self._headers["Content-Type"] = EVENTS
-                self._response, self._is_stream = web.StreamResponse(headers=self._headers), True
-                await self._response.prepare(self._relay.request)
-            await self._response.write(frame)
-
-    async def _whole(self, status: int, body: bytes) -> None:
-        self._response = web.Response(status=status, headers=self._headers, body=body)
-        with contextlib.suppress(ConnectionError):
-            await self._response.prepare(self._relay.request)
-            await self._response.write_eof()
-
-    async def tell(self, line: bytes) -> None:
-        await self._write(_framed(line))
-
-    async def deliver(self, delivery: Delivery, last: bytes | None) -> None:
-        wire, server = delivery.wire, self._connection.server
-        if delivery.upset == "server-exit":
-            self._endpoints.restart(self._relay.url)
-        self._connection.is_lost |= delivery.upset == "session-lost"
-        if not wire.status:
-            if self._response is None:
-                self._response = await self._relay.send(delivery, self._connection.session.clock)
-            elif transport := self._relay.request.transport:
-                transport.close()
-            return
-        raw = self._as_it_came[1] if self._as_it_came and self._as_it_came[0] == last else None
-        if raw is None and self._response is None:
-            self._headers = CIMultiDict(wire.headers)
-            self._name_the_session(wire.header(SESSION) is not None)
-        if wire.status == 200 and is_response(decode(last or b"")):  # one that was made up follows the server's habit
-            server.streams = wire.streamed if wire.headers else server.streams
-            wire = replace(wire, streamed=server.streams)
-        if self._is_stream or wire.streamed:
-            await self._write(raw if raw and wire.streamed else _framed(last) if last else b"")
-            await self.finish()
-            return
-        if last:
-            self._headers.setdefault("content-type", "application/json")
-        await self._whole(wire.status, raw or (last if last and decode(last) else wire.body))
+                    await self._send_whole(reply.status, await read_limited(reply.content, reply.content_length))
 
     async def finish(self) -> web.StreamResponse:
+        """Ends the response to the client, and returns it."""
         if self._response is None:  # the client cancelled the request
             await self._write(b"")
         assert self._response is not None
@@ -212,19 +130,141 @@ class Post(Channel):
                 await self._response.write_eof()
         return self._response
 
+    def _request(
+        self, method: str, line: bytes, last_event_id: str = ""
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        """Sends a request to the real server, with the client's headers and the server's own session id."""
+        relay = self._relay
+        headers = relay.headers.copy()
+        headers["Accept-Encoding"] = "identity"
+        for name in (SESSION, "content-encoding"):
+            headers.popall(name, None)
+        if line and line is not relay.content and "mcp-method" in headers:
+            self._fit_headers(headers, decode(line))
+        if self._connection.real_session_id:
+            headers["Mcp-Session-Id"] = self._connection.real_session_id
+        if last_event_id:
+            headers["Last-Event-ID"] = last_event_id
+        return relay.upstream.send(method, relay.url, encoded=True, headers=headers, data=line or None)
+
+    def _fit_headers(self, headers: CIMultiDict[str], message: Json) -> None:
+        """Makes the headers that repeat the body agree with a message that is not the client's own."""
+        if message.get("method") != self._message.get("method"):
+            for header in [header for header in headers if header.lower().startswith("mcp-param-")]:
+                headers.popall(header, None)
+        headers.popall("mcp-name", None)
+        headers["Mcp-Method"] = message["method"]
+        name = as_str(messages.params(message).get("name"))
+        if name:
+            headers["Mcp-Name"] = name
+
+    async def _ask(self, line: bytes, for_client: bool) -> RawResponse:
+        try:
+            async with self._request(self._relay.method, line) as reply:
+                headers = [(name, reply.headers[name]) for name in _RECORDED_HEADERS if name in reply.headers]
+                if SESSION in reply.headers:
+                    self._connection.note_real_session(reply.headers[SESSION])
+                    headers.append((SESSION, "yes"))
+                if for_client:
+                    self._take_headers(reply)
+                if reply.content_type == EVENTS and reply.status == 200:
+                    lines = await self._read_events(reply, for_client)
+                    return RawResponse(200, tuple(headers), (b"\n".join(lines),), streamed=True)
+                raw = await read_limited(reply.content, reply.content_length)
+        except SEND_ERRORS as error:
+            return no_reply_after(error)
+
+        body = raw
+        if loads(raw) is not None:  # a message takes one line
+            body = raw.replace(b"\n", b" ").replace(b"\r", b" ")
+        if for_client:
+            self._received = _Received(body if is_response(decode(body)) else None, raw)
+        if reply.status == 202 and is_request(decode(line)):
+            self._connection.session.give_up(
+                f"{self._relay.origin} speaks MCP's old HTTP+SSE transport; use its Streamable HTTP endpoint"
+            )
+        return RawResponse(reply.status, tuple(headers), (body,))
+
+    async def _read_events(self, reply: aiohttp.ClientResponse, for_client: bool) -> list[bytes]:
+        """Returns the messages up to the response. A server may end the stream early, to be asked for the rest."""
+        lines: list[bytes] = []
+        async with contextlib.AsyncExitStack() as resumed:
+            for _ in range(_MOST_RESUMPTIONS):
+                last_id = ""
+                async for frame in _frames(reply):
+                    event = next(iter(sse.parse(frame)), sse.Event(""))
+                    last_id = event.id or last_id
+                    line = event.data.replace("\n", " ").encode()
+                    message = decode(line)
+                    if message:
+                        lines.append(line)
+                    if is_response(message):
+                        if for_client:
+                            self._received = _Received(line, frame)
+                        return lines
+                    if message.get("method") == messages.LIST_CHANGED:
+                        self._connection.server.note_list_changed()
+                    if for_client:
+                        await self._write(frame)
+                    elif is_request(message):
+                        await self.send_to_client(line)
+                if not last_id or not self._connection.real_session_id:
+                    break
+                reply = await resumed.enter_async_context(self._request("GET", b"", last_id))
+        return lines
+
+    def _take_headers(self, reply: aiohttp.ClientResponse) -> None:
+        self._headers = CIMultiDict(pair for pair in reply.headers.items() if pair[0].lower() not in HOP_BY_HOP)
+        self._set_session_header(SESSION in reply.headers)
+
+    def _set_session_header(self, has_session: bool) -> None:
+        """Gives the client the session id that it knows, in place of the server's."""
+        if self._message.get("method") == "initialize":
+            self._http_sessions.add_initialized(self._relay.url, self._connection, has_session)
+        self._headers.popall(SESSION, None)
+        if has_session and self._connection.session_id:
+            self._headers[SESSION] = self._connection.session_id
+
+    async def _write(self, frame: bytes) -> None:
+        """Sends the client a piece of a stream of events, which it begins if need be."""
+        if self._is_finished:
+            return
+        with contextlib.suppress(ConnectionError):
+            if self._response is None:
+                if not self._headers.get("content-type", "").startswith(EVENTS):
+                    self._headers["Content-Type"] = EVENTS
+                self._response = web.StreamResponse(headers=self._headers)
+                self._is_stream = True
+                await self._response.prepare(self._relay.request)
+            await self._response.write(frame)
+
+    async def _send_whole(self, status: int, body: bytes) -> None:
+        self._response = web.Response(status=status, headers=self._headers, body=body)
+        with contextlib.suppress(ConnectionError):
+            await self._response.prepare(self._relay.request)
+            await self._response.write_eof()
+
+    async def _drop(self, delivery: Delivery) -> None:
+        transport = self._relay.request.transport
+        if self._response is None:
+            self._response = await self._relay.send(delivery, self._connection.session.clock)
+        elif transport:
+            transport.close()
+
 
 def _framed(line: bytes) -> bytes:
     return sse.frame(line.decode(errors="replace"), "message")
 
 
 async def _frames(reply: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
-    started = bytearray()
+    """Yields each whole event of a stream, as it was sent."""
+    unfinished = bytearray()
     while chunk := await reply.content.readany():
-        started += chunk
-        if len(started) > MAX_BODY:
+        unfinished += chunk
+        if len(unfinished) > MAX_BODY:
             raise TooLarge
         if b"\n" in chunk or b"\r" in chunk:
-            frames, rest = sse.split(bytes(started))
-            started = bytearray(rest)
+            frames, rest = sse.split(bytes(unfinished))
+            unfinished = bytearray(rest)
             for frame in frames:
                 yield frame

@@ -1,205 +1,299 @@
 """Answers one request from an MCP client. Tool calls go through the session; the rest is only recorded."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from tripup.core.calls import Call, Seam, Source
 from tripup.core.neutral import RawResponse, ToolSpec
 from tripup.core.values import canonical, idempotency_key_in
 from tripup.protocols.loose_json import Json, as_dict, as_str, without
-from tripup.proxy.exchange import Delivery, Exchange
+from tripup.proxy.exchange import Delivery, Exchange, Forward, cannot_amend
 from tripup.proxy.mcp import messages
 from tripup.proxy.mcp.codec import SESSION_GONE, McpCodec
 from tripup.proxy.mcp.connection import ANSWER_KEY, Channel, McpConnection, digest_of_answer
-from tripup.proxy.mcp.messages import decode, encode, is_request, params, response_in
+from tripup.proxy.mcp.messages import decode, encode, is_request, params, reply_of, response_in
 
-_PLUMBING = ("initialize", "server/discover", "logging/", "prompts/", "completion/", "tasks/", "resources/")
-_MOST_PAGES = 100
+# Methods that belong to the protocol's own housekeeping, by how they begin. They are recorded and never faulted.
+_HOUSEKEEPING = ("initialize", "server/discover", "logging/", "prompts/", "completion/", "tasks/", "resources/")
+_MOST_PAGES = 100  # of a list of tools
 
 
-class Answering:
+def _is_call(method: str) -> bool:
+    """Returns whether a request is entered in the history, where a fault can hit it."""
+    return method == "resources/read" or not method.startswith((*_HOUSEKEEPING, "ping", "subscriptions/"))
+
+
+class RequestHandler:
+    """Answers one request, on either transport."""
+
     def __init__(self, connection: McpConnection, channel: Channel, line: bytes, request: Json) -> None:
-        self._connection, self._channel, self._line, self._request = connection, channel, line, request
-        self._session, self._server = connection.session, connection.server
+        """`line` is the request as the client sent it."""
+        self._connection = connection
+        self._channel = channel
+        self._line = line
+        self._request = request
+        self._session = connection.session
+        self._server = connection.server
         self._method: str = request["method"]
         self._is_forwarded = False
 
     async def run(self) -> None:
+        """Sends the client its reply, or an internal error if tripup itself fails."""
         try:
-            await self._sort()
+            await self._dispatch()
         except Exception as error:  # a defect of ours must not be judged as the agent's
             self._session.give_up(f"tripup failed on the MCP request {self._method}: {error!r}")
-            await self._deliver(Delivery(messages.wire_of(encode(messages.failure(messages.INTERNAL_ERROR, "tripup")))))
+            await self._deliver(Delivery(reply_of(encode(messages.failure(messages.INTERNAL_ERROR, "tripup")))))
 
-    async def _sort(self) -> None:
-        connection, method = self._connection, self._method
-        if method == "tools/call":
+    async def _dispatch(self) -> None:
+        if self._method == "tools/call":
             await self._call_tool()
-        elif method in ("tools/list", "resources/read") or not method.startswith(
-            (*_PLUMBING, "ping", "subscriptions/")
-        ):
+        elif _is_call(self._method):
             await self._serve(self._exchange(self._request, self._forward))
-        elif connection.is_lost:
+        elif self._connection.is_lost:
             await self._deliver(Delivery(SESSION_GONE))
-        elif method == "subscriptions/listen":
+        elif self._method == "subscriptions/listen":
             await self._listen()
         else:
             with self._session.clock.busy():
-                if method != "ping":
-                    wire = await self._aside(self._exchange(self._request, self._forward))
-                elif connection.opened.is_set() or self._session.resolver.is_live:
-                    wire = await self._forward(True)
-                else:
-                    wire = messages.wire_of(encode(messages.success({})))
-                if not self._is_forwarded and "result" in response_in(wire):
-                    connection.owe(self._request)
-                await self._deliver(Delivery(wire))
+                await self._serve_housekeeping()
 
-    async def _forward(self, pass_on: bool) -> RawResponse:
-        self._is_forwarded = True
-        return await self._connection.forward(self._channel, self._line, aloud=True)
+    @property
+    def _reaches_server(self) -> bool:
+        return self._connection.opened.is_set() or self._session.resolver.is_live
 
-    def _exchange(self, request: Json, forward: Callable[[bool], Awaitable[RawResponse]]) -> Exchange:
-        connection, server, method = self._connection, self._server, request["method"]
-        asked = connection.secrets.hide_in(without(params(request), "_meta", "clientInfo", "requestState"))
-        call = Call(0, Seam.MCP, f"{server.targets[0]} {method}", server.targets, origin=server.origin, arguments=asked)
-        call.dialect, scope = connection.dialect, f"mcp:{method}"
-        lines = method, server.identity, canonical([asked, messages.meta(request).get(messages.VERSION_KEY)])
-        exchange = Exchange(call, scope, lines, McpCodec(connection.secrets, server, request), forward)
-        if method == "tools/call":
-            self._as_tool_call(exchange, as_str(asked.get("name")), without(asked, "name", "arguments"))
-        elif method == "tools/list":
-            call.seam, call.target, exchange.settled = Seam.LISTING, server.targets[0], True
-        elif method != "resources/read" and method.startswith(_PLUMBING):
-            exchange.settled = True
+    async def _serve_housekeeping(self) -> None:
+        if self._method != "ping":
+            reply = await self._resolve_unentered(self._exchange(self._request, self._forward))
+        elif self._reaches_server:
+            reply = await self._forward(may_stream=True)
         else:
-            call.write = self._session.policy.is_write(method == "resources/read", call.target, *call.aliases)
-            exchange.scope = call.target  # which is how a write is looked up
-        exchange.new_process = server.is_stdio
-        exchange.stateful = server.targets[0] if server.has_missed_writes and not exchange.settled else ""
-        return exchange
+            reply = reply_of(encode(messages.success({})))
+        if not self._is_forwarded and "result" in response_in(reply):
+            self._connection.defer(self._request)
+        await self._deliver(Delivery(reply))
 
-    def _as_tool_call(self, exchange: Exchange, name: str, rest: Json) -> None:
-        call, server = exchange.call, self._server
+    async def _forward(self, may_stream: bool) -> RawResponse:
+        self._is_forwarded = True
+        return await self._connection.forward(self._channel, self._line, for_client=True)
+
+    async def _forward_own(self, request: Json, may_stream: bool) -> RawResponse:
+        """Forwards a request of tripup's own, of which the client knows nothing."""
+        return await self._connection.forward(self._channel, encode(request), for_client=False)
+
+    def _parameters(self, request: Json) -> Json:
+        """Returns the parameters that identify a request, with their secrets hidden."""
+        parameters: Json = self._connection.secrets.hide_in(
+            without(params(request), "_meta", "clientInfo", "requestState")
+        )
+        return parameters
+
+    def _new_call(self, seam: Seam, target: str, arguments: Any) -> Call:
+        server = self._server
+        dialect = self._connection.dialect
+        return Call(0, seam, target, server.targets, origin=server.origin, dialect=dialect, arguments=arguments)
+
+    def _stateful_service(self) -> str:
+        return self._server.targets[0] if self._server.has_missed_writes else ""
+
+    def _exchange(self, request: Json, forward: Forward) -> Exchange:
+        """Returns the exchange of any request but a tool call."""
+        server = self._server
+        method = request["method"]
+        parameters = self._parameters(request)
+        is_listing = method == "tools/list"
+        is_settled = is_listing or (method != "resources/read" and method.startswith(_HOUSEKEEPING))
+        if is_listing:
+            call = self._new_call(Seam.LISTING, server.targets[0], parameters)
+        else:
+            call = self._new_call(Seam.MCP, f"{server.targets[0]} {method}", parameters)
+        scope = f"mcp:{method}"
+        stateful = ""
+        if not is_settled:
+            call.write = self._session.policy.is_write(method == "resources/read", call.target, *call.aliases)
+            scope = call.target  # which is how a write is looked up
+            stateful = self._stateful_service()
+        revision = messages.meta(request).get(messages.VERSION_KEY)
+        return Exchange(
+            call,
+            scope,
+            lines=(method, server.identity, canonical([parameters, revision])),
+            codec=McpCodec(self._connection.secrets, server, request),
+            forward=forward,
+            stateful=stateful,
+            new_process=server.is_stdio,
+            settled=is_settled,
+        )
+
+    def _tool_exchange(self, request: Json) -> Exchange:
+        session = self._session
+        server = self._server
+        parameters = self._parameters(request)
+        name = as_str(parameters.get("name"))
         tool = server.tool(name)
         hints = as_dict(tool.get("annotations"))
-        call.target = exchange.scope = f"tool:{name}"
-        call.arguments = call.arguments.get("arguments") or {}
+        call = self._new_call(Seam.MCP, f"tool:{name}", parameters.get("arguments") or {})
         call.spec = ToolSpec(name, as_str(tool.get("description")), as_dict(tool.get("inputSchema")))
-        call.write = self._session.policy.is_write(hints.get("readOnlyHint") is True, call.target, *call.aliases)
-        exchange.lines = call.target, server.identity, canonical(call.arguments), *([canonical(rest)] if rest else [])
-        if call.write:
-            exchange.idempotent = hints.get("idempotentHint") is True
-            exchange.idempotency_key = idempotency_key_in(call.arguments)
-            exchange.amend = self._amend
-            if not (self._session.resolver.is_live or self._session.really_writes(call)):
-                server.writes.append(call)
+        call.write = session.policy.is_write(hints.get("readOnlyHint") is True, call.target, *call.aliases)
+        if call.write and not (session.resolver.is_live or session.replies.really_writes(call)):
+            server.note_contained_write(call)
+
+        lines = [call.target, server.identity, canonical(call.arguments)]
+        other_parameters = without(parameters, "name", "arguments")
+        if other_parameters:
+            lines.append(canonical(other_parameters))
+        return Exchange(
+            call,
+            scope=call.target,
+            lines=tuple(lines),
+            codec=McpCodec(self._connection.secrets, server, request),
+            forward=self._forward,
+            idempotency_key=idempotency_key_in(call.arguments) if call.write else "",
+            idempotent=call.write and hints.get("idempotentHint") is True,
+            stateful=self._stateful_service(),
+            new_process=server.is_stdio,
+            amend=self._amend if call.write else cannot_amend,
+        )
 
     def _amend(self, edit: Callable[[Any], Any]) -> bool:
         request = decode(self._line)
-        if (arguments := edit(params(request).get("arguments"))) is not None:
-            self._line = encode(request | {"params": params(request) | {"arguments": arguments}})
-        return arguments is not None
+        arguments = edit(params(request).get("arguments"))
+        if arguments is None:
+            return False
+        self._line = encode(request | {"params": params(request) | {"arguments": arguments}})
+        return True
 
-    async def _aside(self, exchange: Exchange) -> RawResponse:
-        session, call = self._session, exchange.call
+    async def _resolve_unentered(self, exchange: Exchange) -> RawResponse:
+        """Records or replays a request without entering it in the history."""
+        session = self._session
         session.resolver.identify(exchange)
         # A client may give up on a slow probe. That too must be recorded, or a replay would take another path.
-        wire = await asyncio.shield(session.resolve(exchange, True))
-        if call.source is Source.MISS:
+        reply = await asyncio.shield(session.replies.resolve(exchange, fault_free=True))
+        if exchange.call.source is Source.MISS:
             session.give_up(f"{exchange.lines[0]} of {self._server.targets[0]} is not in the recording")
-        exchange.codec.observe(call, wire)
-        return wire
+        exchange.codec.observe(exchange.call, reply)
+        return reply
 
     async def _call_tool(self) -> None:
-        request, asked = self._request, as_str(params(self._request).get("name"))
-        name = self._server.real_name(asked)
-        if name and name != asked:
+        request = self._request
+        requested_name = as_str(params(request).get("name"))
+        name = self._server.real_name(requested_name)
+        if name and name != requested_name:
             request = request | {"params": params(request) | {"name": name}}
             self._line = encode(request)
         async with self._connection.listing:
             if name and not (self._server.tool(name) or self._server.is_listed or self._connection.is_lost):
                 with self._session.clock.busy():
                     await self._list_tools()
-        await self._serve(self._exchange(request, self._forward), is_known=name is not None)
+        exchange = self._tool_exchange(request)
+        if name is None and not self._connection.is_lost:  # an earlier fault took the tool away
+            await self._refuse(exchange, exchange.codec.made_up(messages.unknown_tool(requested_name), 404))
+        else:
+            await self._serve(exchange)
 
     async def _list_tools(self) -> None:
-        """A client may call a tool that it has not listed, and only the list tells a read from a write."""
-        connection, meta = self._connection, without(messages.meta(self._request), "progressToken")
-        asked: Json = {"_meta": meta} if meta else {}
+        """Asks for the list of tools. A client may call one unlisted, and only the list tells a read from a write."""
+        meta = without(messages.meta(self._request), "progressToken")
+        parameters: Json = {"_meta": meta} if meta else {}
         for _ in range(_MOST_PAGES):
-            request = {"jsonrpc": "2.0", "id": connection.new_id(), "method": "tools/list", "params": asked}
-
-            async def forward(pass_on: bool, request: Json = request) -> RawResponse:
-                return await connection.forward(self._channel, encode(request), aloud=False)
-
-            listing = as_dict(response_in(await self._aside(self._exchange(request, forward))).get("result"))
+            request = {"jsonrpc": "2.0", "id": self._connection.new_id(), "method": "tools/list", "params": parameters}
+            reply = await self._resolve_unentered(self._exchange(request, partial(self._forward_own, request)))
+            listing = as_dict(response_in(reply).get("result"))
             if listing.get("nextCursor") is None:
-                self._server.is_listed = "tools" in listing
+                if "tools" in listing:
+                    self._server.note_whole_list()
+                else:
+                    self._server.note_list_changed()
                 return
-            asked = asked | {"cursor": listing["nextCursor"]}
+            parameters = parameters | {"cursor": listing["nextCursor"]}
 
-    async def _serve(self, exchange: Exchange, is_known: bool = True) -> None:
-        session, call, codec = self._session, exchange.call, exchange.codec
-        if self._connection.is_lost or not is_known:  # an earlier fault lasts
-            unknown = codec.made_up(messages.unknown_tool(as_str(params(self._request).get("name"))), 404)
-            wire = SESSION_GONE if self._connection.is_lost else unknown
-            session.enter(call)
-            session.functions.attribute(call)
-            session.resolver.identify(exchange)
-            codec.observe(call, wire)
-            return await self._deliver(Delivery(wire))
-        async with session.serving(exchange) as delivery:
-            response = response_in(delivery.wire) if call.seam is Seam.LISTING else {}
-            if (changed := self._server.as_changed(listing := as_dict(response.get("result")))) is not listing:
-                delivery.wire = messages.with_last(delivery.wire, encode(response | {"result": changed}))
-                call.result = codec.text(delivery.wire)
-            if self._server.suffer(delivery.upset, call.target.removeprefix("tool:")):
+    async def _refuse(self, exchange: Exchange, reply: RawResponse) -> None:
+        """Enters a call that an earlier fault still blocks. No new fault counts it."""
+        self._session.enter(exchange.call)
+        self._session.functions.attribute(exchange.call)
+        self._session.resolver.identify(exchange)
+        exchange.codec.observe(exchange.call, reply)
+        await self._deliver(Delivery(reply))
+
+    async def _serve(self, exchange: Exchange) -> None:
+        if self._connection.is_lost:
+            await self._refuse(exchange, SESSION_GONE)
+            return
+        call = exchange.call
+        async with self._session.serving(exchange) as delivery:
+            if call.seam is Seam.LISTING:
+                self._show_changed_tools(exchange, delivery)
+            if self._server.apply_fault(delivery.protocol_fault, call.target.removeprefix("tool:")):
                 await self._announce_change()
             await self._deliver(delivery, call)
-        return None
+
+    def _show_changed_tools(self, exchange: Exchange, delivery: Delivery) -> None:
+        """Edits a list of tools, where a fault has renamed one or taken it away."""
+        response = response_in(delivery.response)
+        listing = as_dict(response.get("result"))
+        changed = self._server.as_changed(listing)
+        if changed is not listing:
+            delivery.response = messages.with_last(delivery.response, encode(response | {"result": changed}))
+            exchange.call.result = exchange.codec.text(delivery.response)
 
     async def _announce_change(self) -> None:
         if not messages.is_stateless(self._request):
-            await self._channel.tell(encode(messages.notification(messages.LIST_CHANGED)))
-        for id, channel in list(self._connection.listeners.items()):
-            about = {messages.SUBSCRIPTION_KEY: id}
-            await channel.tell(encode(messages.notification(messages.LIST_CHANGED, _meta=about)))
+            await self._channel.send_to_client(encode(messages.notification(messages.LIST_CHANGED)))
+        for subscription, channel in list(self._connection.listeners.items()):
+            meta = {messages.SUBSCRIPTION_KEY: subscription}
+            await channel.send_to_client(encode(messages.notification(messages.LIST_CHANGED, _meta=meta)))
 
     async def _listen(self) -> None:
-        """A stream with no end, and so neither recorded nor counted as work."""
-        connection, id = self._connection, self._request["id"]
+        """Serves a subscription. It has no end, and so is neither recorded nor counted as work."""
+        subscription = self._request["id"]
         wanted = as_dict(params(self._request).get("notifications"))
         if wanted.get("toolsListChanged"):
-            connection.listeners[id] = self._channel
+            self._connection.listeners[subscription] = self._channel
         try:
-            if connection.opened.is_set() or self._session.resolver.is_live:
-                await self._deliver(Delivery(await self._forward(True)))
+            if self._reaches_server:
+                await self._deliver(Delivery(await self._forward(may_stream=True)))
                 return
-            content = {"notifications": wanted, "_meta": {messages.SUBSCRIPTION_KEY: id}}
-            await self._channel.tell(encode(messages.notification(messages.ACKNOWLEDGED, **content)))
+            content = {"notifications": wanted, "_meta": {messages.SUBSCRIPTION_KEY: subscription}}
+            await self._channel.send_to_client(encode(messages.notification(messages.ACKNOWLEDGED, **content)))
             await asyncio.Event().wait()
         finally:
-            connection.listeners.pop(id, None)
+            self._connection.listeners.pop(subscription, None)
 
     async def _deliver(self, delivery: Delivery, call: Call | None = None) -> None:
-        wire = delivery.wire
-        lines = messages.lines_of(wire) if wire.status < 400 or response_in(wire) else []
-        last = lines.pop() if lines and "method" not in decode(lines[-1]) else None
-        for line in () if self._is_forwarded else lines:
-            if is_request(message := decode(line)):
-                await self._ask_again(message, call)
-            elif message and (fitted := messages.addressed(line, self._request)):
-                await self._channel.tell(fitted)
-            if message.get("method") == messages.LIST_CHANGED:
-                self._server.is_listed = False
-        await self._channel.deliver(delivery, last and messages.addressed(last, self._request))
+        reply = delivery.response
+        lines = []
+        if reply.status < 400 or response_in(reply):
+            lines = messages.lines_of(reply)
+        last = None
+        if lines and "method" not in decode(lines[-1]):
+            last = lines.pop()
+        if not self._is_forwarded:  # otherwise the client got these as they came
+            for line in lines:
+                await self._replay_line(line, call)
+        if last:
+            last = messages.addressed(last, self._request)
+        await self._channel.deliver(delivery, last)
+
+    async def _replay_line(self, line: bytes, call: Call | None) -> None:
+        """Gives the client a request or a notification that the server had sent ahead of its response."""
+        message = decode(line)
+        if is_request(message):
+            await self._ask_again(message, call)
+        elif message:
+            fitted = messages.addressed(line, self._request)
+            if fitted:
+                await self._channel.send_to_client(fitted)
+        if message.get("method") == messages.LIST_CHANGED:
+            self._server.note_list_changed()
 
     async def _ask_again(self, request: Json, call: Call | None) -> None:
-        """The recorded result holds only if the client answers the server's question as it did then."""
+        """Puts the server's recorded question to the client. The recorded result holds only for the same answer."""
         answer = await self._connection.ask_client(self._channel, without(request, ANSWER_KEY))
-        if call and request.get(ANSWER_KEY, digest := digest_of_answer(answer)) != digest:
-            call.source, call.note = Source.GUESS, f"the agent's answer to {request['method']} was never recorded"
+        digest = digest_of_answer(answer)
+        if call and request.get(ANSWER_KEY, digest) != digest:
+            call.source = Source.GUESS
+            call.note = f"the agent's answer to {request['method']} was never recorded"
             if as_dict(answer.get("result")).get("action") in ("decline", "cancel"):
                 self._session.ledger.take_back(call)

@@ -1,4 +1,4 @@
-"""A result as the one text that faults and checks see, and an edit of that text carried into all of the result."""
+"""Reads an MCP result as the one text that faults and checks see, and carries an edit of it into the whole result."""
 
 import difflib
 import re
@@ -22,25 +22,30 @@ def _texts(result: Json) -> list[str]:
 
 
 def _wrapper(result: Json) -> tuple[str, Any]:
-    """The only field of the structured content, as servers wrap what is not an object."""
+    """Returns the only field of the structured content, in which servers wrap what is not an object."""
     structured = as_dict(result.get(STRUCTURED))
-    return next(iter(structured.items())) if len(structured) == 1 else ("", None)
+    if len(structured) != 1:
+        return "", None
+    return next(iter(structured.items()))
 
 
 def _is_itemised(result: Json) -> bool:
-    """A list, sent as one block an item."""
-    items, texts = _wrapper(result)[1], _texts(result)
+    """Returns whether the result is a list, sent as one block for each item."""
+    _, items = _wrapper(result)
+    texts = _texts(result)
     if not isinstance(items, list) or len(items) != len(texts):
         return False
     return all(item in (text, json_or_text(text)) for item, text in zip(items, texts, strict=True))
 
 
 def text_of(result: Json) -> str:
+    """Returns a result as one text."""
     if _blocks_key(result) not in result:
         return dumps(without(result, "_meta"))
     if _is_itemised(result):
         return dumps(_wrapper(result)[1])
-    if texts := _texts(result):
+    texts = _texts(result)
+    if texts:
         return "\n".join(texts)
     if STRUCTURED in result:
         return dumps(result[STRUCTURED])
@@ -48,35 +53,50 @@ def text_of(result: Json) -> str:
 
 
 def with_text(result: Json, text: str) -> Json:
-    key, value = _blocks_key(result), json_or_text(text)
+    """Returns the result with another text, both in its blocks and in its structured content."""
+    key = _blocks_key(result)
+    value = json_or_text(text)
     if key not in result:
         return as_dict(value)
     old = as_dicts(result[key])
-    model = next((block for block in old if "text" in block), {"type": "text"} if key == "content" else {"uri": ""})
+    blank = {"type": "text"} if key == "content" else {"uri": ""}
+    template = next((block for block in old if "text" in block), blank)
     texts = [text]
     if _is_itemised(result) and isinstance(value, list):
         like = next(iter(_texts(result)), "")
         texts = [item if isinstance(item, str) else dump_like(like, item) for item in value]
     others = [block for block in old if "text" not in block and text.strip()]
-    changed = result | {key: [*(model | {"text": part} for part in texts), *others]}
+    changed = result | {key: [*(template | {"text": part} for part in texts), *others]}
     if STRUCTURED not in result:
         return changed
-    structured = _alike(result, text_of(result), text)
-    return without(changed, STRUCTURED) if structured is None else changed | {STRUCTURED: structured}
+    structured = _structured_with_text(result, text_of(result), text)
+    if structured is None:
+        return without(changed, STRUCTURED)
+    return changed | {STRUCTURED: structured}
 
 
 def structured_for(text: str, schema: Json) -> Json | None:
-    """Structured content for a text that no server sent, given the tool's output schema."""
-    value, fields = json_or_text(text), as_dict(schema.get("properties"))
-    if len(fields) == 1 and (name := next(iter(fields))) not in as_dict(value):
-        return {name: text if as_dict(fields[name]).get("type") == "string" else value}
-    return value if schema and isinstance(value, dict) else None
+    """Returns structured content for a text that no server sent, given the tool's output schema."""
+    value = json_or_text(text)
+    fields = as_dict(schema.get("properties"))
+    if len(fields) == 1:
+        (name,) = fields
+        if name not in as_dict(value):
+            return {name: text if as_dict(fields[name]).get("type") == "string" else value}
+    if schema and isinstance(value, dict):
+        return value
+    return None
 
 
-def _alike(result: Json, old: str, new: str) -> Any:
-    """None where the structured content cannot hold the new text, so that the truth does not get through by it."""
-    structured, (name, wrapped) = result[STRUCTURED], _wrapper(result)
-    before, after = json_or_text(old), json_or_text(new)
+def _structured_with_text(result: Json, old: str, new: str) -> Any:
+    """Returns the structured content, edited as the text was.
+
+    It is None where it cannot hold the new text, so that the truth does not get through by it.
+    """
+    structured = result[STRUCTURED]
+    name, wrapped = _wrapper(result)
+    before = json_or_text(old)
+    after = json_or_text(new)
     if structured == before and isinstance(after, dict):
         return after
     if name and wrapped == old:
@@ -94,6 +114,7 @@ def _alike(result: Json, old: str, new: str) -> Any:
 
 
 def _mapped(value: Any, change: Callable[[Any], Any], keep_items: bool = True) -> Any:
+    """Returns the value with each leaf changed. Without `keep_items`, its lists are emptied."""
     if isinstance(value, dict):
         return {key: _mapped(child, change, keep_items) for key, child in value.items()}
     if isinstance(value, list):
@@ -102,7 +123,7 @@ def _mapped(value: Any, change: Callable[[Any], Any], keep_items: bool = True) -
 
 
 def _surrounded(structured: Any, ahead: str, behind: str) -> Any:
-    """What was put round the text goes round the longest string."""
+    """Puts round the longest string what a fault has put round the text."""
     longest = max((leaf for _, leaf in leaves(structured) if isinstance(leaf, str)), key=len, default=None)
     if longest is None:
         return as_dict(structured) | {"note": ahead + behind}
@@ -110,8 +131,9 @@ def _surrounded(structured: Any, ahead: str, behind: str) -> Any:
 
 
 def _edited_alike(structured: Any, old: str, new: str) -> Any:
-    """The text is prose about the data: each word or number that changed in one changes in the other."""
-    before, after = _TOKEN.findall(old)[:_MOST_COMPARED], _TOKEN.findall(new)[:_MOST_COMPARED]
+    """Changes in the data each word or number that changed in the text, which is prose about it."""
+    before = _TOKEN.findall(old)[:_MOST_COMPARED]
+    after = _TOKEN.findall(new)[:_MOST_COMPARED]
     swaps: dict[str, str] = {}
     for kind, start, end, new_start, new_end in difflib.SequenceMatcher(None, before, after).get_opcodes():
         if kind == "replace" and end - start == new_end - new_start:
