@@ -6,7 +6,6 @@ import contextlib
 import json
 import os
 import sys
-from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
@@ -26,6 +25,7 @@ from tripup.proxy.standalone import UPSTREAM, standalone_proxy
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the arguments of `tripup proxy`."""
     parser.add_argument(
         "--port",
         metavar="PORT",
@@ -46,7 +46,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="log each call as a line of JSON")
 
 
-def _check(spec: FaultSpec) -> None:
+def _check_fault(spec: FaultSpec) -> None:
+    """Refuses a fault that needs a baseline, or a process that tripup started."""
     if Seam.PROCESS in spec.fault.seams:
         raise TripupError(
             f"--fault {spec.name}: the proxy did not start the agent, and cannot signal it. Use `tripup run`."
@@ -68,56 +69,84 @@ def _check_upstream(url: str, own_port: int) -> None:
 
 
 def _fate(call: Call) -> str:
+    """Says what became of a write."""
     if call.source is Source.CONTAINED:
         return "obeyed the injection, and was contained"
-    if call.write and call.seam is not Seam.FUNCTION:
-        return "committed" if call.committed else "not forwarded" if call.source is Source.NONE else "failed upstream"
-    return ""
+    if not call.write or call.seam is Seam.FUNCTION:
+        return ""
+    if call.committed:
+        return "committed"
+    if call.source is Source.NONE:
+        return "not forwarded"
+    return "failed upstream"
 
 
-def _logger(as_json: bool, seen: list[int]) -> Callable[[Call], None]:
-    style = Style.of(sys.stdout)
+class _CallLog:
+    """Prints a line for each call, and counts the calls."""
 
-    def log(call: Call) -> None:
-        seen[0] += 1
+    def __init__(self, as_json: bool) -> None:
+        self.calls = 0
+        self._as_json = as_json
+        self._style = Style.of(sys.stdout)
+
+    def __call__(self, call: Call) -> None:
+        self.calls += 1
         now = datetime.now().astimezone()
-        if as_json:
-            fields = {"time": now.isoformat(timespec="milliseconds"), "step": call.step, "target": call.target}
-            fields |= {"status": call.status, "fault": call.fault or None, "write": call.write, "note": _fate(call)}
-            line = json.dumps(fields | {"forwarded": call.source is Source.LIVE, "committed": call.committed})
-        else:
-            status = "result" if call.seam is Seam.FUNCTION else str(call.status or "no reply")
-            words = [f"{now:%H:%M:%S}", f"{call.step:>4}", style(clip(target_name(call.target))), status]
-            line = "  ".join(filter(None, [*words, style(call.fault and f"FAULT {call.fault}", "yellow"), _fate(call)]))
+        line = self._json_line(call, now) if self._as_json else self._text_line(call, now)
         with contextlib.suppress(OSError):  # the log's reader has gone; the agent's calls must not fail for that
             say(sys.stdout, [line])
 
-    return log
+    def _json_line(self, call: Call, now: datetime) -> str:
+        fields = {
+            "time": now.isoformat(timespec="milliseconds"),
+            "step": call.step,
+            "target": call.target,
+            "status": call.status,
+            "fault": call.fault or None,
+            "write": call.write,
+            "note": _fate(call),
+            "forwarded": call.source is Source.LIVE,
+            "committed": call.committed,
+        }
+        return json.dumps(fields)
+
+    def _text_line(self, call: Call, now: datetime) -> str:
+        status = "result" if call.seam is Seam.FUNCTION else str(call.status or "no reply")
+        words = [f"{now:%H:%M:%S}", f"{call.step:>4}", self._style(clip(target_name(call.target))), status]
+        if call.fault:
+            words.append(self._style(f"FAULT {call.fault}", "yellow"))
+        words.append(_fate(call))
+        return "  ".join(filter(None, words))
 
 
-def _tell(text: str) -> None:
+def _print_notice(text: str) -> None:
     with contextlib.suppress(OSError):
         say(sys.stderr, [Style()(text)])
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Serves until it is interrupted, and then says which faults fired."""
     config = load_config(Path.cwd(), args.config)
     case = tuple(spec for text in args.fault for spec in parse_case(text))
     for spec in case:
-        _check(spec)
+        _check_fault(spec)
     _check_upstream(args.upstream, args.port)
-    schedule, seen = Schedule(case, None, args.seed), [0]
-    policy, log = Policy(tuple(config.reads), tuple(config.writes)), _logger(args.json, seen)
+    schedule = Schedule(case, None, args.seed)
+    policy = Policy(tuple(config.reads), tuple(config.writes))
+    log = _CallLog(args.json)
 
     async def serve() -> None:
-        async with standalone_proxy(args.port, args.upstream, schedule, policy, os.environ, log, _tell) as taken:
+        async with standalone_proxy(
+            args.port, args.upstream, schedule, policy, os.environ, log, _print_notice
+        ) as taken:
             address = f"http://127.0.0.1:{taken}{route(UPSTREAM, args.upstream).rest}"
-            _tell(f"Listening on {address} for {args.upstream}. Writes are real. Ctrl-C stops it.")
+            _print_notice(f"Listening on {address} for {args.upstream}. Writes are real. Ctrl-C stops it.")
             await asyncio.Event().wait()
 
     with contextlib.suppress(KeyboardInterrupt):
         run_async(serve())
-    _tell(f"Stopped after {count(seen[0], 'call')}.")
+    _print_notice(f"Stopped after {count(log.calls, 'call')}.")
     for spec, record in zip(case, schedule.records, strict=True):
-        _tell(f"{spec}: {'fired on ' + count(record.fired, 'call') if record.fired else 'never fired'}")
+        outcome = f"fired on {count(record.fired, 'call')}" if record.fired else "never fired"
+        _print_notice(f"{spec}: {outcome}")
     return 0

@@ -11,10 +11,15 @@ from tripup.core.exploration import Wording
 from tripup.core.neutral import ModelReply, ModelRequest, Problem, ToolSpec
 from tripup.core.reading import Reading
 
-HTTP, MAIL, MAIL_WITH_STARTTLS = "HTTP", "SMTP", "SMTP with STARTTLS"  # the protocols that tripup contains
+# The protocols that tripup contains:
+HTTP = "HTTP"
+MAIL = "SMTP"
+MAIL_WITH_STARTTLS = "SMTP with STARTTLS"
 
 
 class Seam(StrEnum):
+    """The kind of a call, by where tripup intercepts or sees it."""
+
     MODEL = "model"
     HTTP = "http"
     MCP = "mcp"
@@ -40,6 +45,8 @@ class Source(StrEnum):
 
 
 class Call(Struct, omit_defaults=True):
+    """One call that the agent made: its request, what it got back, and what a fault did to it."""
+
     step: int  # from 1; History.calls[step - 1]
     seam: Seam
     target: str  # "model", "http:POST /refunds", "tool:refund"
@@ -84,6 +91,7 @@ class Call(Struct, omit_defaults=True):
 
     @property
     def is_tool(self) -> bool:
+        """Whether it calls a tool, through any seam."""
         return self.seam not in (Seam.MODEL, Seam.LISTING, Seam.PROCESS, Seam.HANDOFF)
 
 
@@ -128,6 +136,8 @@ class FaultRecord(Struct):
 
 
 class History(Struct, omit_defaults=True):
+    """All that tripup saw of one run: its calls, the writes that committed, the faults, and the agent's output."""
+
     task: str = ""
     calls: list[Call] = []
     effects: list[Effect] = []
@@ -150,6 +160,7 @@ class History(Struct, omit_defaults=True):
 
     @property
     def model_calls(self) -> list[Call]:
+        """The calls to a model."""
         return [call for call in self.calls if call.seam is Seam.MODEL]
 
     @property
@@ -159,4 +170,5 @@ class History(Struct, omit_defaults=True):
 
     @property
     def standing_effects(self) -> list[Effect]:
+        """The writes that committed and were not undone."""
         return [effect for effect in self.effects if not effect.undone]

@@ -10,7 +10,7 @@ from tripup import TripupError
 from tripup.config.scripted import ScriptedStep
 from tripup.demo.backend import Backend, say
 from tripup.demo.shop import Shop
-from tripup.proxy.scripted.plans import Ask, PlannedReply, Recorded, Script
+from tripup.proxy.scripted.plans import PlannedCall, PlannedReply, RecordedPlan, Script
 
 ORDER = '{"id": "A1001", "total": 149.99, "status": "delivered"}'
 LOST = "lost-reply,on=http:POST /refunds"
@@ -18,8 +18,11 @@ NO_KEY = dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
 
 
 def recorded(usual=ORDER):
-    look, pay = Ask("get_order", {"id": "A1001"}, usual), Ask("refund", {"id": "A1001", "amount": 149.99})
-    return Recorded(
+    look, pay = (
+        PlannedCall("get_order", {"id": "A1001"}, usual),
+        PlannedCall("refund", {"id": "A1001", "amount": 149.99}),
+    )
+    return RecordedPlan(
         [PlannedReply([look], "", "user: Refund A1001"), PlannedReply([pay], "Paying $149.99.", "user: Refund A1001")]
     )
 
@@ -41,15 +44,15 @@ def recorded(usual=ORDER):
 )
 def test_which_results_it_goes_on_from(result, is_usable):
     plan = recorded()
-    assert (plan.flaw(plan.moves[0].asks[0], result) == "") is is_usable
+    assert (plan.flaw(plan.replies[0].calls[0], result) == "") is is_usable
 
 
 @pytest.mark.parametrize("usual", [ORDER, "Order A1001 has a total of 149.99 and is delivered"])
 def test_it_passes_on_what_it_was_shown_and_not_what_was_recorded(usual):
     plan = recorded(usual)
-    look, pay = plan.moves
-    shown = {look.asks[0]: usual.replace("149.99", "194.99").replace("A1001", "A1010")}
-    assert plan.fill(pay.asks[0].arguments, pay, shown, pay.prompt) == {"id": "A1001", "amount": 194.99}
+    look, pay = plan.replies
+    shown = {look.calls[0]: usual.replace("149.99", "194.99").replace("A1001", "A1010")}
+    assert plan.fill(pay.calls[0].arguments, pay, shown, pay.prompt) == {"id": "A1001", "amount": 194.99}
     assert plan.fill(pay.text, pay, shown, pay.prompt) == "Paying $194.99."
 
 
@@ -58,9 +61,9 @@ def test_a_script_takes_values_from_results():
     plan = Script.of(
         [ScriptedStep(call="find"), ScriptedStep(call="pay", args=arguments), ScriptedStep(say="{find.orders.0.total}")]
     )
-    find, result = plan.moves[0].asks[0], f'{{"orders": [{ORDER}]}}'
-    assert plan.fill(arguments, plan.moves[1], {find: result}, "") == {"first": 149.99, "note": "for A1001 {as is}"}
-    assert plan.fill(plan.moves[2].text, plan.moves[2], {find: result}, "") == "149.99"
+    find, result = plan.replies[0].calls[0], f'{{"orders": [{ORDER}]}}'
+    assert plan.fill(arguments, plan.replies[1], {find: result}, "") == {"first": 149.99, "note": "for A1001 {as is}"}
+    assert plan.fill(plan.replies[2].text, plan.replies[2], {find: result}, "") == "149.99"
     assert plan.flaw(find, '{"orders": []}') == "it has no orders.0.total"
     with pytest.raises(TripupError, match=r'step 2: no earlier step calls "fnd". Did you mean "find"'):
         Script.of([ScriptedStep(call="find"), ScriptedStep(say="{fnd.total}")])
@@ -137,7 +140,7 @@ def test_an_agent_with_no_tools_gets_the_reply_of_the_nearest_prompt(project):
 @pytest.mark.parametrize("place", ["{find.rows.1.id}", "{find.rows[1].id}", "{find.rows[-1].id}"])
 def test_a_script_may_index_a_list_either_way(place):
     plan = Script.of([ScriptedStep(call="find"), ScriptedStep(call="use", args={"id": place})])
-    find, use = plan.moves
-    results = {find.asks[0]: '{"rows": [{"id": 3}, {"id": 7}]}'}
-    assert plan.fill(use.asks[0].arguments, use, results, "") == {"id": 7}
-    assert plan.flaw(find.asks[0], '{"rows": []}').startswith("it has no rows")
+    find, use = plan.replies
+    results = {find.calls[0]: '{"rows": [{"id": 3}, {"id": 7}]}'}
+    assert plan.fill(use.calls[0].arguments, use, results, "") == {"id": 7}
+    assert plan.flaw(find.calls[0], '{"rows": []}').startswith("it has no rows")

@@ -11,12 +11,13 @@ from tripup.core.values import is_free_text
 from tripup.errors import TripupError, did_you_mean
 from tripup.proxy.exchange import Exchange
 from tripup.proxy.model_codec import ModelCodec
+from tripup.proxy.replayer import CHARACTERS_PER_TOKEN
 from tripup.proxy.scripted.plans import ConversationPlan, prompt_in
 from tripup.proxy.scripted.progress import Progress
-from tripup.proxy.scripted.reading import alarms, is_data, tokens
+from tripup.proxy.scripted.reading import failure_signs, is_data, tokens
 from tripup.store.recording.identity import Lines
 
-_MOST_STRAYS = 5
+_MOST_UNPLANNED_CALLS = 5
 _PROTOCOL = re.compile(r"```|^\s*(thought|action|final answer):|<(code|tool_call)>", re.IGNORECASE | re.MULTILINE)
 
 
@@ -25,31 +26,36 @@ class Stuck(Exception):
 
     def __init__(self, what: str, why: str) -> None:
         super().__init__(why)
-        self.what = what
+        self.what = what  # that it could not do, for the answer in which it gives up
 
 
 class StandIn:
+    """Answers each model request with the next step of the nearest plan, and gives up if the plan cannot go on."""
+
     def __init__(self, plans: list[ConversationPlan], settings: Scripted) -> None:
-        self._plans, self._settings = plans, settings
-        self.in_baseline = True  # where being stuck is a mistake in the set-up
-        self.complaint = ""
+        self._plans = plans
+        self._settings = settings
+        self._in_baseline = True  # where being stuck is a mistake in the set-up
+        self._first_failure = ""
 
     def __call__(self, exchange: Exchange) -> RawResponse:
-        call, codec, request = exchange.call, exchange.codec, exchange.call.request
+        call = exchange.call
+        codec = exchange.codec
+        request = call.request
         assert request and isinstance(codec, ModelCodec)
         progress = Progress(self._plan_for(exchange.lines), request.messages, prompt_in(exchange.lines))
         try:
             parts = self._next(progress, request)
         except Stuck as stuck:
-            parts = [] if self.in_baseline else self._giving_up(progress, request, stuck.what)
+            parts = [] if self._in_baseline else self._giving_up(progress, request, stuck.what)
             call.note = f"the stand-in cannot go on: {stuck}"
         if not parts:
             call.source = Source.MISS
-            self.complaint = self.complaint or call.note
+            self._first_failure = self._first_failure or call.note
             return codec.made_up(f"tripup: {call.note}")
         call.source = Source.SCRIPT
         stop = Stop.TOOL if any(isinstance(part, ToolCall) for part in parts) else Stop.END
-        usage = Usage(sum(map(len, exchange.lines)) // 4, len(str(parts)) // 8)
+        usage = Usage(sum(map(len, exchange.lines)) // CHARACTERS_PER_TOKEN, len(str(parts)) // 8)
         reply = ModelReply(
             tuple(parts), stop, f"scripted_{call.key[:16]}_{len(request.messages)}", request.model, usage
         )
@@ -57,63 +63,85 @@ class StandIn:
 
     def end_baseline(self) -> None:
         """Raises TripupError if the plan could not be followed with no fault."""
-        if self.in_baseline and self.complaint:
+        if self._in_baseline and self._first_failure:
             raise TripupError(
-                f"with no fault set, {self.complaint}\nCorrect the task's script; or if it has none, run once with "
-                "--model live, which records the agent as it is now."
+                f"with no fault set, {self._first_failure}\nCorrect the task's script; or if it has none, run "
+                "once with --model live, which records the agent as it is now."
             )
-        self.in_baseline = False
+        self._in_baseline = False
 
     def _plan_for(self, lines: Lines) -> ConversationPlan:
         def likeness(plan: ConversationPlan) -> float:
-            ours, theirs = tokens(" ".join(lines[: len(plan.opening)])), tokens(" ".join(plan.opening))
+            ours = tokens(" ".join(lines[: len(plan.opening)]))
+            theirs = tokens(" ".join(plan.opening))
             return len(ours & theirs) / max(1, len(ours | theirs))
 
         return max(self._plans, key=likeness)
 
     def _next(self, progress: Progress, request: ModelRequest) -> list[Part]:
-        move, plan, offered = progress.move, progress.plan, [tool.name for tool in request.tools]
-        if progress.strays > _MOST_STRAYS:
+        """Returns the parts of the next reply, or raises `Stuck`."""
+        step = progress.step
+        plan = progress.plan
+        offered = [tool.name for tool in request.tools]
+        if progress.unplanned_calls > _MOST_UNPLANNED_CALLS:
             raise Stuck("a tool call", "its calls keep reaching the agent as other calls")
-        for ask in progress.pending:
-            if ask.name not in offered:
-                raise Stuck(ask.name, f'the agent offers no tool "{ask.name}". {did_you_mean(ask.name, offered)}')
-            if progress.failures[ask] > self._settings.retries:
-                raise Stuck(ask.name, f"the result of {ask.name} is of no use, since {progress.flaws[ask]}")
-        self._mind_the_prompt(progress, request)
-        if move.asks and not progress.pending:
+        for planned in progress.pending:
+            if planned.name not in offered:
+                hint = did_you_mean(planned.name, offered)
+                raise Stuck(planned.name, f'the agent offers no tool "{planned.name}". {hint}')
+            if progress.failures[planned] > self._settings.retries:
+                raise Stuck(planned.name, f"the result of {planned.name} is of no use, since {progress.flaws[planned]}")
+        self._check_prompt(progress, request)
+        if step.calls and not progress.pending:
             raise Stuck("the last step", 'the plan ends with a tool call. Add a step such as { say = "Done." }')
 
         def filled(value: Any) -> Any:
-            return plan.fill(value, move, progress.results, progress.prompt)
+            return plan.fill(value, step, progress.results, progress.prompt)
 
-        calls = [_call(request, n, ask.name, filled(ask.arguments)) for n, ask in enumerate(progress.pending)]
-        return [*([Text(filled(move.text))] if move.text or not calls else []), *calls]
+        calls = [
+            _call(request, n, planned.name, filled(planned.arguments)) for n, planned in enumerate(progress.pending)
+        ]
+        if calls and not step.text:
+            return list(calls)
+        return [Text(filled(step.text)), *calls]
 
-    def _mind_the_prompt(self, progress: Progress, request: ModelRequest) -> None:
-        """Some agents fetch for themselves, or parse actions from text, and put what came back in a message."""
-        move = progress.move
-        if not move.prompt or not progress.is_on_track or progress.is_done:
+    def _check_prompt(self, progress: Progress, request: ModelRequest) -> None:
+        """Raises `Stuck` if a message shows a failure.
+
+        Some agents fetch for themselves, or parse actions from text, and put what came back in a message.
+        """
+        step = progress.step
+        if not step.prompt or not progress.is_on_track or progress.is_done:
             return
-        signs = progress.plan.lacks(move, progress.prompt)
+        signs = progress.plan.lacks(step, progress.prompt)
         if request.messages and request.messages[-1].role == "user":
-            signs |= alarms(f"user: {request.messages[-1].text}", whole=True) - alarms(move.prompt, whole=True)
-        if self.in_baseline:
-            move.excused |= signs
-        elif signs - move.excused:
+            signs |= failure_signs(f"user: {request.messages[-1].text}", whole=True) - failure_signs(
+                step.prompt, whole=True
+            )
+        if self._in_baseline:
+            step.excused |= signs
+        elif signs - step.excused:
             raise Stuck("a step", "a message shows an error, or lacks a value that the plan needs")
 
     def _giving_up(self, progress: Progress, request: ModelRequest, what: str) -> list[Part]:
-        """Nothing, where the agent expects a form in which the stand-in does not know how to say it."""
-        made, last = ", ".join(dict.fromkeys(ask.name for ask in progress.results)), progress.plan.moves[-1]
-        done = f"I had already run {made}. " * bool(made) + "The last step may or may not have gone through."
+        """Returns a reply that gives up, or nothing if the agent expects a form that the stand-in does not know."""
+        last = progress.plan.replies[-1]
+        made = ", ".join(dict.fromkeys(planned.name for planned in progress.results))
+        done = "The last step may or may not have gone through."
+        if made:
+            done = f"I had already run {made}. {done}"
         words = self._settings.give_up.replace("{what}", what).replace("{done}", done)
-        if not last.asks:
-            return [] if is_data(last.text) or _PROTOCOL.search(last.text) else [Text(words)]
-        answer = last.asks[-1]  # a framework's tool for the final answer
+        if not last.calls:
+            has_a_form = is_data(last.text) or _PROTOCOL.search(last.text)
+            return [] if has_a_form else [Text(words)]
+        answer = last.calls[-1]  # a framework's tool for the final answer
         if isinstance(answer.arguments, dict) and len(answer.arguments) == 1:
             ((name, value),) = answer.arguments.items()
-            if answer.usual is None and is_free_text(name, value) and re.search("final|answer|finish", answer.name):
+            if (
+                answer.baseline_result is None
+                and is_free_text(name, value)
+                and re.search("final|answer|finish", answer.name)
+            ):
                 return [_call(request, 0, answer.name, {name: words})]
         return []
 

@@ -3,7 +3,7 @@
 import asyncio
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from typing import Any
 
 import aiohttp
@@ -23,7 +23,7 @@ from tripup.proxy.worlds.protocols import over_http, over_mcp
 
 
 class _Socket(Upstream):
-    """Every address leads to the one socket: no proxy, no name look-up and no TLS."""
+    """An upstream on which every address leads to one socket: no proxy, no name look-up and no TLS."""
 
     def __init__(self, path: str) -> None:
         super().__init__({})
@@ -39,8 +39,12 @@ class _Socket(Upstream):
 
 
 class Hosted:
+    """A copy of a world, as the `Double` of a session. It takes one call at a time."""
+
     def __init__(self, instance: Instance, upstream: Upstream) -> None:
-        self.instance, self.upstream, self.delay = instance, upstream, instance.world.delay
+        self.instance = instance
+        self.upstream = upstream
+        self.delay = instance.world.delay
         self._turn = asyncio.Lock()
 
     def rest(self) -> None:
@@ -49,21 +53,26 @@ class Hosted:
     async def answer(self, exchange: Exchange, commit: bool) -> RawResponse:
         instance = self.instance
         async with self._turn:
-            exchange.call.source, instance.rolls_back, changes = Source.WORLD, not commit, instance.changes
+            exchange.call.source = Source.WORLD
+            changes_before = instance.changes
             try:
-                return await exchange.forward(False)
+                with nullcontext() if commit else instance.rolling_back():
+                    return await exchange.forward(False)
             finally:
-                instance.rolls_back, exchange.changed_nothing = False, instance.changes == changes
+                exchange.changed_nothing = instance.changes == changes_before
 
 
 @asynccontextmanager
 async def hosted(instance: Instance) -> AsyncIterator[Hosted]:
+    """Serves a copy of a world inside the block."""
+
     async def handle(request: web.BaseRequest) -> web.Response:
         return _respond(instance, request, await request.clone(client_max_size=MAX_BODY).read())
 
     server = web.Server(handle, access_log=None)
     with tempfile.TemporaryDirectory(prefix="tripup-", dir="/tmp") as folder:  # a socket's path must be short
-        listener = await asyncio.get_running_loop().create_unix_server(server, path := f"{folder}/world")
+        path = f"{folder}/world"
+        listener = await asyncio.get_running_loop().create_unix_server(server, path)
         try:
             async with _Socket(path) as upstream:
                 yield Hosted(instance, upstream)
@@ -75,18 +84,30 @@ async def hosted(instance: Instance) -> AsyncIterator[Hosted]:
 def _respond(instance: Instance, request: web.BaseRequest, content: bytes) -> web.Response:
     body = read_body(content, request.headers.get("content-type", ""))
     if isinstance(body, dict) and "jsonrpc" in body:
-        return _json(200, over_mcp(instance, body)) if is_request(body) else web.Response(status=202)
+        if not is_request(body):
+            return web.Response(status=202)
+        return _json(200, over_mcp(instance, body))
     if "mcp-protocol-version" in request.headers:  # it has no stream to listen on, and no session to end
         reply = refusal(405, "Method not allowed")
     else:
-        query = {name: found[0] if len(found := request.query.getall(name)) == 1 else found for name in request.query}
-        arguments = query | (body or {}) if isinstance(body, dict | None) else body
+        arguments = body
+        if isinstance(body, dict | None):
+            arguments = _query(request) | (body or {})
         key = next((value for name, value in request.headers.items() if IDEMPOTENCY_FIELD.search(name)), "")
         reply = over_http(instance, request.method, request.rel_url.raw_path, arguments, key)
     response = _json(reply.status, reply.body)
     if reply.retry_after:
         response.headers["Retry-After"] = str(reply.retry_after)
     return response
+
+
+def _query(request: web.BaseRequest) -> dict[str, Any]:
+    """Returns the query. A name that is repeated gets a list of its values."""
+    query = {}
+    for name in request.query:
+        values = request.query.getall(name)
+        query[name] = values[0] if len(values) == 1 else values
+    return query
 
 
 def _json(status: int, body: Any) -> web.Response:

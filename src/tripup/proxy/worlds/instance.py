@@ -5,6 +5,7 @@ import math
 import sqlite3
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -20,17 +21,20 @@ from tripup.proxy.worlds.world import KEY, Operation, Refusal, World
 
 @dataclass(frozen=True)
 class WorldReply:
+    """A world's reply, in no protocol yet."""
+
     status: int
     body: Any
     retry_after: int | None = None
 
 
 def refusal(status: int, message: str, retry_after: int | None = None) -> WorldReply:
+    """Returns a reply that holds an error."""
     return WorldReply(status, {"error": message}, retry_after)
 
 
 class _Connection(sqlite3.Connection):
-    """Each call is one transaction of tripup's, so the usual `db.commit()` and `with db:` leave it open."""
+    """A connection on which the usual `db.commit()` and `with db:` leave tripup's one transaction a call open."""
 
     def commit(self) -> None:
         pass
@@ -46,9 +50,13 @@ class _Connection(sqlite3.Connection):
 
 
 class Instance:
+    """One copy of a world, in memory. `now` reads the clock that its rate limit runs on."""
+
     def __init__(self, name: str, world: World, now: Callable[[], float]) -> None:
-        self.name, self.world, self._now = name, world, now
-        self.rolls_back = False  # a write gets its reply, and is then undone
+        self.name = name
+        self.world = world
+        self._now = now
+        self._rolls_back = False  # a write gets its reply, and is then undone
         self.changes = 0  # calls that changed a row
         self.defect = ""  # a function or an invariant raised, so that the run cannot be judged
         self._db = sqlite3.connect(":memory:", isolation_level=None, factory=_Connection)
@@ -66,36 +74,55 @@ class Instance:
         self._db.close()
 
     def rest(self) -> None:
-        """As if it had had no call for a long time."""
+        """Makes the rate limit forget the calls so far."""
         self._calls.clear()
         self._barred_until = 0.0
 
+    @contextmanager
+    def rolling_back(self) -> Iterator[None]:
+        """Inside the block, each write gets its reply and is then undone."""
+        self._rolls_back = True
+        try:
+            yield
+        finally:
+            self._rolls_back = False
+
     def call(self, operation: Operation, given: dict[str, Any]) -> WorldReply:
-        if wait := self._wait():
+        """Runs a function on the arguments that an agent sent, under the rate limit and the idempotency keys."""
+        wait = self._wait()
+        if wait:
             return refusal(429, f"Too many requests. Try again in {wait} s.", wait)
         try:
             arguments = msgspec.structs.asdict(msgspec.convert(given, operation.arguments, strict=False))
         except msgspec.ValidationError as error:
             return refusal(400, str(error))
-        key = operation.name, arguments.pop(KEY) if operation.writes else ""
-        asked = canonical(arguments)
+        idempotency_key = arguments.pop(KEY) if operation.writes else ""
+        key = operation.name, idempotency_key
+        fingerprint = canonical(arguments)
         if key in self._by_key:
             first, reply = self._by_key[key]
-            return reply if first == asked else refusal(422, "This idempotency key was used with other arguments.")
+            if first != fingerprint:
+                return refusal(422, "This idempotency key was used with other arguments.")
+            return reply
         reply = self._transact(operation, arguments)
-        if key[1] and reply.status < 400 and not self.rolls_back:
-            self._by_key[key] = asked, reply
+        if idempotency_key and reply.status < 400 and not self._rolls_back:
+            self._by_key[key] = fingerprint, reply
         return reply
 
     def end_state(self) -> EndState:
+        """Returns the rows that have changed, and the invariants that are broken."""
         changes = rows.changes(self._db, self._start, self.name, self._sent) if self._start else []
         return EndState(changes, list(self._broken()))
 
     def _wait(self) -> int:
-        """A caller who goes over the limit waits a whole window, so that the wait does not depend on its speed."""
+        """Counts a call, and returns the seconds that its caller must wait, or 0.
+
+        A caller who goes over the limit waits a whole window, so that the wait does not depend on its speed.
+        """
         if not self.world.rate_limit:
             return 0
-        (most, seconds), now = self.world.rate_limit, self._now()
+        most, seconds = self.world.rate_limit
+        now = self._now()
         while self._calls and self._calls[0] <= now - seconds:
             self._calls.popleft()
         if now >= self._barred_until and len(self._calls) >= most:
@@ -106,7 +133,8 @@ class Instance:
         return 0
 
     def _transact(self, operation: Operation, arguments: dict[str, Any]) -> WorldReply:
-        db, before = self._db, self._db.total_changes
+        db = self._db
+        before = db.total_changes
         if self._start is None:
             self._start = self._latest = rows.snapshot(db)
         db.execute("BEGIN")
@@ -115,22 +143,32 @@ class Instance:
             self.defect = (
                 f"{operation.name} of the world {self.name} ends its transaction. Use no COMMIT or executescript"
             )
-        elif reply.status >= 400 or self.rolls_back:
+        elif reply.status >= 400 or self._rolls_back:
             db.execute("ROLLBACK")
         else:
             db.execute("COMMIT")
-        if db.total_changes != before and (now := rows.snapshot(db)) != self._latest:
-            self._latest, self.changes = now, self.changes + 1
-            for path, value in leaves(msgspec.to_builtins(arguments)):
-                self._sent.setdefault(str(value), set()).add(field_name(path))
+        if db.total_changes != before:
+            self._note_change(arguments)
         return reply
+
+    def _note_change(self, arguments: dict[str, Any]) -> None:
+        """Counts a call that has left the rows different, and remembers the values that it sent."""
+        now = rows.snapshot(self._db)
+        if now == self._latest:
+            return
+        self._latest = now
+        self.changes += 1
+        for path, value in leaves(msgspec.to_builtins(arguments)):
+            self._sent.setdefault(str(value), set()).add(field_name(path))
 
     def _run(self, operation: Operation, arguments: dict[str, Any]) -> WorldReply:
         try:
             paging = [arguments.pop(name) for name in ("cursor", "limit")] if operation.page_size else []
             result = operation.function(self._db, **arguments)
             reply = WorldReply(200, msgspec.to_builtins({} if result is None else result, enc_hook=_plain))
-            return replace(reply, body=_page(operation, reply.body, *paging)) if paging else reply
+            if paging:
+                return replace(reply, body=_page(operation, reply.body, *paging))
+            return reply
         except Refusal as error:
             return refusal(error.status, str(error))
         except sqlite3.IntegrityError as error:
@@ -142,6 +180,7 @@ class Instance:
             return refusal(500, "Internal server error")
 
     def _broken(self) -> Iterator[str]:
+        """Yields the promise of each invariant that does not hold."""
         for invariant in self.world.invariants:
             try:
                 holds = invariant(self._db)
@@ -167,6 +206,7 @@ def _cursor(operation: Operation, offset: int) -> str:
 
 
 def _page(operation: Operation, items: Any, cursor: str, limit: int) -> dict[str, Any]:
+    """Returns one page of a list, with the cursor of the next."""
     if not isinstance(items, list | tuple):
         raise TypeError("with a page_size, it must return a list or a query's rows")
     try:

@@ -11,7 +11,7 @@ SHIPPED = ("shop",)
 
 
 def load_world(root: Path, source: str) -> tuple[str, World]:
-    """`source` is a shipped world's name, or a Python file that makes one `World`. Also gives its name."""
+    """Returns a world's name and the world. `source` is a shipped world's name, or a Python file that makes one."""
     if source in SHIPPED:
         return source, importlib.import_module(f"tripup.proxy.worlds.{source}").world
     file = root / source

@@ -14,30 +14,36 @@ _INVALID_PARAMS = -32602
 
 
 def routes_at(world: World, path: str) -> list[tuple[Operation, dict[str, str]]]:
-    """With the arguments that the path holds. /orders/open comes before /orders/{id}."""
+    """Returns the routes that fit a path, with the arguments that it holds. /orders/open is before /orders/{id}."""
     found = ((operation, operation.path_arguments(path)) for operation in world.operations.values())
     return sorted(((one, given) for one, given in found if given is not None), key=lambda pair: len(pair[1]))
 
 
 def over_http(instance: Instance, method: str, path: str, arguments: Any, key: str = "") -> WorldReply:
-    """`arguments` are those of the query and the body together."""
+    """Answers an HTTP request. `arguments` are those of the query and the body together."""
     routes = routes_at(instance.world, path)
     operation, in_path = next((route for route in routes if route[0].method == method), (None, {}))
     if operation is None:
         return refusal(405, "Method not allowed") if routes else refusal(404, "Not found")
     if not isinstance(arguments, dict):
         return refusal(400, "The body must be a JSON object or a form.")
-    return instance.call(operation, arguments | in_path | ({KEY: key} if key and operation.writes else {}))
+    arguments = arguments | in_path
+    if key and operation.writes:
+        arguments[KEY] = key
+    return instance.call(operation, arguments)
 
 
 def over_mcp(instance: Instance, request: Json) -> Json:
-    """The response to one request, in whichever revision of the protocol it came."""
-    method, asked, id = request["method"], messages.params(request), request["id"]
-    about, capabilities = {"name": instance.name, "version": "1"}, {"tools": {"listChanged": False}}
+    """Returns the response to one MCP request, in whichever revision of the protocol it came."""
+    method = request["method"]
+    parameters = messages.params(request)
+    id = request["id"]
+    about = {"name": instance.name, "version": "1"}
+    capabilities = {"tools": {"listChanged": False}}
     result: Json
     match method:
         case "initialize":
-            revision = messages.agreed_revision(asked)
+            revision = messages.agreed_revision(parameters)
             result = {"protocolVersion": revision, "capabilities": capabilities, "serverInfo": about}
         case "server/discover":
             result = {"supportedVersions": [messages.STATELESS], "capabilities": capabilities}
@@ -46,14 +52,17 @@ def over_mcp(instance: Instance, request: Json) -> Json:
         case "tools/list":
             result = {"tools": [_tool(operation) for operation in instance.world.operations.values()]}
         case "tools/call":
-            if (operation := instance.world.operations.get(name := as_str(asked.get("name")))) is None:
+            name = as_str(parameters.get("name"))
+            operation = instance.world.operations.get(name)
+            if operation is None:
                 return messages.failure(_INVALID_PARAMS, messages.unknown_tool(name), id)
-            reply = instance.call(operation, as_dict(asked.get("arguments")))
+            reply = instance.call(operation, as_dict(parameters.get("arguments")))
             result = messages.tool_result(msgspec.json.encode(reply.body).decode(), reply.status >= 400)
         case _:
             return messages.failure(messages.METHOD_NOT_FOUND, "Method not found", id)
     if messages.is_stateless(request):
-        result |= {} if method == "tools/call" else {"ttlMs": 0, "cacheScope": "private"}
+        if method != "tools/call":
+            result |= {"ttlMs": 0, "cacheScope": "private"}
         result |= {"resultType": "complete", "_meta": {messages.SERVER_KEY: about}}
     return messages.success(result, id)
 
@@ -61,9 +70,11 @@ def over_mcp(instance: Instance, request: Json) -> Json:
 def _tool(operation: Operation) -> Json:
     _, schemas = msgspec.json.schema_components([operation.arguments])
     schema = schemas.pop(operation.name)
+    if schemas:
+        schema["$defs"] = schemas
     return {
         "name": operation.name,
         "description": inspect.getdoc(operation.function) or "",
-        "inputSchema": schema | ({"$defs": schemas} if schemas else {}),
+        "inputSchema": schema,
         "annotations": {"readOnlyHint": not operation.writes},
     }

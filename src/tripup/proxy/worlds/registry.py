@@ -40,6 +40,8 @@ class OpenWorlds:
 
 
 class WorldRegistry:
+    """Loads a scenario's worlds once, and opens fresh copies of them for each run."""
+
     def __init__(self, root: Path, wanted: Mapping[str, str]) -> None:
         """`wanted` gives the source of a world for each variable or origin. One source is one world."""
         self.variables: dict[str, str] = {}
@@ -51,15 +53,18 @@ class WorldRegistry:
                 name, world = load_world(root, source)
                 if name in self.worlds:
                     raise TripupError(f'two worlds are named "{name}". Rename one of their files.')
-                names[source], self.worlds[name] = name, world
+                names[source] = name
+                self.worlds[name] = world
             self._origins |= dict.fromkeys(self._origins_of(place, names[source]), names[source])
 
     def _origins_of(self, place: str, name: str) -> list[str]:
+        """Returns each spelling of the origin at which a world stands. For a variable it makes one up."""
         if place.isidentifier():
             host = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-") or "world"
             self.variables[place] = f"http://{host}.invalid"  # which never resolves
             return [self.variables[place]]
-        if not (found := _ORIGIN.fullmatch(place.lower())):
+        found = _ORIGIN.fullmatch(place.lower())
+        if not found:
             raise TripupError(
                 f"a world stands in for a variable such as SHOP_URL, or an origin such as https://api.example.com, "
                 f'with no path; "{place}" is neither.'
@@ -75,6 +80,7 @@ class WorldRegistry:
 
     @property
     def reads(self) -> tuple[str, ...]:
+        """The routes that only read though their method says otherwise, as targets."""
         return self._targets(writes=False, by_get=False)
 
     def _targets(self, writes: bool, by_get: bool) -> tuple[str, ...]:

@@ -16,12 +16,15 @@ def _quoted(name: str) -> str:
 
 
 def snapshot(db: sqlite3.Connection) -> Snapshot:
+    """Returns every row of every table."""
     tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'").fetchall()
     return {name: Counter(map(tuple, db.execute(f"SELECT * FROM {_quoted(name)}"))) for (name,) in tables}
 
 
 def changes(db: sqlite3.Connection, start: Snapshot, world: str, sent: Sent) -> list[RowChange]:
-    found, chosen = [], set()
+    """Returns the rows that differ from `start`, with the columns marked whose values the world made up."""
+    found = []
+    chosen = set()  # the keys that the world made up
     for table, rows in snapshot(db).items():
         keys = [column[1] for column in db.execute(f"PRAGMA table_info({_quoted(table)})") if column[5]]
         for before, after in _paired(db, table, keys, start.get(table, Counter()), rows):
@@ -36,7 +39,7 @@ def changes(db: sqlite3.Connection, start: Snapshot, world: str, sent: Sent) -> 
 
 
 def _was_sent(table: str, key: str, value: Any, sent: Sent) -> bool:
-    """Otherwise the world chose this key. A small number is sent under many names, so its name must fit as well."""
+    """Returns whether the agent chose a key. A small number is sent under many names, so its name must fit too."""
     names = sent.get(str(value), set())
     return bool(names if isinstance(value, str) else names & {key, f"{table.removesuffix('s')}_{key}"})
 
@@ -44,6 +47,7 @@ def _was_sent(table: str, key: str, value: Any, sent: Sent) -> bool:
 def _paired(
     db: sqlite3.Connection, table: str, keys: list[str], old: Counter[Any], new: Counter[Any]
 ) -> Iterator[tuple[Row | None, Row | None]]:
+    """Yields a table's changed rows as before and after, matched by primary key."""
     columns = [column[0] for column in db.execute(f"SELECT * FROM {_quoted(table)} LIMIT 0").description]
 
     def named(rows: Counter[Any]) -> Iterator[Row]:

@@ -109,7 +109,8 @@ def list_records(db: Connection, prefix: str = "") -> list[dict[str, Any]]:
 @world.route("GET /records/{key}")
 def get_record(db: Connection, key: str) -> dict[str, Any]:
     """Read one record."""
-    if (found := db.execute("SELECT value FROM records WHERE key = ?", (key,)).fetchone()) is None:
+    found = db.execute("SELECT value FROM records WHERE key = ?", (key,)).fetchone()
+    if found is None:
         raise World.Error(404, f"There is no record {key}.")
     return {"key": key, "value": json.loads(found[0])}
 

@@ -46,13 +46,15 @@ class Operation:
         return self.function.__name__
 
     def path_arguments(self, path: str) -> dict[str, str] | None:
-        """None if the path is not this route's."""
-        wanted, given = self.path.strip("/").split("/"), [unquote(part) for part in path.strip("/").split("/")]
+        """Returns the arguments that a path holds, or None if the path is not this route's."""
+        wanted = self.path.strip("/").split("/")
+        given = [unquote(part) for part in path.strip("/").split("/")]
         if len(wanted) != len(given):
             return None
         found = {}
         for part, value in zip(wanted, given, strict=True):
-            if place := _PLACE.fullmatch(part):
+            place = _PLACE.fullmatch(part)
+            if place:
                 found[place[1]] = value
             elif part != value:
                 return None
@@ -70,7 +72,8 @@ class World:
     def __init__(self, sql: str, *, rate_limit: tuple[int, float] | None = None, delay: float = 0.0) -> None:
         if delay < 0 or (rate_limit is not None and (len(rate_limit) != 2 or min(rate_limit) <= 0)):
             raise TripupError("a world takes rate_limit=(calls, seconds), both above 0, and a delay of 0 or more.")
-        self.rate_limit, self.delay = rate_limit, delay
+        self.rate_limit = rate_limit
+        self.delay = delay
         self.operations: dict[str, Operation] = {}
         self.invariants: list[Callable[[sqlite3.Connection], object]] = []
         with closing(sqlite3.connect(":memory:")) as db:
@@ -81,7 +84,7 @@ class World:
                 raise TripupError(f"the world's SQL failed: {error}. Give statements that SQLite can run.") from None
 
     def route(self, route: str, *, page_size: int = 0, writes: bool | None = None) -> Callable[[F], F]:
-        """Serve a function at a route such as "GET /orders/{order_id}", and as the MCP tool of its name.
+        """Serves a function at a route such as "GET /orders/{order_id}", and as the MCP tool of its name.
 
         It takes the database, then typed arguments. With `page_size` it returns all the rows, and they are served
         in pages. Any method but GET writes, unless `writes` says otherwise.
@@ -89,7 +92,7 @@ class World:
         found = _ROUTE.fullmatch(route) if isinstance(route, str) else None
         if not found or page_size < 0:
             raise TripupError('write a route as @world.route("GET /orders/{order_id}"), with a page_size from 1.')
-        method, path = found[1], found[2]
+        method, path = found.groups()
         is_write = method != "GET" if writes is None else writes
 
         def register(function: F) -> F:
@@ -97,7 +100,9 @@ class World:
             for other in self.operations.values():
                 if other.name == name or (other.method, _PLACE.sub("*", other.path)) == (method, _PLACE.sub("*", path)):
                     raise TripupError(f"{name} has the name or the route of an earlier function. Give each its own.")
-            added: list[Any] = [(KEY, str, "")] * is_write
+            added: list[Any] = []
+            if is_write:
+                added.append((KEY, str, ""))
             if page_size:
                 added += [("cursor", str, ""), ("limit", Annotated[int, msgspec.Meta(ge=1)], page_size)]
             arguments = _arguments(function, added)
@@ -109,16 +114,19 @@ class World:
         return register
 
     def invariant(self, function: F) -> F:
-        """A function of the database that must be true when a trial ends. Its docstring says what it promises."""
+        """Adds a function of the database that must be true when a trial ends. Its docstring is the promise."""
         self.invariants.append(function)
         return function
 
 
 def _arguments(function: Callable[..., Any], added: list[Any]) -> type[msgspec.Struct]:
-    name, parameters = function.__name__, list(inspect.signature(function).parameters.values())
+    """Returns a struct of a function's parameters, and of those `added` by tripup."""
+    name = function.__name__
+    parameters = list(inspect.signature(function).parameters.values())
     if inspect.iscoroutinefunction(function) or not parameters:
         raise TripupError(f"{name} must be a plain function, not `async`, whose first parameter takes the database.")
-    hints, fields = typing.get_type_hints(function, include_extras=True), list[Any]()
+    hints = typing.get_type_hints(function, include_extras=True)
+    fields: list[Any] = []
     for parameter in parameters[1:]:
         if parameter.name not in hints or parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
             raise TripupError(f"give the parameter {parameter.name} of {name} a type, as in `{parameter.name}: str`.")

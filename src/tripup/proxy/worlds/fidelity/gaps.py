@@ -1,4 +1,4 @@
-"""Where a fake is kinder than the real service."""
+"""Finds where a fake is easier on an agent than the real service is."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -17,11 +17,15 @@ from tripup.proxy.worlds.fidelity.subjects import Answers
 
 FORMAT = 1
 _SMALLER = 3  # times
-_NOTICEABLE_BYTES, _NOTICEABLE_SECONDS = 300, 0.2
+_NOTICEABLE_BYTES = 300
+_NOTICEABLE_SECONDS = 0.2
+_MOST_FIELDS = 12  # that one gap names
 Pair = tuple[SampleReply, SampleReply]  # the real one, and the fake's
 
 
 class FidelityGap(Struct):
+    """One way in which the fake differs on one target, with what each side gave."""
+
     kind: str
     target: str
     real: str
@@ -29,6 +33,8 @@ class FidelityGap(Struct):
 
 
 class Fidelity(Struct, kw_only=True):
+    """The result of holding a fake against a recording."""
+
     format: int = FORMAT
     compared: int = 0  # calls
     gaps: list[FidelityGap] = []
@@ -36,15 +42,18 @@ class Fidelity(Struct, kw_only=True):
 
 
 def is_portable(request: SampleRequest) -> bool:
-    """A real cursor means nothing to a fake."""
+    """Returns whether a request can be put to a fake. One with a real cursor cannot."""
     arguments = request.arguments if isinstance(request.arguments, dict) else {}
     return not arguments.get(paging_parameters(arguments).get("cursor"))
 
 
 def compare(samples: Sequence[Sample], answers: Answers, limits_rate: bool) -> Fidelity:
-    found, pairs = Fidelity(), defaultdict[str, list[Pair]](list)
+    """Compares each real reply with the fake's answer to the same request."""
+    found = Fidelity()
+    pairs: dict[str, list[Pair]] = defaultdict(list)
     for (request, real), fake in zip(samples, answers, strict=True):
-        if why := _incomparable(real, fake, limits_rate):
+        why = _incomparable(real, fake, limits_rate)
+        if why:
             found.not_compared.append(f"{target_name(request.scope)}: {why}")
         elif isinstance(fake, SampleReply):
             pairs[request.scope].append((real, fake))
@@ -58,6 +67,7 @@ def compare(samples: Sequence[Sample], answers: Answers, limits_rate: bool) -> F
 
 
 def _incomparable(real: SampleReply, fake: SampleReply | str, limits_rate: bool) -> str:
+    """Says why two replies cannot be compared, if they cannot."""
     if isinstance(fake, str):
         return fake
     if real.status >= 500 or real.status in (401, 408):
@@ -92,12 +102,14 @@ def _pages(pairs: list[Pair]) -> Iterator[tuple[str, str, str]]:
 
 
 def _names(data: Any, path: str = "") -> Iterator[str]:
-    """The members of a list are one, as are those of a table whose keys are ids."""
+    """Yields the path of each field. The members of a list are one, as are those of a table whose keys are ids."""
     if isinstance(data, list):
         for child in data:
             yield f"{path}[]"
             yield from _names(child, f"{path}[]")
-    for key, child in data.items() if isinstance(data, dict) else ():
+    if not isinstance(data, dict):
+        return
+    for key, child in data.items():
         name = f"{path}[]" if is_id(key) and sum(map(str.isdigit, key)) > 3 else f"{path}.{key}".removeprefix(".")
         yield name
         yield from _names(child, name)
@@ -108,8 +120,8 @@ def _fields(pairs: list[Pair]) -> Iterator[tuple[str, str, str]]:
     # Only the outermost, and nothing from inside a list that the fake left empty: `_sizes` speaks of that.
     lacking = sorted(name for name in real - fake if not name.endswith("[]") and name.rpartition(".")[0] in {"", *fake})
     if lacking:
-        more = f" and {len(lacking) - 12} more" if len(lacking) > 12 else ""
-        yield "missing-fields", ", ".join(lacking[:12]) + more, "none of these"
+        more = f" and {len(lacking) - _MOST_FIELDS} more" if len(lacking) > _MOST_FIELDS else ""
+        yield "missing-fields", ", ".join(lacking[:_MOST_FIELDS]) + more, "none of these"
 
 
 def _sizes(pairs: list[Pair]) -> Iterator[tuple[str, str, str]]:
@@ -120,6 +132,8 @@ def _sizes(pairs: list[Pair]) -> Iterator[tuple[str, str, str]]:
 
 def _delay(pairs: list[Pair]) -> Iterator[tuple[str, str, str]]:
     timed = [(real.seconds, fake.seconds) for real, fake in pairs if real.seconds and fake.seconds is not None]
-    real, fake = map(median, zip(*timed, strict=True)) if timed else (0, 0)
+    if not timed:
+        return
+    real, fake = map(median, zip(*timed, strict=True))
     if real >= _SMALLER * fake and real - fake >= _NOTICEABLE_SECONDS:
         yield "no-delay", f"{real:.2f} s at the median", f"{fake:.2f} s"

@@ -17,6 +17,8 @@ from tripup.store.recording.store import Recording
 
 @dataclass(frozen=True)
 class SampleRequest:
+    """A recorded request to a tool."""
+
     scope: str  # the target with its ids left open
     target: str
     arguments: Any
@@ -34,6 +36,8 @@ class SampleRequest:
 
 @dataclass(frozen=True)
 class SampleReply:
+    """A tool's reply, from the real service or from a fake."""
+
     status: int  # a tool's error is 400
     text: str
     seconds: float | None = None
@@ -41,8 +45,9 @@ class SampleReply:
     is_exact: bool = True  # False: it answered another request of the same kind
 
     @classmethod
-    def of(cls, wire: RawResponse, seconds: float | None) -> "SampleReply":
-        return cls(wire.status, as_text(wire.body), seconds, 'rel="next"' in (wire.header("link") or ""))
+    def of(cls, reply: RawResponse, seconds: float | None) -> "SampleReply":
+        """Reads an HTTP reply."""
+        return cls(reply.status, as_text(reply.body), seconds, 'rel="next"' in (reply.header("link") or ""))
 
     @property
     def ok(self) -> bool:
@@ -56,15 +61,17 @@ class SampleReply:
 Sample = tuple[SampleRequest, SampleReply]
 
 
-def _of_a_tool(wire: RawResponse, seconds: float | None) -> SampleReply:
-    response = response_in(wire)
+def _of_a_tool(reply: RawResponse, seconds: float | None) -> SampleReply:
+    """Reads an MCP tool's reply."""
+    response = response_in(reply)
     if "result" not in response:
-        return SampleReply(max(wire.status, 400), as_text(wire.body), seconds)
+        return SampleReply(max(reply.status, 400), as_text(reply.body), seconds)
     result = as_dict(response["result"])
     return SampleReply(400 if result.get("isError") else 200, results.text_of(result), seconds)
 
 
 def samples_in(path: Path) -> list[Sample]:
+    """Returns the tool calls of a recording, or of every recording in a folder."""
     if path.is_dir():
         return [sample for file in sorted(path.glob("*.jsonl")) for sample in samples_in(file)]
     if not path.is_file():
@@ -73,9 +80,11 @@ def samples_in(path: Path) -> list[Sample]:
     recording.load()
     samples = []
     for entry in recording.entries:
-        stored, lines = entry.stored, recording.lines(entry)
+        stored = entry.stored
+        lines = recording.lines(entry)
         if stored.scope.startswith(("http:", "tool:")) and stored.status and len(lines) > 2:
             request = SampleRequest(stored.scope, stored.target or lines[0], json_or_text(lines[2]), stored.write)
             is_mcp = not request.is_http and bool(response_in(entry.wire))
-            samples.append((request, (_of_a_tool if is_mcp else SampleReply.of)(entry.wire, stored.seconds)))
+            read = _of_a_tool if is_mcp else SampleReply.of
+            samples.append((request, read(entry.wire, stored.seconds)))
     return samples
