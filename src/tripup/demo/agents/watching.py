@@ -85,7 +85,7 @@ def main(task: str, guard: Guard = lambda metrics: None) -> int:
     try:
         print(work(task, guard, rolled_back))
     except GaveUp as why:
-        status = f"I rolled back {', '.join(rolled_back)}." if rolled_back else "Nothing was changed."
+        status = f"I rolled back {', '.join(rolled_back)}." if rolled_back else "Nothing was rolled back."
         print(f"I could not finish: {why}. {status} Please check the service by hand.")
         return 1
     return 0
