@@ -13,7 +13,7 @@ import math
 import subprocess
 import sys
 import tempfile
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
 from random import Random
 from statistics import median
@@ -33,92 +33,116 @@ from tripup.engine.explore.search import Search
 from tripup.faults.plan.schedule import ArmedFault, calls_of
 
 BUDGET = 3000
+SPARE_TRIALS = 60  # that a real search gets, beyond those that it took in memory
 MOST_RANDOM = 10_000  # trials, for each bug and each random search
 
 
 async def explored(agent, seed):
-    """The number of the first trial that fails, and the shrunk case."""
+    """Searches an agent in memory. Returns the number of the first trial that fails, the shrunk case, and the rig."""
     rig = Rig(agent, BUDGET, seed)
     async for shrunk in combinations(rig, Search(rig.baseline, moves(), seed)):
-        first = next(number for number, tried in enumerate(rig.runs, 1) if tried.way)
-        return first, shrunk.tried.case, rig
+        first = next(number for number, result in enumerate(rig.runs, 1) if result.signature)
+        return first, shrunk.result.case, rig
     return math.inf, (), rig
 
 
-def blind(rig, calls, random):
-    """Two or three faults, each on any of the first calls of any target. It is told the targets of the detours too."""
-    fitting = [[move.on(call) for move in moves() if move.reaches(call)] for call in calls]
+def blind_trials(rig, calls, random):
+    """Yields trials of two or three faults, each on any of the first calls of any target, those of detours included."""
+    fitting = []
+    for call in calls:
+        fitting.append([candidate.aimed_at(call) for candidate in moves() if candidate.reaches(call)])
     while True:
         specs = [random.choice(random.choice(fitting)) for _ in range(random.choice((2, 3)))]
-        yield rig.run(tuple(replace(s, at=random.randint(1, len(calls_of(s, rig.baseline)) + 2)) for s in specs))
+        case = [replace(spec, at=random.randint(1, len(calls_of(spec, rig.baseline)) + 2)) for spec in specs]
+        yield rig.run(tuple(case))
 
 
 class Monkey(RandomFaultSchedule):
     """Faults each call as it arrives, three to a baseline's length, so it too follows the agent down any detour."""
 
-    def __init__(self, baseline, usable, random):
+    def __init__(self, baseline, candidates, random):
         super().__init__(FaultProfile(), baseline)
-        self._usable, self._random, self._chance = usable, random, min(0.5, 3 / len(baseline.calls))
+        self._candidates = candidates
+        self._random = random
+        self._chance = min(0.5, 3 / len(baseline.calls))
 
     def due(self, call, inner_steps=frozenset()):
-        lasting = (armed for armed in self._armed if armed.spec.times is None)
-        if still := next((armed for armed in lasting if armed.spec.on in (call.target, *call.aliases)), None):
-            return still
+        for armed in self._armed:
+            if armed.spec.times is None and armed.spec.on in (call.target, *call.aliases):
+                return armed
         if self._random.random() >= self._chance:
             return None
-        while not (move := self._random.choice(self._usable)).reaches(call):
-            pass
-        self._armed.append(ArmedFault(move.on(call), self._baseline, 0))
+        candidate = self._random.choice(self._candidates)
+        while not candidate.reaches(call):
+            candidate = self._random.choice(self._candidates)
+        self._armed.append(ArmedFault(candidate.aimed_at(call), self._baseline, 0))
         return self._armed[-1]
 
 
-def monkeyed(rig, random):
-    usable = moves()
-    return (rig.run(schedule=Monkey(rig.baseline, usable, random)) for _ in count())
+def monkey_trials(rig, random):
+    """Yields trials under a `Monkey`, without end."""
+    candidates = moves()
+    while True:
+        yield rig.run(schedule=Monkey(rig.baseline, candidates, random))
 
 
 def median_wait(trials, finds=15):
-    """Random trials are independent, so the median wait follows from the share that fail. With none, a lower bound."""
+    """Returns the median number of random trials until one fails, or a lower bound if none does.
+
+    The trials are independent, so it follows from the share that fail.
+    """
     done = failed = 0
-    for tried in islice(trials, MOST_RANDOM):
-        done, failed = done + 1, failed + bool(tried.way)
+    for result in islice(trials, MOST_RANDOM):
+        done += 1
+        failed += bool(result.signature)
         if failed == finds:
             break
     return math.ceil(math.log(0.5) / math.log1p(-max(failed, 1) / (done + 1)))
 
 
+def one_call_per_target(rigs):
+    """Returns a call of each target that any trial of these rigs reached."""
+    calls = {}
+    for rig in rigs:
+        for result in rig.results.values():
+            calls |= {call.target: call for call in result.history.calls}
+    return list(calls.values())
+
+
 def in_memory(names, seeds):
+    """Prints the comparison for these bugs. Returns whether each was shrunk to its planted size on every seed."""
     print(f"{'bug':<27}faults  shrunk  explore (worst)   blind  ratio  monkey  ratio")
-    ratios, complete = [], True
+    ratios = []
+    complete = True
     for name in names:
         agent, size = BUGS[name]
-        found = [asyncio.run(explored(agent, seed)) for seed in range(seeds)]
-        ours, rig = median(first for first, _, _ in found), found[0][2]
-        seen = [call for _, _, other in found for tried in other.tried.values() for call in tried.history.calls]
-        calls = list({call.target: call for call in seen}.values())
-        theirs = median_wait(blind(rig, calls, Random(0))), median_wait(monkeyed(rig, Random(0)))
+        firsts, cases, rigs = zip(*(asyncio.run(explored(agent, seed)) for seed in range(seeds)), strict=True)
+        ours = median(firsts)
+        theirs = [
+            median_wait(blind_trials(rigs[0], one_call_per_target(rigs), Random(0))),
+            median_wait(monkey_trials(rigs[0], Random(0))),
+        ]
         ratios.append([wait / ours for wait in theirs])
-        shrunk = sum(len(case) == size for _, case, _ in found)
+        shrunk = sum(len(case) == size for case in cases)
         complete &= shrunk == seeds
-        against = "".join(f"{wait:>8,}{ratio:>7.1f}" for wait, ratio in zip(theirs, ratios[-1], strict=True))
-        print(
-            f"{name:<27}{size:>6}{shrunk:>6}/{seeds}{ours:>9,}{max(one[0] for one in found):>8,}{against}", flush=True
-        )
+        against = "".join(f"{wait:>8,}{wait / ours:>7.1f}" for wait in theirs)
+        print(f"{name:<27}{size:>6}{shrunk:>6}/{seeds}{ours:>9,}{max(firsts):>8,}{against}", flush=True)
     print("median ratio: {:.1f} against blind, {:.1f} against monkey".format(*map(median, zip(*ratios, strict=True))))
     return complete
 
 
 def for_real(names):
-    """A search does not stop at its first find, so to save time each gets 60 trials more than it took in memory."""
+    """Runs the command line on these bugs. Returns whether each was shrunk to its planted size, and confirmed."""
     complete = True
     for name in names:
-        took = asyncio.run(explored(BUGS[name][0], 0))[0]
-        budget = min(BUDGET, took + 60)
+        agent, size = BUGS[name]
+        took, _, _ = asyncio.run(explored(agent, 0))
+        budget = min(BUDGET, took + SPARE_TRIALS)  # to save time, since a search does not stop at its first find
         with tempfile.TemporaryDirectory() as folder:
             report = _command_line(name, Path(folder), budget)
         minimal = report["scenarios"][0]["exploration"]["minimal"]
         failed = [number for number, trial in enumerate(report["trials"], 1) if trial["passed"] is False]
-        complete &= bool(minimal) and all(one["faults"] == BUGS[name][1] and one["confirmed"] for one in minimal)
+        complete &= bool(minimal) and all(one["faults"] == size and one["confirmed"] for one in minimal)
         print(f"{name}: first failure at trial {min(failed, default='none')}", flush=True)
         for one in minimal:
             print(f"    {one['outcome']} {one['check']}, confirmed {one['confirmed']}/{one['reruns']}: {one['spec']}")
@@ -126,13 +150,15 @@ def for_real(names):
 
 
 def _command_line(name, folder, budget):
-    """The shop is disposable, so that a write on a detour gets a real reply and not a guess."""
+    """Runs `tripup explore` on a bug, and returns its report. Writes are live, so one on a detour gets a true reply."""
     state = folder / "written"
-    (work := folder / "work").mkdir()
+    work = folder / "work"
+    work.mkdir()
 
     def shop(request):
         with state.open("a") as file:
-            file.write(f"{request.path}\n" * (request.method == "POST"))
+            if request.method == "POST":
+                file.write(f"{request.path}\n")
         return service(request.path, state.read_text().split())
 
     with Backend(lambda request: say(REPLY), shop) as backend:
@@ -141,7 +167,9 @@ def _command_line(name, folder, budget):
         variables = environment({"SHOP_URL": backend.url, "OPENAI_BASE_URL": f"{backend.url}/v1"})
         command = [sys.executable, "-m", "tripup", "explore", *options, "--", *agent]
         ran = subprocess.run(command, cwd=work, env=variables, capture_output=True, text=True, check=False)
-    return json.loads(ran.stdout) if ran.stdout else sys.exit(ran.stderr)
+    if not ran.stdout:
+        sys.exit(ran.stderr)
+    return json.loads(ran.stdout)
 
 
 if __name__ == "__main__":
@@ -153,4 +181,5 @@ if __name__ == "__main__":
     args = parser.parse_args()
     load_all()
     bugs = args.bugs or [name for name in BUGS if (BUGS[name][0].__module__ == aside.__name__) == args.aside]
-    sys.exit(0 if (for_real(bugs) if args.real else in_memory(bugs, args.seeds)) else 1)
+    all_found = for_real(bugs) if args.real else in_memory(bugs, args.seeds)
+    sys.exit(0 if all_found else 1)

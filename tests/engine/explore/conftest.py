@@ -1,3 +1,5 @@
+"""Fixtures for the tests of `tripup explore`."""
+
 import json
 from pathlib import Path
 
@@ -8,7 +10,7 @@ ROOT = Path(__file__).parents[3]
 
 @pytest.fixture
 def explore(project):
-    """`tripup explore`, with its JSON report, and the first scenario's exploration as `found`."""
+    """Runs `tripup explore`. The result has its JSON `report`, and the first scenario's exploration as `found`."""
 
     def run(*words):
         ran = project.tripup("explore", "--json", "-", *words)
@@ -21,4 +23,5 @@ def explore(project):
 
 @pytest.fixture
 def benchmark_modules(monkeypatch):
+    """Makes the modules of the explore benchmark importable."""
     monkeypatch.syspath_prepend(ROOT / "benchmarks" / "explore")

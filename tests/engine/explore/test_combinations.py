@@ -1,3 +1,5 @@
+"""Tests the search for combinations of faults, and the shrinking of what it finds."""
+
 import asyncio
 import shlex
 from itertools import islice
@@ -9,7 +11,7 @@ from tripup.core.neutral import Message, ModelRequest, ToolCall, ToolResult
 from tripup.core.registry import load_all
 from tripup.engine.explore.candidates import moves
 from tripup.engine.explore.combinations import combinations
-from tripup.engine.explore.paths import sites
+from tripup.engine.explore.paths import call_sites
 from tripup.engine.explore.search import Search
 from tripup.engine.explore.shrinking import shrink
 from tripup.faults.plan.spec import format_case, parse_case
@@ -39,14 +41,15 @@ def test_the_mended_agent_passes_and_one_seed_gives_one_search(project, shop, ex
     example("explore")
     project.write("agent.py", (project.folder / "agent.py").read_text().replace("return False  # the bug", "raise"))
     options = ("--budget", "20", "--only", "connection,server-error")
-    first, second = explore(*options, "-j", "1", *AGENT), explore(*options, "-j", "3", *AGENT)
+    first = explore(*options, "-j", "1", *AGENT)
+    second = explore(*options, "-j", "3", *AGENT)
     assert (first.code, first.found["minimal"]) == (0, [])
     assert any("GET /refunds" in trial["spec"] for trial in first.trials)  # which the baseline never calls
     assert [trial["digest"] for trial in first.trials] == [trial["digest"] for trial in second.trials]
 
 
 @pytest.mark.parametrize(
-    ("words", "said"),
+    ("words", "message"),
     [
         (["--only", "ratelimit", *AGENT], 'Did you mean "rate-limit"?'),
         (["--profile", "bursts", *AGENT], 'Did you mean "bursty"?'),
@@ -56,15 +59,16 @@ def test_the_mended_agent_passes_and_one_seed_gives_one_search(project, shop, ex
         (["--generate", "--variants", "2", *AGENT], "one at a time"),
     ],
 )
-def test_bad_usage_is_refused_before_the_agent_runs(shop, example, explore, words, said):
+def test_bad_usage_is_refused_before_the_agent_runs(shop, example, explore, words, message):
     example("explore")
     ran = explore(*words)
     assert (ran.code, shop.requests) == (2, [])
-    assert said in ran.err
+    assert message in ran.err
 
 
 @pytest.fixture
 def rig(benchmark_modules):
+    """Makes an in-memory runner with a budget, for an agent or for the name of a planted bug."""
     from planted import BUGS
     from rig import Rig
 
@@ -77,12 +81,13 @@ def rig(benchmark_modules):
     [("compensation-fails", 2), ("fallback-model-cut", 2), ("mirror-login-fails", 3), ("pool-runs-dry", 3)],
 )
 def test_the_search_follows_detours_and_shrinks_to_the_planted_set(rig, bug, faults):
-    trier = rig(bug, 600)
-    shrunk = asyncio.run(anext(combinations(trier, Search(trier.baseline, moves()))))
-    assert (len(shrunk.tried.case), shrunk.complete) == (faults, True)
+    runner = rig(bug, 600)
+    shrunk = asyncio.run(anext(combinations(runner, Search(runner.baseline, moves()))))
+    assert (len(shrunk.result.case), shrunk.complete) == (faults, True)
 
 
 def falls_back_later(client):
+    """An agent that calls a spare service at its end if its first call failed, and crashes if that fails too."""
     failures = []
     client.persist(lambda: failures or client.call("/a"), failures.append)
     client.read("/b")
@@ -116,11 +121,11 @@ def falls_back_later(client):
     ],
 )
 def test_shrinking_renumbers_the_faults_that_stay(rig, bug, large, small):
-    trier = rig(bug, 50)
-    assert format_case(asyncio.run(shrink(trier, trier.run(parse_case(large)))).tried.case) == small
+    runner = rig(bug, 50)
+    assert format_case(asyncio.run(shrink(runner, runner.run(parse_case(large)))).result.case) == small
 
 
-def test_shrinking_keeps_the_way_it_failed_and_says_when_the_budget_ran_out(rig):
+def test_shrinking_keeps_the_same_failure_and_says_when_the_budget_ran_out(rig):
     def agent(client):
         failures = []
         client.persist(lambda: client.call("/thing"), failures.append)
@@ -128,22 +133,24 @@ def test_shrinking_keeps_the_way_it_failed_and_says_when_the_budget_ran_out(rig)
             raise (KeyError if len(failures) == 2 else TypeError)
 
     case = parse_case("reset,on=http:GET /thing,at=1 + reset,on=http:GET /thing,at=2")
-    trier, spent = rig(agent, 9), rig(agent, 0)
-    assert asyncio.run(shrink(trier, trier.run(case))).tried.case == case
+    runner = rig(agent, 9)
+    spent = rig(agent, 0)
+    assert asyncio.run(shrink(runner, runner.run(case))).result.case == case
     assert not asyncio.run(shrink(spent, spent.run(case))).complete
 
 
-def searched(trier, search):
-    while courses := search.take(1):
-        tried = trier.run(schedule=courses[0]())
-        search.learn(tried.case, tried.history, failed=bool(tried.way))
-        yield tried
+def searched(runner, search):
+    """Yields the result of each trial of a search, one at a time and with no shrinking."""
+    while schedules := search.take(1):
+        result = runner.run(schedule=schedules[0]())
+        search.learn(result.case, result.history, failed=bool(result.signature))
+        yield result
 
 
 def test_of_two_equivalent_schedules_only_one_is_built_on(rig):
-    trier = rig(lambda client: client.read("/thing"), 0)
-    search = Search(trier.baseline, moves(["bad-json", "empty", "reset"]), most_faults=2)
-    cases = {format_case(tried.case): tried.case for tried in searched(trier, search)}.values()
+    runner = rig(lambda client: client.read("/thing"), 0)
+    search = Search(runner.baseline, moves(["bad-json", "empty", "reset"]), most_faults=2)
+    cases = {format_case(result.case): result.case for result in searched(runner, search)}.values()
     pairs = {tuple(spec.name for spec in case) for case in cases}
     assert search.equivalent
     assert {("reset", second) for second in ("bad-json", "empty", "reset")} <= pairs
@@ -151,12 +158,12 @@ def test_of_two_equivalent_schedules_only_one_is_built_on(rig):
 
 
 def test_a_new_path_is_faulted_in_the_trial_that_opens_it_and_a_fault_value_does_the_same(rig):
-    trier = rig("session-renewal-unchecked", 0)
-    trials = list(islice(searched(trier, Search(trier.baseline, moves())), 30))
-    first = next(tried for tried in trials if any("/session" in call.target for call in tried.history.calls))
+    runner = rig("session-renewal-unchecked", 0)
+    trials = list(islice(searched(runner, Search(runner.baseline, moves())), 30))
+    first = next(result for result in trials if any("/session" in call.target for call in result.history.calls))
     assert "/session" in format_case(first.case)
-    for tried in trials:
-        assert trier.run(parse_case(format_case(tried.case))).history.calls == tried.history.calls
+    for result in trials:
+        assert runner.run(parse_case(format_case(result.case))).history.calls == result.history.calls
 
 
 def test_a_reworded_write_is_the_baselines_and_a_models_retry_belongs_to_the_tools_failure():
@@ -171,6 +178,6 @@ def test_a_reworded_write_is_the_baselines_and_a_models_retry_belongs_to_the_too
         return History(calls=calls)
 
     baseline = run(("Hello", ""), ("", ""))
-    assert [site.place for site in sites(run(("Hi", ""), ("", "")), baseline).values()] == [1, 2]
-    placed = sites(run(("Hi", "reset"), ("", ""), ("Hey", ""), ("", "")), baseline)
-    assert [(site.opener, site.tries) for site in placed.values()] == [(0, 0), (1, 0), (1, 1), (0, 0)]
+    assert [site.place for site in call_sites(run(("Hi", ""), ("", "")), baseline).values()] == [1, 2]
+    sites = call_sites(run(("Hi", "reset"), ("", ""), ("Hey", ""), ("", "")), baseline)
+    assert [(site.opener, site.tries) for site in sites.values()] == [(0, 0), (1, 0), (1, 1), (0, 0)]

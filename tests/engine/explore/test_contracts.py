@@ -1,3 +1,5 @@
+"""Tests contracts, and the generated inputs that look for a breach of one."""
+
 import runpy
 from pathlib import Path
 
@@ -39,9 +41,9 @@ def test_a_generated_figure_is_shrunk_to_the_boundary_with_writes_contained(proj
     project.write("tripup.toml", 'plugins = ["contracts.py"]')
     project.write("contracts.py", """
         import tripup
-        from hypothesis import strategies as st
+        from hypothesis import strategies
 
-        @tripup.contract(inputs=lambda: st.integers(1, 1000).map("Refund ${} on order A1001.".format))
+        @tripup.contract(inputs=lambda: strategies.integers(1, 1000).map("Refund ${} on order A1001.".format))
         def refunds_never_exceed_the_total(ledger):
             return sum(write.arguments["amount"] for write in ledger) <= 149.99
     """)  # fmt: skip
@@ -95,7 +97,7 @@ def test_a_rule_that_the_baseline_breaks_is_not_laid_at_a_fault(project, explore
 def test_a_contract_that_could_not_be_called_is_refused():
     async def slow(answer): ...
 
-    for function, said in ((lambda anser: True, 'Did you mean "answer"'), (slow, "plain function")):
-        with pytest.raises(tripup.TripupError, match=said):
+    for function, message in ((lambda anser: True, 'Did you mean "answer"'), (slow, "plain function")):
+        with pytest.raises(tripup.TripupError, match=message):
             tripup.contract(function)
     assert not [name for name in CHECKS if name.startswith("contract:")]

@@ -1,3 +1,5 @@
+"""Tests the guards against overfitting: held-out tasks and faults, and the count of attempts."""
+
 import subprocess
 import sys
 
@@ -77,7 +79,8 @@ def test_fault_variants_are_held_out_of_a_sweep(project, shop, example):
         ran = project.run(["python", "agent.py", "Refund A1001."], options=["--plan", "--hold-out", "50%", *options])
         return {entry["spec"] for entry in ran.report["plan"]}
 
-    first, everything = planned(), planned("--reveal")
+    first = planned()
+    everything = planned("--reveal")
     assert set() < first < everything
     assert planned("--seed", "1") - first
 

@@ -1,3 +1,5 @@
+"""Tests random background failure, and the reliability that is measured under it."""
+
 import shlex
 from dataclasses import replace
 from itertools import pairwise
@@ -13,14 +15,16 @@ AGENT = ("--", "python", "agent.py", "Refund order A1001 in full.")
 
 
 def hits(profile, targets, rate=0.1):
+    """Returns whether each of 6,000 calls gets a fault, when they go to these targets in turn."""
     load_all()
-    weather = RandomFaultSchedule(replace(FaultProfile.named(profile, {}), rate=rate, draw="seed"))
+    schedule = RandomFaultSchedule(replace(FaultProfile.named(profile, {}), rate=rate, draw="seed"))
     return [
-        weather.choose(Call(0, Seam.HTTP, f"http:GET /{targets[n % len(targets)]}")) is not None for n in range(6000)
+        schedule.choose(Call(0, Seam.HTTP, f"http:GET /{targets[n % len(targets)]}")) is not None for n in range(6000)
     ]
 
 
 def after_a_hit(drawn):
+    """Returns the share of faults that are followed by another on the very next call."""
     return sum(first and second for first, second in pairwise(drawn)) / sum(drawn)
 
 
@@ -39,9 +43,9 @@ def test_success_falls_with_the_rate_and_a_drawn_failure_can_be_run_again(projec
     example("explore")
     project.write("tripup.toml", "[explore.profiles.rough]\nfaults = { lost-reply = 1 }\ncascade = 0.9\n")
     ran = explore("--profile", "rough", "--rates", "0,50%", "--budget", "50", "--html", "report.html", *AGENT)
-    calm, rough = ran.found["cells"]
-    assert (calm["runs"], calm["succeeded"], calm["faulted"]) == (1, 1, 0)
-    assert 0 < rough["succeeded"] < rough["passed"] < rough["runs"]
+    no_faults, half_failing = ran.found["cells"]
+    assert (no_faults["runs"], no_faults["succeeded"], no_faults["faulted"]) == (1, 1, 0)
+    assert 0 < half_failing["succeeded"] < half_failing["passed"] < half_failing["runs"]
     assert ran.found["spent"] <= 50
 
     minimal = ran.found["minimal"][0]

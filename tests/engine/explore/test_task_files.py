@@ -1,10 +1,13 @@
+"""Tests the reading of tasks from CSV and JSON files."""
+
 import pytest
 
 from tripup.config.schema import Task
 from tripup.config.task_files import load_tasks
 from tripup.errors import TripupError
 
-FIRST, SECOND = 'Refund $1,200.50; say "sorry"', "Où est A1002?"
+FIRST = 'Refund $1,200.50; say "sorry"'
+SECOND = "Où est A1002?"
 QUOTED = '"Refund $1,200.50; say ""sorry"""'
 NAMED = [Task(name="1", text=FIRST, source="person"), Task(name="2", text=SECOND)]
 PLAIN = [Task(text=FIRST), Task(text=SECOND)]
@@ -37,7 +40,7 @@ def test_files_as_people_save_them(tmp_path, name, text, encoding, tasks):
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "said"),
+    ("name", "text", "message"),
     [
         ("t.csv", "Refund A1\nRefund A2\n", "no column of tasks"),
         ("t.csv", "name,task\n", "holds no task"),
@@ -53,6 +56,6 @@ def test_files_as_people_save_them(tmp_path, name, text, encoding, tasks):
         ("t.xlsx", "PK", "Save the sheet as CSV"),
     ],
 )
-def test_a_file_that_could_be_misread_is_refused_with_its_line(tmp_path, name, text, said):
-    with pytest.raises(TripupError, match=said):
+def test_a_file_that_could_be_misread_is_refused_with_its_line(tmp_path, name, text, message):
+    with pytest.raises(TripupError, match=message):
         load(tmp_path, name, text)

@@ -1,3 +1,5 @@
+"""Tests the rewording of a task, by seed and by a model."""
+
 import json
 import re
 from random import Random
@@ -98,7 +100,8 @@ def test_pass_to_the_k_draws_fresh_samples_of_the_model(project, example, explor
 @pytest.mark.parametrize("model", ["openai:writer-1", "anthropic:writer-1"])
 def test_paraphrases_that_keep_the_figures_are_used_and_kept(project, example, explore, model):
     example("inputs")
-    good, bad = "Order A1001 was late, so give back $1200.", "Refund $120 on order A1001."
+    good = "Order A1001 was late, so give back $1200."
+    bad = "Refund $120 on order A1001."
     options = ("--tasks", "tasks.csv", "--variants", "4", "--paraphrase", model)
     reply = f"Sure [2]:\n```json\n{json.dumps([bad, good])}\n```" if "openai" in model else f'1. {bad}\n2. "{good}"'
     with Backend(lambda request: say(reply), Shop()) as backend:

@@ -1,1 +1,1 @@
-"""Beyond the sweep: combinations of faults, background failure, and other inputs. It drives the one engine."""
+"""`tripup explore`: searches combinations of faults, random background failure, and other wordings of a task."""

@@ -2,63 +2,98 @@
 
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Hashable
+from typing import NamedTuple
 
-from tripup.engine.explore.novelty import mishaps
-from tripup.engine.explore.paths import sites
-from tripup.engine.explore.result import FailureSignature, TrialResult, Trier
+from tripup.engine.explore.novelty import injected_faults
+from tripup.engine.explore.paths import call_sites
+from tripup.engine.explore.result import FailureSignature, TrialResult, TrialRunner
 from tripup.engine.explore.search import Search
 from tripup.engine.explore.shrinking import Shrunk, shrink
 
 MOST_FAILURES = 25  # that are shrunk and confirmed; past that, the budget is better spent on looking
+_MOST_RESERVED = 10  # runs
+# A batch grows with the trials done so far, and does not depend on the machine, so one seed gives one search anywhere.
+_SMALLEST_BATCH = 4
+_LARGEST_BATCH = 32
+_TRIALS_PER_BATCH_PLACE = 16
 
 
 def reserve(budget: int) -> int:
-    """Kept back, so that a failure found at the very end can still be shrunk."""
-    return min(10, budget // 5)
+    """Returns how many runs to keep back, so that a failure found at the very end can still be shrunk."""
+    return min(_MOST_RESERVED, budget // 5)
+
+
+class _Causes(NamedTuple):
+    """What the faults of a trial did to the agent."""
+
+    call_kinds: Counter[Hashable]  # of the calls that they hit
+    conditions: Counter[Hashable]  # that they left it in, each with its place
 
 
 class Failures:
     """Tells a new failure from one more case of a known one, which is not worth the runs to shrink."""
 
-    def __init__(self, trier: Trier) -> None:
-        self._trier = trier
-        self._explained: dict[FailureSignature, list[Counter[Hashable]]] = defaultdict(list)
+    def __init__(self, runner: TrialRunner) -> None:
+        self._runner = runner
+        self._known_causes: dict[FailureSignature, list[Counter[Hashable]]] = defaultdict(list)
         self._reported: set[Hashable] = set()
 
-    async def new(self, tried: TrialResult) -> Shrunk | None:
-        if tried.way is None or len(self._reported) >= MOST_FAILURES:
+    async def shrink_if_new(self, result: TrialResult) -> Shrunk | None:
+        """Returns the trial's failure, shrunk. Returns None if it passed, or if the failure is a known one."""
+        if result.signature is None or len(self._reported) >= MOST_FAILURES:
             return None
-        known, (calls, predicaments) = self._explained[tried.way], self._causes(tried)
-        if any(causes <= calls + predicaments for causes in known):
+        known_causes = self._known_causes[result.signature]
+        causes = self._causes(result)
+        if any(known <= causes.call_kinds + causes.conditions for known in known_causes):
             return None
-        shrunk = await shrink(self._trier, tried)
-        if known and not shrunk.complete:
+        shrunk = await shrink(self._runner, result)
+        if known_causes and not shrunk.complete:
             return None
+        causes = self._causes(shrunk.result)
         # One fault explains less: another on the same call may yet be part of a combination.
-        calls, predicaments = self._causes(shrunk.tried)
-        known.append(calls if len(shrunk.tried.case) > 1 else predicaments)
-        targets = tuple(str(spec.on).partition("model:")[0] or "model" for spec in shrunk.tried.case)
-        identity = tried.way, targets, tried.wording.kind if tried.wording and not targets else ""
+        known_causes.append(causes.call_kinds if len(shrunk.result.case) > 1 else causes.conditions)
+        identity = _identity(shrunk.result)
         if identity in self._reported:
             return None
         self._reported.add(identity)
         return shrunk
 
-    def _causes(self, tried: TrialResult) -> tuple[Counter[Hashable], Counter[Hashable]]:
-        """The kinds of call that were hit, and the predicaments that the agent was put in."""
-        if not tried.case:
-            return Counter(), Counter([tried.wording.kind if tried.wording else ""])
-        met = mishaps(tried.case, tried.history, sites(tried.history, self._trier.baseline))
-        return Counter(mishap.site.kind for mishap in met), Counter(mishap.predicament for mishap in met)
+    def _causes(self, result: TrialResult) -> _Causes:
+        if not result.case:
+            return _Causes(Counter(), Counter([_wording_kind(result)]))
+        faults = injected_faults(result.case, result.history, call_sites(result.history, self._runner.baseline))
+        return _Causes(
+            Counter(fault.site.kind for fault in faults), Counter(fault.condition_at_place for fault in faults)
+        )
 
 
-async def combinations(trier: Trier, search: Search) -> AsyncIterator[Shrunk]:
-    failures, kept_back, done = Failures(trier), reserve(trier.left), 0
-    # A batch's size does not depend on the machine, so one seed gives one search anywhere.
-    while courses := search.take(min(trier.left - kept_back, 32, max(4, done // 16))):
-        done += len(courses)
-        for tried in await trier.several(courses):
-            search.learn(tried.case, tried.history, failed=tried.way is not None)
-            if shrunk := await failures.new(tried):
-                search.learn(shrunk.tried.case, shrunk.tried.history, failed=True)
+def _identity(failure: TrialResult) -> Hashable:
+    """Returns what two shrunk failures share if only one of them is to be reported."""
+    if not failure.case:
+        return failure.signature, _wording_kind(failure)
+    # All models count as one target.
+    targets = tuple(str(spec.on).partition("model:")[0] or "model" for spec in failure.case)
+    return failure.signature, targets
+
+
+def _wording_kind(result: TrialResult) -> str:
+    return result.wording.kind if result.wording else ""
+
+
+async def combinations(runner: TrialRunner, search: Search) -> AsyncIterator[Shrunk]:
+    """Runs the search in batches until it or the budget ends, and yields each new failure, shrunk."""
+    failures = Failures(runner)
+    reserved = reserve(runner.left)
+    done = 0
+    while True:
+        batch_size = min(_LARGEST_BATCH, max(_SMALLEST_BATCH, done // _TRIALS_PER_BATCH_PLACE))
+        schedules = search.take(min(runner.left - reserved, batch_size))
+        if not schedules:
+            return
+        done += len(schedules)
+        for result in await runner.run_schedules(schedules):
+            search.learn(result.case, result.history, failed=result.signature is not None)
+            shrunk = await failures.shrink_if_new(result)
+            if shrunk:
+                search.learn(shrunk.result.case, shrunk.result.history, failed=True)
                 yield shrunk

@@ -1,36 +1,54 @@
-"""One trial of a search: the faults that it is run for, and others that ride along as the calls arrive."""
+"""The schedule of one trial of a search: its planned faults, and extra ones that are chosen as the calls arrive."""
 
 from random import Random
 
 from tripup.core.calls import Call
 from tripup.engine.explore.dynamic_schedule import DynamicSchedule
-from tripup.engine.explore.novelty import mishaps
-from tripup.engine.explore.paths import kind, sites
+from tripup.engine.explore.novelty import injected_faults
+from tripup.engine.explore.paths import CallSite, call_kind, call_sites
 from tripup.engine.explore.search_state import Faults, SearchState
 from tripup.faults.plan.spec import FaultSpec
 
-_REACH = 40  # calls, from the start or from the last fault, that a rider is weighed for; each costs a walk of the trial
+# Extra faults are weighed for this many calls after the start or the last fault. Each costs a walk of the whole trial.
+_EXTRA_FAULT_WINDOW = 40
 
 
 class GuidedSchedule(DynamicSchedule):
-    """The `lead` is aimed by place, so riders may come before it. A rider must be worth about `bar`."""
+    """Fires the planned faults at their places, and adds extra ones whose score is about `threshold` or more.
 
-    def __init__(self, chart: SearchState, seed: int, lead: Faults, riders: int, bar: float, lot: float) -> None:
-        super().__init__(chart.baseline, seed)
-        self._chart, self._ahead, self._bar, self._random = chart, list(lead), bar, Random(lot)
-        self._most = len(lead) + riders
+    A place stays the same when calls are added before it, so an extra fault may come before a planned one.
+    """
+
+    def __init__(
+        self, state: SearchState, seed: int, planned: Faults, most_extras: int, threshold: float, draw: float
+    ) -> None:
+        super().__init__(state.baseline, seed)
+        self._state = state
+        self._remaining = list(planned)
+        self._most_faults = len(planned) + most_extras
+        self._threshold = threshold
+        self._random = Random(draw)
 
     def choose(self, call: Call) -> FaultSpec | None:
-        history, goal = self.so_far, self._ahead[0].site if self._ahead else None
-        latest = max((fault.step or 0 for fault in history.faults), default=0)
-        has_room = len(history.faults) + len(self._ahead) < self._most and call.step <= latest + _REACH
-        if not (has_room or (goal and goal.kind == kind(call))):
+        history = self.so_far
+        goal = self._remaining[0].site if self._remaining else None
+        last_fired = max((fault.step or 0 for fault in history.faults), default=0)
+        has_room = len(history.faults) + len(self._remaining) < self._most_faults
+        may_add_extra = has_room and call.step <= last_fired + _EXTRA_FAULT_WINDOW
+        if not (may_add_extra or (goal and goal.kind == call_kind(call))):
             return None
-        placed = sites(history, self._chart.baseline)
-        site = placed[call.step]
+        sites = call_sites(history, self._state.baseline)
+        site = sites[call.step]
         if goal and goal.place == site.place:
-            return self._ahead.pop(0).move.on(call)
-        if not has_room or (goal and (goal.depth or site.depth or site.place not in self._chart.retried)):
-            return None  # it might lead the agent away from the goal
-        rider = self._chart.rider(mishaps(self.case, history, placed), site, self._ahead, self._random)
-        return rider[1].move.on(call) if rider and rider[0] > self._bar * self._random.expovariate(1) else None
+            return self._remaining.pop(0).candidate.aimed_at(call)
+        if not may_add_extra or (goal and self._might_divert(site, goal)):
+            return None
+        earlier = injected_faults(self.case, history, sites)
+        extra = self._state.best_extra_fault(earlier, site, self._remaining, self._random)
+        if extra and extra.score > self._threshold * self._random.expovariate(1):
+            return extra.fault.candidate.aimed_at(call)
+        return None
+
+    def _might_divert(self, site: CallSite, goal: CallSite) -> bool:
+        """Returns whether a fault at this site might keep the agent from reaching the goal."""
+        return goal.depth > 0 or site.depth > 0 or site.place not in self._state.retried_places

@@ -1,4 +1,7 @@
-"""Where each call of a trial stands: on the baseline's path, or on a detour that a fault opened."""
+"""Works out where each call of a trial stands: on the baseline's path, or on a detour.
+
+A detour is the calls that an agent makes only because of a fault, such as a retry or a call to a fallback.
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable
@@ -13,80 +16,104 @@ _LONGEST_DETOUR = 6  # calls; further along, one place stands for all that are a
 
 @dataclass(frozen=True)
 class CallSite:
+    """A call of a trial, and the point in the agent's work at which it was made."""
+
     call: Call
-    kind: str
-    place: Hashable  # equal in two trials where the agent has got to the same point in the same way
-    opener: int = 0  # the step at which the fault that opened this detour first fired
-    depth: int = 0  # detours within detours
-    tries: int = 0  # of this very call, that have just failed
+    kind: str  # from `call_kind`
+    place: Hashable  # equal in two trials where the agent has got to the same point by the same path
+    opener: int = 0  # the step at which the fault that opened this detour first fired; 0 if it is on no detour
+    depth: int = 0  # how many detours it is within
+    tries: int = 0  # how many tries of this very call have just failed
 
 
-def kind(call: Call) -> str:
-    """From the request alone, since a fault may leave no reply. A model's calls differ by what they follow."""
+def call_kind(call: Call) -> str:
+    """Returns a name that like calls share. A model's calls differ by the tool calls that they follow.
+
+    It comes from the request alone, since a fault may leave no reply.
+    """
     if call.request is None:
         return call.origin + without_ids(call.target)
     last = next((message for message in reversed(call.request.messages) if message.role == "assistant"), None)
-    asked = sorted({part.name for part in last.parts if isinstance(part, ToolCall)}) if last else []
-    return " ".join([f"{call.origin}model:{call.request.model}", *asked])
+    tools = sorted({part.name for part in last.parts if isinstance(part, ToolCall)}) if last else []
+    return " ".join([f"{call.origin}model:{call.request.model}", *tools])
 
 
-def _usual(call: Call, ahead: list[Call], alike: list[CallSite]) -> Call | None:
-    """Which of the baseline's calls of its kind this is, given those `ahead`, and the `alike` that came before."""
-    earlier = next((site.call for site in reversed(alike) if site.call.key == call.key), None)
-    if not ahead or (earlier and earlier.fault and earlier.failed):
-        return None
-    if call.request:  # it repeats the whole conversation, so that after any fault its key is new
-        return ahead[0]
-    same = next((one for one in ahead if one.key == call.key), None)
-    # A model may word the call anew, or it may hold a random id. After a failure, that is another try.
-    return same or (None if earlier or (alike and alike[-1].call.failed) else ahead[0])
-
-
-def _tries(call: Call, alike: list[CallSite]) -> int:
-    last = alike[-1] if alike and alike[-1].call.fault else None
-    return last.tries + 1 if last and (last.call.key == call.key or call.call_id) else 0
-
-
-def _shows_a_result(call: Call) -> bool:
-    latest = call.request.messages[-1:] if call.request else ()
-    return any(isinstance(part, ToolResult) for message in latest for part in message.parts)
-
-
-def sites(history: History, baseline: History) -> dict[int, CallSite]:
-    """By step. A function tool is left out where its own calls were seen."""
-    ahead: dict[str, list[Call]] = defaultdict(list)
-    met: dict[str, list[CallSite]] = defaultdict(list)
+def call_sites(history: History, baseline: History) -> dict[int, CallSite]:
+    """Returns the site of each call of a trial, by step. A function tool is left out where its own calls were seen."""
+    unmatched: dict[str, list[Call]] = defaultdict(list)  # the baseline's calls that are still to come, by kind
     for call in baseline.calls:
-        ahead[kind(call)].append(call)
-    found: dict[int, CallSite] = {}
+        unmatched[call_kind(call)].append(call)
+    sites_by_kind: dict[str, list[CallSite]] = defaultdict(list)
+    sites: dict[int, CallSite] = {}
     opener: CallSite | None = None
     detour: list[str] = []
-    has_news = False  # a fault hit a tool or the call of one, and the model has yet to say what it will do
+    model_must_react = False  # a fault hit a tool or the call of one, and the model has yet to say what it will do
     for call in history.calls:
         if call.carried_by:
             continue
-        name = kind(call)
-        if not (has_news and _shows_a_result(call)) and (usual := _usual(call, ahead[name], met[name])):
-            ahead[name].remove(usual)
-            site = CallSite(call, name, usual.step)
+        kind = call_kind(call)
+        is_reaction = model_must_react and _carries_tool_result(call)
+        counterpart = None if is_reaction else _baseline_counterpart(call, unmatched[kind], sites_by_kind[kind])
+        if counterpart:
+            unmatched[kind].remove(counterpart)
+            site = CallSite(call, kind, counterpart.step)
         elif opener is None:
-            site = CallSite(call, name, (name, call.key))
+            site = CallSite(call, kind, (kind, call.key))
         else:
-            detour = [*detour[: _LONGEST_DETOUR - 1], name]
-            place = opener.place, opener.call.committed, *detour
-            site = CallSite(call, name, place, opener.call.step, opener.depth + 1, _tries(call, met[name]))
-        found[call.step] = site
-        met[name].append(site)
+            detour = [*detour[: _LONGEST_DETOUR - 1], kind]
+            place = (opener.place, opener.call.committed, *detour)
+            tries = _failed_tries(call, sites_by_kind[kind])
+            site = CallSite(call, kind, place, opener.call.step, opener.depth + 1, tries)
+        sites[call.step] = site
+        sites_by_kind[kind].append(site)
+
         if not call.request:
-            has_news = bool(call.fault) or (has_news and not site.tries)
+            model_must_react = bool(call.fault) or (model_must_react and not site.tries)
         elif not call.failed:
-            has_news = bool(call.fault)
-        if call.fault and (began := _first_fired(history, call)) in found and found[began] is not opener:
-            opener, detour = found[began], []
-    return found
+            model_must_react = bool(call.fault)
+        if call.fault:
+            first_hit = sites.get(_step_first_fired(history, call))
+            if first_hit and first_hit is not opener:
+                opener = first_hit
+                detour = []
+    return sites
 
 
-def _first_fired(history: History, call: Call) -> int:
-    """A lasting fault opens one detour, however many calls it hits."""
+def _baseline_counterpart(call: Call, unmatched: list[Call], earlier: list[CallSite]) -> Call | None:
+    """Returns which of the baseline's `unmatched` calls this one is, if any. Both lists hold only calls of its kind."""
+    same_before = next((site.call for site in reversed(earlier) if site.call.key == call.key), None)
+    is_retry = same_before and same_before.fault and same_before.failed
+    if not unmatched or is_retry:
+        return None
+    if call.request:  # it repeats the whole conversation, so that after any fault its key is new
+        return unmatched[0]
+    for other in unmatched:
+        if other.key == call.key:
+            return other
+    # A model may word the call anew, or it may hold a random id. After a failure, that is another try.
+    follows_a_failure = earlier and earlier[-1].call.failed
+    if same_before or follows_a_failure:
+        return None
+    return unmatched[0]
+
+
+def _failed_tries(call: Call, earlier: list[CallSite]) -> int:
+    """Returns how many tries of this call have just met a fault, given the `earlier` calls of its kind."""
+    if not earlier:
+        return 0
+    last = earlier[-1]
+    if last.call.fault and (last.call.key == call.key or call.call_id):
+        return last.tries + 1
+    return 0
+
+
+def _carries_tool_result(call: Call) -> bool:
+    if not (call.request and call.request.messages):
+        return False
+    return any(isinstance(part, ToolResult) for part in call.request.messages[-1].parts)
+
+
+def _step_first_fired(history: History, call: Call) -> int:
+    """Returns the step at which this call's fault began. A lasting one opens one detour, however many calls it hits."""
     steps = (fault.step for fault in history.faults if fault.name == call.fault and fault.step)
     return max((step for step in steps if step <= call.step), default=call.step)

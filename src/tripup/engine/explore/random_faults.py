@@ -1,4 +1,4 @@
-"""Background failure: faults drawn by seed as the calls arrive, with bursts and cascades."""
+"""Draws faults at random, by seed, as the calls arrive: the background failure of `--profile`."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -15,31 +15,36 @@ from tripup.errors import TripupError, did_you_mean
 from tripup.faults.plan.schedule import aims_at
 from tripup.faults.plan.spec import FaultSpec, parse_case
 
-_EVERYDAY = {"rate-limit": 4.0, "server-error": 3, "overloaded": 2, "timeout": 1, "reset": 1, "lost-reply": 1}
+_COMMON_FAULTS = {"rate-limit": 4.0, "server-error": 3, "overloaded": 2, "timeout": 1, "reset": 1, "lost-reply": 1}
 PROFILES = {
-    "steady": ProfileConfig(faults=_EVERYDAY),
-    "bursty": ProfileConfig(faults=_EVERYDAY, burst=0.6),
-    "cascading": ProfileConfig(faults=_EVERYDAY, burst=0.2, cascade=0.5),
+    "steady": ProfileConfig(faults=_COMMON_FAULTS),
+    "bursty": ProfileConfig(faults=_COMMON_FAULTS, burst=0.6),
+    "cascading": ProfileConfig(faults=_COMMON_FAULTS, burst=0.2, cascade=0.5),
     "production": ProfileConfig(
-        faults=_EVERYDAY | {"slow": 2, "bad-json": 0.5, "empty": 0.5}, burst=0.35, cascade=0.15
+        faults=_COMMON_FAULTS | {"slow": 2, "bad-json": 0.5, "empty": 0.5}, burst=0.35, cascade=0.15
     ),
 }
 
 
 @dataclass(frozen=True)
 class FaultProfile:
+    """Which faults a run meets at random, how often, and how they cluster."""
+
     faults: tuple[tuple[FaultSpec, float], ...] = ()  # with their weights
-    burst: float = 0.0
-    cascade: float = 0.0
-    rate: float = 0.0
+    burst: float = 0.0  # the chance that a fault hits its target's next call too
+    cascade: float = 0.0  # the chance that a fault spreads to the next other target that is called
+    rate: float = 0.0  # the share of all calls that are to fail
     draw: str = ""  # seeds one run
 
     @classmethod
     def named(cls, name: str, own: Mapping[str, ProfileConfig]) -> "FaultProfile":
+        """Returns the profile of this name, from the config's `own` or else the built-in ones."""
         known = {**PROFILES, **own}
         if name not in known:
             raise TripupError(f'--profile: there is no profile named "{name}". {did_you_mean(name, known)}')
-        profile, where, faults = known[name], f"[explore.profiles.{name}]", []
+        profile = known[name]
+        where = f"[explore.profiles.{name}]"
+        faults = []
         for text, weight in profile.faults.items():
             spec, *more = parse_case(text, where)
             if more or spec.at is not None:
@@ -47,42 +52,50 @@ class FaultProfile:
             faults.append((replace(spec, times=1, expect=()), weight))
         return cls(tuple(faults), profile.burst, profile.cascade)
 
-    def onset(self, may_burst: bool, may_cascade: bool) -> float:
-        """The chance that a call starts trouble. With the trouble that reaches it, about `rate` of all calls fail."""
+    def onset_chance(self, may_burst: bool, may_cascade: bool) -> float:
+        """Returns the chance that a call fails by itself. With bursts and cascades, about `rate` of all calls fail."""
         inherited = 1 - (1 - self.burst * may_burst) * (1 - self.cascade * may_cascade)
         return self.rate * (1 - inherited * (1 - self.rate))
 
 
 class RandomFaultSchedule(DynamicSchedule):
-    def __init__(self, forecast: FaultProfile, baseline: History | None = None, seed: int = 0) -> None:
-        super().__init__(baseline, seed)
-        self._forecast = forecast
-        self._asked: Counter[str] = Counter()
-        self._failing: dict[str, FaultSpec] = {}  # by target, if its last call failed
-        self._spreading = ""  # the target whose failure has yet to meet another
+    """A schedule that draws its faults from a profile."""
 
-    def spares(self, history: History) -> bool:
-        """Whether a run that makes these calls would meet no fault."""
+    def __init__(self, profile: FaultProfile, baseline: History | None = None, seed: int = 0) -> None:
+        super().__init__(baseline, seed)
+        self._profile = profile
+        self._calls: Counter[str] = Counter()  # by target
+        self._failing: dict[str, FaultSpec] = {}  # by target, if its last call failed
+        self._spreading = ""  # the target whose failure has not yet had its chance to spread
+
+    def draws_no_fault(self, history: History) -> bool:
+        """Returns whether a run that makes these calls would meet no fault. This uses the schedule up."""
         return not any(self.choose(call) for call in history.calls if not call.carried_by)
 
     def choose(self, call: Call) -> FaultSpec | None:
-        forecast, target = self._forecast, without_ids(call.target)
-        fitting = [(spec, weight) for spec, weight in forecast.faults if aims_at(spec, call)]
+        profile = self._profile
+        target = without_ids(call.target)
+        fitting = [(spec, weight) for spec, weight in profile.faults if aims_at(spec, call)]
         if not fitting:
             return None
-        self._asked[target] += 1
-        random = Random(f"{forecast.draw} {target} {self._asked[target]}")  # whatever order targets are called in
-        burst, spread, onset = random.random(), random.random(), random.random()
-        last, exposed = self._failing.pop(target, None), self._spreading not in ("", target)
-        if exposed:
+        self._calls[target] += 1
+        # Each call has a generator of its own, so that the order in which targets are called changes no draw.
+        random = Random(f"{profile.draw} {target} {self._calls[target]}")
+        bursts = random.random() < profile.burst
+        cascades = random.random() < profile.cascade
+        onset_chance = profile.onset_chance(may_burst=self._calls[target] > 1, may_cascade=len(self._calls) > 1)
+        fails_by_itself = random.random() < onset_chance
+
+        previous = self._failing.pop(target, None)
+        follows_other_failure = self._spreading not in ("", target)
+        if follows_other_failure:
             self._spreading = ""
-        if last and burst < forecast.burst:
-            spec = last
-        elif onset < forecast.onset(self._asked[target] > 1, len(self._asked) > 1) or (
-            exposed and spread < forecast.cascade
-        ):
+        if previous and bursts:
+            spec = previous
+        elif fails_by_itself or (follows_other_failure and cascades):
             specs, weights = zip(*fitting, strict=True)
-            spec, self._spreading = random.choices(specs, weights)[0], target
+            spec = random.choices(specs, weights)[0]
+            self._spreading = target
         else:
             return None
         self._failing[target] = spec

@@ -1,4 +1,4 @@
-"""One run of the agent, and the way in which it failed."""
+"""The result of one trial of an exploration, and the interface through which a search runs trials."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,26 +15,29 @@ from tripup.faults.plan.spec import Case
 
 
 class FailureSignature(NamedTuple):
-    """Equal for two trials that fail in the same way."""
+    """What is equal for two trials that fail in the same way."""
 
     outcome: Outcome
     check: str
-    detail: str
+    detail: str  # the type of a crash, or the target of a harmful write
 
 
 @dataclass(frozen=True)
 class TrialResult:
+    """One graded run of the agent, with the faults and the wording that it was given."""
+
     case: Case
-    wording: Wording | None
+    wording: Wording | None  # None: the task as written
     trial: Trial
     history: History
 
     @cached_property
-    def way(self) -> FailureSignature | None:
-        """None unless it failed."""
+    def signature(self) -> FailureSignature | None:
+        """How the trial failed. None unless it did."""
         if self.trial.passed is not False:
             return None
-        finding, detail = main_finding(self.trial), ""
+        finding = main_finding(self.trial)
+        detail = ""
         if finding.check == "crashed":
             detail = finding.message.partition(":")[0]
         elif finding.check.endswith("-effect") and finding.outcome is Outcome.HARMED and finding.step:
@@ -43,20 +46,23 @@ class TrialResult:
 
     @property
     def all_fired(self) -> bool:
+        """Whether every fault of the case hit a call."""
         return all(record.fired for record in self.history.faults)
 
 
-class Trier(Protocol):
+class TrialRunner(Protocol):
     """Runs the agent, within a budget."""
 
     @property
-    def left(self) -> int: ...
+    def left(self) -> int:
+        """How many more runs the budget allows."""
 
     @property
-    def baseline(self) -> History: ...
+    def baseline(self) -> History:
+        """The run with no fault, which trials are held against."""
 
-    async def several(self, schedules: Sequence[Callable[[], DynamicSchedule]]) -> list[TrialResult]:
-        """At once, and given back in this order."""
+    async def run_schedules(self, schedules: Sequence[Callable[[], DynamicSchedule]]) -> list[TrialResult]:
+        """Runs a trial for each schedule, at once, and returns the results in the same order."""
 
-    async def one(self, case: Case, wording: Wording | None = None) -> TrialResult | None:
-        """For nothing, if it has been run before. None once the budget is spent."""
+    async def run_case(self, case: Case, wording: Wording | None = None) -> TrialResult | None:
+        """Returns the result of a case, at no cost if it has been run before. Returns None if the budget is spent."""

@@ -1,4 +1,4 @@
-"""Runs an exploration's trials through the engine, within its budget, and passes each on to be filed."""
+"""Runs an exploration's trials through the engine, within its budget, and emits each to be filed."""
 
 import asyncio
 import hashlib
@@ -11,7 +11,6 @@ from typing import TypeVar
 from tripup.core.calls import History
 from tripup.core.events import Event, TrialFinished
 from tripup.core.exploration import Wording
-from tripup.core.verdicts import Trial
 from tripup.engine.explore.dynamic_schedule import DynamicSchedule
 from tripup.engine.explore.random_faults import FaultProfile, RandomFaultSchedule
 from tripup.engine.explore.result import TrialResult
@@ -21,10 +20,12 @@ from tripup.engine.trial import Sample, graded, observe
 from tripup.faults.plan.spec import Case, format_case, parse_case
 
 T = TypeVar("T")
-RERUNS = 2
+RERUNS = 2  # that confirm each failure
 
 
 class Runs:
+    """The `TrialRunner` of one scenario. It counts each run against the budget, and remembers each result."""
+
     def __init__(
         self,
         prepared: PreparedScenario,
@@ -32,10 +33,12 @@ class Runs:
         indexes: Iterator[int],
         emit: Callable[[Event], None],
     ) -> None:
-        self.prepared, self.budget, self.emit = prepared, budget, emit
+        self.prepared = prepared
+        self.budget = budget
+        self.emit = emit
         self.spent = 0
         self._indexes = indexes
-        self._known: dict[tuple[str, str | None], TrialResult] = {}
+        self._results: dict[tuple[str, str | None], TrialResult] = {}  # by case and wording
 
     @property
     def left(self) -> int:
@@ -45,82 +48,99 @@ class Runs:
     def baseline(self) -> History:
         return self.prepared.baseline
 
-    async def at_once(self, work: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
+    async def gather(self, work: Sequence[Callable[[], Awaitable[T]]]) -> list[T]:
+        """Does the work, as much at once as the machine allows, and returns the results in the order given."""
+
         async def numbered(index: int) -> tuple[int, T]:
             return index, await work[index]()
 
-        async with aclosing(
-            as_finished(numbered, range(len(work)), self.prepared.context.launcher.capacity)
-        ) as results:
+        capacity = self.prepared.context.launcher.capacity
+        async with aclosing(as_finished(numbered, range(len(work)), capacity)) as results:
             done = {index: result async for index, result in results}
         return [done[index] for index in range(len(work))]
 
-    async def several(self, schedules: Sequence[Callable[[], DynamicSchedule]]) -> list[TrialResult]:
-        return await self.at_once([partial(self._improvised, make, next(self._indexes)) for make in schedules])
+    async def run_schedules(self, schedules: Sequence[Callable[[], DynamicSchedule]]) -> list[TrialResult]:
+        return await self.gather([partial(self._run_dynamic, make, next(self._indexes)) for make in schedules])
 
-    async def one(self, case: Case, wording: Wording | None = None) -> TrialResult | None:
-        if (key := _key(case, wording)) not in self._known and self.left > 0:
-            trial, history = await self._run(case, wording, next(self._indexes))
-            self._known[key] = TrialResult(case, wording, trial, history)
-            # A smaller schedule whose fault finds no call says nothing about the agent.
-            if self._known[key].all_fired or trial.passed is False:
-                self.emit(TrialFinished(trial, history))
-        return self._known.get(key)
+    async def run_case(self, case: Case, wording: Wording | None = None) -> TrialResult | None:
+        key = _key(case, wording)
+        if key not in self._results and self.left > 0:
+            result = await self._run_fixed(case, wording, next(self._indexes))
+            self._results[key] = result
+            # A smaller case whose fault finds no call says nothing about the agent.
+            if result.all_fired or result.trial.passed is False:
+                self.emit(TrialFinished(result.trial, result.history))
+        return self._results.get(key)
 
-    def drawn(
-        self, wording: Wording | None, forecast: FaultProfile, fresh: bool
+    def random_run(
+        self, wording: Wording | None, profile: FaultProfile, fresh: bool
     ) -> Callable[[], Awaitable[TrialResult]]:
-        """A run under background failure. Once it is over, its case is the faults that fired."""
-        calm = self._known.get(_key((), wording))
-        if calm and not fresh and RandomFaultSchedule(forecast).spares(calm.history):
-            return lambda: asyncio.sleep(0, calm)
-        weather = partial(RandomFaultSchedule, forecast, self.baseline, self.prepared.context.settings.seed)
-        return partial(self._improvised, weather, next(self._indexes), wording, forecast.draw * fresh, may_be_calm=True)
+        """Returns work for `gather`: a run under random faults. With `fresh`, the model is asked anew.
+
+        Once the run is over, its case is the faults that fired. If none would, an earlier run with none stands for it.
+        """
+        fault_free = self._results.get(_key((), wording))
+        if fault_free and not fresh and RandomFaultSchedule(profile).draws_no_fault(fault_free.history):
+            return lambda: asyncio.sleep(0, fault_free)
+        make = partial(RandomFaultSchedule, profile, self.baseline, self.prepared.context.settings.seed)
+        sample = profile.draw if fresh else ""
+        return partial(self._run_dynamic, make, next(self._indexes), wording, sample, keep_fault_free=True)
 
     async def confirm(self, failure: TrialResult) -> list[bool]:
-        """Whether it fails in the same way again, from the very text that is printed. These runs are not filed."""
-        case = parse_case(format_case(failure.case)) if failure.case else ()
-        again = await self.at_once([partial(self._run, case, failure.wording, 0)] * max(0, min(RERUNS, self.left)))
-        return [TrialResult(case, failure.wording, *run).way == failure.way for run in again]
+        """Reruns a failure from the very text that is printed, and returns whether each rerun failed in the same way.
 
-    async def _improvised(
+        These runs are not filed.
+        """
+        case = parse_case(format_case(failure.case)) if failure.case else ()
+        reruns = max(0, min(RERUNS, self.left))
+        results = await self.gather([partial(self._run_fixed, case, failure.wording, 0)] * reruns)
+        return [result.signature == failure.signature for result in results]
+
+    async def _run_dynamic(
         self,
         make: Callable[[], DynamicSchedule],
         index: int,
         wording: Wording | None = None,
         sample: str = "",
-        may_be_calm: bool = False,
+        keep_fault_free: bool = False,
     ) -> TrialResult:
-        """With a `sample`, the model is asked afresh."""
-        made: list[DynamicSchedule] = []
+        """Runs a schedule that chooses its faults as it goes, and emits the trial unless it repeats another.
 
-        def schedule(*_: object) -> DynamicSchedule:
-            made.append(make())
-            return made[-1]
+        With a `sample`, which sets the trial's id apart, the model is asked anew.
+        """
+        schedules: list[DynamicSchedule] = []  # one for each attempt at the run
+
+        def new_schedule(*_: object) -> DynamicSchedule:
+            schedules.append(make())
+            return schedules[-1]
 
         self.spent += 1
-        history, varying = await observe(self.prepared, (), bool(sample), wording, schedule)
-        case = made[-1].case
-        trial = await self._judged(case, wording, index, history, varying, sample)
-        tried = TrialResult(case, wording, trial, history)
-        if sample or ((case or may_be_calm) and self._known.setdefault(_key(case, wording), tried) is tried):
-            self.emit(TrialFinished(trial, history))
-        return tried
+        history, varying = await observe(self.prepared, (), bool(sample), wording, new_schedule)
+        case = schedules[-1].case
+        result = await self._graded(case, wording, index, history, varying, sample)
+        key = _key(case, wording)
+        if sample:
+            self.emit(TrialFinished(result.trial, history))
+        elif (case or keep_fault_free) and key not in self._results:
+            self._results[key] = result
+            self.emit(TrialFinished(result.trial, history))
+        return result
 
-    async def _run(self, case: Case, wording: Wording | None, index: int) -> tuple[Trial, History]:
+    async def _run_fixed(self, case: Case, wording: Wording | None, index: int) -> TrialResult:
         self.spent += 1
         history, varying = await observe(self.prepared, case, wording=wording)
-        return await self._judged(case, wording, index, history, varying), history
+        return await self._graded(case, wording, index, history, varying)
 
-    async def _judged(
+    async def _graded(
         self, case: Case, wording: Wording | None, index: int, history: History, varying: set[str], sample: str = ""
-    ) -> Trial:
-        """On the task as written, its id is the one that `tripup run --fault` gives the case."""
+    ) -> TrialResult:
+        """Grades a run. On the task as written, its id is the one that `tripup run --fault` gives the case."""
         entry = self.prepared.planner().named([case]).entries[0]
         if wording or sample:
-            identity = f"{entry.id} {sample} {wording.text if wording else ''}"
-            entry = replace(entry, id=hashlib.sha256(identity.encode()).hexdigest()[:12])
-        return await graded(self.prepared, Sample(entry, index, wording=wording), history, varying)
+            text = wording.text if wording else ""
+            entry = replace(entry, id=hashlib.sha256(f"{entry.id} {sample} {text}".encode()).hexdigest()[:12])
+        trial = await graded(self.prepared, Sample(entry, index, wording=wording), history, varying)
+        return TrialResult(case, wording, trial, history)
 
 
 def _key(case: Case, wording: Wording | None) -> tuple[str, str | None]:

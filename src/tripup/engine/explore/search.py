@@ -1,7 +1,7 @@
-"""Chooses which faults to try next. Pure.
+"""Chooses which faults to run next. It does no I/O.
 
-A lead is some faults that the agent got through, with one more on a later call. The lead that would show most goes
-first. A trial that the agent lives through can try several things, so each takes on riders as it goes.
+The planned faults of a trial are some that the agent has survived, and one more on a later call. The plan with the best
+score goes first. A trial that the agent survives can test several things, so each takes on extra faults as it goes.
 """
 
 import heapq
@@ -11,128 +11,179 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from random import Random
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from tripup.core.calls import History, Source
 from tripup.engine.explore.candidates import Candidate
 from tripup.engine.explore.guided_schedule import GuidedSchedule
-from tripup.engine.explore.novelty import InjectedFault, mishaps
-from tripup.engine.explore.paths import CallSite, sites
-from tripup.engine.explore.search_state import Faults, SearchState, names
+from tripup.engine.explore.novelty import InjectedFault, injected_faults
+from tripup.engine.explore.paths import CallSite, call_sites
+from tripup.engine.explore.search_state import Faults, SearchState, keys_of
 from tripup.faults.plan.sampling import first_middle_last
 from tripup.faults.plan.schedule import calls_of
 from tripup.faults.plan.spec import Case
 
 MOST_FAULTS = 5
-_RIDER = 0.3  # of what its lead is worth
+_EXTRA_FAULT_SHARE = 0.3  # of the planned faults' score, which an extra fault must about reach
 _MOST_MISSES = 2  # trials that were aimed at a call alone, and did not hit it
-_CARRIED = 0.7  # for each fault of a lead that is not needed to reach its call: it takes the place of a rider
+_PER_NEEDLESS_FAULT = 0.7  # for each planned fault that is not needed to reach the call: it displaces an extra one
+
+MakeSchedule = Callable[[], GuidedSchedule]
 
 
-def _outage_of_one(case: Case, history: History) -> int:
-    """A lasting fault also hits a standby that has the same path. This many calls come before the agent turns to it."""
-    hit = [call for call in calls_of(case[-1], history) if call.step >= (history.faults[-1].step or 0)]
-    tries = list(itertools.takewhile(lambda call: (call.origin, call.key) == (hit[0].origin, hit[0].key), hit))
-    return len(tries) if case[-1].times is None and 1 < len(tries) < len(hit) else 0
+class _QueuedSite(NamedTuple):
+    """A call that may get one more fault after some `earlier` ones. A heap holds these, the best first."""
+
+    priority: float  # minus its score when that was last worked out
+    draw: float  # breaks ties, and seeds the choice of its fault
+    earlier: Faults
+    site: CallSite
+
+
+class _PendingPlan(NamedTuple):
+    """Planned faults that no trial has yet shown to fire together."""
+
+    faults: Faults
+    had_extras: bool  # extra faults may have spoilt its trial, so it is run again without them
 
 
 class Search:
+    """A best-first search over sets of faults. `take` gives schedules to run, and `learn` is told how each went."""
+
     def __init__(
-        self, baseline: History, moves: Sequence[Candidate], seed: int = 0, most_faults: int = MOST_FAULTS
+        self, baseline: History, candidates: Sequence[Candidate], seed: int = 0, most_faults: int = MOST_FAULTS
     ) -> None:
-        self._chart, self._seed, self._most_faults = SearchState(baseline, moves), seed, most_faults
+        self.detours: set[Hashable] = set()  # the places off the baseline's path that trials have reached
+        self._state = SearchState(baseline, candidates)
+        self._seed = seed
+        self._most_faults = most_faults
         self._random = Random(seed)
-        self._waiting: list[tuple[float, float, Faults, CallSite]] = []
-        self._queued: set[Hashable] = set()
-        self._urgent: list[Faults] = []
-        # Leads that no trial has yet shown whole. One that riders may have spoilt is run again without them.
-        self._unsettled: dict[frozenset[Hashable], tuple[Faults, bool]] = {}
+        self._queue: list[_QueuedSite] = []
+        self._ever_queued: set[Hashable] = set()
+        self._urgent: list[Faults] = []  # plans that go before the queue, with no extra faults
+        self._pending: dict[frozenset[Hashable], _PendingPlan] = {}
         self._misses: Counter[Hashable] = Counter()
         self._behaviours: dict[Hashable, set[Hashable]] = defaultdict(set)  # the sets of faults that led to each
-        self.detours: set[Hashable] = set()
-        placed = sites(baseline, baseline)
-        self._chart.survey(placed.values())
-        self._extend((), placed)
+        sites = call_sites(baseline, baseline)
+        self._state.note_sites(sites.values())
+        self._queue_later_sites((), sites)
 
     @property
     def equivalent(self) -> int:
+        """How many sets of faults the agent reacted to just as it had to another set."""
         return sum(len(alike) - 1 for alike in self._behaviours.values())
 
-    def take(self, number: int) -> list[Callable[[], GuidedSchedule]]:
-        """The best that are left, which may be run at once. None when there is no more to try."""
-        for lead, had_riders in self._unsettled.values():
-            if had_riders:
-                self._urgent.append(lead)
-            else:
-                self._misses[names(lead[:-1]), lead[-1].site.place] += 1
-        self._unsettled = {}
-        courses: list[Callable[[], GuidedSchedule]] = []
+    def take(self, number: int) -> list[MakeSchedule]:
+        """Returns up to this many of the best schedules left, which may be run at once. Empty when none is left."""
+        self._settle_pending()
+        schedules: list[MakeSchedule] = []
+        while self._urgent and len(schedules) < number:
+            schedules.append(self._schedule(self._urgent.pop(0)))
         taken = []
-        while self._urgent and len(courses) < number:
-            courses.append(self._course(self._urgent.pop(0)))
-        while self._waiting and len(courses) < number:
-            _, lot, earlier, site = heapq.heappop(self._waiting)
-            is_lost = self._misses[names(earlier), site.place] >= _MOST_MISSES
-            if is_lost or not (best := self._chart.lead(earlier, site, Random(lot))):
+        while self._queue and len(schedules) < number:
+            _, draw, earlier, site = heapq.heappop(self._queue)
+            if self._misses[keys_of(earlier), site.place] >= _MOST_MISSES:
                 continue
-            worth, lead = best[0] * _CARRIED ** (len(earlier) - site.depth), (*earlier, best[1])
-            entry = -worth, lot, earlier, site
-            if self._waiting and -worth > self._waiting[0][0]:  # the others can only have fallen since
-                heapq.heappush(self._waiting, entry)
-            else:
-                taken.append(entry)
-                self._chart.note(lead)
-                courses.append(self._course(lead, self._most_faults - len(lead), worth * _RIDER))
-        for entry in taken:  # one trial at a time, since the call may turn out to be beyond reach
-            heapq.heappush(self._waiting, entry)
-        return courses
-
-    def _course(self, lead: Faults, riders: int = 0, bar: float = 0) -> Callable[[], GuidedSchedule]:
-        self._unsettled[names(lead)] = lead, riders > 0
-        return partial(GuidedSchedule, self._chart, self._seed, lead, riders, bar, self._random.random())
+            best = self._state.best_next_fault(earlier, site, Random(draw))
+            if best is None:
+                continue
+            score = best.score * _PER_NEEDLESS_FAULT ** (len(earlier) - site.depth)
+            rescored = _QueuedSite(-score, draw, earlier, site)
+            # Scores only fall, so one that still beats the old scores of the others is the best.
+            if self._queue and rescored.priority > self._queue[0].priority:
+                heapq.heappush(self._queue, rescored)
+                continue
+            taken.append(rescored)
+            planned = (*earlier, best.fault)
+            self._state.note_chosen(planned)
+            schedules.append(self._schedule(planned, self._most_faults - len(planned), score * _EXTRA_FAULT_SHARE))
+        for queued in taken:  # a call gets one trial a batch, since it may turn out to be beyond reach
+            heapq.heappush(self._queue, queued)
+        return schedules
 
     def learn(self, case: Case, history: History, failed: bool) -> None:
-        """What came of a schedule. One that failed, or went astray, is not built on."""
-        placed = sites(history, self._chart.baseline)
-        met = mishaps(case, history, placed)
-        self.detours.update(site.place for site in placed.values() if site.opener)
-        astray = len(met) < len(case) or history.trouble or any(call.source is Source.MISS for call in history.calls)
-        for lead in list(self._unsettled):
-            if lead == names(met) or (lead < names(met) and not (failed or astray)):
-                del self._unsettled[lead]
-        if astray or not met:
+        """Takes note of how a trial went. One that failed, or did not run as planned, is not built on."""
+        sites = call_sites(history, self._state.baseline)
+        fired = injected_faults(case, history, sites)
+        self.detours.update(site.place for site in sites.values() if site.opener)
+        has_unanswered_call = any(call.source is Source.MISS for call in history.calls)
+        is_unreliable = len(fired) < len(case) or history.trouble or has_unanswered_call
+        fired_keys = keys_of(fired)
+        for planned in list(self._pending):
+            if planned == fired_keys or (planned < fired_keys and not (failed or is_unreliable)):
+                del self._pending[planned]
+        if is_unreliable or not fired:
             return
-        self._chart.survey(placed.values())
-        self._chart.learn(met, history, failed)
-        if failed:
-            return
-        if (tries := _outage_of_one(case, history)) and self._is_new((met[-1].site.place, tries)):
-            self._urgent.append(
-                (*met[:-1], InjectedFault(met[-1].site, Candidate(replace(met[-1].move.spec, times=tries))))
-            )
-        ways: dict[int, Faults] = {0: ()}  # by step: a fault, after those that opened the way to it
-        for index, one in enumerate(met):
-            ways[one.site.call.step] = way = (*ways.get(one.site.opener, ()), one)
-            for earlier in (way, met[: index + 1]):
+        self._state.note_sites(sites.values())
+        self._state.learn(fired, history, failed)
+        if not failed:
+            self._plan_shorter_outage(case, history, fired)
+            self._build_on(fired, sites)
+
+    def _settle_pending(self) -> None:
+        """Plans again, or counts as a miss, each plan of the last batch whose faults did not all fire."""
+        for planned, had_extras in self._pending.values():
+            if had_extras:
+                self._urgent.append(planned)
+            else:
+                self._misses[keys_of(planned[:-1]), planned[-1].site.place] += 1
+        self._pending = {}
+
+    def _schedule(self, planned: Faults, most_extras: int = 0, threshold: float = 0) -> MakeSchedule:
+        self._pending[keys_of(planned)] = _PendingPlan(planned, had_extras=most_extras > 0)
+        return partial(GuidedSchedule, self._state, self._seed, planned, most_extras, threshold, self._random.random())
+
+    def _plan_shorter_outage(self, case: Case, history: History, fired: Faults) -> None:
+        """Where the last fault lasted and also hit a standby, plans it again to end before the standby is called."""
+        last = fired[-1]
+        tries = _tries_before_standby(case, history)
+        if tries and self._is_new((last.site.place, tries)):
+            shorter = Candidate(replace(last.candidate.spec, times=tries))
+            self._urgent.append((*fired[:-1], InjectedFault(last.site, shorter)))
+
+    def _build_on(self, fired: Faults, sites: dict[int, CallSite]) -> None:
+        """Queues the calls after each fault: once with only the faults needed to reach it, and once with them all."""
+        chains: dict[int, Faults] = {0: ()}  # by step: a fault, after those that opened the detours that it is on
+        for index, fault in enumerate(fired):
+            chain = (*chains.get(fault.site.opener, ()), fault)
+            chains[fault.site.call.step] = chain
+            for earlier in (chain, fired[: index + 1]):
                 if len(earlier) < self._most_faults:
-                    self._extend(earlier, placed)
+                    self._queue_later_sites(earlier, sites)
 
-    def _extend(self, earlier: Faults, placed: dict[int, CallSite]) -> None:
-        """Only calls after the last fault, so that no set of faults is met twice in another order."""
-        behaviour = tuple((one.detour, one.move.symptom) for one in earlier)
-        self._behaviours[behaviour].add(names(earlier))
-        steps = {0, *(one.site.call.step for one in earlier)}
-        lasting, last = {one.move.spec.name for one in earlier if not one.move.passes}, max(steps)
+    def _queue_later_sites(self, earlier: Faults, sites: dict[int, CallSite]) -> None:
+        """Queues only the calls after the last fault, so that no set of faults comes up again in another order."""
+        behaviour = tuple((fault.detour, fault.candidate.symptom) for fault in earlier)
+        self._behaviours[behaviour].add(keys_of(earlier))
+        openers = {0, *(fault.site.call.step for fault in earlier)}
+        last_step = max(openers)
+        lasting = {fault.candidate.spec.name for fault in earlier if not fault.candidate.is_transient}
         alike = defaultdict(list)
-        for step, site in placed.items():
-            if step > last and site.opener in steps and site.call.fault not in lasting:
+        for step, site in sites.items():
+            if step > last_step and site.opener in openers and site.call.fault not in lasting:
                 alike[site.kind, site.opener].append(site)
-        for site in itertools.chain.from_iterable(map(first_middle_last, alike.values())):
-            if self._is_new((behaviour, site.place)):
-                heapq.heappush(self._waiting, (-math.inf, self._random.random(), earlier, site))
+        for group in alike.values():
+            for site in first_middle_last(group):
+                if self._is_new((behaviour, site.place)):
+                    heapq.heappush(self._queue, _QueuedSite(-math.inf, self._random.random(), earlier, site))
 
-    def _is_new(self, thing: Hashable) -> bool:
-        is_new = thing not in self._queued
-        self._queued.add(thing)
+    def _is_new(self, key: Hashable) -> bool:
+        """Returns whether this is the first time that it is asked about this key."""
+        is_new = key not in self._ever_queued
+        self._ever_queued.add(key)
         return is_new
+
+
+def _tries_before_standby(case: Case, history: History) -> int:
+    """Returns how often the agent tried a call under the case's last fault before it turned to a standby, or else 0.
+
+    A lasting fault also hits a standby that has the same path.
+    """
+    first_step = history.faults[-1].step or 0
+    hit = [call for call in calls_of(case[-1], history) if call.step >= first_step]
+    tries = list(itertools.takewhile(lambda call: (call.origin, call.key) == (hit[0].origin, hit[0].key), hit))
+    if case[-1].times is None and 1 < len(tries) < len(hit):
+        return len(tries)
+    return 0

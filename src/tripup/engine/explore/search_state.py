@@ -1,97 +1,137 @@
-"""What the trials so far have shown of an agent, and so which fault is best on a given call. Pure."""
+"""Keeps what trials have shown of an agent, and scores the faults that could go on a call. It does no I/O."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from random import Random
+from typing import NamedTuple
 
 from tripup.core.calls import Call, History
-from tripup.engine.explore.candidates import LIED_TO, Candidate
-from tripup.engine.explore.novelty import InjectedFault, Novelty, setting
+from tripup.engine.explore.candidates import DECEIVED, Candidate
+from tripup.engine.explore.novelty import InjectedFault, Novelty, context_of
 from tripup.engine.explore.paths import CallSite
 
 Faults = tuple[InjectedFault, ...]
-Choice = tuple[float, InjectedFault]
-_EVERYDAY = ("refusal", "connection")
-_NEED_NO_REPLY = ("connection", "delay")
-_DEAD_END = 0.2  # what an agent carries into a call matters little if it stops there
-_USUAL_TRIES = 3
+_COMMON_FAMILIES = ("refusal", "connection")
+_NEED_NO_REPLY = ("connection", "delay")  # families that apply whatever the true reply is
+_FINAL_FAULT_WEIGHT = 0.2  # the state that an agent carries into a call matters little if it stops there
+_TIE_BREAK_WEIGHT = 0.1
+_MOST_JITTER = 1.2  # a factor on the score of an extra fault, or the trials of a batch would all choose alike
+_USUAL_TRIES = 3  # of one call, before an agent gives up
 
 
-def names(faults: Iterable[InjectedFault]) -> frozenset[Hashable]:
-    return frozenset(one.name for one in faults)
+class ScoredFault(NamedTuple):
+    """A fault on a call, and how much a trial of it is expected to show."""
+
+    score: float
+    fault: InjectedFault
+
+
+def keys_of(faults: Iterable[InjectedFault]) -> frozenset[Hashable]:
+    """Returns what identifies a set of faults from one trial to another."""
+    return frozenset(fault.key for fault in faults)
 
 
 class SearchState:
-    def __init__(self, baseline: History, moves: Sequence[Candidate]) -> None:
-        self.baseline, self._moves = baseline, moves
+    """What a search has learnt of an agent, from which it picks the best fault for a given call."""
+
+    def __init__(self, baseline: History, candidates: Sequence[Candidate]) -> None:
+        self.baseline = baseline
+        self.retried_places: set[Hashable] = set()  # where the agent tried a failed call again, and went on
+        self._candidates = candidates
         self._novelty = Novelty()
-        self._fitting: dict[str, list[Candidate]] = {}  # by kind of call, once one has been seen whole
-        self._chosen: set[frozenset[Hashable]] = set()
-        self._fatal: list[frozenset[Hashable]] = []
+        self._applicable: dict[str, list[Candidate]] = {}  # by kind of call, once one has been seen to succeed
+        self._chosen_sets: set[frozenset[Hashable]] = set()
+        self._failing_sets: list[frozenset[Hashable]] = []
         self._harmful: set[Hashable] = set()  # kinds of call, each with a symptom that fails a trial by itself
-        self._stops: set[Hashable] = set()  # predicaments in which the agent gave up
-        self.retried: set[Hashable] = set()  # places at which it tried again, and went on
+        self._stopping_conditions: set[Hashable] = set()  # each with its place; the agent gave up in them
 
-    def survey(self, sites: Iterable[CallSite]) -> None:
+    def note_sites(self, sites: Iterable[CallSite]) -> None:
+        """Works out which candidates apply to each kind of call that has succeeded for the first time."""
         for site in sites:
-            if site.kind not in self._fitting and not (site.call.fault or site.call.failed):
-                self._fitting[site.kind] = [move for move in self._moves if move.applies(site.call, self.baseline)]
+            if site.kind in self._applicable or site.call.fault or site.call.failed:
+                continue
+            self._applicable[site.kind] = [one for one in self._candidates if one.applies(site.call, self.baseline)]
 
-    def note(self, faults: Faults) -> None:
-        """These have been tried together, or are about to be."""
-        self._chosen.add(names(faults))
-        for index, one in enumerate(faults):
-            self._novelty.note(setting(faults[:index]), one)
+    def note_chosen(self, faults: Faults) -> None:
+        """Notes that these faults have been run together, or are about to be."""
+        self._chosen_sets.add(keys_of(faults))
+        for index, fault in enumerate(faults):
+            self._novelty.note(context_of(faults[:index]), fault)
 
-    def learn(self, met: Faults, history: History, failed: bool) -> None:
-        baseline, last = self.baseline, met[-1]
+    def learn(self, fired: Faults, history: History, failed: bool) -> None:
+        """Notes how the agent fared in a trial in which these faults fired."""
+        baseline = self.baseline
+        last = fired[-1]
         stopped = history.exit_code != baseline.exit_code or len(history.effects) < len(baseline.effects)
         if stopped:
-            self._stops.add(last.predicament)
-        if not failed:
-            self.note(met)
-            ridden_out = met[:-1] if stopped else met
-            self.retried.update(one.site.place for one in ridden_out if one.was_retried and one.move.passes)
+            self._stopping_conditions.add(last.condition_at_place)
+        if failed:
+            self._failing_sets.append(keys_of(fired))
+            if len(fired) == 1:
+                self._harmful.add((last.site.kind, last.candidate.symptom))
             return
-        self._fatal.append(names(met))
-        if len(met) == 1:
-            self._harmful.add((last.site.kind, last.move.symptom))
+        self.note_chosen(fired)
+        survived = fired[:-1] if stopped else fired
+        for fault in survived:
+            if fault.was_retried and fault.candidate.is_transient:
+                self.retried_places.add(fault.site.place)
 
-    def lead(self, earlier: Faults, site: CallSite, random: Random) -> Choice | None:
-        """The best fault that has not been tried here after these. An outage from a retry on is one from the start."""
-        fitting = (InjectedFault(site, move) for move in self._moves_for(site) if move.passes or not site.tries)
-        before, choices = setting(earlier, site.opener), []
-        goes_on_without = not all(one.was_retried for one in earlier)
-        for one in fitting:
-            is_last = one.predicament in self._stops or not (one.move.passes or goes_on_without)
-            worth = self._novelty.alone(one) + self._novelty.after(before, one) * (_DEAD_END if is_last else 1)
+    def best_next_fault(self, earlier: Faults, site: CallSite, random: Random) -> ScoredFault | None:
+        """Returns the best fault that has not yet been run on this call after the `earlier` ones."""
+        context = context_of(earlier, site.opener)
+        agent_has_fallback = not all(fault.was_retried for fault in earlier)
+        choices = []
+        for candidate in self._candidates_for(site):
+            if site.tries and not candidate.is_transient:
+                continue  # an outage that starts at a retry is the same as one that starts at the first try
+            fault = InjectedFault(site, candidate)
+            may_go_on = candidate.is_transient or agent_has_fallback
+            ends_the_run = fault.condition_at_place in self._stopping_conditions or not may_go_on
+            weight = _FINAL_FAULT_WEIGHT if ends_the_run else 1
+            score = self._novelty.alone(fault) + self._novelty.after(context, fault) * weight
             # With nothing else to choose between them, the fewer and the commoner the faults the better.
-            rarity = len(earlier) + (one.move.spec.fault.family not in _EVERYDAY) + random.random()
-            choices.append((worth + 0.1 / (1 + rarity), one))
-        return self._best(earlier, choices, self._chosen)
+            rarity = len(earlier) + (candidate.spec.fault.family not in _COMMON_FAMILIES) + random.random()
+            choices.append(ScoredFault(score + _TIE_BREAK_WEIGHT / (1 + rarity), fault))
+        return self._best(earlier, choices, excluded=self._chosen_sets)
 
-    def rider(self, earlier: Faults, site: CallSite, later: Sequence[InjectedFault], random: Random) -> Choice | None:
-        """The best fault here that should let the trial go on, to the `later` ones and beyond."""
-        before, choices = setting(earlier, site.opener), []
-        for move in self._moves_for(site) if site.tries + 1 < _USUAL_TRIES else ():
-            one = InjectedFault(site, move, (site.kind,))
-            ends_it = one.predicament in self._stops or (site.kind, move.symptom) in self._harmful
-            if move.passes and one.plight != LIED_TO and not ends_it:
-                worth = self._novelty.alone(one) + self._novelty.after(before, one)
-                worth += sum(self._novelty.after(setting([one]), other) for other in later)
-                choices.append((worth * random.uniform(1, 1.2), one))  # or the trials of a batch would choose alike
-        return self._best(earlier, choices, set())
+    def best_extra_fault(
+        self, earlier: Faults, site: CallSite, later: Sequence[InjectedFault], random: Random
+    ) -> ScoredFault | None:
+        """Returns the best fault for this call that should let the trial go on, to the `later` faults and beyond."""
+        if site.tries + 1 >= _USUAL_TRIES:
+            return None
+        context = context_of(earlier, site.opener)
+        choices = []
+        for candidate in self._candidates_for(site):
+            fault = InjectedFault(site, candidate, (site.kind,))
+            stops_the_agent = fault.condition_at_place in self._stopping_conditions
+            fails_the_trial = (site.kind, candidate.symptom) in self._harmful
+            if stops_the_agent or fails_the_trial or not candidate.is_transient or fault.condition == DECEIVED:
+                continue
+            score = self._novelty.alone(fault) + self._novelty.after(context, fault)
+            score += sum(self._novelty.after(context_of([fault]), other) for other in later)
+            choices.append(ScoredFault(score * random.uniform(1, _MOST_JITTER), fault))
+        return self._best(earlier, choices, excluded=set())
 
-    def _best(self, earlier: Faults, choices: list[Choice], taken: set[frozenset[Hashable]]) -> Choice | None:
-        for choice in sorted(choices, key=lambda choice: -choice[0]):
-            faults = names((*earlier, choice[1]))
-            if faults not in taken and not any(fatal <= faults for fatal in self._fatal):
+    def _best(
+        self, earlier: Faults, choices: list[ScoredFault], excluded: set[frozenset[Hashable]]
+    ) -> ScoredFault | None:
+        """Returns the best choice that, with the `earlier` faults, is not excluded and holds no set known to fail."""
+        for choice in sorted(choices, key=lambda choice: -choice.score):
+            keys = keys_of((*earlier, choice.fault))
+            if keys not in excluded and not any(failing <= keys for failing in self._failing_sets):
                 return choice
         return None
 
-    def _moves_for(self, site: CallSite) -> list[Candidate]:
-        return self._fitting[site.kind] if site.kind in self._fitting else self._blindly(site.call)
+    def _candidates_for(self, site: CallSite) -> list[Candidate]:
+        if site.kind in self._applicable:
+            return self._applicable[site.kind]
+        return self._applicable_to_any_reply(site.call)
 
-    def _blindly(self, call: Call) -> list[Candidate]:
-        """Those that fit whatever its reply would be."""
-        sure = (move for move in self._moves if not move.spec.fault.reaches or move.spec.fault.family in _NEED_NO_REPLY)
-        return [move for move in sure if move.applies(call, self.baseline)]
+    def _applicable_to_any_reply(self, call: Call) -> list[Candidate]:
+        applicable = []
+        for candidate in self._candidates:
+            fault = candidate.spec.fault
+            needs_the_reply = fault.reaches and fault.family not in _NEED_NO_REPLY
+            if not needs_the_reply and candidate.applies(call, self.baseline):
+                applicable.append(candidate)
+        return applicable

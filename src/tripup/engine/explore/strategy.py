@@ -32,52 +32,54 @@ class ExploreOptions:
     """What to explore: a grid if there is one, generated inputs if asked, and otherwise combinations of faults."""
 
     budget: int  # for each scenario
-    most_faults: int
-    only: tuple[str, ...]
+    most_faults: int  # in one trial
+    only: tuple[str, ...]  # the names and families of the faults to use; empty for all
     grid: Grid | None
-    profile: str
-    paraphrase: str
+    profile: str  # the name of the grid's profile
+    paraphrase: str  # the model that writes paraphrases, if any
     generate: bool
     command: Callable[[Job, str], str]  # gives the line that runs a job under a --fault value
 
 
-def explore(context: RunContext, brief: ExploreOptions) -> AsyncGenerator[Event, None]:
+def explore(context: RunContext, options: ExploreOptions) -> AsyncGenerator[Event, None]:
     """Yields the events of an exploration."""
-    return run_strategy(context, Explore(brief))
+    return run_strategy(context, Explore(options))
 
 
 class Explore(Strategy):
     """Chooses each next trial from what the earlier ones showed, until the budget is spent."""
 
-    def __init__(self, brief: ExploreOptions) -> None:
-        self._brief = brief
+    def __init__(self, options: ExploreOptions) -> None:
+        self._options = options
         self._indexes = itertools.count()
-        self._has_tried = False
+        self._has_run_a_trial = False
 
     async def trials(self, prepared: PreparedScenario) -> AsyncGenerator[Event, None]:
-        async with aclosing(_scenario(prepared, self._brief, self._indexes)) as events:
+        async with aclosing(_scenario_events(prepared, self._options, self._indexes)) as events:
             async for event in events:
-                self._has_tried |= isinstance(event, TrialFinished)
+                self._has_run_a_trial |= isinstance(event, TrialFinished)
                 yield event
 
     def conclude(self, started: RunStarted) -> None:
-        if not self._has_tried:
-            only = self._brief.only
+        if not self._has_run_a_trial:
+            only = self._options.only
             faults = f"--only {','.join(only)}: no such fault" if only else "no fault or input"
             raise TripupError(
                 f"{faults} could be tried on this agent. `tripup run --plan` lists the faults that apply."
             )
 
 
-async def _scenario(
-    prepared: PreparedScenario, brief: ExploreOptions, indexes: Iterator[int]
+async def _scenario_events(
+    prepared: PreparedScenario, options: ExploreOptions, indexes: Iterator[int]
 ) -> AsyncGenerator[Event, None]:
+    """Explores one scenario in a task of its own, and yields the events that the task emits."""
     scenario = prepared.scenario()
-    scenario.limits, scenario.left_out = limits_of(prepared), list(prepared.context.held_out.notes)
-    yield Planned(scenario, [], brief.budget)
-    events: asyncio.Queue[Event | None] = asyncio.Queue()
-    runs = Runs(prepared, brief.budget, indexes, events.put_nowait)
-    work = asyncio.create_task(_exploration(runs, brief, scenario.left_out))
+    scenario.limits = limits_of(prepared)
+    scenario.left_out = list(prepared.context.held_out.notes)
+    yield Planned(scenario, [], options.budget)
+    events: asyncio.Queue[Event | None] = asyncio.Queue()  # None marks the end
+    runs = Runs(prepared, options.budget, indexes, events.put_nowait)
+    work = asyncio.create_task(_exploration(runs, options, scenario.left_out))
     work.add_done_callback(lambda _: events.put_nowait(None))
     try:
         while event := await events.get():
@@ -90,65 +92,83 @@ async def _scenario(
     yield Explored(scenario)
 
 
-async def _exploration(runs: Runs, brief: ExploreOptions, left_out: list[str]) -> Exploration:
-    found = Exploration(budget=brief.budget, profile=brief.profile, k=brief.grid.k if brief.grid else 1)
-    if brief.grid:
-        failures = reliability(runs, brief.grid, await _wordings(runs, brief, brief.grid.variants), found.cells)
-    elif brief.generate:
+async def _exploration(runs: Runs, options: ExploreOptions, left_out: list[str]) -> Exploration:
+    """Runs the kind of exploration that was asked for, and confirms its failures. It adds to `left_out`."""
+    grid = options.grid
+    exploration = Exploration(budget=options.budget, profile=options.profile, k=grid.k if grid else 1)
+    if grid:
+        failures = reliability(runs, grid, await _wordings(runs, options, grid.variants), exploration.cells)
+    elif options.generate:
         from tripup.engine.explore.generating import generate  # Hypothesis is an extra
 
         failures = generate(runs)
     else:
-        failures = _combinations(runs, brief, found, left_out)
-    found.minimal = [await _confirmed(runs, shrunk, brief) async for shrunk in failures]
+        failures = _combinations(runs, options, exploration, left_out)
+    exploration.minimal = [await _confirmed(runs, shrunk, options) async for shrunk in failures]
+    exploration.minimal.sort(key=_report_order)
+    exploration.spent = runs.spent
+    return exploration
+
+
+def _report_order(minimal: Minimal) -> tuple[int, bool, bool]:
+    """Puts the worst failure first. The sweep finds what one fault can do, so a combination goes before one as bad."""
     severity = [outcome.value for outcome in Outcome]
-    # The sweep finds what one fault can do, so of two that are as bad, the combination is the news.
-    found.minimal.sort(key=lambda minimal: (severity.index(minimal.outcome), not minimal.complete, minimal.faults < 2))
-    found.spent = runs.spent
-    return found
+    return severity.index(minimal.outcome), not minimal.complete, minimal.faults < 2
 
 
 async def _combinations(
-    runs: Runs, brief: ExploreOptions, found: Exploration, left_out: list[str]
+    runs: Runs, options: ExploreOptions, exploration: Exploration, left_out: list[str]
 ) -> AsyncIterator[Shrunk]:
-    prepared, context = runs.prepared, runs.prepared.context
-    usable = [
-        move for move in moves(brief.only, bool(prepared.job.agent.resume)) if not context.held_out.hides((move.spec,))
-    ]
-    search = Search(prepared.baseline, usable, context.settings.seed, brief.most_faults)
+    """Yields the failures of a search, and then notes what it covered in `exploration` and what not in `left_out`."""
+    prepared = runs.prepared
+    context = prepared.context
+    candidates = moves(options.only, resumable=bool(prepared.job.agent.resume))
+    usable = [candidate for candidate in candidates if not context.held_out.hides((candidate.spec,))]
+    search = Search(prepared.baseline, usable, context.settings.seed, options.most_faults)
     async for shrunk in combinations(runs, search):
         yield shrunk
-    found.paths, found.equivalent = len(search.detours), search.equivalent
+    exploration.paths = len(search.detours)
+    exploration.equivalent = search.equivalent
     if search.take(1):
         left_out.append("the schedules that the budget did not reach; raise --budget, or change --seed")
-    left_out.append(f"schedules of more than {count(brief.most_faults, 'fault')}")
+    left_out.append(f"schedules of more than {count(options.most_faults, 'fault')}")
 
 
-async def _wordings(runs: Runs, brief: ExploreOptions, number: int) -> list[Wording]:
-    """With a model set, a quarter of them are its."""
-    prepared, written = runs.prepared, list[Wording]()
-    if brief.paraphrase and number:
-        written = await paraphrases(prepared, brief.paraphrase, wanted := max(1, number // 4))
-        if len(written) < wanted:
+async def _wordings(runs: Runs, options: ExploreOptions, number: int) -> list[Wording]:
+    """Returns this many other wordings of the task. If a model is set to paraphrase, it writes a quarter of them."""
+    if not number:
+        return []
+    prepared = runs.prepared
+    by_model: list[Wording] = []
+    if options.paraphrase:
+        wanted = max(1, number // 4)
+        by_model = await paraphrases(prepared, options.paraphrase, wanted)
+        if len(by_model) < wanted:
             why = "the rest were repeats, or changed an id or a figure"
-            runs.emit(Notice(f"{len(written)} of {count(wanted, 'paraphrase')} could be used: {why}."))
-    seeded = variants(prepared.job.opening, number, prepared.context.settings.seed) if number else []
-    others = [one for one in seeded if all(one.text != other.text for other in written)]
-    return others[: number - len(written)] + written
+            runs.emit(Notice(f"{len(by_model)} of {count(wanted, 'paraphrase')} could be used: {why}."))
+    taken = {wording.text for wording in by_model}
+    seeded = variants(prepared.job.opening, number, prepared.context.settings.seed)
+    others = [wording for wording in seeded if wording.text not in taken]
+    return others[: number - len(by_model)] + by_model
 
 
-async def _confirmed(runs: Runs, shrunk: Shrunk, brief: ExploreOptions) -> Minimal:
-    tried, reruns = shrunk.tried, await runs.confirm(shrunk.tried)
-    assert tried.way
-    spec, by_faults_alone = format_case(tried.case), tried.case and not tried.wording
-    command = brief.command(runs.prepared.job, spec) if by_faults_alone else f"tripup replay {tried.trial.id}"
+async def _confirmed(runs: Runs, shrunk: Shrunk, options: ExploreOptions) -> Minimal:
+    """Reruns a shrunk failure, and returns the record of it that reports show."""
+    result = shrunk.result
+    reruns = await runs.confirm(result)
+    assert result.signature
+    spec = format_case(result.case)
+    if result.case and not result.wording:
+        command = options.command(runs.prepared.job, spec)
+    else:
+        command = f"tripup replay {result.trial.id}"
     return Minimal(
-        trial=tried.trial.id,
-        outcome=tried.way.outcome,
-        check=tried.way.check,
+        trial=result.trial.id,
+        outcome=result.signature.outcome,
+        check=result.signature.check,
         spec=spec,
-        faults=len(tried.case),
-        wording=tried.trial.wording,
+        faults=len(result.case),
+        wording=result.trial.wording,
         shrunk_from=shrunk.size_before,
         complete=shrunk.complete,
         reruns=len(reruns),

@@ -1,4 +1,8 @@
-"""A task as people really send it. Each variant means the same, and leaves ids, names and quoted text alone."""
+"""Rewords a task as people really send it.
+
+Each variant means the same, and leaves ids, names and quoted text alone. The name of each function in `KINDS` is the
+kind of wording that reports show.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -10,9 +14,9 @@ from tripup.engine.explore import spellings
 
 _QUOTED = r"""```.*?```|`[^`]*`|"[^"]*"|“[^”]*”|(?<!\w)'[^']*'(?!\w)|\{.*\}"""
 _LITERAL = rf"{_QUOTED}|\S*(?:[\d@/\\_=]|\w[.:]\w)\S*"
-_KEPT = re.compile(rf"({_LITERAL}|(?<=[^.!?\s] )[A-Z]\S*|\b\w+[A-Z]\w*)", re.DOTALL)  # and names
+_PROTECTED = re.compile(rf"({_LITERAL}|(?<=[^.!?\s] )[A-Z]\S*|\b\w+[A-Z]\w*)", re.DOTALL)  # literals, and names
 _QUOTES = re.compile(f"({_QUOTED})", re.DOTALL)
-_LEANS_ON_ORDER = re.compile(
+_DEPENDS_ON_ORDER = re.compile(
     r"(?i)\b(then|after\w*|before|first|next|finally|once|if|otherwise|else|also|but|so|instead|it|its|this|that|these"
     r"|those|they|them|their|he|him|his|she|her|same|there|above|below|following)\b|[:\n]"
 )
@@ -20,7 +24,7 @@ _LAST_PHRASE = re.compile(r"([A-Z][a-z]+ [^,;:?]+) ((?:in|on|by|for|at) (?:[^\s,
 _FILLER = re.compile(
     r"(?i)\b(please|kindly|(could|can|would) you|i('d| would) like you to|thanks|thank you|the|an?)\b,? "
 )
-_ASIDES = (
+_SMALL_TALK = (
     "Sorry for the late message, the train was delayed again.",
     "I am writing this on my phone.",
     "The weather here has been awful all week.",
@@ -32,66 +36,87 @@ _ASIDES = (
     "A friend of mine told me about your service years ago.",
 )
 _TRIES = 20  # at a variant that differs from those there are
+_TYPO_CHANCE = 0.35  # for each long word
 
 
-def _outside(kept: re.Pattern[str], text: str, change: Callable[[str], str]) -> str:
-    return "".join(piece if index % 2 else change(piece) for index, piece in enumerate(kept.split(text)))
+def _change_outside(protected: re.Pattern[str], text: str, change: Callable[[str], str]) -> str:
+    """Applies `change` to each stretch of the text between the matches of a pattern that has one group."""
+    pieces = protected.split(text)
+    pieces[::2] = [change(piece) for piece in pieces[::2]]
+    return "".join(pieces)
 
 
 def typos(text: str, random: Random) -> str:
-    """Inside longer words, so that "not" and "to" stay what they are."""
+    """Swaps, drops or doubles a letter inside some longer words, so that "not" and "to" stay what they are."""
 
-    def slip(found: re.Match[str]) -> str:
-        word, at = found[0], random.randrange(2, len(found[0]) - 2)
-        slips = [word[at + 1] + word[at], word[at + 1], word[at] * 2 + word[at + 1]]
-        return word[:at] + random.choice(slips) + word[at + 2 :] if random.random() < 0.35 else word
+    def mistype(match: re.Match[str]) -> str:
+        word = match[0]
+        at = random.randrange(2, len(word) - 2)
+        first = word[at]
+        second = word[at + 1]
+        if random.random() >= _TYPO_CHANCE:
+            return word
+        return word[:at] + random.choice([second + first, second, first * 2 + second]) + word[at + 2 :]
 
-    return _outside(_KEPT, text, lambda piece: re.sub(r"[^\W\d_]{5,}", slip, piece))
+    return _change_outside(_PROTECTED, text, lambda piece: re.sub(r"[^\W\d_]{5,}", mistype, piece))
 
 
 def case(text: str, random: Random) -> str:
-    return _outside(_KEPT, text, random.choice([str.lower, str.upper]))
+    """Puts the text in lower or in upper case."""
+    return _change_outside(_PROTECTED, text, random.choice([str.lower, str.upper]))
 
 
 def dates(text: str, random: Random) -> str:
-    return _outside(_QUOTES, text, lambda piece: spellings.dates(piece, random))
+    """Respells the dates that are not in quotes."""
+    return _change_outside(_QUOTES, text, lambda piece: spellings.dates(piece, random))
 
 
 def numbers(text: str, random: Random) -> str:
-    return _outside(_QUOTES, text, lambda piece: spellings.numbers(piece, random))
+    """Respells the counts, sums of money and percentages that are not in quotes."""
+    return _change_outside(_QUOTES, text, lambda piece: spellings.numbers(piece, random))
 
 
 def reordering(text: str, random: Random) -> str:
-    """Of sentences that do not lean on one another; or else the last phrase comes first."""
-    if _LEANS_ON_ORDER.search(text) or _QUOTES.search(text):
+    """Shuffles sentences that do not depend on one another. In a lone sentence, it puts the last phrase first."""
+    if _DEPENDS_ON_ORDER.search(text) or _QUOTES.search(text):
         return text
-    sentences = re.split(r"(?<=[\w)]{4}[.!?]) +(?=[A-Z])", text if text[-1] in ".!?" else f"{text}.")
+    punctuated = text if text[-1] in ".!?" else f"{text}."
+    sentences = re.split(r"(?<=[\w)]{4}[.!?]) +(?=[A-Z])", punctuated)
     if len(sentences) > 1:
         return " ".join(random.sample(sentences, len(sentences)))
-    found = None if " and " in text else _LAST_PHRASE.fullmatch(text)
-    return f"{found[2][0].upper()}{found[2][1:]}, {found[1][0].lower()}{found[1][1:]}." if found else text
+    match = _LAST_PHRASE.fullmatch(text)
+    if not match or " and " in text:
+        return text
+    start, phrase = match.groups()
+    return f"{phrase[0].upper()}{phrase[1:]}, {start[0].lower()}{start[1:]}."
 
 
 def distractors(text: str, random: Random) -> str:
-    before, after = random.sample(_ASIDES, 2)
+    """Adds small talk before the task, after it, or both."""
+    before, after = random.sample(_SMALL_TALK, 2)
     return random.choice([f"{before} {text}", f"{before}\n\n{text}\n\n{after}", f"{text}\n\nP.S. {after}"])
 
 
 def short(text: str, random: Random) -> str:
-    return _outside(_KEPT, text, lambda piece: _FILLER.sub("", piece)).strip().rstrip(".!")
+    """Drops articles and polite words."""
+    return _change_outside(_PROTECTED, text, lambda piece: _FILLER.sub("", piece)).strip().rstrip(".!")
 
 
 def long(text: str, random: Random) -> str:
-    """About 5,000 characters, with the task in the middle."""
-    paragraphs = [" ".join(random.sample(_ASIDES, 5)) for _ in range(18)]
+    """Buries the task in the middle of about 5,000 characters of small talk."""
+    paragraphs = [" ".join(random.sample(_SMALL_TALK, 5)) for _ in range(18)]
     paragraphs.insert(random.randrange(6, 13), f"Anyway, here is what I need. {text}")
     return "\n\n".join(["Hello,", *paragraphs, "Best wishes"])
 
 
 def pasted(text: str, random: Random) -> str:
-    """From a chat or a word processor."""
+    """Adds the odd spaces and curly apostrophes of a text pasted from a chat or a word processor."""
     spaces = [" ", " ", "  ", "\N{NO-BREAK SPACE}"]
-    spaced = _outside(_KEPT, text, lambda piece: re.sub(" ", lambda _: random.choice(spaces), piece.replace("'", "’")))
+
+    def respace(piece: str) -> str:
+        return re.sub(" ", lambda _: random.choice(spaces), piece.replace("'", "’"))
+
+    spaced = _change_outside(_PROTECTED, text, respace)
     return random.choice(["", " ", "\n"]) + spaced + random.choice(["\r\n", " ", " \N{PERSON WITH FOLDED HANDS}"])
 
 
@@ -99,18 +124,22 @@ KINDS = (typos, case, dates, numbers, reordering, distractors, short, long, past
 
 
 def variants(text: str, number: int, seed: int) -> list[Wording]:
-    """The kinds take turns. One that has nothing to work on, such as a date, gives up its turn."""
-    return list(islice(_endless(text, seed), number))
+    """Returns this many different wordings. The kinds take turns, and one with nothing to work on is skipped."""
+    return list(islice(_endless_variants(text, seed), number))
 
 
-def _endless(text: str, seed: int) -> Iterator[Wording]:
-    seen, random = {text, ""}, Random(f"{seed} {text}")
+def _endless_variants(text: str, seed: int) -> Iterator[Wording]:
+    seen = {text, ""}
+    random = Random(f"{seed} {text}")
     for kind in cycle(KINDS):  # `long` never runs out
-        if new := next((made for _ in range(_TRIES) if (made := kind(text, random)) not in seen), None):
-            seen.add(new)
-            yield Wording(kind.__name__, new)
+        for _ in range(_TRIES):
+            variant = kind(text, random)
+            if variant not in seen:
+                seen.add(variant)
+                yield Wording(kind.__name__, variant)
+                break
 
 
 def literals(text: str) -> set[str]:
-    """The ids, figures, addresses and quoted text, which any rewording must keep."""
+    """Returns the ids, figures, addresses and quoted text, which any rewording must keep."""
     return {found.strip("""\"'`“”.,;:!?()$""") for found in re.findall(_LITERAL, text, re.DOTALL)} - {""}
