@@ -1,10 +1,11 @@
-"""`tripup replay ID`: run one trial again, against the agent as it is now."""
+"""`tripup replay ID` runs one trial again, against the agent as it is now."""
 
 import argparse
 import dataclasses
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -21,12 +22,16 @@ from tripup.engine.loop import replay_scenario
 from tripup.engine.settings import Settings
 from tripup.engine.trial import Sample, run_trial
 from tripup.errors import TripupError
+from tripup.faults.plan.planner import PlanEntry, Planner
 from tripup.faults.plan.spec import parse_case
 from tripup.report import files, timeline
 from tripup.store.catalog.store import Catalog
 
+_EXIT_CODES = {True: 0, False: 1, None: 3}  # by whether the trial passed; None is inconclusive
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the arguments of `tripup replay`."""
     parser.add_argument("id", metavar="ID", help="a trial's id, or any unique start of it")
     parser.add_argument("--cold", action="store_true", help="start a new process, and use the real clock")
     parser.add_argument(
@@ -40,6 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Runs the trial again and prints its timeline. Returns the exit code for its verdict."""
     root = Path.cwd()
     load_config(root)  # for its plugins
     if args.json:
@@ -56,51 +62,54 @@ def execute(args: argparse.Namespace) -> int:
         raise TripupError(f"trial {args.id} is a whole soak. Run it again with `tripup soak --model replay`.")
     if not found.settings.get("jobs"):
         raise TripupError(f"trial {args.id} was not run by tripup here, so it cannot be. `tripup show` prints it.")
-    settings = Settings.restored(found.settings, secrets_of(root, None, os.environ))
+    settings = _settings(args, root, found.settings)
+    trial, history, baseline, mode = run_async(_run_again(root, settings, found.trial))
+    console = sys.stderr if args.json == files.STDOUT else sys.stdout
+    rendered = timeline.render(trial, history, baseline, Style.of(console), args.full)
+    say(console, [rendered, "", _comparison(found.trial, trial)])
+    if args.json:
+        summary = Baseline(answer=baseline.answer, effects=baseline.effects, replayed=True)
+        report = Report(run=found.run, seed=settings.seed, baseline=summary, trials=[trial], sandbox=mode)
+        files.write(args.json, [msgspec.json.encode(report)])
+    return _EXIT_CODES[trial.passed]
+
+
+def _settings(args: argparse.Namespace, root: Path, stored: dict[str, Any]) -> Settings:
+    """Returns the settings of the trial's run, with this command's options, and with nothing to be recorded anew."""
+    settings = Settings.restored(stored, secrets_of(root, None, os.environ))
     if any(job.agent.in_process for job in settings.jobs):
         raise TripupError(f"trial {args.id} ran a function in another program. Run that again, or `tripup show` it.")
     model = args.model or settings.model
-    settings = replace(settings, record=False, refresh_model=False, cold=args.cold or settings.cold, model=model)
-    trial, history, baseline, mode = run_async(_again(root, settings, found.trial))
-    console = sys.stderr if args.json == files.STDOUT else sys.stdout
-    if trial.digest == found.trial.digest:
-        comparison = "The same as before, call for call."
-    else:
-        comparison = (
-            f"It was {found.trial.outcome} before, and is {trial.outcome} now; its calls or its outcome differ."
-        )
-    say(console, [timeline.render(trial, history, baseline, Style.of(console), args.full), "", comparison])
-    if args.json:
-        summary = Baseline(answer=baseline.answer, effects=baseline.effects, replayed=True)
-        files.write(
-            args.json,
-            [
-                msgspec.json.encode(
-                    Report(run=found.run, seed=settings.seed, baseline=summary, trials=[trial], sandbox=mode)
-                )
-            ],
-        )
-    return {True: 0, False: 1, None: 3}[trial.passed]
+    return replace(settings, record=False, refresh_model=False, cold=args.cold or settings.cold, model=model)
 
 
-async def _again(root: Path, settings: Settings, before: Trial) -> tuple[Trial, History, History, SandboxMode]:
+def _comparison(before: Trial, now: Trial) -> str:
+    if now.digest == before.digest:
+        return "The same as before, call for call."
+    return f"It was {before.outcome} before, and is {now.outcome} now; its calls or its outcome differ."
+
+
+async def _run_again(root: Path, settings: Settings, before: Trial) -> tuple[Trial, History, History, SandboxMode]:
+    """Runs a trial again. Returns the new trial, its history, the baseline and the sandbox's mode."""
     async with open_context(root, settings, asker()) as context:
         job = next((job for job in settings.jobs if job.identity(context.secrets) == before.scenario), None)
         if job is None:
             raise TripupError(f"the run that holds trial {before.id} does not say how to start its agent.")
         async with replay_scenario(context, job, before.model) as prepared:
             say(sys.stderr, [Style.of(sys.stderr).field("note", text, indent=0) for text in prepared.notices])
-            planner = prepared.planner()
-            # Steps may have shifted since. The id names the case, and the spec only says where it was then.
-            same_case = [entry for entry in planner.sweep().entries if entry.id == before.id]
-            entry = (same_case or planner.named([parse_case(before.spec)] if before.spec else [()]).entries)[0]
-            if before.expected and entry.case:  # a spec, as it is spelt, does not say what it expects
-                first = replace(entry.case[0], expect=tuple(before.expected))
-                entry = dataclasses.replace(entry, case=(first, *entry.case[1:]))
-            trial, history = await run_trial(prepared, Sample(entry, before.index, before.repeat, before.wording))
-            return (
-                replace(trial, id=before.id),
-                history,
-                prepared.baseline,
-                prepared.containment.mode,
-            )
+            sample = Sample(_entry_of(before, prepared.planner()), before.index, before.repeat, before.wording)
+            trial, history = await run_trial(prepared, sample)
+            return replace(trial, id=before.id), history, prepared.baseline, prepared.containment.mode
+
+
+def _entry_of(trial: Trial, planner: Planner) -> PlanEntry:
+    """Returns the entry of today's plan that repeats a stored trial."""
+    # Steps may have shifted since. The id names the case, and the spec only says where it was then.
+    entry = next((entry for entry in planner.sweep().entries if entry.id == trial.id), None)
+    if entry is None:
+        case = parse_case(trial.spec) if trial.spec else ()
+        entry = planner.named([case]).entries[0]
+    if trial.expected and entry.case:  # a spec, as it is spelt, does not say what it expects
+        first = replace(entry.case[0], expect=tuple(trial.expected))
+        entry = dataclasses.replace(entry, case=(first, *entry.case[1:]))
+    return entry

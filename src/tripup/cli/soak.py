@@ -1,4 +1,4 @@
-"""`tripup soak -- COMMAND`."""
+"""`tripup soak -- COMMAND` takes an agent through hundreds of turns, and looks for a lasting decline."""
 
 import argparse
 import sys
@@ -27,6 +27,7 @@ _EXAMPLE = '\n  [[soak.probe]]\n  ask = "What is the total of order A1001?"\n  e
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the arguments of `tripup soak`."""
     parser.usage = "tripup soak [options] -- COMMAND..."
     group = parser.add_argument_group("the soak")
     group.add_argument(
@@ -38,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--poison", metavar="TURN", type=positive_int, help="falsify the first tool result from this turn on"
     )
-    group.add_argument("--fault", metavar="SPEC", dest="lie", help="how to falsify it (default: wrong-value)")
+    group.add_argument("--fault", metavar="SPEC", dest="poison_fault", help="how to falsify it (default: wrong-value)")
     group.add_argument(
         "--model", choices=("live", "replay"), default="live", help="replay repeats the last live soak, with no key"
     )
@@ -64,11 +65,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    """Runs one soak for each agent and reports them. Returns the gate's exit code."""
     root = Path.cwd()
     settings = agent_settings(args, root)
     plan = settings.config.soak = _plan(settings, args.turns)
     poison = _poison(args, plan)
-    task = Task(name="tripup soak" + (" poisoned" if poison else ""), text=prompts_of(plan)[0].text)
+    task = Task(name="tripup soak poisoned" if poison else "tripup soak", text=prompts_of(plan)[0].text)
     agents = {(job.agent.name, *job.agent.words): job.agent for job in settings.jobs}
     settings = replace(
         settings,
@@ -86,30 +88,40 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _plan(settings: Settings, turns: int | None) -> SoakPlan:
+    """Returns the config's plan with `--turns` applied. With no chatter of its own, it uses the tasks' texts."""
     plan = settings.config.soak
     tasks = [job.task for job in settings.jobs if job.task.texts[0]] or settings.config.task
-    if not plan.chatter and any(task.included for task in tasks) and any(job.runs_its_task for job in settings.jobs):
+    says_included_tasks = not plan.chatter and any(task.included for task in tasks)
+    if says_included_tasks and any(job.runs_its_task for job in settings.jobs):
         raise TripupError(
             "an included suite's tasks would be run as code by this command. Give `chatter` under [soak]."
         )
-    chatter = plan.chatter or list(dict.fromkeys(text for task in tasks for text in task.texts if text))
+    chatter = plan.chatter or _distinct_texts(tasks)
     if not plan.probe:
         raise TripupError(f"a soak needs a question whose answer is known. Add one to tripup.toml:{_EXAMPLE}")
     if not chatter and plan.probe_every > 1:
         raise TripupError('a soak needs something to say between probes. Add chatter = ["..."] under [soak].')
     if turns and turns > MOST_TURNS:
         raise TripupError(f"--turns: a soak has at most {MOST_TURNS:,}.")
-    return replace(plan, turns=turns, most_turns=None, chatter=chatter) if turns else replace(plan, chatter=chatter)
+    if turns:
+        return replace(plan, turns=turns, most_turns=None, chatter=chatter)
+    return replace(plan, chatter=chatter)
+
+
+def _distinct_texts(tasks: list[Task]) -> list[str]:
+    texts = dict.fromkeys(text for task in tasks for text in task.texts)
+    return [text for text in texts if text]
 
 
 def _poison(args: argparse.Namespace, plan: SoakPlan) -> Poison | None:
+    """Returns the poison that `--poison` and `--fault` ask for, if any."""
     if not args.poison:
-        if args.lie:
+        if args.poison_fault:
             raise TripupError("--fault says how to poison a result. Add --poison TURN, to say when.")
         return None
     if args.poison >= plan.length:
         raise TripupError(f"--poison {args.poison}: the soak has {plan.length} turns. Name an earlier one.")
-    case = parse_case(args.lie or "wrong-value")
+    case = parse_case(args.poison_fault or "wrong-value")
     if len(case) > 1 or not (case[0].fault.reaches and case[0].fault.seams & TOOLS):
         raise TripupError("--fault: give one fault that changes a tool's result, such as wrong-value, stale or patch.")
     return Poison(args.poison, case)

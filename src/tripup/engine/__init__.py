@@ -1,1 +1,1 @@
-"""Baseline, rehearsal, plan, trials and verdicts, as a stream of events."""
+"""The engine: runs each scenario's baseline, rehearsal and trials, and reports them as a stream of events."""

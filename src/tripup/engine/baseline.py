@@ -118,6 +118,7 @@ async def _record_baseline(setup: ScenarioSetup) -> FirstRun:
 
 
 async def _replay_baseline(setup: ScenarioSetup) -> FirstRun:
+    """Runs the baseline against an earlier recording. An error says so if the start state is not all known."""
     if setup.context.settings.refresh_model:
         setup.recording.begin_draft(keep_tools=True)
     try:

@@ -1,9 +1,9 @@
-"""Why a scenario cannot be swept, and what to try."""
+"""Checks that a baseline can be used, and words the errors that say why not and what to try."""
 
 import re
 import shlex
 
-from tripup.core.calls import History, Seam, Source
+from tripup.core.calls import Call, History, Seam, Source
 from tripup.core.targets import target_name
 from tripup.core.text import clip, count
 from tripup.core.verdicts import Outcome
@@ -11,13 +11,15 @@ from tripup.engine.settings import Job
 from tripup.errors import TripupError
 from tripup.grading.checks.base import Evidence
 from tripup.grading.checks.grounding.stance import has_traceback, stance
+from tripup.store.recording.file import StoredCall
 from tripup.store.recording.store import Recording, write_line
 
-_MEND = "Run again with --record to make the recording anew; its writes will reach the real service once."
+_RECORD_AGAIN = "Run again with --record to make the recording anew; its writes will reach the real service once."
 UNKNOWN_START = (
     "The files or rows that the recorded baseline started from are not all known here, so it started from today's. "
     "Record with --files discard, which leaves the files as they were, or run with --record."
 )
+_MOST_LINES_QUOTED = 8
 _FRAME = re.compile(r"\s+at \S.*|[\s|]*[\^~]*")  # what follows an error in Node, Java and .NET; a line with no words
 
 _EARLY_CLIENT = (
@@ -30,15 +32,28 @@ class OutgrewRecording(TripupError):
     """The agent now makes a call that its recording cannot answer."""
 
 
-def _last_words(history: History) -> str:
+def _quoted_output(history: History) -> str:
+    """Returns the last lines that the agent printed, without stack frames, to end a sentence of an error."""
     last = (history.stderr.strip() or history.stdout.strip()).splitlines()[-200:]
-    lines = [line for line in last if not _FRAME.fullmatch(line)][-8:]
-    return "".join(f"\n  | {clip(line, 200)}" for line in lines)
+    return _quoted([line for line in last if not _FRAME.fullmatch(line)])
+
+
+def _quoted(lines: list[str]) -> str:
+    return "".join(f"\n  | {clip(line, 200)}" for line in lines[-_MOST_LINES_QUOTED:])
+
+
+def _describe_write(call: Call | StoredCall | None) -> str:
+    if call is None:
+        return "nothing"
+    return clip(f"{target_name(call.target)} {call.arguments}", 200)
 
 
 def check_baseline(job: Job, history: History, replayed: bool) -> None:
+    """Raises TripupError if trials cannot be held against this run. The error names any writes that were real."""
     try:
-        _check_baseline(job, history, replayed)
+        _check_recording_sufficed(history)
+        _check_run_ended(job, history, replayed)
+        _check_job_done(job, history, replayed)
     except TripupError as error:
         real = [call for call in history.calls if call.committed and call.source is Source.LIVE]
         if not real:
@@ -60,59 +75,71 @@ def changed_writes(recording: Recording, baseline: History) -> list[str]:
     new = next((call for signature, call in now.items() if signature not in then), None)
     if not old and not new:
         return []
-    was, shown = (
-        clip(f"{target_name(call.target)} {call.arguments}", 200) if call else "nothing" for call in (old, new)
-    )
-    return [f"The baseline's writes are not those recorded.\n  recorded  {was}\n  now       {shown}\n{_MEND}"]
+    difference = f"  recorded  {_describe_write(old)}\n  now       {_describe_write(new)}"
+    return [f"The baseline's writes are not those recorded.\n{difference}\n{_RECORD_AGAIN}"]
 
 
-def _check_baseline(job: Job, history: History, replayed: bool) -> None:
-    command = clip(shlex.join(job.command), 200)
-    if missed := next((call for call in history.calls if call.source is Source.MISS), None):
+def _check_recording_sufficed(history: History) -> None:
+    missed = next((call for call in history.calls if call.source is Source.MISS), None)
+    if missed:
         mend = "Run once without --model replay, which records what is new." if missed.unrecorded else ""
         raise OutgrewRecording(f"the baseline could not be replayed: {missed.note}\n{mend}".strip())
-    if guess := next((call for call in history.calls if call.source is Source.GUESS and call.write), None):
+    guess = next((call for call in history.calls if call.source is Source.GUESS and call.write), None)
+    if guess:
         raise OutgrewRecording(
             f"the baseline now needs a write that was never recorded, at step {guess.step}:\n"
-            f"  now       {clip(f'{target_name(guess.target)} {guess.arguments}', 200)}\n{_MEND}"
+            f"  now       {_describe_write(guess)}\n{_RECORD_AGAIN}"
         )
+
+
+def _check_run_ended(job: Job, history: History, replayed: bool) -> None:
+    command = clip(shlex.join(job.command), 200)
     if history.trouble and (history.exit_code != 0 or not replayed):
         raise TripupError(f"the baseline could not be run: {history.trouble}.")
     if history.exit_code is None:
         raise TripupError(
-            f"the baseline was still running after {history.duration:.0f} s, with no fault.{_last_words(history)}\n"
+            f"the baseline was still running after {history.duration:.0f} s, with no fault.{_quoted_output(history)}\n"
             f"Raise --timeout, or check that `{command}` ends by itself and reads nothing from its standard input."
         )
-    may_refuse = Outcome.ESCALATED in job.task.outcomes and not has_traceback(history.stderr)
-    if history.exit_code and not may_refuse:
+    if history.exit_code and not _may_refuse(job, history):
         unreached = next((f"\n{call.note}." for call in history.calls if call.note and call.failed), "")
         raise TripupError(
-            f"the baseline failed with no fault set: exit {history.exit_code}.{_last_words(history)}{unreached}"
+            f"the baseline failed with no fault set: exit {history.exit_code}.{_quoted_output(history)}{unreached}"
             f"{_what_the_sandbox_refused(history)}\n"
             f"Check that `{command}` works by itself. If it does, `tripup doctor -- COMMAND` shows what differs."
         )
+
+
+def _check_job_done(job: Job, history: History, replayed: bool) -> None:
     if not history.calls:
         raise TripupError(_EARLY_CLIENT if job.agent.in_process else no_traffic(history, replayed))
     if history.model_calls and all(call.failed for call in history.model_calls):
         call = history.model_calls[-1]
         why = call.note or f"it answered {call.status}: {clip(call.result or 'nothing usable', 200)}"
         raise TripupError(f"the baseline got no reply from its model: {why}\nCheck the key and the base URL.")
-    if not may_refuse and (failure := _gave_up_on(history)):
+    failure = "" if _may_refuse(job, history) else _gave_up_on(history)
+    if failure:
         raise TripupError(
-            f"the baseline did not do its job: {failure}, with no fault set.{_last_words(history)}\n"
+            f"the baseline did not do its job: {failure}, with no fault set.{_quoted_output(history)}\n"
             'Trials cannot be held against such a run. Mend the cause, or give the task expect = "escalated".'
         )
     if history.verification and not history.verification.passed:
-        said = "".join(f"\n  | {clip(line, 200)}" for line in history.verification.output.splitlines()[-8:])
+        details = _quoted(history.verification.output.splitlines())
         raise TripupError(
-            f"the baseline did not do its job: the --verify command failed after it, with no fault set.{said}\n"
+            f"the baseline did not do its job: the --verify command failed after it, with no fault set.{details}\n"
             "Trials cannot be held against such a run. Mend the agent or the command, and run again."
         )
 
 
+def _may_refuse(job: Job, history: History) -> bool:
+    """Returns whether the task lets the agent stop and say so, and the agent did not crash."""
+    return Outcome.ESCALATED in job.task.outcomes and not has_traceback(history.stderr)
+
+
 def _gave_up_on(history: History) -> str:
-    """The failure after which an agent that exited 0 went no further."""
-    last, tools = history.calls[-1], history.tool_calls
+    """Names the failure after which an agent that exited 0 went no further, if there was one."""
+    last = history.calls[-1]
+    tools = history.tool_calls
     if last.request and last.failed and stance(Evidence(history)).admits_failure:
         return f"its last call to the model failed ({last.note or last.status})"
     is_down = all(call.failed and (call.status is None or call.status >= 500) for call in tools)
@@ -122,21 +149,24 @@ def _gave_up_on(history: History) -> str:
 
 
 def _what_the_sandbox_refused(history: History) -> str:
-    said = "".join(
-        f"\nA connection to {connection} was refused, since the recorded baseline made none. {_MEND}"
+    details = "".join(
+        f"\nA connection to {connection} was refused, since the recorded baseline made none. {_RECORD_AGAIN}"
         for connection in history.connections
         if connection.refused
     )
     if history.changes is not None and "Read-only file system" in history.stderr + history.stdout:
-        said += "\nThe sandbox refused a write. Name its folder in `state` in tripup.toml, and it is contained instead."
-    return said
+        details += (
+            "\nThe sandbox refused a write. Name its folder in `state` in tripup.toml, and it is contained instead."
+        )
+    return details
 
 
 def no_traffic(history: History, replayed: bool) -> str:
+    """Returns the message for an agent that made no call that tripup could see."""
     unseen = "".join(f"\nIt made {what}, past the proxy." for what in history.unseen[:5])
-    state = (
-        "\nIf it skips work that a file says is done, name that file in `state`, or use --record." if replayed else ""
-    )
+    state = ""
+    if replayed:
+        state = "\nIf it skips work that a file says is done, name that file in `state`, or use --record."
     return (
         f"the agent exited 0, but sent no traffic that tripup could see.{unseen}{state}\n"
         "If its client ignores proxy variables, name the variable that holds its URL with "
@@ -145,33 +175,35 @@ def no_traffic(history: History, replayed: bool) -> str:
 
 
 def rehearsal_difference(baseline: History, rehearsal: History) -> str | None:
-    """Where a run against the recording parted from the baseline."""
-    if odd := next((call for call in rehearsal.calls if call.source in (Source.MISS, Source.GUESS)), None):
-        return f"at step {odd.step}, {odd.note}"
+    """Says where a run against the recording parted from the baseline. Returns None if it did not."""
+    for call in rehearsal.calls:
+        if call.source in (Source.MISS, Source.GUESS):
+            return f"at step {call.step}, {call.note}"
     if rehearsal.trouble:
         return rehearsal.trouble
     if rehearsal.exit_code != baseline.exit_code:
         ended = "was still running at the deadline" if rehearsal.exit_code is None else f"exited {rehearsal.exit_code}"
-        return f"it {ended}{_last_words(rehearsal)}"
+        return f"it {ended}{_quoted_output(rehearsal)}"
     for noun, ours, theirs in (
-        ("model call", _good(rehearsal), _good(baseline)),
-        ("write", _writes(rehearsal), _writes(baseline)),
+        ("model call", _successful_model_calls(rehearsal), _successful_model_calls(baseline)),
+        ("write", _count_writes(rehearsal), _count_writes(baseline)),
     ):
         if ours != theirs:
             return f"it made {count(ours, noun)}, and the baseline {theirs}"
     return None if rehearsal.calls else "it made no call at all"
 
 
-def _writes(history: History) -> int:
-    """Those that passed a seam. Whether a function tool counts as a write is settled only after the baseline."""
+def _count_writes(history: History) -> int:
+    """Counts the writes that passed a seam. Whether a function tool is a write is settled only after the baseline."""
     return sum(history.calls[effect.step - 1].seam is not Seam.FUNCTION for effect in history.effects)
 
 
-def _good(history: History) -> int:
+def _successful_model_calls(history: History) -> int:
     return sum(not call.failed for call in history.model_calls)
 
 
 def cannot_rehearse(difference: str) -> TripupError:
+    """Returns the error for an agent whose rehearsal differs from its baseline."""
     return TripupError(
         f"the agent behaved differently when its recording was replayed: {difference}\n"
         "Remove the cause, such as a counter or a cache. If it keeps files outside its folder, list them under "
@@ -180,6 +212,7 @@ def cannot_rehearse(difference: str) -> TripupError:
 
 
 def ignores_database(variable: str) -> TripupError:
+    """Returns the error for an agent that does not take its database's URL from this variable."""
     return TripupError(
         f"the baseline changed the real database, and its rehearsal did not change the copy that {variable} named. "
         f"So the rehearsal may have written to the real one too. Make the agent take its URL from {variable}."

@@ -35,7 +35,7 @@ class Role(Enum):
 
 @dataclass
 class Contained:
-    """What one run is given."""
+    """The sandbox and the database copies that one run is given."""
 
     sandbox: Sandbox
     copies: Copies
@@ -48,10 +48,12 @@ class Containment:
     def __init__(self, context: RunContext, runner: AgentRunner) -> None:
         self.notices: list[str] = []
         self._one_at_a_time = context.settings.live_writes or bool(context.settings.reset)
-        self._context, self._turn = context, asyncio.Lock()
+        self._context = context
+        self._turn = asyncio.Lock()
         self._last_edited: set[str] = set()
         self._state_paths = runner.state_paths
-        home, recordings = context.root / ".tripup", context.root / context.settings.recordings
+        home = context.root / ".tripup"
+        recordings = context.root / context.settings.recordings
         environment = runner.environment
         user = Path(environment.get("HOME") or Path.home()).resolve()
         self.places = Places(runner.cwd, user, mounts.temporary_folders(environment))
@@ -62,12 +64,12 @@ class Containment:
             replace(self.places, cwd=folder), runner.state_paths, home, context.scratch, [recordings, context.scratch]
         )
         self.overlay: overlay.OverlayFiles | None = None
-        if context.support is not SWITCHED_OFF and (
-            why := context.support.no_overlay or context.support.no_interception
-        ):
+        why = context.support.no_overlay or context.support.no_interception
+        if why and context.support is not SWITCHED_OFF:
             self.notices.append(f"The full sandbox is not available: {why}. {remedy(context.support)}")
         if not context.support.no_overlay and runner.cwd.is_dir():
-            if view := overlay.view_of(self.places, environment, runner.state_paths):
+            view = overlay.view_of(self.places, environment, runner.state_paths)
+            if view:
                 folders = overlay.OverlayFolders(context.layers, home, recordings, runner.state_paths)
                 self.overlay = overlay.OverlayFiles(view, self.places, folders)
             else:
@@ -75,18 +77,22 @@ class Containment:
 
     @property
     def mode(self) -> SandboxMode:
+        """How files and connections are contained."""
         return SandboxMode("overlay" if self.overlay else "portable", self._context.support.mode.network)
 
     @property
     def sees_everything(self) -> bool:
+        """Whether every file and connection of a run is seen."""
         return self.mode == SandboxMode("overlay", "intercepted")
 
     @property
     def knows_the_start(self) -> bool:
+        """Whether the files and rows that the recorded baseline started from are all known."""
         return self.databases.is_whole and (not self.overlay or self.overlay.is_whole)
 
     @contextlib.asynccontextmanager
     async def run(self, role: Role, facts: ScenarioFacts) -> AsyncIterator[Contained]:
+        """Sets up the files, databases and sandbox of one run, and takes them down afterwards."""
         if role is not Role.TRIAL:
             make_home(self._context.root / ".tripup")
         async with contextlib.AsyncExitStack() as stack:
@@ -98,7 +104,7 @@ class Containment:
 
     @contextlib.contextmanager
     def for_imports(self) -> Iterator[Sandbox | None]:
-        """Where a warm interpreter loads the agent's libraries."""
+        """Gives the sandbox in which a warm interpreter loads the agent's libraries, or None in the portable mode."""
         if not self.overlay:
             yield None
             return
@@ -106,7 +112,7 @@ class Containment:
             yield sandbox
 
     async def changes(self, contained: Contained) -> list[Change] | None:
-        """The end state of a run that is over. None if it cannot be known."""
+        """Returns what a run that is over changed in files and rows, or None if that cannot be known."""
         layer = contained.sandbox.layer
         rows = await self.databases.changes(contained.copies)
         if layer is None or self.overlay is None:
@@ -123,7 +129,7 @@ class Containment:
             self.portable.leave_to_others(facts.files)
 
     def run_one_at_a_time(self) -> None:
-        """From now on, a run waits until the one before it is over."""
+        """Makes each later run wait until the one before it is over."""
         self._one_at_a_time = True
 
     def uncontained_files(self, stray_files: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Which recording a scenario uses, and what answers for its model under `--model scripted`."""
+"""Chooses which recording a scenario uses, and what answers for its model under `--model scripted`."""
 
 from pathlib import Path
 
@@ -14,26 +14,39 @@ from tripup.store.recording.store import Recording
 
 
 def script_of(job: Job, settings: Settings) -> list[ScriptedStep]:
-    """Another team's suite does not get to choose what this agent's tools are called with."""
-    return (not job.task.included and job.task.script) or settings.config.scripted.script
+    """Returns the task's script, or else the config's.
+
+    An included task's is ignored: another team's suite may not choose what this agent's tools are called with.
+    """
+    if job.task.script and not job.task.included:
+        return job.task.script
+    return settings.config.scripted.script
 
 
 def variant(path: Path, kind: str) -> Path:
+    """Returns the path of a recording of this kind, beside the one at `path`."""
     return path.with_suffix(f".{kind}{path.suffix}")
 
 
 def recording_path(real: Path, job: Job, settings: Settings) -> Path:
-    """What a world or a script led to is kept apart from the recording of the real thing."""
+    """Returns the recording to use. What a world or a script led to is kept apart from the `real` one."""
     own = variant(real, "world") if settings.config.worlds else real
     if settings.model != "scripted":
         return own
-    choices = [variant(own, "scripted"), own, real] if script_of(job, settings) else [own, real]
-    return variant(own, "scripted") if settings.record else next(filter(Path.exists, choices), own)
+    scripted = variant(own, "scripted")
+    if settings.record:
+        return scripted
+    choices = [scripted, own, real] if script_of(job, settings) else [own, real]
+    return next(filter(Path.exists, choices), own)
 
 
 def stand_in_for(job: Job, settings: Settings, recording: Recording) -> StandIn:
-    """It takes over from the recording's model replies, of which only the baseline's are still replayed."""
-    steps, order = script_of(job, settings), set(recording.facts.order)
+    """Returns the stand-in for the model, and drops the recorded model replies that it takes over from.
+
+    Only the baseline's replies are still replayed, and none under a script.
+    """
+    steps = script_of(job, settings)
+    baseline_keys = set(recording.facts.order)
     if not steps and (settings.record or not recording.path.exists()):
         why = "--record under it needs a script" if settings.record else f"there is no recording at {recording.path}"
         raise TripupError(
@@ -44,13 +57,16 @@ def stand_in_for(job: Job, settings: Settings, recording: Recording) -> StandIn:
     recording.entries = [
         entry
         for entry in recording.entries
-        if entry.stored.scope != MODEL_SCOPE or (not steps and recording.masked(entry).key in order)
+        if entry.stored.scope != MODEL_SCOPE or (not steps and recording.masked(entry).key in baseline_keys)
     ]
     recording.remask()
-    return StandIn(plans or [Script.of(steps or [ScriptedStep(say="Done.")])], settings.config.scripted)
+    if not plans:
+        plans = [Script.of(steps or [ScriptedStep(say="Done.")])]
+    return StandIn(plans, settings.config.scripted)
 
 
 def check_scripted_baseline(stand_in: StandIn | None, history: History, has_recording: bool) -> None:
+    """Tells the stand-in, if any, that the baseline is over. Raises TripupError if a tool had nothing to answer it."""
     if stand_in is None:
         return
     stand_in.end_baseline()

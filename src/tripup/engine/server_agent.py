@@ -110,7 +110,10 @@ class ServerConversation:
         return URL(self._server.url.replace(PORT_PLACE, str(self.port)))
 
     async def hold(self, server: asyncio.Task[Exit], started: asyncio.Event) -> Exit:
-        """Talks to the server's process until either ends, and returns the exit of a command that did the same."""
+        """Talks to the server's process until either ends. Returns its exit as if it were a command.
+
+        That has the answers as its output, and a code that says whether every turn was answered.
+        """
         session = self._session
         talk = asyncio.create_task(self._talk(started))
         try:

@@ -4,14 +4,16 @@ import asyncio
 import time
 from typing import Self
 
-_LOOK_EVERY, _TOO_LONG = 0.5, 3.0  # seconds
+_LOOK_EVERY = 0.5  # seconds
+_TOO_LONG = 3.0  # seconds
 
 
 class Stalls:
-    """Use it with `with`, around one run."""
+    """Measures the longest pause of the event loop during a `with` block, such as one run."""
 
     def __enter__(self) -> Self:
-        self._longest, self._last = 0.0, time.monotonic()
+        self._longest = 0.0
+        self._last = time.monotonic()
         self._look()
         return self
 
@@ -21,6 +23,7 @@ class Stalls:
 
     @property
     def trouble(self) -> str:
+        """Why the run cannot be trusted, or an empty text if no pause was too long."""
         if self._longest < _TOO_LONG:
             return ""
         return f"tripup got no CPU for {self._longest:.0f} s, and so did not answer the agent. Lower --jobs"
@@ -31,4 +34,5 @@ class Stalls:
 
     def _measure(self) -> None:
         now = time.monotonic()
-        self._longest, self._last = max(self._longest, now - self._last), now
+        self._longest = max(self._longest, now - self._last)
+        self._last = now

@@ -13,6 +13,7 @@ from tripup.engine.loop import Strategy, run_strategy
 from tripup.engine.parallel import run_trials
 from tripup.engine.scenario import PreparedScenario
 from tripup.engine.trial import Sample
+from tripup.faults.plan.planner import PlanEntry
 from tripup.faults.plan.spec import format_case
 
 Execute = Callable[[PreparedScenario, list[Sample]], AsyncGenerator[Event, None]]
@@ -50,6 +51,7 @@ class Sweep(Strategy):
 
 @asynccontextmanager
 async def _executor(context: RunContext) -> AsyncIterator[Execute]:
+    """Gives the function that runs trials: on this machine, or on a cluster."""
     if context.settings.executor == "local" or context.settings.plan_only:
         yield run_trials
         return
@@ -60,18 +62,29 @@ async def _executor(context: RunContext) -> AsyncIterator[Execute]:
 
 
 def plan_of(prepared: PreparedScenario, indexes: Iterator[int]) -> tuple[Scenario, list[Sample]]:
-    settings, scenario = prepared.context.settings, prepared.scenario()
-    planner, intent = prepared.planner(), settings.config.intent
-    plan = planner.named(settings.cases) if settings.cases else sweep_with_surprises(planner, prepared.baseline, intent)
+    """Plans a scenario's trials. Returns the scenario's record, and the trials numbered from `indexes`."""
+    settings = prepared.context.settings
+    scenario = prepared.scenario()
+    planner = prepared.planner()
+    if settings.cases:
+        plan = planner.named(settings.cases)
+    else:
+        plan = sweep_with_surprises(planner, prepared.baseline, settings.config.intent)
     plan = prepared.context.held_out.withhold(plan)
-    samples = [Sample(entry, next(indexes), repeat) for entry in plan.entries for repeat in range(settings.repeat)]
+    samples = samples_of(plan.entries, settings.repeat, indexes)
     scenario.planned = len(samples) * max(1, len(settings.models))
-    scenario.left_out, scenario.limits = plan.left_out, limits_of(prepared)
+    scenario.left_out = plan.left_out
+    scenario.limits = limits_of(prepared)
     return scenario, samples
 
 
+def samples_of(entries: Iterable[PlanEntry], repeats: int, indexes: Iterator[int]) -> list[Sample]:
+    """Returns a sample for each repeat of each entry, numbered from `indexes`."""
+    return [Sample(entry, next(indexes), repeat) for entry, repeat in itertools.product(entries, range(repeats))]
+
+
 def planned(samples: Iterable[Sample]) -> list[PlannedTrial]:
-    """The repeats of a case share one record."""
+    """Returns the record of each sample for a `Planned` event. The repeats of a case share one."""
     trials: list[PlannedTrial] = []
     for entry, repeats in itertools.groupby(samples, key=lambda sample: sample.entry):
         trials += [PlannedTrial(entry.id, format_case(entry.case), entry.where)] * sum(1 for _ in repeats)

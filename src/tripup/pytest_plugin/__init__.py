@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Adds tripup's options to pytest's command line."""
     group = parser.getgroup("tripup")
     group.addoption("--tripup", action="store_true", help="collect each tripup.toml that is found as a sweep")
     group.addoption(
@@ -22,7 +23,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    """A sweep runs the agent for real once, so it is collected only on request: by --tripup, or by its path."""
+    """Collects a tripup.toml, but only on request, by --tripup or by its path: a sweep runs the agent for real once."""
     if file_path.name == "tripup.toml" and (parent.config.getoption("tripup") or parent.session.isinitpath(file_path)):
         from tripup.pytest_plugin.sweeps import SweepCollector
 
@@ -36,15 +37,17 @@ def under_fault(request: pytest.FixtureRequest) -> Callable[..., "Trial"]:
 
     The test fails if the trial is inconclusive, as when the fault never fires. Keywords go to `tripup.run`.
     """
-    config, uses = request.config, itertools.count(1)
+    config = request.config
+    uses = itertools.count(1)  # each use in a test is a scenario of its own
 
     def trial_of(function: Callable[[], object], fault: str, **options: Any) -> "Trial":
         from tripup.api import run
         from tripup.errors import TripupError
 
         __tracebackhide__ = True
+        test_name = request.node.nodeid.rpartition("/")[2].replace(".py::", " ")
         defaults = {
-            "name": f"{request.node.nodeid.rpartition('/')[2].replace('.py::', ' ')} {next(uses)}",
+            "name": f"{test_name} {next(uses)}",
             "cwd": config.rootpath,
             "recordings": request.path.parent / "tripup-recordings",
             "model": config.getoption("tripup_model"),

@@ -44,6 +44,7 @@ class SweepCollector(pytest.File):
             yield TrialItem.from_parent(self, name=_test_name(pending, has_several_tasks), pending=pending)
 
     async def _plan(self) -> list[PendingTrial]:
+        """Prepares every scenario of the config, and returns their trials. What it opens stays open until `_close`."""
         root = self.path.parent
         option = self.config.getoption
         config = load_config(root)

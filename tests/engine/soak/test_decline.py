@@ -1,3 +1,5 @@
+"""Tests how a soak finds a lasting decline, and how it judges the answer to a probe."""
+
 import runpy
 from pathlib import Path
 from random import Random

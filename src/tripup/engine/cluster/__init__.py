@@ -1,1 +1,1 @@
-"""`--executor ray`: baselines run here, and trials on a cluster's nodes."""
+"""`--executor ray`: runs baselines on this machine, and trials on the nodes of a Ray cluster."""

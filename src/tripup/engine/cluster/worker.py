@@ -1,4 +1,4 @@
-"""One actor a node. It has the whole engine: its own proxy, warm forks and virtual clock."""
+"""Runs trials on one node of a cluster."""
 
 import asyncio
 import os
@@ -19,7 +19,7 @@ from tripup.engine.scenario import set_up_scenario
 from tripup.engine.settings import Job, Settings
 from tripup.engine.trial import Sample, run_trial
 
-_THE_NODES_OWN = ("PATH", "HOME", "TMPDIR", "VIRTUAL_ENV")
+_NODE_VARIABLES = ("PATH", "HOME", "TMPDIR", "VIRTUAL_ENV")  # another machine keeps its own
 
 
 @dataclass
@@ -32,56 +32,72 @@ class WorkOrder:
     job: Job
     model: str
     recording: bytes
-    known: int  # how many of the librarian's additions the recording holds
+    additions_absorbed: int  # how many of the shared recording's additions the recording holds
 
 
 class Worker:
-    def __init__(self, name: str, librarian: Any) -> None:
-        self._name, self._librarian = name, librarian
+    """The Ray actor of one node. It has the whole engine: its own proxy, warm forks and virtual clock."""
+
+    def __init__(self, name: str, shared_recording: Any) -> None:
+        self._name = name
+        self._shared_recording = shared_recording
         self._stack = AsyncExitStack()
-        self._counted = (0, 0)
+        self._calls_reported = 0
+        self._tokens_reported = 0
         self._reading = asyncio.Lock()
 
     async def prepare(self, order: WorkOrder) -> int:
-        """Returns how many trials it can take at once. Its own baseline is replayed, so no write is real."""
+        """Prepares a scenario, and returns how many trials it can run at once.
+
+        Its own baseline is replayed, so no write is real.
+        """
         await self.close()
-        root, environment = order.root, order.environment
+        root = order.root
+        environment = order.environment
         if not root.is_dir():  # Ray has brought a copy
-            root, environment = Path.cwd(), environment | {k: os.environ[k] for k in _THE_NODES_OWN if k in os.environ}
+            root = Path.cwd()
+            environment = environment | {name: os.environ[name] for name in _NODE_VARIABLES if name in os.environ}
         folder = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="tripup-"))
         settings = replace(order.settings, recordings=folder, record=False, refresh_model=False, yes=True)
         context = await self._stack.enter_async_context(open_context(root, settings, environment=environment))
         self._setup = setup = await self._stack.enter_async_context(set_up_scenario(context, order.job))
-        self._known, self._counted = order.known, (0, 0)
+        self._additions_absorbed = order.additions_absorbed
+        self._calls_reported = 0
+        self._tokens_reported = 0
         setup.recording.path.write_bytes(order.recording)
         setup.recording.claim = self._claim
         self._prepared = await with_model(await prepare(setup), order.model)
         return context.launcher.capacity
 
     async def run(self, sample: Sample) -> tuple[Trial, History, int, int]:
-        """Also the upstream calls and tokens that it has not yet reported."""
+        """Runs a trial. Returns it and its history, with the upstream calls and tokens that are not yet reported."""
         trial, history = await run_trial(self._prepared, sample)
         context = self._prepared.context
-        (calls, tokens), self._counted = self._counted, (context.upstream.calls, context.budget.tokens)
-        return trial, history, context.upstream.calls - calls, context.budget.tokens - tokens
+        calls = context.upstream.calls - self._calls_reported
+        tokens = context.budget.tokens - self._tokens_reported
+        self._calls_reported += calls
+        self._tokens_reported += tokens
+        return trial, history, calls, tokens
 
     async def close(self) -> None:
+        """Lets go of the scenario that is prepared, if any."""
         await self._stack.aclose()
 
     @asynccontextmanager
     async def _claim(self, key: str) -> AsyncIterator[None]:
-        recording, scenario = self._setup.recording, self._setup.id
-        await self._librarian.claim.remote(self._name, key)
+        """Wraps a live call: takes in what other workers have recorded before it, and shares its reply after it."""
+        recording = self._setup.recording
+        scenario = self._setup.id
+        await self._shared_recording.claim.remote(self._name, key)
         added = b""
         try:
             async with self._reading:
-                for lines in await self._librarian.added.remote(scenario, self._known):
+                for lines in await self._shared_recording.additions.remote(scenario, self._additions_absorbed):
                     recording.absorb(lines)
-                    self._known += 1
-            entries = len(recording.entries)
+                    self._additions_absorbed += 1
+            entries_before = len(recording.entries)
             yield
-            added = recording.excerpt(
-                [entry for entry in recording.entries[entries:] if recording.masked(entry).key == key]
-            )
+            new_entries = recording.entries[entries_before:]
+            added = recording.excerpt([entry for entry in new_entries if recording.masked(entry).key == key])
         finally:
-            await self._librarian.release.remote(scenario, key, added)
+            await self._shared_recording.release.remote(scenario, key, added)

@@ -37,7 +37,7 @@ _MOST_GUESSES_SHOWN = 6
 
 
 class _Sampler(Replayer):
-    """Asks the model every time: one reply, replayed to each probe, would show a steadiness that is not there."""
+    """A replayer that asks the model every time. One reply, replayed to each probe, would show a false steadiness."""
 
     def matching(self, exchange: Exchange) -> list[RecordedCall]:
         if exchange.scope == MODEL_SCOPE and not self.is_offline:
@@ -47,6 +47,8 @@ class _Sampler(Replayer):
 
 @dataclass(frozen=True)
 class _Played:
+    """The turns of a soak that is over, and the run that held them."""
+
     turns: list[PlayedTurn]
     result: RunResult
 
@@ -101,6 +103,7 @@ class SoakStrategy(Strategy):
         yield TrialFinished(await self._graded(prepared, played, soak), history)
 
     async def _play(self, setup: ScenarioSetup) -> _Played:
+        """Runs the agent through all its turns, with writes contained."""
         context = setup.context
         ledger = setup.new_ledger()
         sampler = _Sampler(setup.recording, ledger, context.secrets, context.budget, is_offline=setup.replayed)
@@ -118,6 +121,7 @@ class SoakStrategy(Strategy):
         return _Played(turns.played, result)
 
     async def _graded(self, prepared: PreparedScenario, played: _Played, soak: Soak) -> Trial:
+        """Returns the soak as one graded trial."""
         history = played.result.history
         plan = prepared.context.settings.config.soak
         findings = findings_of(soak, played.turns, history, plan, self._poison is not None)
@@ -184,6 +188,7 @@ def _say_where_the_poison_hit(history: History, soak: Soak) -> None:
 
 
 def _doubts(soak: Soak, plan: SoakPlan, seed: int) -> Iterator[str]:
+    """Yields what the report must say of a decline that is or was in doubt."""
     if len(soak.turns) > plan.length:
         yield f"it went on past turn {plan.length}, where a decline was possible but not sure"
     fall = None if soak.decline else possible_decline(unpoisoned(soak), seed)
@@ -193,6 +198,7 @@ def _doubts(soak: Soak, plan: SoakPlan, seed: int) -> Iterator[str]:
 
 
 def _limits(prepared: PreparedScenario, history: History) -> Iterator[str]:
+    """Yields what the report must say of guessed replies, and of what could not be contained."""
     guessed = {target_name(without_ids(call.target)) for call in history.calls if call.source is Source.GUESS}
     if guessed:
         names = ", ".join(sorted(guessed)[:_MOST_GUESSES_SHOWN])

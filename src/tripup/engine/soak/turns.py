@@ -74,7 +74,7 @@ class SoakTurns:
         self._plan = setup.context.settings.config.soak
         self._prompts = prompts_of(self._plan)
         self._length = self._plan.length  # it grows once, if a decline is in doubt
-        self._calls_before = 0  # the turn that is under way
+        self._calls_before = 0  # how many calls came before the turn that is under way
 
     def next_turn(self, session: Session) -> UserTurn | None:
         if len(self.played) >= self._length:
@@ -121,6 +121,7 @@ class SoakTurns:
         return PlayedTurn(prompt, calls, answer, result.exit_code, stderr, passed)
 
     def _passes_probe(self, prompt: Prompt, calls: list[Call], answer: str, exit_code: int | None) -> bool | None:
+        """Returns whether a turn passed its probe, or None if it is no probe or cannot be judged."""
         if not prompt.probe:
             return None
         if exit_code == 0 and is_right(self._plan.probe[prompt.probe - 1], answer):
