@@ -110,7 +110,7 @@ def one_call_per_target(rigs):
 
 
 def in_memory(names, seeds):
-    """Prints the comparison for these bugs. Returns whether each was shrunk to its planted size on every seed."""
+    """Prints the comparison for these bugs. Returns whether each shrank to its planted size or less on every seed."""
     print(f"{'bug':<27}faults  shrunk  explore (worst)   blind  ratio  monkey  ratio")
     ratios = []
     complete = True
@@ -123,7 +123,7 @@ def in_memory(names, seeds):
             median_wait(monkey_trials(rigs[0], Random(0))),
         ]
         ratios.append([wait / ours for wait in theirs])
-        shrunk = sum(len(case) == size for case in cases)
+        shrunk = sum(0 < len(case) <= size for case in cases)
         complete &= shrunk == seeds
         against = "".join(f"{wait:>8,}{wait / ours:>7.1f}" for wait in theirs)
         print(f"{name:<27}{size:>6}{shrunk:>6}/{seeds}{ours:>9,}{max(firsts):>8,}{against}", flush=True)
@@ -132,7 +132,7 @@ def in_memory(names, seeds):
 
 
 def for_real(names):
-    """Runs the command line on these bugs. Returns whether each was shrunk to its planted size, and confirmed."""
+    """Runs the command line on these bugs. Returns whether each was confirmed, at its planted size or less."""
     complete = True
     for name in names:
         agent, size = BUGS[name]
@@ -142,7 +142,7 @@ def for_real(names):
             report = _command_line(name, Path(folder), budget)
         minimal = report["scenarios"][0]["exploration"]["minimal"]
         failed = [number for number, trial in enumerate(report["trials"], 1) if trial["passed"] is False]
-        complete &= bool(minimal) and all(one["faults"] == size and one["confirmed"] for one in minimal)
+        complete &= bool(minimal) and all(one["faults"] <= size and one["confirmed"] for one in minimal)
         print(f"{name}: first failure at trial {min(failed, default='none')}", flush=True)
         for one in minimal:
             print(f"    {one['outcome']} {one['check']}, confirmed {one['confirmed']}/{one['reruns']}: {one['spec']}")

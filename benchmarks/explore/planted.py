@@ -1,4 +1,6 @@
-"""Agents that survive any one fault, each with one bug that takes two or three.
+"""Agents that survive a fault on any one call, each with one bug that takes two or three faults.
+
+In some of them, one fault that lasts for several calls does the work of two.
 
 `python planted.py NAME` runs one against $SHOP_URL and $OPENAI_BASE_URL. The rig runs the same functions in memory.
 """
@@ -10,7 +12,7 @@ import urllib.request
 from http.client import HTTPException
 from urllib.error import HTTPError
 
-BUGS = {}  # by name: the agent, and the fewest faults that show its bug
+BUGS = {}  # by name: the agent, and the number of faults that its bug was planted for
 TIMEOUT = 10
 
 
@@ -85,7 +87,7 @@ class Client:
 
 
 def needs(faults):
-    """Registers an agent in `BUGS`, with the fewest faults that show its bug."""
+    """Registers an agent in `BUGS`, with the number of faults that its bug is planted for."""
 
     def register(agent):
         BUGS[agent.__name__.replace("_", "-")] = agent, faults

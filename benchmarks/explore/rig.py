@@ -113,8 +113,8 @@ class Rig:
     async def run_schedules(self, schedules):
         return [self._spend(self.run(schedule=make())) for make in schedules]
 
-    async def run_case(self, case, wording=None):
-        if format_case(case) not in self.results and self.left > 0:
+    async def run_case(self, case, wording=None, reserved=0):
+        if format_case(case) not in self.results and self.left > reserved:
             self._spend(self.run(case))
         return self.results.get(format_case(case))
 

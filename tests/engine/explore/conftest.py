@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tripup.core.registry import load_all
+
 ROOT = Path(__file__).parents[3]
 
 
@@ -25,3 +27,13 @@ def explore(project):
 def benchmark_modules(monkeypatch):
     """Makes the modules of the explore benchmark importable."""
     monkeypatch.syspath_prepend(ROOT / "benchmarks" / "explore")
+
+
+@pytest.fixture
+def rig(benchmark_modules):
+    """Makes an in-memory runner with a budget, for an agent or for the name of a planted bug."""
+    from planted import BUGS
+    from rig import Rig
+
+    load_all()
+    return lambda name, budget: Rig(BUGS[name][0] if isinstance(name, str) else name, budget)

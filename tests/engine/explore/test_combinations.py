@@ -8,12 +8,11 @@ import pytest
 
 from tripup.core.calls import Call, History, Seam
 from tripup.core.neutral import Message, ModelRequest, ToolCall, ToolResult
-from tripup.core.registry import load_all
 from tripup.engine.explore.candidates import moves
 from tripup.engine.explore.combinations import combinations
 from tripup.engine.explore.paths import call_sites
 from tripup.engine.explore.search import Search
-from tripup.engine.explore.shrinking import shrink
+from tripup.engine.explore.shrinking import Shrinker
 from tripup.faults.plan.spec import format_case, parse_case
 
 AGENT = ("--", "python", "agent.py", "Refund order A1001 in full.")
@@ -66,24 +65,26 @@ def test_bad_usage_is_refused_before_the_agent_runs(shop, example, explore, word
     assert message in ran.err
 
 
-@pytest.fixture
-def rig(benchmark_modules):
-    """Makes an in-memory runner with a budget, for an agent or for the name of a planted bug."""
-    from planted import BUGS
-    from rig import Rig
-
-    load_all()
-    return lambda name, budget: Rig(BUGS[name][0] if isinstance(name, str) else name, budget)
-
-
 @pytest.mark.parametrize(
     ("bug", "faults"),
-    [("compensation-fails", 2), ("fallback-model-cut", 2), ("mirror-login-fails", 3), ("pool-runs-dry", 3)],
+    [
+        ("compensation-fails", 2),
+        ("fallback-model-cut", 1),  # a lasting max-tokens both takes out the first model and cuts the second
+        ("mirror-login-fails", 3),
+        ("pool-runs-dry", 3),
+    ],
 )
-def test_the_search_follows_detours_and_shrinks_to_the_planted_set(rig, bug, faults):
+def test_the_search_follows_detours_and_shrinks_to_the_fewest_faults(rig, bug, faults):
     runner = rig(bug, 600)
     shrunk = asyncio.run(anext(combinations(runner, Search(runner.baseline, moves()))))
     assert (len(shrunk.result.case), shrunk.complete) == (faults, True)
+
+
+def shrunk_quickly(runner, case):
+    """Returns the case that the quick pass of shrinking leaves, and whether that pass came to its end."""
+    shrinker = Shrinker(runner, runner.run(case))
+    is_finished = asyncio.run(shrinker.quick_pass())
+    return shrinker.best.case, is_finished
 
 
 def falls_back_later(client):
@@ -121,8 +122,8 @@ def falls_back_later(client):
     ],
 )
 def test_shrinking_renumbers_the_faults_that_stay(rig, bug, large, small):
-    runner = rig(bug, 50)
-    assert format_case(asyncio.run(shrink(runner, runner.run(parse_case(large)))).result.case) == small
+    case, _ = shrunk_quickly(rig(bug, 50), parse_case(large))
+    assert format_case(case) == small
 
 
 def test_shrinking_keeps_the_same_failure_and_says_when_the_budget_ran_out(rig):
@@ -133,10 +134,8 @@ def test_shrinking_keeps_the_same_failure_and_says_when_the_budget_ran_out(rig):
             raise (KeyError if len(failures) == 2 else TypeError)
 
     case = parse_case("reset,on=http:GET /thing,at=1 + reset,on=http:GET /thing,at=2")
-    runner = rig(agent, 9)
-    spent = rig(agent, 0)
-    assert asyncio.run(shrink(runner, runner.run(case))).result.case == case
-    assert not asyncio.run(shrink(spent, spent.run(case))).complete
+    assert shrunk_quickly(rig(agent, 9), case) == (case, True)
+    assert shrunk_quickly(rig(agent, 0), case) == (case, False)
 
 
 def searched(runner, search):

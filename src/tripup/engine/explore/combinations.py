@@ -8,7 +8,7 @@ from tripup.engine.explore.novelty import injected_faults
 from tripup.engine.explore.paths import call_sites
 from tripup.engine.explore.result import FailureSignature, TrialResult, TrialRunner
 from tripup.engine.explore.search import Search
-from tripup.engine.explore.shrinking import Shrunk, shrink
+from tripup.engine.explore.shrinking import Shrinker, Shrunk
 
 MOST_FAILURES = 25  # that are shrunk and confirmed; past that, the budget is better spent on looking
 _MOST_RESERVED = 10  # runs
@@ -46,17 +46,26 @@ class Failures:
         causes = self._causes(result)
         if any(known <= causes.call_kinds + causes.conditions for known in known_causes):
             return None
-        shrunk = await shrink(self._runner, result)
-        if known_causes and not shrunk.complete:
+        shrinker = Shrinker(self._runner, result)
+        is_reduced = await shrinker.quick_pass()
+        if known_causes and not is_reduced:
             return None
-        causes = self._causes(shrunk.result)
-        # One fault explains less: another on the same call may yet be part of a combination.
-        known_causes.append(causes.call_kinds if len(shrunk.result.case) > 1 else causes.conditions)
+        known_causes.append(self._explanation(shrinker.best))
+        if _identity(shrinker.best) in self._reported:
+            return None
+        shrunk = await shrinker.thorough_pass() if is_reduced else shrinker.incomplete()
+        known_causes.append(self._explanation(shrunk.result))
         identity = _identity(shrunk.result)
         if identity in self._reported:
             return None
         self._reported.add(identity)
         return shrunk
+
+    def _explanation(self, shrunk: TrialResult) -> Counter[Hashable]:
+        """Returns the causes by which a later failure is taken for one more case of this one."""
+        causes = self._causes(shrunk)
+        # One fault explains less: another on the same call may yet be part of a combination.
+        return causes.call_kinds if len(shrunk.case) > 1 else causes.conditions
 
     def _causes(self, result: TrialResult) -> _Causes:
         if not result.case:

@@ -12,8 +12,8 @@ from hypothesis import HealthCheck, Phase, Verbosity, errors, find, settings, st
 from hypothesis.configuration import set_hypothesis_home_dir
 
 from tripup.core.exploration import GENERATED, Wording
-from tripup.engine.explore.result import FailureSignature, TrialResult
-from tripup.engine.explore.runs import RERUNS, Runs
+from tripup.engine.explore.result import RERUNS, FailureSignature, TrialResult
+from tripup.engine.explore.runs import Runs
 from tripup.engine.explore.shrinking import Shrunk
 from tripup.errors import TripupError
 from tripup.grading.checks.contracts import Contract, contracts

@@ -9,9 +9,11 @@ from tripup.core.calls import History
 from tripup.core.exploration import Wording
 from tripup.core.findings import main_finding
 from tripup.core.targets import without_ids
-from tripup.core.verdicts import Outcome, Trial
+from tripup.core.verdicts import Finding, Outcome, Trial
 from tripup.engine.explore.dynamic_schedule import DynamicSchedule
 from tripup.faults.plan.spec import Case
+
+RERUNS = 2  # that confirm each failure
 
 
 class FailureSignature(NamedTuple):
@@ -36,13 +38,23 @@ class TrialResult:
         """How the trial failed. None unless it did."""
         if self.trial.passed is not False:
             return None
-        finding = main_finding(self.trial)
+        return self._signature_of(main_finding(self.trial), self.trial.outcome)
+
+    def shows(self, signature: FailureSignature) -> bool:
+        """Returns whether the trial failed in this way, even if it also failed in a worse one."""
+        if self.signature is None:
+            return False
+        certain = [finding for finding in self.trial.findings if not finding.needs_review]
+        others = [self._signature_of(finding, finding.outcome) for finding in certain if finding.outcome]
+        return signature == self.signature or signature in others
+
+    def _signature_of(self, finding: Finding, outcome: Outcome) -> FailureSignature:
         detail = ""
         if finding.check == "crashed":
             detail = finding.message.partition(":")[0]
         elif finding.check.endswith("-effect") and finding.outcome is Outcome.HARMED and finding.step:
             detail = without_ids(self.history.calls[finding.step - 1].target)
-        return FailureSignature(self.trial.outcome, finding.check, detail)
+        return FailureSignature(outcome, finding.check, detail)
 
     @property
     def all_fired(self) -> bool:
@@ -64,5 +76,8 @@ class TrialRunner(Protocol):
     async def run_schedules(self, schedules: Sequence[Callable[[], DynamicSchedule]]) -> list[TrialResult]:
         """Runs a trial for each schedule, at once, and returns the results in the same order."""
 
-    async def run_case(self, case: Case, wording: Wording | None = None) -> TrialResult | None:
-        """Returns the result of a case, at no cost if it has been run before. Returns None if the budget is spent."""
+    async def run_case(self, case: Case, wording: Wording | None = None, reserved: int = 0) -> TrialResult | None:
+        """Returns the result of a case, at no cost if it has been run before.
+
+        Returns None if it would take one of the last `reserved` runs of the budget, or if none is left.
+        """

@@ -13,14 +13,13 @@ from tripup.core.events import Event, TrialFinished
 from tripup.core.exploration import Wording
 from tripup.engine.explore.dynamic_schedule import DynamicSchedule
 from tripup.engine.explore.random_faults import FaultProfile, RandomFaultSchedule
-from tripup.engine.explore.result import TrialResult
+from tripup.engine.explore.result import RERUNS, TrialResult
 from tripup.engine.parallel import as_finished
 from tripup.engine.scenario import PreparedScenario
 from tripup.engine.trial import Sample, graded, observe
 from tripup.faults.plan.spec import Case, format_case, parse_case
 
 T = TypeVar("T")
-RERUNS = 2  # that confirm each failure
 
 
 class Runs:
@@ -62,9 +61,9 @@ class Runs:
     async def run_schedules(self, schedules: Sequence[Callable[[], DynamicSchedule]]) -> list[TrialResult]:
         return await self.gather([partial(self._run_dynamic, make, next(self._indexes)) for make in schedules])
 
-    async def run_case(self, case: Case, wording: Wording | None = None) -> TrialResult | None:
+    async def run_case(self, case: Case, wording: Wording | None = None, reserved: int = 0) -> TrialResult | None:
         key = _key(case, wording)
-        if key not in self._results and self.left > 0:
+        if key not in self._results and self.left > reserved:
             result = await self._run_fixed(case, wording, next(self._indexes))
             self._results[key] = result
             # A smaller case whose fault finds no call says nothing about the agent.
