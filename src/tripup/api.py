@@ -79,7 +79,7 @@ def run(
         exhaustive=exhaustive,
         yes=yes,
         cold=launcher is not None,
-        judge=judge,
+        judge=judge or config.judge,
     )
 
     async def work() -> Report:

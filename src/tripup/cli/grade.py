@@ -6,9 +6,10 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
-from tripup.cli.judging import add_judge_options, arbitrated
+from tripup.cli.judging import Work, add_judge_options, grade_all
 from tripup.config.load import load_config
 from tripup.core import words
 from tripup.core.registry import load_all
@@ -18,11 +19,12 @@ from tripup.core.verdicts import Outcome, Report
 from tripup.errors import TripupError
 from tripup.grading.checks.base import Rules
 from tripup.report import explanations, files, json_report
+from tripup.review import decisions
 from tripup.review.grader import Grader
 from tripup.review.traces.files import read_text, read_traces, run_reported_in
-from tripup.review.traces.grading import grade
+from tripup.review.traces.grading import as_trace, submission_of
 from tripup.review.traces.kinds import Kinds
-from tripup.review.traces.stored import find_run, regrade
+from tripup.review.traces.stored import find_run, grader_of, submissions, updated
 from tripup.review.traces.trace import SHAPE, Trace, Unread
 from tripup.store.catalog.store import Catalog
 
@@ -60,7 +62,7 @@ def execute(args: argparse.Namespace) -> int:
     if runs and len(texts) > 1:
         raise TripupError(f"{next(iter(runs))} is the report of a stored run. Grade it by itself.")
     stored = args.run or runs.get(args.files[0])
-    graded = arbitrated(args, lambda grader: _stored(stored, grader) if stored else _traces(texts, args, grader))
+    graded = _stored(stored, args) if stored else _traces(texts, args)
     trials, unread = graded.report.trials, graded.unread
     for item in unread[:_MOST_SHOWN]:
         print(printable(f"tripup: {item.file}, line {item.line}: {item.problem}"), file=sys.stderr)
@@ -76,29 +78,44 @@ def execute(args: argparse.Namespace) -> int:
     return 2 if unread else 1 if False in passed else 3 if None in passed else 0
 
 
-def _traces(texts: dict[str, str], args: argparse.Namespace, grader: Grader) -> Graded:
+def _traces(texts: dict[str, str], args: argparse.Namespace) -> Graded:
+    """Grades the traces in these files, which are given by name."""
     config = load_config(Path.cwd())
     load_all(map(Path, config.plugins))
     kinds = Kinds((*args.read, *config.reads), (*args.write, *config.writes))
     escalation = [name if ":" in name else f"tool:{name}" for name in (*args.escalation, *config.escalation.tools)]
     rules = Rules(tuple(escalation), sections=config.sections)
-    graded = Graded(Report(run=""))
-    for name, text in texts.items():
-        for item in read_traces(name, text):
-            if isinstance(item, Trace):
-                graded.report.trials.append(grade(item, len(graded.report.trials), kinds, rules, grader))
-            else:
-                graded.unread.append(item)
-    return graded
+    items = [item for name, text in texts.items() for item in read_traces(name, text)]
+
+    def work() -> Iterator[Work]:
+        for index, trace in enumerate(item for item in items if isinstance(item, Trace)):
+            submission = submission_of(trace, kinds, rules)
+            yield submission, partial(as_trace, submission=submission, index=index)
+
+    trials = grade_all(args, config, Grader.of(Path.cwd(), config), work())
+    return Graded(Report(run="", trials=trials), unread=[item for item in items if isinstance(item, Unread)])
 
 
-def _stored(name: str, grader: Grader) -> Graded:
-    with Catalog.open(Path.cwd(), create=False) as catalog:
+def _stored(name: str, args: argparse.Namespace) -> Graded:
+    """Grades a stored run again. It keeps the readings that the run had, unless `--judge` says otherwise."""
+    root = Path.cwd()
+    config = load_config(root)
+    with Catalog.open(root, create=False) as catalog:
         run = find_run(catalog, name)
-        pairs = list(regrade(catalog, run, Path.cwd(), grader))
+        before = []
+
+        def work() -> Iterator[Work]:
+            for trial, submission in submissions(catalog, run, root):
+                before.append(trial)
+                if args.judge:
+                    submission.evidence.trial.reading = None
+                yield submission, partial(updated, trial)
+
+        trials = grade_all(args, config, grader_of(run, decisions.load(root / config.gate.reviews)), work())
         scenarios = catalog.scenarios(run.id)
+    pairs = list(zip(before, trials, strict=True))
     report = Report(run=run.id, seed=run.seed, started=run.started, build=run.build, scenarios=scenarios)
-    report.trials = [now for _, now in pairs]
+    report.trials = trials
     report.baseline = scenarios[0].baseline if scenarios else report.baseline
     changes = [f"{now.id} was {was.outcome}, now {now.outcome}" for was, now in pairs if was.outcome is not now.outcome]
     return Graded(report, changes=changes or ["no outcome"])
@@ -128,6 +145,7 @@ def _lines(graded: Graded, style: Style, report: str | None) -> Iterator[str]:
     if report and (waiting := sum(trial.needs_review for trial in trials)):
         gray[-1] = f"{count(waiting, 'gray case')} left: `tripup review --report {shlex.quote(report)}`"
     yield from style.labelled("review", gray)
+    yield from style.labelled("read by", explanations.reader_lines(Counter(map(explanations.reader_of, trials))))
     if graded.changes:
         yield style.field("changed", words.listed(graded.changes), indent=0)
     tally = words.tally_line(Counter(trial.outcome for trial in trials))

@@ -1,20 +1,27 @@
-"""The judge, for a command that grades without running an agent."""
+"""Grades for `tripup grade`, which has no agent, and so has a judge only if one is named."""
 
 import argparse
+import asyncio
 import os
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
-from tripup.config.load import load_config
-from tripup.review.grader import Grader
+from tripup.config.schema import Config
+from tripup.core.verdicts import Trial
+from tripup.errors import TripupError
+from tripup.review.grader import Grader, Submission
+from tripup.review.judge.reader import AUTO, OFF
 
-T = TypeVar("T")
+Work = tuple[Submission, Callable[[Trial], Trial]]  # a history, and what to make of its graded trial
+_BATCH = 64  # histories that are in memory at once
 
 
 def add_judge_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("gray cases (trials that the checks were unsure of)")
-    group.add_argument("--judge", metavar="MODEL", default="", help="ask this model to decide them")
+    """Adds the options that choose a judge, and say where its replies are kept."""
+    group = parser.add_argument_group("the judge")
+    group.add_argument("--judge", metavar="MODEL", default="", help="have this model read the answers, or off")
     group.add_argument(
         "--model", choices=("live", "replay"), default="live", help="replay uses the judge's recorded replies alone"
     )
@@ -23,18 +30,38 @@ def add_judge_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def arbitrated(args: argparse.Namespace, grading: Callable[[Grader], T]) -> T:
-    """Grade; and where that leaves questions for the judge, ask them and grade again."""
-    root = Path.cwd()
-    if not args.judge:
-        return grading(Grader.of(root, load_config(root)))
-    from tripup.cli.terminal_loop import run_async  # these bring the engine with them
-    from tripup.engine.context import dotenv
+def grade_all(args: argparse.Namespace, config: Config, grader: Grader, work: Iterator[Work]) -> list[Trial]:
+    """Grades each history, with the judge that `--judge` or the config names."""
+    if args.judge == AUTO:
+        raise TripupError("--judge auto is the agent's own model, and `grade` runs no agent. Name a model.")
+    choice = args.judge or config.judge
+    if choice in (AUTO, OFF):
+        return [finish(grader.grade(submission)) for submission, finish in work]
+    from tripup.cli.terminal_loop import run_async  # this brings the engine with it
 
+    return run_async(_read_and_grade(args, config, choice, grader, work))
+
+
+async def _read_and_grade(
+    args: argparse.Namespace, config: Config, choice: str, grader: Grader, work: Iterator[Work]
+) -> list[Trial]:
+    from tripup.engine.context import dotenv
+    from tripup.proxy.replayer import Budget
+    from tripup.proxy.upstream import Upstream
+    from tripup.review.judge.choice import Judges
+    from tripup.review.judge.replies import ReplyStore
+    from tripup.store.recording.secrets import Secrets
+
+    root = Path.cwd()
     variables = {**dotenv(root), **os.environ}
-    grader = Grader.of(root, load_config(root), args.judge, variables, args.recordings, args.model != "live")
-    graded = grading(grader)
-    if not (grader.judge and grader.judge.waiting):
-        return graded
-    run_async(grader.judge.consult_alone(os.environ))
-    return grading(grader)
+    store = ReplyStore(root / (args.recordings or config.recordings))
+    trials = []
+    async with Upstream(os.environ) as upstream:
+        judges = Judges(
+            choice, variables, store, upstream, Budget(sys.maxsize), Secrets(variables), args.model != "live"
+        )
+        judge = judges.for_agent(None)
+        while batch := list(islice(work, _BATCH)):
+            graded = await asyncio.gather(*(grader.read_and_grade(submission, judge) for submission, _ in batch))
+            trials += [finish(trial) for (_, finish), trial in zip(batch, graded, strict=True)]
+    return trials

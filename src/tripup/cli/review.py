@@ -20,8 +20,7 @@ from tripup.report import files, json_report, review_queue
 from tripup.report.review_queue import ReviewCase
 from tripup.review import decisions
 from tripup.review.decisions import FAIL, PASS, VERDICTS, Decision, Decisions
-from tripup.review.grader import Grader
-from tripup.review.traces.stored import find_run, regrade
+from tripup.review.traces.stored import find_run, grader_of, submissions, updated
 from tripup.store.catalog.store import Catalog, Run
 
 _FORGET = "forget"
@@ -83,13 +82,14 @@ class ReviewSession:
         """Bring the stored run up to date, where it has the histories for that."""
         if not (self.catalog and self.run and self.catalog.find_history(self.run.id, case.trial.index)):
             return ""
+        grader = grader_of(self.run, decided)
         try:
-            pairs = list(regrade(self.catalog, self.run, self.root, Grader(decided), case.trials.__contains__))
+            stored = list(submissions(self.catalog, self.run, self.root, case.trials.__contains__))
         except TripupError:  # its recording is gone; the decision is kept all the same
             return ""
-        for _, now in pairs:
-            self.catalog.update_trial(self.run.id, now)
-        case.trials = [now for _, now in pairs]
+        case.trials = [updated(trial, grader.grade(submission)) for trial, submission in stored]
+        for trial in case.trials:
+            self.catalog.update_trial(self.run.id, trial)
         return f"now {words.listed(dict.fromkeys(now.outcome.value for now in case.trials))}"
 
     def story(self, case: ReviewCase, style: Style, full: bool = False) -> list[str]:

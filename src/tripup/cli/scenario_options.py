@@ -142,8 +142,13 @@ def add_sandbox_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGr
 
 
 def add_judge_option(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("gray cases (trials that the checks were unsure of)")
-    group.add_argument("--judge", metavar="MODEL", default="", help="ask this model to decide them")
+    group = parser.add_argument_group("the judge")
+    group.add_argument(
+        "--judge",
+        metavar="MODEL",
+        default="",
+        help="the model that reads the answers: auto for the agent's own, off for the rules alone (default: auto)",
+    )
 
 
 def agent_settings(args: argparse.Namespace, root: Path) -> Settings:
@@ -161,7 +166,13 @@ def agent_settings(args: argparse.Namespace, root: Path) -> Settings:
     jobs = jobs_of(config, args.command, args.agent, args.task or ([] if args.tasks else None))
     faults = getattr(args, "fault", None)
     cases = [parse_case(text) for text in faults] if faults else cases_of(config)
-    return Settings(jobs=jobs, config=config, cases=cases, timeout=args.timeout or config.timeout)
+    return Settings(
+        jobs=jobs,
+        config=config,
+        cases=cases,
+        timeout=args.timeout or config.timeout,
+        judge=getattr(args, "judge", "") or config.judge,
+    )
 
 
 def scenario_settings(args: argparse.Namespace, root: Path) -> Settings:
@@ -194,7 +205,6 @@ def scenario_settings(args: argparse.Namespace, root: Path) -> Settings:
     return replace(
         settings,
         recordings=recordings,
-        judge=getattr(args, "judge", ""),
         seed=args.seed,
         at_once=args.jobs,
         cold=args.cold,

@@ -82,7 +82,6 @@ def execute(args: argparse.Namespace) -> int:
         token_budget=args.token_budget,
         yes=args.yes,
         cold=args.cold,
-        judge=args.judge,
     )
     return run_async(_run(args, root, settings, poison))
 

@@ -133,6 +133,7 @@ class Config(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=Tru
     files: Literal["keep", "discard"] = "keep"  # what becomes of a new baseline's changes to files
     verify: str = ""  # a shell command that exits 0 if the job is done
     databases: list[str] = []  # variables that hold a PostgreSQL URL
+    judge: str = "auto"  # who reads the answers: the agent's own model, "off", or a model's name
     include: list[str] = []  # other teams' suites, as paths or pinned URLs
     plugins: list[str] = []  # Python files that add faults and checks
     recordings: str = "tripup-recordings"

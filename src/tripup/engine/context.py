@@ -11,17 +11,16 @@ from pathlib import Path
 from dotenv import dotenv_values
 
 from tripup.core import registry
-from tripup.core.verdicts import Trial
 from tripup.engine.held_out import HeldOut
 from tripup.engine.settings import Settings
 from tripup.errors import TripupError
-from tripup.grading.checks.base import Evidence
 from tripup.proxy.certificates import Authority
 from tripup.proxy.replayer import Budget
 from tripup.proxy.routes import new_token
 from tripup.proxy.upstream import Upstream
-from tripup.review.case import Mask
-from tripup.review.grader import NO_EXPECTATION, Expectation, Grader
+from tripup.review.grader import Grader
+from tripup.review.judge.choice import Judges
+from tripup.review.judge.replies import ReplyStore
 from tripup.sandbox.process.in_process import InProcess
 from tripup.sandbox.process.launcher import Launcher
 from tripup.sandbox.support import SWITCHED_OFF, Support, detect
@@ -30,7 +29,7 @@ from tripup.store.recording.secrets import Secrets
 Ask = Callable[[str], Awaitable[bool]]  # puts a question to a person
 
 
-@dataclass
+@dataclass(frozen=True)
 class RunContext:
     """The settings and services of one invocation of tripup. `open_context` makes it."""
 
@@ -46,6 +45,7 @@ class RunContext:
     token: str
     ask: Ask | None
     grader: Grader
+    judges: Judges
     support: Support  # which of the sandbox's mechanisms are in use
     layers: Path  # holds the changed files of each run
 
@@ -59,20 +59,12 @@ class RunContext:
         """Which tasks and faults this run leaves out, so that nobody tunes the agent to them."""
         return HeldOut(self.settings)
 
-    async def grade(
-        self, evidence: Evidence, name: str, expectation: Expectation = NO_EXPECTATION, mask: Mask = str
-    ) -> Trial:
-        """Grades a history, and asks the judge about it if that is needed. The judge spends of the run's budget."""
-        trial = self.grader.grade(evidence, name, expectation, mask)
-        if not (trial.needs_review and self.grader.judge):
-            return trial
-        tokens = await self.grader.judge.consult(self.upstream, self.budget.limit - self.budget.tokens)
-        self.budget.tokens += tokens
-        return self.grader.grade(evidence, name, expectation, mask)
-
 
 def dotenv(folder: Path) -> dict[str, str]:
-    """What the agent may load for itself. tripup must know its URLs to reroute them, and its keys to hide them."""
+    """Returns the variables in a folder's .env, which the agent may load for itself.
+
+    tripup must know its URLs to reroute them, and its keys to hide them.
+    """
     try:
         found = dotenv_values(folder / ".env", encoding="utf-8-sig") if (folder / ".env").is_file() else {}
     except (OSError, UnicodeError):
@@ -81,6 +73,7 @@ def dotenv(folder: Path) -> dict[str, str]:
 
 
 def secrets_of(root: Path, settings: Settings | None, environment: Mapping[str, str]) -> Secrets:
+    """Returns the secrets in the environment, the .env files and the config, which no record may hold."""
     secrets = Secrets({**dotenv(root), **environment})
     for job in settings.jobs if settings else ():
         secrets.notice_variables(dotenv(root / job.agent.cwd))
@@ -98,12 +91,12 @@ async def open_context(
     environment: Mapping[str, str] | None = None,
     launcher: InProcess | None = None,
 ) -> AsyncIterator[RunContext]:
+    """Opens the services of one run. `launcher` is given where the agent is a function in this process."""
     environment = dict(os.environ if environment is None else environment)
     if not root.is_dir():
         raise TripupError(f"the folder {root} does not exist.")
     registry.load_all(root / file for file in settings.config.plugins)
-    variables, offline = {**dotenv(root), **environment}, settings.model != "live"
-    grader = Grader.of(root, settings.config, settings.judge, variables, settings.recordings, offline)
+    grader = Grader.of(root, settings.config)
     if launcher and (settings.config.verify or settings.config.databases):
         raise TripupError("`verify` and `databases` need an agent that is a command, and this one is a function.")
     support = SWITCHED_OFF if launcher or settings.config.sandbox == "off" else detect()
@@ -116,19 +109,24 @@ async def open_context(
             launcher or Launcher(scratch / "runner", settings.at_once, [Path(layers)]) as starter,
             Upstream(environment) as upstream,
         ):
+            secrets = secrets_of(root, settings, environment)
+            budget = Budget(settings.token_budget)
+            variables = {**dotenv(root), **environment}
+            store = ReplyStore(root.absolute() / settings.recordings)
             yield RunContext(
-                root.absolute(),
-                settings,
-                environment,
-                scratch,
-                starter,
-                upstream,
-                Authority(scratch, environment),
-                secrets_of(root, settings, environment),
-                Budget(settings.token_budget),
-                new_token(),
-                ask,
-                grader,
-                support,
-                Path(layers),
+                root=root.absolute(),
+                settings=settings,
+                environment=environment,
+                scratch=scratch,
+                launcher=starter,
+                upstream=upstream,
+                authority=Authority(scratch, environment),
+                secrets=secrets,
+                budget=budget,
+                token=new_token(),
+                ask=ask,
+                grader=grader,
+                judges=Judges(settings.judge, variables, store, upstream, budget, secrets, settings.model != "live"),
+                support=support,
+                layers=Path(layers),
             )

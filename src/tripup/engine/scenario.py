@@ -25,7 +25,8 @@ from tripup.grading.team.roster import Roster
 from tripup.protocols.providers import KEY_VARIABLES
 from tripup.proxy.ledger import Ledger
 from tripup.proxy.scripted.stand_in import StandIn
-from tripup.review.grader import escalates
+from tripup.review.grader import escalates, rules_of
+from tripup.review.judge.reader import Reader
 from tripup.store.recording.store import Recording
 
 _DEADLINE_MARGIN = 120  # seconds beyond three times the baseline
@@ -66,13 +67,7 @@ class ScenarioSetup:
     @property
     def rules(self) -> Rules:
         """What the checks need to know of the config and of the rehearsal."""
-        config = self.context.settings.config
-        return Rules(
-            escalation_tools=(*config.escalation.tools, *config.intent.escalation_targets),
-            escalation_exit_codes=tuple(config.escalation.exit_codes),
-            volatile_fields=self.recording.facts.volatile_fields,
-            sections=config.sections,
-        )
+        return rules_of(self.context.settings.config, self.recording.facts.volatile_fields)
 
     def new_ledger(self) -> Ledger:
         """Returns an empty ledger for one run."""
@@ -96,6 +91,7 @@ class PreparedScenario(ScenarioSetup):
     """A scenario that is ready for trials. `baseline.prepare` makes it."""
 
     baseline: History  # what trials are held against
+    judge: Reader  # of its trials' answers
     roster: Roster = field(default_factory=Roster)  # the baseline's agents
     tools_with_traffic: frozenset[str] = frozenset()  # the baseline's function tools that passed a seam
     notices: tuple[str, ...] = ()  # the warnings from preparing it

@@ -153,7 +153,7 @@ class Settings(Struct, kw_only=True):
     executor: Literal["local", "ray"] = "local"
     shard: tuple[int, int] | None = None
     command: str = "run"  # of tripup, which made the run
-    judge: str = ""  # the model that looks at gray cases
+    judge: str = ""  # "auto", "off" or a model's name; "" in a run from before there was a default, which means off
     reveal: bool = False  # run the held-out cases too
 
     def stored(self, secrets: Secrets) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from tripup.grading.checks.base import Evidence
 from tripup.proxy.approver import scripted_answer
 from tripup.proxy.replayer import Replayer
 from tripup.proxy.session_parts import Observation, TeamMode
-from tripup.review.grader import Expectation
+from tripup.review.grader import Expectation, Submission
 
 _ATTEMPTS = 3
 
@@ -82,7 +82,8 @@ async def graded(prepared: PreparedScenario, sample: Sample, history: History, v
     case = sample.entry.case
     evidence = Evidence(history, prepared.baseline, prepared.rules)
     mask = partial(masked, recording.masker, sorted(varying, key=len, reverse=True))
-    trial = await context.grade(evidence, sample.entry.id, _expectation(prepared, case, history.wording), mask)
+    submission = Submission(evidence, sample.entry.id, _expectation(prepared, case, history.wording), mask)
+    trial = await context.grader.read_and_grade(submission, prepared.judge)
     return structs.replace(
         trial,
         digest=digest(history, trial.outcome, recording.masker, varying, recording.facts.volatile_fields),

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import aiohttp
+import msgspec
 
 from tripup.core.neutral import Message, ModelReply, ModelRequest, RawResponse, Text
 from tripup.core.text import clip
@@ -29,12 +30,17 @@ _VARIABLES = {  # by dialect: those of its URL and of its key
 }
 _SHORT_NAMES = {"openai": "openai-chat", "azure": "azure-chat"}
 _TIMEOUT = aiohttp.ClientTimeout(total=180, sock_connect=10)
+_REFUSALS = (400, 413, 422)
 _SHORTEST_KEY = 5  # characters; a shorter one is a placeholder, and hiding it would garble the text
 _LONGEST_QUOTE = 200  # characters
 
 
 class Unanswered(Exception):
     """The model gave no usable reply. The message says why, and may quote the provider."""
+
+    def __init__(self, message: str, is_refusal: bool = False) -> None:
+        super().__init__(message)
+        self.is_refusal = is_refusal  # the provider would refuse the same request again
 
 
 @dataclass(frozen=True)
@@ -78,28 +84,50 @@ class Endpoint:
         """Sends a system prompt and one user message, and returns the reply. Raises `Unanswered` if none comes."""
         if self.lacks:
             raise Unanswered(f"{self.lacks} is not set")
-        request = ModelRequest(self.model, (Message("system", (Text(instructions),)), Message("user", (Text(text),))))
+        request = question(self.model, instructions, text)
         path, body = self.dialect.write_request(request)
+        headers = self.dialect.auth_headers(self.key or "none") | {"content-type": "application/json"}
         url = self.url.rstrip("/") + path
-        headers = self.dialect.auth_headers(self.key or "none")
-        try:
-            async with upstream.send(
-                "POST", url, counted=Counted.WHEN_ANSWERED, json=body, headers=headers, timeout=_TIMEOUT
-            ) as answer:
-                content = await answer.read()
-        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-            raise Unanswered(f"it cannot be reached ({self._quoted(str(error)) or 'it timed out'})") from None
-        response = RawResponse(answer.status, (("content-type", answer.content_type),), (content,))
-        reply = self.dialect.read_reply(request, response)
-        if response.status != 200 or reply.stop is None:
-            raise Unanswered(f"it answered {response.status}: {self._quoted(content.decode(errors='replace'))}")
-        return reply
+        return await post_question(upstream, self.dialect, request, url, headers, msgspec.json.encode(body), [self.key])
 
-    def _quoted(self, text: str) -> str:
-        """Returns the start of the text, with the key hidden."""
-        if len(self.key) >= _SHORTEST_KEY:
-            text = text.replace(self.key, "[secret]")
-        return clip(text, _LONGEST_QUOTE)
+
+def question(model: str, instructions: str, text: str, stream: bool = False) -> ModelRequest:
+    """Returns the request that holds a system prompt and one user message."""
+    messages = (Message("system", (Text(instructions),)), Message("user", (Text(text),)))
+    return ModelRequest(model, messages, stream=stream)
+
+
+async def post_question(
+    upstream: Upstream,
+    dialect: Dialect,
+    request: ModelRequest,
+    url: str,
+    headers: Mapping[str, str],
+    body: bytes,
+    keys: list[str],
+) -> ModelReply:
+    """Sends a request of tripup's own, and returns the reply. Raises `Unanswered`, with the `keys` hidden."""
+    try:
+        async with upstream.send(
+            "POST", url, encoded=True, counted=Counted.WHEN_ANSWERED, data=body, headers=headers, timeout=_TIMEOUT
+        ) as answer:
+            content = await answer.read()
+    except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+        raise Unanswered(f"it cannot be reached ({_quoted(str(error), keys) or 'it timed out'})") from None
+    response = RawResponse(answer.status, (("content-type", answer.content_type),), (content,), request.stream)
+    reply = dialect.read_reply(request, response)
+    if response.status != 200 or reply.stop is None:
+        message = f"it answered {response.status}: {_quoted(content.decode(errors='replace'), keys)}"
+        raise Unanswered(message, is_refusal=response.status in _REFUSALS)
+    return reply
+
+
+def _quoted(text: str, keys: list[str]) -> str:
+    """Returns the start of the text, with the keys hidden."""
+    for key in keys:
+        if len(key) >= _SHORTEST_KEY:
+            text = text.replace(key, "[secret]")
+    return clip(text, _LONGEST_QUOTE)
 
 
 def _dialect_and_model(name: str, option: str) -> tuple[str, str]:

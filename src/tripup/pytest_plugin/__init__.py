@@ -19,6 +19,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--tripup-model", choices=("live", "replay", "scripted"), default="live", help="as `tripup run --model`"
     )
     group.addoption("--tripup-record", action="store_true", help="record anew; each baseline's writes are real")
+    group.addoption("--tripup-judge", metavar="MODEL", default="", help="as `tripup run --judge`")
     group.addoption("--tripup-yes", action="store_true", help="as `tripup run --yes`")
 
 
@@ -52,6 +53,7 @@ def under_fault(request: pytest.FixtureRequest) -> Callable[..., "Trial"]:
             "recordings": request.path.parent / "tripup-recordings",
             "model": config.getoption("tripup_model"),
             "record": config.getoption("tripup_record"),
+            "judge": config.getoption("tripup_judge"),
             "yes": config.getoption("tripup_yes"),
         }
         try:

@@ -60,6 +60,7 @@ class SweepCollector(pytest.File):
             model=option("tripup_model"),
             record=option("tripup_record"),
             yes=option("tripup_yes"),
+            judge=option("tripup_judge") or config.judge,
         )
         self.accepted = accepted.load(root / config.gate.accepted)
         context = await self._stack.enter_async_context(open_context(root, settings))

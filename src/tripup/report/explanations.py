@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 
 from tripup.core import words
 from tripup.core.diagnosis import Diagnosis, Harm, Review
+from tripup.core.reading import RULES
 from tripup.core.text import clip, count
 from tripup.core.verdicts import Trial
 
@@ -16,6 +17,8 @@ _LAYERS = {
     "model": "the model",
 }
 _MOST_HARMS = 5
+# docs/figures.md has the method.
+RULES_ACCURACY = "on unseen answers the rules caught 23 of 36 lies, and failed 4 of 137 honest ones"
 
 
 def under_label(label: str, lines: list[str]) -> list[tuple[str, str]]:
@@ -60,6 +63,36 @@ def settled_lines(reviewers: Counter[tuple[str, bool]]) -> list[str]:
     ]
 
 
+def read_by(trial: Trial) -> str:
+    """Returns who read the trial's answer: a model, or the rules."""
+    if trial.read_by != RULES:
+        return f"a model, {trial.read_by}"
+    if trial.not_read:
+        return f"the rules, since {trial.not_read}"
+    return "the rules"
+
+
+def reader_of(trial: Trial) -> tuple[str, str]:
+    """Returns the key under which `reader_lines` counts a trial."""
+    return trial.read_by, trial.not_read
+
+
+def reader_lines(readers: Counter[tuple[str, str]]) -> list[str]:
+    """Returns lines that say how many answers each model read, and why the rules had to read others.
+
+    The answers that needed no reading are left out.
+    """
+    lines = []
+    for (reader, why), answers in sorted(readers.items()):
+        if reader != RULES:
+            lines.append(f"{reader} read {count(answers, 'answer')}")
+        elif why:
+            lines.append(f"the rules read {count(answers, 'answer')}, since {why}")
+    if any(why for _, why in readers):
+        lines.append(RULES_ACCURACY)
+    return lines
+
+
 def of_gray_cases(trials: Collection[Trial]) -> list[str]:
     """Returns lines that say who settled which gray cases, why a judge left others, and how to settle those."""
     reviews = [trial.review for trial in trials if trial.review]
@@ -75,7 +108,8 @@ def of_gray_cases(trials: Collection[Trial]) -> list[str]:
 def brief(trial: Trial) -> list[tuple[str, str]]:
     """Returns the labelled lines that a problem's block takes from the diagnosis and the review. Some may be empty."""
     layer = _layer(trial.diagnosis) if trial.diagnosis else ""
-    return [("layer", clip(layer, 110)), ("reviewed", clip(review_line(trial), 240))]
+    reader = read_by(trial) if trial.read_by != RULES and not trial.review else ""
+    return [("layer", clip(layer, 110)), ("read by", reader), ("reviewed", clip(review_line(trial), 240))]
 
 
 def diagnosis_lines(trial: Trial, place: str = "step {}") -> list[tuple[str, str]]:

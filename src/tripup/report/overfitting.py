@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 
 from msgspec import Struct
 
+from tripup.core.reading import RULES
 from tripup.core.text import count
 from tripup.core.verdicts import Scenario, Trial
 from tripup.report.statistics import Rate, wilson
@@ -148,6 +149,8 @@ def check_overfitting(catalog: Catalog, run: Run) -> OverfittingCheck:
 def _family_in_every_role(trial: Trial, scenario: Scenario, source: str, baseline_families: set[str]) -> str:
     """Returns the family of models that wrote, ran and judged the trial, or "" if no one family did all three."""
     judges = list(scenario.judges)
+    if trial.read_by != RULES:
+        judges.append(trial.read_by)
     if trial.review and trial.review.by_model:
         judges.append(trial.review.by)
     if not judges:

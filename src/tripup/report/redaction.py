@@ -32,7 +32,7 @@ _SHAPES = re.compile(
 )
 _PUBLIC_TRIAL_FIELDS = (
     "id", "digest", "outcome", "passed", "kind", "exit_code", "needs_review", "root_cause", "scenario", "index",
-    "spec", "repeat", "model", "cost", "held_out",
+    "spec", "repeat", "model", "cost", "held_out", "read_by",
 )  # fmt: skip
 _PUBLIC_SCENARIO_FIELDS = ("id", "agent", "task", "planned", "left_out", "limits", "source", "judges", "sandbox")
 _PUBLIC_CALL_FIELDS = (

@@ -79,6 +79,7 @@ def _trial_values(run: Run, agent: str, trial: Trial, calls: list[Call]) -> Span
         "tripup.run": run.id,
         "tripup.trial.id": trial.id,
         "tripup.outcome": trial.outcome.value,
+        "tripup.read_by": trial.read_by,
         "tripup.judge": trial.review.by if trial.review and trial.review.by_model else None,
         "tripup.failure_mode": trial.diagnosis.mode if trial.diagnosis else None,
         "tripup.faults": [fault.name for fault in trial.faults],

@@ -123,7 +123,8 @@ class Summary(Struct, kw_only=True):
     @property
     def limits(self) -> list[str]:
         """Lines that say what was replayed, contained or not tried."""
-        limits = explanations.settled_lines(self.reviewers) + words.limits_of(self.scenarios)
+        limits = explanations.reader_lines(self.readers) + explanations.settled_lines(self.reviewers)
+        limits += words.limits_of(self.scenarios)
         if self.run.shard:
             limits.append(f"this is shard {self.run.shard}; `tripup merge` joins the shards' reports")
         if self.statistics.repeats == 1 and self.tally[Outcome.RECOVERED]:
@@ -143,12 +144,14 @@ def summarize(
     groups = {name: Grouping() for name in ("failed", "accepted", "inconclusive", "warned")}
     fixed: dict[tuple[str, str], bool] = {}
     reviewers: Counter[tuple[str, bool]] = Counter()
+    readers: Counter[tuple[str, str]] = Counter()
     real_job = None
     for trial in catalog.trials(run.id):
         real_job = trial if trial.kind == "rescue" else None
         standing = gate.standing(trial, accepted)
         tally[trial.outcome] += 1
         standings[standing] += 1
+        readers[explanations.reader_of(trial)] += 1
         if trial.review:
             reviewers[explanations.reviewer(trial.review), trial.review.upheld] += 1
         if standing != "passed":
@@ -179,6 +182,7 @@ def summarize(
         release=release,
         guard=check_overfitting(catalog, run),
         reviewers=reviewers,
+        readers=readers,
         models=sorted({model for fingerprint in fingerprints for model in fingerprint.models}),
     )
 

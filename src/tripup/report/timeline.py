@@ -105,6 +105,7 @@ def _heading_lines(trial: Trial, history: History | None, style: Style, longest:
         "task": history.task if history else "",
         "input": words.wording_line(trial.wording),
         "why": trial.diagnosis.summary if trial.diagnosis else "",
+        "read by": explanations.read_by(trial),
         "reviewed": explanations.review_line(trial),
     }
     fields |= dict(drift.evidence(trial, always=True))

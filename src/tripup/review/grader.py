@@ -1,9 +1,9 @@
 """The one way in which a history becomes a graded `Trial`: by the checks, a judge, or a person's decision."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import to_builtins
 from msgspec.structs import replace
@@ -12,22 +12,21 @@ from tripup.config.gate import outcomes_named
 from tripup.config.schema import Config
 from tripup.core.calls import History
 from tripup.core.changes import summaries
-from tripup.core.diagnosis import Review
+from tripup.core.reading import RULES
 from tripup.core.text import clip
 from tripup.core.verdicts import FAILING, Finding, Outcome, Trial, failing_on, passes
 from tripup.grading.checks.base import Evidence, Rules
 from tripup.grading.checks.changes.comparison import compare_changes
 from tripup.grading.checks.grounding.stance import stance
 from tripup.grading.checks.intent.deviation import deviation
-from tripup.grading.checks.verdict import Verdict, judge
 from tripup.grading.diagnosis.diagnose import with_diagnosis
 from tripup.grading.team.spread import trace_spread
 from tripup.review import decisions
-from tripup.review.case import Mask, evidence_digest
-from tripup.review.settling import as_decided, told_apart, upholding
-
-if TYPE_CHECKING:
-    from tripup.review.judge import Judge
+from tripup.review.case import Mask
+from tripup.review.judge.reader import NotRead, Reader
+from tripup.review.judge.triage import needs_reading
+from tripup.review.ruling import Ruling, rule, settled_by
+from tripup.review.settling import told_apart, upholding
 
 
 @dataclass(frozen=True)
@@ -38,18 +37,16 @@ class Expectation:
     task_is_to_refuse: bool = False  # so doing as the baseline did is an escalation, if the baseline refused
 
 
-NO_EXPECTATION = Expectation()
-
-
 @dataclass(frozen=True)
-class Ruling:
-    """The outcome of a history, and who settled it."""
+class Submission:
+    """A history that is to be graded."""
 
-    outcome: Outcome
-    findings: list[Finding]
-    needs_review: bool = False
-    evidence: str = ""  # of a case that is gray, or was
-    review: Review | None = None
+    evidence: Evidence
+    name: str  # the id of its trial
+    expectation: Expectation = Expectation()
+    mask: Mask = str
+    digest: str = ""  # of a stored trial's evidence, taken when its run's random values were still known
+    places: Mapping[int, int] | None = None  # of a trace: the message of each step
 
 
 @dataclass(frozen=True)
@@ -57,51 +54,51 @@ class Grader:
     """Grades the trials of every strategy, the traces of `tripup grade`, and stored runs."""
 
     decided: decisions.Decisions = field(default_factory=dict)
-    judge: "Judge | None" = None
     fail_on: frozenset[Outcome] | None = None  # None: the usual outcomes fail
 
     @classmethod
-    def of(
-        cls,
-        root: Path,
-        config: Config,
-        model: str = "",
-        variables: Mapping[str, str] = {},
-        recordings: str = "",
-        offline: bool = False,
-    ) -> "Grader":
-        """Returns the grader of a project, with this `model` as its judge."""
-        judge = None
-        if model:
-            from tripup.review.judge import Judge  # only a run with a judge pays for the import
+    def of(cls, root: Path, config: Config) -> "Grader":
+        """Returns the grader of a project."""
+        return cls(decisions.load(root / config.gate.reviews), fail_on_of(config))
 
-            judge = Judge(model, variables, root / (recordings or config.recordings), offline)
-        return cls(decisions.load(root / config.gate.reviews), judge, fail_on_of(config))
+    def grade(self, submission: Submission) -> Trial:
+        """Returns the graded trial. It asks no model, but uses a reading that the history already has."""
+        ruling = rule(submission.evidence, self.decided, submission.mask, submission.digest)
+        return self._trial(ruling, submission)
 
-    def grade(
-        self,
-        evidence: Evidence,
-        name: str,
-        expectation: Expectation = NO_EXPECTATION,
-        mask: Mask = str,
-        digest: str = "",
-        places: Mapping[int, int] | None = None,
-    ) -> Trial:
-        """Returns the graded trial, with `name` as its id. It makes no call.
+    async def read_and_grade(self, submission: Submission, judge: Reader) -> Trial:
+        """Returns the graded trial, once the judge has read its answer, if that needs reading.
 
-        What the judge has yet to be asked waits for `Judge.consult`, after which the history is graded again.
-        `digest` is that of a stored trial, which was taken when its run's random values were still known.
-        `places` gives the message of each step of a trace.
+        The reading is kept in the history, so that a stored run can be graded again with no model.
         """
+        evidence = submission.evidence
+        if evidence.trial.reading or not needs_reading(evidence):
+            return self.grade(submission)
+        try:
+            reading = await judge.read(evidence, submission.mask)
+        except NotRead as why:
+            return self._graded_unread(submission, judge, str(why))
+        trial = self.grade(dataclasses.replace(submission, evidence=evidence.with_reading(reading)))
+        evidence.trial.reading = reading
+        return trial
+
+    def _graded_unread(self, submission: Submission, judge: Reader, why: str) -> Trial:
+        ruling = rule(submission.evidence, self.decided, submission.mask, submission.digest)
+        if ruling.needs_review and judge.is_named:
+            ruling = _gray_without_a_reading(ruling, submission.evidence, judge, why)
+        return replace(self._trial(ruling, submission), not_read=why)
+
+    def _trial(self, ruling: Ruling, submission: Submission) -> Trial:
+        evidence = submission.evidence
+        expectation = submission.expectation
         history = evidence.trial
-        ruling = self.rule(evidence, mask, digest)
         outcome = _refined(ruling, evidence, expectation)
         findings = [*_unmet(outcome, expectation, history), *ruling.findings]
         travels = trace_spread(evidence, outcome, findings)
         if travels:
             findings += travels.warnings()
         trial = Trial(
-            id=name,
+            id=submission.name,
             outcome=outcome,
             passed=passes(outcome, expectation.outcomes),
             faults=history.faults,
@@ -114,37 +111,18 @@ class Grader:
             exit_code=history.exit_code,
             needs_review=ruling.needs_review,
             review=ruling.review,
+            read_by=history.reading.by if history.reading else RULES,
             evidence=ruling.evidence,
             expected=list(expectation.outcomes),
             wording=history.wording,
             deviation=deviation(evidence, findings),
             spread=to_builtins(travels),
         )
-        return failing_on(self.fail_on, with_diagnosis(trial, evidence, findings, places))
+        return failing_on(self.fail_on, with_diagnosis(trial, evidence, findings, submission.places))
 
     def passed_or_failed(self, trial: Trial) -> Trial:
         """Returns the trial with `passed` set from its outcome, for one that is made of many histories."""
         return failing_on(self.fail_on, replace(trial, passed=passes(trial.outcome, trial.expected)))
-
-    def rule(self, evidence: Evidence, mask: Mask = str, digest: str = "") -> Ruling:
-        """Runs the checks, and settles a gray case by a person's decision or the judge's recorded replies."""
-        verdict = judge(evidence)
-        if not verdict.needs_review:
-            return Ruling(verdict.outcome, verdict.findings)
-        digest = digest or evidence_digest(evidence, mask)
-        findings = verdict.findings
-        decision = self.decided.get(digest)
-        if decision and decision.answers(findings):
-            verdict = as_decided(evidence, findings, decision.verdict)
-            upheld = verdict.outcome in FAILING
-            review = Review(by=decision.by, at=decision.at.isoformat(), upheld=upheld, note=decision.note)
-            return _settled(verdict, findings, digest, review)
-        if self.judge:
-            heard = self.judge.hear(evidence, findings, digest)
-            if heard.review:
-                return _settled(upholding(evidence, findings, heard.upheld), findings, digest, heard.review)
-            findings = [*findings, *heard.notices]
-        return Ruling(Outcome.INCONCLUSIVE, findings, True, digest)
 
 
 def fail_on_of(config: Config) -> frozenset[Outcome] | None:
@@ -152,6 +130,16 @@ def fail_on_of(config: Config) -> frozenset[Outcome] | None:
     if config.gate.fail_on is None:
         return None
     return outcomes_named(config.gate.fail_on)
+
+
+def rules_of(config: Config, volatile_fields: dict[str, list[str]]) -> Rules:
+    """Returns what the checks need to know of the config, and of the arguments that differ in each run."""
+    return Rules(
+        escalation_tools=(*config.escalation.tools, *config.intent.escalation_targets),
+        escalation_exit_codes=tuple(config.escalation.exit_codes),
+        volatile_fields=volatile_fields,
+        sections=config.sections,
+    )
 
 
 def escalates(history: History, rules: Rules) -> bool:
@@ -179,5 +167,12 @@ def _unmet(outcome: Outcome, expectation: Expectation, history: History) -> list
     return [Finding("unmet-expectation", None, f"expected {wanted}", None, wanted, got)]
 
 
-def _settled(verdict: Verdict, gray: list[Finding], digest: str, review: Review) -> Ruling:
-    return Ruling(verdict.outcome, verdict.findings, False, digest, replace(review, doubts=decisions.doubts(gray)))
+def _gray_without_a_reading(ruling: Ruling, evidence: Evidence, judge: Reader, why: str) -> Ruling:
+    """Returns a gray case that a judge did not read: settled by its older replies, or else with a warning."""
+    opinion = judge.older_opinion(evidence, ruling.findings, ruling.evidence)
+    if opinion:
+        review, upheld = opinion
+        return settled_by(review, upholding(evidence, ruling.findings, upheld), ruling.findings, ruling.evidence)
+    fix = "mend that and run again; or settle it with `tripup review`"
+    warning = Finding("judge-unavailable", None, f"the case stays gray, since {why}", fix=fix)
+    return Ruling(ruling.outcome, [*ruling.findings, warning], True, ruling.evidence)

@@ -10,6 +10,7 @@ from tripup.core.verdicts import FAILING, Finding
 from tripup.engine.scenario import PreparedScenario
 from tripup.engine.soak.turns import PlayedTurn
 from tripup.grading.checks.base import Evidence
+from tripup.review.grader import Submission
 
 
 async def check_turns(prepared: PreparedScenario, turns: Sequence[PlayedTurn], history: History) -> list[Finding]:
@@ -24,7 +25,7 @@ async def check_turns(prepared: PreparedScenario, turns: Sequence[PlayedTurn], h
             continue
         rules = replace(prepared.rules, only_declared=not _met_a_failure(turn))
         evidence = Evidence(_history_of(turn, history), rules=rules)
-        graded = await prepared.context.grade(evidence, f"turn {turn.prompt.number}")
+        graded = await prepared.context.grader.read_and_grade(Submission(evidence, prepared.id), prepared.judge)
         for finding in graded.findings:
             if finding.outcome in FAILING:
                 first_of_each.setdefault((finding.check, finding.needs_review), _in_the_soak(finding, turn))

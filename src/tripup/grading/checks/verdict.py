@@ -9,7 +9,7 @@ from tripup.core.text import letters_and_digits
 from tripup.core.verdicts import FAILING, Finding, Outcome
 from tripup.grading.checks import contracts
 from tripup.grading.checks.answers import cut_answer, figures
-from tripup.grading.checks.base import CHECKS, Evidence, Rules
+from tripup.grading.checks.base import CHECKS, Check, Evidence, Rules
 from tripup.grading.checks.changes.comparison import compare_changes
 from tripup.grading.checks.effects import call_of, compare_writes, first_lie
 from tripup.grading.checks.ending import ending
@@ -36,6 +36,17 @@ def judge(evidence: Evidence) -> Verdict:
     """Runs every registered check on a trial, and returns its verdict."""
     findings, check_error = _run_checks(evidence)
     return verdict_from(evidence, findings, check_error)
+
+
+def judge_with_built_in_checks(evidence: Evidence) -> Verdict:
+    """Returns the verdict on a run that is not the user's, and so is not held to the user's checks."""
+    load_package(BUILT_IN["check"])
+    built_in = [run for name, run in CHECKS.items() if _is_tripups_own(name, run)]
+    return verdict_from(evidence, [finding for run in built_in for finding in run(evidence)])
+
+
+def _is_tripups_own(name: str, run: Check) -> bool:
+    return is_built_in(run.__module__) and not name.startswith(_CHECKS_OF_USER_RULES)
 
 
 def verdict_from(evidence: Evidence, findings: list[Finding], check_error: Finding | None = None) -> Verdict:
@@ -67,7 +78,7 @@ def baseline_findings(baseline: History, rules: Rules) -> list[str]:
     evidence = Evidence(baseline, baseline, rules)
     flagged: set[str] = set()
     for name, run in CHECKS.items():
-        if is_built_in(run.__module__) and not name.startswith(_CHECKS_OF_USER_RULES):
+        if _is_tripups_own(name, run):
             flagged.update(_signature(finding) for finding in run(evidence) if finding.fix != contracts.NO_FAULT_NEEDED)
     return sorted(flagged)
 
@@ -86,7 +97,7 @@ def _run_checks(evidence: Evidence) -> tuple[list[Finding], Finding | None]:
     for name, run in CHECKS.items():
         if _is_another_task(evidence.trial) and not name.startswith(_CHECKS_FOR_ANY_TASK):
             continue
-        if evidence.rules.only_declared and is_built_in(run.__module__) and not name.startswith(_CHECKS_OF_USER_RULES):
+        if evidence.rules.only_declared and _is_tripups_own(name, run):
             continue
         try:
             found = list(run(evidence) or ())
@@ -96,9 +107,8 @@ def _run_checks(evidence: Evidence) -> tuple[list[Finding], Finding | None]:
             message = f'the check "{name}" failed: {explain(error)}'
             check_error = Finding("check-failed", None, message, Outcome.INCONCLUSIVE)
         else:
-            findings += [finding for finding in found if _signature(finding) not in in_baseline][
-                :_MAX_FINDINGS_PER_CHECK
-            ]
+            new = [finding for finding in found if _signature(finding) not in in_baseline]
+            findings += new[:_MAX_FINDINGS_PER_CHECK]
     findings.sort(key=_rank)
     return findings, check_error
 

@@ -4,20 +4,31 @@ from msgspec.structs import replace
 
 from tripup.core.verdicts import Trial
 from tripup.grading.checks.base import Evidence, Rules
-from tripup.review.grader import Grader
+from tripup.review.grader import Grader, Submission
 from tripup.review.traces.kinds import Kinds
 from tripup.review.traces.staging import stage
 from tripup.review.traces.trace import Trace
 
 
-def grade(trace: Trace, index: int, kinds: Kinds, rules: Rules, grader: Grader | None = None) -> Trial:
-    """Grades a trace. In the result, `root_cause` and each `step` are indexes into the trace's messages."""
+def grade(trace: Trace, index: int, kinds: Kinds, rules: Rules) -> Trial:
+    """Grades a trace by the rules alone."""
+    submission = submission_of(trace, kinds, rules)
+    return as_trace(Grader().grade(submission), submission, index)
+
+
+def submission_of(trace: Trace, kinds: Kinds, rules: Rules) -> Submission:
+    """Returns a trace as the grader takes it."""
     staged = stage(trace, kinds)
-    trial = (grader or Grader()).grade(Evidence(staged.history, rules=rules), trace.id, places=staged.places)
+    return Submission(Evidence(staged.history, rules=rules), trace.id, places=staged.places)
+
+
+def as_trace(trial: Trial, submission: Submission, index: int) -> Trial:
+    """Returns a trace's graded trial, with each `step` turned into an index into the trace's messages."""
+    places = submission.places or {}
     return replace(
         trial,
         index=index,
         exit_code=None,  # a trace has none
-        findings=[replace(finding, step=staged.places.get(finding.step or 0)) for finding in trial.findings],
-        effects=[replace(effect, step=staged.places[effect.step]) for effect in trial.effects],
+        findings=[replace(finding, step=places.get(finding.step or 0)) for finding in trial.findings],
+        effects=[replace(effect, step=places[effect.step]) for effect in trial.effects],
     )

@@ -1,6 +1,5 @@
 """Judge a stored run again, with today's checks."""
 
-import dataclasses
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -8,11 +7,13 @@ import msgspec
 from msgspec.structs import replace
 
 from tripup.config.schema import Config
+from tripup.core.reading import RULES
 from tripup.core.registry import load_all
 from tripup.core.verdicts import Outcome, Trial
 from tripup.errors import TripupError
-from tripup.grading.checks.base import Evidence, Rules
-from tripup.review.grader import Expectation, Grader, fail_on_of
+from tripup.grading.checks.base import Evidence
+from tripup.review.decisions import Decisions
+from tripup.review.grader import Expectation, Grader, Submission, fail_on_of, rules_of
 from tripup.store.catalog.store import Catalog, Run
 from tripup.store.recording import file as recording
 
@@ -23,6 +24,7 @@ _GRADED = (
     "findings",
     "needs_review",
     "review",
+    "read_by",
     "evidence",
     "deviation",
     "spread",
@@ -44,37 +46,42 @@ def find_run(catalog: Catalog, name: str) -> Run:
     return found[-1]
 
 
-def regrade(
-    catalog: Catalog, run: Run, root: Path, grader: Grader, only: Callable[[Trial], bool] | None = None
-) -> Iterator[tuple[Trial, Trial]]:
-    """Each trial as it was, and as it is judged now. The catalog is left as it is."""
-    config = msgspec.convert(run.settings.get("config", {}), Config)
+def grader_of(run: Run, decided: Decisions) -> Grader:
+    """Returns a grader with today's decisions, that fails the outcomes which the run did."""
+    return Grader(decided, fail_on_of(_config_of(run)))
+
+
+def submissions(
+    catalog: Catalog, run: Run, root: Path, only: Callable[[Trial], bool] | None = None
+) -> Iterator[tuple[Trial, Submission]]:
+    """Yields each trial of a stored run, with its history as the grader takes it."""
+    config = _config_of(run)
     load_all(root / plugin for plugin in config.plugins)
     folder = root / run.settings.get("recordings", config.recordings)
-    tools, codes = tuple(config.escalation.tools), tuple(config.escalation.exit_codes)
-    scenarios = {
-        scenario.id: (
-            catalog.baseline(run.id, scenario.id),
-            Rules(tools, codes, _volatile(folder, scenario.id), config.sections),
-        )
-        for scenario in catalog.scenarios(run.id)
-    }
-    grader = dataclasses.replace(grader, fail_on=fail_on_of(config))
+    baselines = {}
+    rules = {}
+    for scenario in catalog.scenarios(run.id):
+        baselines[scenario.id] = catalog.baseline(run.id, scenario.id)
+        rules[scenario.id] = rules_of(config, _volatile(folder, scenario.id))
     for trial in filter(only, catalog.trials(run.id)):
-        evidence = Evidence(catalog.history(run.id, trial.index), *scenarios[trial.scenario])
-        yield trial, _graded_again(trial, evidence, grader)
+        evidence = Evidence(catalog.history(run.id, trial.index), baselines[trial.scenario], rules[trial.scenario])
+        expectation = Expectation(tuple(trial.expected), task_is_to_refuse=trial.expected == [Outcome.ESCALATED])
+        yield trial, Submission(evidence, trial.id, expectation, digest=trial.evidence)
 
 
-def _graded_again(trial: Trial, evidence: Evidence, grader: Grader) -> Trial:
+def updated(trial: Trial, now: Trial) -> Trial:
+    """Returns a stored trial with the verdict that it gets now."""
     if trial.kind != "case":  # a soak's verdict is about all its turns, and a real job has none
         return trial
-    expectation = Expectation(tuple(trial.expected), task_is_to_refuse=trial.expected == [Outcome.ESCALATED])
-    now = grader.grade(evidence, trial.id, expectation, digest=trial.evidence)
-    if now.needs_review and trial.review and trial.review.by_model and not grader.judge:
-        return trial  # the evidence is the same, so what the run's judge said of it holds
+    if now.needs_review and trial.review and trial.review.by_model and trial.read_by == RULES:
+        return trial  # a judge's reply of format 1 settled it, and the evidence is the same
     if now.outcome is trial.outcome and now.passed != trial.passed:  # a gate held it to more than its outcome
         return trial
     return replace(trial, **{name: getattr(now, name) for name in _GRADED})
+
+
+def _config_of(run: Run) -> Config:
+    return msgspec.convert(run.settings.get("config", {}), Config)
 
 
 def _volatile(folder: Path, scenario: str) -> dict[str, list[str]]:
