@@ -38,6 +38,7 @@ class Summary(Struct, kw_only=True):
     models: list[str]
     guard: OverfittingCheck
     reviewers: Counter[tuple[str, bool]]  # gray cases, by who settled them and whether they failed
+    readers: Counter[tuple[str, str]]  # trials, by who read the answer and why no model did
     real_job: Trial | None = None  # of a run of `tripup rescue`
     release: GateRecord | None = None  # of a run of `tripup gate`, which decides it
 
