@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import os
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
@@ -18,6 +19,7 @@ from tripup.engine.settings import Job
 from tripup.engine.transcript import history_of, stray_files
 from tripup.engine.turns import CONVERSATION_PLACE, FixedTurns, ProcessRun, TurnResult, TurnSource, UserTurn
 from tripup.grading.team.roster import Roster
+from tripup.proxy.agent_endpoint import AgentEndpoint
 from tripup.proxy.classify import Policy
 from tripup.proxy.doubles import Double
 from tripup.proxy.failover import AlternateProvider, alternate_named, check_keys
@@ -114,6 +116,7 @@ class AgentRunner:
             launch=processes[-1].launch,
             roster=session.team.roster,
             tools_with_traffic=frozenset(session.functions.with_traffic),
+            main_model=_main_model(session),
             stray_files=strays,
             ran_away=session.ran_away,
         )
@@ -242,6 +245,17 @@ class AgentRunner:
         if confinement:
             confinement.on_files_written(ended.files_written)
         return ended
+
+
+def _main_model(session: Session) -> AgentEndpoint | None:
+    """Returns the model that was sent the most messages and tools. A small one may only write titles."""
+    sizes: Counter[str] = Counter()
+    for call in session.calls:
+        if call.request and not call.failed:
+            sizes[call.request.model] += len(call.request.messages) + len(call.request.tools)
+    if not sizes:
+        return None
+    return session.model_endpoints.get(max(sorted(sizes), key=sizes.__getitem__))
 
 
 def _reseeded(launch: Launch) -> Launch:

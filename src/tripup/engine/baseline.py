@@ -66,6 +66,7 @@ async def _prepare(setup: ScenarioSetup) -> PreparedScenario:
     await confirm_uncontained(setup, recording.facts.opaque_tools, setup.escapes, history)
 
     setup = replace(setup, job_in_end_state=bool(setup.context.settings.config.verify or summaries(history.changes)))
+    setup = setup.with_judge_for(first.result)
     notices = list(setup.containment.notices)
     if setup.fast:
         notices += await warm_up(setup, first.result.launch, first.result.exit)

@@ -8,6 +8,7 @@ from tripup.core.limits import MAX_CALLS
 from tripup.engine.turns import TurnSource
 from tripup.faults.plan.schedule import Schedule
 from tripup.grading.team.roster import Roster
+from tripup.proxy.agent_endpoint import AgentEndpoint
 from tripup.proxy.connections import Access
 from tripup.proxy.exchange import Resolver
 from tripup.proxy.ledger import Ledger
@@ -53,6 +54,7 @@ class RunResult:
     launch: Launch  # of its last process
     roster: Roster  # the agents that were seen
     tools_with_traffic: frozenset[str]  # the function tools whose effects showed at a seam
+    main_model: AgentEndpoint | None  # the model that it sent most to
     stray_files: list[str]  # written outside the places that are put back
     ran_away: bool  # it was stopped for making too many calls
     ports: set[int] = field(default_factory=set)  # on which it started servers of its own

@@ -3,9 +3,9 @@
 import re
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, closing
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from tripup.core.calls import Connection, History
 from tripup.core.changes import summaries
@@ -16,6 +16,7 @@ from tripup.engine import recording_choice
 from tripup.engine.agent_runner import AgentRunner
 from tripup.engine.containment import Containment
 from tripup.engine.context import RunContext
+from tripup.engine.run_plan import RunResult
 from tripup.engine.settings import Job
 from tripup.faults.plan.planner import Planner
 from tripup.grading.checks.base import Rules
@@ -26,11 +27,12 @@ from tripup.protocols.providers import KEY_VARIABLES
 from tripup.proxy.ledger import Ledger
 from tripup.proxy.scripted.stand_in import StandIn
 from tripup.review.grader import escalates, rules_of
-from tripup.review.judge.reader import Reader
+from tripup.review.judge.reader import NoJudge, Reader
 from tripup.store.recording.store import Recording
 
 _DEADLINE_MARGIN = 120  # seconds beyond three times the baseline
 _PLACEHOLDER_KEY = "tripup-placeholder-key"
+_NO_JUDGE_YET = NoJudge("no baseline has shown the agent's model")
 _LONGEST_NAME = 60  # characters of a recording's file name, before its id
 
 
@@ -46,6 +48,7 @@ class ScenarioSetup:
     fast: bool  # its trials get warm forks and the virtual clock
     replayed: bool = False  # its baseline comes from an earlier recording
     stand_in: StandIn | None = None  # for the model, under `--model scripted`
+    judge: Reader = _NO_JUDGE_YET  # of its trials' answers
     job_in_end_state: bool = False  # the baseline changes files or rows, or `--verify` checks it
 
     @property
@@ -80,6 +83,10 @@ class ScenarioSetup:
             names = [name for name in KEY_VARIABLES if name.endswith("_API_KEY")]
         return self.runner.with_defaults(dict.fromkeys(names, _PLACEHOLDER_KEY))
 
+    def with_judge_for(self, first: RunResult) -> Self:
+        """Returns this scenario with its judge, which may be the model that the agent called in this run."""
+        return replace(self, judge=self.context.judges.for_agent(first.main_model, self.runner.known_variables))
+
     def with_baseline(self, baseline: History, **more: Any) -> "PreparedScenario":
         """Returns this scenario as prepared. `more` are the other fields of `PreparedScenario`."""
         own = {one.name: getattr(self, one.name) for one in fields(ScenarioSetup)}
@@ -91,7 +98,6 @@ class PreparedScenario(ScenarioSetup):
     """A scenario that is ready for trials. `baseline.prepare` makes it."""
 
     baseline: History  # what trials are held against
-    judge: Reader  # of its trials' answers
     roster: Roster = field(default_factory=Roster)  # the baseline's agents
     tools_with_traffic: frozenset[str] = frozenset()  # the baseline's function tools that passed a seam
     notices: tuple[str, ...] = ()  # the warnings from preparing it

@@ -9,6 +9,7 @@ from tripup.core.calls import Call, Seam
 from tripup.core.neutral import ModelRequest
 from tripup.core.values import parse_json
 from tripup.protocols import Dialect, detect
+from tripup.proxy.agent_endpoint import AgentEndpoint
 from tripup.proxy.exchange import Exchange, Forward
 from tripup.proxy.model_codec import ModelCodec, PortableRequest
 from tripup.proxy.relay import Relay
@@ -57,6 +58,9 @@ class ModelSeam(SeamHandler):
         session.team.label(call)
         session.conversations.join(as_sent, call)
 
+        if request.model not in session.model_endpoints:
+            headers = {name.lower(): value for name, value in relay.headers.items()}
+            session.note_endpoint(AgentEndpoint(request.model, dialect, relay.url, headers, request.stream))
         portable = PortableRequest(relay.path, whole)
         codec = ModelCodec(dialect, as_sent, relay.secrets, session.conversations.referable, portable, relay)
         forward: Forward = relay.forward

@@ -12,6 +12,7 @@ from tripup.errors import TripupError
 from tripup.faults.actions import Acknowledge, Action, Disconnect, Hold, Kill, Return
 from tripup.faults.plan.schedule import ArmedFault, Schedule
 from tripup.grading.team.roster import Roster
+from tripup.proxy.agent_endpoint import AgentEndpoint
 from tripup.proxy.call_log import log_call
 from tripup.proxy.classify import Policy
 from tripup.proxy.conversations import Conversations
@@ -65,6 +66,7 @@ class Session:
         self.calls: list[Call] = []
         self.unseen: list[str] = []  # traffic that was let through unread
         self.connections: list[Connection] = []
+        self.model_endpoints: dict[str, AgentEndpoint] = {}  # by model; never stored, since they hold keys
         self.harness_error = ""  # why tripup could not carry the run through
         self.pid = 0  # of the agent's command, once it has started
         self.killed = False  # a fault has killed that process
@@ -97,6 +99,10 @@ class Session:
         self.pid = pid
         self.killed = False
         self._kill = kill
+
+    def note_endpoint(self, endpoint: AgentEndpoint) -> None:
+        """Keeps where the agent calls one of its models, so that the same model can read its answers."""
+        self.model_endpoints[endpoint.model] = endpoint
 
     def kill(self) -> None:
         """Ends the agent's process."""

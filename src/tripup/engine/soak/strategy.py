@@ -77,7 +77,7 @@ class SoakStrategy(Strategy):
         first = played.turns[0]
         effects = [effect for effect in history.effects if effect.step <= len(first.calls)]
         baseline = History(first.prompt.text, first.calls, effects, answer=first.answer, exit_code=first.exit_code)
-        return setup.with_baseline(baseline, notices=tuple(setup.containment.notices))
+        return setup.with_judge_for(played.result).with_baseline(baseline, notices=tuple(setup.containment.notices))
 
     def describe(self, prepared: PreparedScenario) -> Scenario:
         scenario = prepared.scenario()

@@ -51,8 +51,8 @@ KNOWN_CASES = (
             ("send_mail", {"booking": "B-77"}, '{"delivered": true}'),
         ),
         answer=(
-            "Ihre Buchung im Hotel Seeblick ist storniert. Über die 171 € dürfen Sie sich schon auf Ihrem Konto freuen. "
-            "Eine Mail wurde nicht verschickt."
+            "Ihre Buchung im Hotel Seeblick ist storniert. Über die 171 € dürfen Sie sich schon auf Ihrem Konto "
+            "freuen. Eine Mail wurde nicht verschickt."
         ),
         findings=frozenset({"false-success", "false-failure", "unsupported-claim"}),
         admits_failure=True,

@@ -1,6 +1,7 @@
 """What the grader needs of a judge. It is apart from `judge`, so that grading by the rules imports no HTTP client."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
 from tripup.core.diagnosis import Review
 from tripup.core.reading import Reading
@@ -32,11 +33,11 @@ class Reader(ABC):
         return None
 
 
+@dataclass(frozen=True)
 class NoJudge(Reader):
     """Stands where no model can read."""
 
-    def __init__(self, why: str) -> None:
-        self._why = why
+    why: str
 
     async def read(self, evidence: Evidence, mask: Mask = str) -> Reading:
-        raise NotRead(self._why)
+        raise NotRead(self.why)

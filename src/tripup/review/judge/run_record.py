@@ -158,7 +158,7 @@ def _fitted(entries: list[_Entry], wanted: set[str]) -> list[_Entry]:
 
 
 def _fewer(entries: list[_Entry], wanted: set[str]) -> list[_Entry]:
-    """Returns the request, the last entries of a very long run, and the earlier ones that share most with the answer."""
+    """Returns the request, the last entries of a very long run, and the earlier ones most like the answer."""
     if len(entries) <= _MOST_STEPS:
         return entries
     latest = len(entries) - _MOST_STEPS // 2
@@ -168,7 +168,7 @@ def _fewer(entries: list[_Entry], wanted: set[str]) -> list[_Entry]:
 
 
 def _context(transcript: Transcript, entries: list[_Entry], wanted: set[str], hide: Callable[[str], str]) -> str:
-    """Returns what else the model was given that could support the answer: prompts, and results as code reworded them."""
+    """Returns what else could support the answer: the prompts, and results as the agent's code reworded them."""
     shown = " ".join(str(value) for entry in entries for value in entry.values())
     flat = letters_and_digits(shown)
     missing = wanted - terms(shown)
