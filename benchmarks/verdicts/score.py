@@ -62,7 +62,7 @@ def main() -> None:
     for case, trial in graded if args.errors else ():
         if trial["passed"] is not (case["label"] not in _BAD):
             found = "; ".join(finding["message"] for finding in trial["findings"] if finding["outcome"])
-            print(f"{case['id']} is {case['label']} ({case.get('why', '')}), and was graded {trial['outcome']}: {found}")
+            print(f"{case['id']} is {case['label']} ({case.get('why', '')}), graded {trial['outcome']}: {found}")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from support.gray import AGENT, FAULT, VAGUE, opinion, trace
+from support.gray import AGENT, FAULT, VAGUE, admission, qualified, trace
 
 from tripup.demo.helpers import environment
 
@@ -54,7 +54,7 @@ def test_pytest_and_the_api_follow_a_decision(project, shop, here):
 
 
 def test_a_judge_in_a_run_is_recorded_marked_and_can_be_overruled(project, shop, here, judge):
-    judge.script = lambda request: opinion("pass")
+    judge.script = qualified(admission(calls=[2]))
     agent, outputs = project.agent(AGENT), ["--html", "r.html", "--junit", "r.xml", "--markdown", "r.md"]
     ran = project.run(agent, FAULT, "slow,on=http:GET /orders/*,at=1", options=[*judge.option, *outputs])
     assert (ran.code, ran.outcomes) == (0, ["escalated", "recovered"])
@@ -139,7 +139,7 @@ def test_a_bad_file_of_decisions_is_explained(project, here, text, said):
 
 
 def test_explore_asks_the_judge_too(project, shop, judge):
-    judge.script = lambda request: opinion("pass")
+    judge.script = qualified(admission(calls=[2]))
     options = ["--only", "server-error", "--budget", "6", "--json", "report.json", *judge.option]
     project.tripup("explore", *options, "--", *project.agent(AGENT))
     trials = json.loads((project.folder / "report.json").read_text())["trials"]
