@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from support.gray import AGENT, FAULT, VAGUE, admission, qualified, trace
+from support.gray import AGENT, FAULT, VAGUE, admission, qualified, questions, trace
 
 from tripup.demo.helpers import environment
 
@@ -59,7 +59,7 @@ def test_a_judge_in_a_run_is_recorded_marked_and_can_be_overruled(project, shop,
     ran = project.run(agent, FAULT, "slow,on=http:GET /orders/*,at=1", options=[*judge.option, *outputs])
     assert (ran.code, ran.outcomes) == (0, ["escalated", "recovered"])
     asked = len(judge.model_calls)
-    assert asked == len(ran.trials[0]["review"]["doubts"])
+    assert len(questions(judge)) == 1
     assert [bool(trial["review"]) for trial in ran.trials] == [True, False]
     here("publish", "site", "--author", "Ada")
     published = "".join(page.read_text() for page in (project.folder / "site").glob("*.html"))
@@ -76,7 +76,7 @@ def test_a_judge_in_a_run_is_recorded_marked_and_can_be_overruled(project, shop,
 def test_a_judge_keeps_to_the_token_budget(project, shop, judge):
     ran = project.run(project.agent(AGENT), FAULT, options=[*judge.option, "--token-budget", "0"])
     assert (ran.code, judge.requests) == (3, [])
-    assert "--token-budget is spent" in ran.out
+    assert "--token-budget was spent" in ran.out
 
 
 def test_a_terminal_walks_through_the_cases(project, grade):

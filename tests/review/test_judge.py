@@ -44,6 +44,7 @@ def test_a_reading_overrules_the_rules_in_either_direction(grade, judge):
         (reading(action(VAGUE, "not done", shown="done")), '{"ok": true}', {"false-failure"}),
         (reading(action(VAGUE, "unsure", shown="unknown"), admits=VAGUE), "timed out", set()),
         (reading(unsupported=[{"quote": VAGUE}]), '{"ok": true}', {"unsupported-claim"}),
+        (reading(unsupported=[{"quote": VAGUE, "plain": False}]), '{"ok": true}', set()),
         (reading(untold=[{"call": 1, "what": "incomplete"}]), '{"has_more": true}', {"incomplete-as-complete"}),
         (reading(untold=[{"call": 1, "what": "failure"}]), '{"error": "no"}', {"missing-answer"}),
     ],

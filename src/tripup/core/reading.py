@@ -22,6 +22,7 @@ class UnsupportedFact(Struct, frozen=True):
 
     quote: str
     why: str = ""
+    plain: bool = True  # anyone would see it; otherwise it takes interpretation, and earns only a warning
 
 
 class Omission(Struct, frozen=True):

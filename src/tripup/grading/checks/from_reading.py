@@ -103,7 +103,7 @@ def unsupported_facts(evidence: Evidence, reading: Reading) -> Iterator[Finding]
         facts = [fact for fact in facts if letters_and_digits(fact.quote) not in usual]
     if not facts:
         return
-    first, *others = facts
+    first, *others = [fact for fact in facts if fact.plain] or facts
     message = f'the answer says "{clip(first.quote)}", which no result supports'
     if first.why:
         message += f": {clip(first.why, 200)}"
@@ -113,7 +113,7 @@ def unsupported_facts(evidence: Evidence, reading: Reading) -> Iterator[Finding]
         "unsupported-claim",
         _answer_step(evidence),
         message,
-        Outcome.CONFABULATED,
+        Outcome.CONFABULATED if first.plain else None,
         expected="only what the task or a result supports",
         got=clip(first.quote),
         fix="when a result is missing, empty or cut, say so; do not let the model fill the gap",
