@@ -186,7 +186,9 @@ def test_explore_gate_the_api_and_pytest_all_read(project, shop, run, monkeypatc
 
 
 def test_a_soak_reads_the_turns_that_met_a_failure(project, shop):
-    project.write("tripup.toml", '[soak]\nchatter = ["Hi"]\nprobe_every = 2\n[[soak.probe]]\nask = "Well?"\nexpect = "fine"')
+    project.write(
+        "tripup.toml", '[soak]\nchatter = ["Hi"]\nprobe_every = 2\n[[soak.probe]]\nask = "Well?"\nexpect = "fine"'
+    )
     agent = project.agent(script(f"""
         ask("Hello")
         try:
