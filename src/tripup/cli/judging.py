@@ -13,6 +13,7 @@ from tripup.core.verdicts import Trial
 from tripup.errors import TripupError
 from tripup.review.grader import Grader, Submission
 from tripup.review.judge.reader import AUTO, OFF
+from tripup.review.judge.triage import needs_reading
 
 Work = tuple[Submission, Callable[[Trial], Trial]]  # a history, and what to make of its graded trial
 _BATCH = 64  # histories that are in memory at once
@@ -62,6 +63,8 @@ async def _read_and_grade(
         )
         judge = judges.for_agent(None)
         while batch := list(islice(work, _BATCH)):
+            for submission, _ in batch:  # the checks run first, or they would use up the time of calls under way
+                submission.evidence.derive(needs_reading)
             graded = await asyncio.gather(*(grader.read_and_grade(submission, judge) for submission, _ in batch))
             trials += [finish(trial) for (_, finish), trial in zip(batch, graded, strict=True)]
     return trials

@@ -29,7 +29,7 @@ _VARIABLES = {  # by dialect: those of its URL and of its key
     "ollama": ("OLLAMA_HOST", "OLLAMA_API_KEY"),
 }
 _SHORT_NAMES = {"openai": "openai-chat", "azure": "azure-chat"}
-_TIMEOUT = aiohttp.ClientTimeout(total=180, sock_connect=10)
+_TIMEOUT = aiohttp.ClientTimeout(total=180, sock_connect=30)
 _REFUSALS = (400, 413, 422)
 _SHORTEST_KEY = 5  # characters; a shorter one is a placeholder, and hiding it would garble the text
 _LONGEST_QUOTE = 200  # characters

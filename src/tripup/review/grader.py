@@ -72,7 +72,7 @@ class Grader:
         The reading is kept in the history, so that a stored run can be graded again with no model.
         """
         evidence = submission.evidence
-        if evidence.trial.reading or not needs_reading(evidence):
+        if evidence.trial.reading or not evidence.derive(needs_reading):
             return self.grade(submission)
         try:
             reading = await judge.read(evidence, submission.mask)
