@@ -128,4 +128,4 @@ def execute(args: argparse.Namespace) -> int:
 
 async def _rescue(root: Path, settings: Settings, case: Case, steps: int | None) -> int:
     async with open_context(root, settings) as context:
-        return await job.begin(context, *drill.aim(context, case, steps), terminal_reader())
+        return await job.begin(context, *drill.number_faults(context, case, steps), terminal_reader())

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import chain
 from typing import Any, Self
 from urllib.parse import parse_qsl
 
@@ -126,8 +127,7 @@ class _Handler(BaseHTTPRequestHandler):
         if response.streamed:
             self.send_header("transfer-encoding", "chunked")
             self.end_headers()
-            chunks = [chunk for chunk in response.chunks if chunk]
-            for chunk in (*chunks, b""):  # an empty chunk ends the stream
+            for chunk in chain(filter(None, response.chunks), [b""]):  # an empty chunk ends the stream
                 self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
         else:
             self.send_header("content-length", str(len(response.body)))

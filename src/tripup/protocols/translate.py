@@ -197,9 +197,8 @@ def _fit_limits(options: Json, protocol: str, losses: list[str]) -> None:
     """Changes the token limit and the stop sequences in `options` to ones that the target accepts."""
     if protocol == "anthropic" and opt.MAX_TOKENS not in options:
         options[opt.MAX_TOKENS] = DEFAULT_MAX_TOKENS
-        losses.append(
-            f"replies of any length: the other provider requires a limit, so tripup sets {DEFAULT_MAX_TOKENS} tokens"
-        )
+        # A rescue record holds each loss as this text, and an approval covers only the losses that it names.
+        losses.append(f"replies of any length: the target needs a limit, and gets {DEFAULT_MAX_TOKENS} tokens")
     if protocol == "openai-responses" and 0 < as_int(options.get(opt.MAX_TOKENS)) < _FEWEST_TOKENS:
         options[opt.MAX_TOKENS] = _FEWEST_TOKENS
         losses.append(f"a limit below {_FEWEST_TOKENS} tokens")

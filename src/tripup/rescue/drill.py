@@ -13,7 +13,7 @@ from tripup.faults.plan.spec import Case, FaultSpec
 from tripup.rescue.cataloging import earlier_run
 
 
-def aim(context: RunContext, case: Case, steps: int | None) -> tuple[Case, int]:
+def number_faults(context: RunContext, case: Case, steps: int | None) -> tuple[Case, int]:
     """Returns the case with a call's number for each `at`, and the job's number of model calls (0 if unknown)."""
     earlier = None if steps else earlier_run(context)
 
