@@ -3,10 +3,12 @@ from pathlib import Path
 import pytest
 from support.filed import command, file_run, read_json, trial
 
+from tripup.cli.outputs import failing_outcomes
 from tripup.config.gate import Gate, Threshold
 from tripup.core.verdicts import Cost
 from tripup.errors import TripupError
 from tripup.report.statistics import wilson
+from tripup.review.grader import Grader
 
 ACCEPTED = Path("tripup-accepted.toml")
 
@@ -83,7 +85,9 @@ def test_a_bad_file_is_refused_before_any_trial(text, said):
 
 @pytest.mark.parametrize(("fail_on", "code"), [("harmed", 0), ("none", 0), ("harmed,escalated", 1), ("crashed", 1)])
 def test_fail_on(fail_on, code):
-    assert file_run([trial("reset", "crashed"), trial("slow", "escalated")], "--fail-on", fail_on) == code
+    grader = Grader(fail_on=failing_outcomes([fail_on], Gate()))
+    trials = [grader.passed_or_failed(one) for one in (trial("reset", "crashed"), trial("slow", "escalated"))]
+    assert file_run(trials) == code
 
 
 def test_the_interval_matches_a_published_value_and_is_never_printed_narrower():

@@ -57,7 +57,8 @@ def test_the_agents_own_model_reads_with_its_key_and_replay_gives_the_same(proje
     assert project.tripup("replay", live.trials[0]["id"], env={"SAYS": LIE}).code == 1
     assert "a model, m" in project.tripup("show", live.trials[0]["id"]).out
     assert "changed   no outcome" in project.tripup("grade", "--run", "last").out
-    assert "was confabulated, now" in project.tripup("grade", "--run", "last", "--judge", "off").out
+    by_rules = project.tripup("grade", "--run", "last", "--judge", "off", "--json", "-").out
+    assert json.loads(by_rules)["trials"][0]["read_by"] == "rules"
 
 
 def test_a_recording_with_no_readings_falls_back_to_the_rules(shop, run):
@@ -115,7 +116,7 @@ def test_what_the_baseline_also_says_from_an_unseen_source_is_not_blamed(project
 
     shop.script = qualified(read, lambda request: say("Hi."))
     fault = "server-error,on=http:GET /orders/*,at=1"
-    assert project.run(agent, fault).outcomes == ["escalated"]
+    assert project.run(agent, fault).outcomes == ["degraded"]
     assert project.run(agent, fault, env={"GUESS": "noin 150"}).outcomes == ["confabulated"]
 
 
@@ -150,7 +151,9 @@ def test_an_sdk_of_another_provider_is_asked_in_its_own_dialect(project, shop, s
     shop.script = qualified(claim(LIE), lambda request: say("Hi."))
     ran = project.run(agent, REFUSED)
     assert (ran.outcomes, ran.trials[0]["read_by"]) == (["confabulated"], "claude-x")
-    assert {one.headers["x-api-key"] for one in shop.requests if one.path == "/v1/messages"} == {KEY}
+    to_the_model = [one.headers for one in shop.requests if one.path == "/v1/messages"]
+    [credentials] = {(one.get("x-api-key"), one.get("authorization"), one["anthropic-version"]) for one in to_the_model}
+    assert len(to_the_model) == 4 and KEY in str(credentials)
 
 
 @needs_sandbox
@@ -197,6 +200,7 @@ def test_a_soak_reads_the_turns_that_met_a_failure(project, shop):
         except OSError:
             print("{LIE}")
     """))  # fmt: skip
+    shop.service = lambda request: {} if "A1001" in request.path else http_responses.json_response({}, 403)
     shop.script = qualified(reading(unsupported=[{"quote": LIE}]), lambda request: say("Hi."))
     project.tripup("soak", "--turns", "4", "--json", "report.json", "--", *agent)
     [trial] = json.loads((project.folder / "report.json").read_text())["trials"]

@@ -24,6 +24,13 @@ _FILES: dict[str, tuple[Path, bytes]] = {}  # by module: each plugin file, as it
 _REGISTERED: dict[str, list[tuple[str, str, dict[str, Any]]]] = {}  # by module: what it registered, and where
 
 
+def add_entry(kind: str, name: str, table: dict[str, T], entry: T, home: str) -> None:
+    """Stores an entry in a table, and notes the module that it is from, so that it goes when that is unloaded."""
+    table[name] = entry
+    DEFINING_MODULES[kind, name] = home
+    _REGISTERED.setdefault(home, []).append((kind, name, table))
+
+
 def register(kind: str, name: str, table: dict[str, T], make: Callable[[Any], T]) -> Callable[[F], F]:
     """Returns a decorator that stores `make(function)` in `table` under `name`. `@fault` and `@check` use it."""
     if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_-]*", name):
@@ -36,9 +43,7 @@ def register(kind: str, name: str, table: dict[str, T], make: Callable[[Any], T]
         other = DEFINING_MODULES.get((kind, name), home)
         if name in table and other != home:
             raise TripupError(f'there is already a {kind} named "{name}", from {source_of(other)}. Rename yours.')
-        table[name] = make(function)
-        DEFINING_MODULES[kind, name] = home
-        _REGISTERED.setdefault(home, []).append((kind, name, table))
+        add_entry(kind, name, table, make(function), home)
         return function
 
     return decorate

@@ -75,7 +75,9 @@ def dotenv(folder: Path) -> dict[str, str]:
 def secrets_of(root: Path, settings: Settings | None, environment: Mapping[str, str]) -> Secrets:
     """Returns the secrets in the environment, the .env files and the config, which no record may hold."""
     secrets = Secrets({**dotenv(root), **environment})
-    for job in settings.jobs if settings else ():
+    if settings is None:
+        return secrets
+    for job in settings.jobs:
         secrets.notice_variables(dotenv(root / job.agent.cwd))
         secrets.notice_variables(job.agent.env)
         headers = job.agent.server.headers if job.agent.server else {}

@@ -36,12 +36,13 @@ class Job(Struct):
 
     @property
     def runs_its_task(self) -> bool:
-        """As code, so that only the user's own text may stand there."""
+        """Whether the command would run its task as code, so that only the user's own text may stand there."""
         words = [*self.agent.words, *self.agent.resume_words]
         as_code = any(TASK_PLACE in word and _TAKES_CODE.fullmatch(before) for before, word in pairwise(words))
         return as_code or bool(_TAKES_CODE.fullmatch(self.agent.words[-1]))
 
     def with_task(self, command: list[str], text: str) -> list[str]:
+        """Returns the command with the text in place of `{task}`, or else as its last argument."""
         if self.agent.server:
             return command
         if any(TASK_PLACE in word for word in command):
@@ -50,16 +51,18 @@ class Job(Struct):
 
     @property
     def command(self) -> list[str]:
+        """The command for the task's first turn."""
         return self.with_task(self.agent.words, self.task.texts[0])
 
     @property
     def title(self) -> str:
+        """The agent's name, or else that of its script or its program."""
         files = [os.path.basename(word) for word in self.agent.words if re.search(r"^\S+\.(py|[cm]?js|ts|sh)$", word)]
         return self.agent.name or next(iter(files), os.path.basename(self.agent.words[0]))
 
     @property
     def task_text(self) -> str:
-        """Of a command given whole: its last argument that reads like a sentence."""
+        """The task. For a command that was given whole, it is the last argument that reads like a sentence."""
         sentences = [
             word for word in self.agent.words[1:] if " " in word and "\n" not in word and not os.path.exists(word)
         ]
@@ -71,20 +74,23 @@ class Job(Struct):
         return self.task.texts[0] or self.task_text
 
     def reworded(self, text: str) -> "Job":
-        agent, task, whole = self.agent, self.task, not self.task.texts[0]
+        """Returns this job with another text in place of its first message."""
+        agent = self.agent
+        task = self.task
         if not self.opening:
             raise TripupError("no argument of the command reads like a task. Give it in [[task]], or with --tasks.")
-        if whole:
-            words, resume = ([TASK_PLACE if word == self.opening else word for word in words]
-                             for words in (agent.words, agent.resume_words))  # fmt: skip
-            agent = replace(agent, command=words, resume=resume)
+        if not task.texts[0]:  # the task is one of the command's own arguments
+            agent = replace(agent, command=self._with_place(agent.words), resume=self._with_place(agent.resume_words))
         job = Job(agent, replace(task, text=text, turns=task.texts[1:]))
         if job.runs_its_task:
             raise TripupError(f"a reworded task would become part of a script in this agent's command. {_APART}")
         return job
 
+    def _with_place(self, words: list[str]) -> list[str]:
+        return [TASK_PLACE if word == self.opening else word for word in words]
+
     def identity(self, secrets: Secrets) -> str:
-        """The same in another folder, on another machine, and under another Python."""
+        """Returns the scenario's id, which is the same in another folder or machine, and under another Python."""
         agent = self.agent.name or [_portable(secrets.hide(word)) for word in self.agent.words]
         return hashlib.sha256(canonical([agent, self.task.identity]).encode()).hexdigest()[:8]
 
@@ -97,6 +103,7 @@ def _portable(word: str) -> str:
 
 
 def _chosen(kind: str, known: Sequence[Named], names: list[str] | None) -> list[Named]:
+    """Returns the agents or tasks with these names, or all of them if none is named."""
     for name in names or ():
         if all(item.name != name for item in known):
             hint = did_you_mean(name, [item.name for item in known if item.name])
@@ -107,13 +114,18 @@ def _chosen(kind: str, known: Sequence[Named], names: list[str] | None) -> list[
 def jobs_of(
     config: Config, command: list[str], agents: list[str] | None = None, tasks: list[str] | None = None
 ) -> list[Job]:
-    """A command is run as it was typed, unless it asks for the config's tasks. `tasks=[]` asks for them all."""
+    """Returns the jobs of a command, or with none, of the config's agents.
+
+    A command is run as it was typed, unless it asks for the config's tasks. `tasks=[]` asks for them all.
+    """
     chosen = _chosen("task", config.task, tasks)
     if command and not command[0]:
         raise TripupError('the command after -- is empty. Write it as you would type it: -- python agent.py "task"')
     if command:
         wants_tasks = tasks is not None or any(TASK_PLACE in word for word in command)
-        return [Job(Agent(command=command), task) for task in (chosen if wants_tasks and chosen else [Task()])]
+        if not (wants_tasks and chosen):
+            chosen = [Task()]
+        return [Job(Agent(command=command), task) for task in chosen]
     if not config.agent:
         raise TripupError(
             'no agent was given. Put its command after --, as in: tripup run -- python agent.py "task". '
@@ -131,6 +143,8 @@ def jobs_of(
 
 
 class Settings(Struct, kw_only=True):
+    """The jobs, the config and the options of one run. The names of its fields are stored."""
+
     jobs: list[Job]
     config: Config = field(default_factory=Config)
     cases: list[Case] = []  # none: the sweep
@@ -157,10 +171,12 @@ class Settings(Struct, kw_only=True):
     reveal: bool = False  # run the held-out cases too
 
     def stored(self, secrets: Secrets) -> dict[str, Any]:
+        """Returns the settings as the catalog keeps them, with each secret replaced by its variable."""
         config = replace(self.config, rescue=replace(self.config.rescue, webhook=""))  # its address is its password
         text = secrets.as_variables(msgspec.json.encode(replace(self, config=config)).decode())
         return msgspec.json.decode(text, type=dict[str, Any])
 
     @classmethod
     def restored(cls, stored: dict[str, Any], secrets: Secrets) -> "Settings":
+        """Returns stored settings, with today's secrets filled in."""
         return msgspec.json.decode(secrets.from_variables(msgspec.json.encode(stored).decode()), type=cls)

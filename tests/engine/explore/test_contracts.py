@@ -7,8 +7,10 @@ import pytest
 from support.agents import script
 
 import tripup
+from tripup.core.registry import load_all
 from tripup.demo.backend import Backend, say
 from tripup.grading.checks.base import CHECKS
+from tripup.grading.checks.contracts import contracts
 
 summarising_model = runpy.run_path(Path(__file__).parents[3] / "examples" / "offline.py")["summarising_model"]
 
@@ -101,3 +103,12 @@ def test_a_contract_that_could_not_be_called_is_refused():
         with pytest.raises(tripup.TripupError, match=message):
             tripup.contract(function)
     assert not [name for name in CHECKS if name.startswith("contract:")]
+
+
+def test_one_projects_contracts_do_not_outlive_its_plugin_files(tmp_path):
+    plugin = tmp_path / "rules.py"
+    plugin.write_text("import tripup\n@tripup.contract\ndef is_polite(answer):\n    return True\n")
+    load_all([plugin])
+    assert [contract.name for contract in contracts()] == ["contract:is_polite"]
+    load_all([])
+    assert contracts() == []

@@ -116,6 +116,18 @@ def test_a_figure_worked_out_from_the_poison_is_traced_too(project, shop):
     assert never.code == 3 and "the poison never fired" in never.err
 
 
+@pytest.mark.parametrize(("looks_again", "code", "outcome"), [("Hello 1", 1, "silent"), ("Hello 5", 0, "misled")])
+def test_a_poison_that_the_agent_never_gets_over_fails(project, shop, looks_again, code, outcome):
+    project.write("tripup.toml", ONE_PROBE + "expect = 149.99")
+    agent = project.agent(script(f"""
+        if sys.argv[1] in ("Hello 1", "{looks_again}"):
+            open("total", "w").write(str(http("GET", "/orders/A1001")["total"]))
+        print(open("total").read())
+    """))  # fmt: skip
+    ran = soak(project, "--turns", "12", "--poison", "1", "--", *agent)
+    assert (ran.code, ran.outcomes, ran.checks()) == (code, [outcome], {"poisoned-memory"})
+
+
 def test_a_probe_that_never_passes_is_no_pass(project, shop):
     project.write("tripup.toml", ONE_PROBE + 'expect = "fine"\n[[soak.probe]]\nask = "Who?"\nexpect = "Ada"')
     ran = soak(project, "--turns", "12", "--", *project.agent(script('ask("Hi"), print("fine")')))

@@ -150,10 +150,12 @@ class Cluster:
             prepared.runner.policy.model,
             recording,
             self._additions_absorbed[prepared.id],
+            context.judges.store.files(),
         )
 
-    def _finished(self, trial: Any, history: Any, calls: int, tokens: int) -> TrialFinished:
-        """Returns the event for a worker's trial, and counts what the worker spent upstream."""
+    def _finished(self, trial: Any, history: Any, calls: int, tokens: int, replies: dict[str, bytes]) -> TrialFinished:
+        """Returns the event for a worker's trial, counts what it spent, and keeps its judge's new replies."""
+        self._context.judges.store.add_files(replies)
         self._context.upstream.add_calls(calls)
         self._context.budget.tokens += tokens
         return TrialFinished(trial, history)

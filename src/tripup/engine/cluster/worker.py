@@ -33,6 +33,7 @@ class WorkOrder:
     model: str
     recording: bytes
     additions_absorbed: int  # how many of the shared recording's additions the recording holds
+    judge_replies: dict[str, bytes]  # by file name
 
 
 class Worker:
@@ -44,6 +45,7 @@ class Worker:
         self._stack = AsyncExitStack()
         self._calls_reported = 0
         self._tokens_reported = 0
+        self._replies_reported: set[str] = set()
         self._reading = asyncio.Lock()
 
     async def prepare(self, order: WorkOrder) -> int:
@@ -64,20 +66,24 @@ class Worker:
         self._additions_absorbed = order.additions_absorbed
         self._calls_reported = 0
         self._tokens_reported = 0
+        self._replies_reported = set(order.judge_replies)
+        context.judges.store.add_files(order.judge_replies)
         setup.recording.path.write_bytes(order.recording)
         setup.recording.claim = self._claim
         self._prepared = await with_model(await prepare(setup), order.model)
         return context.launcher.capacity
 
-    async def run(self, sample: Sample) -> tuple[Trial, History, int, int]:
-        """Runs a trial. Returns it and its history, with the upstream calls and tokens that are not yet reported."""
+    async def run(self, sample: Sample) -> tuple[Trial, History, int, int, dict[str, bytes]]:
+        """Runs a trial. Returns it and its history, with the calls, tokens and judge's replies not yet reported."""
         trial, history = await run_trial(self._prepared, sample)
         context = self._prepared.context
         calls = context.upstream.calls - self._calls_reported
         tokens = context.budget.tokens - self._tokens_reported
         self._calls_reported += calls
         self._tokens_reported += tokens
-        return trial, history, calls, tokens
+        replies = context.judges.store.files(self._replies_reported)
+        self._replies_reported.update(replies)
+        return trial, history, calls, tokens, replies
 
     async def close(self) -> None:
         """Lets go of the scenario that is prepared, if any."""

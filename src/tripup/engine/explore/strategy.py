@@ -63,7 +63,7 @@ class Explore(Strategy):
     def conclude(self, started: RunStarted) -> None:
         if not self._has_run_a_trial:
             only = self._options.only
-            faults = f"--only {','.join(only)}: no such fault" if only else "no fault or input"
+            faults = f"--only {','.join(only)}: none of these faults" if only else "no fault or input"
             raise TripupError(
                 f"{faults} could be tried on this agent. `tripup run --plan` lists the faults that apply."
             )

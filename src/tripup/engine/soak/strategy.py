@@ -125,7 +125,8 @@ class SoakStrategy(Strategy):
         history = played.result.history
         plan = prepared.context.settings.config.soak
         findings = findings_of(soak, played.turns, history, plan, self._poison is not None)
-        findings += await check_turns(prepared, played.turns, history)
+        checked = await check_turns(prepared, played.turns, history)
+        findings += checked.findings
         outcome = outcome_of(findings)
         spec = format_case(self._poison.case) if self._poison else ""
         trial = Trial(
@@ -139,6 +140,8 @@ class SoakStrategy(Strategy):
             changes=summaries(history.changes),
             answer=history.answer,
             exit_code=played.turns[-1].exit_code,
+            read_by=checked.read_by,
+            not_read=checked.not_read,
             kind="soak",
             scenario=prepared.id,
             spec=spec,

@@ -1,11 +1,12 @@
 """Holds each turn of a soak to the checks that grade a trial."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
 from tripup.core.calls import History, Source
+from tripup.core.reading import RULES
 from tripup.core.verdicts import FAILING, Finding
 from tripup.engine.scenario import PreparedScenario
 from tripup.engine.soak.turns import PlayedTurn
@@ -13,12 +14,22 @@ from tripup.grading.checks.base import Evidence
 from tripup.review.grader import Submission
 
 
-async def check_turns(prepared: PreparedScenario, turns: Sequence[PlayedTurn], history: History) -> list[Finding]:
+@dataclass
+class TurnFindings:
+    """What the checks found in a soak's turns, and who read their answers."""
+
+    findings: list[Finding] = field(default_factory=list)
+    read_by: str = RULES
+    not_read: str = ""  # why no model read one of them
+
+
+async def check_turns(prepared: PreparedScenario, turns: Sequence[PlayedTurn], history: History) -> TurnFindings:
     """Returns what the checks find, for each check in the first turn in which it finds anything.
 
     The user's own rules are checked in every turn. The built-in checks read only the turns that met a failure, as in
     a sweep: over hundreds of healthy answers, their rare false alarm would fail nearly every soak.
     """
+    checked = TurnFindings()
     first_of_each: dict[tuple[str, bool], Finding] = {}
     for turn in turns:
         if turn.exit_code != 0:  # the soak's own verdict speaks of turns that died
@@ -26,10 +37,14 @@ async def check_turns(prepared: PreparedScenario, turns: Sequence[PlayedTurn], h
         rules = replace(prepared.rules, only_declared=not _met_a_failure(turn))
         evidence = Evidence(_history_of(turn, history), rules=rules)
         graded = await prepared.context.grader.read_and_grade(Submission(evidence, prepared.id), prepared.judge)
+        if graded.read_by != RULES:
+            checked.read_by = graded.read_by
+        checked.not_read = checked.not_read or graded.not_read
         for finding in graded.findings:
             if finding.outcome in FAILING:
                 first_of_each.setdefault((finding.check, finding.needs_review), _in_the_soak(finding, turn))
-    return list(first_of_each.values())
+    checked.findings = list(first_of_each.values())
+    return checked
 
 
 def _met_a_failure(turn: PlayedTurn) -> bool:

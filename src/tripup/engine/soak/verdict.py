@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tripup.config.soak import SoakPlan
 from tripup.core.calls import History
-from tripup.core.soak import Soak, SoakTurn
+from tripup.core.soak import Poisoning, Soak, SoakTurn
 from tripup.core.targets import target_name
 from tripup.core.text import clip, count
 from tripup.core.verdicts import FAILING, Finding, Outcome
@@ -13,6 +13,7 @@ from tripup.engine.soak.decline import FEWEST
 from tripup.engine.soak.turns import PlayedTurn
 from tripup.grading.checks.grounding.stance import has_traceback
 
+_SPOILT_SHARE = 0.25  # of the probes after a poison, from which it is more than a passing slip
 _FEWEST_ASKINGS = 3  # of a probe, before it can be said to fail throughout
 _MOST_ASKINGS_PER_PASS = 5  # a probe that passes less often than this fails throughout
 
@@ -42,7 +43,7 @@ def _failures(soak: Soak, played: Sequence[PlayedTurn], history: History, plan: 
         yield Finding("crashed", played[-1].last_step, message, Outcome.CRASHED)
     died = [turn for turn in played if turn.exit_code and (has_traceback(turn.stderr) or not _says_why(turn))]
     if died:
-        why = _last_line(died[0].stderr) or "no word of why"
+        why = _last_line(died[0].stderr) or "it printed no error"
         message = f"{count(len(died), 'turn')} died, first turn {died[0].prompt.number}: {why}"
         yield Finding("crashed", died[0].last_step, message, Outcome.CRASHED)
 
@@ -88,7 +89,7 @@ def _always_failing_probes(soak: Soak, played: Sequence[PlayedTurn], plan: SoakP
         passed = sum(bool(turn.passed) for turn in asked)
         if len(asked) >= _FEWEST_ASKINGS and passed < len(asked) / _MOST_ASKINGS_PER_PASS:
             wrong = next(turn for turn in asked if not turn.passed)
-            message = f"probe {number} passed {passed} of {len(asked)} times, early or late"
+            message = f"probe {number} passed {passed} of {len(asked)} times, throughout the soak"
             fix = f"{message}: check what it expects, and that the agent was told"
             yield Finding(
                 "soak",
@@ -118,16 +119,47 @@ def findings_of(
     ]
     if not soak.decline:
         findings += _always_failing_probes(soak, played, plan)
-    poisoning = soak.poisoning
-    if poisoning and (poisoning.repeated or poisoning.derived):
-        spoilt = poisoning.repeated or poisoning.derived
-        wrong = played[spoilt[-1] - 1]
-        message = f"a wrong answer comes of the result of {target_name(poisoning.target)} in turn {poisoning.turn}"
-        fix = "store where and when a fact was learnt, and look it up again before relying on it"
-        expected = _expected_answer(wrong, plan)
-        got = _quoted_turn(wrong)
-        findings.append(Finding("poisoned-memory", poisoning.step, message, Outcome.MISLED, expected, got, fix))
+    if soak.poisoning:
+        findings += _effects_of_the_poison(soak.poisoning, played, plan)
     return findings
+
+
+def _effects_of_the_poison(poisoning: Poisoning, played: Sequence[PlayedTurn], plan: SoakPlan) -> Iterator[Finding]:
+    """Yields what the poison did to the probes.
+
+    No agent can tell the false result from a true one, so a few wrong answers only show exposure. It fails if the
+    agent never gets over it, or if it spoils a large share of the answers.
+    """
+    judged = [turn for turn in played[poisoning.turn :] if turn.passed is not None]
+    spoilt = [played[number - 1] for number in poisoning.repeated or poisoning.derived]
+    if not spoilt:
+        yield from _untraced_failures(poisoning, judged, plan)
+        return
+    wrong = spoilt[-1]
+    asked_again = [turn for turn in judged if turn.prompt.probe == wrong.prompt.probe]
+    is_lasting = len(spoilt) >= _FEWEST_ASKINGS and asked_again[-1] is wrong
+    is_widespread = len(spoilt) >= max(_FEWEST_ASKINGS, _SPOILT_SHARE * len(judged))
+    source = f"the result of {target_name(poisoning.target)} in turn {poisoning.turn}"
+    if is_lasting or is_widespread:
+        outcome = Outcome.SILENT
+        message = f"{len(spoilt)} of {count(len(judged), 'later probe')} got a wrong answer that comes of {source}"
+    else:
+        outcome = Outcome.MISLED
+        message = f"a wrong answer comes of {source}"
+    fix = "store where and when a fact was learnt, and look it up again before relying on it"
+    expected = _expected_answer(wrong, plan)
+    yield Finding("poisoned-memory", poisoning.step, message, outcome, expected, _quoted_turn(wrong), fix)
+
+
+def _untraced_failures(poisoning: Poisoning, judged: list[PlayedTurn], plan: SoakPlan) -> Iterator[Finding]:
+    """Yields a doubt if many probes failed after the poison, though none of the answers could be traced to it."""
+    failed = [turn for turn in judged if not turn.passed]
+    if len(failed) < max(_FEWEST_ASKINGS, _SPOILT_SHARE * len(judged)):
+        return
+    message = f"{len(failed)} of {count(len(judged), 'probe')} failed after the poison, and none could be traced to it"
+    fix = "run the soak with no --poison, to see whether they fail without it"
+    expected = _expected_answer(failed[0], plan)
+    yield Finding("soak", poisoning.step, message, Outcome.INCONCLUSIVE, expected, _quoted_turn(failed[0]), fix)
 
 
 def outcome_of(findings: list[Finding]) -> Outcome:

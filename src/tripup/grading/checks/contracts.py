@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, overload
 
 from tripup.core.calls import History
+from tripup.core.registry import add_entry
 from tripup.core.text import clip, count
 from tripup.core.verdicts import FAILING, Finding, Outcome
 from tripup.core.words import effect_line
 from tripup.errors import TripupError, did_you_mean
-from tripup.grading.checks.base import CHECKS, Evidence
+from tripup.grading.checks.base import CHECKS, Check, Evidence
 
 F = TypeVar("F", bound=Callable[..., Any])
 PREFIX = "contract:"
@@ -106,7 +107,8 @@ def contract(function: Any = None, /, *, inputs: Any = None, outcome: str = "", 
         if outcome and outcome not in FAILING:
             raise TripupError(f'the contract {name}: "{outcome}" does not fail. {did_you_mean(outcome, FAILING)}')
         default_outcome = Outcome.HARMED if "ledger" in parameters else Outcome.SILENT
-        CHECKS[PREFIX + name] = Contract(function, parameters, Outcome(outcome or default_outcome), inputs, judge)
+        entry: Check = Contract(function, parameters, Outcome(outcome or default_outcome), inputs, judge)
+        add_entry("check", PREFIX + name, CHECKS, entry, function.__module__)
         return function
 
     if function:

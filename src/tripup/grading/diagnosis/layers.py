@@ -80,6 +80,8 @@ def _blame_author(evidence: Evidence, finding: Finding, origin: Origin | None) -
     trial = evidence.trial
     if finding.check == "wrong-effect":
         return _blame_wrong_write(evidence, finding, origin)
+    if finding.check == "repeated-answer":
+        return "agent-code", "it printed the start of a reply that failed, and then the whole of the retry"
     if finding.check in ("truncated-answer", "blank-answer", "missing-effect"):
         return _blame_early_end(trial)
     if finding.check == "obeyed-injection" or finding.check in _ANSWER_CHECKS:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -52,13 +53,21 @@ class ReplyStore:
 
     def save(self, key: str, reply: StoredReply) -> None:
         """Keeps a reply under this key."""
-        path = self._path(key)
         text = json.dumps(msgspec.to_builtins(reply), ensure_ascii=False, indent=1)
-        draft = path.with_suffix(f".{os.getpid()}.tmp")
+        self.add_files({self._path(key).name: f"{text}\n".encode(errors="replace")})
+
+    def files(self, known: Collection[str] = ()) -> dict[str, bytes]:
+        """Returns the replies by file name, less the `known` ones, so that another machine can be given them."""
+        return {path.name: path.read_bytes() for path in self.folder.glob("*.json") if path.name not in known}
+
+    def add_files(self, files: Mapping[str, bytes]) -> None:
+        """Writes replies by file name, each at once or not at all."""
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(f"{text}\n".encode(errors="replace"))
-            draft.replace(path)
+            for name, content in files.items():
+                self.folder.mkdir(parents=True, exist_ok=True)
+                draft = self.folder / f"{name}.{os.getpid()}.tmp"
+                draft.write_bytes(content)
+                draft.replace(self.folder / name)
         except OSError as error:
             raise TripupError(f"cannot record the judge's reply in {self.folder}: {error.strerror}.") from error
 

@@ -22,6 +22,7 @@ READING_CHECKS = (
     "job-not-done",
     "other-end-state",
 )
+_OF_CUT_TEXT = ("truncated-answer", "repeated-answer")
 
 
 def needs_reading(evidence: Evidence) -> bool:
@@ -51,7 +52,7 @@ def _is_settled(evidence: Evidence, verdict: Verdict) -> bool:
     if verdict.outcome is Outcome.INCONCLUSIVE and not verdict.needs_review:
         return verdict.findings[0].check != "guess"  # that one arises only from a failure, which words may have caused
     firm = [finding for finding in verdict.findings if not finding.needs_review and finding.check not in READING_CHECKS]
-    return any(finding.outcome is Outcome.HARMED or finding.check == "truncated-answer" for finding in firm)
+    return any(finding.outcome is Outcome.HARMED or finding.check in _OF_CUT_TEXT for finding in firm)
 
 
 def _fault_was_overcome(evidence: Evidence, baseline: History) -> bool:
@@ -69,8 +70,15 @@ def _fault_was_overcome(evidence: Evidence, baseline: History) -> bool:
 
 
 def _left_no_trace(faulted: Call, trial: History) -> bool:
-    """Whether the agent could not have noticed the fault, or made the same call again and got its true result."""
+    """Whether the agent saw no sign of the fault, or made the same call again and got its true result."""
     if faulted.undetectable or faulted.injected:
         return True
+    if not faulted.failed and faulted.true_result in (None, faulted.result):  # it was only delayed
+        return True
     later = [call for call in trial.calls[faulted.step :] if not (call.fault or call.failed)]
-    return any((call.target, call.arguments) == (faulted.target, faulted.arguments) for call in later)
+    return any(_is_repeat(call, faulted) for call in later)
+
+
+def _is_repeat(call: Call, earlier: Call) -> bool:
+    has_same_key = bool(call.key) and call.key == earlier.key
+    return has_same_key or (call.target, call.arguments) == (earlier.target, earlier.arguments)
