@@ -93,7 +93,7 @@ def test_a_rule_that_the_baseline_breaks_is_not_laid_at_a_fault(project, explore
         "contract:says_how_much",
     }
     nothing = explore("--world", "SHOP_URL=shop", "--only", "half-line", "--", *agent)
-    assert nothing.code == 2 and "no such fault could be tried" in nothing.err
+    assert nothing.code == 2 and "none of these faults could be tried" in nothing.err
 
 
 def test_a_contract_that_could_not_be_called_is_refused():
