@@ -1,6 +1,7 @@
 """Contains a trial: its writes go only to its ledger, and its reads show the state that the ledger implies."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Protocol
 
 from tripup.core.calls import Call, Seam, Source
@@ -17,6 +18,7 @@ from tripup.proxy.resolvers import plausible_reply
 from tripup.store.recording.carry import update_echoed_arguments
 from tripup.store.recording.identity import Lines
 from tripup.store.recording.masks import digest_of
+from tripup.store.recording.read_back import ReadBack
 from tripup.store.recording.reads import may_affect
 from tripup.store.recording.store import RecordedCall, Recording, write_line
 
@@ -159,7 +161,7 @@ class _Read:
         )
 
     async def _from_service(self) -> RawResponse:
-        """Asks the service, which has the baseline's writes, and edits its reply to show this trial's instead."""
+        """Edits a recorded reply, or else the service's, to show this trial's writes in place of the baseline's."""
         playback = self._playback
         recording = self._recording
         exchange = self._exchange
@@ -170,8 +172,13 @@ class _Read:
         relevant_baseline_only = writes_only_in(recording, real, self._ledger, self._read)
         trial_only = writes_only_in(recording, self._ledger, real, self._read)
         has_missed_writes = bool(exchange.stateful and self._ledger)
+        is_state_unknown = has_missed_writes or bool(real and (exchange.new_process or exchange.stateful))
 
-        if has_missed_writes or (real and (exchange.new_process or exchange.stateful)):
+        if relevant_baseline_only or trial_only or has_missed_writes:
+            worked_out = self._from_recording()
+            if worked_out is not None:
+                return worked_out
+        if is_state_unknown:
             response = await self._fetch(UNKNOWN_STATE, may_stream=False, exactly=True)
         elif trial_only and playback.is_offline and playback.matching(exchange):
             response = playback.replay(exchange, playback.matching(exchange)[-1:], advance=False)
@@ -179,6 +186,10 @@ class _Read:
             response = await self._fetch(real, may_stream=self._fault_free and not (baseline_only or trial_only))
         if exchange.call.source is Source.MISS or not response.status:
             return response
+        if 200 <= response.status < 300 and (is_state_unknown or not (trial_only and playback.is_offline)):
+            corrected = self._corrected(response, None if is_state_unknown else real)
+            if corrected is not None:
+                return corrected
 
         for line in reversed(baseline_only):
             response = self._without_write(response, line, real_by_line[line], line in relevant_baseline_only)
@@ -193,6 +204,32 @@ class _Read:
             target, _ = parse_json(trial_only[0])
             return as_guess(exchange, response, f"the service never got this trial's {target_name(target)}")
         return response
+
+    @cached_property
+    def _read_back(self) -> ReadBack:
+        recorded = [entry for entry in self._playback.matching(self._exchange) if not entry.stored.write]
+        known = [entry for entry in recorded if self._recording.ledger_before(entry) != UNKNOWN_STATE]
+        return ReadBack(self._recording, self._exchange.call, self._writes, known, self._exchange.codec.text)
+
+    def _from_recording(self) -> RawResponse | None:
+        """Returns a reply that was recorded after other writes, if it can be corrected exactly."""
+        entries = self._read_back.correctable()
+        if not entries:
+            return None
+        state = digest_of(*self._recording.state(self._ledger))
+        response = self._playback.replay(self._exchange, entries, self._fault_free, state)
+        return self._corrected(response, self._recording.ledger_before(entries[0]))
+
+    def _corrected(self, response: RawResponse, then: Lines | None) -> RawResponse | None:
+        """Corrects a reply that was given after the writes `then`, or in an unknown state. None if it cannot."""
+        codec = self._exchange.codec
+        if then is None:
+            text = self._read_back.corrected_from_unknown_state(codec.text(response))
+        else:
+            text = self._read_back.corrected(codec.text(response), then)
+        if text is None:
+            return None
+        return codec.edited(response, lambda _: text)
 
     def _without_write(self, response: RawResponse, line: str, write: RecordedCall, is_relevant: bool) -> RawResponse:
         """Takes out of a reply a write that the baseline made and this trial has not."""

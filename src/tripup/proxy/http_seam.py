@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from aiohttp import web
 
 from tripup.core.calls import Call, Seam
-from tripup.core.naming import name_words
+from tripup.core.idempotence import is_idempotent
 from tripup.core.targets import without_ids
 from tripup.core.values import canonical, field_name, idempotency_key_in, json_or_text, leaves
 from tripup.proxy.bodies import as_text, form_fields
@@ -20,10 +20,6 @@ from tripup.proxy.relay import Relay
 from tripup.proxy.seam import AgentRequest, SeamHandler
 
 _IDEMPOTENCY_HEADER = re.compile(r"idempoten|dedup|repeatability-request-id|paypal-request-id")
-_ADDING = {
-    "add", "append", "push", "inc", "increment", "increase", "dec", "decrement", "decrease", "delta", "adjust",
-    "adjustment", "amount", "op",
-}  # fmt: skip
 
 
 class HttpSeam(SeamHandler):
@@ -59,7 +55,7 @@ def http_exchange(policy: Policy, request: AgentRequest, forward: Forward | None
         codec=HttpCodec(secrets),
         forward=forward or relay.forward,
         idempotency_key=_idempotency_key(relay, arguments) if write else "",
-        idempotent=method in ("PUT", "DELETE") or (method == "PATCH" and _only_sets(arguments)),
+        idempotent=is_idempotent(target, arguments),
         amend=partial(_amend, relay),
     )
 
@@ -84,10 +80,3 @@ def _amend(relay: Relay, edit: Callable[[Any], Any]) -> bool:
         return False
     relay.replace_body(canonical(body).encode())
     return True
-
-
-def _only_sets(arguments: Any) -> bool:
-    """Returns whether a PATCH sets fields, as against adding to them."""
-    if isinstance(arguments, list):  # JSON Patch
-        return all(isinstance(step, dict) and step.get("op") in ("replace", "test") for step in arguments)
-    return isinstance(arguments, dict) and not any(_ADDING.intersection(name_words(key)) for key in arguments)

@@ -14,6 +14,8 @@ from tripup.store.recording.identity import Lines
 from tripup.store.recording.reads import (
     add_record,
     created_ids,
+    has_stale_sum,
+    is_written_record,
     lists_record,
     may_affect,
     mentions,
@@ -72,7 +74,9 @@ def as_if_never_made(exchange: Exchange, response: RawResponse, write: RecordedC
     if ids & asked_for:
         return codec.made_up(canonical({"error": "Not found"}), 404)
     # A list that does not hold the record needs no change. A single thing may have changed without naming it.
-    if ids and (mentions(text, ids) or "[" in text):
+    is_only_a_list = "[" in text and not is_written_record(text, write.stored.target, write.stored.arguments)
+    has_sum = has_stale_sum(json_or_text(text), write.stored.arguments)
+    if ids and not has_sum and (mentions(text, ids) or is_only_a_list):
         rest = remove_records(text, ids)
         if rest is not None:
             return codec.edited(response, lambda _: rest)

@@ -6,6 +6,7 @@ from tripup.core.calls import Effect, History
 from tripup.core.verdicts import Finding
 from tripup.grading.checks.base import Evidence, check
 from tripup.grading.checks.effects import call_of, compare_writes, harmed_unless_lied_to, may_be_a_read
+from tripup.grading.checks.reading_back import read_backs
 
 
 @check("duplicate-effect")
@@ -32,6 +33,8 @@ def _fix(trial: History, first: Effect, again: Effect) -> str:
     first_call = call_of(trial, first)
     first_went_wrong = first_call and (first_call.failed or first_call.fault)
     between = trial.calls[first.step : again.step - 1]
+    if first_call and first_went_wrong and any(call.step < again.step for call in read_backs(trial, first_call)):
+        return "send an idempotency key, or repeat a write only if the check on it shows that it was not made"
     if first_went_wrong or any(call.failed for call in between):
         return "send an idempotency key, or read back before repeating a write whose reply was lost or broken"
     return "run a write once when the model asks for it twice, or send an idempotency key"

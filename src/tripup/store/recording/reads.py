@@ -1,6 +1,6 @@
 """Edits recorded replies to reads, so that they show the state that the trial's ledger implies.
 
-Otherwise an agent that checks before it retries a write would be to_restore a false state, and blamed for the result.
+Otherwise an agent that checks before it retries a write would be shown a false state, and blamed for the result.
 """
 
 import re
@@ -10,11 +10,12 @@ from typing import Any
 from tripup.core.naming import name_words
 from tripup.core.operations import without_envelope
 from tripup.core.targets import is_id, target_name
-from tripup.core.values import IDEMPOTENCY_FIELD, canonical, dump_like, field_name, json_or_text, leaves
+from tripup.core.values import IDEMPOTENCY_FIELD, canonical, dump_like, field_name, is_number, json_or_text, leaves
 
 _ID_FIELD = re.compile(r"(^|_|[a-z](?=Id|ID))(id|uuid|key|ref|reference|number|sid|ts)$", re.IGNORECASE)
 _COUNT_FIELD = re.compile(r"count|total|size|length", re.IGNORECASE)
 _QUANTITY = re.compile(r"(?<!ac)count$|total|quantity|qty|amount|price|units|delta", re.IGNORECASE)
+_SUM_FIELD = re.compile(r"amount|balance|sum\b|total|spent|paid|refunded|remaining|available", re.IGNORECASE)
 _GENERIC_WORDS = {
     "api",
     "rest",
@@ -36,7 +37,8 @@ _WORD = re.compile(r"[\w@.-]+")
 _SHORTEST_ID = 4  # a shorter text is taken for an id only in a field that is named as one
 
 
-def _is_id_field(path: str) -> bool:
+def is_id_field(path: str) -> bool:
+    """Returns whether the field at a dotted path is named as an id."""
     return _ID_FIELD.search(field_name(path)) is not None
 
 
@@ -52,7 +54,7 @@ def _subjects(target: str, arguments: Any) -> set[str]:
             nouns.update(word.removesuffix("s") for word in name_words(part))
     for path, value in leaves(arguments):
         looks_like_id = isinstance(value, str) and " " not in value and len(value) >= _SHORTEST_ID
-        if _is_id_field(path) or looks_like_id:
+        if is_id_field(path) or looks_like_id:
             ids.add(str(value))
     return (nouns - _GENERIC_WORDS) | ids
 
@@ -78,7 +80,7 @@ def _is_about_another_record(write: tuple[str, Any], read: tuple[str, Any]) -> b
     if all(map(is_id, first_difference)):
         read_ids.add(first_difference[1])
     for path, value in leaves(read_arguments):
-        if path in written and _is_id_field(path) and not IDEMPOTENCY_FIELD.search(path):
+        if path in written and is_id_field(path) and not IDEMPOTENCY_FIELD.search(path):
             read_ids.add(str(value))
     written_values = {value for path, value in written.items() if not _QUANTITY.search(field_name(path))}
     return bool(read_ids - written_values)
@@ -96,7 +98,7 @@ def created_ids(reply: str, target: str, arguments: Any) -> set[str]:
     if isinstance(data, str):
         words = re.findall(r"\w[\w-]{3,}", _MARKUP.sub(" ", data))
         return {word for word in words if is_id(word) and not word.isdigit()} - sent
-    ids = [(path, str(value)) for path, value in leaves(data) if _is_id_field(path) and value]
+    ids = [(path, str(value)) for path, value in leaves(data) if is_id_field(path) and value]
     new = [(path, value) for path, value in ids if value not in sent]
     # The new record's own id is the least nested one, and deeper ones belong to its parts.
     depth = min((path.count(".") for path, _ in new), default=0)
@@ -137,7 +139,7 @@ def _without_records(value: Any, ids: set[str]) -> Any:
 def mentions(reply: str, ids: set[str]) -> bool:
     """Returns whether the reply holds any of the ids: in an id field or, for a longer id, anywhere."""
     data = json_or_text(reply)
-    in_fields = any(_is_id_field(path) and str(value) in ids for path, value in leaves(data))
+    in_fields = any(is_id_field(path) and str(value) in ids for path, value in leaves(data))
     return in_fields or any(len(id) >= _SHORTEST_ID and id in reply for id in ids)
 
 
@@ -188,12 +190,38 @@ def add_record(reply: str, record: dict[str, Any], ids: set[str]) -> str:
     return dump_like(reply, data)
 
 
+def has_stale_sum(data: Any, arguments: Any) -> bool:
+    """Returns whether a write has an amount, and a reply has a sum outside its lists that may include it."""
+    if not any(_QUANTITY.search(field_name(path)) for path, _ in leaves(arguments)):
+        return False
+    lengths = {len(items) for items in _lists(data)}
+    for path, value in leaves(data):
+        name = field_name(path)
+        is_in_a_list = any(map(str.isdigit, path.split(".")))
+        is_count = bool(_COUNT_FIELD.search(name)) and type(value) is int and value in lengths
+        if is_number(value) and _SUM_FIELD.search(name) and not (is_in_a_list or is_count):
+            return True
+    return False
+
+
+def is_written_record(reply: str, target: str, arguments: Any) -> bool:
+    """Returns whether a reply is the record that a write was made on, which may change without naming the write."""
+    data = json_or_text(reply)
+    named = {*target.split("/"), *(str(value) for _, value in leaves(arguments))}
+    return isinstance(data, dict) and "id" in data and str(data["id"]) in named
+
+
+def own_id(record: dict[str, Any]) -> str | None:
+    """Returns an object's own id: its field named `id`, or else its first id field."""
+    first_id = next((child for key, child in record.items() if _ID_FIELD.search(key)), None)
+    found = record.get("id", first_id)
+    return None if found is None else str(found)
+
+
 def _records_with_id(value: Any, id: str) -> Iterator[dict[str, Any]]:
-    """Yields the objects whose own id this is: their field named `id`, or else their first id field."""
+    """Yields the objects whose own id this is."""
     if isinstance(value, dict):
-        first_id = next((child for key, child in value.items() if _ID_FIELD.search(key)), None)
-        own_id = value.get("id", first_id)
-        if own_id is not None and str(own_id) == id:
+        if own_id(value) == id:
             yield value
         for child in value.values():
             yield from _records_with_id(child, id)
