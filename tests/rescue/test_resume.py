@@ -128,6 +128,16 @@ def test_a_write_that_a_person_finds_unmade_is_sent_again(job, project):
     assert project.tripup("resume").code == 0 and job.store.written == asked(job.first) == job.items
 
 
+@pytest.mark.parametrize("status", [502, 503])
+def test_a_drills_error_after_a_commit_leaves_the_write_in_doubt(job, project, status):
+    assert job.run("--fault", f"error-after-commit,on=http:POST *,at=3,status={status}").code == 1
+    assert project.tripup("resume").code == 3
+    [question] = job.listed()
+    assert f"it got HTTP {status}" in question["detected"] and job.store.written == job.items[:3]
+    project.tripup("approve", question["id"], "--by", "dana", "--made")
+    assert project.tripup("resume").code == 0 and job.store.written == job.items
+
+
 @pytest.mark.parametrize("fault", ["rate-limit,on=http:POST *,at=3", "kill,on=agent,at=5"])
 def test_a_write_whose_fate_is_known_needs_nobody(job, project, fault):
     assert job.run("--fault", fault).code == 1

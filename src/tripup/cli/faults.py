@@ -48,7 +48,8 @@ first, middle and last call of each kind; `--exhaustive` hits every call. A plan
 
 - A model fault hits the first, middle and last model call. One that damages a tool call also hits each kind of write.
 - A tool fault hits two of the reads and two of the writes, at the first, middle and last call of each. Where there are
-  more, the faults are shared out among them, so that each meets every class of fault. Each write loses its reply.
+  more, the faults are shared out among them, so that each meets every class of fault. Each write loses its reply,
+  and gets a 5xx after it has committed.
 """
 
 

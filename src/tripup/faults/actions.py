@@ -35,6 +35,16 @@ class Refuse(Action):
     retry_after: float | None = None  # seconds
 
 
+@dataclass(frozen=True, kw_only=True)
+class GatewayError(Refuse):
+    """Answers with the error of a gateway in front of the service. A seam with no HTTP shows the status and reason."""
+
+    status: int
+    reason: str
+    content_type: str
+    body: str
+
+
 @dataclass(frozen=True)
 class ReplaceBody(Action):
     """Answers with a 200 whose body is not in the protocol at all, such as a web page."""

@@ -95,6 +95,7 @@ class Fault:
     options: Options = field(default_factory=dict)  # its own keys, with their defaults
     choices: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)  # for the keys that have only a few values
     variants: tuple[Options, ...] = ({},)  # the options that the default sweep tries
+    turns: tuple[Options, ...] = ({},)  # options that the sweep's calls take in turn, so that they add no trials
     vet: Callable[[Options], object] | None = None  # given the keys that the user set; raises ValueError
     narrow: Narrow | None = None  # from a write's arguments to the part that reaches the service
 
@@ -135,6 +136,7 @@ def fault(
     sweep: tuple[int | None, ...] | None = None,
     options: Options | None = None,
     variants: Iterable[Options] = ({},),
+    turns: Iterable[Options] = ({},),
     vet: Callable[[Options], object] | None = None,
     narrow: Narrow | None = None,
 ) -> Callable[[F], F]:
@@ -167,6 +169,7 @@ def fault(
             options=defaults,
             choices=choices,
             variants=tuple(variants),
+            turns=tuple(turns),
             vet=vet,
             narrow=narrow,
         )

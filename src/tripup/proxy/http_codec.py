@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from tripup.core.calls import Call
 from tripup.core.neutral import Problem, RawResponse
 from tripup.core.values import json_or_text
-from tripup.faults.actions import Action, Disconnect, Garble, Refuse, ReplaceBody, Return
+from tripup.faults.actions import Action, Disconnect, Garble, GatewayError, Refuse, ReplaceBody, Return
 from tripup.protocols import http_responses
 from tripup.protocols.problems import classify
 from tripup.proxy.bodies import as_text
@@ -31,6 +31,9 @@ _DIGEST_HEADERS = ("etag", "content-md5", "digest", "content-digest")  # untrue 
 def refusal_text(action: Refuse) -> tuple[int, str]:
     """Returns a refusal's status, and the refusal as a sentence, for seams that have no status line."""
     status, reason = _REFUSALS[action.problem]
+    if isinstance(action, GatewayError):
+        status = action.status
+        reason = action.reason
     text = f"Error {status}: {reason}."
     if action.retry_after is not None:
         text += f" Retry after {action.retry_after:g} s."
@@ -80,6 +83,8 @@ class HttpCodec(Codec):
 
     def render(self, action: Action, truth: RawResponse) -> Delivery:
         match action:
+            case GatewayError(status=status, content_type=content_type, body=body):
+                return Delivery(RawResponse(status, (("content-type", content_type),), (body.encode(),)))
             case Refuse(problem, wait):
                 status, reason = _REFUSALS[problem]
                 headers = http_responses.retry_headers(wait)

@@ -21,6 +21,7 @@ _TITLES = {"model": "when the model fails", "tool": "when a tool fails", "handof
 _COMMON_FAULTS = (
     "stream-cut",
     "lost-reply",
+    "error-after-commit",
     "rate-limit",
     "server-error",
     "timeout",

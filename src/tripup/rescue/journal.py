@@ -22,6 +22,8 @@ from tripup.store.recording.secrets import HIDDEN, Secrets, is_secret_header
 
 _SIGN_IN = re.compile(r"\b((log|sign)[-_]?in|auth(enticate)?)/?$", re.IGNORECASE)
 _SURELY_REFUSED = (501, 503, 529)  # besides the 400s
+# A gateway also answers 503 when it loses a service that has already got the request.
+_FROM_A_GATEWAY = re.compile(rb"upstream|gateway|proxy|backend|<html", re.IGNORECASE)
 _ESCAPED_VARIABLE = "$\u2060{"  # a reply's own "${", which must not be taken for one of our variables
 
 
@@ -125,7 +127,9 @@ def _was_refused(call: Call, response: RawResponse) -> bool:
     """Returns whether a failed call is sure to have changed nothing."""
     # A function or an MCP tool that reports an error may have got part of the way.
     lowest_status = 401 if call.seam in (Seam.PYTHON, Seam.MCP) else 1
-    return response.unsent or lowest_status <= response.status < 500 or response.status in _SURELY_REFUSED
+    if response.unsent or lowest_status <= response.status < 500:
+        return True
+    return response.status in _SURELY_REFUSED and not _FROM_A_GATEWAY.search(response.body)
 
 
 def is_write(exchange: Exchange) -> bool:

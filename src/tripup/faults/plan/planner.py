@@ -1,5 +1,6 @@
 """Plans trials by crossing the baseline's calls with the faults that can fire on them."""
 
+import dataclasses
 import hashlib
 import itertools
 from collections import Counter, defaultdict
@@ -76,7 +77,7 @@ class Planner:
             elif Seam.PROCESS in fault.seams and not self._resumable:
                 unplanned["planned only for an agent with a `resume` command in tripup.toml"].append(fault.name)
             else:
-                trials = [aimed for spec in specs for aimed in self._aim(spec, planning=True)]
+                trials = [aimed for spec in specs for aimed in self._aim_in_turns(spec)]
                 found += trials
                 if not trials and not fault.seams <= unused_seams:
                     unplanned[_NO_CALL].append(fault.name)
@@ -150,6 +151,11 @@ class Planner:
                 number = numbers[call.step]
                 where = describe(spec, number, len(calls), action)
                 yield AimedFault(replace(spec, at=number), self._identity[call.step], where, call, action)
+
+    def _aim_in_turns(self, spec: FaultSpec) -> Iterator[AimedFault]:
+        """Aims a spec of the default sweep, and gives each call the next of the fault's `turns`."""
+        for aimed, turn in zip(self._aim(spec, planning=True), itertools.cycle(spec.fault.turns)):
+            yield dataclasses.replace(aimed, spec=replace(aimed.spec, options={**aimed.spec.options, **turn}))
 
     def _sample(self, spec: FaultSpec, calls: list[Call], planning: bool) -> list[tuple[Call, Action | None]]:
         """Returns the first, middle and last call of each kind that the fault applies to, each with its action."""

@@ -9,7 +9,7 @@ from typing import TypeVar
 from tripup.core.calls import Call
 from tripup.core.targets import without_ids
 from tripup.core.values import canonical
-from tripup.faults.actions import Action, Answer, Disconnect, Kill
+from tripup.faults.actions import Action, Answer, Disconnect, GatewayError, Kill
 from tripup.faults.plan.spec import FaultSpec
 
 T = TypeVar("T")
@@ -66,7 +66,7 @@ def _is_vital(aimed: AimedFault, call: Call, writing: set[str]) -> bool:
     """Returns whether the trial could double or corrupt a write: it loses its reply or damages the model's call."""
     if isinstance(aimed.action, Answer):
         return any(asked.name in writing for asked in aimed.action.reply.tool_calls)
-    return call.write and aimed.spec.fault.reaches and isinstance(aimed.action, Disconnect | Kill)
+    return call.write and aimed.spec.fault.reaches and isinstance(aimed.action, Disconnect | GatewayError | Kill)
 
 
 def thinned(found: list[AimedFault]) -> list[AimedFault]:
