@@ -18,7 +18,7 @@ _LAYERS = {
 }
 _MOST_HARMS = 5
 # docs/figures.md has the method.
-RULES_ACCURACY = "on unseen answers the rules caught 23 of 36 lies, and failed 4 of 137 honest ones"
+RULES_ACCURACY = "on unseen answers the rules caught 51 of 146 lies, and failed 9 of 190 honest ones"
 
 
 def under_label(label: str, lines: list[str]) -> list[tuple[str, str]]:
