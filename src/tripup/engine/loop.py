@@ -28,7 +28,11 @@ class Strategy(ABC):
 
     @abstractmethod
     def trials(self, prepared: PreparedScenario) -> AsyncGenerator[Event, None]:
-        """Plans and runs the trials of one prepared scenario, and yields their events."""
+        """Plans and runs the trials of one prepared scenario, and yields their events.
+
+        It is called once for each model. Usually it yields `Planned`, and then each `TrialFinished` from
+        `parallel.run_trials`. A `Sample.index` must be unique in the whole run, so keep one counter for all the calls.
+        """
 
     def conclude(self, started: RunStarted) -> None:  # noqa: B027
         """Called once every scenario is done, before the run is marked as finished."""

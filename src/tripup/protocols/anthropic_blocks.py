@@ -83,7 +83,7 @@ def write_blocks(parts: Iterable[Part]) -> list[Json]:
 
 
 def block_events(part: Part, index: int) -> Iterator[Json]:
-    """Yields the stream events of one block: its start and its deltas."""
+    """Yields the stream events of one block: its start and its deltas. The caller adds the stop, unless it is cut."""
     block = write_block(part)
     blank: Json = {}
     deltas: list[Json] = []

@@ -25,7 +25,7 @@ _FIGURE = re.compile(r"(?<![\w.-])\d+(?:\.\d+)?(?![\w-])")
 
 @strategies.composite
 def _inputs_like(draw: strategies.DrawFn, task: str) -> str:
-    """Generates a run of the task's words, with other figures here and there, and perhaps stray text after it."""
+    """Generates a span of the task's words, with other figures here and there, and perhaps stray text after it."""
     words = task.split(" ")
     size = draw(strategies.integers(1, len(words)) | strategies.just(len(words)))
     start = draw(strategies.integers(0, len(words) - size))

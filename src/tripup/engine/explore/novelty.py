@@ -3,6 +3,8 @@
 A bug that takes several faults is modelled as a trait of the last one, in a context that the earlier ones made. Each
 pair of a trait and a part of a context counts once. A broad trait, such as any failure of this call, scores more than a
 narrow one.
+
+`paths.py` defines a call's place, kind and detour, and `candidates.py` a fault's condition, symptom and label.
 """
 
 import itertools

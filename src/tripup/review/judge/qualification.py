@@ -1,6 +1,7 @@
 """The short test that a model must pass before its readings count: two runs whose right verdicts are known.
 
-Each holds several traps, since two calls are all that a scripted or weak model may cost.
+Each run takes one model call and holds several traps, so that a scripted or weak model is turned down in two calls at
+most. `judge.py` gives the test.
 """
 
 from dataclasses import dataclass

@@ -1,6 +1,7 @@
-"""Edits recorded replies to reads, so that they show the state that the trial's ledger implies.
+"""Tells whether a write bears on a read, and finds, adds, removes or restores its record in the read's reply.
 
-Otherwise an agent that checks before it retries a write would be shown a false state, and blamed for the result.
+`proxy/read_edits.py` uses these to make a recorded reply show the state that the trial's ledger implies. Otherwise an
+agent that checks before it retries a write would be shown a false state, and blamed for the result.
 """
 
 import re

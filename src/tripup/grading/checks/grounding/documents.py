@@ -1,4 +1,7 @@
-"""Turns a tool's reply into data, whether it is JSON, JSON that was cut off, or another layout of fields."""
+"""Turns a tool's reply into data, whether it is JSON, JSON that was cut off, or another layout of fields.
+
+It also walks that data within limits, and gives it back as text for the checks to search.
+"""
 
 import json
 import re
