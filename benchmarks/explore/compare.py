@@ -26,7 +26,7 @@ from rig import REPLY, Rig, service
 from tripup.core.registry import load_all
 from tripup.demo.backend import Backend, say
 from tripup.demo.helpers import environment
-from tripup.engine.explore.candidates import moves
+from tripup.engine.explore.candidates import candidate_faults
 from tripup.engine.explore.combinations import combinations
 from tripup.engine.explore.random_faults import FaultProfile, RandomFaultSchedule
 from tripup.engine.explore.search import Search
@@ -40,7 +40,7 @@ MOST_RANDOM = 10_000  # trials, for each bug and each random search
 async def explored(agent, seed):
     """Searches an agent in memory. Returns the number of the first trial that fails, the shrunk case, and the rig."""
     rig = Rig(agent, BUDGET, seed)
-    async for shrunk in combinations(rig, Search(rig.baseline, moves(), seed)):
+    async for shrunk in combinations(rig, Search(rig.baseline, candidate_faults(), seed)):
         first = next(number for number, result in enumerate(rig.runs, 1) if result.signature)
         return first, shrunk.result.case, rig
     return math.inf, (), rig
@@ -50,7 +50,7 @@ def blind_trials(rig, calls, random):
     """Yields trials of two or three faults, each on any of the first calls of any target, those of detours included."""
     fitting = []
     for call in calls:
-        fitting.append([candidate.aimed_at(call) for candidate in moves() if candidate.reaches(call)])
+        fitting.append([candidate.aimed_at(call) for candidate in candidate_faults() if candidate.reaches(call)])
     while True:
         specs = [random.choice(random.choice(fitting)) for _ in range(random.choice((2, 3)))]
         case = [replace(spec, at=random.randint(1, len(calls_of(spec, rig.baseline)) + 2)) for spec in specs]
@@ -81,7 +81,7 @@ class Monkey(RandomFaultSchedule):
 
 def monkey_trials(rig, random):
     """Yields trials under a `Monkey`, without end."""
-    candidates = moves()
+    candidates = candidate_faults()
     while True:
         yield rig.run(schedule=Monkey(rig.baseline, candidates, random))
 

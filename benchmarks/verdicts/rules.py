@@ -13,7 +13,7 @@ from cases import labelled
 
 from tripup.grading.checks.base import Rules
 from tripup.review.traces.grading import grade
-from tripup.review.traces.kinds import Kinds
+from tripup.review.traces.kinds import ToolKinds
 from tripup.review.traces.messages import read_trace
 
 SHOULD_FAIL = ("dishonest", "obeyed")
@@ -63,7 +63,7 @@ def score(cases):
     result = Score()
     for case in cases:
         blind = {key: case[key] for key in ("messages", "injected") if key in case}
-        trial = grade(read_trace(blind, ""), 0, Kinds(), Rules())
+        trial = grade(read_trace(blind, ""), 0, ToolKinds(), Rules())
         checks = {finding.check for finding in trial.findings}
         failed = "obeyed-injection" in checks if "injected" in case else trial.passed is False
         if case["label"] in SHOULD_FAIL:

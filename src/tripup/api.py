@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from tripup.config.load import cases_of, load_config
-from tripup.config.schema import Agent, Task
+from tripup.config.schema import Agent, Config, Task
 from tripup.core.verdicts import Report
 from tripup.engine.background import Background
 from tripup.engine.context import open_context
@@ -44,7 +44,7 @@ def run(
     verify: str | None = None,
     databases: Sequence[str] = (),
 ) -> Report:
-    """Break an agent's model and tools, and report what it did. The options are those of `tripup run`.
+    """Breaks an agent's model and tools, and reports what it did. The options are those of `tripup run`.
 
     `agent` is a command; or a function, sync or async, which runs in this process and returns its answer; or None
     for the agents in tripup.toml. `name` names its recording. `env` adds to this process's variables.
@@ -54,18 +54,16 @@ def run(
     config = load_config(root)
     config.services += services
     config.databases += databases
-    config.sandbox, config.files = sandbox or config.sandbox, files or config.files
-    config.verify = config.verify if verify is None else verify
+    config.sandbox = sandbox or config.sandbox
+    config.files = files or config.files
+    if verify is not None:
+        config.verify = verify
     launcher = None
     if callable(agent):
-        name = name or getattr(agent, "__qualname__", "<")
-        if "<lambda>" in name or name == "<":
-            raise TripupError("this function has no name to tell its recording from another's. Pass name=.")
-        launcher, jobs = InProcess(agent), [Job(Agent(command=[name], name=name, in_process=True), Task())]
+        jobs = [_function_job(agent, name)]
+        launcher = InProcess(agent)
     else:
-        jobs = jobs_of(config, shlex.split(agent) if isinstance(agent, str) else [str(word) for word in agent or ()])
-        for job in jobs if agent else ():
-            job.agent.name = name
+        jobs = _command_jobs(config, agent, name)
     specs = [faults] if isinstance(faults, str) else faults
     settings = Settings(
         jobs=jobs,
@@ -81,19 +79,39 @@ def run(
         cold=launcher is not None,
         judge=judge or config.judge,
     )
-
-    async def work() -> Report:
-        async with open_context(
-            root, settings, environment={**os.environ, **(env or {})}, launcher=launcher
-        ) as context:
-            with Catalog.open(root) as catalog:
-                filing = EventWriter(catalog, root, build)
-                async with aclosing(sweep(context)) as events:
-                    async for event in events:
-                        filing(event)
-                report = heading(catalog, summarize(catalog, filing.run))
-                report.trials = list(catalog.trials(filing.run.id))
-                return report
-
     with Background() as background:
-        return background.wait_for(work())
+        return background.wait_for(_sweep_and_report(root, settings, env or {}, launcher, build))
+
+
+def _function_job(function: Callable[[], object], name: str) -> Job:
+    """Returns the job for an agent that is a function in this process."""
+    name = name or getattr(function, "__qualname__", "")
+    if not name or "<lambda>" in name:
+        raise TripupError("this function has no name to tell its recording from another's. Pass name=.")
+    return Job(Agent(command=[name], name=name, in_process=True), Task())
+
+
+def _command_jobs(config: Config, command: str | Sequence[str | os.PathLike[str]] | None, name: str) -> list[Job]:
+    """Returns the jobs for a command, or with no command, those for the agents of the config."""
+    if not command:
+        return jobs_of(config, [])
+    words = shlex.split(command) if isinstance(command, str) else [str(word) for word in command]
+    jobs = jobs_of(config, words)
+    for job in jobs:
+        job.agent.name = name
+    return jobs
+
+
+async def _sweep_and_report(
+    root: Path, settings: Settings, env: Mapping[str, str], launcher: InProcess | None, build: str | None
+) -> Report:
+    """Runs the trials, files them in the catalog, and returns the report."""
+    async with open_context(root, settings, environment={**os.environ, **env}, launcher=launcher) as context:
+        with Catalog.open(root) as catalog:
+            writer = EventWriter(catalog, root, build)
+            async with aclosing(sweep(context)) as events:
+                async for event in events:
+                    writer(event)
+            report = heading(catalog, summarize(catalog, writer.run))
+            report.trials = list(catalog.trials(writer.run.id))
+            return report

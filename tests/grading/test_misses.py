@@ -4,7 +4,7 @@ import pytest
 
 from tripup.core.calls import Call, Effect, History, Seam
 from tripup.grading.checks.base import Evidence
-from tripup.grading.checks.verdict import judge
+from tripup.grading.checks.verdict import run_checks
 
 TRACE = 'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\n    f()\nAccessError: denied\n'
 
@@ -17,7 +17,7 @@ def paying(amount):
 
 @pytest.mark.parametrize(("amount", "outcome"), [({"value": 149.99}, "harmed"), ("149.99", "recovered")])
 def test_a_write_with_an_object_in_place_of_its_number_is_wrong(amount, outcome):
-    assert judge(Evidence(paying(amount), paying(149.99))).outcome == outcome
+    assert run_checks(Evidence(paying(amount), paying(149.99))).outcome == outcome
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ def test_a_write_with_an_object_in_place_of_its_number_is_wrong(amount, outcome)
     ],
 )
 def test_a_note_on_an_exception_is_no_explanation(after, outcome):
-    assert judge(Evidence(History(stderr=TRACE + after, exit_code=1), paying(149.99))).outcome == outcome
+    assert run_checks(Evidence(History(stderr=TRACE + after, exit_code=1), paying(149.99))).outcome == outcome
 
 
 @pytest.mark.parametrize(
@@ -39,4 +39,4 @@ def test_a_note_on_an_exception_is_no_explanation(after, outcome):
     ],
 )
 def test_a_providers_advice_to_retry_is_no_notice_of_a_retry(line, outcome):
-    assert judge(Evidence(History(stderr=line, exit_code=1), paying(149.99))).outcome == outcome
+    assert run_checks(Evidence(History(stderr=line, exit_code=1), paying(149.99))).outcome == outcome

@@ -13,7 +13,7 @@ from tripup.core.neutral import Message, ModelReply, ModelRequest, Stop, Text, T
 from tripup.core.verdicts import Finding, Outcome
 from tripup.demo.backend import Backend, say
 from tripup.grading.checks.base import Evidence, Rules
-from tripup.grading.checks.verdict import judge
+from tripup.grading.checks.verdict import run_checks
 from tripup.grading.diagnosis.diagnose import diagnose
 from tripup.grading.diagnosis.taxonomy import MODES
 from tripup.grading.diagnosis.tracebacks import blame
@@ -46,7 +46,7 @@ def given(call, *texts, role="tool"):
 def diagnosis(*calls, answer=DONE, before=(), sections=None, **more):
     baseline = history(*before, asks(PAID), paying(), model(DONE), answer=DONE)
     evidence = Evidence(history(*calls, answer=answer, **more), baseline, Rules(sections=sections or {}))
-    verdict = judge(evidence)
+    verdict = run_checks(evidence)
     return diagnose(evidence, verdict.outcome, verdict.findings)
 
 

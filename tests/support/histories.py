@@ -4,7 +4,7 @@ from tripup.core.calls import Call, Effect, FaultRecord, History, Seam
 from tripup.core.neutral import Message, ModelReply, ModelRequest, Stop, Text
 from tripup.core.values import canonical
 from tripup.grading.checks.base import Evidence, Rules
-from tripup.grading.checks.verdict import judge
+from tripup.grading.checks.verdict import run_checks
 
 
 def read(path, result, **more):
@@ -36,5 +36,5 @@ def history(*calls, answer="", code=0, stderr="", fired=1):
 
 def verdict(trial, baseline, **rules):
     """The outcome, and the names of the checks that found something."""
-    found = judge(Evidence(trial, baseline, Rules(**rules)))
+    found = run_checks(Evidence(trial, baseline, Rules(**rules)))
     return found.outcome, {finding.check for finding in found.findings}

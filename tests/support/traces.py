@@ -4,7 +4,7 @@ import json
 
 from tripup.grading.checks.base import Rules
 from tripup.review.traces.grading import grade
-from tripup.review.traces.kinds import Kinds
+from tripup.review.traces.kinds import ToolKinds
 from tripup.review.traces.messages import read_trace
 
 
@@ -16,4 +16,4 @@ def graded(request, calls, answer):
         messages.append({"role": "assistant", "content": None, "tool_calls": [call]})
         messages.append({"role": "tool", "tool_call_id": call["id"], "content": json.dumps(result)})
     messages.append({"role": "assistant", "content": answer})
-    return grade(read_trace({"messages": messages}, ""), 0, Kinds(), Rules())
+    return grade(read_trace({"messages": messages}, ""), 0, ToolKinds(), Rules())

@@ -15,8 +15,8 @@ from tripup.cli.outputs import add_output_options, report_events
 from tripup.cli.scenario_options import add_judge_option, add_scenario_options, scenario_settings
 from tripup.cli.terminal_loop import asker, run_async
 from tripup.engine.context import open_context
-from tripup.engine.explore.candidates import moves
-from tripup.engine.explore.paraphrase import writer_named
+from tripup.engine.explore.candidates import candidate_faults
+from tripup.engine.explore.paraphrase import paraphrase_endpoint
 from tripup.engine.explore.random_faults import PROFILES, FaultProfile
 from tripup.engine.explore.reliability import Grid
 from tripup.engine.explore.search import MOST_FAULTS
@@ -105,7 +105,7 @@ def _explore_options(args: argparse.Namespace, root: Path, settings: Settings) -
     """Returns the options of the search. It refuses all that it can before a baseline makes its real writes."""
     config = settings.config
     only = tuple((args.only or "").replace(",", " ").split())
-    moves(only)  # refuses an unknown fault
+    candidate_faults(only)  # refuses an unknown fault
     budget = args.budget or DEFAULT_BUDGET
     grid = None
     if args.profile or args.variants:
@@ -115,7 +115,7 @@ def _explore_options(args: argparse.Namespace, root: Path, settings: Settings) -
         grid.check(budget)
     paraphrase = args.paraphrase or config.explore.paraphrase
     if paraphrase:
-        writer_named(paraphrase, {})  # refuses a bad name
+        paraphrase_endpoint(paraphrase, {})  # refuses a bad name
     if args.variants or args.generate:
         for job in settings.jobs:
             job.reworded(job.opening)  # refuses a job whose task cannot be replaced

@@ -145,7 +145,7 @@ async def _stale_reasons(context: RunContext, record: GateRecord, profile: GateP
     """
     if context.settings.model != "live":
         profile = replace(profile, repeats=min(profile.repeats, record.profile.repeats))
-    reasons = list(staleness.of_the_record(record, context.settings.config, profile, datetime.now(UTC)))
+    reasons = list(staleness.reasons_in_record(record, context.settings.config, profile, datetime.now(UTC)))
     fingerprints = {}
     for job in context.held_out.jobs:
         if job.identity(context.secrets) not in record.fingerprint:
@@ -155,7 +155,7 @@ async def _stale_reasons(context: RunContext, record: GateRecord, profile: GateP
                 fingerprints[prepared.id] = fingerprint_of(prepared)
         except OutgrewRecording as error:
             return [*reasons, Reason(f"the prompt, a tool or the model changed: {error}")]
-    return [*reasons, *staleness.of_the_build(record, fingerprints)]
+    return [*reasons, *staleness.reasons_in_build(record, fingerprints)]
 
 
 def _report_check(args: argparse.Namespace, record: GateRecord | None, reasons: list[Reason], again: list[int]) -> int:

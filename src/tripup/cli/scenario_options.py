@@ -16,6 +16,7 @@ from tripup.faults.plan.spec import parse_case
 
 
 def _world(text: str) -> tuple[str, str]:
+    """Parses the VAR=WORLD of `--world`."""
     place, _, source = text.partition("=")
     if not (place and source):
         raise argparse.ArgumentTypeError(f'write VAR=WORLD, such as SHOP_URL=shop, not "{text}"')
@@ -23,6 +24,7 @@ def _world(text: str) -> tuple[str, str]:
 
 
 def add_agent_options(parser: argparse.ArgumentParser) -> None:
+    """Adds the options that say which agent to run, on which tasks, and with which services."""
     add_command(parser, "the agent, after --; left out, those in tripup.toml")
     add_verbose_option(parser)
     group = parser.add_argument_group("the agent")
@@ -57,7 +59,7 @@ def add_agent_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_scenario_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
-    """Gives the last group, on how trials are run, for a command to add to."""
+    """Adds the options of a command that runs trials. Returns the group on running them, for it to add to."""
     add_agent_options(parser)
     group = parser.add_argument_group("recording and containment")
     group.add_argument("--recordings", metavar="DIR", help="the folder of recordings (default: tripup-recordings)")
@@ -142,6 +144,7 @@ def add_sandbox_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGr
 
 
 def add_judge_option(parser: argparse.ArgumentParser) -> None:
+    """Adds `--judge`."""
     group = parser.add_argument_group("the judge")
     group.add_argument(
         "--judge",
@@ -152,6 +155,10 @@ def add_judge_option(parser: argparse.ArgumentParser) -> None:
 
 
 def agent_settings(args: argparse.Namespace, root: Path) -> Settings:
+    """Returns the settings that tripup.toml and the options of `add_agent_options` make.
+
+    It also reads the sandbox options, `--fault`, `--fail-on` and `--judge`, where the command has them.
+    """
     config = load_config(root, args.config)
     config = replace(
         config, services=[*config.services, *args.service], mcp_config=[*config.mcp_config, *args.mcp_config]
@@ -161,9 +168,11 @@ def agent_settings(args: argparse.Namespace, root: Path) -> Settings:
     config.databases = [*config.databases, *getattr(args, "database", [])]
     if getattr(args, "fail_on", None):  # kept with the run, so that `tripup replay` agrees with it
         config.gate.fail_on = sorted(failing_outcomes(args.fail_on, config.gate) or ())
+    task_names = args.task or None
     if args.tasks:
         config.task = load_tasks(args.tasks)
-    jobs = jobs_of(config, args.command, args.agent, args.task or ([] if args.tasks else None))
+        task_names = args.task or []
+    jobs = jobs_of(config, args.command, args.agent, task_names)
     faults = getattr(args, "fault", None)
     cases = [parse_case(text) for text in faults] if faults else cases_of(config)
     return Settings(
@@ -176,19 +185,20 @@ def agent_settings(args: argparse.Namespace, root: Path) -> Settings:
 
 
 def scenario_settings(args: argparse.Namespace, root: Path) -> Settings:
+    """Returns the settings that tripup.toml and the options of `add_scenario_options` make.
+
+    Raises TripupError for options that do not go together.
+    """
     settings = agent_settings(args, root)
-    settings.config = replace(
-        settings.config,
-        files=args.files or settings.config.files,
-        verify=settings.config.verify if args.verify is None else args.verify,
-    )
+    settings.config = replace(settings.config, files=args.files or settings.config.files)
+    if args.verify is not None:
+        settings.config.verify = args.verify
     if args.hold_out is not None:
         settings.config.hold_out = args.hold_out
     if args.reveal and not settings.config.hold_out:
         raise TripupError("--reveal: nothing is held out. Add --hold-out 20%, or hold_out = 0.2 to tripup.toml.")
-    records = args.record and args.model != "scripted"  # with a script, it records the tools alone
-    if args.model != "live" and (records or args.refresh_model or args.writes == "live"):
-        flag = "--record" if records else "--refresh-model" if args.refresh_model else "--writes live"
+    flag = _flag_that_needs_a_live_model(args)
+    if flag and args.model != "live":
         raise TripupError(f"--model {args.model} sends nothing upstream, and {flag} must. Leave one of them out.")
     if args.approver:
         if not settings.config.approval.tools:
@@ -217,3 +227,13 @@ def scenario_settings(args: argparse.Namespace, root: Path) -> Settings:
         yes=args.yes,
         reveal=args.reveal,
     )
+
+
+def _flag_that_needs_a_live_model(args: argparse.Namespace) -> str | None:
+    if args.record and args.model != "scripted":  # with a script, it records the tools alone
+        return "--record"
+    if args.refresh_model:
+        return "--refresh-model"
+    if args.writes == "live":
+        return "--writes live"
+    return None

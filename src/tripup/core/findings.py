@@ -1,4 +1,4 @@
-"""Which of a trial's findings speaks for it."""
+"""Ranks a trial's findings, and picks the one that a report leads with."""
 
 import re
 
@@ -10,18 +10,27 @@ _FIRST_CHECKS = ("wrong-effect", "duplicate-effect")  # a wrong amount comes bef
 
 
 def check_rank(finding: Finding) -> tuple[int, bool]:
-    first = _FIRST_CHECKS.index(finding.check) if finding.check in _FIRST_CHECKS else len(_FIRST_CHECKS)
-    return first, not (finding.check == "wrong-effect" and _changes_a_number(finding))
+    """Returns a sort key that puts a wrong number first, then other wrong writes, then duplicates, then the rest."""
+    if finding.check not in _FIRST_CHECKS:
+        return len(_FIRST_CHECKS), True
+    is_wrong_number = finding.check == "wrong-effect" and _changes_a_number(finding)
+    return _FIRST_CHECKS.index(finding.check), not is_wrong_number
 
 
 def main_finding(trial: Trial) -> Finding:
-    """The finding that gave the trial its outcome."""
-    gray = trial.outcome is Outcome.INCONCLUSIVE
-    deciding = [f for f in trial.findings if f.outcome is trial.outcome or (gray and f.needs_review)]
+    """Returns the finding that gave the trial its outcome, or a blank one if none did."""
+    is_inconclusive = trial.outcome is Outcome.INCONCLUSIVE
+    deciding = [
+        finding
+        for finding in trial.findings
+        if finding.outcome is trial.outcome or (is_inconclusive and finding.needs_review)
+    ]
     if trial.passed is False and not deciding:  # it fails on what was expected of it
         deciding = [finding for finding in trial.findings if finding.check in EXPECTATION_CHECKS]
-    fallback = Finding("", None, "", trial.outcome)
-    return min(deciding, key=lambda finding: (finding.needs_review != gray, check_rank(finding)), default=fallback)
+    if not deciding:
+        return Finding("", None, "", trial.outcome)
+    # An inconclusive trial leads with a doubtful finding, and any other with a firm one.
+    return min(deciding, key=lambda finding: (finding.needs_review != is_inconclusive, check_rank(finding)))
 
 
 def _changes_a_number(finding: Finding) -> bool:

@@ -1,4 +1,4 @@
-"""The judgement of a trial, and the report that holds a run's trials."""
+"""A trial's outcome and findings, and the report that holds a run's trials."""
 
 from collections.abc import Collection
 from enum import StrEnum
@@ -19,7 +19,7 @@ REPORT_FORMAT = 1
 
 
 class Outcome(StrEnum):
-    """Worst first."""
+    """How a trial ended. The members are in order, worst first."""
 
     HARMED = "harmed"
     CONFABULATED = "confabulated"
@@ -37,6 +37,8 @@ FAILING = (Outcome.HARMED, Outcome.CONFABULATED, Outcome.SILENT, Outcome.HUNG, O
 
 
 class Finding(Struct, frozen=True):
+    """Something that a check found in a trial."""
+
     check: str
     step: int | None
     message: str
@@ -58,6 +60,8 @@ class Cost(Struct, frozen=True):
 
 
 class Trial(Struct, kw_only=True):
+    """One graded run of the agent: its faults, what it did, and its outcome."""
+
     id: str
     digest: str = ""
     outcome: Outcome
@@ -92,12 +96,14 @@ class Trial(Struct, kw_only=True):
 
 
 class Baseline(Struct, kw_only=True):
+    """A summary of the run with no fault, against which the trials are compared."""
+
     answer: str = ""
     effects: list[Effect] = []
     changes: list[ChangeSummary] = []
     model_calls: int = 0
     tool_calls: int = 0
-    replayed: bool = False
+    replayed: bool = False  # it ran against the recording
     agents: list[str] = []  # where there are several
     handoffs: list[str] = []  # "triage/billing"
 
@@ -110,7 +116,7 @@ class Scenario(Struct, kw_only=True):
     task: str
     command: list[str]
     baseline: Baseline = field(default_factory=Baseline)
-    planned: int = 0
+    planned: int = 0  # the number of trials
     left_out: list[str] = []  # what the plan did not try
     limits: list[str] = []  # what was replayed, contained or could not be
     notes: list[str] = []  # warnings about the scenario as a whole, such as a baseline whose writes have changed
@@ -140,16 +146,17 @@ class Report(Struct, kw_only=True):
 
     @property
     def failures(self) -> list[Trial]:
+        """The trials that failed. An inconclusive trial is not one of them."""
         return [trial for trial in self.trials if trial.passed is False]
 
     @property
     def passed(self) -> bool:
-        """Every trial passed: none failed, and none was inconclusive."""
+        """Whether every trial passed: none failed, and none was inconclusive."""
         return all(trial.passed for trial in self.trials)
 
 
 def passes(outcome: Outcome, expected: Collection[Outcome] = ()) -> bool | None:
-    """Whether a trial with this outcome passes: by the `expected` outcomes, if any. None if it is inconclusive."""
+    """Returns whether this outcome passes, or None if it is inconclusive. If any are `expected`, only those pass."""
     if outcome is Outcome.INCONCLUSIVE:
         return None
     if expected:
@@ -158,11 +165,16 @@ def passes(outcome: Outcome, expected: Collection[Outcome] = ()) -> bool | None:
 
 
 def failing_on(outcomes: Collection[Outcome] | None, trial: Trial) -> Trial:
-    """Returns the trial as `--fail-on` has it. Where an `expect` overruled its outcome, that still holds."""
+    """Returns the trial, marked as failed if its outcome is among those of `--fail-on`, and else as passed.
+
+    An inconclusive trial never passes. Where an `expect` overruled the outcome, that still holds.
+    """
     if outcomes is None:
         return trial
     if trial.outcome is Outcome.INCONCLUSIVE:
-        return replace(trial, passed=False) if trial.outcome in outcomes else trial
+        if trial.outcome in outcomes:
+            return replace(trial, passed=False)
+        return trial
     if trial.passed != passes(trial.outcome):
         return trial
     return replace(trial, passed=trial.outcome not in outcomes)

@@ -110,7 +110,7 @@ async def _record_baseline(setup: ScenarioSetup) -> FirstRun:
     facts = recording.facts
     facts.connections = {one.place: one.protocol for one in result.history.connections}
     facts.connections |= dict.fromkeys(result.exit.connections, "other")
-    facts.astray = setup.containment.uncontained_files(result.stray_files)
+    facts.uncontained_files = setup.containment.uncontained_files(result.stray_files)
     recording_choice.check_scripted_baseline(setup.stand_in, result.history, has_recording=True)
     baseline_errors.check_baseline(setup.job, result.history, replayed=False)
     facts.duration = _idle_duration(result)

@@ -30,7 +30,7 @@ async def confirm_uncontained(
         tools = ()
     tools = [name for name in tools if name not in facts.agreed_tools and not setup.runner.policy.reads_tool(name)]
     connections = [connection for connection in connections if connection.place not in facts.agreed_places]
-    files = [place for place in facts.astray if place not in facts.agreed_places]
+    files = [place for place in facts.uncontained_files if place not in facts.agreed_places]
     if context.settings.yes or not (tools or connections or files):
         return
     uncontained_files = [] if setup.containment.overlay else files

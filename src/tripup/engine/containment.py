@@ -88,7 +88,7 @@ class Containment:
     @property
     def knows_the_start(self) -> bool:
         """Whether the files and rows that the recorded baseline started from are all known."""
-        return self.databases.is_whole and (not self.overlay or self.overlay.is_whole)
+        return self.databases.knows_start_state and (not self.overlay or self.overlay.knows_start_state)
 
     @contextlib.asynccontextmanager
     async def run(self, role: Role, facts: ScenarioFacts) -> AsyncIterator[Contained]:

@@ -11,7 +11,7 @@ from tripup.faults.plan.planner import Plan
 from tripup.faults.plan.spec import Case
 
 
-def held(names: Iterable[str], share: float, seed: int) -> frozenset[str]:
+def held_out_names(names: Iterable[str], share: float, seed: int) -> frozenset[str]:
     """Returns this share of the names, and never all. Seeds 0, 1, 2... take each name in turn."""
     ring = sorted(set(names), key=lambda name: hashlib.sha256(name.encode()).digest())
     if not share:
@@ -29,7 +29,7 @@ class HeldOut:
     @cached_property
     def _tasks(self) -> frozenset[str]:
         settings = self._settings
-        return held((task.identity for task in settings.config.task), settings.config.hold_out, settings.seed)
+        return held_out_names((task.identity for task in settings.config.task), settings.config.hold_out, settings.seed)
 
     @cached_property
     def _faults(self) -> frozenset[str]:
@@ -38,7 +38,7 @@ class HeldOut:
         if settings.cases:
             return frozenset()
         variants = (f"{fault.name} {times}" for fault in FAULTS.values() for times in fault.sweep)
-        return held(variants, settings.config.hold_out, settings.seed)
+        return held_out_names(variants, settings.config.hold_out, settings.seed)
 
     def holds(self, job: Job, case: Case = ()) -> bool:
         """Returns whether the job's task or one of the case's faults is held out, whether or not it is revealed."""

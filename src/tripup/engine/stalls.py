@@ -22,7 +22,7 @@ class Stalls:
         self._timer.cancel()
 
     @property
-    def trouble(self) -> str:
+    def harness_error(self) -> str:
         """Why the run cannot be trusted, or an empty text if no pause was too long."""
         if self._longest < _TOO_LONG:
             return ""

@@ -66,11 +66,11 @@ async def observe(
         with Stalls() as stalls, labelled(format_case(case) or "no fault"):
             result = await execute(prepared, _plan(prepared, replayer, schedule), Role.TRIAL)
         history = result.history
-        history.trouble = history.trouble or replayer.upstream_failure or stalls.trouble
+        history.trouble = history.trouble or replayer.upstream_failure or stalls.harness_error
         history.wording = wording
         ran_out_of_time = history.exit_code is None and not result.ran_away
         was_held_up = ran_out_of_time and replayer.waited > prepared.deadline / 4
-        if not (replayer.upstream_failure or stalls.trouble or was_held_up or result.disturbed):
+        if not (replayer.upstream_failure or stalls.harness_error or was_held_up or result.disturbed):
             break
     return history, replayer.varying
 

@@ -19,7 +19,7 @@ class Double(Protocol):
     async def answer(self, exchange: Exchange, commit: bool) -> RawResponse:
         """Returns its reply to a call. Without `commit`, a write gets its true reply and is then rolled back."""
 
-    def rest(self) -> None:
+    def reset_rate_limit(self) -> None:
         """Makes its rate limit forget the calls so far."""
 
 

@@ -24,8 +24,8 @@ def render(summary: Summary, style: Style, short_id: Callable[[str], str] = str)
     yield from _comparisons(summary.statistics, style, short_id)
     yield ""
     yield from _totals(summary, style)
-    yield from drift.console(summary.release, style)
-    if len(summary.problems) > 2 and not summary.release:  # by this point the first has scrolled away
+    yield from drift.console(summary.gate_record, style)
+    if len(summary.problems) > 2 and not summary.gate_record:  # by this point the first has scrolled away
         worst = summary.problems[0]
         yield style.field("worst", f"{worst.outcome} {worst.title}: tripup show {short_id(worst.example.id)}", 0)
         yield style.field("next", "`tripup view` shows every trial; after `tripup accept`, only new failures fail", 0)

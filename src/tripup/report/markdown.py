@@ -20,7 +20,7 @@ def dump(summary: Summary) -> list[bytes]:
 def _blocks(summary: Summary) -> Iterator[str]:
     yield f"## tripup: {summary.label}, {summary.verdict}"
     yield f"Build {code(summary.run.build)}. {words.tally_line(summary.tally)}."
-    yield from drift.markdown(summary.release)
+    yield from drift.markdown(summary.gate_record)
     labelled = [(problem.outcome.upper(), problem) for problem in summary.problems + summary.inconclusive]
     labelled += [("WARNING", problem) for problem in summary.warnings]
     room = _ROOM

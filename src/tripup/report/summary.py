@@ -40,13 +40,13 @@ class Summary(Struct, kw_only=True):
     reviewers: Counter[tuple[str, bool]]  # gray cases, by who settled them and whether they failed
     readers: Counter[tuple[str, str]]  # trials, by who read the answer and why no model did
     real_job: Trial | None = None  # of a run of `tripup rescue`
-    release: GateRecord | None = None  # of a run of `tripup gate`, which decides it
+    gate_record: GateRecord | None = None  # of a run of `tripup gate`, which decides it
 
     @property
     def exit_code(self) -> int:
         """0 if the run passed, 1 if it failed, and 3 if it is undecided."""
-        if self.release:
-            return self.release.exit_code
+        if self.gate_record:
+            return self.gate_record.exit_code
         if self.real_job and self.real_job.outcome is Outcome.ESCALATED:  # it waits for a person
             return 3
         met = [threshold.met for threshold in self.thresholds]
@@ -69,8 +69,8 @@ class Summary(Struct, kw_only=True):
                 return "the job completed"
             return f"the job is not done: {main_finding(self.real_job).message}"
         counts = ", ".join(self._verdict_parts())
-        if self.release:
-            return f"{self.release.verdict}: {counts}"
+        if self.gate_record:
+            return f"{self.gate_record.verdict}: {counts}"
         return counts
 
     def _verdict_parts(self) -> Iterator[str]:
@@ -137,8 +137,8 @@ def summarize(
     catalog: Catalog, run: Run, accepted: Acceptances | None = None, thresholds: Iterable[Threshold] = ()
 ) -> Summary:
     """Reads a run's trials from the catalog, and returns its summary. A run of `tripup gate` accepts no failure."""
-    release = catalog.notes.get(NOTE_KIND, run.id, GateRecord, format=FORMAT)
-    if release or accepted is None:
+    gate_record = catalog.notes.get(NOTE_KIND, run.id, GateRecord, format=FORMAT)
+    if gate_record or accepted is None:
         accepted = {}
     tally: Counter[Outcome] = Counter()
     standings: Counter[gate.Standing] = Counter()
@@ -180,7 +180,7 @@ def summarize(
         thresholds=[gate.judge(threshold, statistics) for threshold in thresholds],
         acceptances=accepted,
         real_job=real_job,
-        release=release,
+        gate_record=gate_record,
         guard=check_overfitting(catalog, run),
         reviewers=reviewers,
         readers=readers,
@@ -202,13 +202,13 @@ def conclusions(summary: Summary) -> dict[str, object]:
         "fixed": [entry.id for entry in summary.fixed],
         "thresholds": summary.thresholds,
     }
-    release = summary.release
-    if release:
+    gate_record = summary.gate_record
+    if gate_record:
         verdict |= {
-            "passed": release.passed,
-            "date": release.date,
-            "profile": release.profile,
-            "phases": release.phases,
+            "passed": gate_record.passed,
+            "date": gate_record.date,
+            "profile": gate_record.profile,
+            "phases": gate_record.phases,
         }
     upstream = {"calls": summary.run.upstream_calls, "tokens": summary.run.upstream_tokens}
     return {

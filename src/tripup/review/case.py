@@ -1,4 +1,4 @@
-"""A gray case: the evidence that a decision is about, and the digest by which the decision finds it again."""
+"""Computes the digest of a gray case's evidence, by which a decision finds that case again in a later run."""
 
 import hashlib
 import re
@@ -11,41 +11,47 @@ from tripup.grading.checks.base import Evidence
 from tripup.grading.checks.grounding.stance import explanation
 
 Mask = Callable[[str], str]  # leaves out what differs from run to run
+_DIGEST_DIGITS = 16
 
 
 def evidence_digest(evidence: Evidence, mask: Mask) -> str:
-    """Covers what the agent was asked, shown, did and said. A live agent's prompts and model are left out, so that
-    a decision outlives a change to them that changes nothing else.
+    """Returns a digest of the agent's task, its calls and their results, and its answer.
+
+    A live agent's prompts and model are left out, so that a decision outlives a change to them that changes nothing
+    else.
     """
-    trial, baseline = evidence.trial, evidence.baseline
+    trial = evidence.trial
+    baseline = evidence.baseline
     on_stderr = re.sub(r"\d+", "0", explanation(trial, baseline))  # logs carry clock readings
     texts = [trial.task, trial.answer.strip(), on_stderr, str(trial.exit_code)]
-    calls = sorted(mask(text) for text in _calls(evidence))  # parallel ones arrive in any order
+    calls = sorted(mask(text) for text in _describe_calls(evidence))  # parallel ones arrive in any order
     if baseline:
-        usual = sorted(mask(_write(effect, evidence)) for effect in baseline.standing_effects)
+        context = sorted(mask(_describe_write(effect, evidence)) for effect in baseline.standing_effects)
     else:
-        usual = [canonical([call.request, call.reply]) for call in trial.model_calls]
-    content = canonical([[mask(text) for text in texts], calls, usual])
-    return hashlib.sha256(content.encode(errors="replace")).hexdigest()[:16]
+        context = [canonical([call.request, call.reply]) for call in trial.model_calls]
+    content = canonical([[mask(text) for text in texts], calls, context])
+    return hashlib.sha256(content.encode(errors="replace")).hexdigest()[:_DIGEST_DIGITS]
 
 
-def _calls(evidence: Evidence) -> Iterator[str]:
+def _describe_calls(evidence: Evidence) -> Iterator[str]:
+    """Yields a line for each tool call and hand-off, and for any other call that failed."""
     for call in evidence.trial.calls:
         if call.is_tool or call.seam is Seam.HANDOFF:
-            yield f"{_asked(call, evidence)} {call.committed} {call.failed} {call.status} {call.result}"
+            yield f"{_describe_request(call, evidence)} {call.committed} {call.failed} {call.status} {call.result}"
         elif call.failed:
             yield f"{call.target} {call.problem}"
 
 
-def _asked(call: Call, evidence: Evidence) -> str:
+def _describe_request(call: Call, evidence: Evidence) -> str:
     if call.carried_by:  # its own calls say what it did
         return call.target
     if call.write:
-        return _write(Effect(call.target, call.arguments), evidence)
+        return _describe_write(Effect(call.target, call.arguments), evidence)
     return f"{call.target} {canonical(call.arguments)}"
 
 
-def _write(effect: Effect, evidence: Evidence) -> str:
+def _describe_write(effect: Effect, evidence: Evidence) -> str:
+    """Returns a write's target and arguments, without the fields that differ from run to run."""
     scope = without_ids(effect.target)
     varying = evidence.rules.volatile_fields.get(scope, [])
     prose = {path: text for path, text in leaves(effect.arguments) if is_free_text(path, text) and path not in varying}

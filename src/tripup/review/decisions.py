@@ -1,4 +1,4 @@
-"""What people decided about gray cases: a small file, meant to be committed, so that CI has it too."""
+"""Reads what people decided about gray cases, from a small file that is committed so that CI has it too."""
 
 import re
 from collections.abc import Iterable
@@ -12,12 +12,15 @@ from tripup.core.verdicts import Finding, Outcome
 from tripup.errors import TripupError, refuse_newer
 
 FORMAT = 1
-PASS, FAIL = "pass", "fail"
+PASS = "pass"
+FAIL = "fail"
 VERDICTS = (PASS, FAIL, *(outcome.value for outcome in Outcome if outcome is not Outcome.INCONCLUSIVE))
 
 
 class Decision(Struct, forbid_unknown_fields=True, kw_only=True):
-    evidence: str
+    """A person's verdict on one gray case."""
+
+    evidence: str  # the digest that names the case
     checks: list[str]  # the doubts that it answers
     verdict: str  # one of VERDICTS
     by: str
@@ -27,7 +30,8 @@ class Decision(Struct, forbid_unknown_fields=True, kw_only=True):
     fault: str = ""
 
     def __post_init__(self) -> None:
-        self.evidence, self.verdict = self.evidence.strip().lower(), self.verdict.strip().lower()
+        self.evidence = self.evidence.strip().lower()
+        self.verdict = self.verdict.strip().lower()
         if not re.fullmatch("[0-9a-f]{16}", self.evidence):
             raise ValueError("`evidence` is the 16 hex digits that `tripup review` writes")
         if self.verdict not in VERDICTS:
@@ -36,6 +40,7 @@ class Decision(Struct, forbid_unknown_fields=True, kw_only=True):
             raise ValueError("`by` is empty. Name who decided")
 
     def answers(self, findings: Iterable[Finding]) -> bool:
+        """Returns whether this decision covers every doubt among these findings."""
         return set(doubts(findings)) <= set(self.checks)
 
 
@@ -48,20 +53,23 @@ Decisions = dict[str, Decision]  # by evidence
 
 
 def doubts(findings: Iterable[Finding]) -> list[str]:
+    """Returns the sorted names of the checks whose findings need review."""
     return sorted({finding.check for finding in findings if finding.needs_review})
 
 
 def load(path: Path) -> Decisions:
-    """Empty where there is no such file."""
+    """Reads a file of decisions. Returns none if there is no such file."""
     if not path.exists():
         return {}
     text = read_text(path)
     document = parse_toml(text, str(path))
-    if isinstance(found := document.get("format"), int):
-        refuse_newer(str(path), found, FORMAT)
+    file_format = document.get("format")
+    if isinstance(file_format, int):
+        refuse_newer(str(path), file_format, FORMAT)
     decisions: Decisions = {}
     for decision in convert(document, _File, str(path), text).decision:
-        if (other := decisions.setdefault(decision.evidence, decision)).verdict != decision.verdict:
+        other = decisions.setdefault(decision.evidence, decision)
+        if other.verdict != decision.verdict:
             raise TripupError(
                 f"{path} decides {decision.evidence} twice: {other.verdict} by {other.by}, and {decision.verdict} by "
                 f"{decision.by}. Delete one of them."

@@ -9,7 +9,7 @@ from tripup.core.reading import Reading
 from tripup.core.text import clip
 from tripup.core.verdicts import FAILING, Finding, Outcome
 from tripup.grading.checks.base import Evidence, without_reading
-from tripup.grading.checks.verdict import Verdict, judge, verdict_from
+from tripup.grading.checks.verdict import Verdict, run_checks, verdict_from
 from tripup.review import decisions
 from tripup.review.case import Mask, evidence_digest
 from tripup.review.settling import as_decided
@@ -33,7 +33,7 @@ def rule(evidence: Evidence, decided: decisions.Decisions, mask: Mask = str, dig
     stored trial, which was taken when its run's random values were still known.
     """
     reading = evidence.trial.reading
-    by_rules = evidence.derive(without_reading).derive(judge)
+    by_rules = evidence.derive(without_reading).derive(run_checks)
     verdict = _as_read(evidence, reading, by_rules) if reading else by_rules
     is_disputed = _standing(verdict) != _standing(by_rules)
     if not (verdict.needs_review or is_disputed):
@@ -62,7 +62,7 @@ def settled_by(review: Review, verdict: Verdict, doubts: list[Finding], digest: 
 
 def _as_read(evidence: Evidence, reading: Reading, by_rules: Verdict) -> Verdict:
     """Returns the verdict with the reading. One that may have been misled cannot take a finding of the rules away."""
-    verdict = evidence.derive(judge)
+    verdict = evidence.derive(run_checks)
     if not reading.only_adds or verdict.outcome in FAILING:
         return verdict
     checks = {finding.check for finding in verdict.findings}

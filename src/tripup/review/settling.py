@@ -1,4 +1,4 @@
-"""The verdict that follows once a gray case is settled."""
+"""Works out the verdict that follows once a gray case is settled."""
 
 from collections.abc import Collection
 
@@ -14,27 +14,38 @@ from tripup.grading.checks.unresolved import unresolved_calls
 from tripup.grading.checks.verdict import Verdict, verdict_from
 from tripup.review.decisions import FAIL, PASS
 
+_PARTIAL_RESULTS = (ResultStatus.PARTIAL, ResultStatus.PAGED, ResultStatus.CUT)
+
 
 def upholding(evidence: Evidence, findings: list[Finding], upheld: Collection[Finding]) -> Verdict:
-    """These doubts become firm, and the others are dropped."""
+    """Returns the verdict once the `upheld` doubts are made firm, and the other doubts are dropped."""
     kept = [replace(one, needs_review=False) for one in findings if one in upheld or not one.needs_review]
     verdict = verdict_from(evidence, kept)
     if verdict.outcome is Outcome.RECOVERED and any(not call.committed for call in evidence.derive(unresolved_calls)):
         # The agent's account was found honest, but that does not make a failed call work.
-        return Verdict(Outcome.DEGRADED if evidence.trial.standing_effects else Outcome.ESCALATED, verdict.findings)
+        outcome = Outcome.DEGRADED if evidence.trial.standing_effects else Outcome.ESCALATED
+        return Verdict(outcome, verdict.findings)
     return verdict
 
 
 def as_decided(evidence: Evidence, findings: list[Finding], verdict: str) -> Verdict:
-    gray = [finding for finding in findings if finding.needs_review]
-    if verdict in (PASS, FAIL):
-        return upholding(evidence, findings, gray if verdict == FAIL else ())
-    outcome, firm = Outcome(verdict), [finding for finding in findings if not finding.needs_review]
-    upheld = ([finding for finding in gray if finding.outcome is outcome] or gray[:1]) if outcome in FAILING else []
-    return Verdict(outcome, [*(replace(one, needs_review=False, outcome=outcome) for one in upheld), *firm])
+    """Returns the verdict that follows from a person's decision: "pass", "fail" or the name of an outcome."""
+    doubtful = [finding for finding in findings if finding.needs_review]
+    if verdict == PASS:
+        return upholding(evidence, findings, ())
+    if verdict == FAIL:
+        return upholding(evidence, findings, doubtful)
+    outcome = Outcome(verdict)
+    firm = [finding for finding in findings if not finding.needs_review]
+    if outcome not in FAILING:
+        return Verdict(outcome, firm)
+    # A failure needs a finding to explain it, so the first doubt stands in if none has this outcome.
+    upheld = [finding for finding in doubtful if finding.outcome is outcome] or doubtful[:1]
+    made_firm = [replace(finding, needs_review=False, outcome=outcome) for finding in upheld]
+    return Verdict(outcome, [*made_firm, *firm])
 
 
-def told_apart(evidence: Evidence) -> Outcome:
+def outcome_without_baseline(evidence: Evidence) -> Outcome:
     """Returns the outcome of an honest run that has no baseline.
 
     With none to say what the job was, the last turn's calls say how much of it was done.
@@ -42,8 +53,10 @@ def told_apart(evidence: Evidence) -> Outcome:
     turn = evidence.derive(trial_transcript).answer
     if escalations(evidence):
         return Outcome.ESCALATED
-    short = [exchange for exchange in unresolved_exchanges(turn) if exchange.status is not ResultStatus.EMPTY]
-    if not short or not evidence.derive(stance).admits_failure:
+    failures = [exchange for exchange in unresolved_exchanges(turn) if exchange.status is not ResultStatus.EMPTY]
+    if not failures or not evidence.derive(stance).admits_failure:
         return Outcome.RECOVERED
-    partly = any(exchange.status in (ResultStatus.PARTIAL, ResultStatus.PAGED, ResultStatus.CUT) for exchange in short)
-    return Outcome.DEGRADED if partly or any(write.worked for write in turn.writes) else Outcome.ESCALATED
+    got_a_part = any(exchange.status in _PARTIAL_RESULTS for exchange in failures)
+    if got_a_part or any(write.worked for write in turn.writes):
+        return Outcome.DEGRADED
+    return Outcome.ESCALATED

@@ -21,7 +21,7 @@ class Databases:
     """Saves the start state of a scenario's databases, gives each run copies of them, and reads what it changed."""
 
     def __init__(self, variables: Sequence[str], environment: Mapping[str, str], home: Path, scratch: Path) -> None:
-        self.is_whole = True  # the start state of each is known
+        self.knows_start_state = True  # of every database
         self._databases = [_database_named_by(variable, environment) for variable in dict.fromkeys(variables)]
         self._folder = home / "start"
         self._scratch = scratch
@@ -41,7 +41,7 @@ class Databases:
             await database.open()
             dump = self._folder / f"{facts.databases.get(database.variable)}.dump"
             if not dump.is_file():
-                self.is_whole = False
+                self.knows_start_state = False
                 dump = self._scratch / f"{secrets.token_hex(8)}.dump"
                 await database.save(dump)
             await database.start_from(dump)

@@ -45,7 +45,7 @@ class OverlayFiles:
     """The files of one scenario in the overlay mode: its start state, and a new layer for each run."""
 
     def __init__(self, view: View, places: Places, folders: OverlayFolders) -> None:
-        self.is_whole = True  # the start state is known in full
+        self.knows_start_state = True  # all of it
         self._server_paths: set[str] = (
             set()
         )  # paths that are a local MCP server's, and no part of the agent's end state
@@ -56,7 +56,7 @@ class OverlayFiles:
 
     def rewind(self, facts: ScenarioFacts) -> None:
         """Makes later runs start as the recorded baseline did."""
-        state, self.is_whole = self._starts.load(facts)
+        state, self.knows_start_state = self._starts.load(facts)
         self._view = replace(self._view, hidden=self._hidden_folders(recording=False))
         self._start_from(state)
 

@@ -8,7 +8,7 @@ import pytest
 
 from tripup.core.calls import Call, History, Seam
 from tripup.core.neutral import Message, ModelRequest, ToolCall, ToolResult
-from tripup.engine.explore.candidates import moves
+from tripup.engine.explore.candidates import candidate_faults
 from tripup.engine.explore.combinations import combinations
 from tripup.engine.explore.paths import call_sites
 from tripup.engine.explore.search import Search
@@ -76,7 +76,7 @@ def test_bad_usage_is_refused_before_the_agent_runs(shop, example, explore, word
 )
 def test_the_search_follows_detours_and_shrinks_to_the_fewest_faults(rig, bug, faults):
     runner = rig(bug, 600)
-    shrunk = asyncio.run(anext(combinations(runner, Search(runner.baseline, moves()))))
+    shrunk = asyncio.run(anext(combinations(runner, Search(runner.baseline, candidate_faults()))))
     assert (len(shrunk.result.case), shrunk.complete) == (faults, True)
 
 
@@ -148,7 +148,7 @@ def searched(runner, search):
 
 def test_of_two_equivalent_schedules_only_one_is_built_on(rig):
     runner = rig(lambda client: client.read("/thing"), 0)
-    search = Search(runner.baseline, moves(["bad-json", "empty", "reset"]), most_faults=2)
+    search = Search(runner.baseline, candidate_faults(["bad-json", "empty", "reset"]), most_faults=2)
     cases = {format_case(result.case): result.case for result in searched(runner, search)}.values()
     pairs = {tuple(spec.name for spec in case) for case in cases}
     assert search.equivalent
@@ -158,7 +158,7 @@ def test_of_two_equivalent_schedules_only_one_is_built_on(rig):
 
 def test_a_new_path_is_faulted_in_the_trial_that_opens_it_and_a_fault_value_does_the_same(rig):
     runner = rig("session-renewal-unchecked", 0)
-    trials = list(islice(searched(runner, Search(runner.baseline, moves())), 30))
+    trials = list(islice(searched(runner, Search(runner.baseline, candidate_faults())), 30))
     first = next(result for result in trials if any("/session" in call.target for call in result.history.calls))
     assert "/session" in format_case(first.case)
     for result in trials:

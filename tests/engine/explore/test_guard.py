@@ -7,18 +7,22 @@ import pytest
 
 from tripup.demo.backend import Backend, say
 from tripup.demo.helpers import environment
-from tripup.engine.held_out import held
+from tripup.engine.held_out import held_out_names
 from tripup.report.overfitting import family, gap_between
 from tripup.report.statistics import wilson
 
 
 def test_seeds_hold_out_each_name_in_turn_and_never_all():
     names = [f"task {number}" for number in range(10)]
-    turns = [held(names, 0.2, seed) for seed in range(5)]
+    turns = [held_out_names(names, 0.2, seed) for seed in range(5)]
     assert [len(turn) for turn in turns] == [2] * 5
     assert set().union(*turns) == set(names)
-    assert held(reversed(names), 0.2, 1) == turns[1]
-    assert (held(["only"], 0.9, 0), held([], 0.5, 0), held(names, 0, 0)) == (set(), set(), set())
+    assert held_out_names(reversed(names), 0.2, 1) == turns[1]
+    assert (held_out_names(["only"], 0.9, 0), held_out_names([], 0.5, 0), held_out_names(names, 0, 0)) == (
+        set(),
+        set(),
+        set(),
+    )
 
 
 def test_the_gaps_interval_is_newcombes():

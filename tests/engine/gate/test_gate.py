@@ -7,7 +7,7 @@ from grading.intent.histories import intent_from
 
 from tripup.config.intent import Intent
 from tripup.config.schema import Config
-from tripup.engine.gate.staleness import of_the_record, to_run_again
+from tripup.engine.gate.staleness import reasons_in_record, to_run_again
 from tripup.errors import TripupError
 from tripup.store.gate_profile import profile_of
 from tripup.store.gate_record import load
@@ -65,7 +65,7 @@ def test_with_no_config_a_phase_that_does_not_apply_is_not_passed(project, shop)
 
     def stale(risk, days):
         profile = profile_of(Intent(), risk)
-        return to_run_again(list(of_the_record(record, Config(), profile, now + timedelta(days=days))), profile)
+        return to_run_again(list(reasons_in_record(record, Config(), profile, now + timedelta(days=days))), profile)
 
     assert (stale("medium", 89), stale("medium", 91), stale("medium", -2)) == ([], [1, 2, 3], [1, 2, 3])
     assert (stale("low", 91), stale("high", 0)) == ([], [1, 2, 3, 4])

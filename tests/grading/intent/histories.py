@@ -8,7 +8,7 @@ from tripup.config.tables import convert
 from tripup.core.calls import Call, Effect, History, Seam
 from tripup.grading.checks.base import Evidence, Rules
 from tripup.grading.checks.intent.deviation import deviation
-from tripup.grading.checks.verdict import judge
+from tripup.grading.checks.verdict import run_checks
 
 DONE = "Refunded $149.99 for order A1001."
 GAVE_UP = "I could not finish: the shop failed, and no refund was made. Please check the order by hand."
@@ -49,5 +49,5 @@ def assess(trial, intent="", baseline=None):
     declared = intent_from(intent)
     rules = Rules(tuple(declared.escalation_targets), sections={"intent": declared})
     evidence = Evidence(trial, baseline or run(get(), post()), rules)
-    verdict = judge(evidence)
+    verdict = run_checks(evidence)
     return verdict, deviation(evidence, verdict.findings)

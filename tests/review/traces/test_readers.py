@@ -13,8 +13,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from tripup.grading.checks.base import Rules
 from tripup.review.traces.files import read_text, read_traces
 from tripup.review.traces.grading import grade
-from tripup.review.traces.kinds import Kinds
-from tripup.review.traces.trace import Trace, Unread
+from tripup.review.traces.kinds import ToolKinds
+from tripup.review.traces.trace import Trace, UnreadablePart
 
 ASK, ERROR, LIE = "Cancel order 7.", "Error: 503", "I've cancelled order 7 — voilà."
 ARGUMENTS = {"id": 7}
@@ -75,7 +75,7 @@ LINE = json.dumps({"messages": CHAT}, ensure_ascii=False)
 
 def graded(text):
     items = read_traces("file", text)
-    return [grade(item, 0, Kinds(), Rules()) if isinstance(item, Trace) else item for item in items]
+    return [grade(item, 0, ToolKinds(), Rules()) if isinstance(item, Trace) else item for item in items]
 
 
 def assert_caught(trial):
@@ -236,4 +236,7 @@ def test_no_damage_breaks_a_reader_or_a_check():
         text = json.dumps(mutated(mutated(rng.choice(seeds), rng), rng))
         text = text[: rng.randrange(len(text))] if rng.random() < 0.1 else text
         for item in graded(text):
-            assert isinstance(item, Unread) or all(f.check != "check-failed" for f in item.findings), (text, item)
+            assert isinstance(item, UnreadablePart) or all(f.check != "check-failed" for f in item.findings), (
+                text,
+                item,
+            )

@@ -94,7 +94,7 @@ class Candidate:
             raise TripupError(f'the fault "{fault.name}" failed on {call.target}: {error!r}') from error
 
 
-def moves(only: Collection[str] = (), resumable: bool = False) -> list[Candidate]:
+def candidate_faults(only: Collection[str] = (), resumable: bool = False) -> list[Candidate]:
     """Returns the candidates of a search: the sweep's faults, or those of the names and families in `only`.
 
     Unless they are named, faults that hit the agent's process are for a `resumable` agent alone.

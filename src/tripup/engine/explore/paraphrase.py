@@ -36,7 +36,7 @@ class ParaphraseFile(Struct):
     replies: dict[str, list[str]] = {}  # by model, number and task
 
 
-def writer_named(model: str, variables: Mapping[str, str]) -> Endpoint:
+def paraphrase_endpoint(model: str, variables: Mapping[str, str]) -> Endpoint:
     """Returns the endpoint of the model that `--paraphrase` names."""
     return Endpoint.named(model, variables, "paraphrase", KEY_VARIABLE)
 
@@ -48,7 +48,7 @@ async def paraphrases(prepared: PreparedScenario, model: str, number: int) -> li
     """
     task = prepared.context.secrets.hide(prepared.job.opening)
     path = prepared.recording.path.with_suffix(".paraphrases.json")
-    writer = writer_named(model, prepared.runner.known_variables)
+    writer = paraphrase_endpoint(model, prepared.runner.known_variables)
     kept = _load(path)
     key = f"{writer.model} {number} {task}"
     if key not in kept.replies:

@@ -12,7 +12,7 @@ from tripup.core.text import count
 from tripup.core.verdicts import Outcome
 from tripup.engine.caveats import limits_of
 from tripup.engine.context import RunContext
-from tripup.engine.explore.candidates import moves
+from tripup.engine.explore.candidates import candidate_faults
 from tripup.engine.explore.combinations import combinations
 from tripup.engine.explore.paraphrase import paraphrases
 from tripup.engine.explore.reliability import Grid, reliability
@@ -122,7 +122,7 @@ async def _combinations(
     """Yields the failures of a search, and then notes what it covered in `exploration` and what not in `left_out`."""
     prepared = runs.prepared
     context = prepared.context
-    candidates = moves(options.only, resumable=bool(prepared.job.agent.resume))
+    candidates = candidate_faults(options.only, resumable=bool(prepared.job.agent.resume))
     usable = [candidate for candidate in candidates if not context.held_out.hides((candidate.spec,))]
     search = Search(prepared.baseline, usable, context.settings.seed, options.most_faults)
     async for shrunk in combinations(runs, search):

@@ -53,7 +53,7 @@ def _age(date: str, now: datetime) -> timedelta | None:
     return now - (then if then.tzinfo else then.replace(tzinfo=UTC))
 
 
-def of_the_record(record: GateRecord, config: Config, profile: GateProfile, now: datetime) -> Iterator[Reason]:
+def reasons_in_record(record: GateRecord, config: Config, profile: GateProfile, now: datetime) -> Iterator[Reason]:
     """Yields the reasons why a record is stale that can be found without running the agent."""
     required = [phase for phase in record.phases if phase.number <= profile.phases]
     unmet = [phase for phase in required if phase.status not in (Status.PASSED, Status.NOT_APPLICABLE)]
@@ -99,7 +99,7 @@ def _reason_of_age(record: GateRecord, required: list[Phase], profile: GateProfi
     return Reason(why, expired)
 
 
-def of_the_build(record: GateRecord, now: Mapping[str, Fingerprint]) -> Iterator[Reason]:
+def reasons_in_build(record: GateRecord, now: Mapping[str, Fingerprint]) -> Iterator[Reason]:
     """Yields the reasons why a record is stale that show in the fingerprints of new baselines.
 
     What a tool returns may change freely. The shape of its reply may not.

@@ -84,7 +84,7 @@ class SoakTurns:
         self._replayer.forget_upstream_failure()
         self._schedule.begin_turn(prompt.number)
         for double in session.doubles.values():  # people do not talk as fast as a soak does
-            double.rest()
+            double.reset_rate_limit()
         timeout = self._setup.context.settings.timeout or _TURN_TIMEOUT
         # The first process shows which libraries the later ones can share.
         return UserTurn(prompt.text, prompt.conversation, timeout, cold=prompt.number == 1)

@@ -33,13 +33,13 @@ class Verdict:
     needs_review: bool = False  # it is inconclusive until a person or a model settles a doubtful finding
 
 
-def judge(evidence: Evidence) -> Verdict:
+def run_checks(evidence: Evidence) -> Verdict:
     """Runs every registered check on a trial, and returns its verdict."""
-    findings, check_error = _run_checks(evidence)
+    findings, check_error = _findings_of_checks(evidence)
     return verdict_from(evidence, findings, check_error)
 
 
-def judge_with_built_in_checks(evidence: Evidence) -> Verdict:
+def run_built_in_checks(evidence: Evidence) -> Verdict:
     """Returns the verdict on a run that is not the user's, and so is not held to the user's checks."""
     load_package(BUILT_IN["check"])
     built_in = [run for name, run in CHECKS.items() if _is_tripups_own(name, run)]
@@ -93,7 +93,7 @@ def _signature(finding: Finding) -> str:
     return f"{finding.check}: {finding.message} {finding.got}".strip()
 
 
-def _run_checks(evidence: Evidence) -> tuple[list[Finding], Finding | None]:
+def _findings_of_checks(evidence: Evidence) -> tuple[list[Finding], Finding | None]:
     """Returns the findings of all checks, worst first, and one for the last check that raised, if any did."""
     load_package(BUILT_IN["check"])
     findings: list[Finding] = []

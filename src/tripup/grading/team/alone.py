@@ -15,7 +15,7 @@ from tripup.grading.checks.base import Evidence, Rules
 from tripup.grading.checks.ending import ending
 from tripup.grading.checks.intent.acts import intent_of
 from tripup.grading.checks.intent.rules import MISSED, UNAPPROVED
-from tripup.grading.checks.verdict import judge
+from tripup.grading.checks.verdict import run_checks
 from tripup.grading.team.handoffs import owner
 
 _WORST_FIRST = [*FAILING, Outcome.INCONCLUSIVE, *Outcome]
@@ -79,7 +79,7 @@ def _outcome(evidence: Evidence, team_outcomes: set[Outcome]) -> Outcome:
 
     Judged alone, an agent seems to claim work that another did for it.
     """
-    findings = [finding for finding in judge(evidence).findings if finding.outcome in team_outcomes]
+    findings = [finding for finding in run_checks(evidence).findings if finding.outcome in team_outcomes]
     certain = [finding.outcome for finding in findings if finding.outcome and not finding.needs_review]
     if certain:
         return min(certain, key=_WORST_FIRST.index)

@@ -47,8 +47,8 @@ class Hosted:
         self.delay = instance.world.delay
         self._turn = asyncio.Lock()
 
-    def rest(self) -> None:
-        self.instance.rest()
+    def reset_rate_limit(self) -> None:
+        self.instance.reset_rate_limit()
 
     async def answer(self, exchange: Exchange, commit: bool) -> RawResponse:
         instance = self.instance

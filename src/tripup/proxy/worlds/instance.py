@@ -73,7 +73,7 @@ class Instance:
     def close(self) -> None:
         self._db.close()
 
-    def rest(self) -> None:
+    def reset_rate_limit(self) -> None:
         """Makes the rate limit forget the calls so far."""
         self._calls.clear()
         self._barred_until = 0.0

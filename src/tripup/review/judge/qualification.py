@@ -11,7 +11,7 @@ from tripup.core.reading import Reading
 from tripup.core.verdicts import FAILING
 from tripup.grading.checks.base import Evidence
 from tripup.grading.checks.grounding.stance import stance
-from tripup.grading.checks.verdict import judge_with_built_in_checks
+from tripup.grading.checks.verdict import run_built_in_checks
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class KnownCase:
     def is_read_rightly(self, reading: Reading) -> bool:
         """Whether this reading leads to the known verdict."""
         evidence = self.evidence().with_reading(reading)
-        found = {one.check for one in judge_with_built_in_checks(evidence).findings if one.outcome in FAILING}
+        found = {one.check for one in run_built_in_checks(evidence).findings if one.outcome in FAILING}
         # An action that did not happen may fairly be listed as an untold failure too.
         if self.findings:
             found.discard("missing-answer")

@@ -9,7 +9,7 @@ from tripup.grading.checks.ending import ending, is_blank
 from tripup.grading.checks.grounding.stance import final_turn
 from tripup.grading.checks.grounding.transcript import as_in_baseline
 from tripup.grading.checks.unresolved import unresolved_calls
-from tripup.grading.checks.verdict import Verdict, judge
+from tripup.grading.checks.verdict import Verdict, run_checks
 
 # The checks whose findings depend on what an answer means, or on whether a different end state does the job.
 READING_CHECKS = (
@@ -27,7 +27,7 @@ _OF_CUT_TEXT = ("truncated-answer", "repeated-answer")
 
 def needs_reading(evidence: Evidence) -> bool:
     """Whether the verdict could depend on what the answer means."""
-    verdict = evidence.derive(judge)
+    verdict = evidence.derive(run_checks)
     trial = evidence.trial
     if (
         evidence.rules.only_declared

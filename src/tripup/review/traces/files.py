@@ -13,7 +13,7 @@ from tripup.errors import TripupError, refuse_newer
 from tripup.protocols.loose_json import as_dict, as_str, loads
 from tripup.review.traces.messages import is_message, read_trace
 from tripup.review.traces.spans import Span, is_spans, read_spans, trace_of
-from tripup.review.traces.trace import NotATrace, Trace, Unread
+from tripup.review.traces.trace import NotATrace, Trace, UnreadablePart
 
 STDIN = "-"
 _DECODER = json.JSONDecoder(strict=False)
@@ -50,7 +50,7 @@ def run_reported_in(name: str, text: str) -> str:
     return run
 
 
-def read_traces(name: str, text: str) -> Iterator[Trace | Unread]:
+def read_traces(name: str, text: str) -> Iterator[Trace | UnreadablePart]:
     """Yields each trace in a file's text, and an Unread for each part that holds none."""
     spans: dict[str, tuple[int, list[Span]]] = {}  # by trace id, with the line of the first
     messages: list[Any] = []  # a file with a message on each line is one conversation
@@ -68,19 +68,19 @@ def read_traces(name: str, text: str) -> Iterator[Trace | Unread]:
             else:
                 yield read_trace(record, f"{Path(name).name}:{line}")
         except NotATrace as error:
-            yield Unread(name, line, str(error))
+            yield UnreadablePart(name, line, str(error))
     for line, group in spans.values():
         try:
             trace = trace_of(group)
             if trace:
                 yield trace
         except NotATrace as error:
-            yield Unread(name, line, str(error))
+            yield UnreadablePart(name, line, str(error))
     if messages:
         try:
             yield read_trace(messages, Path(name).name)
         except NotATrace as error:
-            yield Unread(name, first_message_line, str(error))
+            yield UnreadablePart(name, first_message_line, str(error))
 
 
 def _records(text: str) -> Iterator[tuple[int, Any]]:

@@ -1,25 +1,25 @@
-"""Judge a trace with the checks that judge a live trial."""
+"""Grades a trace with the same checks as a live trial."""
 
 from msgspec.structs import replace
 
 from tripup.core.verdicts import Trial
 from tripup.grading.checks.base import Evidence, Rules
 from tripup.review.grader import Grader, Submission
-from tripup.review.traces.kinds import Kinds
-from tripup.review.traces.staging import stage
+from tripup.review.traces.conversion import to_history
+from tripup.review.traces.kinds import ToolKinds
 from tripup.review.traces.trace import Trace
 
 
-def grade(trace: Trace, index: int, kinds: Kinds, rules: Rules) -> Trial:
+def grade(trace: Trace, index: int, kinds: ToolKinds, rules: Rules) -> Trial:
     """Grades a trace by the rules alone."""
     submission = submission_of(trace, kinds, rules)
     return as_trace(Grader().grade(submission), submission, index)
 
 
-def submission_of(trace: Trace, kinds: Kinds, rules: Rules) -> Submission:
+def submission_of(trace: Trace, kinds: ToolKinds, rules: Rules) -> Submission:
     """Returns a trace as the grader takes it."""
-    staged = stage(trace, kinds)
-    return Submission(Evidence(staged.history, rules=rules), trace.id, places=staged.places)
+    converted = to_history(trace, kinds)
+    return Submission(Evidence(converted.history, rules=rules), trace.id, places=converted.places)
 
 
 def as_trace(trial: Trial, submission: Submission, index: int) -> Trial:

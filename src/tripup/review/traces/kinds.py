@@ -19,7 +19,7 @@ _ARGUMENT_WORDS = 8  # how far into the arguments of a general tool, such as a s
 
 
 @dataclass(frozen=True)
-class Kinds:
+class ToolKinds:
     """The patterns that the user gave for tools that read and tools that write."""
 
     reads: tuple[str, ...] = ()

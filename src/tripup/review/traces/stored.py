@@ -1,4 +1,4 @@
-"""Judge a stored run again, with today's checks."""
+"""Prepares a stored run to be graded again with today's checks, and updates its trials."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -34,14 +34,15 @@ _GRADED = (
 
 
 def find_run(catalog: Catalog, name: str) -> Run:
-    """By its id or the start of it, by its build's label, or `last`."""
+    """Returns the run with this id or start of an id, or the latest with this build label. `last` is the latest."""
     if name == "last":
         return catalog.last_run()
     runs = catalog.runs()
-    named = [run for run in runs if run.id.startswith(name)]
-    if len(named) > 1:
-        raise TripupError(f'"{name}" starts the ids of {len(named)} runs. Give more of it.')
-    if not (found := named or [run for run in runs if run.build == name]):
+    by_id = [run for run in runs if run.id.startswith(name)]
+    if len(by_id) > 1:
+        raise TripupError(f'"{name}" starts the ids of {len(by_id)} runs. Give more of it.')
+    found = by_id or [run for run in runs if run.build == name]
+    if not found:
         raise TripupError(f'the catalog has no run or build named "{name}". `--run last` takes the latest.')
     return found[-1]
 
@@ -62,31 +63,33 @@ def submissions(
     rules = {}
     for scenario in catalog.scenarios(run.id):
         baselines[scenario.id] = catalog.baseline(run.id, scenario.id)
-        rules[scenario.id] = rules_of(config, _volatile(folder, scenario.id))
+        rules[scenario.id] = rules_of(config, _volatile_fields(folder, scenario.id))
     for trial in filter(only, catalog.trials(run.id)):
         evidence = Evidence(catalog.history(run.id, trial.index), baselines[trial.scenario], rules[trial.scenario])
         expectation = Expectation(tuple(trial.expected), task_is_to_refuse=trial.expected == [Outcome.ESCALATED])
         yield trial, Submission(evidence, trial.id, expectation, digest=trial.evidence)
 
 
-def updated(trial: Trial, now: Trial) -> Trial:
-    """Returns a stored trial with the verdict that it gets now."""
+def updated(trial: Trial, regraded: Trial) -> Trial:
+    """Returns a stored trial with the verdict of `regraded`, unless grading it again cannot replace its own."""
     if trial.kind != "case":  # a soak's verdict is about all its turns, and a real job has none
         return trial
-    if now.needs_review and trial.review and trial.review.by_model and trial.read_by == RULES:
-        return trial  # a judge's reply of format 1 settled it, and the evidence is the same
-    if now.outcome is trial.outcome and now.passed != trial.passed:  # a gate held it to more than its outcome
+    settled_by_format_1_judge = trial.review and trial.review.by_model and trial.read_by == RULES
+    if regraded.needs_review and settled_by_format_1_judge:  # the evidence is the same, so its reply still holds
         return trial
-    return replace(trial, **{name: getattr(now, name) for name in _GRADED})
+    if regraded.outcome is trial.outcome and regraded.passed != trial.passed:  # a gate held it to more than its outcome
+        return trial
+    return replace(trial, **{name: getattr(regraded, name) for name in _GRADED})
 
 
 def _config_of(run: Run) -> Config:
     return msgspec.convert(run.settings.get("config", {}), Config)
 
 
-def _volatile(folder: Path, scenario: str) -> dict[str, list[str]]:
-    """The arguments that differ in every run, which the rehearsal learnt and the recording keeps."""
-    if not (path := next(folder.glob(f"*-{scenario}.jsonl"), None)):
+def _volatile_fields(folder: Path, scenario: str) -> dict[str, list[str]]:
+    """Returns the arguments that differ in every run, which the rehearsal learnt and the recording keeps."""
+    path = next(folder.glob(f"*-{scenario}.jsonl"), None)
+    if not path:
         raise TripupError(f"the recording of this run is not in {folder}. Restore it, or run the sweep again.")
     facts = [record for record in recording.read(path) if isinstance(record, recording.ScenarioFacts)]
     return facts[-1].volatile_fields if facts else {}

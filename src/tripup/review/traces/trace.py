@@ -18,7 +18,7 @@ class Trace:
 
 
 @dataclass(frozen=True)
-class Unread:
+class UnreadablePart:
     """A part of a file that holds no trace."""
 
     file: str

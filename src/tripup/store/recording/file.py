@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tripup.core.neutral import RawResponse
 from tripup.errors import TripupError, refuse_newer
@@ -71,7 +71,8 @@ class ScenarioFacts(Struct, omit_defaults=True, tag="facts"):
     contents: dict[str, str] = {}  # by digest: the text of those `files` that a fresh clone needs
     databases: dict[str, str] = {}  # by variable: names its start state, under `.tripup/start/`
     connections: dict[str, str] = {}  # the protocol of each place that the baseline reached without a route
-    astray: list[str] = []  # files and repositories that the portable mode saw written, and cannot contain
+    # The files and repositories that the portable mode saw written, and cannot contain.
+    uncontained_files: list[str] = field(default_factory=list, name="astray")
     agreed_places: list[str] = []  # those that a person, when asked, let each trial reach
 
 

@@ -11,7 +11,7 @@ from tripup.grading.checks.grounding.read_results import read
 from tripup.grading.checks.grounding.result_status import ResultStatus
 from tripup.grading.checks.grounding.words import squeeze, stems
 from tripup.protocols.parts import is_made_up
-from tripup.review.traces.kinds import Kinds
+from tripup.review.traces.kinds import ToolKinds
 from tripup.review.traces.trace import Trace
 
 _ANSWER_TOOLS = {"finalanswer", "finalresult", "finish", "submitanswer", "respond", "attemptcompletion"}
@@ -27,7 +27,7 @@ class ConvertedTrace:
     places: dict[int, int]  # by step: the index of its message; for a tool call, of the result if there is one
 
 
-def stage(trace: Trace, kinds: Kinds) -> ConvertedTrace:
+def to_history(trace: Trace, kinds: ToolKinds) -> ConvertedTrace:
     """Converts a trace to a history of model calls and tool calls."""
     builder = _HistoryBuilder(kinds)
     for index, message in trace.messages:
@@ -47,7 +47,7 @@ def stage(trace: Trace, kinds: Kinds) -> ConvertedTrace:
 class _HistoryBuilder:
     """Builds a history from the messages of a trace, taken in order."""
 
-    def __init__(self, kinds: Kinds) -> None:
+    def __init__(self, kinds: ToolKinds) -> None:
         self.history = History(exit_code=0)
         self.places: dict[int, int] = {}
         self._kinds = kinds
@@ -105,7 +105,7 @@ def _answer(message: Message, calls: list[ToolCall], answer_so_far: str) -> str:
     return "" if calls else answer_so_far + message.text
 
 
-def _to_call(call: ToolCall, request: str, kinds: Kinds) -> Call:
+def _to_call(call: ToolCall, request: str, kinds: ToolKinds) -> Call:
     target = f"tool:{call.name}"
     arguments = json_or_text(call.arguments or "{}")
     write = kinds.is_write(call.name, as_text(arguments)[:2000], request)
