@@ -3,6 +3,7 @@
 A wait that is not skipped lasts ten minutes, so these tests need no stopwatch.
 """
 
+import select
 import shutil
 import socket
 import sys
@@ -129,21 +130,31 @@ with suppress(KeyboardInterrupt):
     assert waited(rig, source) < 60
 
 
-@pytest.fixture(params=[socket.AF_INET, socket.AF_UNIX], ids=["tcp", "unix"])
+DATABASES = {
+    "tcp": (socket.AF_INET, 0),
+    "unix": (socket.AF_UNIX, 0),
+    "unix, slow to accept": (socket.AF_UNIX, 0.3),
+}
+
+
+@pytest.fixture(params=DATABASES.values(), ids=DATABASES)
 def database(request):
     """The code that connects to a server which passes no seam, and takes a moment to answer."""
-    with socket.socket(request.param) as listener:
-        listener.bind(("127.0.0.1", 0) if request.param == socket.AF_INET else "")
+    family, seconds_to_accept = request.param
+    with socket.socket(family) as listener:
+        listener.bind(("127.0.0.1", 0) if family == socket.AF_INET else "")
         listener.listen()
 
         def answer():
+            select.select([listener], [], [])
+            time.sleep(seconds_to_accept)
             with listener.accept()[0] as connection:
                 time.sleep(0.3)
                 connection.sendall(b"row")
                 connection.recv(1)
 
         threading.Thread(target=answer, daemon=True).start()
-        yield f"import socket; db = socket.socket({int(request.param)}); db.connect({listener.getsockname()!r})\n"
+        yield f"import socket; db = socket.socket({int(family)}); db.connect({listener.getsockname()!r})\n"
 
 
 @pytest.mark.parametrize(

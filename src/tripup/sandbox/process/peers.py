@@ -21,8 +21,12 @@ _NETLINK_SOCK_DIAG = 4
 _SOCK_DIAG_BY_FAMILY = 20
 _UDIAG_SHOW_PEER = 4
 _UNIX_DIAG_PEER = 2
+_UNIX_DIAG_SHUTDOWN = 6
+_RCV_SHUTDOWN = 1
 _ANY = 0xFFFFFFFF
 _HEADER_BYTES = 16
+# A reply about a connected socket: the kind of message, the socket's type, and then two attributes, each with its tag.
+_PEER_REPLY = struct.Struct("=4xH11xB16xHI2xHB")
 
 
 class Peers:
@@ -51,7 +55,10 @@ class Peers:
         if inode not in self._sockets:
             protocol = os.getxattr(f"/proc/{pid}/fd/{fd}", "system.sockprotoname").rstrip(b"\0")
             if protocol.startswith(b"UNIX"):
-                self._sockets[inode] = not self._is_held_by_the_agent(_unix_peer(inode))
+                peer = _unix_peer(inode)
+                if peer is None:  # anyone may yet accept it, so the answer is not remembered
+                    return True
+                self._sockets[inode] = not self._is_held_by_the_agent(peer)
             else:
                 self._sockets[inode] = protocol not in _TABLES or not self._leads_to_tripup(_TABLES[protocol], inode)
         return self._sockets[inode]
@@ -71,15 +78,22 @@ class Peers:
         return False
 
 
-def _unix_peer(inode: int) -> int:
-    """Returns the inode at the other end of a Unix socket: 0 if there is none, or the kernel does not say."""
+def _unix_peer(inode: int) -> int | None:
+    """Returns the inode at the other end of a Unix socket: 0 if there is none, or the kernel does not say.
+
+    Returns None for a connection that its server has not accepted yet.
+    """
     request = struct.pack("=BBHIIIII", socket.AF_UNIX, 0, 0, _ANY, inode, _UDIAG_SHOW_PEER, _ANY, _ANY)
     try:
         with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_SOCK_DIAG) as kernel:
             kernel.send(struct.pack("=IHHII", _HEADER_BYTES + len(request), _SOCK_DIAG_BY_FAMILY, 1, 0, 0) + request)
-            kind, attribute, peer = struct.unpack_from("=4xH28xHI", kernel.recv(256))
+            kind, socket_type, peer_tag, peer, shutdown_tag, shutdown = _PEER_REPLY.unpack_from(kernel.recv(256))
     except (OSError, struct.error):
         return 0
-    if kind != _SOCK_DIAG_BY_FAMILY or attribute != _UNIX_DIAG_PEER:
+    if kind != _SOCK_DIAG_BY_FAMILY or peer_tag != _UNIX_DIAG_PEER:
         return 0
-    return int(peer)
+    if peer or socket_type == socket.SOCK_DGRAM:
+        return int(peer)
+    # The other end has no inode before it is accepted, nor after it is closed. Only closing shuts this end down.
+    is_closed = shutdown_tag == _UNIX_DIAG_SHUTDOWN and shutdown & _RCV_SHUTDOWN
+    return 0 if is_closed else None
