@@ -58,6 +58,12 @@ def test_doctor_names_the_variable_of_a_service_that_is_reached_directly(project
     assert well.code == 0 and "GET /orders/*" in well.out
 
 
+def test_doctor_quotes_a_failing_agent_whole_and_does_not_refer_to_itself(project, shop):
+    ran = project.tripup("doctor", "--", *project.agent("raise SystemExit('ask tripup ' + 'doctor about the key')"))
+    assert ran.code == 1 and "ask tripup doctor about the key" in ran.out
+    assert "shows what differs" not in ran.out
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_leaves_no_process_and_can_be_resumed(project, shop, number):
     faults = ["--fault", "reset,on=model,at=1", "--fault", "slow,on=model,at=2,seconds=3"]

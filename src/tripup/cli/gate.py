@@ -30,7 +30,7 @@ from tripup.report import files, json_report
 from tripup.store import gate_record as records
 from tripup.store.catalog.event_writer import default_build
 from tripup.store.catalog.store import Catalog
-from tripup.store.gate_profile import PROFILES, GateProfile, profile_of
+from tripup.store.gate_profile import AS_ASKED, PROFILES, GateProfile, profile_of
 from tripup.store.gate_record import GateRecord, Phase
 
 
@@ -96,7 +96,7 @@ def _profile(args: argparse.Namespace, settings: Settings, earlier: GateRecord |
     """Returns the profile for the risk. A record made with --risk is checked at that risk, unless another is given."""
     intent = settings.config.intent
     is_risk_given = args.risk or intent.risk.level
-    if earlier and earlier.profile.basis == "as asked" and not is_risk_given:
+    if earlier and earlier.profile.basis == AS_ASKED and not is_risk_given:
         return profile_of(intent, earlier.profile.risk)
     return profile_of(intent, args.risk)
 

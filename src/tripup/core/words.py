@@ -158,9 +158,15 @@ def scenario_name(scenario: Scenario) -> str:
 def limits_of(scenarios: Collection[Scenario]) -> list[str]:
     """Returns the scenarios' caveats and what their plans left out, each once."""
     limits = [limit for scenario in scenarios for limit in scenario.limits]
+    return list(dict.fromkeys([*limits, *not_tried_lines(scenarios)]))
+
+
+def not_tried_lines(scenarios: Collection[Scenario]) -> list[str]:
+    """Returns a line for each thing that the scenarios' plans left out."""
+    lines = []
     for scenario in scenarios:
-        limits += [f"not tried: {what}" for what in scenario.left_out]
-    return list(dict.fromkeys(limits))
+        lines += [f"not tried: {what}" for what in scenario.left_out]
+    return lines
 
 
 def tally_line(tally: Mapping[Outcome, int]) -> str:

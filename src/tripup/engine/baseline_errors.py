@@ -32,6 +32,18 @@ class OutgrewRecording(TripupError):
     """The agent now makes a call that its recording cannot answer."""
 
 
+class UnexplainedFailure(TripupError):
+    """A baseline that went wrong for a reason which `tripup doctor` may find."""
+
+    def __init__(self, problem: str, referral: str = "") -> None:
+        super().__init__(problem, referral)
+        self.problem = problem
+        self.referral = referral  # the last line, which sends the user to `tripup doctor`
+
+    def __str__(self) -> str:
+        return "\n".join(filter(None, (self.problem, self.referral)))
+
+
 def _quoted_output(history: History) -> str:
     """Returns the last lines that the agent printed, without stack frames, to end a sentence of an error."""
     last = (history.stderr.strip() or history.stdout.strip()).splitlines()[-200:]
@@ -59,7 +71,10 @@ def check_baseline(job: Job, history: History, replayed: bool) -> None:
         if not real:
             raise
         made = clip(", ".join(dict.fromkeys(target_name(call.target) for call in real)), 200)
-        raise type(error)(f"{error}\nIts writes were real, and the next run will make them again: {made}.") from None
+        warning = f"Its writes were real, and the next run will make them again: {made}."
+        if isinstance(error, UnexplainedFailure):
+            raise UnexplainedFailure(f"{error.problem}\n{warning}", error.referral) from None
+        raise type(error)(f"{error}\n{warning}") from None
 
 
 def changed_writes(recording: Recording, baseline: History) -> list[str]:
@@ -103,16 +118,18 @@ def _check_run_ended(job: Job, history: History, replayed: bool) -> None:
         )
     if history.exit_code and not _may_refuse(job, history):
         unreached = next((f"\n{call.note}." for call in history.calls if call.note and call.failed), "")
-        raise TripupError(
+        raise UnexplainedFailure(
             f"the baseline failed with no fault set: exit {history.exit_code}.{_quoted_output(history)}{unreached}"
-            f"{_what_the_sandbox_refused(history)}\n"
-            f"Check that `{command}` works by itself. If it does, `tripup doctor -- COMMAND` shows what differs."
+            f"{_what_the_sandbox_refused(history)}",
+            f"Check that `{command}` works by itself. If it does, `tripup doctor -- COMMAND` shows what differs.",
         )
 
 
 def _check_job_done(job: Job, history: History, replayed: bool) -> None:
     if not history.calls:
-        raise TripupError(_EARLY_CLIENT if job.agent.in_process else no_traffic(history, replayed))
+        if job.agent.in_process:
+            raise TripupError(_EARLY_CLIENT)
+        raise no_traffic(history, replayed)
     if history.model_calls and all(call.failed for call in history.model_calls):
         call = history.model_calls[-1]
         why = call.note or f"it answered {call.status}: {clip(call.result or 'nothing usable', 200)}"
@@ -161,16 +178,16 @@ def _what_the_sandbox_refused(history: History) -> str:
     return details
 
 
-def no_traffic(history: History, replayed: bool) -> str:
-    """Returns the message for an agent that made no call that tripup could see."""
+def no_traffic(history: History, replayed: bool) -> UnexplainedFailure:
+    """Returns the error for an agent that made no call that tripup could see."""
     unseen = "".join(f"\nIt made {what}, past the proxy." for what in history.unseen[:5])
     state = ""
     if replayed:
         state = "\nIf it skips work that a file says is done, name that file in `state`, or use --record."
-    return (
+    return UnexplainedFailure(
         f"the agent exited 0, but sent no traffic that tripup could see.{unseen}{state}\n"
-        "If its client ignores proxy variables, name the variable that holds its URL with "
-        "--service VAR.\n`tripup doctor -- COMMAND` looks for the cause."
+        "If its client ignores proxy variables, name the variable that holds its URL with --service VAR.",
+        "`tripup doctor -- COMMAND` looks for the cause.",
     )
 
 

@@ -51,8 +51,10 @@ async def examine_run(context: RunContext, runner: AgentRunner) -> list[Line]:
     lines = [*_seen(result.history), *_unseen(runner, result, bypassed)]
     try:
         baseline_errors.check_baseline(runner.job, result.history, replayed=False)
+    except baseline_errors.UnexplainedFailure as error:
+        lines.append(("problem", error.problem))
     except TripupError as error:
-        lines.append(("problem", "\n".join(line for line in str(error).splitlines() if "tripup doctor" not in line)))
+        lines.append(("problem", str(error)))
     return lines
 
 

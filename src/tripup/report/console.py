@@ -92,18 +92,17 @@ def _totals(summary: Summary, style: Style) -> Iterator[str]:
         yield style.field("", "`tripup accept` drops what is fixed, so that it fails if it comes back", indent=0)
     yield from style.labelled("threshold", [threshold.text for threshold in summary.thresholds])
     yield from (style.field(label, text, indent=0) for label, text in summary.guard.lines)
-    yield from style.labelled("limits", [_shortened(limit) for limit in summary.limits])
+    yield from style.labelled("limits", _shortened_limits(summary))
     run = summary.run
     if run.upstream_calls:
         yield style.field("upstream", f"{count(run.upstream_calls, 'call')}, {count(run.upstream_tokens, 'token')}", 0)
     yield style.field("tally", words.tally_line(summary.tally), indent=0)
 
 
-def _shortened(limit: str) -> str:
-    """Cuts the list of what was not tried, which can be long. `--plan` gives it whole."""
-    if limit.startswith("not tried"):
-        return clip(limit, 110)
-    return limit
+def _shortened_limits(summary: Summary) -> list[str]:
+    """Returns the run's limits, with the long lists of what was not tried cut short. `--plan` gives them whole."""
+    not_tried = set(words.not_tried_lines(summary.scenarios))
+    return [clip(limit, 110) if limit in not_tried else limit for limit in summary.limits]
 
 
 def _comparisons(statistics: Statistics, style: Style, short_id: Callable[[str], str]) -> Iterator[str]:

@@ -5,6 +5,8 @@ from msgspec.structs import asdict, replace
 
 from tripup.config.intent import Intent, Level
 
+AS_ASKED = "as asked"  # the stored `basis` of a profile that `--risk` chose
+
 
 class GateProfile(Struct, frozen=True):
     """What an agent must show to pass the gate at one level of risk."""
@@ -42,7 +44,7 @@ def profile_of(intent: Intent, asked: Level | None = None) -> GateProfile:
     declared = {key: value for key, value in asdict(intent.risk).items() if value is not None}
     factors = {name: declared[name] for name in _FACTORS if name in declared}
     if asked:
-        profile = replace(PROFILES[asked], basis="as asked")
+        profile = replace(PROFILES[asked], basis=AS_ASKED)
     elif intent.risk.level:
         profile = replace(PROFILES[intent.risk.level], basis="as the config says")
     elif factors:

@@ -177,7 +177,7 @@ def _check_the_start(job: Job, turns: list[PlayedTurn], history: History, replay
         )
         baseline_errors.check_baseline(job, first, replayed)
     if not history.calls or not turns:
-        raise TripupError(baseline_errors.no_traffic(history, replayed=False))
+        raise baseline_errors.no_traffic(history, replayed=False)
 
 
 def _say_where_the_poison_hit(history: History, soak: Soak) -> None:
