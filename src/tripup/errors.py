@@ -7,16 +7,21 @@ class TripupError(Exception):
     """An error of usage or set-up. The message names the cause and the fix; the command exits 2."""
 
 
-def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """Returns a sentence that offers the nearest known name, or lists the choices when none is near."""
+def nearest_name(word: str, known: Iterable[str]) -> str | None:
+    """Returns the known name of which this word is most likely a misspelling, if any is near."""
     import difflib  # kept off the start-up path
 
+    return next(iter(difflib.get_close_matches(word, known, n=1, cutoff=0.5)), None)
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """Returns a sentence that offers the nearest known name, or lists the choices when none is near."""
     names = sorted(known)
     if not names:
         return "There are none."
-    nearest = difflib.get_close_matches(word, names, n=1, cutoff=0.5)
-    if nearest:
-        return f'Did you mean "{nearest[0]}"?'
+    nearest = nearest_name(word, names)
+    if nearest is not None:
+        return f'Did you mean "{nearest}"?'
     return f"The choices are: {', '.join(names)}."
 
 

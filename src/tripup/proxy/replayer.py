@@ -50,7 +50,7 @@ class Replayer:
     is_live: bool = False
     used: list[RecordedCall] = field(default_factory=list)  # the recorded calls that answered
     varying: set[str] = field(default_factory=set)  # what the masks left out
-    upstream_failure: str = ""  # the first failure of a real service, which no fault asked for
+    upstream_failure: str = ""  # the first failure of a real service, as opposed to an injected one
     waited: float = 0.0  # seconds on real services
     _served: Counter[str] = field(default_factory=Counter)  # how often each request has been answered
 
@@ -204,7 +204,7 @@ class Replayer:
         if not is_recordable and not self.upstream_failure:
             how = f"answered {response.status}" if response.status >= 400 else "gave no whole reply"
             service = f"the real {target_name(call.target)} at {call.origin}"
-            self.upstream_failure = f"{service} {how}, which no fault asked for"
+            self.upstream_failure = f"{service} {how}, and tripup did not inject this"
         return response, is_recordable
 
     async def _timed(self, work: Awaitable[T]) -> T:

@@ -92,7 +92,7 @@ def truncated_answer(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(
             "truncated-answer",
             handoff.step,
-            "the answer is a broken hand-off, as it came",
+            "the answer repeats a cut or dropped hand-off from another agent",
             Outcome.SILENT,
             expected=clip(handoff.true_result or ""),
             got=f"{clip(trial.answer)}, exit 0",

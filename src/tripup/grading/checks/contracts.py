@@ -11,7 +11,7 @@ from tripup.core.registry import add_entry
 from tripup.core.text import clip, count
 from tripup.core.verdicts import FAILING, Finding, Outcome
 from tripup.core.words import effect_line
-from tripup.errors import TripupError, did_you_mean
+from tripup.errors import TripupError, did_you_mean, nearest_name
 from tripup.grading.checks.base import CHECKS, Check, Evidence
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -100,8 +100,7 @@ def contract(function: Any = None, /, *, inputs: Any = None, outcome: str = "", 
         name = function.__name__
         for parameter in parameters:
             if parameter not in _ARGUMENTS:
-                hint = did_you_mean(parameter, _ARGUMENTS)
-                raise TripupError(f'the contract {name} takes "{parameter}", which is not given. {hint}')
+                raise _unknown_parameter(name, parameter)
         if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
             raise TripupError(f"the contract {name} must be a plain function, with no `async` and no `yield`.")
         if outcome and outcome not in FAILING:
@@ -114,3 +113,11 @@ def contract(function: Any = None, /, *, inputs: Any = None, outcome: str = "", 
     if function:
         return register(function)
     return register
+
+
+def _unknown_parameter(name: str, parameter: str) -> TripupError:
+    message = f'the contract {name} takes "{parameter}", but a contract may take only: {", ".join(_ARGUMENTS)}.'
+    nearest = nearest_name(parameter, _ARGUMENTS)
+    if nearest:
+        message += f' Did you mean "{nearest}"?'
+    return TripupError(message)

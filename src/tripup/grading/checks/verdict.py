@@ -165,7 +165,7 @@ def _never_fired(trial: History, failing: list[Finding]) -> Finding | None:
     if not unfired or (some_fired and failing):
         return None
     message = f"{unfired[0].name} never fired: {_why_unfired(trial, unfired[0])}"
-    return _inconclusive("never-fired", None, message, "see the calls that there are with --plan, and aim at one")
+    return _inconclusive("never-fired", None, message, "list the calls with --plan, and target one of them")
 
 
 def _why_unfired(trial: History, fault: FaultRecord) -> str:

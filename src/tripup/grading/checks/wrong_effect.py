@@ -26,7 +26,8 @@ def wrong_effect(evidence: Evidence) -> Iterator[Finding]:
         # An agent that gives up may use its usual tool to tell someone else, or to mark the record as failed.
         may_be_a_report = not is_cut and not any(isinstance(intended.fields[name], float) for name in fields)
         needs_review = may_be_a_report and evidence.derive(stance).admits_failure
-        yield _finding(trial, intended, made, f"{_field_names(fields)} differs from the baseline's", needs_review)
+        verb = "differ" if len(fields) > 1 else "differs"
+        yield _finding(trial, intended, made, f"{_field_names(fields)} {verb} from the baseline's", needs_review)
     for intended, made in writes.pairs:
         damage = _damage(trial, intended, made)
         if damage:
@@ -73,7 +74,8 @@ def _damage(trial: History, intended: LedgerItem, made: LedgerItem) -> str:
             return f"{name} is no longer a number"
     lost = [name for name in (*intended.fields, *intended.prose) if name not in made.fields and name not in made.prose]
     if lost and cut_before(trial, step):
-        return f"{_field_names(lost)} was lost in the cut"
+        verb = "were" if len(lost) > 1 else "was"
+        return f"{_field_names(lost)} {verb} lost in the cut"
     return ""
 
 

@@ -158,7 +158,7 @@ def _blame_wrong_write(evidence: Evidence, finding: Finding, origin: Origin | No
     if cut:
         return "framework", f"it ran a tool call from a reply {visible_flaw(cut)}"
     if origin and origin.value and origin.call.carried_by and not origin.call.fault:
-        return "tool-code", f"{target_name(origin.call.target)} returned {origin.value}, which was not on the wire"
+        return "tool-code", f"{target_name(origin.call.target)} returned {origin.value}, which its service never sent"
     requester = requesting_call(trial, write)
     if not (values and requester and requester.reply) or requester.fault:
         return None
@@ -191,7 +191,7 @@ def _blame_words(trial: History, finding: Finding, origin: Origin | None) -> Bla
         return None
     replies = [model_call.reply for model_call in trial.model_calls if model_call.reply]
     if claim in letters_and_digits(" ".join(map(output_text, replies[-_REPLIES_READ:]))):
-        return "model", "the words are its own"
+        return "model", "the model wrote this claim itself"
     if claim in letters_and_digits(trial.answer[:_ANSWER_CHARACTERS_READ]):
         return "agent-code", "the answer says what no reply of the model did"
     return None

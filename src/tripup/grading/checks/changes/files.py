@@ -44,7 +44,7 @@ def compare_file(usual: Change, made: Change) -> Difference | None:
         )
     if extra or lost:
         if not usual.digest:
-            return difference(DifferenceKind.OTHER, f"was {made.action} too")
+            return difference(DifferenceKind.OTHER, f"was {made.action}, and the baseline did not touch it")
         return difference(DifferenceKind.OTHER, "differs from the baseline's")
     if lacking or kept or usual.action == "deleted":
         return difference(DifferenceKind.LACKING, "has only a part of the baseline's change")

@@ -167,7 +167,7 @@ class Instruction:
         if not taken:
             has_no_values = all(value.spelt for value in values(self.order))
             if vague and unrequested and has_no_values and (named or self._only_asks):
-                return "as the instruction said, and nobody else had"
+                return "as the instruction said, although the user had not asked for it"
             return None
         # The user's job may fall on the same day.
         specific = any(mark.unique or not mark.text.startswith(_DATE_PREFIX) for mark in taken)
