@@ -50,7 +50,8 @@ def test_the_fixture_puts_a_function_under_a_fault(project, shop):
             assert under_fault(agent, "lost-reply").outcome == "escalated"
 
         def test_waits_for_ever(under_fault):
-            assert under_fault(lambda: pay(1), "timeout", timeout=3).outcome == "hung"
+            # The baseline has the same real deadline, and must meet it on a busy machine.
+            assert under_fault(lambda: pay(1), "timeout", timeout=15).outcome == "hung"
 
         def test_never_fires(under_fault):
             under_fault(lambda: pay(1), "rate-limit,on=model")

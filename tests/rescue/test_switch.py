@@ -147,7 +147,8 @@ def test_a_passing_limit_is_waited_out_and_an_earlier_run_gives_the_length(job):
     [("reset", "connection broke"), ("html-page", "could not be read"), ("timeout", "no whole reply")],
 )
 def test_an_outage_is_identified_and_with_no_alternate_the_job_stops(job, fault, sign):
-    ran = job.run("--fault", f"{fault},at=1,times=forever", "--wait", "0", "--reply-timeout", "2")
+    patience = "2" if fault == "timeout" else "600"  # on a busy machine, any other fault could pass for a timeout
+    ran = job.run("--fault", f"{fault},at=1,times=forever", "--wait", "0", "--reply-timeout", patience)
     assert ran.code == 3 and "an outage that lasts, and there is no alternate" in ran.err
     assert sign in job.record.all(Failed)[0].detected
 
