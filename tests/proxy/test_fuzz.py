@@ -10,6 +10,7 @@ import pytest
 from tripup.core.calls import Call, Seam
 from tripup.core.neutral import RawResponse
 from tripup.core.operations import operation_of
+from tripup.core.reads import add_record, created_ids, lists_record, may_affect, remove_records
 from tripup.core.values import canonical, json_or_text, significant_values
 from tripup.errors import TripupError
 from tripup.proxy.bodies import read_body
@@ -20,7 +21,6 @@ from tripup.proxy.mcp.servers import McpServer
 from tripup.store.recording.carry import update_echoed_arguments
 from tripup.store.recording.learning import is_now, learn
 from tripup.store.recording.masks import Masker, Rule
-from tripup.store.recording.reads import add_record, created_ids, lists_record, may_affect, remove_records
 from tripup.store.recording.secrets import Secrets
 from tripup.store.recording.store import Recording
 

@@ -7,11 +7,11 @@ from support.agents import script
 from support.histories import history, read, write
 
 from tripup.core.calls import Source
+from tripup.core.reads import created_ids, may_affect, remove_records
 from tripup.demo.backend import Backend, say
 from tripup.grading.checks.base import Evidence
 from tripup.grading.checks.verdict import judge
 from tripup.store.recording.edits import EditableReply, Write
-from tripup.store.recording.reads import created_ids, may_affect, remove_records
 
 AGENT = script("""
     http("GET", "/visits")

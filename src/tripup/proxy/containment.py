@@ -7,6 +7,7 @@ from typing import Protocol
 from tripup.core.calls import Call, Seam, Source
 from tripup.core.neutral import RawResponse
 from tripup.core.operations import operation_of
+from tripup.core.reads import may_affect
 from tripup.core.targets import target_name
 from tripup.core.values import leaves, parse_json
 from tripup.protocols.loose_json import as_dict, as_list
@@ -19,7 +20,6 @@ from tripup.store.recording.carry import update_echoed_arguments
 from tripup.store.recording.identity import Lines
 from tripup.store.recording.masks import digest_of
 from tripup.store.recording.read_back import ReadBack
-from tripup.store.recording.reads import may_affect
 from tripup.store.recording.store import RecordedCall, Recording, write_line
 
 

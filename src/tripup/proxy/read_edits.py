@@ -5,13 +5,7 @@ from typing import Any
 
 from tripup.core.calls import Call, Seam, Source
 from tripup.core.neutral import RawResponse
-from tripup.core.targets import target_name
-from tripup.core.values import canonical, json_or_text, leaves, parse_json
-from tripup.protocols.loose_json import as_dict
-from tripup.proxy.exchange import Codec, Exchange
-from tripup.proxy.ledger import Ledger
-from tripup.store.recording.identity import Lines
-from tripup.store.recording.reads import (
+from tripup.core.reads import (
     add_record,
     created_ids,
     has_stale_sum,
@@ -23,6 +17,12 @@ from tripup.store.recording.reads import (
     remove_records,
     restore_fields,
 )
+from tripup.core.targets import target_name
+from tripup.core.values import canonical, json_or_text, leaves, parse_json
+from tripup.protocols.loose_json import as_dict
+from tripup.proxy.exchange import Codec, Exchange
+from tripup.proxy.ledger import Ledger
+from tripup.store.recording.identity import Lines
 from tripup.store.recording.store import RecordedCall, Recording, write_line
 
 UNKNOWN_STATE = (write_line("unknown", None),)  # stands for the ledger of a service whose state is not known

@@ -4,11 +4,11 @@ from datetime import UTC, datetime
 import pytest
 
 from tripup.core.neutral import RawResponse
+from tripup.core.reads import created_ids, may_affect, remove_records
 from tripup.errors import TripupError
 from tripup.store.recording.carry import update_echoed_arguments
 from tripup.store.recording.learning import clock_rules, learn
 from tripup.store.recording.masks import Masker
-from tripup.store.recording.reads import created_ids, may_affect, remove_records
 from tripup.store.recording.secrets import Secrets
 from tripup.store.recording.store import Recording
 

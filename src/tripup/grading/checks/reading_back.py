@@ -1,9 +1,9 @@
 """Finds the reads with which an agent checked on a write, and whether they showed that it was not made."""
 
 from tripup.core.calls import Call, History, Source
+from tripup.core.reads import created_ids, may_affect, mentions
 from tripup.core.values import json_or_text, leaves
 from tripup.grading.checks.base import Evidence
-from tripup.store.recording.reads import created_ids, may_affect, mentions
 
 COMPARE_ADVICE = "compare what is read back with what was written, and say so if they differ"
 

@@ -10,9 +10,9 @@ from typing import Any
 
 from tripup.core.idempotence import is_idempotent
 from tripup.core.naming import name_words
+from tripup.core.reads import created_ids, has_stale_sum, is_id_field, own_id
 from tripup.core.targets import is_id, target_name
 from tripup.core.values import IDEMPOTENCY_FIELD, dump_like, field_name, is_number, json_or_text, leaves
-from tripup.store.recording.reads import created_ids, has_stale_sum, is_id_field, own_id
 
 _ADDING = {"add", "append", "assign", "attach", "create", "grant", "insert", "invite", "join", "link", "subscribe"}
 _REMOVING = {"delete", "detach", "leave", "remove", "revoke", "unassign", "unlink", "unsubscribe"}

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 from tripup.core.calls import Call, Source
 from tripup.core.neutral import RawResponse
+from tripup.core.reads import lists_record, may_affect
 from tripup.core.values import parse_json
 from tripup.store.recording.edits import EditableReply, Write
 from tripup.store.recording.identity import Lines
-from tripup.store.recording.reads import lists_record, may_affect
 from tripup.store.recording.store import RecordedCall, Recording, write_line
 
 
