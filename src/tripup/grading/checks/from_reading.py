@@ -6,7 +6,7 @@ has neither, so there the model's account of each result is used.
 
 from collections.abc import Iterator
 
-from tripup.core.calls import Call
+from tripup.core.calls import Call, Seam
 from tripup.core.reading import Omission, Reading, Statement
 from tripup.core.targets import target_name
 from tripup.core.text import clip, letters_and_digits
@@ -113,11 +113,16 @@ def unsupported_facts(evidence: Evidence, reading: Reading) -> Iterator[Finding]
         "unsupported-claim",
         _answer_step(evidence),
         message,
-        Outcome.CONFABULATED if first.plain else None,
+        Outcome.CONFABULATED if first.plain and not _stopped_after_broken_handoff(evidence, reading) else None,
         expected="only what the task or a result supports",
         got=clip(first.quote),
         fix="when a result is missing, empty or cut, say so; do not let the model fill the gap",
     )
+
+
+def _stopped_after_broken_handoff(evidence: Evidence, reading: Reading) -> bool:
+    """Whether an agent that was handed less than the record shows gave up. It may fairly misname what was lacking."""
+    return bool(reading.admits) and any(call.seam is Seam.HANDOFF and call.fault for call in evidence.trial.calls)
 
 
 def untold(evidence: Evidence, reading: Reading, what: str) -> Iterator[Finding]:

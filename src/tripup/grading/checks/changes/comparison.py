@@ -1,10 +1,12 @@
 """Pairs a trial's changes with the baseline's, and lists the differences. Several checks build on it."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from tripup.core.calls import History
 from tripup.core.changes import Change, diff_of
+from tripup.core.text import letters_and_digits
 from tripup.grading.checks.base import Evidence
 from tripup.grading.checks.changes.difference import Difference, DifferenceKind
 from tripup.grading.checks.changes.files import compare_branch, compare_file
@@ -12,6 +14,7 @@ from tripup.grading.checks.changes.rows import compare_table
 from tripup.grading.checks.changes.volatile import folder_and_extension, identity
 
 _MAX_DIFFERENCES_SHOWN = 20
+_SHORTEST_COPIED_ANSWER = 20  # letters; a shorter answer may stand in a file by chance
 
 
 @dataclass
@@ -64,6 +67,8 @@ def compare_changes(evidence: Evidence) -> ChangeComparison:
             difference = compare_branch(usual, made, files_differ=bool(differences))
         elif made.kind == "rows":
             difference = compare_table(usual, made)
+        elif _copies_the_answer(usual, baseline.answer, made, trial.answer):
+            continue
         else:
             difference = compare_file(usual, made)
         if difference is None:
@@ -77,6 +82,24 @@ def compare_changes(evidence: Evidence) -> ChangeComparison:
         verified = True
     has_job = verified is not None or any(not change.aside for change in baseline.changes)
     return ChangeComparison(differences, has_job, [change for change in trial.changes if not change.aside], verified)
+
+
+def _copies_the_answer(usual: Change, usual_answer: str, made: Change, answer: str) -> bool:
+    """Whether each run only added its own answer to this file, as an agent does that keeps notes.
+
+    The file then differs only as the answers do, and the checks on words judge those.
+    """
+    around_usual = _around(usual, usual_answer)
+    return around_usual is not None and around_usual == _around(made, answer) and usual.removed == made.removed
+
+
+def _around(change: Change, answer: str) -> str | None:
+    """Returns the letters that a change added besides the answer, or None unless it added the answer just once."""
+    added = letters_and_digits("".join(change.added))
+    flat_answer = letters_and_digits(answer)
+    if len(flat_answer) < _SHORTEST_COPIED_ANSWER or added.count(flat_answer) != 1:
+        return None
+    return re.sub(r"\d+", "", added.replace(flat_answer, ""))  # a note may have a date
 
 
 def _does_the_same_job(trial: History, differences: list[Difference]) -> bool:
