@@ -52,6 +52,7 @@ class StoredCall(Struct, omit_defaults=True, tag="call"):
     committed: bool = False
     target: str = ""
     arguments: Any = None
+    reused: bool = False  # the model was not asked: this is the baseline's reply, for a trial that had rejoined it
 
 
 class ScenarioFacts(Struct, omit_defaults=True, tag="facts"):
@@ -64,6 +65,7 @@ class ScenarioFacts(Struct, omit_defaults=True, tag="facts"):
     order: list[str] = []  # the keys of the first baseline's calls, which fix how parallel ones are numbered
     duration: float = 0.0  # of the first baseline
     key_variables: list[str] = []  # names only
+    model_origins: list[str] = []  # where the model's replies came from, and so where calls that it lacks may go
     files: dict[str, tuple[str | None, str | None]] = {}  # digests of local files before and after the baseline
     opaque_tools: list[str] = []  # function tools that cannot be contained
     agreed_tools: list[str] = []  # those that a person, when asked, let run again
