@@ -72,8 +72,6 @@ async def _prepare(setup: ScenarioSetup) -> PreparedScenario:
         notices += await warm_up(setup, first.result.launch, first.result.exit)
     prepared = await rehearse(setup, first)
     notices += prepared.notices
-    if setup.replayed:
-        notices += baseline_errors.changed_writes(recording, prepared.baseline)
     return replace(prepared, notices=tuple(notices))
 
 

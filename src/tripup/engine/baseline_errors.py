@@ -11,8 +11,6 @@ from tripup.engine.settings import Job
 from tripup.errors import TripupError
 from tripup.grading.checks.base import Evidence
 from tripup.grading.checks.grounding.stance import has_traceback, stance
-from tripup.store.recording.file import StoredCall
-from tripup.store.recording.store import Recording, write_line
 
 _RECORD_AGAIN = "Run again with --record to make the recording anew; its writes will reach the real service once."
 UNKNOWN_START = (
@@ -54,9 +52,7 @@ def _quoted(lines: list[str]) -> str:
     return "".join(f"\n  | {clip(line, 200)}" for line in lines[-_MOST_LINES_QUOTED:])
 
 
-def _describe_write(call: Call | StoredCall | None) -> str:
-    if call is None:
-        return "nothing"
+def _describe_write(call: Call) -> str:
     return clip(f"{target_name(call.target)} {call.arguments}", 200)
 
 
@@ -75,23 +71,6 @@ def check_baseline(job: Job, history: History, replayed: bool) -> None:
         if isinstance(error, UnexplainedFailure):
             raise UnexplainedFailure(f"{error.problem}\n{warning}", error.referral) from None
         raise type(error)(f"{error}\n{warning}") from None
-
-
-def changed_writes(recording: Recording, baseline: History) -> list[str]:
-    """Returns a notice if a replayed baseline's writes are not those recorded.
-
-    It is what trials are held against, so a new amount or recipient must not pass unseen.
-    """
-    recorded = [entry.stored for entry in recording.real_writes()]
-    then = {recording.signature(write_line(call.target, call.arguments)): call for call in recorded}
-    made = [call for call in baseline.calls if call.committed and call.source is Source.CONTAINED]
-    now = {recording.signature(write_line(call.target, call.arguments)): call for call in made}
-    old = next((call for signature, call in then.items() if signature not in now), None)
-    new = next((call for signature, call in now.items() if signature not in then), None)
-    if not old and not new:
-        return []
-    difference = f"  recorded  {_describe_write(old)}\n  now       {_describe_write(new)}"
-    return [f"The baseline's writes are not those recorded.\n{difference}\n{_RECORD_AGAIN}"]
 
 
 def _check_recording_sufficed(history: History) -> None:
