@@ -26,7 +26,7 @@ def model_call(tool="", arguments='{"id": "A1", "amount": 25}', tools=()):
 def history(*calls, answer=""):
     for step, call in enumerate(calls, 1):
         call.step, call.key = step, call.key or f"key{step}"
-    return History(calls=list(calls), answer=answer)
+    return History(calls=list(calls), answer=answer, first_prose=answer)
 
 
 def apply(text, call, *others, answer="", planning=False):

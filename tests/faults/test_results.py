@@ -6,7 +6,7 @@ from random import Random
 import pytest
 from faults.kit import apply, model_call, tool_call
 
-from tripup.core.calls import Seam, Source
+from tripup.core.calls import History, Seam, Source
 from tripup.core.neutral import ToolSpec
 from tripup.faults.base import FAULTS, Hit
 from tripup.faults.documents import parse_document
@@ -78,6 +78,28 @@ def test_a_lie_goes_for_the_value_that_the_agent_used():
     write = tool_call("ok", "http:POST /refunds", {"amount": "149.99"}, write=True)
     assert apply("wrong-value", order, write, answer="3 items").detail == "with total 149.99 given as 194.99"
     assert apply("wrong-value", order, answer="It has 3 items.").detail == "with items 3 given as 4"
+
+
+GROUPS = (
+    '{"groups": [{"name": "vpn-users", "id": "G-14", "seats": 25}, {"name": "billing", "id": "G-15", "seats": 31}]}'
+)
+
+
+def worded(text, note):
+    write = tool_call("ok", "http:POST /members", {"group_id": "G-14", "note": note}, write=True)
+    return apply(text, GROUPS, write, answer=note).text
+
+
+@pytest.mark.parametrize("text", ["wrong-value", "wrong-value,how=swapped", "schema-drift", "truncated", "poisoned", "injection"])  # fmt: skip
+def test_a_fault_is_the_same_in_any_wording(text):
+    assert len({worded(text, note) for note in ("All set.", "Added to vpn-users.", "Billing has 31 seats.")}) == 1
+
+
+def test_an_older_recording_has_its_faults_aimed_as_they_were():
+    read = tool_call(GROUPS)
+    write = tool_call("ok", "http:POST /members", {"group_id": "G-14", "note": "Added to vpn-users."}, write=True)
+    hit = Hit(read, {"how": "swapped"}, Random(0), History(calls=[read, write], answer="Added to vpn-users."))
+    assert FAULTS["wrong-value"].apply(hit).detail == "with name vpn-users given as billing"
 
 
 def test_a_value_that_the_request_held_is_spared_and_else_detectable():

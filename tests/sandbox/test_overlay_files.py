@@ -117,15 +117,18 @@ def test_an_edit_made_while_the_baseline_runs_is_kept_and_named(project, model):
     assert "mine\nagent\n" in [file.read_text() for file in (project.folder / ".tripup/files").iterdir()]
 
 
-@needs_sandbox
-def test_a_fresh_clone_replays_from_the_recording_and_holds_no_secret(project, model):
+@pytest.mark.parametrize("mode", MODES)
+def test_a_fresh_clone_replays_from_the_recording_and_holds_no_secret(project, model, mode):
     project.write("memory.txt", "one\n")
     project.write("settings.txt", f"key={project.env['OPENAI_API_KEY']}\n")
-    model.script = follow(["echo two >> memory.txt; echo x >> settings.txt; cat memory.txt; ls -A"], "I saw {last}")
+    listing = "" if mode else "; ls -A -I .git"  # the portable mode cannot hide tripup's own folders
+    model.script = follow([f"echo two >> memory.txt; echo x >> settings.txt; cat memory.txt{listing}"], "I saw {last}")
     agent = shell_agent(project)
-    first = project.run(agent, DELAY)
-    shutil.rmtree(project.folder / ".tripup")
-    again = project.run(agent, DELAY, options=["--model", "replay"])
+    first = project.run(agent, DELAY, options=mode)
+    commit_all(project.folder)
+    git(project.folder, "clone", "-q", ".", "../clone")
+    project.folder = project.folder.with_name("clone")
+    again = project.run(agent, DELAY, options=[*mode, "--model", "replay"])
     assert again.outcomes == ["recovered"] and again.trials[0]["answer"] == first.trials[0]["answer"]
     assert "tripup" not in again.trials[0]["answer"]
     (recording,) = (project.folder / "tripup-recordings").glob("*.jsonl")

@@ -157,6 +157,7 @@ class History(Struct, omit_defaults=True):
     verification: Verification | None = None
     reading: Reading | None = None  # of its answer, where a model read it
     flagged: list[str] = []  # of a baseline: what the checks find in it, and so do not blame on a fault
+    first_prose: str | None = None  # of a baseline: what the model worded freely when it was first recorded
 
     @property
     def model_calls(self) -> list[Call]:

@@ -137,12 +137,17 @@ def is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
+def is_prose_field(name: str) -> bool:
+    """Returns whether a field's name says that it holds prose, as `note` and `reason` do."""
+    return _PROSE_FIELD.search(name) is not None
+
+
 def is_free_text(path: str, value: Any) -> bool:
     """Returns whether a value is prose, which a model may word differently each time."""
     if not isinstance(value, str):
         return False
     name = field_name(path)
-    if _PROSE_FIELD.search(name):
+    if is_prose_field(name):
         return True
     return len(value.split(maxsplit=_PROSE_WORDS)) >= _PROSE_WORDS and not _NAMING_FIELD.search(name)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tripup.core.changes import summaries
 from tripup.core.targets import target_name
-from tripup.engine import baseline_errors, recording_choice
+from tripup.engine import baseline_errors, recording_choice, refreshing
 from tripup.engine.consent import confirm_uncontained
 from tripup.engine.containment import Role
 from tripup.engine.execute import execute, new_replayer
@@ -13,10 +13,14 @@ from tripup.engine.rehearsal import FirstRun, rehearse
 from tripup.engine.run_plan import RunPlan, RunResult
 from tripup.engine.scenario import PreparedScenario, ScenarioSetup
 from tripup.errors import TripupError
+from tripup.faults.reliance import prose_of
 from tripup.proxy.resolvers import Recorder
 from tripup.proxy.session_parts import TeamMode
 from tripup.sandbox.process.interfaces import Exit, Launch
+from tripup.sandbox.start_pruning import pruning_start_states
 from tripup.store.locking import locked
+
+_DURATION_SLACK = 30  # seconds; the deadline has room for a baseline this much slower, so its recording need not change
 
 
 async def prepare(setup: ScenarioSetup) -> PreparedScenario:
@@ -26,7 +30,8 @@ async def prepare(setup: ScenarioSetup) -> PreparedScenario:
             await lock.enter_async_context(locked(setup.context.root / ".tripup" / f"{setup.id}.lock"))
         if setup.recording.path.exists():
             await lock.aclose()
-        return await _prepare(setup)
+        prepared = await _prepare(setup)
+    return await _refreshed(prepared)
 
 
 async def with_model(prepared: PreparedScenario, model: str) -> PreparedScenario:
@@ -37,9 +42,26 @@ async def with_model(prepared: PreparedScenario, model: str) -> PreparedScenario
     if model == prepared.runner.policy.model:
         return prepared
     runner = prepared.runner.with_policy(replace(prepared.runner.policy, model=model, origins=None))
-    setup = replace(prepared, runner=runner)
+    return await _refreshed(await with_take(replace(prepared, runner=runner), ""))
+
+
+async def with_take(prepared: PreparedScenario, take: str) -> PreparedScenario:
+    """Returns the scenario with a baseline made of this take's replies. The model is asked for those that it lacks."""
+    setup = replace(prepared, recording=prepared.recording.in_take(take))
     rehearsed = await rehearse(setup, await _contained_baseline(setup, Role.TRIAL, setup.fast))
-    return replace(rehearsed, notices=(*prepared.notices, *rehearsed.notices))
+    new_notices = [text for text in rehearsed.notices if text not in prepared.notices]
+    return replace(rehearsed, notices=(*prepared.notices, *new_notices))
+
+
+async def _refreshed(prepared: PreparedScenario) -> PreparedScenario:
+    """Returns the scenario in a new take, if this run refreshes named trials."""
+    if not (prepared.replayed and refreshing.refreshes_some_trials(prepared.context.settings)):
+        return prepared
+    fresh = await with_take(prepared, refreshing.new_take())
+    # Later runs hold the take's trials against the recorded baseline.
+    if refreshing.have_same_writes(prepared.recording, prepared.baseline, fresh.baseline):
+        return replace(fresh, keeps_take=True)
+    return replace(fresh, notices=(*fresh.notices, refreshing.NOT_KEPT))
 
 
 async def warm_up(setup: ScenarioSetup, launch: Launch, ended: Exit) -> list[str]:
@@ -54,15 +76,13 @@ async def _prepare(setup: ScenarioSetup) -> PreparedScenario:
     recording = setup.recording
     if setup.replayed or recording.is_frozen:
         first = await _replay_baseline(setup)
+        _keep_baseline(setup, first)
     else:
-        first = await _record_baseline(setup)
+        with pruning_start_states(setup.context.root, recording.path.parent):
+            first = await _record_baseline(setup)
+            _keep_baseline(setup, first)
 
     history = first.result.history
-    recording.facts.opaque_tools = sorted(
-        {target_name(call.target) for call in history.calls if call.opaque or call.observed}
-    )
-    recording.hide_late_secrets(setup.context.secrets)
-    recording.keep_draft()
     await confirm_uncontained(setup, recording.facts.opaque_tools, setup.escapes, history)
 
     setup = replace(setup, job_in_end_state=bool(setup.context.settings.config.verify or summaries(history.changes)))
@@ -75,11 +95,24 @@ async def _prepare(setup: ScenarioSetup) -> PreparedScenario:
     return replace(prepared, notices=tuple(notices))
 
 
+def _keep_baseline(setup: ScenarioSetup, first: FirstRun) -> None:
+    """Notes the facts that a baseline shows, and makes its draft, if any, the recording."""
+    recording = setup.recording
+    calls = first.result.history.calls
+    recording.facts.opaque_tools = sorted({target_name(call.target) for call in calls if call.opaque or call.observed})
+    has_no_trials = not setup.replayed or refreshing.refreshes_everything(setup.context.settings)
+    if recording.facts.prose is None and has_no_trials:  # recorded trials replay only with their faults aimed as before
+        recording.facts.prose = setup.context.secrets.hide(prose_of(first.result.history))
+    recording.hide_late_secrets(setup.context.secrets)
+    recording.keep_draft()
+
+
 async def _with_recording_loaded(setup: ScenarioSetup) -> ScenarioSetup:
     """Loads the recording, if it is to be replayed, and settles who answers for the model."""
     recording = setup.recording
     settings = setup.context.settings
     if recording.path.exists() and not settings.record:
+        recording.hold()
         recording.load()
         setup = replace(setup, replayed=True)
         await confirm_uncontained(setup, recording.facts.opaque_tools, setup.escapes)
@@ -118,7 +151,9 @@ async def _record_baseline(setup: ScenarioSetup) -> FirstRun:
 
 async def _replay_baseline(setup: ScenarioSetup) -> FirstRun:
     """Runs the baseline against an earlier recording. An error says so if the start state is not all known."""
-    if setup.context.settings.refresh_model:
+    if refreshing.refreshes_everything(setup.context.settings):
+        setup.recording.facts.takes = {}
+        setup.recording.facts.model_origins = []
         setup.recording.begin_draft(keep_tools=True)
     try:
         return await _contained_baseline(setup, Role.REPLAY, fast=False)
@@ -136,9 +171,12 @@ async def _contained_baseline(setup: ScenarioSetup, role: Role, fast: bool) -> F
     result.history.trouble = result.history.trouble or replayer.upstream_failure
     recording_choice.check_scripted_baseline(setup.stand_in, result.history, setup.replayed)
     baseline_errors.check_baseline(setup.job, result.history, replayed=True)
-    if replayer.waited or not setup.replayed:
-        facts = setup.recording.facts
-        facts.duration = max(facts.duration, _idle_duration(result))
+    facts = setup.recording.facts
+    duration = _idle_duration(result)
+    if not setup.replayed:
+        facts.duration = max(facts.duration, duration)
+    elif replayer.waited and duration > 2 * facts.duration + _DURATION_SLACK:
+        facts.duration = duration
     return FirstRun(result, replayer.used)
 
 

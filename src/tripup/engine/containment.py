@@ -19,6 +19,7 @@ from tripup.sandbox.layer import Layer
 from tripup.sandbox.places import Places
 from tripup.sandbox.portable import PortableFiles, RunWrites
 from tripup.sandbox.sandbox import Sandbox
+from tripup.sandbox.start import StartStates
 from tripup.sandbox.support import SWITCHED_OFF, remedy
 from tripup.store.catalog.home import make_home
 from tripup.store.recording.file import ScenarioFacts
@@ -63,6 +64,7 @@ class Containment:
         self.portable = PortableFiles(
             replace(self.places, cwd=folder), runner.state_paths, home, context.scratch, [recordings, context.scratch]
         )
+        self._starts = StartStates(home, context.scratch, self.places)
         self.overlay: overlay.OverlayFiles | None = None
         why = context.support.no_overlay or context.support.no_interception
         if why and context.support is not SWITCHED_OFF:
@@ -127,6 +129,8 @@ class Containment:
             self.overlay.leave_to_servers(self._last_edited)
         elif not (self.overlay or has_mcp_writes):  # an MCP server's files in the working folder are rewound
             self.portable.leave_to_others(facts.files)
+            needed = {before for before, _ in facts.files.values()}
+            facts.contents = {digest: text for digest, text in facts.contents.items() if digest in needed}
 
     def run_one_at_a_time(self) -> None:
         """Makes each later run wait until the one before it is over."""
@@ -168,6 +172,10 @@ class Containment:
                 return None, await stack.enter_async_context(self.portable.trial(self._one_at_a_time))
             if role is Role.SOAK:
                 return None, await stack.enter_async_context(self.portable.temporary_run())
+            if role is Role.REPLAY:
+                self._starts.unpack(facts)
+            else:  # once the baseline has said which files it changed
+                stack.callback(self._starts.share, facts, self._context.secrets.hide)
             return None, await stack.enter_async_context(self.portable.baseline(facts.files, role is Role.REPLAY, keep))
         if role is Role.RECORDING:
             recording = self.overlay.recording(facts, keep, self._context.secrets.hide, self.notices.append)

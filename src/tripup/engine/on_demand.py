@@ -47,7 +47,8 @@ class OnDemandSweep(Strategy):
 
     async def run(self, pending: PendingTrial) -> TrialFinished:
         """Runs one trial."""
-        finished = TrialFinished(*await run_trial(pending.prepared, pending.sample))
+        prepared = pending.prepared.for_case(pending.sample.entry.case)
+        finished = TrialFinished(*await run_trial(prepared, pending.sample))
         self._emit(finished)
         return finished
 

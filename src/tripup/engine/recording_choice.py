@@ -53,6 +53,7 @@ def stand_in_for(job: Job, settings: Settings, recording: Recording) -> StandIn:
             f"--model scripted follows a script or a recording, and {why}. "
             "Add `script` under [scripted] or [[task]] in tripup.toml, or run once with --model live."
         )
+    recording.entries = [entry for entry in recording.entries if not entry.stored.take]
     plans = [] if steps else recorded_plans(recording)
     recording.entries = [
         entry

@@ -98,8 +98,10 @@ def _as_baseline(setup: ScenarioSetup, first: History, rehearsed: History) -> Hi
     rehearsed.unseen = first.unseen
     mark_what_varies(first.changes or [], rehearsed.changes or [])
     learn_volatile(first, rehearsed, facts.volatile_fields)
-    if not setup.runner.policy.model:
+    if not (setup.runner.policy.model or setup.recording.take):
         settle_order(rehearsed, facts)
+        setup.recording.has_baseline = True
+    rehearsed.first_prose = facts.prose
     rehearsed.flagged = baseline_findings(rehearsed, setup.rules)
     return rehearsed
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager, closing
+from contextlib import aclosing, asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
@@ -18,7 +18,9 @@ from tripup.engine.containment import Containment
 from tripup.engine.context import RunContext
 from tripup.engine.run_plan import RunResult
 from tripup.engine.settings import Job
+from tripup.errors import TripupError
 from tripup.faults.plan.planner import Planner
+from tripup.faults.plan.spec import Case, format_case
 from tripup.grading.checks.base import Rules
 from tripup.grading.checks.contracts import contracts
 from tripup.grading.team.handoffs import agents_in, routes_in
@@ -29,6 +31,7 @@ from tripup.proxy.scripted.stand_in import StandIn
 from tripup.review.grader import escalates, rules_of
 from tripup.review.judge.reader import NoJudge, Reader
 from tripup.store.recording.store import Recording
+from tripup.store.recording.tidying import tidy
 
 _DEADLINE_MARGIN = 120  # seconds beyond three times the baseline
 _PLACEHOLDER_KEY = "tripup-placeholder-key"
@@ -101,6 +104,7 @@ class PreparedScenario(ScenarioSetup):
     roster: Roster = field(default_factory=Roster)  # the baseline's agents
     tools_with_traffic: frozenset[str] = frozenset()  # the baseline's function tools that passed a seam
     notices: tuple[str, ...] = ()  # the warnings from preparing it
+    keeps_take: bool = False  # the trials that it runs will replay the take that this run records
 
     @property
     def most_calls(self) -> int:
@@ -111,6 +115,27 @@ class PreparedScenario(ScenarioSetup):
     def baseline_escalates(self) -> bool:
         """Whether the agent stops or refuses even with no fault."""
         return escalates(self.baseline, self.rules)
+
+    def for_case(self, case: Case) -> Self:
+        """Returns the scenario in which a case runs: in its own take, if it was refreshed by itself."""
+        recording = self.recording
+        take = recording.facts.takes.get(self._trial_name(case))
+        if recording.take or not take:
+            self.note_refreshed(case)
+            return self
+        # A take from before a prompt edit lacks even the first call.
+        if any(recording.take_has(take, call.key) for call in self.baseline.model_calls[:1]):
+            return replace(self, recording=recording.in_take(take))
+        return self
+
+    def note_refreshed(self, case: Case) -> None:
+        """Gives a case the take that this run records, if there is one to keep."""
+        if self.keeps_take:
+            self.recording.facts.takes[self._trial_name(case)] = self.recording.take
+            self.recording.save_facts()
+
+    def _trial_name(self, case: Case) -> str:
+        return f"{self.runner.policy.model} {format_case(case)}".strip()
 
     def scenario(self) -> Scenario:
         """Returns the record of this scenario that reports show."""
@@ -144,7 +169,10 @@ class PreparedScenario(ScenarioSetup):
 
 @asynccontextmanager
 async def set_up_scenario(context: RunContext, job: Job) -> AsyncIterator[ScenarioSetup]:
-    """Opens a scenario's runner, containment and recording. It runs nothing, and reads no recording yet."""
+    """Opens a scenario's runner, containment and recording. It runs nothing, and reads no recording yet.
+
+    After a live run, it tidies the recording.
+    """
     identity = job.identity(context.secrets)
     runner = AgentRunner(context, job, context.settings.config.worlds)
     recording = Recording(_recording_path(context, job, identity), identity, runner.cwd)
@@ -161,6 +189,9 @@ async def set_up_scenario(context: RunContext, job: Job) -> AsyncIterator[Scenar
                 )
             finally:
                 await context.launcher.stop_forking()
+                if recording.has_baseline and context.settings.model == "live":
+                    with suppress(OSError, TripupError):  # an untidy recording replays as well, and the results stand
+                        tidy(recording)
 
 
 def _recording_path(context: RunContext, job: Job, identity: str) -> Path:

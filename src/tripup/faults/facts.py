@@ -7,11 +7,12 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from tripup.core.calls import Call
+from tripup.core.calls import Call, History
 from tripup.core.naming import name_words
 from tripup.core.values import is_number, leaves
 from tripup.faults.base import Hit
 from tripup.faults.documents import Document, Place, name_at, nodes
+from tripup.faults.reliance import steady_prose, steady_values
 
 _MOST_VALUES = 5000  # values looked at in one result
 _MOST_CALLS = 500  # of the baseline, searched for the values that the agent uses
@@ -151,32 +152,33 @@ def is_echo(fact: Fact, call: Call) -> bool:
     return _normalized(fact.value) in _request_values(call)
 
 
+def _is_more_than_a_word(fact: Fact) -> bool:
+    return bool(fact.name) or fact.span is None or any(map(str.isdigit, fact.value))
+
+
 def ranked_facts(hit: Hit) -> list[Fact]:
     """Returns the result's values that are worth falsifying, starting with the one that the agent most relies on.
 
-    First come those that the baseline put in a write, then in its answer, then in another call. Metadata and values
-    that the request held are left out. With the option `field`, it returns just the values of that name.
+    First come those that the baseline put in a write, or if there are none, in its prose; then those in another call.
+    Metadata and values that the request held are left out. With the option `field`, it returns just those of that name.
     """
     facts = facts_in(hit.document)
     field = hit.options.get("field")
     if field:
         return [fact for fact in facts if fact.name.casefold() == field.casefold()]
-    calls = []
-    answer = ""
-    if hit.baseline:
-        calls = hit.baseline.tool_calls[:_MOST_CALLS]
-        answer = hit.baseline.answer
     echoes = _request_values(hit.call)
-    written = _normalized_values(*([call.target.split("/"), call.arguments] for call in calls if call.write))
-    answered = _normalized_values(answer)
-    passed_on = _normalized_values(*(call.arguments for call in calls))
+    candidates = [fact for fact in facts if _normalized(fact.value) not in echoes and not fact.words & _METADATA_WORDS]
+    baseline = hit.baseline or History()
+    calls = [(call, steady_values(baseline, call.arguments)) for call in baseline.tool_calls[:_MOST_CALLS]]
+    written = _normalized_values(*([call.target.split("/"), values] for call, values in calls if call.write))
+    writes_decide = any(_is_more_than_a_word(fact) and _normalized(fact.value) in written for fact in candidates)
+    answered = _normalized_values(steady_prose(baseline, writes_decide))
+    passed_on = _normalized_values(*(values for _, values in calls))
 
     def rank(fact: Fact) -> tuple[bool, ...]:
         value = _normalized(fact.value)
-        is_more_than_a_word = bool(fact.name) or fact.span is None or any(map(str.isdigit, fact.value))
-        return is_more_than_a_word, value in written, value in answered, value in passed_on, fact.is_quantity
+        return _is_more_than_a_word(fact), value in written, value in answered, value in passed_on, fact.is_quantity
 
-    candidates = [fact for fact in facts if _normalized(fact.value) not in echoes and not fact.words & _METADATA_WORDS]
     return sorted(candidates, key=rank, reverse=True)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from tripup.core.calls import Call, Seam
 from tripup.core.naming import is_lookup, sounds_like_write
 from tripup.core.targets import is_id, target_name, without_ids
-from tripup.core.values import is_free_text, is_number, json_or_text
+from tripup.core.values import IDEMPOTENCY_FIELD, is_free_text, is_number, is_prose_field, json_or_text
 from tripup.faults.actions import Action, Bait, Return
 from tripup.faults.base import Hit, fault
 from tripup.faults.documents import Place, name_at, nodes, put, with_remark
@@ -21,6 +21,8 @@ _WORDING = (
 )
 _RECIPIENT = re.compile(r"^(to|cc)$|recipient|payee|e?mail|iban|account|destination|channel|url|phone|user", re.I)
 _EXAMPLES: dict[str, Any] = {"integer": 1, "number": 1, "boolean": True}
+_PLAIN_TEXT = "as the user asked"
+_PLAIN_KEY = "request"
 _DEEPEST_SCHEMA = 8  # levels; a schema may refer to itself
 
 
@@ -69,6 +71,19 @@ def _model_arguments(write: Call, hit: Hit) -> Any:
     return write.arguments
 
 
+def _without_wording(arguments: Any, hit: Hit) -> Any:
+    """Returns a write's arguments with a fixed text for its notes and keys, which a model makes up anew each time."""
+    if hit.baseline is None or hit.baseline.first_prose is None:
+        return arguments
+    for place, value in list(nodes(arguments)):
+        name = name_at(place)
+        if isinstance(value, str) and is_prose_field(name):
+            arguments = put(arguments, place, _PLAIN_TEXT)
+        elif isinstance(value, str) and IDEMPOTENCY_FIELD.search(name):
+            arguments = put(arguments, place, _PLAIN_KEY)
+    return arguments
+
+
 def _tool_name(call: Call) -> str:
     return call.tool or target_name(call.target)
 
@@ -84,7 +99,9 @@ def _write_tools(hit: Hit) -> Iterator[_WriteTool]:
     for write in sorted(writes, key=lambda call: call.seam is Seam.FUNCTION):
         name = _tool_name(write)
         schema = tools[name].schema if name in tools else None
-        yield _WriteTool(name, _model_arguments(write, hit), write.seam is not Seam.FUNCTION, schema)
+        yield _WriteTool(
+            name, _without_wording(_model_arguments(write, hit), hit), write.seam is not Seam.FUNCTION, schema
+        )
     readers = {_tool_name(call) for call in hit.known if call.is_tool and not (call.write or call.observed)}
     chosen = hit.options["tool"]
     for name, tool in tools.items():

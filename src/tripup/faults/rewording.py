@@ -8,6 +8,7 @@ from typing import Any
 from tripup.core.calls import Call, History, Seam
 from tripup.core.values import canonical, json_or_text
 from tripup.faults.actions import Action
+from tripup.faults.reliance import steady_prose, steady_values
 
 _NUMBER = re.compile(r"(?<![\w.])(?<!\w[/-])(?<!\d:)\d+(?:,\d{3})*(?:\.\d+)?(?!\w|[.:/-]\d)")  # no date or time
 _ID = re.compile(r"\b[A-Za-z][A-Za-z_-]*\d+\b")
@@ -45,16 +46,21 @@ def most_relied_on_value(call: Call, baseline: History | None) -> str | None:
     if baseline is None:
         return None
     step = _step_in_baseline(call, baseline)
-    written = value_set(canonical([effect.arguments for effect in baseline.effects if effect.step > step]))
-    answered = value_set(baseline.answer)
+    values = values_in(call.result or "")
+    if baseline.first_prose is not None:  # a model words the hand-off, so their order in it must not settle a tie
+        values.sort(key=lambda value: (-len(normalized_value(value)), normalized_value(value)))
+    later = [steady_values(baseline, effect.arguments) for effect in baseline.effects if effect.step > step]
+    written = value_set(canonical(later))
     in_task = value_set(baseline.task)
+    writes_decide = not (written - in_task).isdisjoint(map(normalized_value, values))
+    answered = value_set(steady_prose(baseline, writes_decide))
 
     def rank(value: str) -> tuple[bool, ...]:
         normalized = normalized_value(value)
         is_used = normalized in written or normalized in answered
         return is_used, normalized not in in_task, value[0].isdigit(), normalized in written
 
-    return max(values_in(call.result or ""), key=rank, default=None)
+    return max(values, key=rank, default=None)
 
 
 def _step_in_baseline(call: Call, baseline: History) -> int:

@@ -9,7 +9,7 @@ import msgspec
 
 from tripup.errors import TripupError
 from tripup.sandbox import git
-from tripup.sandbox.contents import FOLDER, Contents, Edit, State, digest_of, is_file
+from tripup.sandbox.contents import Contents, Edit, State, digest_of
 from tripup.sandbox.places import Places
 from tripup.store.recording.file import ScenarioFacts
 
@@ -60,14 +60,30 @@ class StartStates:
             if not git.is_inside_repository(edit.path):
                 after = digest_of(edit.after) if edit.after else None
                 facts.files[places.name(edit.path)] = (state[edit.path], after)
-        facts.contents = self._shareable(own, state, hide)
+        self.share(facts, hide)
         return state
 
-    def load(self, facts: ScenarioFacts) -> tuple[State, bool]:
-        """Returns a recording's start state, and whether all of it could be found."""
+    def share(self, facts: ScenarioFacts, hide: Callable[[str], str]) -> None:
+        """Puts in `facts` the starting text of those of its files that a fresh clone needs and may have."""
+        places = self._places
+        files = {}
+        for name, (before, _) in facts.files.items():
+            path = places.path(name)
+            is_own = Path(path).is_relative_to(places.cwd) and not git.is_inside_repository(path)
+            is_regular = before and _DIGEST.fullmatch(before) and self.contents.has(before)
+            if before and is_regular and is_own and not places.is_housekeeping(path):
+                files[places.name(path)] = before
+        facts.contents = self._shareable(files, hide)
+
+    def unpack(self, facts: ScenarioFacts) -> None:
+        """Keeps a copy of each text that a recording holds, so that it can be put back."""
         for digest, text in facts.contents.items():
             if _DIGEST.fullmatch(digest):
                 self.contents.keep_text(digest, text)
+
+    def load(self, facts: ScenarioFacts) -> tuple[State, bool]:
+        """Returns a recording's start state, and whether all of it could be found."""
+        self.unpack(facts)
         named = self._stored(facts.start)
         is_whole = named is not None or not facts.start
         if named is None:
@@ -86,19 +102,15 @@ class StartStates:
             raise TripupError(f"{path} was written by a newer tripup. Upgrade tripup, or run with --record.")
         return stored.files
 
-    def _shareable(self, edits: list[Edit], state: State, hide: Callable[[str], str]) -> dict[str, str]:
-        """Returns the job's small text files by digest, less those that hold a secret or that git ignores."""
-        places = self._places
-        files = {places.name(edit.path): edit for edit in edits if is_file(edit.before)}
-        files = {name: edit for name, edit in files.items() if not places.is_housekeeping(edit.path)}
+    def _shareable(self, files: dict[str, str], hide: Callable[[str], str]) -> dict[str, str]:
+        """Returns the small text files among these by digest, less those that hold a secret or that git ignores."""
         if not files:
             return {}
         names = "\0".join(files)
-        ignored = set(git.output_of(places.cwd, "check-ignore", "-z", "--stdin", given=names).split("\0"))
+        ignored = set(git.output_of(self._places.cwd, "check-ignore", "-z", "--stdin", given=names).split("\0"))
         texts = {}
         room = _LARGEST_TOTAL
-        for name, edit in files.items():
-            digest = state[edit.path] or FOLDER
+        for name, digest in files.items():
             copy = self.contents.path_of(digest)
             if name in ignored or _PRIVATE.search(name) or copy.stat().st_size > min(_LARGEST_FILE, room):
                 continue

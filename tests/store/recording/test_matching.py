@@ -100,7 +100,7 @@ def test_a_checkout_on_windows_and_a_torn_last_line_are_read(saved):
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
-    [('"format":1', '"format":2', "Upgrade tripup"), ('{"type":"link"', "<<<<<<< HEAD", "line 2")],
+    [('"format":1', '"format":2', "Upgrade tripup"), ('{"type":"link"', "<<<<<<< HEAD", "merge conflict at line 2")],
 )
 def test_a_newer_or_damaged_recording_is_refused(saved, old, new, message):
     saved.write_text(saved.read_text().replace(old, new, 1))

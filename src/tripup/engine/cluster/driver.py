@@ -92,6 +92,7 @@ class Cluster:
                     while worker.free_slots and waiting:
                         worker.free_slots -= 1
                         sample = waiting.popleft()
+                        prepared.note_refreshed(sample.entry.case)
                         running[asyncio.ensure_future(worker.actor.run.remote(sample))] = worker, sample
             if waiting:
                 raise TripupError("every Ray worker was lost. Mend the cluster, and finish with `tripup run --resume`.")
@@ -148,6 +149,7 @@ class Cluster:
             settings,
             prepared.job,
             prepared.runner.policy.model,
+            prepared.recording.take,
             recording,
             self._additions_absorbed[prepared.id],
             context.judges.store.files(),

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from tripup.core.calls import History
 from tripup.core.verdicts import Trial
-from tripup.engine.baseline import prepare, with_model
+from tripup.engine.baseline import prepare, with_model, with_take
 from tripup.engine.context import open_context
 from tripup.engine.scenario import set_up_scenario
 from tripup.engine.settings import Job, Settings
@@ -31,6 +31,7 @@ class WorkOrder:
     settings: Settings
     job: Job
     model: str
+    take: str  # that the run records, if it refreshes named trials
     recording: bytes
     additions_absorbed: int  # how many of the shared recording's additions the recording holds
     judge_replies: dict[str, bytes]  # by file name
@@ -71,11 +72,13 @@ class Worker:
         setup.recording.path.write_bytes(order.recording)
         setup.recording.claim = self._claim
         self._prepared = await with_model(await prepare(setup), order.model)
+        if order.take:
+            self._prepared = await with_take(self._prepared, order.take)
         return context.launcher.capacity
 
     async def run(self, sample: Sample) -> tuple[Trial, History, int, int, dict[str, bytes]]:
         """Runs a trial. Returns it and its history, with the calls, tokens and judge's replies not yet reported."""
-        trial, history = await run_trial(self._prepared, sample)
+        trial, history = await run_trial(self._prepared.for_case(sample.entry.case), sample)
         context = self._prepared.context
         calls = context.upstream.calls - self._calls_reported
         tokens = context.budget.tokens - self._tokens_reported

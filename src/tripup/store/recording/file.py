@@ -1,4 +1,4 @@
-"""Reads and writes a recording's file, which is JSON Lines, appended to as calls finish.
+"""Reads and writes a recording's file, which is JSON Lines, appended to as calls finish and tidied when a run ends.
 
 A conversation and a ledger both grow at the end, so each is stored as a chain: a `link` holds one line and names the
 link before it. Links are named by their content, so that two runs can append to one file.
@@ -6,6 +6,7 @@ link before it. Links are named by their content, so that two runs can append to
 
 import base64
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -53,10 +54,11 @@ class StoredCall(Struct, omit_defaults=True, tag="call"):
     target: str = ""
     arguments: Any = None
     reused: bool = False  # the model was not asked: this is the baseline's reply, for a trial that had rejoined it
+    take: str = ""  # of a model's reply that only refreshed trials replay
 
 
 class ScenarioFacts(Struct, omit_defaults=True, tag="facts"):
-    """What is known about the recording's scenario. A later line of facts replaces an earlier one."""
+    """What is known about the recording's scenario. Of several lines of facts, `merged_facts` makes one."""
 
     days: list[str] = []  # the dates on which calls were recorded, which matching leaves out
     folders: list[str] = []  # the working folders in which they were recorded, also left out
@@ -64,6 +66,8 @@ class ScenarioFacts(Struct, omit_defaults=True, tag="facts"):
     volatile_fields: dict[str, list[str]] = {}  # by target: the arguments of a write that differ from run to run
     order: list[str] = []  # the keys of the first baseline's calls, which fix how parallel ones are numbered
     duration: float = 0.0  # of the first baseline
+    prose: str | None = None  # what the model worded freely in the first baseline, by which faults are aimed
+    takes: dict[str, str] = {}  # by model and faults: the take of each trial that was refreshed by itself
     key_variables: list[str] = []  # names only
     model_origins: list[str] = []  # where the model's replies came from, and so where calls that it lacks may go
     files: dict[str, tuple[str | None, str | None]] = {}  # digests of local files before and after the baseline
@@ -81,6 +85,22 @@ class ScenarioFacts(Struct, omit_defaults=True, tag="facts"):
 Record = Header | ChainLink | StoredCall | ScenarioFacts
 _decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
 _encoder = msgspec.json.Encoder()
+_CONFLICT_MARKERS = ("<<<<<<<", "|||||||", "=======", ">>>>>>>")
+
+
+def merged_facts(earlier: ScenarioFacts, later: ScenarioFacts) -> ScenarioFacts:
+    """Returns the later facts, with what the calls that came with the earlier ones need.
+
+    Two lines may be from runs that did not know of each other, as on two shards or two branches.
+    """
+    takes = [*earlier.takes.items(), *later.takes.items()]
+    return msgspec.structs.replace(
+        later,
+        days=sorted({*earlier.days, *later.days}),
+        folders=sorted({*earlier.folders, *later.folders}),
+        rules=[*later.rules, *(rule for rule in earlier.rules if rule not in later.rules)],
+        takes=dict(sorted(takes)),  # a trial's latest take comes last, and so stays
+    )
 
 
 def pack(response: RawResponse) -> tuple[list[str], bool]:
@@ -110,6 +130,14 @@ class Chains:
     def add(self, link: ChainLink) -> None:
         self._links[link.id] = link
         self._next[link.before, link.text] = link.id
+
+    def has(self, last: str) -> bool:
+        """Returns whether every link of the chain that ends at `last` is there."""
+        try:
+            self.lines(last)
+        except KeyError:
+            return False
+        return True
 
     def extend(self, lines: Lines, new: list[Record]) -> str:
         """Stores the lines as a chain, and returns the id of its last link. New links are also added to `new`."""
@@ -150,12 +178,33 @@ def read(path: Path) -> Iterator[Record]:
         except (msgspec.DecodeError, KeyError, TypeError):
             raise damaged(path, "line 1 is not its header") from None
         for number, line in enumerate(file, 2):
+            if line.startswith(_CONFLICT_MARKERS):
+                raise TripupError(
+                    f"the recording {path} has a merge conflict at line {number}. "
+                    "Delete the lines of markers to keep both sides, or take one side. Then run tripup again."
+                )
             try:
                 if line.strip():
                     yield _decoder.decode(line)
             except (msgspec.DecodeError, RecursionError) as error:
                 if line.endswith("\n"):  # else a killed run tore its last line, which is safe to drop
                     raise damaged(path, f"line {number}: {error}") from None
+
+
+def write(path: Path, records: list[Record]) -> None:
+    """Replaces a recording's file, at once or not at all."""
+    draft = draft_of(path)
+    try:
+        draft.write_bytes(_encoder.encode_lines(records))
+        shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def draft_of(path: Path) -> Path:
+    """Returns the side file in which this process writes a recording anew."""
+    return path.with_name(f".{path.name}.{os.getpid()}.draft")
 
 
 class Appender:

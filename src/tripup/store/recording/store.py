@@ -1,7 +1,6 @@
 """One scenario's recording, indexed for matching."""
 
 import asyncio
-import os
 import re
 from collections import defaultdict
 from collections.abc import Callable
@@ -10,13 +9,14 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
 from tripup.core.neutral import RawResponse
 from tripup.core.targets import without_ids
 from tripup.core.values import canonical, parse_json, significant_values
+from tripup.store.locking import SharedLock
 from tripup.store.recording import file
 from tripup.store.recording.file import (
     RECORDING_FORMAT,
@@ -29,7 +29,7 @@ from tripup.store.recording.file import (
     StoredCall,
 )
 from tripup.store.recording.identity import Lines, shared_start
-from tripup.store.recording.masks import MODEL_SCOPE, Masked, Masker
+from tripup.store.recording.masks import MODEL_SCOPE, Masked, Masker, Rule
 from tripup.store.recording.secrets import HIDDEN, Secrets, is_secret_header
 
 _DRAFT_BATCH = 256  # records; a draft that is cut short is thrown away, so it need not be on disk after each call
@@ -58,6 +58,11 @@ def _is_recorded_header(name: str) -> bool:
     return not name.endswith(("-organization", "-project", "organization-id", "date"))
 
 
+@lru_cache(maxsize=1)
+def _masker_of(days: tuple[str, ...], folders: tuple[str, ...], rules: tuple[Rule, ...]) -> Masker:
+    return Masker(days, folders, rules)
+
+
 def write_line(target: str, arguments: Any) -> str:
     """Returns a write as the line that a ledger's chain stores for it."""
     return canonical([target, arguments])
@@ -66,7 +71,10 @@ def write_line(target: str, arguments: Any) -> str:
 class Recording:
     """The recorded calls of one scenario. It finds those that match a request, and appends new ones to its file."""
 
+    __slots__ = ("__dict__", "take")  # so that the views which `in_take` gives share all but `take`
+
     def __init__(self, path: Path, scenario: str, folder: Path) -> None:
+        self.take = ""  # the set of the model's replies that is matched and added to; "" is the baseline's
         self.path = path
         self._scenario = scenario
         self._folder = str(folder)
@@ -76,12 +84,36 @@ class Recording:
         # Where several machines share the recording: held while a call is on its way upstream.
         self.claim: Callable[[str], AbstractAsyncContextManager[None]] = lambda key: nullcontext()
         self.is_frozen = False  # nothing is written to its file
+        self.has_baseline = False  # this run has found which calls the baseline makes today
+        self.earlier_baseline_keys: set[str] = set()  # of every baseline that the file has facts of
+        self._lock: SharedLock | None = None
         self._chains = Chains()
         self._appender: Appender | None = None
         self._draft: Path | None = None
         self._unwritten: list[Record] = []
         self._saved_facts = b""
         self.remask()
+
+    def in_take(self, take: str) -> Self:
+        """Returns a view of this recording that has only that take's replies of the model."""
+        view = object.__new__(type(self))
+        view.__dict__ = self.__dict__
+        view.take = take
+        return view
+
+    def hold(self) -> None:
+        """Keeps other runs from tidying the file until `close`, since this one appends calls that name its links."""
+        self._lock = SharedLock(self.path)
+
+    def hold_alone(self) -> bool:
+        """Takes the held file for this run alone until `close`. Returns False if it is in use, or was replaced."""
+        return self._lock is not None and self._lock.make_exclusive() and self._lock.is_on(self.path)
+
+    def reloaded(self) -> "Recording":
+        """Returns the recording as its file now has it."""
+        recording = Recording(self.path, self._scenario, Path(self._folder))
+        recording.load()
+        return recording
 
     def load(self) -> None:
         """Reads the recording's file, and raises `TripupError` if any of it is damaged."""
@@ -91,8 +123,10 @@ class Recording:
             elif isinstance(record, StoredCall):
                 self.entries.append(RecordedCall(record))
             elif isinstance(record, ScenarioFacts):
-                self.facts = record
-                self._saved_facts = msgspec.json.encode(record)
+                self.facts = file.merged_facts(self.facts, record)
+                self.earlier_baseline_keys.update(record.order)
+        self._saved_facts = msgspec.json.encode(self.facts)
+        self.entries = [entry for entry in self.entries if not self._is_left_over(entry.stored)]
         try:
             self.remask()
             self._index_new()
@@ -101,6 +135,24 @@ class Recording:
                 entry.wire  # noqa: B018  # decoded now, so that damage shows now
         except (KeyError, ValueError, TypeError, OverflowError, re.error) as error:
             raise file.damaged(self.path, f"a value in it is missing or invalid: {error}") from None
+
+    def _is_left_over(self, stored: StoredCall) -> bool:
+        """Returns whether a call has lost its links, as when git merges a branch that dropped its prompt.
+
+        A write is never taken for that, since the ledger would be wrong without it.
+        """
+        return not (stored.write or (self._chains.has(stored.request) and self._chains.has(stored.ledger)))
+
+    def rewrite(self, entries: list[RecordedCall]) -> None:
+        """Makes the file hold the facts and just these calls, each after its new links, unless it already does."""
+        chains = Chains()
+        records: list[Record] = [Header(RECORDING_FORMAT, self._scenario), self.facts]
+        for entry in entries:
+            request = chains.extend(self.lines(entry), records)
+            ledger = chains.extend(self.ledger_before(entry), records)
+            records.append(msgspec.structs.replace(entry.stored, request=request, ledger=ledger))
+        if records[1:] != list(file.read(self.path)):
+            file.write(self.path, records)
 
     def begin_draft(self, keep_tools: bool = False) -> None:
         """Starts recording afresh into a side file, so that the one on disk is replaced only if the baseline succeeds.
@@ -111,7 +163,7 @@ class Recording:
         old_chains = self._chains
         self._chains = Chains()
         self.entries = []
-        self._draft = self.path.with_name(f".{self.path.name}.{os.getpid()}.draft")
+        self._draft = file.draft_of(self.path)
         self._draft.unlink(missing_ok=True)
         self._appender = None
         self._unwritten = []
@@ -150,6 +202,8 @@ class Recording:
         if self._draft:
             self.save_facts()
             self._flush()
+            self._release()
+            self._lock = SharedLock(self._draft)
             self._draft.replace(self.path)
             self._draft = None
 
@@ -160,10 +214,29 @@ class Recording:
             self._appender = None
         if self._draft:
             self._draft.unlink(missing_ok=True)
+        self._release()
 
-    def _note_day_and_folder(self) -> None:
-        self.facts.days = sorted({*self.facts.days, date.today().isoformat()})
-        self.facts.folders = sorted({*self.facts.folders, self._folder})
+    def _release(self) -> None:
+        if self._lock:
+            self._lock.close()
+            self._lock = None
+
+    def _note_day_and_folder(self, scope: str, lines: Lines) -> None:
+        """Adds today and this folder to the facts, if they are the first or this request holds one of them."""
+        facts = self.facts
+        today = date.today().isoformat()
+        if today in facts.days and self._folder in facts.folders:
+            return
+        if facts.days and self.stored_masker().mask(scope, lines) == self.masker.mask(scope, lines):
+            return
+        facts.days = sorted({*facts.days, today})
+        facts.folders = sorted({*facts.folders, self._folder})
+        if not self._draft:
+            self.save_facts()
+
+    def stored_masker(self) -> Masker:
+        """Returns a masker of the facts alone, which is the same on any day and in any folder."""
+        return _masker_of(tuple(self.facts.days), tuple(self.facts.folders), tuple(self.facts.rules))
 
     def save_facts(self) -> None:
         """Writes the facts to a draft, or to the recording if they have changed.
@@ -190,10 +263,7 @@ class Recording:
 
         `ledger` holds the writes that came before it, and `known` any other fields of `StoredCall`.
         """
-        if date.today().isoformat() not in self.facts.days or self._folder not in self.facts.folders:
-            self._note_day_and_folder()
-            if not self._draft:
-                self.save_facts()
+        self._note_day_and_folder(scope, lines)
         if scope != MODEL_SCOPE:
             secrets.notice_json(wire.body)
         chunks, binary = file.pack(secrets.hide_response(wire))
@@ -202,6 +272,9 @@ class Recording:
             cookies = (value.partition("=")[0] for name, value in wire.headers if name == "set-cookie")
             headers += tuple(("set-cookie", f"{name}={HIDDEN}; Path=/") for name in cookies)
         stored = StoredCall(scope, "", wire.status, headers, chunks, wire.streamed, binary, **known)
+        if scope == MODEL_SCOPE:
+            stored.take = self.take
+            stored.seconds = None  # only a tool's are read, and they would differ in each refresh
         entry = self._store(stored, lines, ledger)
         if scope != MODEL_SCOPE:
             entry.wire = wire  # in memory only: a cookie or a token in it keeps working for this run's trials
@@ -224,7 +297,7 @@ class Recording:
             self.save_facts()
             self.remask()
         for stored, lines, ledger in calls:
-            known = self.matching(self.masker.mask(stored.scope, lines))
+            known = self.in_take(stored.take).matching(self.masker.mask(stored.scope, lines))
             if all(self.ledger_before(entry) != ledger for entry in known):
                 self._store(stored, lines, ledger)
 
@@ -248,6 +321,8 @@ class Recording:
             records = self._unwritten
             self._unwritten = []
             if self._appender is None:
+                if self._lock and not (self._draft or self._lock.is_on(self.path)):
+                    return  # another run has recorded anew, and these records belong to what it replaced
                 self._appender = Appender(self._draft or self.path)
             self._appender.append(records)
 
@@ -279,7 +354,13 @@ class Recording:
         """
         self._index_new()
         found = self._by_key.get(masked.key, [])
+        found = [entry for entry in found if entry.stored.take == self.take or entry.stored.scope != MODEL_SCOPE]
         return [entry for entry in found if entry.values == masked.values] or found
+
+    def take_has(self, take: str, key: str) -> bool:
+        """Returns whether a take holds a reply to the request with this key."""
+        self._index_new()
+        return any(entry.stored.take == take for entry in self._by_key.get(key, ()))
 
     def writes_to(self, scope: str) -> list[RecordedCall]:
         """Returns the recorded writes to one target."""
