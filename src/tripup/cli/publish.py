@@ -8,17 +8,14 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from dotenv import dotenv_values
-
-from tripup.config.load import load_config
 from tripup.core.terminal import Style, say
 from tripup.core.text import count
+from tripup.engine.context import secrets_of
 from tripup.errors import TripupError
 from tripup.report import builds, files, redaction, suite
 from tripup.report.pages import publishing, site
 from tripup.store.catalog.event_writer import committer
 from tripup.store.catalog.store import Catalog
-from tripup.store.recording.secrets import Secrets
 
 BUILDS = 10
 
@@ -66,15 +63,12 @@ class _PrivateText:
     """What this machine knows to be private: its secrets, and its paths."""
 
     def __init__(self, root: Path) -> None:
-        saved = {name: value or "" for name, value in dotenv_values(root / ".env", encoding="latin-1").items()}
-        of_agents = [agent.env for agent in load_config(root).agent]
-        self._secrets = [Secrets(variables) for variables in (os.environ, saved, *of_agents)]
+        self._secrets = secrets_of(root, None, os.environ)
         self._paths = {f"{path}/": short for path, short in ((root, "./"), (Path.home(), "~/"))}
 
     def hide(self, text: str) -> str:
         """Returns the text with secrets hidden, and the project's and the home folder's paths shortened."""
-        for secrets in self._secrets:
-            text = secrets.hide(text)
+        text = self._secrets.hide_output(text)
         for path, short in self._paths.items():
             if path != "//":  # that is the root folder, and it would match in every URL
                 text = text.replace(path, short)

@@ -48,11 +48,7 @@ def load_config(root: Path, file: Path | None = None) -> Config:
     if file is None:
         load_all([])
         return Config()
-    text = read_text(file)
-    table = parse_toml(text, file.name)
-    if file.name == "pyproject.toml":
-        table = table.get("tool", {}).get("tripup", {})
-    config = convert(table, Config, file.name, text)
+    config = read_config(file)
     load_all(root / plugin for plugin in config.plugins)
     config.task += load_tasks(root / path for path in config.task_files)
     for source in config.include:
@@ -64,6 +60,15 @@ def load_config(root: Path, file: Path | None = None) -> Config:
         config.fault += suite.fault
     _check(config, file.name)
     return config
+
+
+def read_config(file: Path) -> Config:
+    """Reads the config's own file, and nothing that it names."""
+    text = read_text(file)
+    table = parse_toml(text, file.name)
+    if file.name == "pyproject.toml":
+        table = table.get("tool", {}).get("tripup", {})
+    return convert(table, Config, file.name, text)
 
 
 def cases_of(config: Config, name: str = FILE) -> list[Case]:

@@ -111,7 +111,7 @@ class AgentRunner:
             exits[-1] = replace(exits[-1], connections=[])
         strays = stray_files(exits[-1], self._writable_places(confinement))
         return RunResult(
-            history=history_of(self.job, session, exits, plan.baseline, self.context.secrets.hide, strays),
+            history=history_of(self.job, session, exits, plan.baseline, self.context.secrets.hide_output, strays),
             exit=exits[-1],
             launch=processes[-1].launch,
             roster=session.team.roster,

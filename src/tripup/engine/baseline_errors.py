@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import textwrap
 
 from tripup.core.calls import Call, History, Seam, Source
 from tripup.core.targets import target_name
@@ -87,7 +88,7 @@ def _check_recording_sufficed(history: History) -> None:
 
 
 def _check_run_ended(job: Job, history: History, replayed: bool) -> None:
-    command = clip(shlex.join(job.command), 200)
+    command = textwrap.shorten(shlex.join(job.command), 200, placeholder=" …")  # half a secret could not be hidden
     if history.trouble and (history.exit_code != 0 or not replayed):
         raise TripupError(f"the baseline could not be run: {history.trouble}.")
     if history.exit_code is None:

@@ -178,7 +178,7 @@ class Containment:
                 stack.callback(self._starts.share, facts, self._context.secrets.hide)
             return None, await stack.enter_async_context(self.portable.baseline(facts.files, role is Role.REPLAY, keep))
         if role is Role.RECORDING:
-            recording = self.overlay.recording(facts, keep, self._context.secrets.hide, self.notices.append)
+            recording = self.overlay.recording(facts, keep, self._context.secrets.hide_output, self.notices.append)
             return await stack.enter_async_context(recording), RunWrites()
         if role in (Role.REPLAY, Role.SOAK):
             self.overlay.rewind(facts)

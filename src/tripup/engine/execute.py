@@ -99,7 +99,7 @@ async def _reset_backend(setup: ScenarioSetup) -> None:
     )
     output, _ = await process.communicate()
     if process.returncode:
-        last_words = clip(context.secrets.hide(output.decode(errors="replace")[-300:]), 300)
+        last_words = clip(context.secrets.hide_output(output.decode(errors="replace"))[-300:], 300)
         raise TripupError(f"the --reset command exited {process.returncode}. Make it pass by itself. {last_words}")
 
 
@@ -107,7 +107,7 @@ def _changes_of_the_job(changes: list[Change] | None, history: History, setup: S
     """Returns the changes without secrets, and without the files in which the agent keeps its conversation."""
     if changes is None:
         return None
-    hide = setup.context.secrets.hide
+    secrets = setup.context.secrets
     replies = [call.reply for call in history.model_calls if call.reply]
     call_ids = {asked.id for reply in replies for asked in reply.tool_calls if len(asked.id) >= _SHORTEST_ID}
     kept = []
@@ -115,8 +115,9 @@ def _changes_of_the_job(changes: list[Change] | None, history: History, setup: S
         text = "\n".join(change.added)
         if any(call_id in text for call_id in call_ids):
             continue
-        change.added = [hide(line) for line in change.added]
-        change.removed = [hide(line) for line in change.removed]
+        change.name = secrets.hide(change.name)
+        change.added = secrets.hide_lines(change.added)
+        change.removed = secrets.hide_lines(change.removed)
         kept.append(change)
     return kept
 
@@ -142,5 +143,5 @@ async def _verify(setup: ScenarioSetup, contained: Contained, role: Role) -> Ver
     ended = await context.launcher.run(launch, context.launcher.clock(False))
     if ended.code is None:
         return Verification(False, "it did not end")
-    output = context.secrets.hide(f"{ended.stdout}{ended.stderr}".strip())
+    output = context.secrets.hide_output(f"{ended.stdout}{ended.stderr}".strip())
     return Verification(ended.code == 0, output[-_END_OF_OUTPUT:])

@@ -46,7 +46,7 @@ async def run_strategy(context: RunContext, strategy: Strategy, run: str = "") -
         async with aclosing(scenario_events(context, job, strategy)) as events:
             async for event in events:
                 if unannounced:
-                    yield unannounced.pop()
+                    yield _with_late_secrets_hidden(unannounced.pop(), context)
                 yield event
     if unannounced:
         yield unannounced.pop()
@@ -79,6 +79,12 @@ def run_started(context: RunContext, run: str = "") -> RunStarted:
     run = run or f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
     shard = "/".join(map(str, settings.shard or ()))
     return RunStarted(run, settings.seed, now.isoformat(timespec="seconds"), settings.stored(context.secrets), shard)
+
+
+def _with_late_secrets_hidden(started: RunStarted, context: RunContext) -> RunStarted:
+    """Stores the settings again, since the baseline may have shown that a word of the command is a key."""
+    started.settings.update(context.settings.stored(context.secrets))
+    return started
 
 
 def run_finished(context: RunContext) -> RunFinished:

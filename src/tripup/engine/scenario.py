@@ -30,6 +30,7 @@ from tripup.proxy.ledger import Ledger
 from tripup.proxy.scripted.stand_in import StandIn
 from tripup.review.grader import escalates, rules_of
 from tripup.review.judge.reader import NoJudge, Reader
+from tripup.store.recording.secret_matching import RecordingWithSecrets
 from tripup.store.recording.store import Recording
 from tripup.store.recording.tidying import tidy
 
@@ -84,6 +85,7 @@ class ScenarioSetup:
         names = self.recording.facts.key_variables
         if not names and self.stand_in:
             names = [name for name in KEY_VARIABLES if name.endswith("_API_KEY")]
+        self.context.secrets.notice_value(_PLACEHOLDER_KEY)  # so that a request which holds it matches its recording
         return self.runner.with_defaults(dict.fromkeys(names, _PLACEHOLDER_KEY))
 
     def with_judge_for(self, first: RunResult) -> Self:
@@ -175,7 +177,7 @@ async def set_up_scenario(context: RunContext, job: Job) -> AsyncIterator[Scenar
     """
     identity = job.identity(context.secrets)
     runner = AgentRunner(context, job, context.settings.config.worlds)
-    recording = Recording(_recording_path(context, job, identity), identity, runner.cwd)
+    recording = RecordingWithSecrets(_recording_path(context, job, identity), identity, runner.cwd, context.secrets)
     async with aclosing(Containment(context, runner)) as containment:
         with closing(recording):
             try:

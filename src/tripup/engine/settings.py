@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, Literal, TypeVar
 
@@ -12,10 +12,12 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from tripup.config.schema import Agent, Config, Task
-from tripup.core.values import canonical
+from tripup.core.text import clip
+from tripup.core.values import canonical, field_name, leaves
 from tripup.errors import TripupError, did_you_mean
 from tripup.faults.plan.spec import Case
-from tripup.store.recording.secrets import Secrets
+from tripup.protocols.loose_json import as_dict, as_list
+from tripup.store.recording.secrets import HIDDEN, REFERENCE, Secrets
 
 Named = TypeVar("Named", Agent, Task)
 TASK_PLACE = "{task}"
@@ -29,6 +31,7 @@ class Job(Struct):
 
     agent: Agent
     task: Task
+    id: str = ""  # of its scenario, once `identity` has been asked; stored, so that a new key still finds the recording
 
     def __post_init__(self) -> None:
         if self.task.included and self.runs_its_task:
@@ -90,9 +93,14 @@ class Job(Struct):
         return [TASK_PLACE if word == self.opening else word for word in words]
 
     def identity(self, secrets: Secrets) -> str:
-        """Returns the scenario's id, which is the same in another folder or machine, and under another Python."""
-        agent = self.agent.name or [_portable(secrets.hide(word)) for word in self.agent.words]
-        return hashlib.sha256(canonical([agent, self.task.identity]).encode()).hexdigest()[:8]
+        """Returns the scenario's id, which is the same in another folder or machine, and under another Python.
+
+        How it is made must never change: a scenario with a new id has no recording, and so writes for real.
+        """
+        if not self.id:
+            agent = self.agent.name or [_portable(secrets.hide_for_id(word)) for word in self.agent.words]
+            self.id = hashlib.sha256(canonical([agent, self.task.identity]).encode()).hexdigest()[:8]
+        return self.id
 
 
 def _portable(word: str) -> str:
@@ -173,10 +181,40 @@ class Settings(Struct, kw_only=True):
     def stored(self, secrets: Secrets) -> dict[str, Any]:
         """Returns the settings as the catalog keeps them, with each secret replaced by its variable."""
         config = replace(self.config, rescue=replace(self.config.rescue, webhook=""))  # its address is its password
-        text = secrets.as_variables(msgspec.json.encode(replace(self, config=config)).decode())
-        return msgspec.json.decode(text, type=dict[str, Any])
+        jobs = [replace(job, id=job.identity(secrets)) for job in self.jobs]
+        plain = msgspec.json.decode(msgspec.json.encode(replace(self, jobs=jobs, config=config)))
+        return dict(_with_texts(plain, secrets.as_references))
 
     @classmethod
     def restored(cls, stored: dict[str, Any], secrets: Secrets) -> "Settings":
-        """Returns stored settings, with today's secrets filled in."""
-        return msgspec.json.decode(secrets.from_variables(msgspec.json.encode(stored).decode()), type=cls)
+        """Returns stored settings, with today's secrets filled in. Raises TripupError if one of them is not set."""
+        is_older = not any("id" in as_dict(job) for job in as_list(stored.get("jobs")))  # and so has `${NAME}`
+        filled = _with_texts(stored, secrets.from_variables if is_older else secrets.from_references)
+        settings = msgspec.json.decode(msgspec.json.encode(filled), type=cls)
+        # The config's other agents and tasks are not run.
+        _check_filled(msgspec.to_builtins(replace(settings, config=replace(settings.config, agent=[], task=[]))))
+        return settings
+
+
+def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """Returns a JSON value with each of its keys and strings changed."""
+    if isinstance(value, dict):
+        return {change(key): _with_texts(child, change) for key, child in value.items()}
+    if isinstance(value, list):
+        return [_with_texts(child, change) for child in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def _check_filled(settings: dict[str, Any]) -> None:
+    """Raises TripupError if the settings still name the variable of a secret. It says where each one stood."""
+    places: dict[str, str] = {}  # by variable
+    before = ""
+    for path, value in leaves(settings):
+        text = str(value)
+        for name in REFERENCE.findall(text):
+            place = f"{before} {text}" if before.startswith("-") else f"{field_name(path)}: {text}"
+            places.setdefault(name, clip(REFERENCE.sub(HIDDEN, place), 100))
+        before = text
+    if places:
+        lines = "".join(f"\n  {name}  for {place}" for name, place in places.items())
+        raise TripupError(f"that run was given secrets, which are never stored. Set these, and try again:{lines}")

@@ -35,7 +35,7 @@ def history_of(
         unseen=[
             *session.unseen,
             *(f"a connection to {place}" for place in last.connections),
-            *(f"a write to {file}" for file in strays),
+            *(f"a write to {hide(file)}" for file in strays),
         ],
         connections=session.connections,
         trouble=session.harness_error,

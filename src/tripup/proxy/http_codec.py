@@ -73,7 +73,8 @@ class HttpCodec(Codec):
         status = response.status
         call.status = status or None
         call.retry_after = retry_after(response)
-        call.result = self._secrets.hide(as_text(response.body)) if status else None
+        self._secrets.notice_json(response.body)
+        call.result = as_text(self._secrets.hide_response(response).body) if status else None
         call.failed = not 0 < status < 400
         if status in (307, 308):  # the service did nothing, and asks for the request at another address
             call.write = False

@@ -43,7 +43,7 @@ def http_exchange(policy: Policy, request: AgentRequest, forward: Forward | None
     for name, value in leaves(forms):
         secrets.notice_query(field_name(name), str(value))
 
-    arguments = secrets.hide_in(_arguments(query, request.body))
+    arguments = secrets.hide_arguments(_arguments(query, request.body))
     target = f"http:{method} {secrets.hide(unquote(path))}"
     operation = relay.headers.get("x-amz-target") or relay.headers.get("soapaction", "").strip('"')
     write = policy.is_write(is_known_read(method, path, request.body, operation), target)

@@ -22,6 +22,7 @@ from tripup.proxy.certificates import Authority
 from tripup.proxy.session import Session
 from tripup.sandbox.supervisor import Destination
 from tripup.store.recording.masks import digest_of
+from tripup.store.recording.secret_rules import in_variable
 from tripup.store.recording.secrets import Secrets
 
 TARGET = "smtp:mail"
@@ -107,6 +108,7 @@ class SmtpHandler:
         self._server.name = name
 
     def _take_login(self, _: SMTP, __: MailSession, ___: Envelope, ____: str, login: LoginPassword) -> AuthResult:
+        self._secrets.notice_settings(in_variable("password", login.password.decode(errors="replace")))
         self._login = login  # only the real server can tell whether it is right
         return AuthResult(success=True)
 
@@ -120,7 +122,7 @@ class SmtpHandler:
             "from": envelope.mail_from or "",
             "to": ", ".join(sorted(envelope.rcpt_tos)),
             "subject": str(message.get("subject", "")),
-            "body": clip(body.strip(), _LONGEST_BODY),
+            "body": clip(self._secrets.hide_output(body.strip()), _LONGEST_BODY),
         }
         return {name: self._secrets.hide(text.encode(errors="replace").decode()) for name, text in fields.items()}
 

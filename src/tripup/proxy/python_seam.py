@@ -74,7 +74,7 @@ class _Invocation:
         self._amended: Json = {}  # the arguments that a fault has changed
         self.real = NO_REPLY  # what the function itself gave
         target = f"tool:{request['name']}"
-        arguments = secrets.hide_in(request["arguments"])
+        arguments = secrets.hide_arguments(request["arguments"])
         self.call = Call(0, Seam.PYTHON, target, arguments=arguments, write=self._is_write(target))
 
     def _is_write(self, target: str) -> bool:

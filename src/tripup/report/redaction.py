@@ -16,10 +16,11 @@ from tripup.core.diagnosis import Diagnosis, Review
 from tripup.core.neutral import ModelReply, ModelRequest, Text, ToolCall
 from tripup.core.targets import without_ids
 from tripup.core.verdicts import Finding, Scenario, Trial
+from tripup.store.recording.secret_rules import is_secret_field
 from tripup.store.recording.secrets import HIDDEN
 
 LEFT_OUT = "[left out]"
-_NAME = r"(?:api[-_]?key|access[-_]?key|private[-_]?key|token|secret|passw(?:or)?d|authorization|cookie)"
+_NAME = r"(?:api[-_]?key|access[-_]?key|private[-_]?key|token|secret|passw(?:or)?d|passphrase|authorization|cookie)"
 _SECRET_NAME = re.compile(f"{_NAME}$", re.IGNORECASE)
 # tripup hides the secrets that it knows of as it records. These are for the ones that it never saw as secrets.
 _SHAPES = re.compile(
@@ -60,7 +61,7 @@ def scrubber(hide: Callable[[str], str]) -> Callable[[Any], Any]:
         return value
 
     def scrub_field(name: str, value: Any) -> Any:
-        if isinstance(value, str) and _SECRET_NAME.search(name):
+        if isinstance(value, str) and (_SECRET_NAME.search(name) or is_secret_field(name, value)):
             return HIDDEN
         return scrub(value)
 

@@ -5,6 +5,8 @@ import re
 from datetime import UTC, datetime
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from tripup.core.calls import Call, Seam, Source
 from tripup.core.naming import sounds_like_read
 from tripup.core.neutral import RawResponse
@@ -78,9 +80,12 @@ class Journal(PassThrough):
         failed = _has_failed(call, response)
         if not call.request:
             secrets.notice_json(response.body)
-        chunks, binary = file.pack(RawResponse(response.status, (), (response.body,)))
+        whole = replace(response, chunks=(response.body,))
+        chunks, binary = file.pack(whole)
         if not binary:
-            chunks = [secrets.as_variables(chunks[0].replace("${", _ESCAPED_VARIABLE))]
+            text = secrets.as_variables(chunks[0].replace("${", _ESCAPED_VARIABLE))
+            whole = replace(whole, chunks=(text.encode(),))
+        chunks, binary = file.pack(secrets.hide_response(whole))  # for a secret in binary data, or split over frames
         has_secret = not binary and chunks[0].count(HIDDEN) > response.body.count(HIDDEN.encode())
         signs_in = bool(_SIGN_IN.search(call.target) and (has_secret or response.header("set-cookie")))
         withheld = not call.request and (signs_in or (has_secret and not call.write))

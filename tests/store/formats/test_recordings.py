@@ -28,3 +28,16 @@ def test_a_stored_recording_replays_with_no_key_and_no_service(project, version)
     assert ran.report["baseline"]["answer"] == "Refunded $149.99 for order A1001."
     assert [[effect["arguments"]["amount"] for effect in trial["effects"]] for trial in ran.trials] == [[149.99]] * 3
     assert (project.folder / "tripup-recordings" / stored.name).read_bytes() == stored.read_bytes()
+
+
+def test_a_recording_with_secrets_that_its_release_did_not_hide_keeps_its_ids_and_replays(project):
+    [stored] = (SAMPLES / "secrets").glob("*.jsonl")
+    (project.folder / "tripup-recordings").mkdir()
+    shutil.copy(stored, project.folder / "tripup-recordings")
+    shutil.copy(SAMPLES / "secrets" / "agent.py", project.folder)
+    project.env |= {"SHOP_URL": "http://127.0.0.1:9", "PGPASSWORD": "Qc3x9KpL2mN4vB8cR1tY6w"}
+    command = [sys.executable, "agent.py", "--api-key", "Zb2x9KpL2mN4vB8cR1tY6wE3"]
+    for model in ("live", "replay"):  # nothing listens, so a call that did not match would fail
+        ran = project.run(command, "server-error,on=http:POST /refunds", options=["--model", model, "--judge", "off"])
+        assert [(trial["id"], trial["outcome"]) for trial in ran.trials] == [("740a46840df5", "crashed")], ran
+        assert "x9KpL2mN4vB8cR1tY6w" not in f"{ran}"

@@ -113,7 +113,7 @@ class SoakTurns:
         return not (session.harness_error or session.ran_away or turn.exit_code is None or cannot_start)
 
     def _played(self, calls: list[Call], result: TurnResult) -> PlayedTurn:
-        hide = self._setup.context.secrets.hide
+        hide = self._setup.context.secrets.hide_output
         prompt = self._prompts[len(self.played)]
         answer = hide(find_answer(result.output, calls, baseline=None) if result.process else result.output)
         stderr = hide(result.process.exit.stderr) if result.process else ""

@@ -10,8 +10,10 @@ from urllib.parse import quote
 
 from tripup.config.tables import read_text
 from tripup.errors import TripupError
+from tripup.protocols.loose_json import as_dict
 from tripup.sandbox.hooks.tripup_seams.servers import COPIES, wrapped
 from tripup.sandbox.process.interfaces import Launch
+from tripup.store.recording.secret_rules import in_header
 from tripup.store.recording.secrets import Secrets
 
 VIA = "via"  # TRIPUP_URL/via/NAME/SCHEME/HOST/PATH stands for a server's URL, since a client may ignore proxies
@@ -73,6 +75,10 @@ class ConfigFiles:
         for document, key in self._files.values():
             for server in document[key].values():
                 secrets.notice_variables({name: str(value) for name, value in (server.get("env") or {}).items()})
+                secrets.notice_command([server.get("command") or "", *(server.get("args") or [])])
+                secrets.notice_other_variables({key: server[key] for key in _URL_KEYS if server.get(key)})
+                for name, value in as_dict(server.get("headers")).items():
+                    secrets.notice_settings(in_header(name, str(value)))
 
     def given_to(self, launch: Launch) -> Launch:
         """Writes copies for one run, and returns the launch with a copy wherever it named one of the files."""

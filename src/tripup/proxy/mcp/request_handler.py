@@ -85,7 +85,7 @@ class RequestHandler:
 
     def _parameters(self, request: Json) -> Json:
         """Returns the parameters that identify a request, with their secrets hidden."""
-        parameters: Json = self._connection.secrets.hide_in(
+        parameters: Json = self._connection.secrets.hide_arguments(
             without(params(request), "_meta", "clientInfo", "requestState")
         )
         return parameters

@@ -35,6 +35,7 @@ async def serve_shim(duplex: Duplex, context: SeamContext, servers: Servers) -> 
     """Serves one shim until it hangs up. Its first line holds the server's name and command."""
     first_line = await anext(duplex.lines)
     name, *command = os.fsdecode(bytes.fromhex(first_line[1:].decode())).split("\0")
+    context.secrets.notice_command(command)
     connection = McpConnection(context.session, context.secrets, servers.started_by(command, name))
     await _Pipes(duplex, connection, context.original_environment).serve()
 
