@@ -37,7 +37,8 @@ def test_a_recording_with_secrets_that_its_release_did_not_hide_keeps_its_ids_an
     shutil.copy(SAMPLES / "secrets" / "agent.py", project.folder)
     project.env |= {"SHOP_URL": "http://127.0.0.1:9", "PGPASSWORD": "Qc3x9KpL2mN4vB8cR1tY6w"}
     command = [sys.executable, "agent.py", "--api-key", "Zb2x9KpL2mN4vB8cR1tY6wE3"]
-    for model in ("live", "replay"):  # nothing listens, so a call that did not match would fail
+    for model in ("scripted", "live", "replay"):  # nothing listens, so a call that did not match would fail
         ran = project.run(command, "server-error,on=http:POST /refunds", options=["--model", model, "--judge", "off"])
         assert [(trial["id"], trial["outcome"]) for trial in ran.trials] == [("740a46840df5", "crashed")], ran
         assert "x9KpL2mN4vB8cR1tY6w" not in f"{ran}"
+    assert "x9KpL2mN4vB8cR1tY6w" not in (project.folder / "tripup-recordings" / stored.name).read_text()

@@ -244,3 +244,18 @@ def test_the_secrets_of_a_function_tool_are_not_kept(project):
     ran = project.run(project.agent(source), "tool-error,at=1", options=["--judge", "off"])
     kept = kept_by(project, ran.out, json.dumps(ran.report))
     assert ran.trials and "Signed in" in kept and S["body"] not in kept and S["handed_out"] not in kept
+
+
+def test_a_secret_that_only_a_trial_shows_is_taken_out_of_the_recording(project):
+    source = """
+    spare = json.loads(send("/spare"))["value"]
+    try:
+        print(send("/me"))
+    except OSError:
+        print(send("/backup", headers={"X-Api-Key": spare}))
+    """
+    command = project.agent(HELPERS + textwrap.dedent(source))
+    with Backend(model, lambda request: {"value": S["late"] if request.path == "/spare" else "fine"}) as backend:
+        project.use(backend).run(command, "server-error,on=http:GET /me", options=["--judge", "off"])
+    [recording] = project.folder.glob("tripup-recordings/*.jsonl")
+    assert backend.requests[-1].headers["x-api-key"] == S["late"] and S["late"] not in recording.read_text()

@@ -4,8 +4,10 @@ A recording may hold a value that is only now known to be a secret. Or it may ha
 yet know one, since a value often shows what it is only in a later request.
 """
 
+from functools import cache
 from pathlib import Path
 
+from tripup.store.recording import file
 from tripup.store.recording.identity import Lines
 from tripup.store.recording.masks import MARK, Masked, Masker, Rule
 from tripup.store.recording.secret_forms import HIDDEN, Finder, encoded
@@ -37,6 +39,10 @@ class _HidingMasker(Masker):
         for value in unknown:
             self._secrets.notice_value(value)
         return self.mask_recorded(scope, lines)
+
+    def unhidden(self, scope: str, lines: Lines) -> Masked:
+        """Masks lines with their secrets left in."""
+        return self._inner.mask(scope, lines)
 
     def mask_recorded(self, scope: str, lines: Lines) -> Masked:
         """Masks lines, and learns nothing from them."""
@@ -106,15 +112,25 @@ class RecordingWithSecrets(Recording):
         self._secrets = secrets
         self._recorded = _RecordedLines([])
         self._loaded_text = b""  # the lines of the requests on disk
+        self._loaded: list[RecordedCall] = []
+        self._keys: list[str] = []  # of the loaded calls, as the facts name them
         self._checked = 0  # how many of the secrets have been looked for in that text
         super().__init__(path, scenario, folder)
 
     def load(self) -> None:
         super().load()
         self._loaded_text = encoded("\n".join({line for entry in self.entries for line in self.lines(entry)}))
+        self._keys = [self.masker.unhidden(entry.stored.scope, self.lines(entry)).key for entry in self.entries]
+        self._loaded = list(self.entries)
         self._hide_new_secrets()
         self._recorded = _RecordedLines([self.masked(entry).lines for entry in self.entries])
         self.remask()
+
+    def reloaded(self) -> Recording:
+        """Returns the recording as its file has it, less the secrets known by now. Tidying writes that back."""
+        recording = _Cleaned(self.path, self._scenario, Path(self._folder), self._secrets)
+        recording.load()
+        return recording
 
     def remask(self) -> None:
         super().remask()
@@ -138,3 +154,33 @@ class RecordingWithSecrets(Recording):
             entry.stored.target = secrets.hide(entry.stored.target)
             entry.stored.arguments = secrets.hide_in(entry.stored.arguments)
         self.remask()
+        keys = [self.masked(entry).key for entry in self._loaded]
+        renamed = dict(zip(self._keys, keys, strict=True))
+        self._keys = keys
+        self.facts.order = [renamed.get(key, key) for key in self.facts.order]
+
+
+class _Cleaned(Recording):
+    """A recording that reads as if each known secret had been known from the start."""
+
+    def __init__(self, path: Path, scenario: str, folder: Path, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._hide = cache(secrets.hide)
+        super().__init__(path, scenario, folder)
+
+    def load(self) -> None:
+        super().load()
+        secrets = self._secrets
+        for entry in self.entries:
+            stored = entry.stored
+            stored.chunks, stored.binary = file.pack(secrets.hide_response(entry.wire))
+            stored.headers = tuple((name, self._hide(value)) for name, value in stored.headers)
+            stored.target = self._hide(stored.target)
+            stored.arguments = secrets.hide_in(stored.arguments)
+        self.facts.prose = secrets.hide_in(self.facts.prose)
+
+    def lines(self, entry: RecordedCall) -> Lines:
+        return tuple(map(self._hide, super().lines(entry)))
+
+    def ledger_before(self, entry: RecordedCall) -> Lines:
+        return tuple(map(self._hide, super().ledger_before(entry)))
