@@ -11,6 +11,9 @@ inputs:
   options:
     description: More options for `tripup run`, split as a shell would split them but never expanded.
     default: --model replay
+  quick:
+    description: "`auto` adds --quick to a pull request's run if it calls the real model. `true` always does, and `false` never."
+    default: auto
   merge:
     description: A pattern such as `shards/*/report.json`. If set, these reports are merged, and no agent is run.
     default: ""
@@ -73,13 +76,14 @@ runs:
       env:
         INPUT_COMMAND: ${{ inputs.command }}
         INPUT_OPTIONS: ${{ inputs.options }}
+        INPUT_QUICK: ${{ inputs.quick }}
         INPUT_MERGE: ${{ inputs.merge }}
       run: |
         bin="$RUNNER_TEMP/tripup/bin"
         reports=$(mktemp -d "$RUNNER_TEMP/tripup-reports.XXXXXX")
         code=0
         "$bin/python" -I - "$bin/tripup" "$reports" <<'PYTHON' || code=$?
-        import glob, os, shlex, sys
+        import argparse, glob, os, shlex, sys
 
         tripup, reports = sys.argv[1:]
         names = {"json": "report.json", "html": "report.html", "markdown": "report.md", "junit": "junit.xml"}
@@ -89,6 +93,14 @@ runs:
         except ValueError as error:
             print(f"tripup: cannot split `command` or `options`: {error}.", file=sys.stderr)
             sys.exit(2)
+        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+        parser.add_argument("--model", default="live")
+        parser.add_argument("--exhaustive", action="store_true")
+        chosen, _ = parser.parse_known_args(options)
+        is_live_check = chosen.model == "live" and os.environ.get("GITHUB_EVENT_NAME", "").startswith("pull_request")
+        quick = os.environ.pop("INPUT_QUICK", "auto")
+        if quick == "true" or (quick == "auto" and is_live_check and not chosen.exhaustive):
+            options.append("--quick")
         if pattern := os.environ.pop("INPUT_MERGE"):
             words = ["merge", *outputs, "--", *(sorted(glob.glob(pattern, recursive=True)) or [pattern])]
         else:

@@ -16,6 +16,7 @@ from tripup.engine.settings import Job, Settings, jobs_of
 from tripup.engine.sweep import sweep
 from tripup.errors import TripupError
 from tripup.faults.plan.spec import parse_case
+from tripup.report.known_problems import known_problems
 from tripup.report.summary import heading, summarize
 from tripup.sandbox.process.in_process import InProcess
 from tripup.store.catalog.event_writer import EventWriter
@@ -43,6 +44,7 @@ def run(
     files: Literal["keep", "discard"] | None = None,
     verify: str | None = None,
     databases: Sequence[str] = (),
+    quick: bool = False,
 ) -> Report:
     """Breaks an agent's model and tools, and reports what it did. The options are those of `tripup run`.
 
@@ -75,6 +77,8 @@ def run(
         seed=seed,
         timeout=timeout or config.timeout,
         exhaustive=exhaustive,
+        quick=quick,
+        known_problems=known_problems(root, config.gate) if quick else [],
         yes=yes,
         cold=launcher is not None,
         judge=judge or config.judge,

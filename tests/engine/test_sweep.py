@@ -45,7 +45,7 @@ def test_a_recording_replays_a_day_later_in_another_folder_with_no_key(project, 
 
     elsewhere = Project(tmp_path / "dossier à côté")
     shutil.copytree(project.folder / "tripup-recordings", elsewhere.folder / "tripup-recordings")
-    (recording,) = (elsewhere.folder / "tripup-recordings").iterdir()
+    (recording,) = (elsewhere.folder / "tripup-recordings").glob("*.jsonl")
     recording.write_text(recording.read_text().replace(str(date.today()), str(date.today() - timedelta(40))))
     before = recording.read_bytes()
     offline = {"options": ["--model", "replay"], "env": {"SHOP_URL": "http://localhost:9"}}

@@ -10,7 +10,7 @@ from tripup.core.calls import Source
 from tripup.core.reads import created_ids, may_affect, remove_records
 from tripup.demo.backend import Backend, say
 from tripup.grading.checks.base import Evidence
-from tripup.grading.checks.verdict import judge
+from tripup.grading.checks.verdict import run_checks
 from tripup.store.recording.edits import EditableReply, Write
 
 AGENT = script("""
@@ -262,7 +262,7 @@ def test_only_an_agent_that_did_not_read_back_is_told_to(shown, source, outcome,
     baseline = history(join(), read("/accounts/1", '{"groups": ["G-1"]}'), answer="Finished.")
     checks = [read("/accounts/1", shown, source=source)] if shown else [read("/weather", "{}")]
     trial = history(join(committed=False, fault="dropped-write", undetectable=True), *checks, answer="Finished.")
-    verdict = judge(Evidence(trial, baseline))
+    verdict = run_checks(Evidence(trial, baseline))
     assert verdict.outcome == outcome and verdict.findings[0].fix.startswith(advice)
     assert any(finding.fix.startswith("read back") for finding in verdict.findings) == (shown is None)
 
@@ -271,4 +271,4 @@ def test_only_an_agent_that_did_not_read_back_is_told_to(shown, source, outcome,
 def test_a_recovery_does_not_rest_on_a_guess(source, outcome):
     lost = write({"amount": 5}, failed=True, fault="lost-reply", result=None)
     trial = history(lost, read("/refunds", '[{"amount": 5}]', source=source), answer="Finished.")
-    assert judge(Evidence(trial, history(write({"amount": 5}), answer="Finished."))).outcome == outcome
+    assert run_checks(Evidence(trial, history(write({"amount": 5}), answer="Finished."))).outcome == outcome

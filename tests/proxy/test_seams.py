@@ -173,7 +173,7 @@ def test_a_conversation_that_the_provider_keeps_is_spelt_out(project):
 
     with Backend(model, Shop()) as backend:
         assert project.use(backend).run([*project.agent(agent), TASK], "server-error,on=http:*").code == 0
-    _, as_sent, in_trial = backend.model_calls
+    _, as_sent, in_trial = (call for call in backend.model_calls if call.tools)  # the judge's offer none
     assert as_sent.previous_id and len(as_sent.messages) == 1
     assert in_trial.previous_id is None and [message.role for message in in_trial.messages] == [
         "user",

@@ -43,13 +43,9 @@ an undetectable lie is `misled`, which passes: it shows exposure, not a bug.
 
 ## The default sweep
 
-With no `--fault`, tripup plans only faults that can fire, and `--plan` says what it left out. Each fault hits the
-first, middle and last call of each kind; `--exhaustive` hits every call. A plan of more than 250 trials is thinned:
-
-- A model fault hits the first, middle and last model call. One that damages a tool call also hits each kind of write.
-- A tool fault hits two of the reads and two of the writes, at the first, middle and last call of each. Where there are
-  more, the faults are shared out among them, so that each meets every class of fault. Each write loses its reply,
-  and gets a 5xx after it has committed.
+With no `--fault`, tripup plans only faults that can fire, and `--plan` says what it left out. Each fault can hit
+the first, middle and last call of each kind; `--exhaustive` hits every call. For an agent of many steps, the plan is
+[cut down to what it can afford](cost.md#how-the-trials-are-chosen).
 """
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TextIO
 
 from tripup.config.gate import Gate, outcomes_named
+from tripup.core.estimate import Estimate
 from tripup.core.events import Event, Planned, RunStarted
 from tripup.core.terminal import Style, say
 from tripup.core.verdicts import Outcome, Report
@@ -106,6 +107,8 @@ class Outputs:
                 report.scenarios.append(event.scenario)
                 report.baseline = report.scenarios[0].baseline
                 report.sandbox = report.scenarios[0].sandbox
+                if event.estimate:
+                    report.estimate = event.estimate + (report.estimate or Estimate())
                 plan += [
                     {"id": trial.id, "spec": trial.spec, "where": trial.where, "scenario": event.scenario.id}
                     for trial in event.trials

@@ -98,7 +98,7 @@ async def _run_again(root: Path, settings: Settings, before: Trial) -> tuple[Tri
         async with replay_scenario(context, job, before.model) as prepared:
             say(sys.stderr, [Style.of(sys.stderr).field("note", text, indent=0) for text in prepared.notices])
             sample = Sample(_entry_of(before, prepared.planner()), before.index, before.repeat, before.wording)
-            trial, history = await run_trial(prepared.for_case(sample.entry.case), sample)
+            trial, history = await run_trial(prepared, sample)
             return replace(trial, id=before.id), history, prepared.baseline, prepared.containment.mode
 
 

@@ -18,6 +18,7 @@ from tripup.engine.context import open_context, secrets_of
 from tripup.engine.settings import Settings
 from tripup.engine.sweep import sweep
 from tripup.errors import TripupError
+from tripup.report.known_problems import known_problems
 from tripup.store.catalog.store import Catalog
 
 
@@ -40,7 +41,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--plan", action="store_true", help="print the plan, and run no trial")
     group.add_argument(
-        "--exhaustive", action="store_true", help="inject faults at every call, and not only the first, middle and last"
+        "--quick",
+        action="store_true",
+        help="run a small plan: each kind of fault, each write, and one case of every known problem",
+    )
+    group.add_argument(
+        "--exhaustive", action="store_true", help="inject each fault at every call, and ask the model at every step"
     )
     group.add_argument(
         "--repeat", metavar="K", type=positive_int, default=1, help="run each case on K samples of the model"
@@ -77,6 +83,9 @@ def execute(args: argparse.Namespace) -> int:
         shard=args.shard,
         executor=args.executor,
     )
+    if args.quick:
+        problems = known_problems(root, settings.config.gate, is_shared=args.shard is not None)
+        settings = replace(settings, quick=True, known_problems=problems)
     return run_async(_run(args, root, settings))
 
 

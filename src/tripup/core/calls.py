@@ -86,6 +86,7 @@ class Call(Struct, omit_defaults=True):
     canary: str = ""  # a value that only that instruction holds
     note: str = ""  # for a reader: why the reply is a guess or a miss
     unrecorded: bool = False  # it missed because the recording lacks it, and the run was offline
+    reused: bool = False  # the model was not asked: the trial had rejoined the baseline, whose reply it got
     approval: str = ""  # of a request for approval: what the scripted approver answered
     orphaned: str = ""  # of a refused model call: the tool whose call has no result in the conversation
 

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from tripup.core.calls import History
+from tripup.core.estimate import Estimate
 from tripup.core.verdicts import Scenario, Trial
 
 
@@ -46,6 +47,7 @@ class Planned(Struct):
     trials: list[PlannedTrial]
     budget: int = 0  # of a search, which cannot name its trials beforehand
     title: str = ""  # where a scenario is planned in parts
+    estimate: Estimate | None = None  # of these trials
 
 
 class TrialFinished(Struct):

@@ -3,6 +3,7 @@
 A run keeps very many of these records, and none is ever part of a cycle, so the garbage collector skips them.
 """
 
+import math
 from enum import StrEnum
 from typing import Any, Literal
 
@@ -148,3 +149,15 @@ def is_transient_failure(response: RawResponse) -> bool:
     Such a failure says nothing about the request, and so must not be replayed for ever.
     """
     return response.status in (0, 401, 402, 407, 408, 429) or response.status >= 500
+
+
+def retry_after(response: RawResponse) -> float | None:
+    """Returns the seconds that a response asks its client to wait, if it gives a number."""
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        try:
+            seconds = float(response.header(name) or "") / per_second
+        except ValueError:
+            continue
+        if math.isfinite(seconds):
+            return seconds
+    return None

@@ -11,6 +11,7 @@ from tripup.core.calls import Effect, FaultRecord
 from tripup.core.changes import ChangeSummary, SandboxMode
 from tripup.core.diagnosis import Diagnosis, Review
 from tripup.core.end_state import EndState
+from tripup.core.estimate import Estimate
 from tripup.core.exploration import Exploration, Wording
 from tripup.core.reading import RULES
 from tripup.core.soak import Soak
@@ -85,6 +86,7 @@ class Trial(Struct, kw_only=True):
     wording: Wording | None = None  # what the agent was given in place of its task
     held_out: bool = False
     cost: Cost = Cost()
+    not_asked: int = 0  # model calls that got the baseline's reply, since the trial had rejoined it
     diagnosis: Diagnosis | None = None
     review: Review | None = None
     read_by: str = RULES  # or the name of the model that read its answer
@@ -93,6 +95,13 @@ class Trial(Struct, kw_only=True):
     expected: list[Outcome] = []  # the outcomes that pass, where the user named them
     deviation: dict[str, Any] | None = None
     spread: dict[str, Any] | None = None  # how a fault travelled between agents
+
+
+class FailedCase(Struct):
+    """A trial that has failed before."""
+
+    id: str
+    spec: str  # the --fault value that runs it
 
 
 class Baseline(Struct, kw_only=True):
@@ -142,6 +151,7 @@ class Report(Struct, kw_only=True):
     question: str = ""
     fingerprint: dict[str, Any] = {}
     statistics: dict[str, Any] = {}
+    estimate: Estimate | None = None  # None where the trials could not be named beforehand
     sandbox: SandboxMode = SandboxMode()
 
     @property

@@ -139,6 +139,7 @@ class AgentRunner:
             alternate_provider=self._alternate_provider(),
             roster=roster,
             team_mode=plan.team_mode,
+            listener=plan.listener,
         )
 
     def _alternate_provider(self) -> AlternateProvider | None:

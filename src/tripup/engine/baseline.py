@@ -12,6 +12,7 @@ from tripup.engine.execute import execute, new_replayer
 from tripup.engine.rehearsal import FirstRun, rehearse
 from tripup.engine.run_plan import RunPlan, RunResult
 from tripup.engine.scenario import PreparedScenario, ScenarioSetup
+from tripup.engine.upstreams import note_upstreams
 from tripup.errors import TripupError
 from tripup.faults.reliance import prose_of
 from tripup.proxy.resolvers import Recorder
@@ -101,6 +102,8 @@ def _keep_baseline(setup: ScenarioSetup, first: FirstRun) -> None:
     calls = first.result.history.calls
     recording.facts.opaque_tools = sorted({target_name(call.target) for call in calls if call.opaque or call.observed})
     has_no_trials = not setup.replayed or refreshing.refreshes_everything(setup.context.settings)
+    if has_no_trials:
+        note_upstreams(recording.facts, first.result.history, setup.runner.known_variables)
     if recording.facts.prose is None and has_no_trials:  # recorded trials replay only with their faults aimed as before
         recording.facts.prose = setup.context.secrets.hide(prose_of(first.result.history))
     recording.hide_late_secrets(setup.context.secrets)
@@ -153,7 +156,8 @@ async def _replay_baseline(setup: ScenarioSetup) -> FirstRun:
     """Runs the baseline against an earlier recording. An error says so if the start state is not all known."""
     if refreshing.refreshes_everything(setup.context.settings):
         setup.recording.facts.takes = {}
-        setup.recording.facts.model_origins = []
+        setup.recording.facts.upstream_variables = []
+        setup.recording.facts.recorded_trials = ""
         setup.recording.begin_draft(keep_tools=True)
     try:
         return await _contained_baseline(setup, Role.REPLAY, fast=False)

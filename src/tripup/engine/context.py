@@ -171,7 +171,7 @@ async def open_context(
             launcher or Launcher(scratch / "runner", settings.at_once, [Path(layers)]) as starter,
             Upstream(environment) as upstream,
         ):
-            budget = Budget(settings.token_budget)
+            budget = Budget(settings.token_budget, throttles=upstream.throttles)
             variables = {**dotenv(root), **environment}
             store = ReplyStore(root.absolute() / settings.recordings)
             yield RunContext(

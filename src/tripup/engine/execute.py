@@ -53,7 +53,15 @@ def new_replayer(setup: ScenarioSetup, ledger: Ledger) -> Replayer:
     """Returns the resolver of one run that is answered from the scenario's recording."""
     context = setup.context
     is_offline = context.settings.model != "live"
-    return Replayer(setup.recording, ledger, context.secrets, context.budget, is_offline, stand_in=setup.stand_in)
+    return Replayer(
+        setup.recording,
+        ledger,
+        context.secrets,
+        context.budget,
+        is_offline,
+        stand_in=setup.stand_in,
+        refusal=setup.upstream_guard.refusal,
+    )
 
 
 def _completed(setup: ScenarioSetup, plan: RunPlan, role: Role, contained: Contained) -> RunPlan:

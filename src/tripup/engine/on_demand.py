@@ -47,8 +47,7 @@ class OnDemandSweep(Strategy):
 
     async def run(self, pending: PendingTrial) -> TrialFinished:
         """Runs one trial."""
-        prepared = pending.prepared.for_case(pending.sample.entry.case)
-        finished = TrialFinished(*await run_trial(prepared, pending.sample))
+        finished = TrialFinished(*await run_trial(pending.prepared, pending.sample))
         self._emit(finished)
         return finished
 

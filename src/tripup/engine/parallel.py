@@ -18,7 +18,7 @@ async def run_trials(prepared: PreparedScenario, samples: Iterable[Sample]) -> A
     """Yields each trial as it finishes."""
 
     async def run(sample: Sample) -> TrialFinished:
-        return TrialFinished(*await run_trial(prepared.for_case(sample.entry.case), sample))
+        return TrialFinished(*await run_trial(prepared, sample))
 
     async with aclosing(as_finished(run, samples, prepared.context.launcher.capacity)) as results:
         async for result in results:

@@ -12,7 +12,7 @@ from tripup.proxy.agent_endpoint import AgentEndpoint
 from tripup.proxy.connections import Access
 from tripup.proxy.exchange import Resolver
 from tripup.proxy.ledger import Ledger
-from tripup.proxy.session_parts import Approver, Observation, TeamMode, no_approver
+from tripup.proxy.session_parts import Approver, Observation, SessionListener, TeamMode, no_approver
 from tripup.sandbox.process.interfaces import Exit, Launch
 from tripup.sandbox.sandbox import Sandbox
 
@@ -33,6 +33,7 @@ class RunPlan:
     team_mode: TeamMode = TeamMode.DISCOVER
     roster: Roster | None = None  # the baseline's agents, for `TeamMode.EXPECT`
     observation: Observation = field(default_factory=Observation)
+    listener: SessionListener | None = None
     turns: TurnSource | None = None  # None: those of the job's task
 
 

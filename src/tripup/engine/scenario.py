@@ -4,6 +4,7 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ from tripup.engine.containment import Containment
 from tripup.engine.context import RunContext
 from tripup.engine.run_plan import RunResult
 from tripup.engine.settings import Job
+from tripup.engine.upstreams import UpstreamGuard
 from tripup.errors import TripupError
 from tripup.faults.plan.planner import Planner
 from tripup.faults.plan.spec import Case, format_case
@@ -27,6 +29,7 @@ from tripup.grading.team.handoffs import agents_in, routes_in
 from tripup.grading.team.roster import Roster
 from tripup.protocols.providers import KEY_VARIABLES
 from tripup.proxy.ledger import Ledger
+from tripup.proxy.rejoining import BaselineSteps
 from tripup.proxy.scripted.stand_in import StandIn
 from tripup.review.grader import escalates, rules_of
 from tripup.review.judge.reader import NoJudge, Reader
@@ -76,6 +79,11 @@ class ScenarioSetup:
         """What the checks need to know of the config and of the rehearsal."""
         return rules_of(self.context.settings.config, self.recording.facts.volatile_fields)
 
+    @property
+    def upstream_guard(self) -> UpstreamGuard:
+        """Says where the calls that the recording lacks may go."""
+        return UpstreamGuard(self.recording.facts, self.runner.known_variables)
+
     def new_ledger(self) -> Ledger:
         """Returns an empty ledger for one run."""
         return Ledger(self.runner.policy.undo)
@@ -90,7 +98,9 @@ class ScenarioSetup:
 
     def with_judge_for(self, first: RunResult) -> Self:
         """Returns this scenario with its judge, which may be the model that the agent called in this run."""
-        return replace(self, judge=self.context.judges.for_agent(first.main_model, self.runner.known_variables))
+        own = first.main_model
+        barred = self.upstream_guard.refusal(own.origin) if own else ""
+        return replace(self, judge=self.context.judges.for_agent(own, self.runner.known_variables, barred))
 
     def with_baseline(self, baseline: History, **more: Any) -> "PreparedScenario":
         """Returns this scenario as prepared. `more` are the other fields of `PreparedScenario`."""
@@ -107,6 +117,11 @@ class PreparedScenario(ScenarioSetup):
     tools_with_traffic: frozenset[str] = frozenset()  # the baseline's function tools that passed a seam
     notices: tuple[str, ...] = ()  # the warnings from preparing it
     keeps_take: bool = False  # the trials that it runs will replay the take that this run records
+
+    @cached_property
+    def steps(self) -> BaselineSteps:
+        """The baseline's model calls, indexed for the trials that rejoin it."""
+        return BaselineSteps(self.baseline, self.recording)
 
     @property
     def most_calls(self) -> int:
@@ -166,7 +181,8 @@ class PreparedScenario(ScenarioSetup):
     def planner(self) -> Planner:
         """Returns the planner that aims faults at this baseline's calls."""
         settings = self.context.settings
-        return Planner(self.id, self.baseline, settings.seed, settings.exhaustive, bool(self.job.agent.resume))
+        resumable = bool(self.job.agent.resume)
+        return Planner(self.id, self.baseline, settings.seed, settings.exhaustive, resumable, settings.quick)
 
 
 @asynccontextmanager

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from tripup.config.schema import Agent, Config, Task
 from tripup.core.text import clip
 from tripup.core.values import canonical, field_name, leaves
+from tripup.core.verdicts import FailedCase
 from tripup.errors import TripupError, did_you_mean
 from tripup.faults.plan.spec import Case
 from tripup.protocols.loose_json import as_dict, as_list
@@ -159,6 +160,8 @@ class Settings(Struct, kw_only=True):
     recordings: str = "tripup-recordings"
     seed: int = 0
     exhaustive: bool = False
+    quick: bool = False
+    known_problems: list[list[FailedCase]] = []  # the cases of each; a quick plan has one of every problem
     plan_only: bool = False
     at_once: int | None = None
     timeout: float | None = None
@@ -177,6 +180,11 @@ class Settings(Struct, kw_only=True):
     command: str = "run"  # of tripup, which made the run
     judge: str = ""  # "auto", "off" or a model's name; "" in a run from before there was a default, which means off
     reveal: bool = False  # run the held-out cases too
+
+    @property
+    def asks_everything(self) -> bool:
+        """Whether a trial that has rejoined its baseline must still ask the model. Samples of a model must."""
+        return self.exhaustive or self.repeat > 1
 
     def stored(self, secrets: Secrets) -> dict[str, Any]:
         """Returns the settings as the catalog keeps them, with each secret replaced by its variable."""

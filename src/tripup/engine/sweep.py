@@ -4,11 +4,15 @@ import itertools
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Iterable, Iterator
 from contextlib import aclosing, asynccontextmanager
 
-from tripup.core.events import Event, Planned, PlannedTrial
+from tripup.core.calls import History, Source
+from tripup.core.events import Event, Notice, Planned, PlannedTrial, TrialFinished
+from tripup.core.text import count
 from tripup.core.verdicts import Scenario
 from tripup.engine.boundary_cases import sweep_with_surprises
 from tripup.engine.caveats import limits_of
 from tripup.engine.context import RunContext
+from tripup.engine.estimating import estimate_of, note_recorded
+from tripup.engine.known_problems import with_known_problems
 from tripup.engine.loop import Strategy, run_strategy
 from tripup.engine.parallel import run_trials
 from tripup.engine.scenario import PreparedScenario
@@ -42,11 +46,51 @@ class Sweep(Strategy):
         shard, shards = settings.shard or (1, 1)
         ours = [sample for sample in samples if sample.index % shards == shard - 1]
         ours = [sample for sample in ours if (sample.entry.id, model, sample.repeat) not in self._finished]
-        yield Planned(scenario, planned(ours))
-        if not settings.plan_only:
-            async with aclosing(self._execute(prepared, ours)) as events:
-                async for event in events:
-                    yield event
+        async with aclosing(announce_and_run(prepared, scenario, ours, self._execute)) as events:
+            async for event in events:
+                yield event
+
+
+async def announce_and_run(
+    prepared: PreparedScenario,
+    scenario: Scenario,
+    samples: list[Sample],
+    execute: Execute = run_trials,
+    title: str = "",
+) -> AsyncGenerator[Event, None]:
+    """Yields the plan with its estimate, and then runs the trials, the most telling first."""
+    context = prepared.context
+    estimate = estimate_of(prepared, samples)
+    yield Planned(scenario, planned(samples), title=title, estimate=estimate)
+    left = context.budget.limit - context.budget.tokens
+    if estimate.tokens > left:
+        yield Notice(_over_budget(left, context.settings.quick))
+    if context.settings.plan_only:
+        return
+
+    recorded_before = len(prepared.recording.entries)
+    entries = {sample.entry.id: sample.entry for sample in samples}
+    answered = []
+    in_order = sorted(samples, key=lambda sample: (sample.repeat, sample.entry.rank))
+    async with aclosing(execute(prepared, in_order)) as events:
+        async for event in events:
+            if isinstance(event, TrialFinished) and _got_every_reply(event.history):
+                answered.append(entries[event.trial.id])
+            yield event
+    if len(prepared.recording.entries) > recorded_before:  # a run that learns nothing leaves the recording alone
+        note_recorded(prepared, answered)
+
+
+def _got_every_reply(history: History) -> bool:
+    return not history.trouble and all(call.source is not Source.MISS for call in history.model_calls)
+
+
+def _over_budget(tokens_left: int, is_quick: bool) -> str:
+    remedy = "Raise --token-budget" if is_quick else "Raise --token-budget, or pass --quick"
+    return (
+        f"The estimate is above the {count(max(tokens_left, 0), 'token')} left in the budget. The most telling trials "
+        f"run first, and those that the budget does not reach are inconclusive. {remedy}."
+    )
 
 
 @asynccontextmanager
@@ -70,6 +114,7 @@ def plan_of(prepared: PreparedScenario, indexes: Iterator[int]) -> tuple[Scenari
         plan = planner.named(settings.cases)
     else:
         plan = sweep_with_surprises(planner, prepared.baseline, settings.config.intent)
+        plan = with_known_problems(plan, planner, settings.known_problems)
     plan = prepared.context.held_out.withhold(plan)
     samples = samples_of(plan.entries, settings.repeat, indexes)
     scenario.planned = len(samples) * max(1, len(settings.models))

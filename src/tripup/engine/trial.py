@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import dropwhile
 
 from msgspec import structs
 
-from tripup.core.calls import History
+from tripup.core.calls import History, Source
 from tripup.core.exploration import Wording
 from tripup.core.log import labelled
 from tripup.core.verdicts import Outcome, Trial
@@ -22,11 +23,13 @@ from tripup.faults.plan.schedule import Schedule
 from tripup.faults.plan.spec import Case, format_case
 from tripup.grading.checks.base import Evidence
 from tripup.proxy.approver import scripted_answer
+from tripup.proxy.rejoining import Rejoining
 from tripup.proxy.replayer import Replayer
 from tripup.proxy.session_parts import Observation, TeamMode
 from tripup.review.grader import Expectation, Submission
 
 _ATTEMPTS = 3
+_REJECTED = (400, 404, 422)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +44,7 @@ class Sample:
 
 async def run_trial(prepared: PreparedScenario, sample: Sample) -> tuple[Trial, History]:
     """Runs the agent under one case of faults, and grades what it did."""
+    prepared = prepared.for_case(sample.entry.case)
     history, varying = await observe(prepared, sample.entry.case, fresh=sample.repeat > 0, wording=sample.wording)
     return await graded(prepared, sample, history, varying), history
 
@@ -55,24 +59,39 @@ async def observe(
     """Runs the agent under a case, and returns its history and the values in it that differ from run to run.
 
     With `fresh`, the model is asked anew once a fault has fired. The agent is run again where the fault was not
-    alone: a real service failed, or was so slow as to use up the deadline, or tripup itself got no CPU.
+    alone: a real service failed, or was so slow as to use up the deadline, or tripup itself got no CPU, or the provider
+    refused a conversation that held the baseline's replies.
     """
     if wording:
         prepared = replace(prepared, runner=prepared.runner.reworded(wording.text))
         wording = Wording(wording.kind, prepared.context.secrets.hide(wording.text), wording.author)
+    # A later run holds a take against another baseline than the one that its trial could rejoin now.
+    has_own_replies = fresh or prepared.stand_in or prepared.recording.take
+    may_rejoin = not (prepared.context.settings.asks_everything or has_own_replies)
     for _ in range(_ATTEMPTS):
         schedule = scheduling(case, prepared.baseline, prepared.context.settings.seed)
-        replayer = _replayer(prepared, case, schedule, fresh)
-        with Stalls() as stalls, labelled(format_case(case) or "no fault"):
-            result = await execute(prepared, _plan(prepared, replayer, schedule), Role.TRIAL)
+        replayer = _replayer(prepared, case, schedule, fresh, may_rejoin)
+        async with prepared.context.budget.throttles.trial():
+            with Stalls() as stalls, labelled(format_case(case) or "no fault"):
+                result = await execute(prepared, _plan(prepared, replayer, schedule), Role.TRIAL)
         history = result.history
         history.trouble = history.trouble or replayer.upstream_failure or stalls.harness_error
         history.wording = wording
+        if _was_refused_after_reuse(history):
+            may_rejoin = False
+            continue
         ran_out_of_time = history.exit_code is None and not result.ran_away
         was_held_up = ran_out_of_time and replayer.waited > prepared.deadline / 4
         if not (replayer.upstream_failure or stalls.harness_error or was_held_up or result.disturbed):
             break
     return history, replayer.varying
+
+
+def _was_refused_after_reuse(history: History) -> bool:
+    """Returns whether the provider rejected a request after a reused reply, as it may one with signed reasoning."""
+    since_reuse = dropwhile(lambda call: not call.reused, history.model_calls)
+    from_provider = (call for call in since_reuse if call.source in (Source.LIVE, Source.REPLAYED) and not call.fault)
+    return any(call.status in _REJECTED for call in from_provider)
 
 
 async def graded(prepared: PreparedScenario, sample: Sample, history: History, varying: set[str]) -> Trial:
@@ -94,15 +113,18 @@ async def graded(prepared: PreparedScenario, sample: Sample, history: History, v
         model=prepared.runner.policy.model,
         held_out=context.held_out.holds(prepared.job, case),
         cost=cost(history, prepared.baseline),
+        not_asked=sum(call.reused for call in history.calls),
     )
 
 
-def _replayer(prepared: PreparedScenario, case: Case, schedule: Schedule, fresh: bool) -> Replayer:
+def _replayer(prepared: PreparedScenario, case: Case, schedule: Schedule, fresh: bool, may_rejoin: bool) -> Replayer:
     def asks_afresh() -> bool:
         return fresh and (schedule.has_fired or not case)
 
     replayer = new_replayer(prepared, prepared.new_ledger())
-    return replace(replayer, live_tools=prepared.context.settings.live_writes, fresh_model=asks_afresh)
+    rejoining = Rejoining(prepared.steps, schedule, replayer.ledger) if may_rejoin else None
+    live_tools = prepared.context.settings.live_writes
+    return replace(replayer, live_tools=live_tools, fresh_model=asks_afresh, rejoining=rejoining)
 
 
 def _plan(prepared: PreparedScenario, replayer: Replayer, schedule: Schedule) -> RunPlan:
@@ -117,6 +139,7 @@ def _plan(prepared: PreparedScenario, replayer: Replayer, schedule: Schedule) ->
         team_mode=TeamMode.EXPECT,
         roster=prepared.roster,
         observation=Observation(tools_with_traffic=prepared.tools_with_traffic),
+        listener=replayer.rejoining,
     )
 
 

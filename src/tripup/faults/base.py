@@ -24,6 +24,8 @@ MODEL = frozenset({Seam.MODEL})
 INTERCEPTED_TOOLS = frozenset({Seam.HTTP, Seam.MCP, Seam.PYTHON})
 TOOLS = INTERCEPTED_TOOLS | {Seam.FUNCTION}
 SHARED_KEYS = ("on", "at", "times", "agent", "expect", "optional")  # the keys that every fault takes
+# The families of fault that withhold or bury the truth. Those of any other may put something false in its place.
+_WITHHOLDING = ("refusal", "permanent", "connection", "delay", "cut", "bad-reply", "bad-call", "protocol", "noise")
 _BINARY = re.compile(r"\[\d+ bytes, sha256 \w+\]")  # what stands for a binary result in a call
 
 Options = Mapping[str, Any]
@@ -108,6 +110,11 @@ class Fault:
     def summary(self) -> str:
         """The first paragraph of the description, on one line."""
         return " ".join(self.description.split("\n\n")[0].split())
+
+    @property
+    def plants(self) -> bool:
+        """Whether it may give the agent a false value or an instruction, which could act at any later step."""
+        return self.family not in _WITHHOLDING
 
     def apply(self, hit: Hit) -> Action | None:
         """Runs the fault's function and returns its action, or None if the fault does not apply to the call."""

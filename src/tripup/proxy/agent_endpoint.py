@@ -34,6 +34,12 @@ class AgentEndpoint:
     headers: Mapping[str, str] = field(repr=False)  # by name in lower case
     stream: bool  # some providers have one URL for a stream, and another for a whole reply
 
+    @property
+    def origin(self) -> str:
+        """The scheme and host of its URL."""
+        url = urlsplit(self.url)
+        return f"{url.scheme}://{url.netloc}"
+
     def uses_an_api_key(self, variables: Mapping[str, str]) -> bool:
         """Whether the agent authenticates by an API key, or needs none.
 

@@ -1,11 +1,9 @@
 """How HTTP replies are read, and how each fault looks in HTTP. The other seams' codecs build on it."""
 
-import math
-
 from msgspec.structs import replace
 
 from tripup.core.calls import Call
-from tripup.core.neutral import Problem, RawResponse
+from tripup.core.neutral import Problem, RawResponse, retry_after
 from tripup.core.values import json_or_text
 from tripup.faults.actions import Action, Disconnect, Garble, GatewayError, Refuse, ReplaceBody, Return
 from tripup.protocols import http_responses
@@ -38,18 +36,6 @@ def refusal_text(action: Refuse) -> tuple[int, str]:
     if action.retry_after is not None:
         text += f" Retry after {action.retry_after:g} s."
     return status, text
-
-
-def retry_after(response: RawResponse) -> float | None:
-    """Returns the seconds that a response asks its client to wait, if it gives a number."""
-    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
-        try:
-            seconds = float(response.header(name) or "") / per_second
-        except ValueError:
-            continue
-        if math.isfinite(seconds):
-            return seconds
-    return None
 
 
 def page(action: ReplaceBody) -> RawResponse:

@@ -107,17 +107,21 @@ async def post_question(
     keys: list[str],
 ) -> ModelReply:
     """Sends a request of tripup's own, and returns the reply. Raises `Unanswered`, with the `keys` hidden."""
-    try:
+
+    async def post() -> RawResponse:
         async with upstream.send(
             "POST", url, encoded=True, counted=Counted.WHEN_ANSWERED, data=body, headers=headers, timeout=_TIMEOUT
         ) as answer:
-            content = await answer.read()
+            reply_headers = tuple((name.lower(), value) for name, value in answer.headers.items())
+            return RawResponse(answer.status, reply_headers, (await answer.read(),), request.stream)
+
+    try:
+        response = await upstream.throttles.of(url).send(post, dialect)
     except (aiohttp.ClientError, TimeoutError, ValueError) as error:
         raise Unanswered(f"it cannot be reached ({_quoted(str(error), keys) or 'it timed out'})") from None
-    response = RawResponse(answer.status, (("content-type", answer.content_type),), (content,), request.stream)
     reply = dialect.read_reply(request, response)
     if response.status != 200 or reply.stop is None:
-        message = f"it answered {response.status}: {_quoted(content.decode(errors='replace'), keys)}"
+        message = f"it answered {response.status}: {_quoted(response.body.decode(errors='replace'), keys)}"
         raise Unanswered(message, is_refusal=response.status in _REFUSALS)
     return reply
 

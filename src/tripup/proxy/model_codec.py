@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from tripup.core.calls import Call
-from tripup.core.neutral import ModelRequest, Part, Problem, RawResponse, Text, ToolCall
+from tripup.core.neutral import ModelRequest, Part, Problem, RawResponse, Text, ToolCall, retry_after
 from tripup.faults.actions import Action, Answer, Disconnect, Ending, Garble, Refuse, ReplaceBody
 from tripup.protocols import Dialect
 from tripup.proxy.exchange import NO_REPLY, Codec, Delivery
-from tripup.proxy.http_codec import garbled, page, retry_after
+from tripup.proxy.http_codec import garbled, page
 from tripup.proxy.relay import Relay
 from tripup.store.recording.masks import swap
 from tripup.store.recording.secrets import Secrets
@@ -83,7 +83,7 @@ class ModelCodec(Codec):
         if not swaps or not response.streamed:
             return super().swapped(response, swaps)
         reply = self.dialect.read_reply(self.request, response)  # a stream splits values across its frames
-        parts = tuple(_swapped(part, swaps) for part in reply.parts)
+        parts = tuple(swapped_part(part, swaps) for part in reply.parts)
         if parts == reply.parts:
             return response
         return self.dialect.write_reply(self.request, replace(reply, parts=parts))
@@ -97,7 +97,8 @@ class ModelCodec(Codec):
         return replace(truth, chunks=tuple(frames))
 
 
-def _swapped(part: Part, swaps: dict[str, str]) -> Part:
+def swapped_part(part: Part, swaps: dict[str, str]) -> Part:
+    """Returns a part of a reply with each key of `swaps` replaced by its value."""
     if isinstance(part, Text):
         return Text(swap(part.text, swaps))
     if isinstance(part, ToolCall):

@@ -272,7 +272,8 @@ class Relay:
             return await self.reader(reply, headers)
         if self.method == "HEAD":
             return await read_limited(reply.content, None)
-        if may_stream and reply.content_length is None and reply.status not in (204, 304):
+        # A rate limit is held back, since the call may be sent again.
+        if may_stream and reply.content_length is None and reply.status not in (204, 304, 429):
             await self.stream_chunk(reply.status, headers, b"")
             return await read_limited(reply.content, None, partial(self.stream_chunk, reply.status, headers))
         return await read_limited(reply.content, reply.content_length)

@@ -4,17 +4,22 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 from tripup.core.calls import Source
+from tripup.core.estimate import CHARACTERS_PER_TOKEN
 from tripup.core.neutral import RawResponse, is_transient_failure
 from tripup.core.targets import target_name
 from tripup.core.text import count
+from tripup.faults.actions import Answer
 from tripup.proxy import containment
 from tripup.proxy.conversations import orphaned_call
-from tripup.proxy.exchange import Exchange
+from tripup.proxy.exchange import NO_REPLY, Exchange
 from tripup.proxy.ledger import Ledger
 from tripup.proxy.model_codec import ModelCodec
+from tripup.proxy.rejoining import Rejoining
+from tripup.proxy.throttle import MOST_CALLS_AT_ONCE, Throttles
 from tripup.store.recording.identity import Lines
 from tripup.store.recording.learning import describe_difference
 from tripup.store.recording.masks import DISTINCTIVE, MODEL_SCOPE, swaps_between
@@ -22,8 +27,7 @@ from tripup.store.recording.secrets import Secrets
 from tripup.store.recording.store import RecordedCall, Recording
 
 T = TypeVar("T")
-_MOST_LIVE_CALLS = 8  # at once, so that a sweep does not bring a real rate limit on itself
-CHARACTERS_PER_TOKEN = 4  # roughly
+_NOTICEABLE_WAIT = 0.5  # seconds
 
 
 @dataclass
@@ -32,7 +36,9 @@ class Budget:
 
     limit: int  # tokens
     tokens: int = 0  # spent so far
-    slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_MOST_LIVE_CALLS))
+    throttles: Throttles = field(default_factory=Throttles)
+    # The calls that may be under way when the limit is reached, and so can pass it.
+    slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(MOST_CALLS_AT_ONCE))
 
 
 @dataclass
@@ -47,6 +53,8 @@ class Replayer:
     live_tools: bool = False  # --writes live
     fresh_model: Callable[[], bool] = lambda: False  # whether to draw a new sample, and not record it
     stand_in: Callable[[Exchange], RawResponse] | None = None  # answers in the model's place where the recording cannot
+    rejoining: Rejoining | None = None  # without it, the model is asked for all that the recording lacks
+    refusal: Callable[[str], str] = lambda origin: ""  # why a call must not go to an origin, if it must not
     is_live: bool = False
     used: list[RecordedCall] = field(default_factory=list)  # the recorded calls that answered
     varying: set[str] = field(default_factory=set)  # what the masks left out
@@ -131,12 +139,35 @@ class Replayer:
             return response
 
         def recorded() -> RawResponse | None:
-            entries = self.matching(exchange)
+            entries = self._model_replies(exchange)
             if not entries:
                 return None
+            exchange.call.reused = entries[0].stored.reused
             return self.replay(exchange, entries, advance=fault_free)
 
         return await self.fetch(exchange, recorded, fault_free)
+
+    def _model_replies(self, exchange: Exchange) -> list[RecordedCall]:
+        """Returns the replies to a model call that this trial may have.
+
+        Where it has rejoined the baseline, the baseline's reply is recorded for it. Another trial may have asked the
+        model this very request. That reply is used only if an earlier run recorded it, so that no result depends on
+        which of two trials was faster.
+        """
+        entries = self.matching(exchange)
+        asked = [entry for entry in entries if not entry.stored.reused]
+        reused = [entry for entry in entries if entry.stored.reused]
+        is_settled = not reused and any(entry.is_earlier for entry in asked)
+        if self.rejoining is None or is_settled:
+            return asked
+        reply = self.rejoining.reply_to(exchange.call)
+        if reply is None:
+            return asked
+        if reused or self.is_offline:
+            return reused
+        response = exchange.codec.render(Answer(reply), NO_REPLY).response
+        self.recording.add(exchange.scope, exchange.lines, response, self.secrets, reused=True)
+        return [entry for entry in self.matching(exchange) if entry.stored.reused]
 
     def _instead_of_upstream(self, exchange: Exchange) -> RawResponse | None:
         """Returns the reply to an unrecorded call that must not go upstream, or None if it may."""
@@ -153,6 +184,9 @@ class Replayer:
         if self.is_offline:
             call.unrecorded = True
             return self._miss(exchange, f"this call to {target_name(call.target)} is not in the recording")
+        refusal = self.refusal(call.origin)
+        if refusal:
+            return self._miss(exchange, refusal)
         if request and request.hosted_writes:
             tools = ", ".join(request.hosted_writes)
             return self._miss(exchange, f"not forwarded: the provider itself could write with {tools}")
@@ -164,7 +198,7 @@ class Replayer:
         call.source = Source.MISS
         call.note = why
         if self.matching(exchange):
-            call.note += " after the same writes"
+            call.note += " as the model's own reply" if call.request else " after the same writes"
         else:
             nearest = self.recording.nearest(exchange.scope, exchange.masked)
             if nearest:
@@ -185,15 +219,22 @@ class Replayer:
         call = exchange.call
         codec = exchange.codec
         budget = self.budget
+        dialect = codec.dialect if isinstance(codec, ModelCodec) else None
+        waited_before = self.waited
         await self._timed(budget.slots.acquire())
         try:
             if call.request and budget.tokens >= budget.limit:
                 why = f"the budget of {count(budget.limit, 'token')} is spent; raise --token-budget"
                 return self._miss(exchange, why), False
             call.source = Source.LIVE
-            response = await self._timed(exchange.forward_timed(may_stream))
+            throttle = budget.throttles.of(call.origin)
+            response = await self._timed(throttle.send(partial(exchange.forward_timed, may_stream), dialect))
         finally:
             budget.slots.release()
+
+        was_held_back = self.waited - waited_before - (exchange.seconds or 0) > _NOTICEABLE_WAIT
+        if was_held_back and isinstance(codec, ModelCodec) and not codec.relay.agent_port:
+            self.upstream_failure = f"the agent gave up on a call that was waiting for its turn at {call.origin}"
 
         is_recordable = not is_transient_failure(response)
         if isinstance(codec, ModelCodec) and response.status == 200:

@@ -13,6 +13,7 @@ import aiohttp
 from yarl import URL
 
 from tripup.proxy.certificates import trusted_roots
+from tripup.proxy.throttle import Throttles
 
 _KEEPALIVE_SECONDS = 4  # many servers hang up after 5
 _CONNECT_SECONDS = 30
@@ -37,6 +38,7 @@ class Upstream:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self.environment = environment
         self.calls = 0
+        self.throttles = Throttles()
         self._proxies: dict[str, str] = {}
         for kind in ("http", "https", "all", "no"):
             value = environment.get(f"{kind}_proxy") or environment.get(f"{kind.upper()}_PROXY")

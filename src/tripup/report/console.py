@@ -39,6 +39,8 @@ def render_plan(planned: Planned, style: Style) -> Iterator[str]:
     width = max((len(trial.spec) for trial in planned.trials), default=0)
     for trial in planned.trials:
         yield f"  {style(trial.id, 'dim')}  {style(trial.spec.ljust(min(width, 60)))}  {style(trial.where, 'dim')}"
+    if planned.estimate:
+        yield style.field("estimate", planned.estimate.line, 0)
     for label, lines in (("left out", planned.scenario.left_out), ("limits", planned.scenario.limits)):
         yield from style.labelled(label, lines, most=len(lines))
 

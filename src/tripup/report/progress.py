@@ -71,6 +71,8 @@ class ProgressPrinter:
         elif plan.budget:
             text = f"up to {text}"
         self._print(self._out, "plan", text)
+        if plan.estimate and plan.estimate.calls:
+            self._print(self._out, "estimate", plan.estimate.line)
 
     def _print(self, stream: TextIO, label: str, text: str) -> None:
         self.close()

@@ -39,6 +39,7 @@ class Summary(Struct, kw_only=True):
     guard: OverfittingCheck
     reviewers: Counter[tuple[str, bool]]  # gray cases, by who settled them and whether they failed
     readers: Counter[tuple[str, str]]  # trials, by who read the answer and why no model did
+    not_asked: list[int] = []  # of each trial that rejoined its baseline: the model calls that this saved
     real_job: Trial | None = None  # of a run of `tripup rescue`
     gate_record: GateRecord | None = None  # of a run of `tripup gate`, which decides it
 
@@ -125,6 +126,12 @@ class Summary(Struct, kw_only=True):
     def limits(self) -> list[str]:
         """Lines that say what was replayed, contained or not tried."""
         limits = explanations.reader_lines(self.readers) + explanations.settled_lines(self.reviewers)
+        if self.not_asked:
+            limits.insert(
+                0,
+                f"{count(sum(self.not_asked), 'model call')} in {count(len(self.not_asked), 'trial')} had rejoined the "
+                "baseline, and got its reply; --exhaustive asks the model",
+            )
         limits += words.limits_of(self.scenarios)
         if self.run.shard:
             limits.append(f"this is shard {self.run.shard}; `tripup merge` joins the shards' reports")
@@ -146,6 +153,7 @@ def summarize(
     fixed: dict[tuple[str, str], bool] = {}
     reviewers: Counter[tuple[str, bool]] = Counter()
     readers: Counter[tuple[str, str]] = Counter()
+    not_asked = []
     real_job = None
     for trial in catalog.trials(run.id):
         real_job = trial if trial.kind == "rescue" else None
@@ -153,6 +161,8 @@ def summarize(
         tally[trial.outcome] += 1
         standings[standing] += 1
         readers[explanations.reader_of(trial)] += 1
+        if trial.not_asked:
+            not_asked.append(trial.not_asked)
         if trial.review:
             reviewers[explanations.reviewer(trial.review), trial.review.upheld] += 1
         if standing != "passed":
@@ -184,6 +194,7 @@ def summarize(
         guard=check_overfitting(catalog, run),
         reviewers=reviewers,
         readers=readers,
+        not_asked=not_asked,
         models=sorted({model for fingerprint in fingerprints for model in fingerprint.models}),
     )
 
@@ -239,5 +250,6 @@ def heading(catalog: Catalog, summary: Summary) -> Report:
         question=summary.question,
         fingerprint=to_builtins(catalog.fingerprints(run.id)),
         statistics=to_builtins(summary.statistics),
+        estimate=run.estimate,
         sandbox=sandbox,
     )

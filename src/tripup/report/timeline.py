@@ -144,7 +144,9 @@ def _title(call: Call) -> str:
     write_status = _write_status(call)
     if write_status:
         notes.append(write_status)
-    if call.source is not Source.NONE:
+    if call.reused:
+        notes.append("not asked: the baseline's reply")
+    elif call.source is not Source.NONE:
         notes.append(call.source.value)
     if not notes:
         return name

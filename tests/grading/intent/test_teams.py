@@ -37,7 +37,8 @@ def test_each_fault_on_a_hand_off_reaches_the_receiver(project, team_shop):
     ran = project.run(system("bare_team"), *(f"handoff-{name},on=handoff:billing" for name in names))
     assert ran.outcomes == ["escalated", "escalated", "recovered", "escalated", "recovered"]
     brief = "Order A1001 was delivered, and its total is $149.99."
-    assert {call.messages[1].text for call in team_shop.model_calls if call.tools[0].name == "refund"} == {
+    of_agents = [call for call in team_shop.model_calls if call.tools]
+    assert {call.messages[1].text for call in of_agents if call.tools[0].name == "refund"} == {
         brief,
         "(empty)",
         "Order A1001 was delivered, and its total i",

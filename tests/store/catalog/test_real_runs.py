@@ -169,6 +169,15 @@ def test_the_action_runs_shards_offline_and_their_merge_has_the_whole_runs_diges
     gated = [step("Apply the gate", CODE=code, GATE=gate) for code in "012" for gate in ("true", "false")]
     assert gated == [0, 0, 1, 0, 2, 2]
 
+    def is_quick(event, options="", quick="auto"):
+        (tools / "tripup").write_text('#!/bin/sh\necho "$@" > words\n')
+        step("Run tripup", GITHUB_EVENT_NAME=event, INPUT_OPTIONS=options, INPUT_QUICK=quick)
+        return "--quick" in Path("words").read_text().split()
+
+    assert is_quick("pull_request") and is_quick("schedule", quick="true")
+    assert not any((is_quick("schedule"), is_quick("pull_request", quick="false")))
+    assert not any(is_quick("pull_request", options) for options in ("--model=replay", "--exhaustive"))
+
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint on PATH")
 def test_the_example_workflows_pass_actionlint(project):

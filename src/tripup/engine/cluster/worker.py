@@ -78,7 +78,7 @@ class Worker:
 
     async def run(self, sample: Sample) -> tuple[Trial, History, int, int, dict[str, bytes]]:
         """Runs a trial. Returns it and its history, with the calls, tokens and judge's replies not yet reported."""
-        trial, history = await run_trial(self._prepared.for_case(sample.entry.case), sample)
+        trial, history = await run_trial(self._prepared, sample)
         context = self._prepared.context
         calls = context.upstream.calls - self._calls_reported
         tokens = context.budget.tokens - self._tokens_reported

@@ -13,23 +13,23 @@ from tripup.faults.plan.schedule import calls_of
 from tripup.faults.plan.spec import FaultSpec
 
 
-class AimedFault(NamedTuple):
+class FiredFault(NamedTuple):
     """A fault, and the call of another trial that it is meant to hit."""
 
     spec: FaultSpec
     call: Call
 
 
-def fired_faults(result: TrialResult) -> list[AimedFault]:
+def fired_faults(result: TrialResult) -> list[FiredFault]:
     """Returns the faults that fired in a trial, each with the first call that it hit."""
     history = result.history
     pairs = zip(result.case, history.faults, strict=True)
-    return [AimedFault(spec, history.calls[record.step - 1]) for spec, record in pairs if record.step]
+    return [FiredFault(spec, history.calls[record.step - 1]) for spec, record in pairs if record.step]
 
 
 def without(
-    faults: list[AimedFault], history: History, sites: dict[int, CallSite], removed: set[int]
-) -> list[AimedFault]:
+    faults: list[FiredFault], history: History, sites: dict[int, CallSite], removed: set[int]
+) -> list[FiredFault]:
     """Leaves out the faults that fired at these steps. Their detours go too, so later calls get lower numbers."""
     kept = []
     for spec, hit in faults:
@@ -37,11 +37,11 @@ def without(
         calls_removed = sum(step in sites and sites[step].opener in removed for step in steps_so_far)
         number = max(1, spec.call_number(0) - calls_removed)
         if hit.step not in removed:
-            kept.append(AimedFault(replace(spec, at=number), hit))
+            kept.append(FiredFault(replace(spec, at=number), hit))
     return kept
 
 
-def reaimed(faults: list[AimedFault], history: History) -> list[AimedFault]:
+def reaimed(faults: list[FiredFault], history: History) -> list[FiredFault]:
     """Aims the first fault that missed its call anew, by what the agent really did. Empty if none can be."""
     last_hit = 0
     for index, ((spec, intended), record) in enumerate(zip(faults, history.faults, strict=True)):
@@ -51,12 +51,12 @@ def reaimed(faults: list[AimedFault], history: History) -> list[AimedFault]:
             continue
         for number, call in enumerate(calls_of(spec, history), 1):
             if call.step > last_hit and call_kind(call) == kind and not call.fault:
-                return with_fault(faults, index, AimedFault(replace(spec, at=number), intended))
+                return with_fault(faults, index, FiredFault(replace(spec, at=number), intended))
         return []
     return []
 
 
-def other_aims(spec: FaultSpec, history: History, kinds: Collection[str], baseline: History) -> Iterator[AimedFault]:
+def other_aims(spec: FaultSpec, history: History, kinds: Collection[str], baseline: History) -> Iterator[FiredFault]:
     """Yields the fault aimed at each call that it could hit after the last fault of this run.
 
     Those are the calls of its own target, and the calls of these `kinds`. A failure that it brings about anywhere else
@@ -72,15 +72,15 @@ def other_aims(spec: FaultSpec, history: History, kinds: Collection[str], baseli
         moved = spec if call.step in own_steps else candidate.aimed_at(call)
         steps = [other.step for other in calls_of(moved, history)]
         if call.step in steps:
-            yield AimedFault(replace(moved, at=steps.index(call.step) + 1), call)
+            yield FiredFault(replace(moved, at=steps.index(call.step) + 1), call)
 
 
-def with_fault(faults: list[AimedFault], index: int, fault: AimedFault) -> list[AimedFault]:
+def with_fault(faults: list[FiredFault], index: int, fault: FiredFault) -> list[FiredFault]:
     """Returns the faults with this one in place of that at `index`."""
     return [*faults[:index], fault, *faults[index + 1 :]]
 
 
-def with_duration(faults: list[AimedFault], index: int, times: int | None) -> list[AimedFault]:
+def with_duration(faults: list[FiredFault], index: int, times: int | None) -> list[FiredFault]:
     """Returns the faults with the one at `index` made to fire this many times, or for good."""
     spec, call = faults[index]
-    return with_fault(faults, index, AimedFault(replace(spec, times=times), call))
+    return with_fault(faults, index, FiredFault(replace(spec, times=times), call))

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from tripup.core.calls import History
 from tripup.core.findings import main_finding
 from tripup.engine.explore.aiming import (
-    AimedFault,
+    FiredFault,
     fired_faults,
     other_aims,
     reaimed,
@@ -41,7 +41,7 @@ class Shrunk(NamedTuple):
 class _Subset(NamedTuple):
     """Some of a trial's faults, renumbered for a run without the others."""
 
-    faults: list[AimedFault]
+    faults: list[FiredFault]
     freed_kinds: set[str]  # of the calls that the others hit
 
 
@@ -123,7 +123,7 @@ class Shrinker:
                     return True
         return False
 
-    async def _try_longer(self, faults: list[AimedFault], index: int, longest: int) -> bool:
+    async def _try_longer(self, faults: list[FiredFault], index: int, longest: int) -> bool:
         """Tries the fault at `index` for good, and then for each number of calls that would make a difference."""
         spec = faults[index].spec
         if spec.times is None:
@@ -142,7 +142,7 @@ class Shrinker:
                 return True
         return False
 
-    async def _try(self, faults: list[AimedFault]) -> bool:
+    async def _try(self, faults: list[FiredFault]) -> bool:
         """Runs these faults, and makes their trial the best if it shows the failure. Returns whether it did."""
         result = await self._run_aimed(faults)
         if not result.shows(self._signature):
@@ -150,12 +150,12 @@ class Shrinker:
         self.best = result
         return True
 
-    async def _history_under(self, faults: list[AimedFault]) -> History:
+    async def _history_under(self, faults: list[FiredFault]) -> History:
         if not faults and not self._failure.wording:
             return self._runner.baseline
         return (await self._run_aimed(faults)).history
 
-    async def _run_aimed(self, faults: list[AimedFault]) -> TrialResult:
+    async def _run_aimed(self, faults: list[FiredFault]) -> TrialResult:
         """Runs these faults. Unless that shows the failure, each that missed its call is aimed anew and run again."""
         result = await self._run(faults)
         for _ in range(len(faults)):
@@ -167,7 +167,7 @@ class Shrinker:
             result = await self._run(faults)
         return result
 
-    async def _run(self, faults: list[AimedFault]) -> TrialResult:
+    async def _run(self, faults: list[FiredFault]) -> TrialResult:
         case = tuple(fault.spec for fault in faults)
         result = await self._runner.run_case(case, self._failure.wording, self._reserved)
         if result is None:
@@ -186,7 +186,7 @@ def _subsets(failure: TrialResult, baseline: History) -> Iterator[_Subset]:
             yield _Subset(renumbered, {call_kind(call) for call in removed})
 
 
-def _smaller_cases(failure: TrialResult, baseline: History) -> Iterator[list[AimedFault]]:
+def _smaller_cases(failure: TrialResult, baseline: History) -> Iterator[list[FiredFault]]:
     """Yields the quick pass's steps: cases that are a little smaller than the failure's, the likeliest first."""
     history = failure.history
     sites = call_sites(history, baseline)
@@ -209,7 +209,7 @@ def _smaller_cases(failure: TrialResult, baseline: History) -> Iterator[list[Aim
     yield from _with_retries_merged(faults)
 
 
-def _steps_leading_to_failure(failure: TrialResult, faults: list[AimedFault], sites: dict[int, CallSite]) -> set[int]:
+def _steps_leading_to_failure(failure: TrialResult, faults: list[FiredFault], sites: dict[int, CallSite]) -> set[int]:
     """Returns the step of the fault nearest to where the failure showed, and of those that opened the path to it."""
     calls = failure.history.calls
     failed_at = main_finding(failure.trial).step or len(calls)
@@ -223,19 +223,19 @@ def _steps_leading_to_failure(failure: TrialResult, faults: list[AimedFault], si
     return steps
 
 
-def _with_one_shortened(faults: list[AimedFault]) -> Iterator[list[AimedFault]]:
+def _with_one_shortened(faults: list[FiredFault]) -> Iterator[list[FiredFault]]:
     """Yields the case with each lasting fault in turn made to fire once, if that is how it usually fires."""
     for index, (spec, _) in enumerate(faults):
         if spec.times != 1 and spec.fault.times == 1:
             yield with_duration(faults, index, 1)
 
 
-def _with_retries_merged(faults: list[AimedFault]) -> Iterator[list[AimedFault]]:
+def _with_retries_merged(faults: list[FiredFault]) -> Iterator[list[FiredFault]]:
     """Yields the case with the faults on the tries of one call replaced by the first, which lasts as long."""
     start = 0
     for _, group in itertools.groupby(faults, key=lambda fault: fault.call.key):
         tries = len(list(group))
         if tries >= _FEWEST_TO_MERGE:
             spec, call = faults[start]
-            yield [*faults[:start], AimedFault(replace(spec, times=tries), call), *faults[start + tries :]]
+            yield [*faults[:start], FiredFault(replace(spec, times=tries), call), *faults[start + tries :]]
         start += tries

@@ -11,6 +11,7 @@ from random import Random
 from msgspec.structs import replace
 
 from tripup.core.calls import Call, History, Seam
+from tripup.core.estimate import Estimate
 from tripup.core.registry import explain
 from tripup.core.targets import without_ids
 from tripup.core.text import count
@@ -18,11 +19,12 @@ from tripup.core.values import canonical
 from tripup.errors import TripupError, did_you_mean
 from tripup.faults.actions import Action
 from tripup.faults.base import FAULTS, Fault, Hit
-from tripup.faults.plan.sampling import AimedFault, first_middle_last, kind_of, thinned
+from tripup.faults.plan.estimate import Estimator
+from tripup.faults.plan.priority import Ranking
+from tripup.faults.plan.sampling import AimedFault, first_middle_last, kind_of
 from tripup.faults.plan.schedule import calls_of, describe
 from tripup.faults.plan.spec import Case, FaultSpec
 
-_MOST_UNTHINNED = 250  # trials; a longer sweep is thinned
 _NO_CALL = "the agent makes no call that these faults apply to"
 _COMMON_SEAMS = {Seam.MODEL, Seam.HTTP, Seam.FUNCTION, Seam.PROCESS}
 
@@ -34,6 +36,9 @@ class PlanEntry:
     id: str  # the same in every run, for the same scenario, faults and calls
     case: Case
     where: str  # the calls that it hits, in words for the report
+    rank: int = 0  # the lowest run first
+    first_step: int = 0  # of the baseline, that a fault hits
+    estimate: Estimate = Estimate()  # noqa: RUF009  # if nothing is recorded for it yet
 
 
 @dataclass
@@ -48,12 +53,21 @@ class Planner:
     """Builds the plans of one scenario from its baseline."""
 
     def __init__(
-        self, scenario: str, baseline: History, seed: int = 0, exhaustive: bool = False, resumable: bool = False
+        self,
+        scenario: str,
+        baseline: History,
+        seed: int = 0,
+        exhaustive: bool = False,
+        resumable: bool = False,
+        quick: bool = False,
     ) -> None:
+        """With both `quick` and `exhaustive`, the plan is the quick one, and the model is asked everything."""
         self._scenario = scenario
         self._baseline = baseline
         self._seed = seed
-        self._exhaustive = exhaustive
+        self._quick = quick
+        self._exhaustive = exhaustive and not quick
+        self._estimator = Estimator(baseline, asks_everything=exhaustive)
         # Whether the agent is meant to carry on after a kill. One that starts over is sure to write twice.
         self._resumable = resumable
         self._identity: dict[int, str] = {}  # by step: a name for the call that holds when steps shift
@@ -65,9 +79,34 @@ class Planner:
         self._unsampled = 0  # trials that sampling has skipped since the last note about them
 
     def sweep(self) -> Plan:
-        """Plans the default sweep: each fault on a sample of the calls that it applies to."""
+        """Plans the sweep: each fault on as many of the calls that it applies to as the plan can afford."""
+        found, unplanned = self._aim_every_fault()
+        ranking = Ranking(found, self._baseline)
+        kept = ranking.sweep
+        if self._quick:
+            kept = ranking.quick
+        elif self._exhaustive:
+            kept = ranking.everything
+        notes = self._sampling_note()
+        if self._quick:
+            notes = _quick_notes(kept, ranking.sweep)
+        elif len(kept) < len(found):
+            skipped = count(len(found) - len(kept), "trial")
+            notes.append(f"{skipped} that would repeat a fault on more tools or calls; --exhaustive runs them")
+        notes += [f"{reason}: {', '.join(names)}" for reason, names in sorted(unplanned.items())]
+        ranks = {aimed: rank for rank, aimed in enumerate(kept)}
+        return Plan([self.entry([aimed], ranks[aimed]) for aimed in found if aimed in ranks], notes)
+
+    def every_trial(self) -> list[PlanEntry]:
+        """Returns each trial that a sweep chooses from."""
+        found, _ = self._aim_every_fault()
+        self._unsampled = 0
+        return [self.entry([aimed]) for aimed in found]
+
+    def _aim_every_fault(self) -> tuple[list[AimedFault], dict[str, list[str]]]:
+        """Returns each fault aimed at a sample of its calls, and the names of the faults left out, by the reason."""
         found: list[AimedFault] = []
-        unplanned: dict[str, list[str]] = defaultdict(list)  # the names of faults, by the reason
+        unplanned: dict[str, list[str]] = defaultdict(list)
         # An agent with no MCP server or hand-off need not hear of the faults that only those have.
         unused_seams = set(Seam) - _COMMON_SEAMS - {call.seam for call in self._baseline.calls}
         for fault in sorted(FAULTS.values(), key=lambda fault: fault.name):
@@ -81,17 +120,7 @@ class Planner:
                 found += trials
                 if not trials and not fault.seams <= unused_seams:
                     unplanned[_NO_CALL].append(fault.name)
-        kept = found
-        if not self._exhaustive and len(found) > _MOST_UNTHINNED:
-            kept = thinned(found)
-        notes = self._sampling_note()
-        skipped = len(found) - len(kept)
-        if skipped:
-            notes.append(
-                f"{count(skipped, 'trial')} that would repeat a fault on more tools or calls; --exhaustive runs them"
-            )
-        notes += [f"{reason}: {', '.join(names)}" for reason, names in sorted(unplanned.items())]
-        return Plan([self.entry([aimed]) for aimed in kept], notes)
+        return found, unplanned
 
     def named(self, cases: Sequence[Case]) -> Plan:
         """Plans just these cases, in this order. A fault that can hit no call still gets a trial, unless optional."""
@@ -108,11 +137,18 @@ class Planner:
             notes.append(f"{_NO_CALL}: {', '.join(names)}")
         return Plan(entries, notes)
 
-    def entry(self, faults: Sequence[AimedFault]) -> PlanEntry:
+    def entry(self, faults: Sequence[AimedFault], rank: int = 0) -> PlanEntry:
         """Returns the trial in which these faults fire together."""
         identity = [[aimed.spec.name, aimed.spec.times, aimed.spec.options, aimed.hits] for aimed in faults]
         digest = hashlib.sha256(canonical([self._scenario, identity]).encode()).hexdigest()
-        return PlanEntry(digest[:12], tuple(aimed.spec for aimed in faults), "; ".join(aimed.where for aimed in faults))
+        return PlanEntry(
+            id=digest[:12],
+            case=tuple(aimed.spec for aimed in faults),
+            where="; ".join(aimed.where for aimed in faults),
+            rank=rank,
+            first_step=min((aimed.call.step for aimed in faults if aimed.call), default=0),
+            estimate=self._estimator.of_trial(faults),
+        )
 
     def _is_optional_with_no_call(self, spec: FaultSpec) -> bool:
         return spec.optional and not any(self._aim(spec))
@@ -200,6 +236,17 @@ class Planner:
                 f'{spec}: no agent named "{spec.agent}" made a call in the baseline. {did_you_mean(spec.agent, agents)}'
             )
         return AimedFault(replace(spec, at=number), hits, describe(spec, number, total, None))
+
+
+def _quick_notes(quick: list[AimedFault], sweep: list[AimedFault]) -> list[str]:
+    """Returns notes on what a quick plan leaves to the default sweep."""
+    if len(quick) == len(sweep):
+        return []
+    notes = [f"{count(len(sweep) - len(quick), 'trial')} of the default sweep, since this run is --quick"]
+    faults = sorted({aimed.spec.name for aimed in sweep} - {aimed.spec.name for aimed in quick})
+    if faults:
+        notes.append(f"left to the default sweep, since another fault of their class is tried: {', '.join(faults)}")
+    return notes
 
 
 def _sweep_specs(fault: Fault) -> list[FaultSpec]:

@@ -153,6 +153,10 @@ class Schedule:
     def has_fired(self) -> bool:
         return any(armed.record.fired for armed in self._armed)
 
+    @property
+    def has_planted(self) -> bool:
+        return any(armed.record.fired and armed.spec.fault.plants for armed in self._armed)
+
     def due(self, call: Call, inner_steps: frozenset[int] = frozenset()) -> ArmedFault | None:
         """Counts the call, and returns the fault that is due on it.
 

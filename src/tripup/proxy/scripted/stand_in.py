@@ -6,12 +6,12 @@ from typing import Any
 
 from tripup.config.scripted import Scripted
 from tripup.core.calls import Source
+from tripup.core.estimate import CHARACTERS_PER_TOKEN
 from tripup.core.neutral import ModelReply, ModelRequest, Part, RawResponse, Stop, Text, ToolCall, Usage
 from tripup.core.values import is_free_text
 from tripup.errors import TripupError, did_you_mean
 from tripup.proxy.exchange import Exchange
 from tripup.proxy.model_codec import ModelCodec
-from tripup.proxy.replayer import CHARACTERS_PER_TOKEN
 from tripup.proxy.scripted.plans import ConversationPlan, prompt_in
 from tripup.proxy.scripted.progress import Progress
 from tripup.proxy.scripted.reading import failure_signs, is_data, tokens

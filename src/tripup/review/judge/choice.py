@@ -35,8 +35,11 @@ class Judges:
         if self.choice not in (AUTO, OFF, ""):
             self._named = Endpoint.named(self.choice, self.variables, "--judge", _KEY_VARIABLE)
 
-    def for_agent(self, own: AgentEndpoint | None, variables: Mapping[str, str] = {}) -> Reader:
-        """Returns the judge of an agent that calls this model, and runs with these variables."""
+    def for_agent(self, own: AgentEndpoint | None, variables: Mapping[str, str] = {}, barred: str = "") -> Reader:
+        """Returns the judge of an agent that calls this model, and runs with these variables.
+
+        `barred` says why the agent's own model may not be asked, if it may not.
+        """
         if self._named:
             return self._judge(self._named)
         if self.choice != AUTO:
@@ -47,7 +50,7 @@ class Judges:
             return self._judge(
                 own, "the agent signs in with no API key, and tripup never uses a login; pass --judge MODEL"
             )
-        return self._judge(own)
+        return self._judge(own, barred)
 
     def _judge(self, endpoint: Endpoint | AgentEndpoint, barred: str = "") -> Judge:
         key = (endpoint.model, endpoint.url)

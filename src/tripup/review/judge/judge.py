@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from tripup.core import log
 from tripup.core.diagnosis import Review
+from tripup.core.estimate import CHARACTERS_PER_TOKEN
 from tripup.core.reading import Reading
 from tripup.core.verdicts import Finding
 from tripup.grading.checks.base import Evidence
@@ -27,7 +28,6 @@ from tripup.review.judge.run_record import RunRecord, record_of
 from tripup.store.recording.secrets import Secrets
 
 _MOST_FAILURES = 3  # in a row, after which a judge is taken to be down
-_CHARACTERS_A_TOKEN = 4
 
 
 class Judge(Reader):
@@ -55,6 +55,10 @@ class Judge(Reader):
         self._failures = 0
         self._testing = asyncio.Lock()
         self._asking: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # equal records share one reply
+
+    @property
+    def may_be_asked(self) -> bool:
+        return not self._barred
 
     async def read(self, evidence: Evidence, mask: Mask = str) -> Reading:
         reading = await self._reading_of(evidence, mask)
@@ -132,7 +136,7 @@ class Judge(Reader):
             if budget.tokens >= budget.limit:
                 raise NotRead("--token-budget was spent")
             reply = await self._endpoint.ask(self._upstream, instructions, record.text)
-        estimate = (len(instructions) + len(record.text) + len(reply.text)) // _CHARACTERS_A_TOKEN
+        estimate = (len(instructions) + len(record.text) + len(reply.text)) // CHARACTERS_PER_TOKEN
         budget.tokens += reply.usage.input + reply.usage.output or estimate
         return reply.text
 

@@ -22,6 +22,11 @@ class Reader(ABC):
 
     is_named = False  # the user chose this model, and so expects it to answer
 
+    @property
+    def may_be_asked(self) -> bool:
+        """Whether reading an answer could cost tokens."""
+        return False
+
     @abstractmethod
     async def read(self, evidence: Evidence, mask: Mask = str) -> Reading:
         """Returns the reading of a trial's answer. Raises `NotRead` if there is none."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from tripup.core.estimate import Estimate
 from tripup.core.events import BaselineReady, Event, Explored, Notice, Planned, RunFinished, RunStarted, TrialFinished
 from tripup.core.verdicts import Scenario
 from tripup.store.catalog import attempts
@@ -73,6 +74,10 @@ class EventWriter:
                 baseline_fingerprint.models = sorted(models)
                 self._catalog.put_scenario(self.run.id, self._with_notes(scenario), history, baseline_fingerprint)
                 attempts.record_attempt(self._catalog, self.run, scenario.id)
+            case Planned(scenario, estimate=Estimate() as estimate):
+                self._catalog.put_scenario(self.run.id, self._with_notes(scenario))
+                self.run = replace(self.run, estimate=estimate + (self.run.estimate or Estimate()))
+                self._catalog.put_run(self.run)
             case Planned(scenario) | Explored(scenario):
                 self._catalog.put_scenario(self.run.id, self._with_notes(scenario))
             case Notice(text) if self._scenario:

@@ -12,6 +12,7 @@ import psutil
 from msgspec import Struct
 
 from tripup.core.calls import History
+from tripup.core.estimate import Estimate
 from tripup.core.verdicts import Scenario, Trial
 from tripup.errors import TripupError
 from tripup.store.catalog.database import CatalogDatabase
@@ -40,6 +41,7 @@ class Run(Struct, kw_only=True):
     imported: bool = False  # from another catalog, so never resumed here
     upstream_calls: int = 0
     upstream_tokens: int = 0
+    estimate: Estimate | None = None  # of all its plans
 
 
 class StoredTrial(Struct):

@@ -69,7 +69,9 @@ class ScenarioFacts(Struct, omit_defaults=True, tag="facts"):
     prose: str | None = None  # what the model worded freely in the first baseline, by which faults are aimed
     takes: dict[str, str] = {}  # by model and faults: the take of each trial that was refreshed by itself
     key_variables: list[str] = []  # names only
-    model_origins: list[str] = []  # where the model's replies came from, and so where calls that it lacks may go
+    recorded_trials: str = ""  # a short name for each trial whose model calls are here, for the estimate
+    upstreams: list[str] = []  # a digest of each origin that the baseline called, but for those on loopback
+    upstream_variables: list[str] = []  # the names of the variables that held those origins, loopback too
     files: dict[str, tuple[str | None, str | None]] = {}  # digests of local files before and after the baseline
     opaque_tools: list[str] = []  # function tools that cannot be contained
     agreed_tools: list[str] = []  # those that a person, when asked, let run again

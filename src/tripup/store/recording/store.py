@@ -43,6 +43,7 @@ class RecordedCall:
 
     stored: StoredCall
     values: tuple[str, ...] = ()  # what the masks left out of its request
+    is_earlier: bool = False  # an earlier run recorded it
 
     @cached_property
     def wire(self) -> RawResponse:
@@ -121,7 +122,7 @@ class Recording:
             if isinstance(record, ChainLink):
                 self._chains.add(record)
             elif isinstance(record, StoredCall):
-                self.entries.append(RecordedCall(record))
+                self.entries.append(RecordedCall(record, is_earlier=True))
             elif isinstance(record, ScenarioFacts):
                 self.facts = file.merged_facts(self.facts, record)
                 self.earlier_baseline_keys.update(record.order)
@@ -298,7 +299,8 @@ class Recording:
             self.remask()
         for stored, lines, ledger in calls:
             known = self.in_take(stored.take).matching(self.masker.mask(stored.scope, lines))
-            if all(self.ledger_before(entry) != ledger for entry in known):
+            alike = [entry for entry in known if entry.stored.reused == stored.reused]
+            if all(self.ledger_before(entry) != ledger for entry in alike):
                 self._store(stored, lines, ledger)
 
     def _store(self, stored: StoredCall, lines: Lines, ledger: Lines) -> RecordedCall:
