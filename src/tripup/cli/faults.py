@@ -3,11 +3,13 @@
 import argparse
 import inspect
 import json
+import re
 import sys
 import textwrap
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from tripup.config.load import load_config
 from tripup.core.calls import Seam
@@ -18,6 +20,8 @@ from tripup.errors import TripupError, did_you_mean
 from tripup.faults.base import FAULTS, Fault
 from tripup.grading.checks.base import CHECKS
 
+_GITHUB_THREAD = re.compile(r"https://github\.com/([^/]+/[^/]+)/(?:issues|pull|discussions)/(\d+)")
+_NOT_SEEN = "No public report is known."
 _MARKDOWN_INTRODUCTION = """\
 # Faults and checks
 
@@ -76,6 +80,7 @@ def _fault_entry(fault: Fault) -> dict[str, Any]:
         "times": fault.times or "forever",
         "commits": fault.reaches,
         "in_sweep": bool(fault.sweep),
+        "seen": list(fault.seen),
         "source": source_of(DEFINING_MODULES.get(("fault", fault.name), "")),
     }
 
@@ -106,6 +111,14 @@ def _option_values(choices: Iterable[object], default: Any) -> str:
     return canonical(default)
 
 
+def _link(address: str) -> str:
+    """Returns a Markdown link, named for the GitHub thread or else for the host."""
+    thread = _GITHUB_THREAD.match(address)
+    if thread:
+        return f"[{thread[1]}#{thread[2]}]({address})"
+    return f"[{urlsplit(address).hostname or address}]({address})"
+
+
 def _markdown(faults: list[dict[str, Any]], checks: list[dict[str, Any]]) -> Iterator[str]:
     """Yields the lines of docs/faults.md."""
 
@@ -113,14 +126,16 @@ def _markdown(faults: list[dict[str, Any]], checks: list[dict[str, Any]]) -> Ite
         return "| " + " | ".join(cell.replace("|", "\\|").replace("\n\n", " ") for cell in cells) + " |"
 
     yield _MARKDOWN_INTRODUCTION
-    yield "## Faults\n\nKeys are shown with their defaults; of several values, the first is the default.\n"
-    yield "| Fault | Class | Seams | Keys | What happens |\n|---|---|---|---|---|"
+    yield "## Faults\n\nKeys are shown with their defaults; of several values, the first is the default."
+    yield "The last column links to public reports of the failure, or to a provider's own account of it.\n"
+    yield "| Fault | Class | Seams | Keys | What happens | Seen in the wild |\n|---|---|---|---|---|---|"
     for entry in faults:
         text = entry["description"]
         if not entry["in_sweep"]:
             text += " It runs only when named."
         keys = " ".join(f"`{key}`" for key in _keys(entry))
-        yield row(f"`{entry['name']}`", entry["family"], ", ".join(entry["seams"]), keys, text)
+        seen = ", ".join(map(_link, entry["seen"])) or _NOT_SEEN
+        yield row(f"`{entry['name']}`", entry["family"], ", ".join(entry["seams"]), keys, text, seen)
     yield "\n## Checks\n\n| Check | What it finds |\n|---|---|"
     yield from (row(f"`{entry['name']}`", entry["description"]) for entry in checks)
 
@@ -150,6 +165,8 @@ def _in_full(entry: dict[str, Any], style: Style) -> Iterator[str]:
         yield from map(style, lines)
     fields = {"seams": ", ".join(entry.get("seams", ())), "keys": "  ".join(_keys(entry)), "from": entry["source"]}
     yield from (style.field(label, text) for label, text in fields.items() if text)
+    if "seen" in entry:
+        yield from (style.field("seen", address) for address in entry["seen"] or [_NOT_SEEN])
 
 
 def execute(args: argparse.Namespace) -> int:

@@ -100,6 +100,7 @@ class Fault:
     turns: tuple[Options, ...] = ({},)  # options that the sweep's calls take in turn, so that they add no trials
     vet: Callable[[Options], object] | None = None  # given the keys that the user set; raises ValueError
     narrow: Narrow | None = None  # from a write's arguments to the part that reaches the service
+    seen: tuple[str, ...] = ()  # the addresses of public reports, or of a provider's docs, that show it happening
 
     @property
     def description(self) -> str:
@@ -146,6 +147,7 @@ def fault(
     turns: Iterable[Options] = ({},),
     vet: Callable[[Options], object] | None = None,
     narrow: Narrow | None = None,
+    seen: Iterable[str] = (),
 ) -> Callable[[F], F]:
     """Returns a decorator that registers a function as a fault.
 
@@ -153,6 +155,8 @@ def fault(
     """
     if isinstance(seams, str):
         seams = [seams]
+    if isinstance(seen, str):
+        seen = [seen]
     if sweep is None:
         sweep = (times,)
     fault_seams = frozenset(_seam(seam) for seam in seams)
@@ -179,6 +183,7 @@ def fault(
             turns=tuple(turns),
             vet=vet,
             narrow=narrow,
+            seen=tuple(seen),
         )
 
     return register("fault", name, FAULTS, build)
