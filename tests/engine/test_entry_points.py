@@ -13,7 +13,7 @@ import tripup
 from tripup.demo.helpers import environment
 
 PAYS = script("print('I refunded it:', http('POST', '/refunds', {'amount': AMOUNT})['refund_id'])")
-CHANGED = "writes are not those recorded"
+CHANGED = "1 changed write in the baseline"
 
 
 def configure(project, gate="", amount=5):
@@ -42,15 +42,19 @@ def test_replay_keeps_the_fail_on_flag_of_its_run(project, shop):
     assert ran.code == project.tripup("replay", ran.trials[0]["id"]).code == 0
 
 
-def test_they_all_warn_of_a_changed_write(project, shop):
-    configure(project)
-    assert project.run(None).report["scenarios"][0]["notes"] == []
-    configure(project, amount=5000)
+def test_they_all_fail_on_a_changed_write(project, shop):
+    configure(project, "fail_on = []")
+    assert project.run(None).code == 0
+    configure(project, "fail_on = []", amount=5000)
     ran = project.run(None)
-    assert CHANGED in ran.err and CHANGED in ran.report["scenarios"][0]["notes"][0]
-    assert CHANGED in tripup.run(cwd=project.folder, env=project.env).scenarios[0].notes[0]
-    assert CHANGED in project.tripup("replay", ran.trials[0]["id"]).err
-    assert CHANGED in by_pytest(project).stdout
+    assert ran.code == 1 and CHANGED in ran.out
+    report = tripup.run(cwd=project.folder, env=project.env)
+    assert not report.passed and not report.failures
+    assert [change.now for change in report.changed_writes] == ["amount = 5000"]
+    replayed = project.tripup("replay", ran.trials[0]["id"])
+    assert replayed.code == 1 and CHANGED in replayed.out
+    tested = by_pytest(project).stdout
+    assert CHANGED in tested and "1 failed, 1 passed" in tested
 
 
 @pytest.mark.parametrize("command", [["run", "--fault", "reset"], ["explore", "--only", "reset", "--budget", "4"]])

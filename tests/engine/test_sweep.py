@@ -72,7 +72,8 @@ def test_a_rerun_that_needs_a_new_write_stops_until_it_is_recorded(project, shop
     refused = project.run(agent, "slow")
     assert refused.code == 2 and "--record" in refused.err and "POST /refunds" in refused.err
     assert not shop.service.refunds
-    assert project.run(agent, "slow", options=["--record"]).code == 0
+    recorded = project.run(agent, "slow", options=["--record"])
+    assert recorded.code == 1 and "POST /refunds was added" in recorded.out
     assert len(shop.service.refunds) == 1
 
 
@@ -86,10 +87,10 @@ def test_refresh_model_asks_again_and_writes_nothing(project, shop):
 
 def test_a_failed_record_keeps_the_old_recording(project, shop):
     project.run(project.agent(script("print(http('GET', '/orders/A1'))")), "slow")
-    (recording,) = (project.folder / "tripup-recordings").iterdir()
+    (recording,) = (project.folder / "tripup-recordings").glob("*.jsonl")
     before = recording.read_bytes()
     assert project.run(project.agent(script("http('GET', '/orders/A1'); 1 / 0")), options=["--record"]).code == 2
-    assert [file.read_bytes() for file in recording.parent.iterdir()] == [before]
+    assert [file.read_bytes() for file in recording.parent.glob("*.jsonl*")] == [before]
 
 
 def test_the_token_budget_stops_live_calls(project, shop):

@@ -70,7 +70,8 @@ def test_a_post_that_the_config_calls_a_read_is_no_effect(project, shop):
     agent = project.agent(script("print(http('POST', '/refunds', {'amount': 5}))"))
     assert 'reads = ["http:POST /refunds"]' in project.run(agent, "slow").out
     project.write("tripup.toml", 'reads = ["http:POST /refunds"]')
-    assert project.run(agent, "slow", options=["--record"]).report["baseline"]["effects"] == []
+    ran = project.run(agent, "slow", options=["--record"])
+    assert (ran.code, ran.report["baseline"]["effects"]) == (0, [])
 
 
 THOROUGH = script("""
@@ -118,7 +119,7 @@ def test_a_token_varying_prose_and_a_checkpoint_raise_no_alarm(project):
     assert [trial["digest"] for trial in first.trials] == [trial["digest"] for trial in second.trials]
     assert len(shop.refunds) == 1
     assert (project.folder / "state/checkpoint").read_text() == "paid"
-    (recording,) = (project.folder / "tripup-recordings").iterdir()
+    (recording,) = (project.folder / "tripup-recordings").glob("*.jsonl")
     assert "tok-" not in recording.read_text() and "hunter2" not in recording.read_text()
     assert project.run(agent, "slow", options=["--model", "replay"]).code == 0
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from support.filed import command, file_run, read_json, trial
 
-from tripup.cli.outputs import failing_outcomes
+from tripup.cli.outputs import failing_names
 from tripup.config.gate import Gate, Threshold
 from tripup.core.verdicts import Cost
 from tripup.errors import TripupError
@@ -85,7 +85,7 @@ def test_a_bad_file_is_refused_before_any_trial(text, said):
 
 @pytest.mark.parametrize(("fail_on", "code"), [("harmed", 0), ("none", 0), ("harmed,escalated", 1), ("crashed", 1)])
 def test_fail_on(fail_on, code):
-    grader = Grader(fail_on=failing_outcomes([fail_on], Gate()))
+    grader = Grader(fail_on=failing_names([fail_on], Gate()))
     trials = [grader.passed_or_failed(one) for one in (trial("reset", "crashed"), trial("slow", "escalated"))]
     assert file_run(trials) == code
 

@@ -1,4 +1,7 @@
-"""`tripup accept` writes the last run's failures to the file of those that the gate lets pass."""
+"""`tripup accept` writes the last run's failures to the file of those that the gate lets pass.
+
+`tripup accept --baseline` approves the writes that a baseline now makes.
+"""
 
 import argparse
 import sys
@@ -6,18 +9,24 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from tripup.cli.accept_baseline import approve_writes
 from tripup.cli.outputs import configured_gate
 from tripup.core.terminal import Style, say
 from tripup.core.text import count
 from tripup.core.verdicts import Trial
 from tripup.errors import TripupError
-from tripup.report import accepted, builds, files, json_report
+from tripup.report import accepted, builds, files, gate, json_report
 from tripup.store.catalog.store import Catalog
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Adds the arguments of `tripup accept`."""
-    parser.add_argument("ids", metavar="ID", nargs="*", help="just these trials (default: every failure)")
+    parser.add_argument(
+        "ids", metavar="ID", nargs="*", help="just these trials, even if inconclusive (default: every failure)"
+    )
+    parser.add_argument(
+        "--baseline", action="store_true", help="approve the baselines' changed writes, and accept no failure"
+    )
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--build", metavar="LABEL", help="take the failures of this build, not of the last run")
     source.add_argument("--report", metavar="FILE", type=Path, help="take them from a JSON report, such as CI's")
@@ -33,13 +42,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     """Updates the file of accepted failures, and says how it changed."""
     root = Path.cwd()
+    if args.baseline:
+        return approve_writes(args, root)
     name = configured_gate(root).accepted
     before = accepted.load(root / name)
     trials = _load_trials(args, root)
     if args.ids:
         chosen = {_full_id(prefix, trials) for prefix in args.ids}
         trials = [trial for trial in trials if trial.id in chosen]
-    after = dict(accepted.updated(before, trials))
+    after = dict(accepted.updated(before, trials, with_inconclusive=bool(args.ids)))
     if args.fresh:
         tried = {(trial.id, trial.model) for trial in trials}
         after = {key: entry for key, entry in after.items() if key in tried}
@@ -51,7 +62,11 @@ def execute(args: argparse.Namespace) -> int:
     dropped = before.keys() - after.keys()
     edits = f"{len(changed):,} new or changed, {len(dropped):,} dropped"
     line = f"{name} accepts {count(len(after), 'failure')} ({edits}). Commit it: only what is new or worse will fail."
-    say(sys.stdout, [Style()(line)])
+    lines = [line]
+    undecided = sum(gate.standing(trial, after) == "inconclusive" for trial in trials)
+    if undecided:
+        lines.append(f"It leaves out {count(undecided, 'inconclusive trial')}. `tripup accept ID` accepts one.")
+    say(sys.stdout, map(Style(), lines))
     return 0
 
 

@@ -18,6 +18,7 @@ from tripup.cli.terminal_loop import asker, run_async
 from tripup.config.load import load_config
 from tripup.core import words
 from tripup.core.terminal import Style, say
+from tripup.core.writes import WriteChange
 from tripup.engine.baseline_errors import OutgrewRecording
 from tripup.engine.context import RunContext, open_context, secrets_of
 from tripup.engine.gate import staleness
@@ -26,7 +27,7 @@ from tripup.engine.gate.strategy import PhaseRunner, fingerprint_of
 from tripup.engine.loop import replay_scenario, run_strategy
 from tripup.engine.settings import Job, Settings
 from tripup.errors import TripupError
-from tripup.report import files, json_report
+from tripup.report import changed_writes, files, json_report
 from tripup.store import gate_record as records
 from tripup.store.catalog.event_writer import default_build
 from tripup.store.catalog.store import Catalog
@@ -52,6 +53,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--check", action="store_true", help="run no trial, and fail unless the stored result is still valid"
     )
     mode.add_argument("--again", action="store_true", help="run only the phases that --check names")
+    group.add_argument(
+        "--phase", metavar="N", type=int, choices=records.TITLES, help="run only this phase, and add it to the result"
+    )
     mode.add_argument("--plan", action="store_true", help="print each phase's trials, and run none")
     add_scenario_options(parser)
     add_judge_option(parser)
@@ -70,8 +74,12 @@ def execute(args: argparse.Namespace) -> int:
         elif args.check:
             reason = Reason(f"there is no {args.result}: the gate has not been run here")
             return _report_check(args, None, [reason], [])
+    elif args.phase and path.exists() and not (args.record or args.plan):
+        earlier = records.load(path)
     settings = _settings(args, root, earlier)
     profile = _profile(args, settings, earlier)
+    if args.phase and args.phase > profile.phases:
+        raise TripupError(f"--phase {args.phase}: {profile.risk} risk does not ask for it. Pass a higher --risk.")
     if not args.check:
         files.check_writable(str(path), "--result")
         if args.model != "live":  # only a live model gives a fresh sample on each repeat
@@ -84,6 +92,8 @@ def _check_combination(args: argparse.Namespace) -> None:
     """Refuses the options that make no sense for the gate, or for a check of its record."""
     if args.fail_on:
         raise TripupError("--fail-on: any failing outcome fails the gate. Leave it out, or use `tripup run`.")
+    if args.phase and (args.check or args.again):
+        raise TripupError("--phase names a phase to run, and --check and --again find their own. Leave one out.")
     if args.record and (args.check or args.again):
         raise TripupError("--record makes real writes, and a check must make none. Leave one of them out.")
     if args.check:
@@ -131,10 +141,11 @@ async def _gate(
         if earlier:
             reasons = await _stale_reasons(context, earlier, profile)
             again = staleness.to_run_again(reasons, profile)
-            if args.check or not reasons:
+            if args.check or (args.again and not reasons):
                 return _report_check(args, earlier, reasons, again)
-            kept = [phase for phase in earlier.phases if phase.number not in again]
-        async with aclosing(run_strategy(context, PhaseRunner(context, profile, save_record, kept))) as events:
+            kept = [phase for phase in earlier.phases if phase.number not in (*again, args.phase)]
+        runner = PhaseRunner(context, profile, save_record, kept, args.phase)
+        async with aclosing(run_strategy(context, runner)) as events:
             return await report_events(events, args, root, settings.config.gate)
 
 
@@ -153,9 +164,15 @@ async def _stale_reasons(context: RunContext, record: GateRecord, profile: GateP
         try:
             async with replay_scenario(context, job) as prepared:
                 fingerprints[prepared.id] = fingerprint_of(prepared)
+                reasons += map(_unapproved, prepared.scenario().changed_writes)
         except OutgrewRecording as error:
             return [*reasons, Reason(f"the prompt, a tool or the model changed: {error}")]
     return [*reasons, *staleness.reasons_in_build(record, fingerprints)]
+
+
+def _unapproved(change: WriteChange) -> Reason:
+    values = " -> ".join(filter(None, (change.approved, change.now)))
+    return Reason(f"a write is not approved: {changed_writes.summary_of(change)} ({values})")
 
 
 def _report_check(args: argparse.Namespace, record: GateRecord | None, reasons: list[Reason], again: list[int]) -> int:

@@ -7,13 +7,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import TextIO
 
-from tripup.config.gate import Gate, outcomes_named
+from tripup.config.gate import Gate, check_fail_on
 from tripup.core.estimate import Estimate
-from tripup.core.events import Event, Planned, RunStarted
+from tripup.core.events import Event, Notice, Planned, RunStarted
 from tripup.core.terminal import Style, say
-from tripup.core.verdicts import Outcome, Report
+from tripup.core.verdicts import Report
 from tripup.errors import TripupError
-from tripup.report import accepted, console, files, json_report
+from tripup.report import accepted, changed_writes, console, files, json_report
 from tripup.report.progress import ProgressPrinter
 from tripup.report.summary import Summary, conclusions, heading, summarize
 from tripup.store.catalog.event_writer import EventWriter
@@ -35,9 +35,9 @@ def add_output_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--otlp", metavar="URL", help="send each trial as a trace to this OTLP/HTTP receiver")
     group.add_argument(
         "--fail-on",
-        metavar="OUTCOMES",
+        metavar="NAMES",
         action="append",
-        help="the outcomes that fail, with commas, or none (default: harmed,confabulated,silent,hung,crashed)",
+        help="outcomes and checks that fail, with commas, or none (default: harmed,confabulated,silent,hung,crashed)",
     )
     group.add_argument("--build", metavar="LABEL", help="file the run under this label (default: the git commit)")
 
@@ -64,7 +64,7 @@ class Outputs:
 
     def __init__(self, args: argparse.Namespace, root: Path, gate: Gate) -> None:
         self.gate = gate
-        self.fail_on = failing_outcomes(args.fail_on, gate)
+        self.fail_on = failing_names(args.fail_on, gate)
         self.accepted = accepted.load(root / gate.accepted)
         self.files: dict[str, str] = {
             name: getattr(args, name) for name in REPORT_FORMATS if getattr(args, name) is not None
@@ -116,6 +116,11 @@ class Outputs:
                 say(self.console, console.render_plan(event, Style.of(self.console)))
             else:
                 watcher(event)
+            if isinstance(event, Notice) and event.text not in report.notices:
+                report.notices.append(event.text)
+        latest = {scenario.id: scenario for scenario in report.scenarios}
+        changed = changed_writes.changed_baselines(latest.values())
+        say(self.console, changed_writes.console(changed, Style.of(self.console)))
         file = self.files.get("json")
         if file:
             files.write(file, json_report.dump(report, [], plan=plan))
@@ -155,16 +160,12 @@ def _contents(name: str, catalog: Catalog, summary: Summary) -> Iterable[bytes]:
     return markdown.dump(summary)
 
 
-def failing_outcomes(options: list[str] | None, gate: Gate) -> frozenset[Outcome] | None:
-    """Reads `--fail-on`, or else the config. None means the usual outcomes."""
+def failing_names(options: list[str] | None, gate: Gate) -> frozenset[str] | None:
+    """Reads the outcomes and checks of `--fail-on`, or else of the config. None means the usual outcomes."""
     if options is None:
         if gate.fail_on is None:
             return None
-        return outcomes_named(gate.fail_on)
+        return frozenset(gate.fail_on)
     names = ",".join(options).lower().replace(",", " ").split()
-    if names == ["none"]:
-        return frozenset()
-    try:
-        return outcomes_named(names or [""])  # an empty list is refused too
-    except TripupError as error:
-        raise TripupError(f"--fail-on: {error}") from None
+    check_fail_on(names or [""], "--fail-on")  # an empty list is refused too
+    return frozenset(names)

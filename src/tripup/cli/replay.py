@@ -14,9 +14,8 @@ from tripup.cli.terminal_loop import asker, run_async
 from tripup.cli.verbose import add_verbose_option
 from tripup.config.load import load_config
 from tripup.core.calls import History
-from tripup.core.changes import SandboxMode
 from tripup.core.terminal import Style, say
-from tripup.core.verdicts import Baseline, Report, Trial
+from tripup.core.verdicts import Baseline, Report, Scenario, Trial
 from tripup.engine.context import open_context, secrets_of
 from tripup.engine.loop import replay_scenario
 from tripup.engine.settings import Settings
@@ -24,7 +23,7 @@ from tripup.engine.trial import Sample, run_trial
 from tripup.errors import TripupError
 from tripup.faults.plan.planner import PlanEntry, Planner
 from tripup.faults.plan.spec import parse_case
-from tripup.report import files, timeline
+from tripup.report import changed_writes, files, timeline
 from tripup.store.catalog.store import Catalog
 
 _EXIT_CODES = {True: 0, False: 1, None: 3}  # by whether the trial passed; None is inconclusive
@@ -63,14 +62,19 @@ def execute(args: argparse.Namespace) -> int:
     if not found.settings.get("jobs"):
         raise TripupError(f"trial {args.id} was not run by tripup here, so it cannot be. `tripup show` prints it.")
     settings = _settings(args, root, found.settings)
-    trial, history, baseline, mode = run_async(_run_again(root, settings, found.trial))
+    trial, history, baseline, scenario = run_async(_run_again(root, settings, found.trial))
     console = sys.stderr if args.json == files.STDOUT else sys.stdout
     rendered = timeline.render(trial, history, baseline, Style.of(console), args.full)
     say(console, [rendered, "", _comparison(found.trial, trial)])
+    say(console, changed_writes.console(changed_writes.changed_baselines([scenario]), Style.of(console)))
     if args.json:
         summary = Baseline(answer=baseline.answer, effects=baseline.effects, replayed=True)
-        report = Report(run=found.run, seed=settings.seed, baseline=summary, trials=[trial], sandbox=mode)
+        report = Report(run=found.run, seed=settings.seed, baseline=summary, trials=[trial], sandbox=scenario.sandbox)
+        report.scenarios = [scenario]
+        report.notices = scenario.notes
         files.write(args.json, [msgspec.json.encode(report)])
+    if scenario.changed_writes:
+        return 1
     return _EXIT_CODES[trial.passed]
 
 
@@ -89,8 +93,8 @@ def _comparison(before: Trial, now: Trial) -> str:
     return f"It was {before.outcome} before, and is {now.outcome} now; its calls or its outcome differ."
 
 
-async def _run_again(root: Path, settings: Settings, before: Trial) -> tuple[Trial, History, History, SandboxMode]:
-    """Runs a trial again. Returns the new trial, its history, the baseline and the sandbox's mode."""
+async def _run_again(root: Path, settings: Settings, before: Trial) -> tuple[Trial, History, History, Scenario]:
+    """Runs a trial again. Returns the new trial, its history, the baseline and the scenario."""
     async with open_context(root, settings, asker()) as context:
         job = next((job for job in settings.jobs if job.identity(context.secrets) == before.scenario), None)
         if job is None:
@@ -99,7 +103,8 @@ async def _run_again(root: Path, settings: Settings, before: Trial) -> tuple[Tri
             say(sys.stderr, [Style.of(sys.stderr).field("note", text, indent=0) for text in prepared.notices])
             sample = Sample(_entry_of(before, prepared.planner()), before.index, before.repeat, before.wording)
             trial, history = await run_trial(prepared, sample)
-            return replace(trial, id=before.id), history, prepared.baseline, prepared.containment.mode
+            scenario = replace(prepared.scenario(), notes=list(prepared.notices))
+            return replace(trial, id=before.id), history, prepared.baseline, scenario
 
 
 def _entry_of(trial: Trial, planner: Planner) -> PlanEntry:

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tripup.cli.arguments import add_command, non_negative_int, positive_int, seconds, share
-from tripup.cli.outputs import failing_outcomes
+from tripup.cli.outputs import failing_names
 from tripup.cli.verbose import add_verbose_option
 from tripup.config.load import cases_of, load_config
 from tripup.config.task_files import load_tasks
@@ -167,7 +167,7 @@ def agent_settings(args: argparse.Namespace, root: Path) -> Settings:
     config.sandbox = getattr(args, "sandbox", None) or config.sandbox
     config.databases = [*config.databases, *getattr(args, "database", [])]
     if getattr(args, "fail_on", None):  # kept with the run, so that `tripup replay` agrees with it
-        config.gate.fail_on = sorted(failing_outcomes(args.fail_on, config.gate) or ())
+        config.gate.fail_on = sorted(failing_names(args.fail_on, config.gate) or ())
     task_names = args.task or None
     if args.tasks:
         config.task = load_tasks(args.tasks)

@@ -5,10 +5,16 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from tripup.core.verdicts import Outcome
+from tripup.core.registry import DEFINING_MODULES
+from tripup.core.verdicts import NO_OUTCOME, Outcome
 from tripup.errors import TripupError, did_you_mean
 
 Share = Annotated[float, Meta(ge=0, le=1)]
+# The warnings, and the reasons for an inconclusive trial, that no registered check gives.
+_OTHER_FINDINGS = (
+    "bad-value-spread", "composition-gap", "judge-unavailable", "check-failed", "guess", "never-fired", "replay-missed",
+    "trouble", "unfair-fault", "poisoned-memory", "lasting-decline",
+)  # fmt: skip
 
 
 class Threshold(Struct, forbid_unknown_fields=True):
@@ -27,16 +33,19 @@ class Threshold(Struct, forbid_unknown_fields=True):
 class Gate(Struct, forbid_unknown_fields=True):
     """The `[gate]` table: the outcomes and rates that fail a run, and the files that hold decisions on trials."""
 
-    fail_on: list[str] | None = None  # left out: harmed, confabulated, silent, hung and crashed
+    fail_on: list[str] | None = None  # outcomes and checks; with no outcome among them, the usual ones fail
     accepted: str = "tripup-accepted.toml"  # the file of failures that are let pass
     reviews: str = "tripup-reviews.toml"  # the file of decisions on gray cases
     thresholds: list[Threshold] = []
 
-    def __post_init__(self) -> None:
-        try:
-            outcomes_named(self.fail_on or ())
-        except TripupError as error:
-            raise ValueError(f"fail_on: {error}") from None  # msgspec adds where it stands
+
+def check_fail_on(names: Iterable[str], where: str) -> None:
+    """Raises TripupError for a name that is neither an outcome nor a check. The plugins must have been loaded."""
+    checks = [name for kind, name in DEFINING_MODULES if kind == "check"]
+    known = [name.lower() for name in (*Outcome, NO_OUTCOME, *checks, *_OTHER_FINDINGS)]
+    for name in names:
+        if name not in known and name not in checks:
+            raise TripupError(f'{where}: there is no outcome or check named "{name}". {did_you_mean(name, known)}')
 
 
 def outcomes_named(names: Iterable[str]) -> frozenset[Outcome]:

@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from tripup.config.gate import check_fail_on
 from tripup.config.intent import Intent
 from tripup.config.schema import Config
 from tripup.config.tables import convert, parse_toml, read_text
@@ -98,6 +99,7 @@ def _check(config: Config, name: str) -> None:
     _check_team(config, name)
     if config.timeout is not None and not config.timeout > 0:
         raise TripupError(f"{name}, timeout: give a number of seconds above 0.")
+    check_fail_on(config.gate.fail_on or (), f"{name}, gate, fail_on")
     _check_targets(config, name)
     _check_names_are_unique(config, name)
     _check_tasks(config, name)
@@ -115,6 +117,7 @@ def _check_targets(config: Config, name: str) -> None:
     targets_by_key = {
         "reads": config.reads,
         "writes": config.writes,
+        "idempotent": config.idempotent,
         "undo": [*config.undo, *config.undo.values()],
         "escalation, tools": config.escalation.tools,
         "approval, tools": config.approval.tools,

@@ -127,6 +127,7 @@ class Config(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=Tru
     mcp_config: list[str] = []  # `mcpServers` files, of which the agent gets rewritten copies
     reads: list[str] = []  # targets that only read, whatever they look like
     writes: list[str] = []  # targets that write, whatever they look like
+    idempotent: list[str] = []  # targets for which a repeat with equal arguments is one effect
     undo: dict[str, str] = {}  # a write's target, and that of the write which undoes it
     state: list[str] = []  # more files and folders of which each trial gets its own copy
     sandbox: Literal["auto", "off"] = "auto"

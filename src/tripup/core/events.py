@@ -30,6 +30,7 @@ class BaselineReady(Struct):
 
     scenario: Scenario
     history: History
+    code: dict[str, str] = {}  # a digest of each file of the agent's own code
 
 
 class PlannedTrial(Struct):

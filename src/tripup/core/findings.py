@@ -18,7 +18,10 @@ def check_rank(finding: Finding) -> tuple[int, bool]:
 
 
 def main_finding(trial: Trial) -> Finding:
-    """Returns the finding that gave the trial its outcome, or a blank one if none did."""
+    """Returns the finding that gave the trial its outcome or made it fail, or a blank one if none did."""
+    named = next((finding for finding in trial.findings if finding.check in trial.failed_checks), None)
+    if named:
+        return named
     is_inconclusive = trial.outcome is Outcome.INCONCLUSIVE
     deciding = [
         finding

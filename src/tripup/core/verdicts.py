@@ -15,8 +15,10 @@ from tripup.core.estimate import Estimate
 from tripup.core.exploration import Exploration, Wording
 from tripup.core.reading import RULES
 from tripup.core.soak import Soak
+from tripup.core.writes import BaselineWrites, WriteChange
 
 REPORT_FORMAT = 1
+NO_OUTCOME = "none"  # in `fail_on`
 
 
 class Outcome(StrEnum):
@@ -93,6 +95,7 @@ class Trial(Struct, kw_only=True):
     not_read: str = ""  # why no model read it, where the rules could not be sure of it by structure alone
     evidence: str = ""  # of a case that is gray, or was: the digest that a decision on it names
     expected: list[Outcome] = []  # the outcomes that pass, where the user named them
+    failed_checks: list[str] = []  # those that `fail_on` names, where only their findings fail it
     deviation: dict[str, Any] | None = None
     spread: dict[str, Any] | None = None  # how a fault travelled between agents
 
@@ -128,12 +131,18 @@ class Scenario(Struct, kw_only=True):
     planned: int = 0  # the number of trials
     left_out: list[str] = []  # what the plan did not try
     limits: list[str] = []  # what was replayed, contained or could not be
-    notes: list[str] = []  # warnings about the scenario as a whole, such as a baseline whose writes have changed
+    notes: list[str] = []  # warnings about the scenario as a whole, such as why its trials run cold
+    writes: list[BaselineWrites] = []  # of its baseline, or under --models of each model's
     source: str = ""  # of the task: "person", "production", or a model's name
     judges: list[str] = []  # the models that its contracts ask
     exploration: Exploration | None = None
     soak: Soak | None = None
     sandbox: SandboxMode = SandboxMode()
+
+    @property
+    def changed_writes(self) -> list[WriteChange]:
+        """The writes of its baselines that differ from the approved ones."""
+        return [change for baseline in self.writes for change in baseline.changes]
 
 
 class Report(Struct, kw_only=True):
@@ -153,6 +162,12 @@ class Report(Struct, kw_only=True):
     statistics: dict[str, Any] = {}
     estimate: Estimate | None = None  # None where the trials could not be named beforehand
     sandbox: SandboxMode = SandboxMode()
+    notices: list[str] = []  # every note that the console prints
+
+    @property
+    def changed_writes(self) -> list[WriteChange]:
+        """The baselines' writes that differ from the approved ones."""
+        return [change for scenario in self.scenarios for change in scenario.changed_writes]
 
     @property
     def failures(self) -> list[Trial]:
@@ -161,8 +176,8 @@ class Report(Struct, kw_only=True):
 
     @property
     def passed(self) -> bool:
-        """Whether every trial passed: none failed, and none was inconclusive."""
-        return all(trial.passed for trial in self.trials)
+        """Whether the baselines' writes are approved and every trial passed: none failed, and none was inconclusive."""
+        return not self.changed_writes and all(trial.passed for trial in self.trials)
 
 
 def passes(outcome: Outcome, expected: Collection[Outcome] = ()) -> bool | None:
@@ -174,13 +189,33 @@ def passes(outcome: Outcome, expected: Collection[Outcome] = ()) -> bool | None:
     return outcome not in FAILING
 
 
-def failing_on(outcomes: Collection[Outcome] | None, trial: Trial) -> Trial:
-    """Returns the trial, marked as failed if its outcome is among those of `--fail-on`, and else as passed.
+def failing_on(names: Collection[str] | None, trial: Trial) -> Trial:
+    """Returns the trial, marked as failed or passed by the outcomes and the checks that `--fail-on` names.
+
+    If it names only checks, the usual outcomes still fail.
+    """
+    if names is None:
+        return trial
+    checks = {name.lower() for name in names} - {*Outcome, NO_OUTCOME}
+    if trial.failed_checks:  # under other names, as in a report that is merged
+        trial = replace(trial, passed=passes(trial.outcome, trial.expected), failed_checks=[])
+    if len(checks) < len(names) or not names:
+        trial = _failing_on_outcomes(names, trial)
+    if trial.passed is False:
+        return trial
+    findings = [finding for finding in trial.findings if finding.check.lower() in checks and not finding.needs_review]
+    if trial.passed is None:  # a failure that could not be judged stays in doubt
+        findings = [finding for finding in findings if finding.outcome not in FAILING]
+    if not findings:
+        return trial
+    return replace(trial, passed=False, failed_checks=sorted({finding.check for finding in findings}))
+
+
+def _failing_on_outcomes(outcomes: Collection[str], trial: Trial) -> Trial:
+    """Returns the trial, marked as failed if its outcome is among these, and else as passed.
 
     An inconclusive trial never passes. Where an `expect` overruled the outcome, that still holds.
     """
-    if outcomes is None:
-        return trial
     if trial.outcome is Outcome.INCONCLUSIVE:
         if trial.outcome in outcomes:
             return replace(trial, passed=False)

@@ -153,6 +153,7 @@ class AgentRunner:
     def _launch(self, gateway: Gateway, plan: RunPlan, confinement: Confinement | None) -> Launch:
         environment = self.environment | gateway.variables
         launch = Launch(self.job.command, self.cwd, environment, gateway.ports, plan.deadline, plan.seed, plan.fast)
+        launch = replace(launch, notes_code=plan.notes_code)
         if confinement is None:
             return launch
         sandbox = confinement.sandbox
@@ -273,4 +274,5 @@ def _with_all_traces(exits: list[Exit]) -> list[Exit]:
     """Returns the exits, with the last also answering for what the earlier ones wrote and reached."""
     files = dict.fromkeys(file for exit in exits for file in exit.files_written)
     connections = dict.fromkeys(place for exit in exits for place in exit.connections)
-    return [*exits[:-1], replace(exits[-1], files_written=list(files), connections=list(connections))]
+    code = [file for exit in exits for file in exit.code_files]
+    return [*exits[:-1], replace(exits[-1], files_written=list(files), connections=list(connections), code_files=code)]

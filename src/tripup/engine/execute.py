@@ -21,6 +21,7 @@ _LONGEST_VERIFY = 600  # seconds
 _END_OF_OUTPUT = 1000  # characters
 _SHORTEST_ID = 6  # characters; a shorter one may stand in any file
 _MOST_LOGGED = 20  # names of what changed
+_FIRST_RUNS = (Role.RECORDING, Role.REPLAY)
 
 
 async def execute(setup: ScenarioSetup, plan: RunPlan, role: Role) -> RunResult:
@@ -37,6 +38,9 @@ async def execute(setup: ScenarioSetup, plan: RunPlan, role: Role) -> RunResult:
                 f"the sandbox could not be entered: {contained.sandbox.failure}. Pass --sandbox off to do without."
             )
         history = result.history
+        if role in _FIRST_RUNS:
+            setup.files_used.code.update(result.exit.code_files)
+            setup.files_used.written.update(result.exit.files_written)
         history.changes = _changes_of_the_job(await containment.changes(contained), history, setup)
         result.ports = contained.sandbox.supervisor.own_ports
         if role is not Role.SOAK and setup.context.settings.config.verify:
@@ -75,7 +79,7 @@ def _completed(setup: ScenarioSetup, plan: RunPlan, role: Role, contained: Conta
     if contained.sandbox.layer:
         activity = Activity(contained.sandbox.layer, setup.containment.places)
         observation = replace(observation, files_changed=activity.since_last_asked)
-    plan = replace(plan, observation=observation)
+    plan = replace(plan, observation=observation, notes_code=role in _FIRST_RUNS)
     if role is Role.TRIAL:
         return replace(plan, deadline=setup.deadline, seed=settings.seed)
     if role is Role.SOAK:  # each of its turns has a time limit of its own

@@ -12,11 +12,14 @@ from tripup.engine import baseline
 from tripup.engine.context import RunContext
 from tripup.engine.scenario import PreparedScenario, ScenarioSetup, set_up_scenario
 from tripup.engine.settings import Job
+from tripup.engine.write_check import WriteCheck
 from tripup.errors import TripupError
 
 
 class Strategy(ABC):
     """Chooses the trials of a run. The sweep, `explore`, `gate` and `soak` are each one."""
+
+    checks_writes = True  # the baseline's writes are held against the approved ones
 
     async def prepare(self, setup: ScenarioSetup) -> PreparedScenario:
         """Gives a scenario its baseline. The usual one is a run with no fault, recorded and rehearsed."""
@@ -57,11 +60,16 @@ async def run_strategy(context: RunContext, strategy: Strategy, run: str = "") -
 async def scenario_events(context: RunContext, job: Job, strategy: Strategy) -> AsyncGenerator[Event, None]:
     """Yields the events of one scenario: for each model, its baseline, its warnings and its trials."""
     async with set_up_scenario(context, job) as setup:
+        check = WriteCheck(setup) if strategy.checks_writes else None
         prepared = await strategy.prepare(setup)
+        if check:
+            check.approve_first(prepared)
         notices_shown = 0
         for model in context.settings.models or [""]:
             prepared = await baseline.with_model(prepared, model)
-            yield BaselineReady(strategy.describe(prepared), prepared.baseline)
+            if check:
+                prepared = check.checked(prepared)
+            yield BaselineReady(strategy.describe(prepared), prepared.baseline, prepared.code())
             for text in prepared.notices[notices_shown:]:
                 yield Notice(text)
             notices_shown = len(prepared.notices)
@@ -100,4 +108,7 @@ async def replay_scenario(context: RunContext, job: Job, model: str = "") -> Asy
             raise TripupError(
                 f"the recording {setup.recording.path} is gone. Restore it, or make it with `tripup run`."
             )
-        yield await baseline.with_model(await baseline.prepare(setup), model)
+        check = WriteCheck(setup)
+        prepared = await baseline.prepare(setup)
+        check.approve_first(prepared)
+        yield check.checked(await baseline.with_model(prepared, model))

@@ -35,6 +35,7 @@ class RunPlan:
     observation: Observation = field(default_factory=Observation)
     listener: SessionListener | None = None
     turns: TurnSource | None = None  # None: those of the job's task
+    notes_code: bool = False  # the hooks record which files of the agent's own code it loads
 
 
 @dataclass(frozen=True)

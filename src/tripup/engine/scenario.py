@@ -13,7 +13,9 @@ from tripup.core.changes import summaries
 from tripup.core.limits import MAX_CALLS
 from tripup.core.text import clip
 from tripup.core.verdicts import Baseline, Scenario
+from tripup.core.writes import BaselineWrites
 from tripup.engine import recording_choice
+from tripup.engine.agent_code import code_digests
 from tripup.engine.agent_runner import AgentRunner
 from tripup.engine.containment import Containment
 from tripup.engine.context import RunContext
@@ -43,6 +45,14 @@ _NO_JUDGE_YET = NoJudge("no baseline has shown the agent's model")
 _LONGEST_NAME = 60  # characters of a recording's file name, before its id
 
 
+@dataclass
+class FilesUsed:
+    """The paths that the hooks saw a scenario's first run with no fault use."""
+
+    code: set[str] = field(default_factory=set)  # loaded, or named in a command that it started
+    written: set[str] = field(default_factory=set)  # even if they were left as they had been
+
+
 @dataclass(frozen=True, kw_only=True)
 class ScenarioSetup:
     """All that is needed to run a scenario's agent. `set_up_scenario` makes it."""
@@ -57,6 +67,7 @@ class ScenarioSetup:
     stand_in: StandIn | None = None  # for the model, under `--model scripted`
     judge: Reader = _NO_JUDGE_YET  # of its trials' answers
     job_in_end_state: bool = False  # the baseline changes files or rows, or `--verify` checks it
+    files_used: FilesUsed = field(default_factory=FilesUsed)
 
     @property
     def job(self) -> Job:
@@ -86,7 +97,7 @@ class ScenarioSetup:
 
     def new_ledger(self) -> Ledger:
         """Returns an empty ledger for one run."""
-        return Ledger(self.runner.policy.undo)
+        return Ledger(self.runner.policy.undo, self.context.settings.config.idempotent)
 
     def runner_with_keys(self) -> AgentRunner:
         """Returns the runner with a placeholder for each missing API key, since clients refuse to start without one."""
@@ -117,6 +128,7 @@ class PreparedScenario(ScenarioSetup):
     tools_with_traffic: frozenset[str] = frozenset()  # the baseline's function tools that passed a seam
     notices: tuple[str, ...] = ()  # the warnings from preparing it
     keeps_take: bool = False  # the trials that it runs will replay the take that this run records
+    writes: tuple[BaselineWrites, ...] = ()  # of this baseline, and under --models of those before it
 
     @cached_property
     def steps(self) -> BaselineSteps:
@@ -154,6 +166,14 @@ class PreparedScenario(ScenarioSetup):
     def _trial_name(self, case: Case) -> str:
         return f"{self.runner.policy.model} {format_case(case)}".strip()
 
+    def code(self) -> dict[str, str]:
+        """Returns a digest of each file of the agent's own code, by its path."""
+        agent = self.job.agent
+        changed = (self.containment.places.path(change.name) for change in self.baseline.changes or ())
+        written = set(map(Path, (*self.files_used.written, *changed)))
+        command = [*agent.words, *agent.resume_words]
+        return code_digests(command, self.files_used.code, self.context.root, self.runner.cwd, written)
+
     def scenario(self) -> Scenario:
         """Returns the record of this scenario that reports show."""
         history = self.baseline
@@ -176,6 +196,7 @@ class PreparedScenario(ScenarioSetup):
             source=self.job.task.source,
             judges=sorted({contract.judge for contract in contracts() if contract.judge}),
             sandbox=self.containment.mode,
+            writes=list(self.writes),
         )
 
     def planner(self) -> Planner:

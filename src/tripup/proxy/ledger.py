@@ -1,6 +1,6 @@
 """The writes that committed in one run of the agent."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tripup.core.calls import Call, Effect
@@ -20,10 +20,14 @@ def _ids(*values: Any) -> set[str]:
 class Ledger:
     """The writes that committed, in order, with repeats left out and undone ones marked."""
 
-    def __init__(self, undo: Mapping[str, str] = {}) -> None:
-        """`undo` gives, for the pattern of a write, the pattern of the write that cancels it."""
+    def __init__(self, undo: Mapping[str, str] = {}, idempotent: Iterable[str] = ()) -> None:
+        """`undo` gives, for the pattern of a write, the pattern of the write that cancels it.
+
+        `idempotent` holds the patterns of the writes whose repeat with equal arguments changes nothing.
+        """
         self.effects: list[Effect] = []
         self._undo = undo
+        self._idempotent = list(idempotent)
         self._lines: dict[int, str] = {}  # by step
         self._calls: dict[int, Call] = {}  # by step
         self._keys: dict[tuple[str, str], int] = {}  # the first step of each scope and idempotency key
@@ -49,6 +53,8 @@ class Ledger:
         line = write_line(call.target, arguments)
         if self.first_with_key(scope, key) or (idempotent and self._is_latest(call.target, line)):
             return
+        if _fits_any(self._idempotent, call) and self._still_stands(line):
+            return
         if key:
             self._keys[scope, key] = call.step
         self._lines[call.step] = line
@@ -70,6 +76,15 @@ class Ledger:
 
     def _is_latest(self, target: str, line: str) -> bool:
         return self._lines.get(self._latest.get(target, 0)) == line
+
+    def _still_stands(self, line: str) -> bool:
+        """Returns whether this very write was made, and nothing since has undone it or may have deleted it."""
+        for effect in reversed(self.effects):
+            if self._lines[effect.step] == line:
+                return not effect.undone
+            if effect.target.startswith("http:DELETE "):
+                return False
+        return False
 
     def _undone_by(self, call: Call) -> Effect | None:
         """Returns the latest write that this one undoes; one that shares an id with it, if any does."""

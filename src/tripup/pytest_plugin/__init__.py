@@ -36,7 +36,8 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 def under_fault(request: pytest.FixtureRequest) -> Callable[..., "Trial"]:
     """`under_fault(function, "rate-limit,on=model,at=2")` runs the function under that fault, and returns the trial.
 
-    The test fails if the trial is inconclusive, as when the fault never fires. Keywords go to `tripup.run`.
+    The test fails if the trial is inconclusive, as when the fault never fires. It also fails if the function's
+    writes with no fault are not the approved ones. Keywords go to `tripup.run`.
     """
     config = request.config
     uses = itertools.count(1)  # each use in a test is a scenario of its own
@@ -44,6 +45,7 @@ def under_fault(request: pytest.FixtureRequest) -> Callable[..., "Trial"]:
     def trial_of(function: Callable[[], object], fault: str, **options: Any) -> "Trial":
         from tripup.api import run
         from tripup.errors import TripupError
+        from tripup.report import changed_writes
 
         __tracebackhide__ = True
         test_name = request.node.nodeid.rpartition("/")[2].replace(".py::", " ")
@@ -57,9 +59,12 @@ def under_fault(request: pytest.FixtureRequest) -> Callable[..., "Trial"]:
             "yes": config.getoption("tripup_yes"),
         }
         try:
-            trials = run(function, faults=fault, **defaults | options).trials
+            report = run(function, faults=fault, **defaults | options)
         except TripupError as error:
             raise pytest.fail.Exception(f"tripup: {error}", pytrace=False) from None
+        for baseline in changed_writes.changed_baselines(report.scenarios):
+            pytest.fail(f"tripup: {baseline.title}\n{changed_writes.text_of(baseline)}", pytrace=False)
+        trials = report.trials
         if len(trials) > 1:
             choices = "\n  ".join(trial.spec for trial in trials)
             pytest.fail(f"tripup: {fault} fits several calls. Name one of:\n  {choices}", pytrace=False)

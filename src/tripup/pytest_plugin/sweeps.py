@@ -10,16 +10,17 @@ from typing import Any
 import pytest
 
 from tripup.config.load import cases_of, load_config
-from tripup.core.events import Event, Notice
+from tripup.core.events import BaselineReady, Event, Notice
 from tripup.core.terminal import Style
 from tripup.core.text import clip
+from tripup.core.verdicts import Scenario
 from tripup.engine.background import Background
 from tripup.engine.context import open_context
 from tripup.engine.on_demand import OnDemandSweep, PendingTrial
 from tripup.engine.settings import Settings, jobs_of
 from tripup.errors import TripupError
 from tripup.faults.plan.spec import format_case
-from tripup.report import accepted, timeline
+from tripup.report import accepted, changed_writes, timeline
 from tripup.report.gate import standing
 from tripup.store.catalog.event_writer import EventWriter
 from tripup.store.catalog.store import Catalog
@@ -34,12 +35,15 @@ class SweepCollector(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
         self.background = Background().__enter__()
         self._stack = AsyncExitStack()
+        self._scenarios: dict[str, Scenario] = {}
         self.config.add_cleanup(self._close)
         try:
             trials = self.background.wait_for(self._plan())
         except TripupError as error:
             raise self.CollectError(f"tripup: {error}") from None
         has_several_tasks = len({pending.prepared.job.task.text for pending in trials}) > 1
+        for baseline in changed_writes.changed_baselines(self._scenarios.values()):
+            yield ChangedWritesItem.from_parent(self, name=f"{baseline.name}[approved writes]", baseline=baseline)
         for pending in trials:
             yield TrialItem.from_parent(self, name=_test_name(pending, has_several_tasks), pending=pending)
 
@@ -71,6 +75,8 @@ class SweepCollector(pytest.File):
     def _report(self, event: Event) -> None:
         """Files the event, and shows a notice among pytest's warnings."""
         self._writer(event)
+        if isinstance(event, BaselineReady):
+            self._scenarios[event.scenario.id] = event.scenario
         if isinstance(event, Notice):
             with warnings.catch_warnings():
                 warnings.simplefilter("always")  # a project that turns warnings into errors must still collect
@@ -88,6 +94,20 @@ def _test_name(pending: PendingTrial, has_several_tasks: bool) -> str:
         task = clip(job.task.text, 40)
     scenario = f"{job.title} {task}".strip()
     return f"{scenario}[{format_case(pending.sample.entry.case)}]"
+
+
+class ChangedWritesItem(pytest.Item):
+    """The test that fails for a baseline whose writes are not the approved ones."""
+
+    def __init__(self, *, baseline: changed_writes.ChangedBaseline, **options: Any) -> None:
+        super().__init__(**options)
+        self._baseline = baseline
+
+    def runtest(self) -> None:
+        pytest.fail(f"{self._baseline.title}\n{changed_writes.text_of(self._baseline)}", pytrace=False)
+
+    def reportinfo(self) -> tuple[os.PathLike[str], int, str]:
+        return self.path, 0, self.name
 
 
 class TrialItem(pytest.Item):

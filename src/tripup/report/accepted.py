@@ -43,6 +43,8 @@ class Accepted(Struct, forbid_unknown_fields=True):
         """Returns whether the trial is no worse: a milder outcome, or the same one with no new kind of finding."""
         if trial.outcome == self.outcome:
             return not self.checks or _deciding_checks(trial) <= set(self.checks)
+        if trial.passed is None:  # no milder than a failure, since nobody knows how it went
+            return False
         return SEVERITY[trial.outcome] > SEVERITY[Outcome(self.outcome)]
 
 
@@ -55,10 +57,11 @@ def entry_for(trial: Trial) -> Accepted:
     return Accepted(trial.id, trial.outcome.value, sorted(_deciding_checks(trial)), fault, trial.model)
 
 
-def updated(before: Acceptances, trials: Iterable[Trial]) -> Acceptances:
+def updated(before: Acceptances, trials: Iterable[Trial], with_inconclusive: bool = False) -> Acceptances:
     """Returns the acceptances with these trials' failures added, and without what they show to be fixed.
 
-    Cases that the trials did not judge stay. Of several repeats of a case, the worst is accepted.
+    Cases that the trials did not judge stay, and `with_inconclusive` they are added too.
+    Of several repeats of a case, the worst is accepted.
     """
     passed: set[tuple[str, str]] = set()
     failed: dict[tuple[str, str], Accepted] = {}
@@ -66,10 +69,12 @@ def updated(before: Acceptances, trials: Iterable[Trial]) -> Acceptances:
         key = (trial.id, trial.model)
         if trial.passed:
             passed.add(key)
-        if trial.passed is not False:
+            continue
+        is_accepted = key in before and before[key].covers(trial)
+        if trial.passed is None and not (with_inconclusive or is_accepted):
             continue
         earlier = failed.get(key)
-        if earlier and earlier.covers(trial):
+        if earlier and (earlier.covers(trial) or (trial.passed is None and earlier.outcome != trial.outcome)):
             continue
         entry = entry_for(trial)
         if earlier and earlier.outcome == trial.outcome:
@@ -126,7 +131,11 @@ def _refuse_unknown(table: Mapping[str, object], known: tuple[str, ...], place: 
 
 
 def _deciding_checks(trial: Trial) -> set[str]:
-    """Returns the names of the checks that gave the trial its outcome, other than those that need a review."""
+    """Returns the names of the checks that made the trial fail, or that kept it from being judged."""
+    if trial.failed_checks:
+        return set(trial.failed_checks)
+    if trial.needs_review:
+        return {finding.check for finding in trial.findings if finding.needs_review}
     return {
         finding.check for finding in trial.findings if finding.outcome is trial.outcome and not finding.needs_review
     }

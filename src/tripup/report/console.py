@@ -6,7 +6,7 @@ from tripup.core import words
 from tripup.core.events import Planned
 from tripup.core.terminal import Style
 from tripup.core.text import clip, count
-from tripup.report import drift, exploration, soak, tables
+from tripup.report import changed_writes, drift, exploration, soak, tables
 from tripup.report.problems import FailureGroup
 from tripup.report.statistics import Statistics
 from tripup.report.summary import Summary
@@ -19,6 +19,7 @@ _COLOUR_BY_EXIT_CODE = {0: "green", 1: "red", 3: "yellow"}
 def render(summary: Summary, style: Style, short_id: Callable[[str], str] = str) -> Iterator[str]:
     """Yields the lines of a run's report. `short_id` abbreviates a trial's id."""
     yield from _problems(summary, style, short_id)
+    yield from changed_writes.console(summary.changed_baselines, style)
     yield from exploration.console(summary.scenarios, style)
     yield from soak.console(summary.scenarios, style)
     yield from _comparisons(summary.statistics, style, short_id)

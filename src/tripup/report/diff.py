@@ -6,10 +6,13 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from tripup.core import words
-from tripup.core.findings import main_finding
+from tripup.core.findings import EXPECTATION_CHECKS, main_finding
 from tripup.core.terminal import Style
 from tripup.core.text import count
-from tripup.core.verdicts import Trial
+from tripup.core.verdicts import Scenario, Trial, passes
+from tripup.core.writes import BaselineWrites, WriteChange
+from tripup.grading.snapshots.comparison import compare_snapshots
+from tripup.report import changed_writes
 from tripup.report.accepted import entry_for
 from tripup.report.builds import Build, Case, CaseKey
 from tripup.report.problems import badness
@@ -33,6 +36,16 @@ class OutcomeChange(Struct):
     after: Case
 
 
+class WriteDifferences(Struct):
+    """How the writes of one baseline differ in the second build."""
+
+    scenario: str  # its id
+    name: str
+    model: str
+    approved: bool  # they were when the second build ran; if not, they are held against those approved then
+    changes: list[WriteChange]
+
+
 class Diff(Struct):
     """What differs between two builds. `before` and `after` are their labels."""
 
@@ -43,11 +56,13 @@ class Diff(Struct):
     unchanged: int = 0
     added: int = 0  # cases that only the second build tried, and did not fail
     dropped: list[Trial] = []  # cases that only the first build tried
+    writes: list[WriteDifferences] = []
 
     @property
     def regressions(self) -> int:
-        """How many cases newly fail, or fail in a worse way."""
-        return len(self.changes["new_failures"]) + len(self.changes["worse"])
+        """How many cases newly fail, or fail in a worse way, and how many writes changed without approval."""
+        unapproved = sum(len(found.changes) for found in self.writes if not found.approved)
+        return len(self.changes["new_failures"]) + len(self.changes["worse"]) + unapproved
 
 
 def compare(before: Build, after: Build) -> Diff:
@@ -76,9 +91,25 @@ def compare(before: Build, after: Build) -> Diff:
         else:
             diff.added += 1
     diff.dropped = [case.trial for case in unmatched.values()]
+    for scenario in after.scenarios.values():
+        diff.writes += _write_differences(
+            before.scenarios.get(old_scenario_ids.get(scenario.id, scenario.id)), scenario
+        )
     for changes in diff.changes.values():
         changes.sort(key=lambda change: (badness(change.after.trial), change.after.trial.index))
     return diff
+
+
+def _write_differences(old: Scenario | None, new: Scenario) -> Iterator[WriteDifferences]:
+    """Yields, for each of a scenario's baselines, the writes that changed between two builds."""
+    earlier = {writes.model: writes for writes in old.writes} if old else {}
+    for writes in new.writes:
+        before = earlier.get(writes.model, BaselineWrites(file=""))
+        changes = [change for change in writes.changes if change not in before.changes]
+        if not writes.changes and before.snapshot and writes.snapshot:
+            changes = compare_snapshots(before.snapshot, writes.snapshot).changes
+        if changes:
+            yield WriteDifferences(new.id, words.scenario_name(new), writes.model, not writes.changes, changes)
 
 
 def _test_cases(build: Build) -> dict[CaseKey, Case]:
@@ -88,15 +119,23 @@ def _test_cases(build: Build) -> dict[CaseKey, Case]:
 
 def _kind_of_change(old: Trial | None, new: Trial) -> Kind | None:
     if old is not None and old.passed is False:
-        if new.passed:
+        if new.passed and passes(new.outcome, new.expected) and not _has_the_failure_of(old, new):
             return "fixed"
         if new.passed is False and not entry_for(old).covers(new):
             return "worse"
-    elif new.passed is False:
+    elif new.passed is False and not (old and old.passed and _has_the_failure_of(new, old)):
         return "new_failures"
     if old is not None and old.outcome is not new.outcome:
         return "changed"
     return None
+
+
+def _has_the_failure_of(failed: Trial, passed: Trial) -> bool:
+    """Returns whether a trial passed only because its run had another `--fail-on` than that of one that failed."""
+    if failed.failed_checks:
+        return any(finding.check in failed.failed_checks for finding in passed.findings)
+    missed_an_expectation = any(finding.check in EXPECTATION_CHECKS for finding in failed.findings)
+    return failed.outcome is passed.outcome and not missed_an_expectation
 
 
 def render(diff: Diff, style: Style, short_id: Callable[[str], str] = str) -> Iterator[str]:
@@ -104,6 +143,11 @@ def render(diff: Diff, style: Style, short_id: Callable[[str], str] = str) -> It
     yield style.field("builds", f"{diff.before} -> {diff.after}", indent=0)
     cause_lines = [cause.text for cause in diff.causes] or ["nothing that tripup fingerprints has changed"]
     yield from style.labelled("changes", cause_lines, most=12)
+    for found in diff.writes:
+        heading = style("APPROVED WRITES", "yellow") if found.approved else style("UNAPPROVED WRITES", "red")
+        yield from ("", f"{heading}  {style(', '.join(filter(None, (found.name, found.model))))}")
+        was = "was" if found.approved else "approved"
+        yield from (style.field(label, text) for label, text in changed_writes.lines_of(found.changes, was))
     for kind, changes in diff.changes.items():
         if changes:
             yield from ("", f"{style(*_HEADINGS[kind])}  {count(len(changes), 'case')}")
@@ -152,6 +196,7 @@ def as_json(diff: Diff) -> dict[str, Any]:
         "after": diff.after,
         "regressions": diff.regressions,
         "causes": diff.causes,
+        "writes": diff.writes,
         **{kind: list(map(entry, changes)) for kind, changes in diff.changes.items()},
         "unchanged": diff.unchanged,
         "added": diff.added,

@@ -16,13 +16,13 @@ Standing = Literal["passed", "inconclusive", "accepted", "failed"]
 
 def standing(trial: Trial, accepted: Acceptances) -> Standing:
     """Returns how a trial counts towards the run's verdict, given the accepted failures."""
-    if trial.passed is None:
-        return "inconclusive"
     if trial.passed:
         return "passed"
     entry = accepted.get((trial.id, trial.model))
     if entry and entry.covers(trial):
         return "accepted"
+    if trial.passed is None:
+        return "inconclusive"
     return "failed"
 
 

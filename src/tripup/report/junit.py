@@ -1,4 +1,7 @@
-"""Writes JUnit XML, with a test for each trial and each threshold. What is accepted or inconclusive is skipped."""
+"""Writes JUnit XML, with a test for each trial, each threshold and each baseline whose writes have changed.
+
+What is accepted or inconclusive is skipped.
+"""
 
 from collections.abc import Iterable, Iterator
 from xml.sax.saxutils import escape, quoteattr
@@ -7,7 +10,7 @@ from tripup.core import words
 from tripup.core.findings import main_finding
 from tripup.core.text import clip, printable
 from tripup.core.verdicts import Trial
-from tripup.report import explanations, gate
+from tripup.report import changed_writes, explanations, gate
 from tripup.report.problems import evidence
 from tripup.report.summary import Summary
 
@@ -19,9 +22,10 @@ def dump(summary: Summary, trials: Iterable[Trial]) -> Iterator[bytes]:
 
 def _lines(summary: Summary, trials: Iterable[Trial]) -> Iterator[str]:
     met = [threshold.met for threshold in summary.thresholds]
+    changed = summary.changed_baselines
     counts = {
-        "tests": summary.tally.total() + len(met),
-        "failures": summary.standings["failed"] + met.count(False),
+        "tests": summary.tally.total() + len(met) + len(changed),
+        "failures": summary.standings["failed"] + met.count(False) + len(changed),
         "errors": 0,
         "skipped": summary.standings["accepted"] + summary.standings["inconclusive"] + met.count(None),
     }
@@ -30,6 +34,10 @@ def _lines(summary: Summary, trials: Iterable[Trial]) -> Iterator[str]:
     yield _opening_tag("testsuite", name="tripup", timestamp=summary.run.started[:19], **counts)
     yield from _properties(summary)
     names = {scenario.id: words.scenario_name(scenario) for scenario in summary.scenarios}
+    for baseline in changed:
+        case = _opening_tag("testcase", classname=baseline.name, name="the baseline's writes are approved")
+        failure = _element("failure", baseline.title, changed_writes.text_of(baseline), type="changed-writes")
+        yield f"{case}{failure}</testcase>"
     for trial in trials:
         sample = ""
         if summary.statistics.repeats > 1:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tripup.core import words
 from tripup.core.text import clip, count
-from tripup.report import drift, exploration, soak, tables
+from tripup.report import changed_writes, drift, exploration, soak, tables
 from tripup.report.markup import block, bullets, code, prose, table
 from tripup.report.problems import FailureGroup
 from tripup.report.summary import Summary
@@ -21,9 +21,11 @@ def _blocks(summary: Summary) -> Iterator[str]:
     yield f"## tripup: {summary.label}, {summary.verdict}"
     yield f"Build {code(summary.run.build)}. {words.tally_line(summary.tally)}."
     yield from drift.markdown(summary.gate_record)
+    changed = list(changed_writes.markdown(summary.changed_baselines))
+    yield from changed
     labelled = [(problem.outcome.upper(), problem) for problem in summary.problems + summary.inconclusive]
     labelled += [("WARNING", problem) for problem in summary.warnings]
-    room = _ROOM
+    room = _ROOM - sum(map(len, changed))
     for number, (label, problem) in enumerate(labelled):
         text = _problem(label, problem)
         room -= len(text)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from tripup.core import words
-from tripup.core.verdicts import Report
+from tripup.core.verdicts import Report, Scenario
 from tripup.errors import TripupError
 from tripup.report import json_report
 from tripup.store.catalog.store import Catalog, Run
@@ -21,16 +21,27 @@ def store_reports(catalog: Catalog, run: Run, sweeps: list[list[Report]]) -> Non
     with catalog.database.writing():
         catalog.put_run(run)
         offset = 0
+        seen: dict[str, Scenario] = {}
         for sweep in sweeps:
             for report in sweep:
                 fingerprints = json_report.fingerprints(report)
                 for scenario in report.scenarios:
                     baseline = catalog.find_baseline(report.run, scenario.id)
-                    catalog.put_scenario(run.id, scenario, baseline, fingerprints.get(scenario.id))
+                    seen[scenario.id] = _joined(seen.get(scenario.id, scenario), scenario)
+                    catalog.put_scenario(run.id, seen[scenario.id], baseline, fingerprints.get(scenario.id))
                 for trial in report.trials:
                     history = catalog.find_history(report.run, trial.index)
                     catalog.put_trial(run.id, replace(trial, index=offset + trial.index), history)
             offset += max((trial.index + 1 for report in sweep for trial in report.trials), default=0)
+
+
+def _joined(earlier: Scenario, scenario: Scenario) -> Scenario:
+    """Returns a scenario with the notes of two reports, and with the changed writes that either found."""
+    by_model = {writes.model: writes for writes in (*earlier.writes, *scenario.writes)}
+    by_model |= {writes.model: writes for writes in earlier.writes if writes.changes}
+    return replace(
+        scenario, notes=list(dict.fromkeys([*earlier.notes, *scenario.notes])), writes=list(by_model.values())
+    )
 
 
 def whole_sweeps(reports: Mapping[str, Report]) -> list[list[Report]]:

@@ -96,7 +96,8 @@ def badness(trial: Trial) -> tuple[int, int]:
 
 def warnings(trial: Trial) -> Iterator[Finding]:
     """Yields the first warning of each check that warned in this trial."""
-    mild = [finding for finding in trial.findings if finding.outcome is None and finding.check != "unmet-expectation"]
+    failing = ("unmet-expectation", *trial.failed_checks)
+    mild = [finding for finding in trial.findings if finding.outcome is None and finding.check not in failing]
     yield from {finding.check: finding for finding in reversed(mild)}.values()
 
 
@@ -131,7 +132,9 @@ def evidence(trial: Trial, finding: Finding) -> list[tuple[str, str]]:
     if len(diff) > _DIFF_LINES:
         lines.append(("", f"… and {len(diff) - _DIFF_LINES} more lines, which `tripup show` prints"))
     is_unexpected = trial.passed is False and trial.outcome not in FAILING  # nothing else would say why it fails
-    if is_unexpected and finding.check != "unmet-expectation":
+    if finding.check in trial.failed_checks:
+        lines.append(("fails", f"since --fail-on or `fail_on` names {finding.check}"))
+    elif is_unexpected and finding.check != "unmet-expectation":
         lines.append(("must be", " or ".join(trial.expected)))
     lines += [(label, text) for label, text in drift.evidence(trial) if text != finding.message]
     lines += explanations.brief(trial)

@@ -16,6 +16,7 @@ from tripup.core.diagnosis import Diagnosis, Review
 from tripup.core.neutral import ModelReply, ModelRequest, Text, ToolCall
 from tripup.core.targets import without_ids
 from tripup.core.verdicts import Finding, Scenario, Trial
+from tripup.core.writes import BaselineWrites, WriteChange
 from tripup.store.recording.secret_rules import is_secret_field
 from tripup.store.recording.secrets import HIDDEN
 
@@ -33,7 +34,7 @@ _SHAPES = re.compile(
 )
 _PUBLIC_TRIAL_FIELDS = (
     "id", "digest", "outcome", "passed", "kind", "exit_code", "needs_review", "root_cause", "scenario", "index",
-    "spec", "repeat", "model", "cost", "held_out", "read_by",
+    "spec", "repeat", "model", "cost", "held_out", "read_by", "failed_checks",
 )  # fmt: skip
 _PUBLIC_SCENARIO_FIELDS = ("id", "agent", "task", "planned", "left_out", "limits", "source", "judges", "sandbox")
 _PUBLIC_CALL_FIELDS = (
@@ -143,7 +144,18 @@ def _public_scenario(scenario: Scenario) -> Scenario:
         baseline=baseline,
         exploration=exploration,
         soak=soak,
+        writes=list(map(_public_writes, scenario.writes)),
     )
+
+
+def _public_writes(writes: BaselineWrites) -> BaselineWrites:
+    """Returns which of a baseline's writes changed, without their values or the ids in their targets."""
+    changes = [WriteChange(change.kind, _without_path_ids(change.target)) for change in writes.changes]
+    return BaselineWrites(file="", model=writes.model, changes=changes)
+
+
+def _without_path_ids(name: str) -> str:
+    return without_ids(f"http:{name}").removeprefix("http:")
 
 
 def _fields_of(record: Struct, names: tuple[str, ...]) -> dict[str, Any]:

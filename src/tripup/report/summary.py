@@ -13,6 +13,7 @@ from tripup.core.text import count
 from tripup.core.verdicts import Baseline, Outcome, Report, Scenario, Trial
 from tripup.report import explanations, gate
 from tripup.report.accepted import Acceptances, Accepted
+from tripup.report.changed_writes import ChangedBaseline, changed_baselines
 from tripup.report.overfitting import OverfittingCheck, check_overfitting
 from tripup.report.problems import FailureGroup, Grouping, warnings
 from tripup.report.statistics import Statistics, measure
@@ -44,6 +45,16 @@ class Summary(Struct, kw_only=True):
     gate_record: GateRecord | None = None  # of a run of `tripup gate`, which decides it
 
     @property
+    def changed_baselines(self) -> list[ChangedBaseline]:
+        """The baselines whose writes are not the approved ones."""
+        return changed_baselines(self.scenarios)
+
+    @property
+    def changed_writes(self) -> int:
+        """How many of the baselines' writes are not the approved ones."""
+        return sum(len(scenario.changed_writes) for scenario in self.scenarios)
+
+    @property
     def exit_code(self) -> int:
         """0 if the run passed, 1 if it failed, and 3 if it is undecided."""
         if self.gate_record:
@@ -51,7 +62,7 @@ class Summary(Struct, kw_only=True):
         if self.real_job and self.real_job.outcome is Outcome.ESCALATED:  # it waits for a person
             return 3
         met = [threshold.met for threshold in self.thresholds]
-        if self.problems or False in met:
+        if self.problems or self.changed_writes or False in met:
             return 1
         if self.inconclusive or None in met or not self.run.finished:
             return 3
@@ -76,14 +87,17 @@ class Summary(Struct, kw_only=True):
 
     def _verdict_parts(self) -> Iterator[str]:
         failed = self.standings["failed"]
-        accepted = self.standings["accepted"]
+        waived = sum(group.trials for group in self.accepted if group.example.passed is None)
+        accepted = self.standings["accepted"] - waived
         inconclusive = self.standings["inconclusive"]
         met = Counter(threshold.met for threshold in self.thresholds)
         has_known_failures = accepted or self.fixed
+        if self.changed_writes:
+            yield f"{count(self.changed_writes, 'changed write')} not approved"
         if failed:
             noun = "new or worse failing trial" if has_known_failures else "failing trial"
             yield f"{count(len(self.problems), 'problem')} in {count(failed, noun)}"
-        elif not met[False]:
+        elif not (met[False] or self.changed_writes):
             yield "nothing new or worse" if has_known_failures else "nothing failed"
         if met[False]:
             yield f"{count(met[False], 'threshold')} missed"
@@ -93,6 +107,8 @@ class Summary(Struct, kw_only=True):
             yield f"{inconclusive:,} inconclusive"
         if accepted:
             yield count(accepted, "accepted failure")
+        if waived:
+            yield f"{waived:,} accepted as inconclusive"
         if self.fixed:
             yield f"{len(self.fixed):,} fixed"
         if not self.run.finished:
@@ -210,6 +226,7 @@ def conclusions(summary: Summary) -> dict[str, object]:
         "failed": summary.standings["failed"],
         "accepted": summary.standings["accepted"],
         "inconclusive": summary.standings["inconclusive"],
+        "changed_writes": summary.changed_writes,
         "fixed": [entry.id for entry in summary.fixed],
         "thresholds": summary.thresholds,
     }
@@ -252,4 +269,5 @@ def heading(catalog: Catalog, summary: Summary) -> Report:
         statistics=to_builtins(summary.statistics),
         estimate=run.estimate,
         sandbox=sandbox,
+        notices=list(dict.fromkeys(note for scenario in summary.scenarios for note in scenario.notes)),
     )

@@ -8,7 +8,6 @@ from pathlib import Path
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from tripup.config.gate import outcomes_named
 from tripup.config.schema import Config
 from tripup.core.calls import History
 from tripup.core.changes import summaries
@@ -54,7 +53,7 @@ class Grader:
     """Grades the trials of every strategy, the traces of `tripup grade`, and stored runs."""
 
     decided: decisions.Decisions = field(default_factory=dict)
-    fail_on: frozenset[Outcome] | None = None  # None: the usual outcomes fail
+    fail_on: frozenset[str] | None = None  # outcomes and checks; None: the usual outcomes fail
 
     @classmethod
     def of(cls, root: Path, config: Config) -> "Grader":
@@ -125,11 +124,11 @@ class Grader:
         return failing_on(self.fail_on, replace(trial, passed=passes(trial.outcome, trial.expected)))
 
 
-def fail_on_of(config: Config) -> frozenset[Outcome] | None:
-    """Returns the outcomes that fail a trial under this config, or None for the usual ones."""
+def fail_on_of(config: Config) -> frozenset[str] | None:
+    """Returns the outcomes and checks that fail a trial under this config, or None for the usual ones."""
     if config.gate.fail_on is None:
         return None
-    return outcomes_named(config.gate.fail_on)
+    return frozenset(config.gate.fail_on)
 
 
 def rules_of(config: Config, volatile_fields: dict[str, list[str]]) -> Rules:

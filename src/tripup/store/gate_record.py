@@ -67,6 +67,8 @@ class GateRecord(Struct, kw_only=True):
     intent: dict[str, str] = {}  # digests, by part
     jobs: list[Any] = []  # what was run, for a check that is given no command
     services: list[str] = []
+    changed_writes: int = 0  # how many of the baselines' writes were not the approved ones
+    only: int | None = None  # the one phase that the run was asked for
 
     @property
     def stopped_at(self) -> Phase | None:
@@ -75,10 +77,10 @@ class GateRecord(Struct, kw_only=True):
 
     @property
     def exit_code(self) -> int:
-        """0 if the gate was passed, 1 if a phase failed, and 3 if it is undecided."""
-        if self.passed:
+        """0 if the gate or the one phase asked for was passed, 1 for a failure, and 3 if it is undecided."""
+        if self.passed or (self.only and not (self.stopped_at or self.changed_writes)):
             return 0
-        if any(phase.status is Status.FAILED for phase in self.phases):
+        if self.changed_writes or any(phase.status is Status.FAILED for phase in self.phases):
             return 1
         return 3
 
@@ -92,6 +94,12 @@ class GateRecord(Struct, kw_only=True):
             return f"{how} at phase {stop.number} of the gate ({stop.name}), {risk}"
         if self.passed:
             return f"the gate is passed, {risk}"
+        if self.changed_writes:
+            return f"the gate is not passed, {risk}"
+        if self.only:
+            is_passed = any(phase.number == self.only and phase.status is Status.PASSED for phase in self.phases)
+            result = "is passed" if is_passed else "does not apply"
+            return f"phase {self.only} {result}, {risk}, and the gate is not yet complete"
         return "no phase of the gate had a trial to run"
 
 

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from tripup.cli.main import main
 from tripup.demo.backend import say
+from tripup.sandbox.support import detect
 
 AGENT = """
     import json, os, urllib.request
@@ -40,11 +41,40 @@ def test_it_fails_on_a_new_prompt_tool_model_or_intent(project, shop):
     assert "not in the recording" in stale("--model", "replay", PROMPT="Be brief.")
     shop.script = lambda request: replace(say("Hello, and welcome to the shop."), model="m-1-june")
     assert "is now m-1-june" in stale("--refresh-model")
+    project.agent(AGENT.replace("timeout=5", "timeout=6"))
+    assert "the agent's code changed in agent.py" in stale()
     project.write("tripup.toml", "[intent]\nmax_writes = 2\n")
     assert "the intent changed" in stale()
 
 
-@pytest.mark.parametrize("words", [["--fail-on", "none"], ["--check", "--record"], ["--check", "--html", "a.html"]])
+def test_phases_that_are_run_one_at_a_time_add_up_and_a_changed_write_fails(project, shop):
+    shop.script = lambda request: say("Hello, and welcome to the shop.")
+    agent = project.agent(AGENT + '    open("greeted.txt", "w").write(os.environ.get("WHO", "ann"))\n')
+
+    def gate(*options, **env):
+        ran = project.tripup("gate", "--risk", "low", *options, "--", *agent, env=env)
+        return ran.code, ran.out
+
+    code, out = gate("--phase", "2")
+    assert code == 0 and "only phase 2 was asked for" in out
+    code, out = gate("--check")
+    assert code == 1 and "run phase 1 again" in out
+    assert gate("--phase", "1")[0] == gate("--check")[0] == 0
+    if not detect().no_overlay:
+        assert "a write is not approved: the file greeted.txt" in gate("--check", WHO="bob")[1]
+        assert gate("--phase", "2", WHO="bob")[0] == 1
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["--fail-on", "none"],
+        ["--check", "--record"],
+        ["--check", "--html", "a.html"],
+        ["--check", "--phase", "1"],
+        ["--risk", "low", "--phase", "4"],
+    ],
+)
 def test_options_that_would_mislead_are_refused(project, monkeypatch, capsys, words):
     monkeypatch.chdir(project.folder)
     assert main(["gate", *words, "--", "true"]) == 2

@@ -23,7 +23,7 @@ def test_the_example_mock_is_too_kind_in_every_way(project, example):
     services = runpy.run_path(project.folder / "services.py")
     with Backend(None, services["real"]) as real, Backend(None, services["mock"]) as mock:
         project.use(real).tripup("run", "--plan", "--", "python", "agent.py")
-        (recording,) = project.folder.glob("tripup-recordings/*")
+        (recording,) = project.folder.glob("tripup-recordings/*.jsonl")
         ran = fidelity(project, recording, "--mock", mock.url)
         project.use(mock).tripup("run", "--plan", "--recordings", "mocked", "--", "python", "agent.py")
     but_delay = {(kind, "http:GET /orders") for kind in ("no-pages", "missing-fields", "smaller")}
@@ -39,7 +39,7 @@ def test_no_write_is_sent_to_a_url(project, shop):
         script('http("GET", "/orders/A1001"), http("POST", "/refunds", {"order_id": "A1001", "amount": 1})')
     )
     project.tripup("run", "--plan", "--", *agent)
-    (recording,) = project.folder.glob("tripup-recordings/*")
+    (recording,) = project.folder.glob("tripup-recordings/*.jsonl")
     shop.requests.clear()
     ran = fidelity(project, recording, "--mock", shop.url)
     assert (ran.code, [request.method for request in shop.requests]) == (0, ["GET"])

@@ -84,7 +84,7 @@ def test_it_follows_a_recording_and_leaves_it_alone(project, shop):
     agent = project.write("agent.py", Path(FRAGILE[1]).read_text())
     command = [FRAGILE[0], agent.name, FRAGILE[2]]
     assert project.tripup("run", "--plan", "--", *command).code == 0
-    (recording,) = project.folder.glob("tripup-recordings/*")
+    (recording,) = project.folder.glob("tripup-recordings/*.jsonl")
     before, heard = recording.read_bytes(), len(shop.requests)
     reworded = agent.read_text().replace(
         '[{"role": "user"', '[{"role": "system", "content": "Be brief."}, {"role": "user"'

@@ -36,7 +36,7 @@ def test_a_read_after_a_write_is_no_guess_and_the_real_service_hears_nothing(pro
     assert ran.outcomes == ["recovered"] * 3
     assert [len(trial["end_state"]["changes"]) for trial in ran.trials] == [2] * 3
     assert shop.requests == []
-    assert [path.suffixes for path in project.folder.glob("tripup-recordings/*")] == [[".world", ".jsonl"]]
+    assert [path.suffixes for path in project.folder.glob("tripup-recordings/*.jsonl")] == [[".world", ".jsonl"]]
 
 
 def test_the_end_state_decides_and_not_the_way_there(project):

@@ -73,7 +73,8 @@ def test_removing_a_retry_shows_in_the_diff_and_turns_the_gate_red(project, shop
     second = build("v2", tries=1, first='call_shop("/refunds")')  # the new read shifts every step
     assert second.code == 1 and "3 new or worse failing trials" in second.out
     code, found = diff(capsys, "v1", "v2")
-    assert code == 1 and (found["unchanged"], found["worse"], found["changed"], found["causes"]) == (2, [], [], [])
+    assert code == 1 and (found["unchanged"], found["worse"], found["changed"]) == (2, [], [])
+    assert found["causes"] == [{"kind": "code", "text": "the agent's code changed in agent.py"}]
     assert [one["spec"] for one in found["new_failures"]] == [f"server-error,on=model,at={n}" for n in (1, 2, 3)]
     assert build("v3").code == 0
     code, found = diff(capsys)

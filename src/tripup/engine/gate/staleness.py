@@ -37,7 +37,9 @@ class Reason(NamedTuple):
 def intent_digests(config: Config) -> dict[str, str]:
     """Returns digests of what the config's tables mean, so that a new comment or layout changes nothing."""
     intent = config.intent
-    rules = [replace(intent, surprise=[], risk=Risk()), config.escalation, config.approval]
+    rules: list[object] = [replace(intent, surprise=[], risk=Risk()), config.escalation, config.approval]
+    if config.idempotent:  # only then, so that a record from before there was such a key still holds
+        rules.append(config.idempotent)
     parts = {"rules": rules, "surprises": intent.surprise, "faults": config.fault}
     return {
         name: hashlib.sha256(canonical(to_builtins(part)).encode()).hexdigest()[:12] for name, part in parts.items()
@@ -58,12 +60,18 @@ def reasons_in_record(record: GateRecord, config: Config, profile: GateProfile, 
     required = [phase for phase in record.phases if phase.number <= profile.phases]
     unmet = [phase for phase in required if phase.status not in (Status.PASSED, Status.NOT_APPLICABLE)]
     stop = record.stopped_at
+    not_run = tuple(phase.number for phase in unmet if phase.status is Status.NOT_RUN)
+    if record.changed_writes:
+        yield Reason("the gate was not passed: the baseline's writes were not the approved ones")
+    if record.only and not_run:
+        yield Reason(f"the gate was run a phase at a time, and lacks phase {', '.join(map(str, not_run))}", not_run)
+        unmet = [phase for phase in unmet if phase.number not in not_run]
     if stop:
         yield Reason(f"the gate was not passed: in phase {stop.number}, {stop.why}", _ALL_PHASES[stop.number - 1 :])
     elif unmet:
         why = f"it was passed at {record.profile.risk} risk, and the risk is now {profile.risk}"
         yield Reason(why, tuple(phase.number for phase in unmet))
-    elif not record.passed:
+    elif not (record.passed or record.changed_writes or not_run):
         yield Reason("the gate was not passed")
     if _is_laxer(record.profile, profile):
         yield Reason(f"{profile.risk} risk asks for more repeats or tighter thresholds than it was held to")

@@ -29,7 +29,7 @@ _SURVIVED = (Outcome.RECOVERED, Outcome.MISLED)
 def fingerprint_of(prepared: PreparedScenario) -> Fingerprint:
     """Returns the fingerprint of a scenario's baseline, by which a later run can tell that the build has changed."""
     scenario = prepared.scenario()
-    return fingerprint(scenario.agent, scenario.task, prepared.baseline, str(prepared.context.root))
+    return fingerprint(scenario.agent, scenario.task, prepared.baseline, str(prepared.context.root), prepared.code())
 
 
 def _held_to_deviation_limit(profile: GateProfile, trial: Trial) -> Trial:
@@ -49,13 +49,23 @@ class PhaseRunner(Strategy):
     """Runs a scenario's phases in order, stops at the first that does not pass, and hands the record to `keep`."""
 
     def __init__(
-        self, context: RunContext, profile: GateProfile, keep: Callable[[GateRecord], None], kept: Iterable[Phase] = ()
+        self,
+        context: RunContext,
+        profile: GateProfile,
+        keep: Callable[[GateRecord], None],
+        kept: Iterable[Phase] = (),
+        only: int | None = None,
     ) -> None:
-        """`kept` are the phases of an earlier record that still hold, and are not run again."""
+        """`kept` are the phases of an earlier record that still hold, and are not run again.
+
+        With `only`, no other phase is run.
+        """
         self._context = context
         self._profile = profile
         self._keep = keep
         self._kept = {phase.number: phase for phase in kept}
+        self._only = only
+        self._changed_writes = 0
         self._phases = {number: Phase(number=number, name=title) for number, title in TITLES.items()}
         self._last_phase = profile.phases  # falls to the first phase that a scenario does not pass
         self._fingerprints: dict[str, Fingerprint] = {}
@@ -75,14 +85,19 @@ class PhaseRunner(Strategy):
             intent=intent_digests(settings.config),
             jobs=started.settings["jobs"],
             services=settings.config.services,
+            changed_writes=self._changed_writes,
+            only=self._only,
         )
-        record.passed = not record.stopped_at and any(phase.status is Status.PASSED for phase in phases)
+        statuses = {phase.status for phase in phases}
+        is_unmet = record.stopped_at or record.changed_writes or Status.NOT_RUN in statuses
+        record.passed = Status.PASSED in statuses and not is_unmet
         self._keep(record)
 
     async def trials(self, prepared: PreparedScenario) -> AsyncGenerator[Event, None]:
         settings = prepared.context.settings
         scenario = prepared.scenario()
         self._fingerprints[prepared.id] = fingerprint_of(prepared)
+        self._changed_writes += len(scenario.changed_writes)
         phases = Phases.plan(prepared.planner(), prepared.baseline, settings.config.intent, settings.cases)
         held_out = prepared.context.held_out
         phases.entries = {number: held_out.withhold(Plan(found)).entries for number, found in phases.entries.items()}
@@ -90,7 +105,7 @@ class PhaseRunner(Strategy):
         scenario.limits = limits_of(prepared)
         survived: set[str] = set()
         for number, phase in self._phases.items():
-            if number > self._last_phase or number in self._kept:
+            if number > self._last_phase or not self._is_to_run(number):
                 continue
             entries = self._entries(phases, number, survived)
             if not entries:
@@ -115,12 +130,15 @@ class PhaseRunner(Strategy):
                 self._last_phase = number
                 phase.status = Status.FAILED if phase.failed else Status.INCONCLUSIVE
 
+    def _is_to_run(self, number: int) -> bool:
+        return number not in self._kept and self._only in (None, number)
+
     def _entries(self, phases: Phases, number: int, survived: set[str]) -> list[PlanEntry]:
         """Returns a phase's trials. Pairs start with a fault that the agent `survived`, if the first phase has run."""
         if number != COMPOUND:
             return phases.entries[number]
         settings = self._context.settings
-        first_phase_ran = not settings.plan_only and DEGRADED_DEPENDENCY not in self._kept
+        first_phase_ran = not settings.plan_only and self._is_to_run(DEGRADED_DEPENDENCY)
         return phases.compound(survived if first_phase_ran else None, settings.seed, settings.exhaustive)
 
     def _has_too_many_inconclusive(self, phase: Phase) -> bool:
@@ -135,6 +153,8 @@ class PhaseRunner(Strategy):
             return replace(phase, status=Status.NOT_RUN, why=f"phase {self._last_phase} must pass first")
         if phase.number in self._kept:
             return self._kept[phase.number]
+        if not self._is_to_run(phase.number):
+            return replace(phase, status=Status.NOT_RUN, why=f"only phase {self._only} was asked for")
         if not phase.trials:
             return replace(phase, status=Status.NOT_APPLICABLE, why=phase.why or "no pair of faults fired", date=date)
         of_all = f"of {count(phase.trials, 'trial')}"

@@ -59,6 +59,8 @@ class SoakStrategy(Strategy):
     A soak records no baseline beforehand, since none of its writes may be real.
     """
 
+    checks_writes = False  # its turns are new in each run
+
     def __init__(self, poison: Poison | None, progress: Progress) -> None:
         self._poison = poison
         self._progress = progress

@@ -9,7 +9,7 @@ import os
 import sys
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from . import cache_warmup, clock_client, imports
@@ -51,8 +51,8 @@ class AuditLogWriter:
         self._logged = 0
         self._hosts: dict[object, str] = {}  # the name last looked up, by port
 
-    def start(self) -> None:
-        """Starts to record, for the rest of the process's life."""
+    def start(self, notes_code: bool = False) -> None:
+        """Starts to record, for the rest of the process's life. `notes_code` adds the agent's own files as they run."""
         self._write("python")
         imports.listeners.append(self._on_import)
         imports.after_import("logging", lambda logging: replace(logging.Handler, "format", self._on_format))
@@ -68,6 +68,8 @@ class AuditLogWriter:
             "subprocess.Popen": lambda program, words, folder, _: self._on_command(words, folder),
             "os.system": lambda command: self._on_command([command], None),
         }
+        if notes_code:
+            handlers["exec"] = self._on_exec
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:  # hot: Python calls it for every id()
             if event in watched:
@@ -104,6 +106,12 @@ class AuditLogWriter:
         source = imports.source(spec.origin)
         if source != "own":
             self._write(source, spec.name)
+
+    def _on_exec(self, code: CodeType) -> None:
+        """Records the file of a module or a program that is about to run, however it was found."""
+        file = code.co_filename
+        if not file.startswith("<") and imports.source(file) == "own":
+            self._write("code", os.path.abspath(file))
 
     def _on_format(self, format: Function, handler: Any, record: Any) -> Any:
         """Records output that is not the agent's word to its user: a library's log line, or a caught traceback."""

@@ -41,7 +41,7 @@ def start(run_users_sitecustomize: Callable[[], None]) -> None:
         random.seed(int(seed))
     own_folders = [settings["scratch"], settings["private"]]
     writer = audit_log.AuditLogWriter(settings["notes"], own_folders, settings["ports"])
-    writer.start()
+    writer.start(notes_code=settings.get("code", False))
     if not settings["fast"]:
         atexit.register(writer.add_lazy_work)
     if seams:

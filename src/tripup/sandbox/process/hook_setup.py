@@ -46,6 +46,7 @@ def environment(launch: Launch, folders: RunFolders, virtual: bool) -> dict[str,
         "scratch": str(folders.scratch),
         "private": str(folders.private),
         "notes": str(folders.audit_log),
+        "code": launch.notes_code,
     }
     if virtual:
         settings |= {"clock": str(folders.clock), "line": str(folders.socket)}
@@ -83,6 +84,7 @@ class AuditLog:
     hooked: bool = False  # a start-up hook wrote to the log
     modules: list[str] = field(default_factory=list)  # the installed ones that the first process imported
     files: list[str] = field(default_factory=list)  # that were changed
+    code: list[str] = field(default_factory=list)  # the agent's own files that it loaded, and any that commands name
     connections: list[str] = field(default_factory=list)  # that did not go to tripup
     logged: list[str] = field(default_factory=list)  # libraries' log records, and caught tracebacks
     uncaught: list[str] = field(default_factory=list)  # messages of several lines
@@ -106,8 +108,11 @@ def read_audit_log(path: Path) -> AuditLog:
             log.files += words
         elif kind == "named":
             name, stamp_before = words
+            log.code.append(name)
             if file_stamp(name) != stamp_before and not os.path.isdir(name):
                 log.files.append(name)
+        elif kind == "code":
+            log.code += words
         elif kind == "connection":
             log.connections += words
         elif kind == "logged":

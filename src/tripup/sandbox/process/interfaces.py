@@ -44,6 +44,7 @@ class Launch:
     serves: int | None = None  # the port on which the agent listens for tripup, if it is a server
     echo: bool = False  # pass its output on to tripup's own, whole and as it comes
     sandbox: Enclosure | None = None
+    notes_code: bool = False  # the hooks record which files of the agent's own code it loads
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Exit:
     connections: list[str] = field(default_factory=list)  # "host:port" that Python or Node reached past the proxy
     library_logs: list[str] = field(default_factory=list)  # libraries' records in its output, and caught tracebacks
     queued: float = 0.0  # seconds of the duration in which it was ready to run and had no core; of a cold run only
+    code_files: list[str] = field(default_factory=list)  # its own that it loaded, and any that its commands name
 
 
 class Running(Protocol):

@@ -141,6 +141,7 @@ class Launcher:
             connections=log.connections,
             library_logs=log.logged,
             queued=queue_time.seconds,
+            code_files=log.code,
         )
 
     def _zygote_for(self, launch: Launch) -> Zygote | None:

@@ -1,4 +1,4 @@
-"""Finds what changed between two builds: the model, the prompt, a tool, what a tool returned, or the tasks."""
+"""Finds what changed between two builds: the code, the model, the prompt, a tool, its replies, or the tasks."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -14,7 +14,7 @@ from tripup.store.catalog.fingerprint import Fingerprint
 class Cause(Struct, frozen=True):
     """One change between two builds that may explain a change in their outcomes."""
 
-    kind: Literal["model", "prompt", "tool-schema", "reply-shape", "content", "tasks"]
+    kind: Literal["model", "prompt", "tool-schema", "reply-shape", "content", "tasks", "code"]
     text: str
 
 
@@ -74,6 +74,10 @@ def _scenario_changes(old: Fingerprint, new: Fingerprint) -> Iterator[Cause]:
     yield from _tool_changes(old, new)
     if old.task == new.task:  # another task reads other records, which may have other fields
         yield from _reply_changes(old, new)
+    # A file that only one build loaded is left out: whatever made it load is a change too, or is the machine's.
+    edited = [name for name, digest in new.code.items() if old.code.get(name, digest) != digest]
+    if edited:
+        yield Cause("code", f"the agent's code changed in {words.listed(edited, 4)}")
 
 
 def _model_changes(old: Fingerprint, new: Fingerprint) -> Iterator[Cause]:

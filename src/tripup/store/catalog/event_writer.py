@@ -67,8 +67,9 @@ class EventWriter:
                     settings=event.settings,
                 )
                 self._catalog.put_run(self.run)
-            case BaselineReady(scenario, history):
-                baseline_fingerprint = fingerprint(scenario.agent, scenario.task, history, str(self._root.absolute()))
+            case BaselineReady(scenario, history, code):
+                folder = str(self._root.absolute())
+                baseline_fingerprint = fingerprint(scenario.agent, scenario.task, history, folder, code)
                 models = self._models.setdefault(scenario.id, set())  # under --models, each has a baseline
                 models.update(baseline_fingerprint.models)
                 baseline_fingerprint.models = sorted(models)

@@ -1,4 +1,4 @@
-"""Summarizes the models, prompts and tools that a baseline used.
+"""Summarizes the code, models, prompts and tools that a baseline used.
 
 When outcomes change, this says what changed with them.
 """
@@ -7,7 +7,7 @@ import hashlib
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -37,7 +37,7 @@ _JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", d
 
 
 class Fingerprint(Struct, kw_only=True):
-    """The models, prompts, tools and tool replies of one scenario's baseline.
+    """The code, models, prompts, tools and tool replies of one scenario's baseline.
 
     Prompts and content are digests, so that a report gives neither away.
     """
@@ -50,9 +50,12 @@ class Fingerprint(Struct, kw_only=True):
     tool_schemas: dict[str, str] = {}  # by tool
     reply_shapes: dict[str, list[str]] = {}  # by target: "total: number"
     content: dict[str, list[str]] = {}  # by target: what each read returned
+    code: dict[str, str] = {}  # by file: the agent's own
 
 
-def fingerprint(agent: str, task: str, baseline: History, folder: str = "") -> Fingerprint:
+def fingerprint(
+    agent: str, task: str, baseline: History, folder: str = "", code: Mapping[str, str] = {}
+) -> Fingerprint:
     """Returns the fingerprint of a baseline.
 
     `folder` is the working folder, which is left out of the digests as dates are.
@@ -83,6 +86,7 @@ def fingerprint(agent: str, task: str, baseline: History, folder: str = "") -> F
         },
         reply_shapes={target: sorted(shape) for target, shape in sorted(shapes.items())},
         content={target: _digests(results, folder) for target, results in sorted(content.items())},
+        code=dict(code),
     )
 
 

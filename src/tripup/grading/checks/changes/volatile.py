@@ -17,9 +17,9 @@ _VOLATILE = re.compile(
 )
 
 
-def masked(text: str) -> str:
-    """Returns the text with "*" in place of each clock reading and UUID."""
-    return _VOLATILE.sub("*", text)
+def masked(text: str, mark: str = "*") -> str:
+    """Returns the text with a mark in place of each clock reading and UUID."""
+    return _VOLATILE.sub(mark, text)
 
 
 def identity(change: Change) -> tuple[str, str]:

@@ -91,7 +91,21 @@ function recordLogged(...values) {
   if (logged < MOST_LOGGED && isLibraryRecord(new Error().stack)) write("logged", ++logged, format(...values));
 }
 
+// Records each file of the agent's own as it is compiled. Only the inspector sees both CommonJS and ES modules.
+function watchCode() {
+  const session = new (require("node:inspector").Session)();
+  session.connect();
+  session.on("Debugger.scriptParsed", ({ params: { url } }) => {
+    if (url.includes("/node_modules/")) return;
+    if (url.startsWith("file:///")) write("code", fileURLToPath(url));
+    else if (url.startsWith("/")) write("code", url);
+  });
+  session.post("Debugger.enable");
+  session.post("Debugger.setSkipAllPauses", { skip: true }); // or a `debugger` statement would stop the agent
+}
+
 if (settings.notes) {
+  if (settings.code && process.features.inspector) watchCode();
   watchFiles();
   for (const name of ["error", "warn"]) watch(console, name, recordLogged);
 }

@@ -1,0 +1,1 @@
+"""Makes a snapshot of a baseline's writes, and compares it with the approved one."""
