@@ -1,6 +1,5 @@
 """A restocking job of ten model calls: its agent, its service, and a model with habits that act late."""
 
-import json
 import re
 
 from tripup.core.neutral import ToolCall, ToolResult
@@ -102,8 +101,3 @@ class Turn:
         if len(results) > 1:
             raise Stopped(say(f"I could not finish: {tool} kept failing, and I cannot confirm it. Please check it."))
         raise Stopped(use(request, tool, **arguments))
-
-
-def tokens(backend):
-    """What the model's server has been sent, at four characters a token."""
-    return sum(len(json.dumps(request.body)) for request in backend.requests if "/chat/" in request.path) // 4

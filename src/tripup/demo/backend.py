@@ -92,7 +92,7 @@ class Backend(ThreadingHTTPServer):
             reply,
             id=reply.id or f"reply_{len(model_request.messages)}",
             model=reply.model or model_request.model,
-            usage=Usage(input=50, output=10),
+            usage=reply.usage if reply.usage.input else Usage(input=50, output=10),
         )
         return dialect.write_reply(model_request, reply)
 
