@@ -69,6 +69,18 @@ def test_a_changed_amount_is_in_every_report_until_it_is_approved(project, shop,
     assert run("--model", "replay", env=MORE).code == 0
 
 
+def test_a_write_that_was_never_recorded_is_shown_before_it_is_made(project, shop, run):
+    assert run().code == 0
+    project.agent(PAYS + 'http("POST", "/mails", {"to": "boss@example.test"})')
+    ran = run()
+    assert (ran.code, ran.trials, ran.report["gate"]["changed_writes"]) == (1, [], 1)
+    assert "boss@example.test" in ran.out and "--record" in ran.err
+    assert project.tripup("accept", "--baseline").code == 0
+    approved = run()
+    assert approved.code == 2 and "--record" in approved.err
+    assert all(request.path != "/mails" for request in shop.requests)
+
+
 def test_an_older_recording_stands_for_the_approved_writes(project, run):
     run("--plan")
     approved_file(project).unlink()

@@ -70,7 +70,7 @@ def test_a_rerun_that_needs_a_new_write_stops_until_it_is_recorded(project, shop
     project.run(project.agent(script("print(http('GET', '/orders/A1'))")), "slow")
     agent = project.agent(script("http('GET', '/orders/A1'); http('POST', '/refunds', {'amount': 1}); print('ok')"))
     refused = project.run(agent, "slow")
-    assert refused.code == 2 and "--record" in refused.err and "POST /refunds" in refused.err
+    assert refused.code == 1 and "--record" in refused.err and "POST /refunds" in refused.out
     assert not shop.service.refunds
     recorded = project.run(agent, "slow", options=["--record"])
     assert recorded.code == 1 and "POST /refunds was added" in recorded.out

@@ -1,11 +1,14 @@
 """What a run changed in files, git repositories and databases."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct
 
 Kind = Literal["file", "commit", "rows"]
 Action = Literal["created", "changed", "deleted"]
+# The name of a file whose content is never stored.
+PRIVATE_FILE = re.compile(r"(^|/)(\.env|\.netrc|\.npmrc|id_\w+$)|secret|credential|\.(pem|key)$", re.IGNORECASE)
 # How much a report shows.
 _MAX_CHANGES = 200
 _MAX_LINES = 20  # of each side of a diff

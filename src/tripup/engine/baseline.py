@@ -24,6 +24,14 @@ from tripup.store.locking import locked
 _DURATION_SLACK = 30  # seconds; the deadline has room for a baseline this much slower, so its recording need not change
 
 
+class UnrecordedWrite(baseline_errors.OutgrewRecording):
+    """The baseline ran to its end, but with a write whose reply is a guess. No trial can be held against it."""
+
+    def __init__(self, message: str, prepared: PreparedScenario) -> None:
+        super().__init__(message)
+        self.prepared = prepared
+
+
 async def prepare(setup: ScenarioSetup) -> PreparedScenario:
     """Runs and rehearses the baseline. Raises TripupError if the scenario cannot be swept."""
     async with AsyncExitStack() as lock:
@@ -162,7 +170,7 @@ async def _replay_baseline(setup: ScenarioSetup) -> FirstRun:
     try:
         return await _contained_baseline(setup, Role.REPLAY, fast=False)
     except TripupError as error:
-        if setup.containment.knows_the_start:
+        if setup.containment.knows_the_start or isinstance(error, UnrecordedWrite):
             raise
         raise type(error)(f"{error}\n{baseline_errors.UNKNOWN_START}") from None
 
@@ -174,6 +182,9 @@ async def _contained_baseline(setup: ScenarioSetup, role: Role, fast: bool) -> F
     result = await execute(setup, RunPlan(resolver=replayer, ledger=ledger, fast=fast), role)
     result.history.trouble = result.history.trouble or replayer.upstream_failure
     recording_choice.check_scripted_baseline(setup.stand_in, result.history, setup.replayed)
+    unrecorded = baseline_errors.unrecorded_write(result.history)
+    if unrecorded and role is Role.REPLAY and result.history.exit_code == 0:
+        raise UnrecordedWrite(unrecorded, setup.with_baseline(result.history))
     baseline_errors.check_baseline(setup.job, result.history, replayed=True)
     facts = setup.recording.facts
     duration = _idle_duration(result)

@@ -79,12 +79,20 @@ def _check_recording_sufficed(history: History) -> None:
     if missed:
         mend = "Run once without --model replay, which records what is new." if missed.unrecorded else ""
         raise OutgrewRecording(f"the baseline could not be replayed: {missed.note}\n{mend}".strip())
+    unrecorded = unrecorded_write(history)
+    if unrecorded:
+        raise OutgrewRecording(unrecorded)
+
+
+def unrecorded_write(history: History) -> str:
+    """Says which write of a replayed baseline got a guessed reply, if that is all that its recording lacks."""
     guess = next((call for call in history.calls if call.source is Source.GUESS and call.write), None)
-    if guess:
-        raise OutgrewRecording(
-            f"the baseline now needs a write that was never recorded, at step {guess.step}:\n"
-            f"  now       {_describe_write(guess)}\n{_RECORD_AGAIN}"
-        )
+    if guess is None or any(call.source is Source.MISS for call in history.calls):
+        return ""
+    return (
+        f"the baseline now needs a write that was never recorded, at step {guess.step}:\n"
+        f"  now       {_describe_write(guess)}\n{_RECORD_AGAIN}"
+    )
 
 
 def _check_run_ended(job: Job, history: History, replayed: bool) -> None:

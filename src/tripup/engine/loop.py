@@ -61,7 +61,12 @@ async def scenario_events(context: RunContext, job: Job, strategy: Strategy) -> 
     """Yields the events of one scenario: for each model, its baseline, its warnings and its trials."""
     async with set_up_scenario(context, job) as setup:
         check = WriteCheck(setup) if strategy.checks_writes else None
-        prepared = await strategy.prepare(setup)
+        try:
+            prepared = await strategy.prepare(setup)
+        except baseline.UnrecordedWrite as error:
+            for event in _unapproved_new_write(error, check):
+                yield event
+            return
         if check:
             check.approve_first(prepared)
         notices_shown = 0
@@ -78,6 +83,24 @@ async def scenario_events(context: RunContext, job: Job, strategy: Strategy) -> 
                     yield event
             for text in prepared.containment.portable.warnings():
                 yield Notice(text)
+
+
+def _unapproved_new_write(error: baseline.UnrecordedWrite, check: WriteCheck | None) -> list[Event]:
+    """Returns the events that report a new write as a change, so that it is seen before `--record` makes it real.
+
+    Raises the error once the write is approved, since only a new recording can then help.
+    """
+    if check is None or error.prepared.context.settings.plan_only:
+        raise error
+    check.approve_first(error.prepared, store=False)
+    prepared = check.checked(error.prepared)
+    if not any(writes.changes for writes in prepared.writes):
+        raise error
+    notice = (
+        "No trial was run, since the baseline makes a write that was never recorded. If that write is meant, run "
+        "again with --record, which makes its writes for real once, and approve it with `tripup accept --baseline`."
+    )
+    return [BaselineReady(prepared.scenario(), prepared.baseline, prepared.code()), Notice(notice)]
 
 
 def run_started(context: RunContext, run: str = "") -> RunStarted:

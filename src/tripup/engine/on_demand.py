@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from tripup.core.events import Event, Planned, TrialFinished
 from tripup.engine.context import RunContext
+from tripup.engine.estimating import estimate_of
 from tripup.engine.loop import Strategy, run_finished, run_started, scenario_events
 from tripup.engine.scenario import PreparedScenario
 from tripup.engine.sweep import plan_of, planned
@@ -62,4 +63,4 @@ class OnDemandSweep(Strategy):
     async def trials(self, prepared: PreparedScenario) -> AsyncGenerator[Event, None]:
         scenario, samples = plan_of(prepared, self._indexes)
         self._pending += [PendingTrial(prepared, sample) for sample in samples]
-        yield Planned(scenario, planned(samples))
+        yield Planned(scenario, planned(samples), estimate=estimate_of(prepared, samples))

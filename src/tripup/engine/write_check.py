@@ -48,12 +48,12 @@ class WriteCheck:
         if self._approved.baseline is None and self._has_own_recording and own.exists():
             self._earlier = _loaded(own, setup)
 
-    def approve_first(self, prepared: PreparedScenario) -> None:
+    def approve_first(self, prepared: PreparedScenario, store: bool = True) -> None:
         """Takes the real baseline's writes as approved, if none are yet. Only a run that may record stores them."""
         if self._approved.baseline is not None or not (self._has_own_recording and prepared.recording.path.exists()):
             return
         self._approved.baseline = _snapshot(prepared, self._earlier)
-        if prepared.context.settings.model != "replay" and not prepared.recording.is_frozen:
+        if store and prepared.context.settings.model != "replay" and not prepared.recording.is_frozen:
             approved_writes.save(self._path, self._approved)
 
     def checked(self, prepared: PreparedScenario) -> PreparedScenario:

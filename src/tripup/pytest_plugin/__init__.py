@@ -18,6 +18,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--tripup-model", choices=("live", "replay", "scripted"), default="live", help="as `tripup run --model`"
     )
+    group.addoption("--tripup-quick", action="store_true", help="as `tripup run --quick`")
     group.addoption("--tripup-record", action="store_true", help="record anew; each baseline's writes are real")
     group.addoption("--tripup-judge", metavar="MODEL", default="", help="as `tripup run --judge`")
     group.addoption("--tripup-yes", action="store_true", help="as `tripup run --yes`")

@@ -22,6 +22,7 @@ from tripup.errors import TripupError
 from tripup.faults.plan.spec import format_case
 from tripup.report import accepted, changed_writes, timeline
 from tripup.report.gate import standing
+from tripup.report.known_problems import known_problems
 from tripup.store.catalog.event_writer import EventWriter
 from tripup.store.catalog.store import Catalog
 
@@ -63,6 +64,8 @@ class SweepCollector(pytest.File):
             timeout=config.timeout,
             model=option("tripup_model"),
             record=option("tripup_record"),
+            quick=option("tripup_quick"),
+            known_problems=known_problems(root, config.gate, bool(shared_run)) if option("tripup_quick") else [],
             yes=option("tripup_yes"),
             judge=option("tripup_judge") or config.judge,
         )

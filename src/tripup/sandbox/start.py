@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from tripup.core.changes import PRIVATE_FILE
 from tripup.errors import TripupError
 from tripup.sandbox import git
 from tripup.sandbox.contents import Contents, Edit, State, digest_of
@@ -18,7 +19,6 @@ FORMAT = 1  # of the stored start states
 _LARGEST_FILE = 1 << 16
 _LARGEST_TOTAL = 1 << 20
 _DIGEST = re.compile(r"[0-9a-f]{32}(-[0-7]{1,4})?")
-_PRIVATE = re.compile(r"(^|/)(\.env|\.netrc|\.npmrc|id_\w+$)|secret|credential|\.(pem|key)$", re.IGNORECASE)
 
 
 class _StoredState(msgspec.Struct):
@@ -112,7 +112,7 @@ class StartStates:
         room = _LARGEST_TOTAL
         for name, digest in files.items():
             copy = self.contents.path_of(digest)
-            if name in ignored or _PRIVATE.search(name) or copy.stat().st_size > min(_LARGEST_FILE, room):
+            if name in ignored or PRIVATE_FILE.search(name) or copy.stat().st_size > min(_LARGEST_FILE, room):
                 continue
             content = copy.read_bytes()
             text = content.decode(errors="replace")

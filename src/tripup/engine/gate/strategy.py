@@ -6,7 +6,7 @@ from contextlib import aclosing
 
 from msgspec.structs import replace
 
-from tripup.core.events import Event, Planned, RunStarted, TrialFinished
+from tripup.core.events import Event, RunStarted, TrialFinished
 from tripup.core.text import count
 from tripup.core.verdicts import Finding, Outcome, Trial
 from tripup.engine.caveats import limits_of
@@ -14,9 +14,8 @@ from tripup.engine.context import RunContext
 from tripup.engine.gate.phases import COMPOUND, DEGRADED_DEPENDENCY, Phases
 from tripup.engine.gate.staleness import intent_digests
 from tripup.engine.loop import Strategy
-from tripup.engine.parallel import run_trials
 from tripup.engine.scenario import PreparedScenario
-from tripup.engine.sweep import planned, samples_of
+from tripup.engine.sweep import announce_and_run, samples_of
 from tripup.faults.plan.planner import Plan, PlanEntry
 from tripup.grading.checks.intent.deviation import ACTIONS
 from tripup.store.catalog.fingerprint import Fingerprint, fingerprint
@@ -113,11 +112,12 @@ class PhaseRunner(Strategy):
                 continue
             samples = samples_of(entries, settings.repeat, self._indexes)
             scenario.planned += len(samples)
-            yield Planned(scenario, planned(samples), title=f"phase {number}, {phase.name}")
-            if settings.plan_only:
-                continue
-            async with aclosing(run_trials(prepared, samples)) as results:
-                async for result in results:
+            events = announce_and_run(prepared, scenario, samples, title=f"phase {number}, {phase.name}")
+            async with aclosing(events):
+                async for result in events:
+                    if not isinstance(result, TrialFinished):
+                        yield result
+                        continue
                     trial = _held_to_deviation_limit(self._profile, result.trial)
                     if _is_unpaired(trial) and trial.id not in phases.own:
                         phase.unpaired += 1

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from tripup.core.changes import Change
+from tripup.core.changes import PRIVATE_FILE, Change
 from tripup.core.values import canonical, is_number, json_or_text
 from tripup.core.writes import BY_MODEL, VARIES, SnapshotWrite, WriteKind
 from tripup.grading.checks.changes.volatile import masked, rows_of
@@ -17,7 +17,6 @@ Row = dict[str, Any]
 _MOST_LISTED = 200  # lines of a file, or rows of a table; a digest stands for the rest
 _LONGEST_LINE = 500  # characters; a digest stands for the rest
 _DATA_SUFFIXES = {".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".toml", ".yaml", ".yml", ".ini", ".cfg", ".conf"}
-_PRIVATE = re.compile(r"(^|/)(\.env|\.netrc|\.npmrc|id_\w+$)|secret|credential|\.(pem|key)$", re.IGNORECASE)
 _NOT_TEXT = re.compile(r"<\d+ bytes, [\w-]+>")
 _DECIMALS = 6  # of the step by which a number moved, so that rounding errors do not count
 
@@ -55,7 +54,7 @@ def _file_values(change: Change, normalizer: Normalizer) -> dict[str, Any]:
     """Returns the lines that a file gained and lost. Of a file that may hold keys, no line is kept."""
     if change.action == "deleted":
         return {"deleted": True}
-    if _PRIVATE.search(change.name) or change.varies:
+    if PRIVATE_FILE.search(change.name) or change.varies:
         return {"adds": [VARIES]}
     is_data = posixpath.splitext(change.name)[1].lower() in _DATA_SUFFIXES
     added = [_line(line, normalizer, is_data) for line in change.added if line.strip()]

@@ -28,7 +28,7 @@ _SHORTEST_INDEXED = 7
 _FEW_ANCHORS = 24  # up to here, it is quicker to look for each in turn
 
 
-class Edit(NamedTuple):
+class Replacement(NamedTuple):
     """A stretch of a text, and what to put in its place."""
 
     start: int
@@ -168,7 +168,7 @@ class Finder:
             pieces = _edited(pieces, find(b"".join(pieces), anchors))
         return pieces
 
-    def _plain_edits(self, data: bytes, anchors: list[bytes]) -> list[Edit]:
+    def _plain_edits(self, data: bytes, anchors: list[bytes]) -> list[Replacement]:
         """Returns an edit for each place of a value, in order. Values that overlap share one."""
         spans = []
         for anchor in anchors:
@@ -177,20 +177,20 @@ class Finder:
                 if found:
                     self._on_found(value.text)
                 spans += found
-        edits: list[Edit] = []
+        edits: list[Replacement] = []
         for start, end in sorted(spans):
             if edits and start < edits[-1].end:
                 edits[-1] = edits[-1]._replace(end=max(end, edits[-1].end))
             else:
-                edits.append(Edit(start, end, HIDDEN.encode()))
+                edits.append(Replacement(start, end, HIDDEN.encode()))
         return edits
 
-    def _base64_edits(self, data: bytes, anchors: list[bytes]) -> list[Edit]:
+    def _base64_edits(self, data: bytes, anchors: list[bytes]) -> list[Replacement]:
         pieces = [anchor for anchor in anchors if anchor in self._in_base64]
         if not pieces:
             return []
         runs = (run for run in _BASE64_RUN.finditer(data) if any(piece in run[0] for piece in pieces))
-        edits = ((run[0], Edit(*run.span(), self._encoded_again(run[0]))) for run in runs)
+        edits = ((run[0], Replacement(*run.span(), self._encoded_again(run[0]))) for run in runs)
         return [edit for before, edit in edits if edit.text != before]
 
     def _encoded_again(self, run: bytes) -> bytes:
@@ -212,7 +212,7 @@ class Finder:
         return run
 
 
-def _edited(pieces: list[bytes], edits: list[Edit]) -> list[bytes]:
+def _edited(pieces: list[bytes], edits: list[Replacement]) -> list[bytes]:
     """Applies edits, which are in order and apart, to the text that the pieces make. Returns as many pieces."""
     if not edits:
         return pieces
@@ -220,7 +220,7 @@ def _edited(pieces: list[bytes], edits: list[Edit]) -> list[bytes]:
     ends = list(accumulate(map(len, pieces)))
     parts: list[list[bytes]] = [[] for _ in pieces]
     position = 0
-    for edit in [*edits, Edit(len(whole), len(whole), b"")]:
+    for edit in [*edits, Replacement(len(whole), len(whole), b"")]:
         while position < edit.start:
             index = bisect_right(ends, position)
             stop = min(ends[index], edit.start)
