@@ -4,8 +4,9 @@ Each agent adopts the orphans of its own tree, and the server adopts them when t
 server that is not a running agent is a leftover, wherever it tried to hide.
 
 A request is one byte with four descriptors: a JSON order, standard output, standard error, and a channel. On the
-channel go the lines `pid N`, perhaps `errno N`, and `exit N`. Closing the channel kills the agent. An order that
-names a sandbox comes with one more descriptor, before the others: the socket to the sandbox's supervisor.
+channel go the lines `pid N`, perhaps `errno N`, and `exit N`. The first also acknowledges the descriptors. Closing the
+channel kills the agent. An order that names a sandbox comes with one more descriptor, before the others: the socket to
+the sandbox's supervisor.
 """
 
 import contextlib

@@ -17,6 +17,7 @@ import psutil
 from tripup.core import limits
 from tripup.errors import TripupError
 from tripup.sandbox.hooks import fork_server
+from tripup.sandbox.process.descriptors import hand_over
 from tripup.sandbox.process.interfaces import Launch
 
 _CHUNK = 1 << 16  # bytes
@@ -154,17 +155,18 @@ async def start(requests: socket.socket, launch: Launch, order: dict[str, Any], 
         process = Process(launch, ours)
         pipes = [process.stdout.writer, process.stderr.writer]
         descriptors = [*(channel.fileno() for channel in sandbox_channels), file.fileno(), *pipes, theirs.fileno()]
-        with theirs, contextlib.suppress(ConnectionError):  # a dead fork server shows below, as a closed channel
-            socket.send_fds(requests, [b"!"], descriptors)
-        for channel in sandbox_channels:
-            channel.close()
-        for fd in pipes:
-            os.close(fd)
-    try:
-        process.pid = await process.next_report()
-    except BaseException:
-        process.close()
-        raise
+        try:
+            try:
+                await hand_over(requests, descriptors, ours)
+            finally:
+                for channel in (*sandbox_channels, theirs):
+                    channel.close()
+                for fd in pipes:
+                    os.close(fd)
+            process.pid = await process.next_report()  # a dead fork server shows here, as a closed channel
+        except BaseException:
+            process.close()
+            raise
     return process
 
 

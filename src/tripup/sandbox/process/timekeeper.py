@@ -62,7 +62,8 @@ class Timekeeper:
     async def _try_to_jump(self) -> None:
         """Jumps to the next event, if neither the agent nor the proxy stirs while it is watched."""
         changes = self._clock.changes
-        if not 0 < self._time_to_next_event() < math.inf:
+        furthest = self._time_to_next_event()
+        if not 0 < furthest < math.inf:
             return
         before = threads.asleep(self._pid)
         if not before:
@@ -72,7 +73,8 @@ class Timekeeper:
             if self._clock.changes != changes:
                 return
         planned = self._time_to_next_event()
-        if planned <= 0 or not self._only_waits(list(before)):
+        # If the event has come meanwhile, as the deadline may, the next one is further off, or there is none.
+        if not 0 < planned <= furthest or not self._only_waits(list(before)):
             return
         times_out = self._clock.next_release() - self._clock.now() > planned  # or else it only ends a hold
         quiet = min(planned * _QUIET_PER_SECOND, _LONGEST_QUIET)
