@@ -28,7 +28,8 @@ def folder_of(root: Path) -> Path:
 
 def new_folder(root: Path) -> Path:
     """Creates a job's folder. It is named like a run, with the milliseconds added so that jobs sort by their start."""
-    Catalog.open(root).close()  # makes .tripup, which git ignores
+    with Catalog.open(root) as catalog:  # makes .tripup, which git ignores
+        catalog.database.check_writable()  # before the job makes any write
     now = datetime.now(UTC)
     folder = folder_of(root) / f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03x}{secrets.token_hex(2)[:3]}"
     folder.mkdir(parents=True)

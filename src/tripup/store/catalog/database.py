@@ -1,5 +1,6 @@
 """The SQLite file: its schema, its migrations, and what to say when it cannot be used."""
 
+import os
 import sqlite3
 import time
 import zlib
@@ -39,14 +40,27 @@ _ROWS_PER_FETCH = 64
 _PRIMARY_CODE = 0xFF  # masks an extended SQLite result code down to its primary code
 
 
+def is_read_only(path: Path) -> bool:
+    """Returns whether a catalog exists that this user cannot write. SQLite also writes its log beside the file."""
+    return path.exists() and not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK))
+
+
+def _read_only_uri(path: Path) -> str:
+    """Returns a URI that opens a catalog without making any file beside it."""
+    has_log = Path(f"{path}-wal").exists()  # a run is writing, or was killed, and its trials are in the log
+    return path.absolute().as_uri() + ("?mode=ro" if has_log else "?immutable=1")
+
+
 class CatalogDatabase:
-    """A connection to the catalog's file, which is created or migrated as it is opened."""
+    """A connection to the catalog's file, which is created or migrated as it is opened, unless it is read-only."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._is_read_only = is_read_only(path)
+        uri = _read_only_uri(path) if self._is_read_only else path.absolute().as_uri()
         with self.explaining_errors():
             self._connection = sqlite3.connect(
-                path, timeout=_LOCK_TIMEOUT, isolation_level=None, check_same_thread=False
+                uri, uri=True, timeout=_LOCK_TIMEOUT, isolation_level=None, check_same_thread=False
             )
             try:
                 self._prepare()
@@ -69,9 +83,15 @@ class CatalogDatabase:
         with self.explaining_errors():
             return self._connection.execute(query, values).fetchone()
 
+    def check_writable(self) -> None:
+        """Raises `TripupError` if the catalog can only be read."""
+        if self._is_read_only:
+            raise TripupError(f"the catalog {self.path} is read-only. Make it and its folder writable.")
+
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
         """Runs the block as one transaction. Inside another such block, it joins that one."""
+        self.check_writable()
         if self._connection.in_transaction:
             yield self._connection
             return
@@ -109,7 +129,8 @@ class CatalogDatabase:
     def _prepare(self) -> None:
         """Sets the connection's options, and applies the migrations that the file lacks."""
         found = self._format()
-        self._use_write_ahead_log()
+        if not self._is_read_only:
+            self._use_write_ahead_log()
         # With that log, NORMAL loses nothing to a killed process, and a power cut cannot corrupt the file.
         self._connection.execute("PRAGMA synchronous = NORMAL")
         self._connection.execute("PRAGMA foreign_keys = ON")

@@ -46,6 +46,7 @@ class EventWriter:
     """
 
     def __init__(self, catalog: Catalog, root: Path, build: str | None = None) -> None:
+        catalog.database.check_writable()  # before the agent makes any write
         self._catalog = catalog
         self._root = root
         self._build = build

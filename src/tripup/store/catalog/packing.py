@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from tripup.core.calls import Call, History
 from tripup.core.neutral import Message, ToolSpec
+from tripup.store.catalog import lost_times
 
 
 def encode(value: Any) -> bytes:
@@ -80,7 +81,7 @@ def pack(history: History) -> tuple[bytes, dict[str, bytes]]:
 
 def unpack(stored: bytes, part: Callable[[str], bytes]) -> History:
     """Rebuilds a history that `pack` stored. `part` returns a shared part, given its hash."""
-    packed = msgspec.json.decode(zlib.decompress(stored), type=_Packed)
+    packed = lost_times.decode(zlib.decompress(stored), _Packed)
     message_indexes = {index for request in packed.requests for index in request.added}
     messages = {index: msgspec.json.decode(part(packed.parts[index]), type=Message) for index in message_indexes}
     tools = {

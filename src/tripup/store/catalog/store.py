@@ -7,7 +7,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-import msgspec
 import psutil
 from msgspec import Struct
 
@@ -15,7 +14,8 @@ from tripup.core.calls import History
 from tripup.core.estimate import Estimate
 from tripup.core.verdicts import Scenario, Trial
 from tripup.errors import TripupError
-from tripup.store.catalog.database import CatalogDatabase
+from tripup.store.catalog import lost_times
+from tripup.store.catalog.database import CatalogDatabase, is_read_only
 from tripup.store.catalog.fingerprint import Fingerprint
 from tripup.store.catalog.home import make_home
 from tripup.store.catalog.notes import NoteStore
@@ -69,7 +69,8 @@ class Catalog:
         if not create and not path.exists():
             raise TripupError(f"there is no catalog in {root}. Run `tripup run -- COMMAND` here first.")
         try:
-            make_home(path.parent)
+            if not is_read_only(path):
+                make_home(path.parent)
         except OSError as error:
             raise TripupError(f"cannot keep a catalog in {path.parent}: {error.strerror}.") from error
         return cls(CatalogDatabase(path))
@@ -335,7 +336,7 @@ class Catalog:
 
     def _read(self, record: bytes, kind: type[T]) -> T:
         with self.database.explaining_errors():
-            return msgspec.json.decode(record, type=kind)
+            return lost_times.decode(record, kind)
 
 
 def _process_identity(pid: int) -> str:
