@@ -42,16 +42,30 @@ runs:
   using: composite
   steps:
     - id: python
-      uses: actions/setup-python@v6
+      uses: actions/setup-python@v7
       with:
         python-version: "3.12"
         update-environment: false # the agent keeps its own Python
+
+    - id: libpython
+      name: Find libpython
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        # This Python looks for its library where it was built, and a container has the tool cache elsewhere. The agent
+        # inherits the path, so it is extended only if need be, and at its end.
+        if ! "$PYTHON" -c '' 2>/dev/null; then
+          echo "path=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$(dirname "$(dirname "$PYTHON")")/lib" >> "$GITHUB_OUTPUT"
+        fi
 
     - name: Install tripup
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
+        LIBPYTHON_PATH: ${{ steps.libpython.outputs.path }}
       run: |
+        if [ -n "$LIBPYTHON_PATH" ]; then export LD_LIBRARY_PATH="$LIBPYTHON_PATH"; fi
         "$PYTHON" -m venv "$RUNNER_TEMP/tripup"
         "$RUNNER_TEMP/tripup/bin/pip" install --quiet "${GITHUB_ACTION_PATH}[postgres]"
 
@@ -78,7 +92,9 @@ runs:
         INPUT_OPTIONS: ${{ inputs.options }}
         INPUT_QUICK: ${{ inputs.quick }}
         INPUT_MERGE: ${{ inputs.merge }}
+        LIBPYTHON_PATH: ${{ steps.libpython.outputs.path }}
       run: |
+        if [ -n "$LIBPYTHON_PATH" ]; then export LD_LIBRARY_PATH="$LIBPYTHON_PATH"; fi
         bin="$RUNNER_TEMP/tripup/bin"
         reports=$(mktemp -d "$RUNNER_TEMP/tripup-reports.XXXXXX")
         code=0
@@ -115,7 +131,7 @@ runs:
         printf 'exit-code=%s\nreports=%s\n' "$code" "$reports" >> "$GITHUB_OUTPUT"
 
     - if: inputs.artifact != ''
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v7
       with:
         name: ${{ inputs.artifact }}
         path: ${{ steps.run.outputs.reports }}

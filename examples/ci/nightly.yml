@@ -12,13 +12,13 @@ jobs:
   sweep:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-python@v6
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - run: pip install -r requirements.txt
       # The catalog carries over from night to night, so that the report shows the trend and what changed.
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v6
         with:
           path: .tripup
           key: tripup-catalog-${{ github.run_id }}
@@ -30,7 +30,7 @@ jobs:
           command: python agent.py "Refund order A1001 in full."
           options: --refresh-model --repeat 3 --token-budget 500000 --build nightly-${{ github.run_number }}
       - if: always()
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v6
         with:
           path: .tripup
           key: tripup-catalog-${{ github.run_id }}

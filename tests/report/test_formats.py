@@ -1,6 +1,7 @@
 import json
 import re
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 from junitparser import Failure, JUnitXml, Skipped
@@ -71,6 +72,29 @@ def test_junit_agrees_with_the_gate(capsys):
     assert (suite.tests, suite.failures, suite.skipped) == (5, 2, 2)
     assert WRONG["got"] in results[1].text and f"tripup replay {trials[1].id}" in results[1].text
     assert {"question", "input", "limit"} <= {one.name for one in suite.properties()}
+
+
+# Of the elements that tripup writes: what pytest's junit-10.xsd requires, what else it allows, and the children.
+JUNIT_10 = {
+    "testsuites": ("", "name time tests failures errors", "testsuite"),
+    "testsuite": ("name tests failures errors", "time skipped timestamp hostname", "properties testcase"),
+    "properties": ("", "", "property"),
+    "property": ("name value", "", ""),
+    "testcase": ("name", "time classname", "skipped failure system-out"),
+    "failure": ("", "type message", ""),
+    "skipped": ("", "type message", ""),
+}
+
+
+def test_junit_fits_the_schema_that_pytest_follows():
+    trials = [trial("a"), trial("b", "harmed", "wrong-effect", finding=WRONG), trial("c", "inconclusive")]
+    file_run(trials, "--junit", "junit.xml", gate=Gate(thresholds=[Threshold("recovery", at_least=1)]))
+    elements = list(ElementTree.parse("junit.xml").iter())
+    assert {element.tag for element in elements} == set(JUNIT_10)
+    for element in elements:
+        required, optional, children = (set(names.split()) for names in JUNIT_10[element.tag])
+        assert required <= set(element.attrib) <= required | optional
+        assert {child.tag for child in element} <= children
 
 
 def test_markdown_fits_a_comment_and_states_its_limits():

@@ -27,11 +27,12 @@ def _lines(summary: Summary, trials: Iterable[Trial]) -> Iterator[str]:
         "tests": summary.tally.total() + len(met) + len(changed),
         "failures": summary.standings["failed"] + met.count(False) + len(changed),
         "errors": 0,
-        "skipped": summary.standings["accepted"] + summary.standings["inconclusive"] + met.count(None),
     }
+    # The schema that pytest's own output follows, junit-10.xsd, has no `skipped` on `testsuites`.
+    skipped = summary.standings["accepted"] + summary.standings["inconclusive"] + met.count(None)
     yield '<?xml version="1.0" encoding="UTF-8"?>'
     yield _opening_tag("testsuites", name="tripup", **counts)
-    yield _opening_tag("testsuite", name="tripup", timestamp=summary.run.started[:19], **counts)
+    yield _opening_tag("testsuite", name="tripup", timestamp=summary.run.started[:19], **counts, skipped=skipped)
     yield from _properties(summary)
     names = {scenario.id: words.scenario_name(scenario) for scenario in summary.scenarios}
     for baseline in changed:

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import sysconfig
 import time
 from pathlib import Path
 
@@ -178,6 +179,40 @@ def test_the_action_runs_shards_offline_and_their_merge_has_the_whole_runs_diges
     assert is_quick("pull_request") and is_quick("schedule", quick="true")
     assert not any((is_quick("schedule"), is_quick("pull_request", quick="false")))
     assert not any(is_quick("pull_request", options) for options in ("--model=replay", "--exhaustive"))
+
+
+@pytest.mark.skipif(
+    sys.platform != "linux" or not sysconfig.get_config_var("Py_ENABLE_SHARED"), reason="needs a shared libpython"
+)
+def test_the_action_finds_a_libpython_that_has_moved(tmp_path):
+    """A copy of this Python that asks for a library of another name is as lost as one mounted into a container."""
+    name = sysconfig.get_config_var("INSTSONAME")
+    moved = name.replace("python", "nohtyp")
+    python = tmp_path / "cache/bin/python"
+    for folder in ("cache/bin", "cache/lib", "tripup/bin"):
+        (tmp_path / folder).mkdir(parents=True)
+    python.write_bytes(Path(sys.executable).read_bytes().replace(name.encode(), moved.encode()))
+    (tmp_path / "cache/lib" / moved).symlink_to(Path(sysconfig.get_config_var("LIBDIR"), name))
+    (tmp_path / "tripup/bin/python").symlink_to(python)
+    tripup = tmp_path / "tripup/bin/tripup"
+    tripup.write_text(f"#!{python}\n")
+    for program in (python, tripup):
+        program.chmod(0o755)
+    steps = {step.get("id"): step for step in yaml.safe_load((REPOSITORY / "action.yml").read_text())["runs"]["steps"]}
+
+    def outputs_of(step, **variables):
+        outputs = tmp_path / "outputs"
+        outputs.write_text("")
+        env = {"PATH": os.environ["PATH"], "RUNNER_TEMP": tmp_path, "GITHUB_OUTPUT": outputs}
+        env |= dict.fromkeys(steps[step]["env"], "") | variables
+        subprocess.run(["bash", "-eo", "pipefail", "-c", steps[step]["run"]], env=env, check=True)
+        return dict(line.split("=", 1) for line in outputs.read_text().splitlines())
+
+    path = outputs_of("libpython", PYTHON=python, LD_LIBRARY_PATH="/agents/own")["path"]
+    assert path == f"/agents/own:{tmp_path}/cache/lib"
+    assert outputs_of("run", LIBPYTHON_PATH=path)["exit-code"] == "0"
+    assert outputs_of("run")["exit-code"] == "127"
+    assert outputs_of("libpython", PYTHON=python, LD_LIBRARY_PATH=path) == {}
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint on PATH")
