@@ -14,6 +14,7 @@ from protocols.sdks import ACTION, ANSWER, REFUNDS, SCHEMA, SDKS, STEPS, SYSTEM,
 from tripup.core.neutral import Message, ModelRequest, Problem, RawResponse, Stop, Text, ToolCall, ToolResult, ToolSpec
 from tripup.protocols import DIALECTS
 from tripup.protocols.parts import results_in
+from tripup.protocols.target_rules import apply_rules, known_rules
 from tripup.protocols.translate import translate, translate_reply
 
 each_pair = pytest.mark.parametrize(("source", "target"), list(permutations(RULES, 2)))
@@ -26,6 +27,9 @@ PIXEL = "iVBOR/w0+Go="
 def carried(request, source, target, model="other"):
     """The translation, once it has passed the target's rules, and the request that the target reads in it."""
     translation = translate(request, DIALECTS[source], DIALECTS[target], model)
+    rules = [rule for rule in known_rules() if rule.knows(model)]
+    body, losses = apply_rules(rules, target, translation.body)
+    translation = translation._replace(body=body, losses=translation.losses + losses)
     RULES[target](translation.body)
     for content in translation.body.get("contents", ()):
         types.Content.model_validate_json(json.dumps(content))

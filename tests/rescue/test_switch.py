@@ -13,6 +13,7 @@ from support.project import KEY
 from tripup.core.neutral import Problem
 from tripup.demo.backend import Backend, results, say, use
 from tripup.demo.rescue import blurbing_model
+from tripup.protocols import DIALECTS
 from tripup.rescue.entries import Decided, Failed, Proposed, Started
 from tripup.store.catalog.store import Catalog
 
@@ -213,6 +214,56 @@ def test_calls_that_fail_together_share_one_proposal_and_the_next_alternate_need
     assert sorted(job.store.written) == sorted(job.items) and len(job.record.all(Proposed)) == 2
     assert not any("authorization" in request.headers for request in broke.requests)
     assert len(set(asked(job.second))) == len(asked(job.second))
+
+
+def refusing(message):
+    return lambda request: DIALECTS["openai-chat"].write_error(request, Problem.BAD_REQUEST, message=message)
+
+
+@pytest.mark.parametrize("problem", [Problem.BAD_REQUEST, Problem.CONTEXT_OVERFLOW])
+def test_when_an_alternate_refuses_the_request_the_next_is_proposed(job, problem):
+    job.fail_from(2)
+    with Backend(lambda request: refusal(request, problem)) as picky:
+        job.start("--alternate", f"picky={picky.url},dialect=anthropic", "--alternate", job.backup)
+        assert job.answer().alternate.name == "picky"
+        second = job.answer()
+        assert job.end().code == 0
+    assert 'the alternate "picky"' in second.failed and "HTTP 400" in second.detected
+    assert (job.store.written, asked(picky), asked(job.second)) == (job.items, ["item-2"], job.items[1:])
+
+
+def test_when_the_last_alternate_refuses_the_job_stops_and_can_be_resumed(job, project):
+    job.fail_from(2)
+    job.second.script = refusing("No blurbs here.")
+    job.start("--alternate", job.backup)
+    job.answer()
+    stopped = job.end()
+    assert stopped.code == 3 and "No blurbs here." in stopped.err and "no other alternate" in stopped.err
+    job.heal()
+    assert project.tripup("resume").code == 0 and job.store.written == job.items
+
+
+def test_an_overflow_at_the_last_alternate_reaches_the_agent(job):
+    job.fail_from(2)
+    job.second.script = lambda request: refusal(request, Problem.CONTEXT_OVERFLOW)
+    job.start("--alternate", job.backup)
+    job.answer()
+    ran = job.end()
+    assert ran.code == 1 and "HTTP Error 400" in ran.err
+
+
+def test_a_refusal_mends_the_later_calls_too_once_its_loss_is_approved(job):
+    picky = refusing("Unsupported value: 'temperature' does not support 0 with this model.")
+    job.second.script = lambda request: (picky if "temperature" in request.options else blurbing_model)(request)
+    source = OPENAI.replace('model="gpt-4.1"', 'model="gpt-4.1", temperature=0')
+    alternate = f"backup={job.second.url}/openai/v1,dialect=azure-chat,model=prod"
+    job.start("--fault", "quota,at=2", "--alternate", alternate, source=source)
+    assert job.answer().losses == []
+    assert job.proposal().losses == ['the option "temperature"'] and asked(job.second) == ["item-2"]
+    job.answer()
+    assert job.end().code == 0 and job.store.written == job.items
+    assert asked(job.second) == ["item-2", *job.items[1:]]
+    assert {request.path for request in job.second.requests} == {"/openai/v1/chat/completions"}
 
 
 def test_what_an_approval_did_not_cover_is_put_to_a_person_again(job):

@@ -15,7 +15,6 @@ from tripup.protocols.translate_history import OPENAI, HistoryTranslator, valid_
 DEFAULT_MAX_TOKENS = 8192  # Anthropic requires a limit, and all its current models allow this one
 _FEWEST_TOKENS = 16  # Responses refuses a lower limit
 _MOST_STOPS = {"openai-chat": 4, "gemini": 5}
-_REASONING_MODEL = re.compile(r"o\d|gpt-[5-9]")  # these refuse sampling options
 # An option that has this value changes nothing, so dropping it is no loss.
 _NO_EFFECT = {
     "n": 1,
@@ -30,6 +29,7 @@ _NO_EFFECT = {
 }
 _STREAM_OPTIONS = ("stream_options", opt.ARRAY_STREAM)  # honoured when the reply is written for the agent
 _NO_JSON_WITH_TOOLS = re.compile(r"gemini-[12]\b")  # these refuse a JSON output format beside tools
+_LONGEST_ERROR = 2000  # bytes
 _ASK_FOR_JSON = "Give your final answer as one JSON object and nothing else."
 
 
@@ -45,19 +45,14 @@ def translate(request: ModelRequest, source: Dialect, target: Dialect, model: st
     """Translates a request into one for `model` at the target.
 
     Where the source holds the conversation, write it out first, with `Dialect.with_history` and
-    `with_references_expanded`. Within one dialect, `Dialect.with_model` keeps the agent's own body, and is the better
-    choice.
+    `with_references_expanded`. What one model refuses and another of its dialect takes is left to `Target.fit`.
     """
     losses = [f'the hosted tool "{name}"' for name in request.hosted_writes]
     if request.previous_id or request.options.get("conversation"):
         losses.append("the earlier conversation, which the first provider holds")
-    options = _translate_options(request, source, target, model, losses)
+    options = _translate_options(request, source, target, losses)
     prompt = _output_prompt(request, options, target.protocol, model, losses)
     messages = HistoryTranslator(target.protocol, losses).translate((*prompt, *request.messages))
-    if target.protocol == "gemini" or "gemini" in model:
-        messages = tuple(
-            Message(message.role, with_thought_signature(message.parts, target.protocol)) for message in messages
-        )
     if messages and messages[-1].role == "assistant" and source.protocol == "anthropic":
         losses.append("the opening words given for the reply: they are sent as a finished message")
     _fit_limits(options, target.protocol, losses)
@@ -78,7 +73,7 @@ def translate_reply(request: ModelRequest, source: Dialect, target: Dialect, res
     if problem and (response.status >= 400 or not request.stream):
         wait = response.header("retry-after") or ""
         retry_after = int(wait) if wait.isdecimal() else None
-        return source.write_error(request, problem, retry_after, _error_message(response))
+        return source.write_error(request, problem, retry_after, error_message(response))
     reply = target.read_reply(request, response)
     if not reply.stop and not request.stream:
         return source.write_error(request, Problem.SERVER_ERROR, message="The alternate's reply could not be read.")
@@ -97,37 +92,41 @@ def translate_reply(request: ModelRequest, source: Dialect, target: Dialect, res
     return replace(unfinished, chunks=(*unfinished.chunks, source.error_frame(request)))
 
 
-def _error_message(response: RawResponse) -> str:
+def error_message(response: RawResponse) -> str:
+    """Returns the words of an error, or its whole body where they are in no usual place."""
     body = as_dict(loads(response.body))
     error = body.get("error", body)
-    return as_str(error) or as_str(as_dict(error).get("message"))
+    words = as_str(error) or as_str(as_dict(error).get("message"))
+    if words or response.status < 400:
+        return words
+    return response.body[:_LONGEST_ERROR].decode(errors="replace")
 
 
-def _refused_options(source: str, target: str, model: str) -> tuple[str, ...]:
-    """Returns the options that the target's protocol has, but that are not to be sent to this model."""
-    if target == "anthropic" and source != target:
-        return opt.SAMPLING
-    if target in OPENAI and _REASONING_MODEL.match(model):
-        return (*opt.SAMPLING, opt.STOP)
-    return ()
+def refusal_in(response: RawResponse, dialect: Dialect) -> str:
+    """Returns the words with which a provider refuses the request itself, or "" for any other reply."""
+    if response.status >= 400 and dialect.read_error(response) is Problem.BAD_REQUEST:
+        return error_message(response)
+    return ""
 
 
-def _has_effect(name: str, value: Any) -> bool:
+def has_effect(name: str, value: Any) -> bool:
+    """Returns whether an option with this value changes anything."""
     if name == opt.OUTPUT:  # even an empty one asks for JSON
         return True
     return value not in ([], {}, "") and value != _NO_EFFECT.get(name)
 
 
-def _option_loss(name: str, value: Any) -> str:
+def option_loss(name: str, value: Any) -> str:
+    """Returns the phrase for an option that is not sent."""
     if value and isinstance(value, dict):
         return f'the option "{name}" ({", ".join(value)})'
     return f'the option "{name}"'
 
 
-def _translate_options(request: ModelRequest, source: Dialect, target: Dialect, model: str, losses: list[str]) -> Json:
+def _translate_options(request: ModelRequest, source: Dialect, target: Dialect, losses: list[str]) -> Json:
     """Returns the options that the target takes, and adds the others to `losses`."""
     same_protocol = source.protocol == target.protocol
-    refused = _refused_options(source.protocol, target.protocol, model)
+    refused = opt.SAMPLING if target.protocol == "anthropic" and not same_protocol else ()
     options: Json = {}
     for name, value in request.options.items():
         if name in (*_STREAM_OPTIONS, "conversation"):
@@ -139,8 +138,8 @@ def _translate_options(request: ModelRequest, source: Dialect, target: Dialect, 
             options[name] = value
         elif name == opt.STRICT_TOOLS:
             losses += [_strictness_loss(as_str(tool)) for tool in as_list(value)]
-        elif _has_effect(name, value):
-            losses.append(_option_loss(name, value))
+        elif has_effect(name, value):
+            losses.append(option_loss(name, value))
     if options.get(opt.TOOL_USE) == "none" and target.protocol == "bedrock":
         losses.append('the tool choice "none"')
     return options

@@ -16,7 +16,7 @@ _OPENAI_LIKE = (*OPENAI, "ollama")  # these need no strict turns, and have no fl
 _VALID_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")  # Anthropic's alphabet and Chat's length
 _VALID_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 _SKIP_SIGNATURE = "skip_thought_signature_validator"  # what Gemini documents for calls that another model made
-_PLACEHOLDER_SIGNATURES: dict[str, Json] = {
+PLACEHOLDER_SIGNATURES: dict[str, Json] = {
     "gemini": {SIGNATURE: _SKIP_SIGNATURE},
     "openai-chat": {"extra_content": {"google": {"thought_signature": _SKIP_SIGNATURE}}},
 }
@@ -108,7 +108,7 @@ class HistoryTranslator:
         lost = part.kind
         if part.kind == ATTRIBUTES:
             fields = native(part)
-            if fields in _PLACEHOLDER_SIGNATURES.values():
+            if fields in PLACEHOLDER_SIGNATURES.values():
                 return None
             lost = ", ".join(fields)
         self._losses.append(f'the "{lost}" parts of {message.role} messages')
@@ -121,10 +121,10 @@ def with_thought_signature(parts: tuple[Part, ...], protocol: str) -> tuple[Part
     Gemini refuses a turn whose first call has no signature, in its own protocol and in Chat.
     """
     first = next((index for index, part in enumerate(parts) if isinstance(part, ToolCall)), None)
-    if first is None or protocol not in _PLACEHOLDER_SIGNATURES:
+    if first is None or protocol not in PLACEHOLDER_SIGNATURES:
         return parts
     if first > 0:
         before = parts[first - 1]
         if isinstance(before, Opaque) and before.kind == ATTRIBUTES and before.dialect == protocol:
             return parts
-    return (*parts[:first], *attributes(protocol, _PLACEHOLDER_SIGNATURES[protocol]), *parts[first:])
+    return (*parts[:first], *attributes(protocol, PLACEHOLDER_SIGNATURES[protocol]), *parts[first:])

@@ -11,6 +11,7 @@ from tripup.core.values import parse_json
 from tripup.protocols import Dialect, detect
 from tripup.proxy.agent_endpoint import AgentEndpoint
 from tripup.proxy.exchange import Exchange, Forward
+from tripup.proxy.failover import with_other_model
 from tripup.proxy.model_codec import ModelCodec, PortableRequest
 from tripup.proxy.relay import Relay
 from tripup.proxy.seam import AgentRequest, SeamHandler
@@ -66,6 +67,8 @@ class ModelSeam(SeamHandler):
         forward: Forward = relay.forward
         if session.alternate_provider:
             forward = session.alternate_provider.sender(codec)
+        elif session.policy.model:
+            forward = with_other_model(forward, codec, body, session.policy.model)
         return Exchange(call, MODEL_SCOPE, model_lines(dialect.name, request), codec, forward)
 
     def _with_model_and_results(

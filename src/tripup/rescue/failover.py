@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from tripup.config.rescue import Alternate, Rescue
 from tripup.core.calls import Call
 from tripup.core.text import count
+from tripup.protocols.target import Target
 from tripup.proxy.exchange import Delivery, Exchange
 from tripup.proxy.failover import Failover
 from tripup.proxy.model_codec import ModelCodec
@@ -56,6 +57,8 @@ class FailureHandler:
     _holds: dict[str, asyncio.Event] = field(default_factory=dict)
     # By provider: the names of the alternates that have failed too.
     _failed_alternates: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    # By provider and alternate: what the alternate's refusals have taught.
+    _targets: dict[tuple[str, Alternate], Target] = field(default_factory=dict)
 
     async def answer(self, inflight: InflightCall, attempt: Attempt) -> Delivery | None:
         """Returns the reply to a model call, or None if the agent stopped waiting while the call was held.
@@ -97,7 +100,14 @@ class FailureHandler:
 
     def _failover_to(self, inflight: InflightCall, alternate: Alternate) -> Failover:
         assert isinstance(inflight.exchange.codec, ModelCodec)
-        return Failover(inflight.exchange.codec, alternate, self.variables)
+        key = provider_of(inflight.exchange.call), alternate
+        target = self._targets.setdefault(key, Target(alternate.dialect, alternate.model))
+        return Failover(inflight.exchange.codec, alternate, self.variables, target)
+
+    def _untried(self, provider: str) -> list[Alternate]:
+        """Returns the alternates that have not failed for this provider, in order."""
+        failed = self._failed_alternates[provider]
+        return [alternate for alternate in self.rules.alternate if alternate.name not in failed]
 
     async def _try_once(
         self, inflight: InflightCall, attempt: Attempt, failover: Failover | None
@@ -118,14 +128,19 @@ class FailureHandler:
         may_have_written = is_write(exchange) and not 400 <= delivery.response.status < 500
         if may_have_written:  # a retry could repeat the write
             return delivery
-        return failures.identify(exchange.call, delivery) or delivery
+        failure = failures.identify(exchange.call, delivery)
+        if failover and not failure:
+            # With no other alternate, the agent is told of an overflow, since it may shorten its conversation.
+            has_other = any(other != failover.alternate for other in self._untried(provider_of(exchange.call)))
+            failure = failures.refusal(exchange.call, delivery, counts_overflow=has_other)
+        return failure or delivery
 
     async def _recover(
         self, inflight: InflightCall, attempt: Attempt, failover: Failover | None, failure: Failure
     ) -> Delivery | None:
         """Retries for as long as `--wait` allows, and then proposes a switch.
 
-        Returns the reply if the failure passed, and None once a switch is approved.
+        Returns the reply if the failure passed, and None once a switch is approved or a refused request is mended.
         """
         provider = provider_of(inflight.exchange.call)
         alternate = _alternate_name(failover)
@@ -149,6 +164,9 @@ class FailureHandler:
                 return result
             failure = result
             tries += 1
+        if failover and failover.learn_from_refusal():
+            note(f"{who}: {failure.what} ({failure.evidence}). Changing the request to suit it.")
+            return None
         what = f"{who}: {failure.what}"
         if failure.is_transient:
             what += " that lasts"
@@ -176,10 +194,12 @@ class FailureHandler:
 
     def _propose_switch(self, inflight: InflightCall, failed: Failed) -> Proposed:
         """Posts a proposal to use the first alternate that has not failed."""
-        tried = self._failed_alternates[failed.provider]
-        alternate = next((alternate for alternate in self.rules.alternate if alternate.name not in tried), None)
+        alternate = next(iter(self._untried(failed.provider)), None)
         if alternate is None:
-            raise NeedsApproval(f"{failed.what}, and there is no {'other ' if self.rules.alternate else ''}alternate")
+            why = f"{failed.what}, and there is no {'other ' if self.rules.alternate else ''}alternate"
+            if failed.alternate:
+                why += f" ({failed.detected})"
+            raise NeedsApproval(why)
         failover = self._failover_to(inflight, alternate)
         request = inflight.exchange.call.request
         size = count(len(request.messages) if request else 0, "message")

@@ -6,7 +6,8 @@ from tripup.core.calls import Call
 from tripup.core.neutral import Problem, RawResponse
 from tripup.core.text import clip
 from tripup.faults.actions import Ending
-from tripup.protocols.loose_json import as_dict, as_str, loads
+from tripup.protocols.loose_json import loads
+from tripup.protocols.translate import error_message
 from tripup.proxy.exchange import Delivery
 
 _PERMANENT = {
@@ -16,6 +17,7 @@ _PERMANENT = {
 }
 _TRANSIENT = {Problem.RATE_LIMIT: "a rate limit", Problem.OVERLOADED: "an overload", Problem.SERVER_ERROR: "an outage"}
 _DESCRIPTIONS = _PERMANENT | _TRANSIENT
+_LONGEST_REFUSAL = 240  # characters; a person needs its reason
 
 
 class Failure(NamedTuple):
@@ -50,10 +52,20 @@ def identify(call: Call, delivery: Delivery) -> Failure | None:
     return Failure("an outage", "a reply that was cut short or could not be read")
 
 
-def _describe_error(call: Call, response: RawResponse) -> str:
-    body = as_dict(loads(call.result or ""))
-    message = as_str(as_dict(body.get("error")).get("message") or body.get("error") or body.get("message"))
+def refusal(call: Call, delivery: Delivery, *, counts_overflow: bool) -> Failure | None:
+    """Returns the failure of an alternate that refuses the request itself, or None for any other reply."""
+    if call.problem is Problem.BAD_REQUEST:
+        what = "the request is refused"
+    elif call.problem is Problem.CONTEXT_OVERFLOW and counts_overflow:
+        what = "the conversation is too long for it"
+    else:
+        return None
+    return Failure(what, _describe_error(call, delivery.response, _LONGEST_REFUSAL), is_transient=False)
+
+
+def _describe_error(call: Call, response: RawResponse, longest: int = 70) -> str:
+    message = error_message(RawResponse(response.status, (), ((call.result or "").encode(errors="replace"),)))
     description = f"HTTP {response.status}" if response.status >= 400 else "an error inside the reply"
     if message:
-        description += f' "{clip(message, 70)}"'
+        description += f' "{clip(message, longest)}"'
     return description
