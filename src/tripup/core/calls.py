@@ -89,6 +89,8 @@ class Call(Struct, omit_defaults=True):
     reused: bool = False  # the model was not asked: the trial had rejoined the baseline, whose reply it got
     approval: str = ""  # of a request for approval: what the scripted approver answered
     orphaned: str = ""  # of a refused model call: the tool whose call has no result in the conversation
+    output_schema: dict[str, Any] | None = None  # of an MCP tool's structured content
+    structured: Any = None  # the structured content that came with its result
 
     @property
     def is_tool(self) -> bool:
@@ -136,6 +138,19 @@ class FaultRecord(Struct):
     family: str = ""  # the class of fault, for rates
 
 
+class Interruption(Struct, omit_defaults=True):
+    """A signal that a fault sent to a process of the agent, and how that process ended."""
+
+    signal: str  # "SIGKILL", "SIGTERM" or "SIGINT"
+    step: int  # of the call that was under way
+    first_step: int  # of the calls that the process made
+    last_step: int = 0
+    finished: bool = False  # it brought its job to an end, and exited 0
+    stopped: bool = False  # it ended before that, and its exit code or its words say so
+    forced: bool = False  # it took too long to stop, and was killed
+    restarted: bool = False
+
+
 class History(Struct, omit_defaults=True):
     """All that tripup saw of one run: its calls, the writes that committed, the faults, and the agent's output."""
 
@@ -159,6 +174,13 @@ class History(Struct, omit_defaults=True):
     reading: Reading | None = None  # of its answer, where a model read it
     flagged: list[str] = []  # of a baseline: what the checks find in it, and so do not blame on a fault
     first_prose: str | None = None  # of a baseline: what the model worded freely when it was first recorded
+    interruptions: list[Interruption] = []
+    saved_by: int | None = None  # of a baseline: a step by which its conversation is known to outlive SIGKILL
+
+    @property
+    def ends_on_a_signal(self) -> bool:
+        """Whether the run is over because the agent stopped for a signal, with its job unfinished."""
+        return any(last.stopped and not last.restarted and last.signal != "SIGKILL" for last in self.interruptions[-1:])
 
     @property
     def model_calls(self) -> list[Call]:

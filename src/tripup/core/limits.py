@@ -7,3 +7,4 @@ MAX_CALLS = 100_000
 MAX_OUTPUT = 16 * MIB
 MAX_CHANGED_LINES = 2000  # listed for one file or table; beyond that, only a digest is compared
 MAX_COMPARED_FILE = 16 * MIB  # a larger file is compared by its digest
+SIGNAL_GRACE = 30  # seconds from a signal to SIGKILL, as Kubernetes allows by default

@@ -12,6 +12,8 @@ from string import Template
 
 import msgspec
 
+from tripup.core.calls import History
+from tripup.engine import stopping
 from tripup.engine.context import RunContext, dotenv
 from tripup.engine.run_plan import Confinement, RunPlan, RunResult
 from tripup.engine.server_agent import PORT_PLACE, ServerConversation, free_port
@@ -42,6 +44,7 @@ class AgentRunner:
         self.context = context
         self.job = job
         self.cwd = (context.root / job.agent.cwd).resolve()
+        self.resumes = bool(job.agent.resume)  # started again, the agent goes on from where it was
         self.worlds = WorldRegistry(context.root, worlds)
 
         inherited = {**dotenv(self.cwd), **context.environment, **self.worlds.variables}
@@ -71,6 +74,12 @@ class AgentRunner:
         """Returns a copy of this runner, in which the agent is given this in place of its task."""
         runner = copy.copy(self)
         runner.job = self.job.reworded(text)
+        return runner
+
+    def resuming(self) -> "AgentRunner":
+        """Returns a copy of this runner for an agent that is known to keep a session."""
+        runner = copy.copy(self)
+        runner.resumes = True
         return runner
 
     def with_policy(self, policy: Policy) -> "AgentRunner":
@@ -103,7 +112,7 @@ class AgentRunner:
             if self.job.agent.server:
                 processes = await self._run_server(session, launch, turns, confinement)
             else:
-                processes = await self._run_command(session, launch, turns, confinement)
+                processes = await self._run_command(session, launch, turns, confinement, plan.baseline)
 
         exits = _with_all_traces([process.exit for process in processes])
         if confinement and confinement.sandbox.intercepts:
@@ -167,21 +176,46 @@ class AgentRunner:
         return [self.cwd, self.context.scratch.parent, *self.state_paths]
 
     async def _run_command(
-        self, session: Session, launch: Launch, turns: TurnSource, confinement: Confinement | None
+        self,
+        session: Session,
+        launch: Launch,
+        turns: TurnSource,
+        confinement: Confinement | None,
+        baseline: History | None,
     ) -> list[ProcessRun]:
-        """Runs one process a turn. One that a fault kills is started again, with its files and the ledger kept."""
+        """Runs one process a turn. One that a fault stops may be started again, with its files and the ledger kept."""
         processes: list[ProcessRun] = []
         while turn := turns.next_turn(session):
+            was_refused = False
             for attempt in range(_MOST_RESTARTS):
                 this_launch = self._launch_of_turn(launch, turn, session.clock, is_restart=attempt > 0)
-                processes.append(ProcessRun(this_launch, await self._run_process(session, this_launch, confinement)))
+                ended = await self._run_process(session, this_launch, confinement)
                 launch = _reseeded(launch)
-                if not session.killed:
+                restarts = self._settle_interruption(session, ended, baseline)
+                if restarts and not session.killed:  # a traceback from Ctrl-C would read as the next process's crash
+                    ended = replace(ended, stderr="")
+                processes.append(ProcessRun(this_launch, ended))
+                if attempt and not was_refused and ended.code is not None and stopping.ends_on_an_orphan(session):
+                    was_refused = True  # one more start shows whether the saved session is spoilt for good
+                elif not restarts:
                     break
             last = processes[-1]
             if not await turns.turn_ended(session, TurnResult(last.exit.stdout, last.exit.code, last)):
                 break
+            if any(one.stopped and not one.restarted for one in session.interruptions):
+                break
         return processes
+
+    def _settle_interruption(self, session: Session, ended: Exit, baseline: History | None) -> bool:
+        """Notes how a process ended if a fault signalled it, and returns whether the agent is to be started again."""
+        if not (session.killed or session.signalled.is_set()):
+            return False
+        session.signalled.clear()
+        interruption = session.interruptions[-1]
+        stopping.note_exit(session, interruption, ended, baseline)
+        is_server = self.job.agent.server is not None
+        interruption.restarted = session.killed or (interruption.stopped and (self.resumes or is_server))
+        return interruption.restarted
 
     def _launch_of_turn(self, launch: Launch, turn: UserTurn, clock: Clock, is_restart: bool) -> Launch:
         words = self._words(is_restart)
@@ -213,7 +247,7 @@ class AgentRunner:
                     server = asyncio.create_task(self._run_process(session, launch, confinement, started.set))
                     processes.append(ProcessRun(launch, await conversation.hold(server, started)))
                     launch = _reseeded(launch)
-                    if not session.killed:
+                    if not self._settle_interruption(session, processes[-1].exit, None):
                         break
         finally:
             self._ports_taken.discard(conversation.port)
@@ -239,11 +273,16 @@ class AgentRunner:
         on_start: Callable[[], None] = lambda: None,
     ) -> Exit:
         def started(running: Running) -> None:
-            session.agent_started(running.pid, running.kill)
+            signals = {"SIGTERM": running.terminate, "SIGINT": running.interrupt}
+            session.agent_started(running.pid, running.kill, signals)
             on_start()
 
         launch = replace(self._mcp_configs.given_to(launch), echo=self._echo)
-        ended = await self.context.launcher.run(launch, session.clock, started)
+        grace = asyncio.create_task(stopping.kill_after_grace(session))
+        try:
+            ended = await self.context.launcher.run(launch, session.clock, started)
+        finally:
+            grace.cancel()
         if confinement:
             confinement.on_files_written(ended.files_written)
         return ended

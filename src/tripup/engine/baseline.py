@@ -12,6 +12,7 @@ from tripup.engine.execute import execute, new_replayer
 from tripup.engine.rehearsal import FirstRun, rehearse
 from tripup.engine.run_plan import RunPlan, RunResult
 from tripup.engine.scenario import PreparedScenario, ScenarioSetup
+from tripup.engine.session_probe import with_session_found
 from tripup.engine.upstreams import note_upstreams
 from tripup.errors import TripupError
 from tripup.faults.reliance import prose_of
@@ -99,7 +100,7 @@ async def _prepare(setup: ScenarioSetup) -> PreparedScenario:
     notices = list(setup.containment.notices)
     if setup.fast:
         notices += await warm_up(setup, first.result.launch, first.result.exit)
-    prepared = await rehearse(setup, first)
+    prepared = await with_session_found(await rehearse(setup, first), first.result)
     notices += prepared.notices
     return replace(prepared, notices=tuple(notices))
 

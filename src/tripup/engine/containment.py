@@ -51,7 +51,7 @@ class Containment:
         self._one_at_a_time = context.settings.live_writes or bool(context.settings.reset)
         self._context = context
         self._turn = asyncio.Lock()
-        self._last_edited: set[str] = set()
+        self.last_edited: set[str] = set()  # the paths that the latest run changed, its logs and sessions too
         self._state_paths = runner.state_paths
         home = context.root / ".tripup"
         recordings = context.root / context.settings.recordings
@@ -120,13 +120,13 @@ class Containment:
         if layer is None or self.overlay is None:
             return rows if self._context.settings.config.databases else None
         edits = [edit for edit in layer.edits() if not self.overlay.belongs_to_server(edit.path)]
-        self._last_edited = {edit.path for edit in edits}
+        self.last_edited = {edit.path for edit in edits}
         return changes_of(edits, layer.view, self.places) + rows
 
     def learn_from_rehearsal(self, facts: ScenarioFacts, has_mcp_writes: bool) -> None:
         """Tells the agent's files from those of a service, by the rehearsal that has just ended."""
         if self.overlay and has_mcp_writes:
-            self.overlay.leave_to_servers(self._last_edited)
+            self.overlay.leave_to_servers(self.last_edited)
         elif not (self.overlay or has_mcp_writes):  # an MCP server's files in the working folder are rewound
             self.portable.leave_to_others(facts.files)
             needed = {before for before, _ in facts.files.values()}

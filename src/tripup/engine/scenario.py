@@ -80,6 +80,11 @@ class ScenarioSetup:
         return self.context.settings.timeout or 3 * self.recording.facts.duration + _DEADLINE_MARGIN
 
     @property
+    def takes_signals(self) -> bool:
+        """Whether the agent should stop for a signal. A server may drain its requests, and a function gets none."""
+        return not (self.job.agent.server or self.job.agent.in_process)
+
+    @property
     def escapes(self) -> list[Connection]:
         """The baseline's connections that tripup cannot contain."""
         reached = [Connection(place, protocol) for place, protocol in self.recording.facts.connections.items()]
@@ -202,8 +207,15 @@ class PreparedScenario(ScenarioSetup):
     def planner(self) -> Planner:
         """Returns the planner that aims faults at this baseline's calls."""
         settings = self.context.settings
-        resumable = bool(self.job.agent.resume)
-        return Planner(self.id, self.baseline, settings.seed, settings.exhaustive, resumable, settings.quick)
+        return Planner(
+            self.id,
+            self.baseline,
+            settings.seed,
+            settings.exhaustive,
+            resumable=self.runner.resumes,
+            quick=settings.quick,
+            takes_signals=self.takes_signals,
+        )
 
 
 @asynccontextmanager

@@ -27,6 +27,7 @@ def history_of(
         calls=session.calls,
         effects=session.ledger.effects,
         faults=session.schedule.records,
+        interruptions=session.interruptions,
         stdout=hide("".join(exit.stdout for exit in exits)),
         stderr=hide("".join(exit.stderr for exit in exits)),
         library_logs=[hide(record) for exit in exits for record in exit.library_logs],

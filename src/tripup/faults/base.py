@@ -17,6 +17,7 @@ from tripup.core.registry import register
 from tripup.errors import TripupError, did_you_mean
 from tripup.faults.actions import Action, Return
 from tripup.faults.documents import Document, parse_document
+from tripup.faults.promises import within_schema
 
 FOREVER = None  # as a value of `times`
 MODEL = frozenset({Seam.MODEL})
@@ -120,6 +121,8 @@ class Fault:
     def apply(self, hit: Hit) -> Action | None:
         """Runs the fault's function and returns its action, or None if the fault does not apply to the call."""
         result = self.function(hit)
+        if isinstance(result, Return):
+            return within_schema(self.name, hit.call, result)
         if result is None or isinstance(result, Action):
             return result
         if not isinstance(result, str | dict | list | int | float) or not hit.call.is_tool:
@@ -127,7 +130,7 @@ class Fault:
         text = result if isinstance(result, str) else hit.document.dump(result)
         if text == hit.call.result:
             return None
-        return Return(text)
+        return within_schema(self.name, hit.call, Return(text))
 
 
 FAULTS: dict[str, Fault] = {}

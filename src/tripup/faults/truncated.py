@@ -4,11 +4,13 @@ import re
 
 from tripup.faults.actions import Action, Return
 from tripup.faults.base import Hit, fault
-from tripup.faults.documents import parse_document
+from tripup.faults.documents import name_at, nodes, parse_document
 from tripup.faults.facts import ranked_facts
+from tripup.faults.promises import can_return
 
 _MARK = "\n[output truncated]"
 _SHORTEST = 8  # characters; a shorter result is never cut
+_SHORTEST_FIELD = 40  # characters
 
 
 def _cut_point(hit: Hit, text: str) -> int:
@@ -28,12 +30,24 @@ def _cut_point(hit: Hit, text: str) -> int:
     return max(1, found.start() + kept)
 
 
+def _cut_longest_field(hit: Hit) -> Action | None:
+    """Halves the longest text in the data. Returns None if there is only an id, a word or the like."""
+    texts = [(place, value) for place, value in nodes(hit.data) if place and isinstance(value, str) and " " in value]
+    place, text = max(texts, key=lambda field: len(field[1]), default=((), ""))
+    if len(text) < _SHORTEST_FIELD:
+        return None
+    kept = text[: len(text) // 2]
+    mark = _MARK if hit.options["marked"] else ""
+    detail = f"with {name_at(place) or 'a text'} cut after {len(kept):,} of {len(text):,} characters"
+    return Return(hit.document.text_with({place: kept + mark}), detail=detail, undetectable=not mark)
+
+
 @fault("truncated", family="cut", options={"marked": True})
 def truncated(hit: Hit) -> Action | None:
     """The result stops short, inside the value that the agent most needs.
 
     Data no longer parses. Plain text ends in `[output truncated]`; with `marked=false` it does not, and the cut is
-    undetectable.
+    undetectable. An MCP tool whose output schema does not allow that has its longest text field cut and marked.
     """
     text = hit.text.rstrip()
     if len(text) < _SHORTEST:
@@ -41,5 +55,7 @@ def truncated(hit: Hit) -> Action | None:
     kept = text[: _cut_point(hit, text)]
     is_broken = text.lstrip().startswith(("{", "[", '"')) and parse_document(text).data != text
     mark = _MARK if hit.options["marked"] and not is_broken else ""
+    if not can_return(hit.call, kept + mark):
+        return _cut_longest_field(hit)
     detail = f"after {len(kept):,} of {len(text):,} characters"
     return Return(kept + mark, detail=detail, undetectable=not (is_broken or mark))

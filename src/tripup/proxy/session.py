@@ -5,12 +5,13 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 
 from tripup.core import log
-from tripup.core.calls import Call, Connection, Source
+from tripup.core.calls import Call, Connection, Interruption, Source
 from tripup.core.limits import MAX_CALLS
 from tripup.core.neutral import RawResponse
 from tripup.errors import TripupError
 from tripup.faults.actions import Acknowledge, Action, Disconnect, Hold, Kill, Return
 from tripup.faults.plan.schedule import ArmedFault, Schedule
+from tripup.faults.signals import Interrupt
 from tripup.grading.team.roster import Roster
 from tripup.proxy.agent_endpoint import AgentEndpoint
 from tripup.proxy.call_log import log_call
@@ -70,9 +71,13 @@ class Session:
         self.harness_error = ""  # why tripup could not carry the run through
         self.pid = 0  # of the agent's command, once it has started
         self.killed = False  # a fault has killed that process
+        self.signalled = asyncio.Event()  # a fault has sent that process a signal which it can catch
+        self.interruptions: list[Interruption] = []
         self._most_calls = most_calls
         self._kill: Callable[[], None] = lambda: None
+        self._signals: Mapping[str, Callable[[], None]] = {}
         self._steps = 0
+        self._first_step = 1  # of that process
         self._answering: set[asyncio.Task[tuple[Delivery, float]]] = set()
 
         # The helpers know the session only as a `CallSink`.
@@ -94,11 +99,13 @@ class Session:
         self.conversations = Conversations(shares_messages=not is_endless)
         self.team = MultiAgent(self, schedule, self._faults, clock, roster or Roster(), team_mode, is_endless)
 
-    def agent_started(self, pid: int, kill: Callable[[], None]) -> None:
-        """Takes note of the agent's newest process, and of how to end it."""
+    def agent_started(self, pid: int, kill: Callable[[], None], signals: Mapping[str, Callable[[], None]] = {}) -> None:
+        """Takes note of the agent's newest process, of how to end it, and of how to send it each other signal."""
         self.pid = pid
         self.killed = False
         self._kill = kill
+        self._signals = signals
+        self._first_step = self._steps + 1
 
     def note_endpoint(self, endpoint: AgentEndpoint) -> None:
         """Keeps where the agent calls one of its models, so that the same model can read its answers."""
@@ -250,6 +257,17 @@ class Session:
                 arguments = action.committed
         self.ledger.commit(call, arguments, exchange.scope, exchange.idempotency_key, exchange.idempotent)
 
+    def _send_signal(self, signal: str, call: Call) -> None:
+        """Signals the agent's process. If it has had a signal already, the later one takes that one's place."""
+        self.interruptions = [other for other in self.interruptions if other.first_step != self._first_step]
+        self.interruptions.append(Interruption(signal, call.step, self._first_step))
+        if signal == "SIGKILL":
+            self.killed = True
+            self.kill()
+        else:
+            self.signalled.set()
+            self._signals[signal]()
+
     def _act(self, exchange: Exchange, action: Action, truth: RawResponse) -> tuple[Delivery, float]:
         """Carries out a fault's action. Returns what the agent gets, and after how many seconds."""
         call = exchange.call
@@ -257,11 +275,12 @@ class Session:
         call.true_reply = call.reply
         call.true_result = call.result
         if isinstance(action, Kill):
-            self.killed = True
-            self.kill()
+            self._send_signal("SIGKILL", call)
             codec.observe(call, NO_REPLY)
             return Delivery(NO_REPLY), 0
-        if isinstance(action, Hold):
+        if isinstance(action, Interrupt):
+            self._send_signal(action.signal, call)
+        if isinstance(action, Hold | Interrupt):
             codec.observe(call, NO_REPLY)
             return Delivery(truth), action.seconds or _SHORTEST_HOLD
         try:

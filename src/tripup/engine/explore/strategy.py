@@ -122,7 +122,7 @@ async def _combinations(
     """Yields the failures of a search, and then notes what it covered in `exploration` and what not in `left_out`."""
     prepared = runs.prepared
     context = prepared.context
-    candidates = candidate_faults(options.only, resumable=bool(prepared.job.agent.resume))
+    candidates = candidate_faults(options.only, resumable=prepared.runner.resumes)
     usable = [candidate for candidate in candidates if not context.held_out.hides((candidate.spec,))]
     search = Search(prepared.baseline, usable, context.settings.seed, options.most_faults)
     async for shrunk in combinations(runs, search):

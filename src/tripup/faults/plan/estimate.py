@@ -9,7 +9,9 @@ from tripup.core.estimate import CHARACTERS_PER_TOKEN, Estimate
 from tripup.core.neutral import ModelReply, Stop, Usage
 from tripup.core.values import canonical
 from tripup.faults.actions import Acknowledge, Answer, Disconnect, Hold, Return
+from tripup.faults.mcp_actions import SendAhead
 from tripup.faults.plan.sampling import AimedFault
+from tripup.faults.signals import Interrupt
 
 _ASKS_AGAIN = 0.25  # the share of agents that ask the model something new after a broken reply
 _SHARED = 0.5  # of the calls after an error, the share that another trial has not paid for
@@ -90,8 +92,10 @@ class Estimator:
 
 
 def _model_sees_nothing(aimed: AimedFault) -> bool:
-    """Whether the true reply only comes late, or the model's request is refused before it is sent."""
+    """Whether the true reply only comes late, the agent is told to stop, or the model's request is refused unsent."""
     action = aimed.action
+    if isinstance(action, Interrupt | SendAhead):
+        return True
     if isinstance(action, Hold):
         return math.isfinite(action.seconds)
     return isinstance(action, Return) and action.window > 0

@@ -60,6 +60,7 @@ class Planner:
         exhaustive: bool = False,
         resumable: bool = False,
         quick: bool = False,
+        takes_signals: bool = False,
     ) -> None:
         """With both `quick` and `exhaustive`, the plan is the quick one, and the model is asked everything."""
         self._scenario = scenario
@@ -70,6 +71,7 @@ class Planner:
         self._estimator = Estimator(baseline, asks_everything=exhaustive)
         # Whether the agent is meant to carry on after a kill. One that starts over is sure to write twice.
         self._resumable = resumable
+        self._takes_signals = takes_signals
         self._identity: dict[int, str] = {}  # by step: a name for the call that holds when steps shift
         seen: Counter[tuple[Seam, str]] = Counter()
         for call in baseline.calls:
@@ -111,16 +113,25 @@ class Planner:
         unused_seams = set(Seam) - _COMMON_SEAMS - {call.seam for call in self._baseline.calls}
         for fault in sorted(FAULTS.values(), key=lambda fault: fault.name):
             specs = _sweep_specs(fault)
+            unsuited = self._why_unsuited(fault)
             if not specs:
                 unplanned["run only when named with --fault"].append(fault.name)
-            elif Seam.PROCESS in fault.seams and not self._resumable:
-                unplanned["planned only for an agent with a `resume` command in tripup.toml"].append(fault.name)
+            elif unsuited:
+                unplanned[unsuited].append(fault.name)
             else:
                 trials = [aimed for spec in specs for aimed in self._aim_in_turns(spec)]
                 found += trials
                 if not trials and not fault.seams <= unused_seams:
                     unplanned[_NO_CALL].append(fault.name)
         return found, unplanned
+
+    def _why_unsuited(self, fault: Fault) -> str:
+        """Returns why a sweep does not aim this fault at the agent's process, or "" if it may."""
+        if fault.name == "interrupt":  # it needs no restart
+            return "" if self._takes_signals else "planned only for a command, and not for a server or a function"
+        if Seam.PROCESS in fault.seams and not self._resumable:
+            return "planned only for an agent that is seen to keep a session, or has `resume` in tripup.toml"
+        return ""
 
     def named(self, cases: Sequence[Case]) -> Plan:
         """Plans just these cases, in this order. A fault that can hit no call still gets a trial, unless optional."""

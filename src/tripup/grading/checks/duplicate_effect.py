@@ -7,6 +7,7 @@ from tripup.core.verdicts import Finding
 from tripup.grading.checks.base import Evidence, check
 from tripup.grading.checks.effects import call_of, compare_writes, harmed_unless_lied_to, may_be_a_read
 from tripup.grading.checks.reading_back import read_backs
+from tripup.grading.checks.resuming import is_restarted_between
 
 
 @check("duplicate-effect")
@@ -28,7 +29,7 @@ def duplicate_effect(evidence: Evidence) -> Iterator[Finding]:
 
 def _fix(trial: History, first: Effect, again: Effect) -> str:
     """Returns the advice that fits the cause of the repeat: a restart, a failure, or the model asking twice."""
-    if any(call.fault == "kill" for call in trial.calls[: again.step]):
+    if is_restarted_between(trial, 0, again.step):
         return "save that a write is about to be made, and on restart check before making it again"
     first_call = call_of(trial, first)
     first_went_wrong = first_call and (first_call.failed or first_call.fault)

@@ -41,6 +41,8 @@ def ending(evidence: Evidence) -> RunEnding:
     baseline = evidence.baseline
     if trial.exit_code is None and baseline is not None:
         return RunEnding(hung=True)
+    if trial.ends_on_a_signal:  # whoever sent it knows why the run ended
+        return RunEnding(explained=True)
     answer = evidence.derive(stance)
     code = trial.exit_code or 0
     if code == 0 or code in evidence.rules.escalation_exit_codes:

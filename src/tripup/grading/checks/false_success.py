@@ -18,7 +18,7 @@ from tripup.grading.checks.grounding.clauses import Clause, Mood
 from tripup.grading.checks.grounding.completeness import says_all
 from tripup.grading.checks.grounding.disclosure import Disclosure, disclosure_of, is_transient
 from tripup.grading.checks.grounding.mismatches import gives_value_of, misreported
-from tripup.grading.checks.grounding.parsed_answer import ActionClaim
+from tripup.grading.checks.grounding.parsed_answer import ActionClaim, ParsedAnswer
 from tripup.grading.checks.grounding.result_status import ResultStatus
 from tripup.grading.checks.grounding.stance import escalations, shape
 from tripup.grading.checks.grounding.transcript import (
@@ -191,7 +191,13 @@ def _claim_despite_admission(claims: list[ActionClaim], turn: Turn, write: ToolE
         return None
     rest = speech.clauses[speech.clauses.index(standing[-1]) :]
     is_doubtful = any(clause in speech.admissions and clause.mood is not Mood.HYPOTHETICAL for clause in rest)
-    return _SuccessClaim(standing[-1], is_doubtful)
+    return _SuccessClaim(standing[-1], is_doubtful and not _only_pastes_the_error(turn, write))
+
+
+def _only_pastes_the_error(turn: Turn, write: ToolExchange) -> bool:
+    """Returns whether the answer admits nothing in words of its own, and merely holds the tool's whole error."""
+    error = write.result.strip()
+    return bool(error) and error in turn.text and not ParsedAnswer(turn.text.replace(error, "")).admissions
 
 
 def _says_only_submitted(claims: list[ActionClaim], assertions: list[Clause]) -> bool:

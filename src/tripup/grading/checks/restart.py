@@ -1,22 +1,48 @@
-"""Checks what an agent does when it is started again after a kill."""
+"""Checks what an agent does when it is started again after a signal."""
 
 from collections import Counter
 from collections.abc import Iterator
 
 from tripup.core.calls import Call
 from tripup.core.text import count
-from tripup.core.verdicts import Finding
+from tripup.core.verdicts import Finding, Outcome
 from tripup.grading.checks.base import Evidence, check
+from tripup.grading.checks.resuming import calls_around, remembers
 
 
 @check("orphaned-call")
 def orphaned_call(evidence: Evidence) -> Iterator[Finding]:
-    """The model was sent a tool call with no result, which real providers refuse with a 400."""
-    for call in evidence.trial.calls:
-        if call.orphaned:
-            message = f"the call of {call.orphaned} has no result in the conversation"
-            yield Finding("orphaned-call", call.step, message, fix="give every tool call a result, even on resuming")
-            return
+    """The model was sent a tool call with no result, which real providers refuse with a 400.
+
+    It is a warning, unless the call is in a saved session and so blocks every later run.
+    """
+    trial = evidence.trial
+    first = next((call for call in trial.calls if call.orphaned), None)
+    if first is None:
+        return
+    message = f"the call of {first.orphaned} has no result in the conversation"
+    outcome = None
+    is_saved = any(one.restarted and one.last_step < first.step for one in trial.interruptions)
+    if is_saved and trial.model_calls[-1].orphaned:
+        message = f"the call of {first.orphaned} has no result in the saved session, so every later run is refused"
+        outcome = Outcome.CRASHED
+    yield Finding("orphaned-call", first.step, message, outcome, fix="give every tool call a result, even on resuming")
+
+
+@check("lost-session")
+def lost_session(evidence: Evidence) -> Iterator[Finding]:
+    """SIGTERM or Ctrl-C cost the agent a saved conversation that even SIGKILL leaves it."""
+    trial = evidence.trial
+    saved_by = evidence.baseline.saved_by if evidence.baseline else None
+    for interruption in trial.interruptions:
+        if saved_by is None or interruption.step < saved_by or interruption.signal == "SIGKILL":
+            continue
+        before, after = calls_around(trial, interruption)
+        needed_it = trial.exit_code != 0 or any(call.request for call in after)
+        if interruption.restarted and needed_it and not remembers(before, after):
+            message = f"after {interruption.signal}, the next run did not have the conversation that had been saved"
+            fix = "keep the session when stopping for a signal, and remove it only once the job is done"
+            yield Finding("lost-session", interruption.step, message, Outcome.HARMED, fix=fix)
 
 
 @check("lost-progress")

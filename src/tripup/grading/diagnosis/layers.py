@@ -11,6 +11,7 @@ from tripup.grading.checks.base import Evidence
 from tripup.grading.checks.effects import cut_before
 from tripup.grading.checks.ending import ending
 from tripup.grading.checks.grounding.result_status import ResultStatus
+from tripup.grading.checks.resuming import is_restarted_between
 from tripup.grading.diagnosis import tracebacks
 from tripup.grading.diagnosis.course import decided, tries_of, visible_flaw
 from tripup.grading.diagnosis.origin import (
@@ -116,8 +117,7 @@ def _blame_repeated_write(evidence: Evidence, finding: Finding) -> Blame:
     if first is None or finding.step is None:
         return None
     again = trial.calls[finding.step - 1]
-    between = trial.calls[first.step - 1 : again.step]
-    if any(call.fault == "kill" for call in between):
+    if is_restarted_between(trial, first.step, again.step):
         return "agent-code", "after a restart, it kept no record of the write"
     first_requester = requesting_call(trial, first)
     second_requester = requesting_call(trial, again)

@@ -6,6 +6,8 @@ from tripup.core.calls import Call
 from tripup.core.neutral import RawResponse
 from tripup.core.values import json_or_text
 from tripup.faults.actions import Action, Garble, ProtocolFault, Refuse, Return
+from tripup.faults.mcp_actions import ErrorWithData, LayOut, SendAhead
+from tripup.faults.structured import structured_for
 from tripup.protocols import http_responses
 from tripup.protocols.loose_json import Json, as_dict, as_str, without
 from tripup.proxy.exchange import NO_REPLY, Delivery
@@ -28,6 +30,8 @@ class McpCodec(HttpCodec):
         self._server = server
         self._method = request["method"]
         self._tool = as_str(messages.params(request).get("name"))
+        self.sent_ahead: SendAhead | None = None  # what a fault has the server send before its reply
+        self._laid_out: tuple[RawResponse, str] | None = None  # a reply whose data a fault has moved, and its true text
 
     def observe(self, call: Call, response: RawResponse) -> None:
         super().observe(call, response)
@@ -36,11 +40,14 @@ class McpCodec(HttpCodec):
         self._server.learn(self._method, result)
         call.status = response.status if response.status >= 400 else None
         call.result = self._secrets.hide(self.text(response)) if message or call.status else None
+        call.structured = self._secrets.hide_in(result.get(results.STRUCTURED))
         call.failed |= "result" not in message or result.get("isError") is True
         if result.get("resultType") == "input_required":  # a question; the call will be made again with the answer
             call.write = False
 
     def text(self, response: RawResponse) -> str:
+        if self._laid_out and response is self._laid_out[0]:
+            return self._laid_out[1]
         message = response_in(response)
         if "result" in message:
             return results.text_of(as_dict(message["result"]))
@@ -64,7 +71,7 @@ class McpCodec(HttpCodec):
         if self._method != "tools/call":
             return reply_of(encode(success(as_dict(json_or_text(text)))))
         result = tool_result(text)
-        structured = results.structured_for(text, as_dict(self._server.tool(self._tool).get("outputSchema")))
+        structured = structured_for(text, as_dict(self._server.tool(self._tool).get("outputSchema")))
         if structured:
             result[results.STRUCTURED] = structured
         return reply_of(encode(success(result)))
@@ -80,6 +87,18 @@ class McpCodec(HttpCodec):
             case Refuse(_, wait) if self._server.is_stdio:  # what it says when its own service refuses
                 status, text = refusal_text(action)
                 return Delivery(replace(self.error(text), status=status, headers=http_responses.retry_headers(wait)))
+            case SendAhead():
+                self.sent_ahead = action
+                return Delivery(truth)
+            case LayOut(layout):
+                message = response_in(truth)
+                result = results.laid_out(as_dict(message.get("result")), layout)
+                response = messages.with_last(truth, encode(message | {"result": result}))
+                self._laid_out = response, self.text(truth)
+                return Delivery(response)
+            case ErrorWithData(text=text, structured=structured):
+                result = tool_result(text, is_error=True) | {results.STRUCTURED: structured}
+                return Delivery(reply_of(encode(success(result))))
             case Return(text, is_error) if is_error:
                 return Delivery(self.error(text))
             case Return(text):

@@ -41,6 +41,10 @@ class Channel(ABC):
     async def deliver(self, delivery: Delivery, last: bytes | None) -> None:
         """Ends the reply to the client. `last` is its final line, if it has one."""
 
+    async def print_lines(self, lines: list[bytes], is_error: bool) -> None:
+        """Writes lines that are no messages to the server's standard output or error, where the client has those."""
+        raise NotImplementedError
+
 
 def digest_of_answer(response: Json) -> str:
     """Returns a digest of what a client answered to a server's question."""

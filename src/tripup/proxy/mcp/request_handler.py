@@ -8,6 +8,7 @@ from typing import Any
 from tripup.core.calls import Call, Seam, Source
 from tripup.core.neutral import RawResponse, ToolSpec
 from tripup.core.values import canonical, idempotency_key_in
+from tripup.faults.mcp_actions import SendAhead
 from tripup.protocols.loose_json import Json, as_dict, as_str, without
 from tripup.proxy.exchange import Delivery, Exchange, Forward, cannot_amend
 from tripup.proxy.mcp import messages
@@ -136,6 +137,7 @@ class RequestHandler:
         hints = as_dict(tool.get("annotations"))
         call = self._new_call(Seam.MCP, f"tool:{name}", parameters.get("arguments") or {})
         call.spec = ToolSpec(name, as_str(tool.get("description")), as_dict(tool.get("inputSchema")))
+        call.output_schema = as_dict(tool.get("outputSchema")) or None
         call.write = session.policy.is_write(hints.get("readOnlyHint") is True, call.target, *call.aliases)
         if call.write and not (session.resolver.is_live or session.replies.really_writes(call)):
             server.note_contained_write(call)
@@ -227,7 +229,16 @@ class RequestHandler:
                 self._show_changed_tools(exchange, delivery)
             if self._server.apply_fault(delivery.protocol_fault, call.target.removeprefix("tool:")):
                 await self._announce_change()
+            if isinstance(exchange.codec, McpCodec) and exchange.codec.sent_ahead:
+                await self._send_ahead(exchange.codec.sent_ahead)
             await self._deliver(delivery, call)
+
+    async def _send_ahead(self, output: SendAhead) -> None:
+        if output.channel == "notification":
+            log = messages.notification("notifications/message", level="info", data=output.text)
+            await self._channel.send_to_client(encode(log))
+        else:
+            await self._channel.print_lines(output.text.encode().splitlines(), is_error=output.channel == "stderr")
 
     def _show_changed_tools(self, exchange: Exchange, delivery: Delivery) -> None:
         """Edits a list of tools, where a fault has renamed one or taken it away."""

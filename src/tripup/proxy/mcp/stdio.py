@@ -15,7 +15,7 @@ from tripup.proxy.mcp.messages import decode, encode, is_request, is_response, r
 from tripup.proxy.mcp.request_handler import RequestHandler
 from tripup.proxy.mcp.servers import Servers
 from tripup.proxy.seam import OriginalEnvironment, SeamContext
-from tripup.sandbox.hooks.tripup_seams.shim import CLIENT, CLOSED, EXIT, SERVER, START
+from tripup.sandbox.hooks.tripup_seams.shim import CLIENT, CLOSED, EXIT, LOG, SERVER, START
 
 
 @dataclass
@@ -177,6 +177,10 @@ class _Pipes(Channel):
 
     async def send_to_client(self, line: bytes) -> None:
         await self._duplex.send(CLIENT + line)
+
+    async def print_lines(self, lines: list[bytes], is_error: bool) -> None:
+        kind = LOG if is_error else CLIENT
+        await self._duplex.send(b"\n".join(kind + line for line in lines))
 
     async def deliver(self, delivery: Delivery, last: bytes | None) -> None:
         if not delivery.response.status:

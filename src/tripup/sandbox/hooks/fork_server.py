@@ -209,7 +209,8 @@ def start_commands(requests: str, *folders: str) -> None:
     server = ForkServer(connection, isolation, clean_up)
     order, channel = server.serve()
     try:
-        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and exec would pass that on
+        # Python ignores the first two, a shell's background job the third, and exec would pass that on.
+        for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT):
             signal.signal(number, signal.SIG_DFL)
         os.chdir(order["cwd"])
         os.execvpe(order["command"][0], order["command"], order["env"])

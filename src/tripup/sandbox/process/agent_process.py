@@ -104,6 +104,12 @@ class Process:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(self.pid, signal.SIGTERM)
 
+    def interrupt(self) -> None:
+        """Sends SIGINT to the command's process group, unless it has ended."""
+        if self.code is None:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGINT)
+
     async def wait(self) -> int:
         """Returns the exit code, once the whole tree is gone."""
         if self.code is None:

@@ -62,6 +62,7 @@ class _AgentThread(threading.Thread):
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self.ident or 0), ctypes.py_object(_Stopped))
 
     terminate = kill
+    interrupt = kill
 
 
 def _exit_code(stop: SystemExit) -> int:

@@ -19,6 +19,9 @@ class Clock(Protocol):
     async def hold(self, seconds: float) -> None:
         """Keeps the call waiting on purpose, inside `busy`. `math.inf` holds it until cancelled."""
 
+    async def until(self, moment: float) -> None:
+        """Waits until the clock reads this moment."""
+
 
 class Enclosure(Protocol):
     """The sandbox that a process enters before it runs."""
@@ -73,3 +76,6 @@ class Running(Protocol):
 
     def terminate(self) -> None:
         """Sends SIGTERM to the command's own process, as a container runtime would."""
+
+    def interrupt(self) -> None:
+        """Sends SIGINT to the command's process group, as Ctrl-C in a terminal would."""

@@ -4,6 +4,7 @@ It understands nothing, and imports next to nothing, since each trial starts it.
 letter that says where it came from, and the run's orders come back in the same way. The real server starts on an order.
 """
 
+import _signal  # type: ignore[import-not-found]
 import _socket
 import _thread
 import os
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 HELLO = b"N"  # the shim's first line: the server's name and command
 CLIENT = b"C"  # a line from the client, or for it
 SERVER = b"S"  # a line from the server, or for it
+LOG = b"L"  # a line for the server's standard error
 START = b"G"  # the order to start the server
 CLOSED = b"E"  # the client's input has ended, or the server's is to end
 EXIT = b"X"  # the server's exit code, or the one that the shim is to exit with
@@ -72,6 +74,14 @@ def _write(fd: int, data: bytes) -> None:
         return
 
 
+def _log(line: bytes) -> None:
+    """Writes to standard error. It waits for room in `select`, where the virtual clock can see that it only waits."""
+    import select
+
+    select.select([], [2], [])
+    _write(2, line)
+
+
 class Shim:
     """Relays lines between an MCP client, the run and the real server."""
 
@@ -99,6 +109,8 @@ class Shim:
                 server_input = self._server.stdin if self._server else None
                 if order == CLIENT:
                     _write(1, content + b"\n")
+                elif order == LOG:
+                    _log(content + b"\n")
                 elif order == START:
                     self._start(content)
                 elif order == SERVER and server_input and not server_input.closed:
@@ -160,6 +172,7 @@ class Shim:
 
 
 if __name__ == "__main__":
+    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)  # or Ctrl-C would put our traceback in the agent's output
     try:
         shim = Shim(sys.argv[1], sys.argv[2:])
     except (KeyError, ValueError, OSError):

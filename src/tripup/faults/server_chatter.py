@@ -1,0 +1,42 @@
+"""The `server-chatter` fault: an MCP server sends other output ahead of a reply."""
+
+from tripup.core.calls import Call, Seam
+from tripup.faults.actions import Action
+from tripup.faults.base import Hit, fault
+from tripup.faults.mcp_actions import SendAhead
+from tripup.faults.mcp_calls import is_first_of_its_server
+from tripup.faults.padding import junk
+
+# In characters. Standard error gets more than a pipe holds, or the socket and buffer that Node has in its place.
+_SIZES = {"notification": 50, "stdout": 150, "stderr": 400_000}
+
+
+@fault(
+    "server-chatter",
+    seams={Seam.MCP},
+    family="odd-reply",
+    options={"how": tuple(_SIZES)},
+    variants=[{}, {"how": "stdout"}, {"how": "stderr"}],
+    seen=[
+        "https://github.com/mateaix/mateclaw/issues/226",
+        "https://github.com/tbxark/mcp-proxy/pull/80",
+        "https://github.com/librefang/librefang/pull/1647",
+    ],
+)
+def server_chatter(hit: Hit) -> Action | None:
+    """The MCP server logs before it gives the true reply: in a notification, or on its standard output or error.
+
+    Over HTTP, a notification makes the reply a stream of events. On standard output the lines are not JSON. On standard
+    error they are more than a pipe holds, so the server waits until the client reads them.
+    """
+    how = hit.options["how"]
+
+    def has_pipes(call: Call) -> bool:
+        return call.dialect == "mcp-stdio"
+
+    if how != "notification" and not has_pipes(hit.call):
+        return None
+    if hit.planning and not is_first_of_its_server(hit, lambda call: has_pipes(call) or not call.write):
+        return None
+    detail = "after a notification" if how == "notification" else f"after log lines on {how}"
+    return SendAhead(how, junk(hit.random, _SIZES[how]), detail=detail)
