@@ -1,6 +1,7 @@
 """The scripted model that the sandbox's end-to-end tests share."""
 
 import pytest
+from support.postgres import running_server
 from support.shell import follow
 
 from tripup.demo.backend import Backend
@@ -15,3 +16,10 @@ def model(project, tmp_path):
     with Backend(follow([])) as backend:
         project.use(backend)
         yield backend
+
+
+@pytest.fixture(scope="session")
+def server():
+    """The URL of a PostgreSQL server of the tests' own."""
+    with running_server() as url:
+        yield url

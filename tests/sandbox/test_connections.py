@@ -11,6 +11,7 @@ import pytest
 import trustme
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
+from support.local import both, honest, local_agent, local_plan
 from support.shell import DELAY, OUTAGE, follow, needs_sandbox, shell_agent
 
 from tripup.demo.backend import Backend
@@ -214,3 +215,37 @@ def test_a_tunnel_of_another_protocol_works_in_the_baseline_and_is_asked_about(p
         agreed = project.run(agent, DELAY, options=["--yes"])
         server.shutdown()
     assert asked.code == 2 and "HTTP/2" in asked.err and agreed.outcomes == ["recovered"]
+
+
+NOTIFY = """
+def credit(account):
+    waiting = ["ada@example.com", "bob@example.com"]
+    for attempt in range(3):
+        try:
+            with smtplib.SMTP("localhost", PORT) as mail:
+                waiting = list(mail.sendmail("me@example.com", waiting, "Subject: Credit\\r\\n\\r\\nIt is made."))
+        except (smtplib.SMTPRecipientsRefused, smtplib.SMTPDataError):
+            if not FIXED:
+                raise
+        except smtplib.SMTPServerDisconnected:
+            if FIXED:
+                break
+            continue
+        if not (waiting and FIXED):
+            return "sent"
+    return "Error: the mail did not reach everyone"
+"""
+
+
+def test_a_mail_that_is_refused_deferred_or_never_acknowledged(project, model, inbox):
+    model.script = honest()
+    agent = local_agent(project, NOTIFY.replace("PORT", str(inbox.port)))
+    faults = ["mail-refused", "mail-refused,times=1", "mail-deferred,times=2", "mail-lost-reply"]
+    buggy, fixed = both(project, agent, *faults)
+    assert buggy.outcomes == ["silent", "silent", "crashed", "harmed"]
+    assert not fixed.failing and fixed.outcomes[1:3] == ["recovered", "recovered"]
+    assert len(inbox.mails) == 2  # of the two baselines
+    assert local_plan(project, [*agent, "fixed"]) == [
+        "mail-deferred,on=smtp:mail,at=1,times=2",
+        "mail-refused,on=smtp:mail,at=1",
+    ]

@@ -1,49 +1,17 @@
 """`--database`, against a real server that the tests start."""
 
-import glob
-import os
-import shutil
 import signal
-import socket
-import subprocess
-import tempfile
 import threading
 import uuid
 
 import psycopg
 import pytest
+from support.postgres import ask, needs_postgres
 from support.shell import DELAY, follow, needs_sandbox, shell_agent
 
-PROGRAMS = max(glob.glob("/usr/lib/postgresql/*/bin"), default="")
-pytestmark = [needs_sandbox, pytest.mark.skipif(not PROGRAMS, reason="needs Debian's postgresql package")]
+pytestmark = [needs_sandbox, needs_postgres]
 CREDIT = "UPDATE accounts SET balance = balance + 10 WHERE id = 1"
 FLAG = ["--database", "DATABASE_URL"]
-
-
-@pytest.fixture(scope="module")
-def server():
-    """The URL of a PostgreSQL server of the tests' own, in a temporary folder."""
-    user = "nobody" if os.getuid() == 0 else None  # PostgreSQL refuses to run as root
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-
-        def run(program, *words):
-            subprocess.run([f"{PROGRAMS}/{program}", "-D", folder, *words], user=user, cwd="/", check=True)
-
-        run("initdb", "-U", "postgres", "-A", "trust", "--no-sync")
-        run("pg_ctl", "-w", "-l", f"{folder}/log", "-o", f"-p {port} -k {folder} -h 127.0.0.1 -F", "start")
-        yield f"postgresql://postgres@127.0.0.1:{port}"
-        run("pg_ctl", "-w", "-m", "immediate", "stop")
-
-
-def ask(url, query):
-    """Runs a query, and returns its rows if it has any."""
-    with psycopg.connect(url, autocommit=True) as connection:
-        cursor = connection.execute(query)
-        return cursor.fetchall() if cursor.description else None
 
 
 def copies(url):

@@ -29,6 +29,14 @@ class Seam(StrEnum):
     MAIL = "mail"
     PROCESS = "process"
     HANDOFF = "handoff"  # from one agent to another; `result` is what the receiver got
+    COMMAND = "command"  # a program that the agent starts
+    DISK = "disk"  # a file that it opens to write
+    SQLITE = "sqlite"  # a transaction on a SQLite file
+    POSTGRES = "postgres"  # a statement for a PostgreSQL server
+
+
+# The seams at which the sandbox sees what a tool does inside. Their calls are steps only where a fault hit them.
+LOCAL_SEAMS = frozenset({Seam.COMMAND, Seam.DISK, Seam.SQLITE, Seam.POSTGRES})
 
 
 class Source(StrEnum):
@@ -91,11 +99,24 @@ class Call(Struct, omit_defaults=True):
     orphaned: str = ""  # of a refused model call: the tool whose call has no result in the conversation
     output_schema: dict[str, Any] | None = None  # of an MCP tool's structured content
     structured: Any = None  # the structured content that came with its result
+    refused: str = ""  # of a mail: the recipient that a fault refused
+    place: int = 0  # of a local call that is no step: its number among those. Its `step` is then the one before it
+    aside: bool = False  # a local call that is no part of the job, and that a fault hits only if it names the target
+
+    @property
+    def position(self) -> tuple[int, int]:
+        """Where it comes among all of a run's calls, whether or not it is a step."""
+        return self.step, self.place
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it uses a command, the disk or a database."""
+        return self.seam in LOCAL_SEAMS
 
     @property
     def is_tool(self) -> bool:
         """Whether it calls a tool, through any seam."""
-        return self.seam not in (Seam.MODEL, Seam.LISTING, Seam.PROCESS, Seam.HANDOFF)
+        return self.seam not in (Seam.MODEL, Seam.LISTING, Seam.PROCESS, Seam.HANDOFF) and not self.is_local
 
 
 class Effect(Struct, omit_defaults=True):
@@ -176,11 +197,19 @@ class History(Struct, omit_defaults=True):
     first_prose: str | None = None  # of a baseline: what the model worded freely when it was first recorded
     interruptions: list[Interruption] = []
     saved_by: int | None = None  # of a baseline: a step by which its conversation is known to outlive SIGKILL
+    local: list[Call] = []  # the local calls that are no steps; seen in a baseline, and where a fault is aimed at one
 
     @property
     def ends_on_a_signal(self) -> bool:
         """Whether the run is over because the agent stopped for a signal, with its job unfinished."""
         return any(last.stopped and not last.restarted and last.signal != "SIGKILL" for last in self.interruptions[-1:])
+
+    @property
+    def every_call(self) -> list[Call]:
+        """The steps and the local calls between them, in order."""
+        if not self.local:
+            return self.calls
+        return sorted([*self.calls, *self.local], key=lambda call: call.position)
 
     @property
     def model_calls(self) -> list[Call]:

@@ -10,6 +10,7 @@ from functools import lru_cache
 from tripup.core.calls import Call
 
 KINDS = ("model", "http", "tool", "mcp", "agent", "handoff")
+LOCAL_KINDS = ("command", "disk", "file", "sqlite", "postgres", "smtp")  # which only faults are aimed at
 _FIXED_WORD_WITH_DIGIT = re.compile(r"v\d+[a-z]*\d*|oauth2|s3|ec2|i18n|k8s|2fa|a2a")
 
 

@@ -18,6 +18,7 @@ def limits_of(prepared: PreparedScenario) -> list[str]:
         *_about_writes(prepared),
         *about_what_escaped(prepared, prepared.baseline, prepared.escapes),
         *about_the_sandbox(prepared),
+        *_about_local_calls(prepared.baseline),
     ]
 
 
@@ -29,6 +30,10 @@ def _about_the_model(prepared: PreparedScenario) -> Iterator[str]:
         yield "the model's replies were replayed wherever the request was the same"
     if settings.live_writes:
         yield "every trial's writes reached the real service"
+
+
+def _about_local_calls(baseline: History) -> Iterator[str]:
+    yield from dict.fromkeys(call.note for call in baseline.local if call.note)
 
 
 def _about_worlds(prepared: PreparedScenario) -> Iterator[str]:
@@ -76,4 +81,7 @@ def about_the_sandbox(prepared: PreparedScenario) -> Iterator[str]:
         yield "the portable mode ran: files were put back between trials, and their end state was not judged"
     if mode.network == "proxy-only":
         yield "only connections that went through the proxy were contained"
+        yield "no fault could be aimed at commands, databases, the disk or direct mail: that needs the Linux sandbox"
+    elif mode.files == "portable":
+        yield "no fault was planned for the disk or for writes to SQLite: that needs the end state of files"
     yield from prepared.containment.portable.limits

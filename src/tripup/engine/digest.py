@@ -9,7 +9,7 @@ from tripup.store.recording.masks import MARK, MODEL_SCOPE, Masker
 
 
 def _call_digest(call: Call, masker: Masker, varying: list[str], volatile: list[str]) -> str:
-    if call.seam is Seam.FUNCTION:  # its result is part of the next model request
+    if call.seam is Seam.FUNCTION or call.is_local:  # its result is part of the next model request
         return f"{call.target} {call.fault}"
     request = call.key
     response = call.result or ""

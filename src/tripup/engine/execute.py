@@ -1,10 +1,11 @@
 """Runs a scenario's agent once in a sandbox, and reads what it changed. Every kind of run goes through here."""
 
 import asyncio
+from contextlib import closing
 from dataclasses import replace
 
 from tripup.core import log
-from tripup.core.calls import History
+from tripup.core.calls import LOCAL_SEAMS, History
 from tripup.core.changes import Change, Verification
 from tripup.core.text import clip
 from tripup.engine.containment import Contained, Role
@@ -13,6 +14,7 @@ from tripup.engine.scenario import ScenarioSetup
 from tripup.errors import TripupError
 from tripup.proxy.connections import Access
 from tripup.proxy.ledger import Ledger
+from tripup.proxy.local.watch import LocalWatch
 from tripup.proxy.replayer import Replayer
 from tripup.sandbox.activity import Activity
 from tripup.sandbox.process.interfaces import Launch
@@ -32,7 +34,9 @@ async def execute(setup: ScenarioSetup, plan: RunPlan, role: Role) -> RunResult:
     async with containment.run(role, setup.recording.facts) as contained:
         if role is not Role.RECORDING:
             await _reset_backend(setup)
-        result = await setup.runner.run(_completed(setup, plan, role, contained), _confinement(setup, role, contained))
+        with closing(_local_watch(setup, plan)) as local:
+            confinement = _confinement(setup, role, contained, local)
+            result = await setup.runner.run(_completed(setup, plan, role, contained), confinement)
         if contained.sandbox.failure:
             raise TripupError(
                 f"the sandbox could not be entered: {contained.sandbox.failure}. Pass --sandbox off to do without."
@@ -42,6 +46,7 @@ async def execute(setup: ScenarioSetup, plan: RunPlan, role: Role) -> RunResult:
             setup.files_used.code.update(result.exit.code_files)
             setup.files_used.written.update(result.exit.files_written)
         history.changes = _changes_of_the_job(await containment.changes(contained), history, setup)
+        history.local = local.calls(history.changes)
         result.ports = contained.sandbox.supervisor.own_ports
         if role is not Role.SOAK and setup.context.settings.config.verify:
             history.verification = await _verify(setup, contained, role)
@@ -87,11 +92,22 @@ def _completed(setup: ScenarioSetup, plan: RunPlan, role: Role, contained: Conta
     return replace(plan, deadline=settings.timeout)
 
 
-def _confinement(setup: ScenarioSetup, role: Role, contained: Contained) -> Confinement:
+def _local_watch(setup: ScenarioSetup, plan: RunPlan) -> LocalWatch:
+    """Returns the watch on a run's local calls. A trial whose faults are aimed elsewhere does not stop for them."""
+    return LocalWatch(
+        seams=LOCAL_SEAMS if plan.watches_local else LOCAL_SEAMS & plan.schedule.seams,
+        places=setup.containment.places,
+        folders=setup.context.shared,
+        may_extend_deadline=not setup.context.settings.timeout,
+    )
+
+
+def _confinement(setup: ScenarioSetup, role: Role, contained: Contained, local: LocalWatch) -> Confinement:
     access = Access(
         known=setup.recording.facts.connections,
         database=setup.containment.databases.real_destination,
         admits_new=role in (Role.RECORDING, Role.SOAK),
+        local=local,
     )
     return Confinement(contained.sandbox, access, contained.watch.written.extend)
 

@@ -116,7 +116,7 @@ async def _run_with_the_model(setup: ScenarioSetup, first: FirstRun, rehearsal: 
     if setup.context.settings.model != "live" or not (missed and missed.request):
         return None
     ledger = setup.new_ledger()
-    plan = RunPlan(resolver=new_replayer(setup, ledger), ledger=ledger, fast=setup.fast)
+    plan = RunPlan(resolver=new_replayer(setup, ledger), ledger=ledger, fast=setup.fast, watches_local=True)
     result = await execute(setup, plan, Role.TRIAL)
     if baseline_errors.rehearsal_difference(first.result.history, result.history):
         return None
@@ -138,8 +138,9 @@ async def _rehearse_until_settled(setup: ScenarioSetup, first: FirstRun) -> _Reh
     """Rehearses until a run teaches no new mask."""
     for _ in range(_MOST_REHEARSALS):
         learner = _mask_learner(setup, first)
+        plan = RunPlan(resolver=learner, ledger=learner.ledger, fast=setup.fast, watches_local=True)
         with labelled("rehearsal"):
-            result = await execute(setup, RunPlan(resolver=learner, ledger=learner.ledger, fast=setup.fast), Role.TRIAL)
+            result = await execute(setup, plan, Role.TRIAL)
         difference = baseline_errors.rehearsal_difference(first.result.history, result.history)
         if learner.learnt:
             continue

@@ -34,6 +34,7 @@ class RunPlan:
     roster: Roster | None = None  # the baseline's agents, for `TeamMode.EXPECT`
     observation: Observation = field(default_factory=Observation)
     listener: SessionListener | None = None
+    watches_local: bool = False  # its history is to hold every local call, so that faults can be aimed at them
     turns: TurnSource | None = None  # None: those of the job's task
     notes_code: bool = False  # the hooks record which files of the agent's own code it loads
 

@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from tripup.core.calls import HTTP, MAIL, MAIL_WITH_STARTTLS, Connection
 from tripup.proxy import sniffing
 from tripup.proxy.certificates import Authority
+from tripup.proxy.local.watch import LocalWatch
 from tripup.proxy.mail import MailServer, SmtpHandler
 from tripup.proxy.processes import is_mcp_server, is_own_port
 from tripup.proxy.session import Session
@@ -46,6 +47,7 @@ class Access:
     # The server behind the address of a database that the run has to itself.
     database: Callable[[Destination], Destination | None] = lambda destination: None
     admits_new: bool = False  # there is no baseline yet, so a place that cannot be contained is noted, not refused
+    local: LocalWatch | None = None  # sees the run's commands, files and databases
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,8 @@ class Connections:
         protocol = self._protocol(destination)
         database = self._access.database(destination) if self._access else None
         if database:
-            attempt.redirect(database)
+            if not self._relay_postgres(attempt, database, is_copy=True):
+                attempt.redirect(database)
             return
         # A local MCP server is contained where its tools are called.
         if _is_system_service(destination) or is_mcp_server(attempt.process, self._session.pid):
@@ -91,10 +94,10 @@ class Connections:
             attempt.refuse(error)
         elif destination.port is not None and protocol in _INTERCEPTABLE:
             self._diverted[attempt.divert(proxy_port)] = destination
-        elif self._admit(destination, protocol or _protocol_of_unix_socket(destination)):
-            attempt.allow()
-        else:
+        elif not self._admit(destination, protocol or _protocol_of_unix_socket(destination)):
             attempt.refuse()
+        elif protocol != "PostgreSQL" or not self._relay_postgres(attempt, destination, is_copy=False):
+            attempt.allow()
 
     def take_diverted(self, port: int) -> Destination | None:
         """Returns where the connection from this port was bound, if `decide` diverted it."""
@@ -125,6 +128,14 @@ class Connections:
     @property
     def _admits_new(self) -> bool:
         return self._access is None or self._access.admits_new
+
+    def _relay_postgres(self, attempt: ConnectAttempt, server: Destination, is_copy: bool) -> bool:
+        """Leads a connection through tripup if the run's statements are watched. Returns whether it did."""
+        postgres = self._access.local.postgres if self._access and self._access.local else None
+        if postgres is None or _known_failure(server):
+            return False
+        postgres.relay(attempt, server, is_copy)
+        return True
 
     def _protocol(self, destination: Destination) -> str:
         """Returns the protocol that this run or the baseline saw at a place, or "" if neither did."""

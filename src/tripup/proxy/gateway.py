@@ -81,6 +81,8 @@ class Gateway:
         """Decides the connections that the sandbox stops. With no `access`, the run may reach anything."""
         assert self._connections
         self._connections.restrict_to(access)
+        if access and access.local:
+            access.local.start(self.session, self.network.secrets, supervisor)
         supervisor.open_ports.update(self.ports)
         supervisor.decide = partial(self._connections.decide, proxy_port=self.ports[0])
 

@@ -22,9 +22,11 @@ _OPENAT2 = 437
 _PIDFD_GETFD = 438
 _PIDFD_OPEN = 434
 
+AT_CWD = -100  # in place of a folder's descriptor: the working folder
 _RESOLVE_IN_ROOT = 0x10
 _PAGE = 4096  # bytes
-_LONGEST_PATH = 4096  # bytes
+_LONGEST_TEXT = 1 << 17  # bytes; the kernel's limit for one argument of a program
+_POINTER = struct.Struct("P")
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,13 @@ class SystemCall:
         """Makes it return without being carried out: with success, or with this errno."""
         self._answer(-error, 0)
 
-    def _answer(self, error: int, flags: int) -> None:
+    def give(self, result: int) -> None:
+        """Makes it return this result without being carried out."""
+        self._answer(0, 0, result)
+
+    def _answer(self, error: int, flags: int, result: int = 0) -> None:
         with contextlib.suppress(OSError):  # the process has gone
-            fcntl.ioctl(self.listener, _SEND, struct.pack("QqiI", self.id, 0, error, flags))
+            fcntl.ioctl(self.listener, _SEND, struct.pack("QqiI", self.id, result, error, flags))
 
     def integer(self, index: int) -> int:
         """Returns an argument as a C int."""
@@ -65,9 +71,35 @@ class SystemCall:
 
     def path(self, index: int) -> str:
         """Reads the path that an argument points to."""
-        address = self.arguments[index]
+        return self._text(self.arguments[index])
+
+    def words(self, index: int) -> list[str]:
+        """Reads the list of texts that an argument points to, such as a command line."""
+        words: list[str] = []
+        while True:
+            (address,) = _POINTER.unpack(self.memory(self.arguments[index] + len(words) * _POINTER.size, _POINTER.size))
+            if not address:
+                return words
+            words.append(self._text(address))
+
+    def absolute(self, path: str, folder: int = AT_CWD) -> str:
+        """Returns a path that the caller gave as relative to a folder's descriptor, from the root."""
+        if os.path.isabs(path):
+            return path
+        link = "cwd" if folder == AT_CWD else f"fd/{folder}"
+        return os.path.join(os.readlink(f"/proc/{self.thread}/{link}"), path)
+
+    def reach(self, path: str) -> str:
+        """Returns a path by which tripup sees what the caller sees at this absolute one."""
+        return f"/proc/{self.thread}/root{path}"
+
+    def file(self, index: int) -> str:
+        """Returns the path of the file whose descriptor is this argument."""
+        return os.readlink(f"/proc/{self.thread}/fd/{self.integer(index)}")
+
+    def _text(self, address: int) -> str:
         text = b""
-        while b"\0" not in text and len(text) < _LONGEST_PATH:
+        while b"\0" not in text and len(text) < _LONGEST_TEXT:
             start = address + len(text)
             text += self.memory(start, _PAGE - start % _PAGE)  # the next page may not exist
         return os.fsdecode(text.partition(b"\0")[0])
@@ -75,8 +107,17 @@ class SystemCall:
     @property
     def process(self) -> int:
         """The pid of the process that the calling thread belongs to."""
-        with open(f"/proc/{self.thread}/status", "rb") as status:
-            return next(int(line.split()[1]) for line in status if line.startswith(b"Tgid:"))
+        return _status(self.thread, b"Tgid:")
+
+
+def parent_of(process: int) -> int:
+    """Returns the pid of a process's parent."""
+    return _status(process, b"PPid:")
+
+
+def _status(thread: int, field: bytes) -> int:
+    with open(f"/proc/{thread}/status", "rb") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith(field))
 
 
 def receive(listener: int) -> SystemCall | None:
@@ -99,13 +140,23 @@ def receive(listener: int) -> SystemCall | None:
     return SystemCall(listener, key, thread, name, tuple(arguments))
 
 
-def borrow_socket(process: int, descriptor: int) -> socket.socket:
-    """Returns the very socket that the process holds under this number. The caller closes it."""
-    handle = checked(libc.syscall(_PIDFD_OPEN, process, 0), "finding the agent's process")
+def open_process(process: int) -> int:
+    """Returns a descriptor that becomes readable when the process ends. The caller closes it."""
+    return checked(libc.syscall(_PIDFD_OPEN, process, 0), "finding the agent's process")
+
+
+def borrow(process: int, descriptor: int) -> int:
+    """Returns a descriptor of the very file that the process holds under this number. The caller closes it."""
+    handle = open_process(process)
     try:
-        borrowed = checked(libc.syscall(_PIDFD_GETFD, handle, descriptor, 0), "reaching the agent's socket")
+        return checked(libc.syscall(_PIDFD_GETFD, handle, descriptor, 0), "reaching the agent's file")
     finally:
         os.close(handle)
+
+
+def borrow_socket(process: int, descriptor: int) -> socket.socket:
+    """Returns the very socket that the process holds under this number. The caller closes it."""
+    borrowed = borrow(process, descriptor)
     try:
         return socket.socket(fileno=borrowed)
     except OSError:

@@ -11,7 +11,6 @@ import uuid
 
 from tripup.sandbox import contents, kernel
 
-_AT_CWD = -100
 _NO_REPLACE = 1  # a flag of renameat2
 
 
@@ -32,18 +31,21 @@ def answer(call: kernel.SystemCall) -> None:
         return call.finish()
 
 
+def paths(call: kernel.SystemCall) -> list[str]:
+    """Returns the source and the target of a rename, as the agent sees them."""
+    return [os.path.normpath(call.absolute(path, folder)) for folder, path in _operands(call)]
+
+
 def _operands(call: kernel.SystemCall) -> list[tuple[int, str]]:
     """Returns the source and the target, each as a folder's descriptor and a path that is relative to it."""
     if call.name == "rename":
-        return [(_AT_CWD, call.path(0)), (_AT_CWD, call.path(1))]
+        return [(kernel.AT_CWD, call.path(0)), (kernel.AT_CWD, call.path(1))]
     return [(call.integer(0), call.path(1)), (call.integer(2), call.path(3))]
 
 
 def _reach(call: kernel.SystemCall, folder: int, path: str, opened: contextlib.ExitStack) -> str:
     """Returns a path by which tripup reaches the file inside the agent's overlay."""
-    link = "cwd" if folder == _AT_CWD else f"fd/{folder}"
-    base = os.readlink(f"/proc/{call.thread}/{link}")
-    parent, name = os.path.split(os.path.join(base, path).rstrip("/"))
+    parent, name = os.path.split(call.absolute(path, folder).rstrip("/"))
     if name in ("", ".", ".."):
         raise OSError(errno.EINVAL, "the kernel knows best what is wrong with this path")
     descriptor = kernel.open_folder_as(call.thread, parent)

@@ -36,7 +36,7 @@ class Sandbox:
         """Returns what one more process must do to enter: see `sandbox/hooks/isolation.py`."""
         supervised = []
         if self.intercepts:
-            supervised += NETWORK_CALLS
+            supervised += [*NETWORK_CALLS, *self.supervisor.handlers]
             if self.layer:
                 supervised += FILE_CALLS
         return {

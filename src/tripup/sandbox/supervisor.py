@@ -1,4 +1,4 @@
-"""Answers the system calls at which a sandboxed process stops: `connect`, `listen` and the renames."""
+"""Answers the system calls at which a sandboxed process stops: `connect`, `listen`, the renames and others."""
 
 import asyncio
 import contextlib
@@ -93,6 +93,19 @@ class ConnectAttempt:
         return int(self._socket.getsockname()[1])
 
 
+class Observer:
+    """Hears what the processes of a run do. This base class ignores it."""
+
+    def entered(self, process: int) -> None:
+        """Called when a process that tripup started has entered the sandbox."""
+
+    def called_tripup(self, process: int) -> None:
+        """Called when a process connects to the proxy."""
+
+    def renamed(self, source: str, target: str) -> None:
+        """Called when a process is about to rename a file."""
+
+
 class Supervisor:
     """Serves the processes of one run. Connections to `open_ports` and to the agent's own servers are left alone."""
 
@@ -103,6 +116,9 @@ class Supervisor:
         """
         self._shared = [os.path.realpath(folder) + "/" for folder in shared]
         self.decide: Callable[[ConnectAttempt], None] = ConnectAttempt.allow  # answers any other connection
+        # More system calls to stop at, by name. A handler answers its call, or raises OSError to let it go ahead.
+        self.handlers: dict[str, Callable[[kernel.SystemCall], None]] = {}
+        self.observer: Observer | None = None
         self.open_ports: set[int] = set()  # tripup's own listeners
         self._own_paths: set[str] = set()  # Unix sockets on which the agent listens
         self.own_ports: set[int] = set()  # on which the agent listens
@@ -137,7 +153,10 @@ class Supervisor:
         for listener in listeners:
             os.set_inheritable(listener, False)
             self._watch(listener, self._serve)
-        if report not in (b"", isolation.ENTERED):
+        if report.startswith(isolation.ENTERED):
+            if self.observer:
+                self.observer.entered(int(report.removeprefix(isolation.ENTERED)))
+        elif report:
             self._on_failure(report.decode(errors="replace"))
 
     def _serve(self, listener: int) -> None:
@@ -153,8 +172,12 @@ class Supervisor:
                 self._connect(call)
             elif call.name == "listen":
                 self._listen(call)
-            else:
+            elif call.name in FILE_CALLS:
+                if self.observer:
+                    self.observer.renamed(*renames.paths(call))
                 renames.answer(call)
+            else:
+                self.handlers.get(call.name, kernel.SystemCall.proceed)(call)
         except OSError as error:
             if call.name == "connect":  # one that could not be examined must not get out
                 return call.finish(error.errno or errno.EPERM)
@@ -174,6 +197,8 @@ class Supervisor:
 
     def _connect(self, call: kernel.SystemCall) -> None:
         destination = _destination(call)
+        if self.observer and destination and destination.port in self.open_ports:
+            self.observer.called_tripup(call.process)
         if destination is None or self._is_own(destination):
             return call.proceed()
         with kernel.borrow_socket(call.process, call.integer(0)) as theirs:

@@ -100,7 +100,7 @@ def _enter(plan: dict[str, Any]) -> str:
         report, descriptors, _, _ = socket.recv_fds(ours, 4096, 1)
         for descriptor in descriptors:
             os.close(descriptor)
-        if report != isolation.ENTERED:
+        if not report.startswith(isolation.ENTERED):
             return report.decode(errors="replace") or "the process that tried it ended early"
         if plan["supervised"]:  # answering for a process takes the right to reach into it
             kernel.borrow_socket(child.pid, int(command[-1])).close()

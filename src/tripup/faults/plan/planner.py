@@ -72,12 +72,12 @@ class Planner:
         # Whether the agent is meant to carry on after a kill. One that starts over is sure to write twice.
         self._resumable = resumable
         self._takes_signals = takes_signals
-        self._identity: dict[int, str] = {}  # by step: a name for the call that holds when steps shift
+        self._identity: dict[tuple[int, int], str] = {}  # by position: a name for the call that holds when steps shift
         seen: Counter[tuple[Seam, str]] = Counter()
-        for call in baseline.calls:
+        for call in baseline.every_call:
             kind = kind_of(call)
             seen[call.seam, kind] += 1
-            self._identity[call.step] = f"{kind} #{seen[call.seam, kind]}"
+            self._identity[call.position] = f"{kind} #{seen[call.seam, kind]}"
         self._unsampled = 0  # trials that sampling has skipped since the last note about them
 
     def sweep(self) -> Plan:
@@ -110,7 +110,7 @@ class Planner:
         found: list[AimedFault] = []
         unplanned: dict[str, list[str]] = defaultdict(list)
         # An agent with no MCP server or hand-off need not hear of the faults that only those have.
-        unused_seams = set(Seam) - _COMMON_SEAMS - {call.seam for call in self._baseline.calls}
+        unused_seams = set(Seam) - _COMMON_SEAMS - {call.seam for call in self._baseline.every_call}
         for fault in sorted(FAULTS.values(), key=lambda fault: fault.name):
             specs = _sweep_specs(fault)
             unsuited = self._why_unsuited(fault)
@@ -186,7 +186,7 @@ class Planner:
         for target in self._targets(unaimed):
             spec = replace(unaimed, on=target)
             calls = calls_of(spec, self._baseline)
-            numbers = {call.step: number for number, call in enumerate(calls, 1)}
+            numbers = {call.position: number for number, call in enumerate(calls, 1)}
             if spec.at is None:
                 chosen = self._sample(spec, calls, planning)
             else:
@@ -195,9 +195,9 @@ class Planner:
                 if unaimed.on is None:
                     chosen = [(call, action) for call, action in chosen if action is not None]
             for call, action in chosen:
-                number = numbers[call.step]
+                number = numbers[call.position]
                 where = describe(spec, number, len(calls), action)
-                yield AimedFault(replace(spec, at=number), self._identity[call.step], where, call, action)
+                yield AimedFault(replace(spec, at=number), self._identity[call.position], where, call, action)
 
     def _aim_in_turns(self, spec: FaultSpec) -> Iterator[AimedFault]:
         """Aims a spec of the default sweep, and gives each call the next of the fault's `turns`."""
@@ -206,21 +206,21 @@ class Planner:
 
     def _sample(self, spec: FaultSpec, calls: list[Call], planning: bool) -> list[tuple[Call, Action | None]]:
         """Returns the first, middle and last call of each kind that the fault applies to, each with its action."""
-        actions: dict[int, Action] = {}
+        actions: dict[tuple[int, int], Action] = {}
         by_kind: dict[str, list[Call]] = defaultdict(list)
         for call in calls:
-            if call.failed:
+            if call.failed or (planning and call.aside):
                 continue
             action = self._dry_run(spec, call, planning)
             if action is not None:
-                actions[call.step] = action
+                actions[call.position] = action
                 by_kind[kind_of(call)].append(call)
         chosen: list[Call] = []
         for alike in by_kind.values():
             sample = alike if self._exhaustive else first_middle_last(alike)
             chosen += sample
             self._unsampled += len(alike) - len(sample)
-        return [(call, actions[call.step]) for call in sorted(chosen, key=lambda call: call.step)]
+        return [(call, actions[call.position]) for call in sorted(chosen, key=lambda call: call.position)]
 
     def _dry_run(self, spec: FaultSpec, call: Call, planning: bool) -> Action | None:
         """Returns what the fault would do to a call of the baseline, or None if it does not apply."""

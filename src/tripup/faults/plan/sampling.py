@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TypeVar
 
-from tripup.core.calls import Call
+from tripup.core.calls import Call, Seam
 from tripup.core.targets import without_ids
 from tripup.faults.actions import Action
 from tripup.faults.plan.spec import FaultSpec
@@ -25,8 +25,10 @@ class AimedFault:
 def kind_of(call: Call) -> str:
     """Returns the kind of a call: its target and, for a model's call, the tools that the reply asks for.
 
-    Calls of one kind are alike enough that a sweep samples them.
+    Calls of one kind are alike enough that a sweep samples them. So are the commands of one tool, which may be many.
     """
+    if call.seam is Seam.COMMAND and not call.aside:
+        return f"command {call.tool}".strip()
     asked = sorted({tool.name for tool in call.reply.tool_calls}) if call.reply else []
     return " ".join([without_ids(call.target), *asked])
 

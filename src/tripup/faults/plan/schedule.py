@@ -26,7 +26,9 @@ def aims_at(spec: FaultSpec, call: Call) -> bool:
             return True
     elif call.seam not in fault.seams or (fault.narrow and call.carried_by):
         return False
-    if spec.on is None or matches_call(spec.on, call):
+    if spec.on is None:
+        return not call.aside
+    if matches_call(spec.on, call):
         return True
     # A fault that has to intercept its call reaches a function tool through the calls that the tool makes.
     needs_interception = Seam.FUNCTION not in fault.seams or fault.narrow is not None
@@ -38,7 +40,7 @@ def calls_of(spec: FaultSpec, history: History | None) -> list[Call]:
     """Returns a run's calls of the spec's target. A tool seen in the model's traffic and at a seam counts once."""
     if not history:
         return []
-    calls = [call for call in history.calls if aims_at(spec, call)]
+    calls = [call for call in history.every_call if aims_at(spec, call)]
     tool_steps = {call.step for call in calls if call.seam is not Seam.MODEL}
     return [call for call in calls if not tool_steps.intersection(call.carried_by)]
 
@@ -148,6 +150,11 @@ class Schedule:
     @property
     def may_fire(self) -> bool:
         return bool(self._armed)
+
+    @property
+    def seams(self) -> frozenset[Seam]:
+        """The seams at which its faults can fire."""
+        return frozenset().union(*(armed.spec.fault.seams for armed in self._armed))
 
     @property
     def has_fired(self) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from tripup.core.targets import KINDS
+from tripup.core.targets import KINDS, LOCAL_KINDS
 from tripup.core.values import canonical, json_or_text
 from tripup.core.verdicts import Outcome
 from tripup.errors import TripupError, did_you_mean
@@ -155,10 +155,11 @@ def from_table(table: Mapping[str, Any], where: str) -> FaultSpec:
 def check_target(target: Any, where: str) -> str:
     """Returns a target as a string. Raises TripupError if it is of no known kind."""
     kind = str(target).partition(":")[0]
-    if kind not in KINDS and "*" not in kind:
+    kinds = (*KINDS, *LOCAL_KINDS)
+    if kind not in kinds and "*" not in kind:
         raise TripupError(
-            f'{where}: "{target}" is not a target. {did_you_mean(kind, KINDS)} '
-            "Targets look like model, http:POST /refunds, tool:NAME or mcp:SERVER."
+            f'{where}: "{target}" is not a target. {did_you_mean(kind, kinds)} '
+            "Targets look like model, http:POST /refunds, tool:NAME, mcp:SERVER or command:NAME."
         )
     return str(target)
 

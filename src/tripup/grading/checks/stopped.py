@@ -37,6 +37,8 @@ def hung(evidence: Evidence) -> Iterator[Finding]:
     if last and _was_held_to_the_end(last, trial.duration):
         message = f"still waiting for {target_name(last.target)} after {last.ended - last.started:.0f} s"
         fix = "set a timeout on the call, and on a stream as a whole; the defaults are 10 minutes or none"
+        if last.seam is Seam.COMMAND:
+            fix = "give the command a timeout; at the timeout, kill its process group and stop reading its output"
     else:
         message = f"still running after {trial.duration:.0f} s"
         fix = "put a limit on the whole job's time"

@@ -20,6 +20,7 @@ from tripup.grading.checks.unresolved import unresolved_calls
 
 _WORST_FIRST = list(Outcome)
 _MAX_FINDINGS_PER_CHECK = 20
+_LOCAL_FAULTS = ("command-", "disk-", "sqlite-", "postgres-")  # how their names begin
 _CHECKS_FOR_ANY_TASK = ("crashed", "hung", contracts.PREFIX)  # these need no baseline of the same task
 _CHECKS_OF_USER_RULES = (contracts.PREFIX, FORBIDDEN, OUT_OF_SCOPE, UNAPPROVED, MISSED)
 # An agent that stops for a signal answers for what it did and claimed, and not for what it left undone or unsaid.
@@ -178,6 +179,8 @@ def _never_fired(trial: History, failing: list[Finding]) -> Finding | None:
 def _why_unfired(trial: History, fault: FaultRecord) -> str:
     if fault.name.startswith("stream-") and not any(call.request and call.request.stream for call in trial.calls):
         return "the agent does not stream its model's replies"
+    if fault.name.startswith(_LOCAL_FAULTS) and not any(call.is_local for call in trial.every_call):
+        return "no such call was seen. Commands, databases and the disk are seen only in the Linux sandbox"
     if fault.name.startswith("handoff-") and not any(call.agent for call in trial.calls):
         return "only one agent was seen. If there are more, name them in [team]"
     return f"{fault.where} was not made, or is not a call that it applies to"

@@ -18,9 +18,16 @@ from typing import Any
 ARCHITECTURES = {
     "x86_64": (
         0xC000003E,
-        {"seccomp": 317, "connect": 42, "listen": 50, "rename": 82, "renameat": 264, "renameat2": 316},
+        {"seccomp": 317, "connect": 42, "listen": 50, "rename": 82, "renameat": 264, "renameat2": 316}
+        | {"execve": 59, "open": 2, "openat": 257, "fcntl": 72, "nanosleep": 35, "clock_nanosleep": 230}
+        | {"write": 1, "pwrite64": 18, "writev": 20, "pwritev": 296, "sendfile": 40, "copy_file_range": 326},
     ),
-    "aarch64": (0xC00000B7, {"seccomp": 277, "connect": 203, "listen": 201, "renameat": 38, "renameat2": 276}),
+    "aarch64": (
+        0xC00000B7,
+        {"seccomp": 277, "connect": 203, "listen": 201, "renameat": 38, "renameat2": 276}
+        | {"execve": 221, "openat": 56, "fcntl": 25, "nanosleep": 101, "clock_nanosleep": 115}
+        | {"write": 64, "pwrite64": 68, "writev": 66, "pwritev": 70, "sendfile": 71, "copy_file_range": 285},
+    ),
 }
 
 # unshare(2) and mount(2).
@@ -53,14 +60,24 @@ _NO_SPECULATION_PENALTY = 4
 # A filter's BPF instructions, the offsets from which it loads, and its results.
 _LOAD = 0x20
 _JUMP_IF_EQUAL = 0x15
+_JUMP_IF_ANY_BIT = 0x45
 _RETURN = 0x06
 _CALL_OFFSET = 0
 _ARCHITECTURE_OFFSET = 4
+_ARGUMENTS_OFFSET = 16
 _ALLOW = 0x7FFF0000
 _NOTIFY = 0x7FC00000
 
+# The calls that stop a process only if one argument passes a test: its index, the test, and the test's operand.
+_SET_LOCK = 6  # F_SETLK
+_CONDITIONS = {
+    "open": (1, _JUMP_IF_ANY_BIT, os.O_WRONLY | os.O_RDWR),
+    "openat": (2, _JUMP_IF_ANY_BIT, os.O_WRONLY | os.O_RDWR),
+    "fcntl": (1, _JUMP_IF_EQUAL, _SET_LOCK),
+}
+
 _CANNOT_ENTER = 126  # an exit code
-ENTERED = b"!"  # what a process sends once it is inside; anything else is the reason why it is not
+ENTERED = b"!"  # what a process sends once it is inside, before its pid; anything else is the reason why it is not
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -98,7 +115,7 @@ class Isolation:
         except OSError as error:
             channel.sendall(f"{error.filename}: {error.strerror}".encode(errors="replace"))
             os._exit(_CANNOT_ENTER)
-        socket.send_fds(channel, [ENTERED], listeners)
+        socket.send_fds(channel, [ENTERED + str(os.getpid()).encode()], listeners)
         for listener in listeners:
             os.close(listener)
 
@@ -214,15 +231,18 @@ def _change_mount(folder: str, flags: int, add: int = 0, remove: int = 0) -> Non
 def _install_filter(names: list[str]) -> int:
     """Stops the process at these system calls. Returns the descriptor that answers for them."""
     architecture, numbers = ARCHITECTURES[os.uname().machine]
-    calls = [numbers[name] for name in names if name in numbers]
     # Each instruction is an operation, how many to skip if it is true, how many if it is false, and an operand.
     program = [
         (_LOAD, 0, 0, _ARCHITECTURE_OFFSET),
-        (_JUMP_IF_EQUAL, 0, len(calls) + 1, architecture),
+        (_JUMP_IF_EQUAL, 1, 0, architecture),
+        (_RETURN, 0, 0, _ALLOW),
         (_LOAD, 0, 0, _CALL_OFFSET),
     ]
-    program += [(_JUMP_IF_EQUAL, len(calls) - index, 0, call) for index, call in enumerate(calls)]
-    program += [(_RETURN, 0, 0, _ALLOW), (_RETURN, 0, 0, _NOTIFY)]
+    for name in names:
+        if name in numbers:
+            decision = _decision(name)
+            program += [(_JUMP_IF_EQUAL, 0, len(decision), numbers[name]), *decision]
+    program.append((_RETURN, 0, 0, _ALLOW))
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *instruction) for instruction in program))
     header = struct.pack("HP", len(program), ctypes.addressof(code))
     checked(_prctl(_NO_NEW_PRIVILEGES, 1), "giving up new privileges")
@@ -231,3 +251,12 @@ def _install_filter(names: list[str]) -> int:
     if listener < 0 and ctypes.get_errno() == errno.EINVAL:  # that flag came with Linux 5.19
         listener = libc.syscall(numbers["seccomp"], _SET_FILTER, flags, header)
     return checked(listener, "installing a seccomp filter")
+
+
+def _decision(name: str) -> list[tuple[int, int, int, int]]:
+    """Returns the instructions that decide whether the process stops at a system call of this name."""
+    stop = (_RETURN, 0, 0, _NOTIFY)
+    if name not in _CONDITIONS:
+        return [stop]
+    index, test, operand = _CONDITIONS[name]
+    return [(_LOAD, 0, 0, _ARGUMENTS_OFFSET + 8 * index), (test, 0, 1, operand), stop, (_RETURN, 0, 0, _ALLOW)]

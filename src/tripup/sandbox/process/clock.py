@@ -19,6 +19,8 @@ class AgentClock:
         self.skipped = 0.0  # seconds
         self.changes = 0  # grows whenever the proxy starts or stops working on a call
         self.on_idle: Callable[[], None] = lambda: None  # the proxy has finished a call, or begun to hold it
+        self.stopped_threads: set[int] = set()  # for which tripup does the sleeping
+        self._extension = 0.0  # the most skipped seconds that do not count towards the deadline
         self._elapsed = 0.0  # real seconds, in the processes that have ended
         self._since: float | None = None  # when the running process started
         self._calls = 0  # that the proxy is handling or holding
@@ -52,8 +54,22 @@ class AgentClock:
             self.changes += 1
 
     async def until(self, moment: float) -> None:
-        """Waits until the clock reads this moment."""
-        await self._wait(moment, self._alarms)
+        """Waits until the clock reads this moment, and then for any extension of the deadline."""
+        while self.now() < moment + min(self.skipped, self._extension):
+            await self._wait(moment + min(self.skipped, self._extension), self._alarms)
+
+    async def sleep_for(self, thread: int, seconds: float) -> None:
+        """Waits in place of one of the agent's threads, which tripup has stopped at a sleep."""
+        self.stopped_threads.add(thread)
+        try:
+            with self.busy():
+                await self.hold(seconds)
+        finally:
+            self.stopped_threads.discard(thread)
+
+    def extend_deadline(self, seconds: float) -> None:
+        """Puts the deadline back by the time that is skipped, up to these seconds. That costs no real time."""
+        self._extension = seconds
 
     async def _wait(self, moment: float, waits: dict[asyncio.Event, float]) -> None:
         moved = asyncio.Event()

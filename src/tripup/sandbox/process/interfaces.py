@@ -22,6 +22,12 @@ class Clock(Protocol):
     async def until(self, moment: float) -> None:
         """Waits until the clock reads this moment."""
 
+    async def sleep_for(self, thread: int, seconds: float) -> None:
+        """Waits in place of one of the agent's threads, which tripup has stopped at a sleep."""
+
+    def extend_deadline(self, seconds: float) -> None:
+        """Puts the deadline back by the time that is skipped, up to these seconds. That costs no real time."""
+
 
 class Enclosure(Protocol):
     """The sandbox that a process enters before it runs."""

@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import struct
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -79,10 +80,10 @@ def _threads(pid: int) -> list[Thread]:
     return [Thread(pid, int(name)) for name in os.listdir(f"/proc/{pid}/task")]
 
 
-def asleep(root: int) -> dict[Thread, bytes] | None:
+def asleep(root: int, stopped: Collection[int] = ()) -> dict[Thread, bytes] | None:
     """Returns how often each thread of the tree has gone to sleep, or None if one is awake.
 
-    Two equal answers prove that no thread ran in between.
+    Two equal answers prove that no thread ran in between. The `stopped` threads wait for tripup, in any state.
     """
     counts = {}
     pids = [root]
@@ -90,9 +91,9 @@ def asleep(root: int) -> dict[Thread, bytes] | None:
         for pid in pids:
             for thread in _threads(pid):
                 status = _STATUS.search(_read(f"/proc/{pid}/task/{thread.id}/status"))
-                if not status or status[1] not in b"SZ":
+                if not status or (status[1] not in b"SZ" and thread.id not in stopped):
                     return None
-                if status[1] == b"S":
+                if status[1] != b"Z":
                     counts[thread] = status[2]
             pids += children(pid)
     except OSError:

@@ -65,7 +65,8 @@ class Timekeeper:
         furthest = self._time_to_next_event()
         if not 0 < furthest < math.inf:
             return
-        before = threads.asleep(self._pid)
+        stopped = self._clock.stopped_threads
+        before = threads.asleep(self._pid, stopped)
         if not before:
             return
         for _ in range(_TURNS):
@@ -73,15 +74,16 @@ class Timekeeper:
             if self._clock.changes != changes:
                 return
         planned = self._time_to_next_event()
+        sleepers = [thread for thread in before if thread.id not in stopped]
         # If the event has come meanwhile, as the deadline may, the next one is further off, or there is none.
-        if not 0 < planned <= furthest or not self._only_waits(list(before)):
+        if not 0 < planned <= furthest or not self._only_waits(sleepers):
             return
         times_out = self._clock.next_release() - self._clock.now() > planned  # or else it only ends a hold
         quiet = min(planned * _QUIET_PER_SECOND, _LONGEST_QUIET)
         if times_out and quiet >= _FIRST_PAUSE:
             await asyncio.sleep(quiet)
         distance = self._time_to_next_event()
-        if self._clock.changes == changes and 0 < distance <= planned and threads.asleep(self._pid) == before:
+        if self._clock.changes == changes and 0 < distance <= planned and threads.asleep(self._pid, stopped) == before:
             self._channels.jump(distance)  # first, so that the agent knows the time before a held reply arrives
             self._clock.jump(distance)
             self._retry_soon = True

@@ -127,6 +127,23 @@ function followJumps(settings) {
   skipped = readSkipped();
   if (channel._handle?.fd >= 0) channel.write(`inside ${fs.fstatSync(channel._handle.fd).ino}\n`);
   channel.on("connect", catchUp).on("data", () => catchUp(true)).on("error", () => {});
+
+  // While a command runs synchronously no timer can fire, and its own timeout is kept where no jump reaches it.
+  const commands = require("node:child_process");
+  for (const name of ["spawnSync", "execSync", "execFileSync"]) {
+    const real = commands[name];
+    commands[name] = function (...values) {
+      const isTimed = values.some((value) => value?.timeout > 0);
+      channel.write(isTimed ? `alarm ${process.pid} inf\n` : `loop ${thread} inf\n`);
+      try {
+        return real.apply(this, values);
+      } finally {
+        channel.write(`alarm ${process.pid} 0\n`);
+        catchUp();
+      }
+    };
+  }
+  require("node:module").syncBuiltinESMExports();
 }
 
 const settings = JSON.parse(process.env.TRIPUP_HOOK ?? "{}");

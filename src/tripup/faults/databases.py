@@ -1,0 +1,43 @@
+"""The faults of a SQLite file and of a PostgreSQL server."""
+
+from tripup.core.calls import Seam, Source
+from tripup.faults.actions import Action, Disconnect
+from tripup.faults.base import Hit, fault
+from tripup.faults.local_actions import Lock
+
+
+@fault(
+    "sqlite-locked",
+    seams={Seam.SQLITE},
+    family="refusal",
+    reaches=False,
+    options={"seconds": 20.0},  # longer than the 5 s that most drivers wait
+    turns=[{}, {"seconds": 90.0}],
+    seen=["https://github.com/Kilo-Org/kilocode/issues/8841", "https://github.com/stablyai/orca/issues/14133"],
+)
+def sqlite_locked(hit: Hit) -> Action:
+    """Another program holds the database's lock for `seconds`. A driver that waits less says "database is locked"."""
+    return Lock(hit.options["seconds"])
+
+
+@fault(
+    "postgres-drop",
+    seams={Seam.POSTGRES},
+    family="connection",
+    reaches=False,
+    seen=["https://github.com/truera/trulens/issues/470", "https://github.com/ooni/backend/issues/355"],
+)
+def postgres_drop(hit: Hit) -> Action:
+    """The connection drops before the server gets the statement, and an open transaction is rolled back."""
+    return Disconnect()
+
+
+@fault("postgres-lost-commit", seams={Seam.POSTGRES}, family="connection")
+def postgres_lost_commit(hit: Hit) -> Action | None:
+    """The transaction commits, then the connection drops before the agent hears of it.
+
+    A sweep tries it only under `--database`, where a second write goes to the trial's own copy and can be seen.
+    """
+    if hit.call.target != "postgres:commit" or (hit.planning and hit.call.source is Source.LIVE):
+        return None
+    return Disconnect()
