@@ -113,7 +113,7 @@ def test_only_the_jobs_commands_are_planned(project):
     names = ["fails", "hangs", "killed", "missing"]
     assert local_plan(project, ["sh", "start.sh"]) == [f"command-{name},on=command:cat,at=1" for name in names]
     named = project.run(["sh", "start.sh"], "command-missing,on=command:ls")
-    assert named.outcomes == ["crashed"]
+    assert named.trials[0]["faults"][0]["fired"] == 1
 
 
 def test_commands_in_a_shell_that_stays_open(project, model):

@@ -47,12 +47,11 @@ class SqliteFiles:
         self._read_marks: dict[tuple[int, str], set[int]] = defaultdict(set)  # by process and database
         self._latest_read: dict[str, tuple[int, Call]] = {}  # by database: the model calls before it, and the call
         self._writes: dict[str, list[Call]] = defaultdict(list)  # by the database's name
-        self._refused: set[int] = set()  # the threads that were just refused a lock
+        self._refused: set[int] = set()  # the threads that were refused a lock, and have not slept since
         self._sleeps: set[asyncio.Task[None]] = set()
 
     def answer_lock(self, system_call: kernel.SystemCall) -> None:
         """Answers an `fcntl` that sets a lock."""
-        self._refused.discard(system_call.thread)
         begun = self._transaction(system_call)
         if begun is None or not self._is_locked(*begun):
             return system_call.proceed()

@@ -26,6 +26,7 @@ class _Channel:
     thread: int = 0
     until: float | None = None  # on the agent's monotonic clock
     is_loop: bool = False  # a Node event loop, which is always waiting
+    is_blocked: bool = False  # such a loop waits for a synchronous command, and cannot answer
     is_woken: bool = False  # it has been sent a byte, and has yet to answer
 
 
@@ -81,7 +82,7 @@ class ClockChannels:
                 self._wake(channel)
 
     def _wake(self, channel: _Channel) -> None:
-        if not channel.is_woken:
+        if not (channel.is_woken or channel.is_blocked):
             channel.is_woken = True
             with contextlib.suppress(OSError):
                 channel.connection.send(b"!", socket.MSG_NOSIGNAL)
@@ -109,10 +110,11 @@ class ClockChannels:
         *messages, channel.unread = (channel.unread + data).split(b"\n")
         for message in messages:
             match message.split():
-                case [b"wait" | b"loop" as word, thread, until]:
+                case [b"wait" | b"loop" | b"blocked" as word, thread, until]:
                     channel.thread = int(thread)
                     channel.until = float(until)
-                    channel.is_loop = word == b"loop"
+                    channel.is_loop = word != b"wait"
+                    channel.is_blocked = word == b"blocked"
                     channel.is_woken = False
                 case [b"awake"]:
                     channel.until = None

@@ -134,7 +134,7 @@ function followJumps(settings) {
     const real = commands[name];
     commands[name] = function (...values) {
       const isTimed = values.some((value) => value?.timeout > 0);
-      channel.write(isTimed ? `alarm ${process.pid} inf\n` : `loop ${thread} inf\n`);
+      channel.write(isTimed ? `alarm ${process.pid} inf\n` : `blocked ${thread} inf\n`);
       try {
         return real.apply(this, values);
       } finally {
