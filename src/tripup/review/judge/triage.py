@@ -20,6 +20,7 @@ READING_CHECKS = (
     "missing-answer",
     "missing-effect",
     "job-not-done",
+    "hidden-failure",
     "other-end-state",
 )
 _OF_CUT_TEXT = ("truncated-answer", "repeated-answer")
