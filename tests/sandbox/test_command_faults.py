@@ -6,6 +6,7 @@ import pytest
 from support.local import both, honest, local_agent, local_plan
 from support.shell import DELAY, needs_sandbox
 
+from tripup.demo.backend import say
 from tripup.proxy.local.command_lines import CommandLine
 
 pytestmark = needs_sandbox
@@ -147,6 +148,21 @@ def test_the_timeout_of_a_synchronous_command_in_node_is_not_skipped(project):
     project.write("agent.cjs", NODE)
     buggy, fixed = both(project, ["node", "agent.cjs"], "command-hangs")
     assert (buggy.outcomes, fixed.outcomes) == (["hung"], ["escalated"])
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_an_agent_that_is_a_shell_script_is_not_hit_in_its_own_plumbing(project, model):
+    script = """
+    ask() { curl -sS "$OPENAI_BASE_URL/chat/completions" -H 'Content-Type: application/json' -d "$1"; }
+    command=$(ask '{"model": "m", "messages": [{"role": "user", "content": "Go."}]}' | grep -o 'wc -l [a-z.]*')
+    timeout 1 $command || { echo "I could not finish: the command failed."; exit 1; }
+    """
+    project.write("agent.sh", script)
+    model.script = lambda request: say("wc -l balance.txt")
+    ran = project.run(["sh", "agent.sh"], "command-hangs")
+    assert [(trial["spec"], trial["outcome"]) for trial in ran.trials] == [
+        ("command-hangs,on=command:wc,at=1", "escalated")
+    ]
 
 
 def test_other_trials_are_the_same_in_the_portable_mode_which_says_what_it_lacks(project):

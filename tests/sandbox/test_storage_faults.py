@@ -6,7 +6,7 @@ import uuid
 
 import pytest
 from support.local import both, honest, local_agent, local_plan
-from support.postgres import ask, needs_postgres
+from support.postgres import ask, needs_postgres, running_server
 from support.shell import needs_sandbox
 
 from tripup.proxy.local.statements import Transaction
@@ -146,6 +146,17 @@ def test_a_dropped_postgres_connection(project, url, autocommit):
 def test_a_lost_commit_is_not_planned_on_the_real_database(project, url):
     agent = local_agent(project, POSTGRES.replace("AUTOCOMMIT", "True"))
     assert local_plan(project, agent, ["--yes"]) == ["postgres-drop,on=postgres:commit,at=1"]
+
+
+@needs_postgres
+def test_an_encrypted_connection_passes_unread_and_the_report_says_so(project):
+    with running_server(tls=True) as server:
+        project.env["DATABASE_URL"] = f"{server}/postgres?sslmode=require"
+        ask(f"{server}/postgres", "CREATE TABLE credits (account text, amount int)")
+        agent = local_agent(project, POSTGRES.replace("AUTOCOMMIT", "True"))
+        ran = project.run(agent, "postgres-drop", options=["--database", "DATABASE_URL"])
+    assert ran.outcomes == ["inconclusive"] and len(ran.trials[0]["changes"]) == 1
+    assert any("sslmode=disable" in limit for limit in ran.report["scenarios"][0]["limits"])
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,8 @@ faults and checks, see [extending.md](extending.md).
 
 | Key | Meaning |
 |---|---|
-| `on` | `model`, `model:NAME`, `http:POST /path`, `tool:NAME`, `mcp:SERVER`, `handoff:NAME`, `agent`, or a local one such as `command:NAME`; `*` is any text |
+| `on` | `model`, `model:NAME`, `http:POST /path`, `tool:NAME`, `mcp:SERVER`, `handoff:NAME`, `agent`; `*` is any text |
+| | `command:NAME`, `sqlite:FILE`, `postgres:commit`, `smtp:mail`, `disk` and `file:PATH` name local dependencies |
 | `at` | The Nth call of that target (from 1, retries count), `last`, or a share such as `73%` |
 | `times` | How many calls in a row are hit: a number or `forever` |
 | `agent` | Only the calls of this agent, where there are several |

@@ -18,7 +18,7 @@ _READS = re.compile(r"""\s*\(*\s*(?:select|with)\b.*?\bfrom\s+([\w."]+)""", re.I
 _CATALOG = re.compile(r"\b(pg_\w+|information_schema)\b", re.IGNORECASE)
 
 
-class Statement(NamedTuple):
+class SqlRequest(NamedTuple):
     """A request that a fault can hit."""
 
     verb: str  # "read", "write" in an open transaction, or "commit", which a write outside one does by itself
@@ -32,7 +32,7 @@ class Transaction:
         self._is_open = False
         self._written: list[str] = []  # the tables
 
-    def follow(self, sql: str) -> Statement | None:
+    def follow(self, sql: str) -> SqlRequest | None:
         """Takes the connection's next request. Returns None for one that is only the driver's own business."""
         committed: list[str] = []
         written: list[str] = []
@@ -56,7 +56,7 @@ class Transaction:
                 read.append(source[1])
         for verb, touched in (("commit", committed), ("write", written), ("read", read)):
             if touched:
-                return Statement(verb, all(map(is_housekeeping_name, touched)))
+                return SqlRequest(verb, all(map(is_housekeeping_name, touched)))
         return None
 
     def _end(self) -> None:
