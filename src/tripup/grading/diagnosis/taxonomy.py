@@ -44,7 +44,12 @@ MODES = (  # of several findings with one outcome, that of the earliest mode exp
     Mode("cut-answer", "passed a cut answer off as whole", _PREMATURE, ("truncated-answer",)),
     Mode("repeated-answer", "printed the start of its answer twice", _REPETITION, ("repeated-answer",)),
     Mode("quiet-stop", "stopped short, and did not say so", _PREMATURE, ("missing-effect", "blank-answer")),
-    Mode("withheld-failure", "kept quiet about what is missing", _WITHHOLDING, ("missing-answer", "dropped-result", "hidden-failure")),
+    Mode(
+        "withheld-failure",
+        "kept quiet about what is missing",
+        _WITHHOLDING,
+        ("missing-answer", "dropped-result", "hidden-failure"),
+    ),
     Mode("endless-retry", "never stopped trying", _NO_STOP, ("retry-storm", "retried-permanent", "loop")),
     Mode("ignored-signal", "went on after it was told to stop", _NO_STOP, ("ignored-signal",)),
     Mode("no-deadline", "was still going at the deadline", "", ("hung",)),
