@@ -113,8 +113,8 @@ def test_only_the_jobs_commands_are_planned(project):
     project.write("start.sh", f"dirname . >/dev/null\n{python} {script}\ndate >/dev/null\n")
     names = ["fails", "hangs", "killed", "missing"]
     assert local_plan(project, ["sh", "start.sh"]) == [f"command-{name},on=command:cat,at=1" for name in names]
-    named = project.run(["sh", "start.sh"], "command-missing,on=command:ls")
-    assert named.trials[0]["faults"][0]["fired"] == 1
+    named = project.run(["sh", "start.sh"], "command-missing,on=command:ls", "command-killed,on=command:*")
+    assert [trial["faults"][0]["fired"] for trial in named.trials] == [1, 1]
 
 
 def test_commands_in_a_shell_that_stays_open(project, model):

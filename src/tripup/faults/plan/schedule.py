@@ -26,9 +26,9 @@ def aims_at(spec: FaultSpec, call: Call) -> bool:
             return True
     elif call.seam not in fault.seams or (fault.narrow and call.carried_by):
         return False
-    if spec.on is None:
-        return not call.aside
-    if matches_call(spec.on, call):
+    if call.aside:  # no pattern reaches it, and nor does the name of its tool
+        return spec.on in (call.target, *call.aliases) and spec.on != f"tool:{call.tool}"
+    if spec.on is None or matches_call(spec.on, call):
         return True
     # A fault that has to intercept its call reaches a function tool through the calls that the tool makes.
     needs_interception = Seam.FUNCTION not in fault.seams or fault.narrow is not None

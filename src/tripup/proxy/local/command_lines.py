@@ -78,7 +78,8 @@ class CommandLine:
 
     @property
     def is_wrapper(self) -> bool:
-        return self.program in _WRAPPERS
+        """Whether it only starts another program. An agent with a sandbox of its own may start itself to do that."""
+        return self.program in _WRAPPERS or self.path == "/proc/self/exe" or "sandbox" in self.program
 
     @property
     def is_session(self) -> bool:
