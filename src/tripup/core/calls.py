@@ -99,6 +99,7 @@ class Call(Struct, omit_defaults=True):
     orphaned: str = ""  # of a refused model call: the tool whose call has no result in the conversation
     output_schema: dict[str, Any] | None = None  # of an MCP tool's structured content
     structured: Any = None  # the structured content that came with its result
+    interim: bool = False  # the reply is a question or an unfinished task, and a later call brings the result
     refused: str = ""  # of a mail: the recipient that a fault refused
     place: int = 0  # of a local call that is no step: its number among those. Its `step` is then the one before it
     aside: bool = False  # a local call that is no part of the job, and that a fault hits only if it names the target

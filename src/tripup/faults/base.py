@@ -17,6 +17,7 @@ from tripup.core.registry import register
 from tripup.errors import TripupError, did_you_mean
 from tripup.faults.actions import Action, Return
 from tripup.faults.documents import Document, parse_document
+from tripup.faults.mcp_actions import LayOut
 from tripup.faults.promises import within_schema
 
 FOREVER = None  # as a value of `times`
@@ -120,6 +121,12 @@ class Fault:
 
     def apply(self, hit: Hit) -> Action | None:
         """Runs the fault's function and returns its action, or None if the fault does not apply to the call."""
+        action = self._action(hit)
+        if self.reaches and hit.call.interim and _changes_result(action, hit.call):
+            return None
+        return action
+
+    def _action(self, hit: Hit) -> Action | None:
         result = self.function(hit)
         if isinstance(result, Return):
             return within_schema(self.name, hit.call, result)
@@ -131,6 +138,13 @@ class Fault:
         if text == hit.call.result:
             return None
         return within_schema(self.name, hit.call, Return(text))
+
+
+def _changes_result(action: Action | None, call: Call) -> bool:
+    """Returns whether an action needs a tool's result. An error in reply to a write that has begun does not."""
+    if isinstance(action, Return):
+        return not (action.is_error and call.write)
+    return isinstance(action, LayOut)
 
 
 FAULTS: dict[str, Fault] = {}

@@ -9,7 +9,7 @@ from tripup.core.neutral import RawResponse
 from tripup.core.operations import reply_to
 from tripup.core.targets import without_ids
 from tripup.core.values import canonical
-from tripup.proxy.exchange import Exchange
+from tripup.proxy.exchange import Exchange, Resolver
 from tripup.proxy.ledger import Ledger
 from tripup.store.recording.masks import MODEL_SCOPE
 from tripup.store.recording.secrets import Secrets
@@ -78,3 +78,8 @@ class Recorder(PassThrough):
             "target": call.target,
             "arguments": call.arguments,
         }
+
+
+def is_real_job(resolver: Resolver) -> bool:
+    """Returns whether a run is no part of a test, as under `tripup rescue` and `tripup proxy`."""
+    return resolver.is_live and not isinstance(resolver, Recorder)

@@ -115,6 +115,12 @@ class Session:
         """Ends the agent's process."""
         self._kill()
 
+    def abort(self) -> None:
+        """Ends the agent's process, and does not wait for the replies that are under way."""
+        self.kill()
+        for task in self._answering:
+            task.cancel()
+
     @property
     def ran_away(self) -> bool:
         """Whether the agent has made more calls than the limit."""

@@ -55,6 +55,10 @@ def test_a_page_that_throws_withdraws_a_tool_and_navigates(site):
 
             listed = await tools(until="leave")
             assert [name for name in listed if listed[name].annotations.read_only_hint] == ["get_order"]
+            assert {name: tool.meta for name, tool in listed.items() if tool.meta} == {
+                "get_order": {"webmcp/untrustedContentHint": True},
+                "refund": {"webmcp/consequentialHint": True},
+            }
             assert (await client.call_tool("get_order", {"order_id": "A1"})).structured_content["total"] == 149.99
             assert await call("break") == (True, "RangeError: out of stock")
             assert await call("vanish") == (True, WITHDRAWN)

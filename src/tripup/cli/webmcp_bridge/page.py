@@ -174,12 +174,19 @@ class BrowserPage:
 
 
 def _as_mcp_tool(tool: Json) -> Json:
-    return {
+    hints = tool.get("annotations", {})
+    own = {f"{name}Hint": True for name in ("untrustedContent", "consequential") if hints.get(name)}
+    # A tool that claims to be both is not trusted to be a read.
+    is_read = bool(hints.get("readOnly")) and not hints.get("consequential")
+    listed = {
         "name": tool["name"],
         "description": tool.get("description", ""),
         "inputSchema": {"type": "object", **(tool.get("inputSchema") or {})},
-        "annotations": {"readOnlyHint": bool(tool.get("annotations", {}).get("readOnly"))},
+        "annotations": {"readOnlyHint": is_read, **own},
     }
+    if own:  # the official Python client drops the annotations that MCP does not define
+        listed["_meta"] = {f"webmcp/{name}": True for name in own}
+    return listed
 
 
 def _as_mcp_result(response: Json, moved_to: str) -> Json:

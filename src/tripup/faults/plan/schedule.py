@@ -77,6 +77,7 @@ class ArmedFault:
         self._taken: set[int] = set()  # the numbers above the lowest that is free
         self._lowest_free = 1
         self.counted: deque[int] = deque(maxlen=16 * _RECENT)  # the steps of the latest calls that it counted
+        self._awaits_result = False  # it was due on a call whose result a later one brings
         self.declined = 0  # calls that were due, and that the fault did not apply to
         self.record = FaultRecord(
             spec.name,
@@ -99,7 +100,7 @@ class ArmedFault:
         if self.record.fired >= self.spec.times:
             return False
         # With no `at`, it waits for the first call that it applies to.
-        may_fire_later = self.record.fired > 0 or self.spec.at is None
+        may_fire_later = self.record.fired > 0 or self.spec.at is None or self._awaits_result
         return number == at or (number > at and may_fire_later)
 
     def _take_number(self, call: Call, by_arrival: bool) -> int:
@@ -122,6 +123,7 @@ class ArmedFault:
         random = Random(f"{self._seed} {self.spec.name} {self.record.at}")
         fault = self.spec.fault
         action = fault.apply(Hit(call, self.spec.settings, random, self._baseline, recent=self._recent))
+        self._awaits_result = action is None and call.interim
         if action is None:
             self.declined += 1
             return None

@@ -12,7 +12,7 @@ from tripup.protocols import http_responses
 from tripup.protocols.loose_json import Json, as_dict, as_str, without
 from tripup.proxy.exchange import NO_REPLY, Delivery
 from tripup.proxy.http_codec import HttpCodec, refusal_text
-from tripup.proxy.mcp import messages, results
+from tripup.proxy.mcp import messages, results, tasks
 from tripup.proxy.mcp.messages import INTERNAL_ERROR, encode, failure, reply_of, response_in, success, tool_result
 from tripup.proxy.mcp.servers import McpServer
 from tripup.store.recording.masks import swap
@@ -30,6 +30,7 @@ class McpCodec(HttpCodec):
         self._server = server
         self._method = request["method"]
         self._tool = as_str(messages.params(request).get("name"))
+        self._parameters = messages.params(request)
         self.sent_ahead: SendAhead | None = None  # what a fault has the server send before its reply
         self._laid_out: tuple[RawResponse, str] | None = None  # a reply whose data a fault has moved, and its true text
 
@@ -40,25 +41,54 @@ class McpCodec(HttpCodec):
         self._server.learn(self._method, result)
         call.status = response.status if response.status >= 400 else None
         call.result = self._secrets.hide(self.text(response)) if message or call.status else None
-        call.structured = self._secrets.hide_in(result.get(results.STRUCTURED))
-        call.failed |= "result" not in message or result.get("isError") is True
+        outcome = self._outcome(message)
+        call.structured = self._secrets.hide_in(outcome.get(results.STRUCTURED))
+        call.failed |= "result" not in message or outcome.get("isError") is True
+        call.interim = False
         if result.get("resultType") == "input_required":  # a question; the call will be made again with the answer
             call.write = False
+            call.interim = True
+        elif tasks.started_by(result):
+            self._server.task(tasks.started_by(result)).tool = self._tool
+            call.interim = True
+        elif self._method.startswith("tasks/"):
+            self._observe_task(call, result)
+
+    def _observe_task(self, call: Call, result: Json) -> None:
+        if self._method == "tasks/get":
+            call.failed |= result.get("status") == "failed"
+        call.interim = self._method != "tasks/result" and not self._holds_task_result(result)
+        if call.write and not call.failed:
+            self._server.task(as_str(self._parameters.get("taskId"))).note(self._method, self._parameters)
+
+    def _holds_task_result(self, result: Json) -> bool:
+        return self._method == "tasks/get" and isinstance(result.get("result"), dict)
+
+    def _outcome(self, message: Json) -> Json:
+        """Returns a response's result or, if that is a finished task, the task's."""
+        result = as_dict(message.get("result"))
+        return as_dict(result["result"]) if self._holds_task_result(result) else result
+
+    def _with_outcome(self, response: RawResponse, outcome: Json) -> RawResponse:
+        message = response_in(response)
+        result = as_dict(message.get("result"))
+        if self._holds_task_result(result):
+            outcome = result | {"result": outcome}
+        return messages.with_last(response, encode(message | {"result": outcome}))
 
     def text(self, response: RawResponse) -> str:
         if self._laid_out and response is self._laid_out[0]:
             return self._laid_out[1]
         message = response_in(response)
         if "result" in message:
-            return results.text_of(as_dict(message["result"]))
+            return results.text_of(self._outcome(message))
         return as_str(as_dict(message.get("error")).get("message")) or super().text(response)
 
     def with_text(self, response: RawResponse, text: str) -> RawResponse:
         message = response_in(response)
         if "result" not in message:
             return self.made_up(text)
-        result = results.with_text(as_dict(message["result"]), text)
-        return messages.with_last(response, encode(message | {"result": result}))
+        return self._with_outcome(response, results.with_text(self._outcome(message), text))
 
     def swapped(self, response: RawResponse, swaps: dict[str, str]) -> RawResponse:
         if not swaps:
@@ -78,7 +108,7 @@ class McpCodec(HttpCodec):
 
     def error(self, text: str) -> RawResponse:
         """Returns a failure: as an error result for a tool, and as a JSON-RPC error for any other request."""
-        if self._method == "tools/call":
+        if self._method in ("tools/call", "tasks/result"):
             return reply_of(encode(success(tool_result(text, is_error=True))))
         return reply_of(encode(failure(INTERNAL_ERROR, text)))
 
@@ -91,11 +121,11 @@ class McpCodec(HttpCodec):
                 self.sent_ahead = action
                 return Delivery(truth)
             case LayOut(layout):
-                message = response_in(truth)
-                result = results.laid_out(as_dict(message.get("result")), layout)
-                response = messages.with_last(truth, encode(message | {"result": result}))
+                response = self._with_outcome(truth, results.laid_out(self._outcome(response_in(truth)), layout))
                 self._laid_out = response, self.text(truth)
                 return Delivery(response)
+            case ErrorWithData(text=text) if self._method == "tasks/get":
+                return Delivery(self.error(text))
             case ErrorWithData(text=text, structured=structured):
                 result = tool_result(text, is_error=True) | {results.STRUCTURED: structured}
                 return Delivery(reply_of(encode(success(result))))

@@ -12,10 +12,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from tripup.core.neutral import RawResponse
-from tripup.protocols.loose_json import Json, as_dict, dumps
+from tripup.protocols.loose_json import Json, as_dict, as_str, dumps
 from tripup.proxy.exchange import Delivery
 from tripup.proxy.mcp import messages
 from tripup.proxy.mcp.messages import decode, encode, is_request
+from tripup.proxy.mcp.methods import NOTIFICATIONS
 from tripup.proxy.mcp.servers import McpServer
 from tripup.proxy.session import Session
 from tripup.store.recording.masks import digest_of
@@ -144,6 +145,8 @@ class McpConnection:
         """Takes note of a response or a notification from the client. Returns whether the server is to get it."""
         if messages.is_response(message):
             return self._take_response(message)
+        if as_str(message.get("method")) not in NOTIFICATIONS and not self.session.resolver.live_tools:
+            return False  # it may be a write
         if message.get("method") == "notifications/cancelled":
             task = self._cancellable.get(str(messages.params(message).get("requestId")))
             if task:

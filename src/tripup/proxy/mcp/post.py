@@ -14,12 +14,13 @@ from tripup.core.limits import MAX_BODY
 from tripup.core.neutral import RawResponse
 from tripup.protocols import sse
 from tripup.protocols.loose_json import Json, as_str, loads
-from tripup.proxy.exchange import Delivery
+from tripup.proxy.exchange import NO_REPLY, Delivery
 from tripup.proxy.mcp import messages
 from tripup.proxy.mcp.connection import Channel, McpConnection
 from tripup.proxy.mcp.http_sessions import HttpSessions
 from tripup.proxy.mcp.messages import decode, is_request, is_response
 from tripup.proxy.relay import HOP_BY_HOP, SEND_ERRORS, Relay, TooLarge, no_reply_after, read_limited
+from tripup.proxy.resolvers import is_real_job
 
 SESSION = "mcp-session-id"  # a header
 EVENTS = "text/event-stream"
@@ -159,6 +160,8 @@ class Post(Channel):
             headers["Mcp-Name"] = name
 
     async def _ask(self, line: bytes, for_client: bool) -> RawResponse:
+        if self._connection.server.is_refused:
+            return NO_REPLY
         try:
             async with self._request(self._relay.method, line) as reply:
                 headers = [(name, reply.headers[name]) for name in _RECORDED_HEADERS if name in reply.headers]
@@ -180,10 +183,19 @@ class Post(Channel):
         if for_client:
             self._received = _Received(body if is_response(decode(body)) else None, raw)
         if reply.status == 202 and is_request(decode(line)):
-            self._connection.session.give_up(
-                f"{self._relay.origin} speaks MCP's old HTTP+SSE transport; use its Streamable HTTP endpoint"
-            )
+            self._refuse_old_transport()
         return RawResponse(reply.status, tuple(headers), (body,))
+
+    def _refuse_old_transport(self) -> None:
+        """Ends a test run at the server's first reply, since those come on a stream that tripup cannot replay."""
+        session = self._connection.session
+        session.give_up(
+            f"{self._relay.origin} speaks MCP's old HTTP+SSE transport, whose calls tripup cannot contain. "
+            "Use the server's Streamable HTTP endpoint, or stdio"
+        )
+        if not is_real_job(session.resolver):
+            self._connection.server.is_refused = True
+            session.abort()
 
     async def _read_events(self, reply: aiohttp.ClientResponse, for_client: bool) -> list[bytes]:
         """Returns the messages up to the response. A server may end the stream early, to be asked for the rest."""

@@ -15,15 +15,10 @@ from tripup.proxy.mcp import messages
 from tripup.proxy.mcp.codec import SESSION_GONE, McpCodec
 from tripup.proxy.mcp.connection import ANSWER_KEY, Channel, McpConnection, digest_of_answer
 from tripup.proxy.mcp.messages import decode, encode, is_request, params, reply_of, response_in
+from tripup.proxy.mcp.methods import HOUSEKEEPING, TASK_POLLS
+from tripup.proxy.replayer import Replayer
 
-# Methods that belong to the protocol's own housekeeping, by how they begin. They are recorded and never faulted.
-_HOUSEKEEPING = ("initialize", "server/discover", "logging/", "prompts/", "completion/", "tasks/", "resources/")
 _MOST_PAGES = 100  # of a list of tools
-
-
-def _is_call(method: str) -> bool:
-    """Returns whether a request is entered in the history, where a fault can hit it."""
-    return method == "resources/read" or not method.startswith((*_HOUSEKEEPING, "ping", "subscriptions/"))
 
 
 class RequestHandler:
@@ -51,7 +46,9 @@ class RequestHandler:
     async def _dispatch(self) -> None:
         if self._method == "tools/call":
             await self._call_tool()
-        elif _is_call(self._method):
+        elif self._method in TASK_POLLS:
+            await self._serve(self._poll_exchange())
+        elif self._method not in HOUSEKEEPING:
             await self._serve(self._exchange(self._request, self._forward))
         elif self._connection.is_lost:
             await self._deliver(Delivery(SESSION_GONE))
@@ -105,7 +102,7 @@ class RequestHandler:
         method = request["method"]
         parameters = self._parameters(request)
         is_listing = method == "tools/list"
-        is_settled = is_listing or (method != "resources/read" and method.startswith(_HOUSEKEEPING))
+        is_settled = is_listing or method in HOUSEKEEPING or method in TASK_POLLS
         if is_listing:
             call = self._new_call(Seam.LISTING, server.targets[0], parameters)
         else:
@@ -126,7 +123,26 @@ class RequestHandler:
             stateful=stateful,
             new_process=server.is_stdio,
             settled=is_settled,
+            idempotent=method in ("tasks/update", "tasks/cancel"),  # a question is answered once, and a task ends once
         )
+
+    def _poll_exchange(self) -> Exchange:
+        """Returns the exchange of a request for a task's state or result. A fault on the task's tool can hit it."""
+        exchange = self._exchange(self._request, self._forward)
+        task = self._server.task(as_str(params(self._request).get("taskId")))
+        exchange.lines += task.progress
+        if task.progress and self._lacks_recording(exchange):  # the real task never got this run's answers
+            exchange.settled = False
+            exchange.stateful = self._server.targets[0]
+        if task.tool:
+            exchange.call.aliases += (f"tool:{task.tool}",)
+            exchange.call.output_schema = as_dict(self._server.tool(task.tool).get("outputSchema")) or None
+        return exchange
+
+    def _lacks_recording(self, exchange: Exchange) -> bool:
+        resolver = self._session.resolver
+        resolver.identify(exchange)
+        return isinstance(resolver, Replayer) and not resolver.matching(exchange)
 
     def _tool_exchange(self, request: Json) -> Exchange:
         session = self._session
