@@ -12,6 +12,9 @@ from tripup.core.changes import Change, SandboxMode
 from tripup.core.limits import MAX_OUTPUT
 from tripup.engine.agent_runner import AgentRunner
 from tripup.engine.context import RunContext
+from tripup.engine.signed_in import TokenKeeper
+from tripup.proxy.oauth.token_files import RunFiles, small_file, write_file
+from tripup.proxy.oauth.unseen import has_rotated
 from tripup.sandbox import mounts, overlay
 from tripup.sandbox.changes import changes_of
 from tripup.sandbox.databases import Copies, Databases
@@ -98,11 +101,19 @@ class Containment:
         if role is not Role.TRIAL:
             make_home(self._context.root / ".tripup")
         async with contextlib.AsyncExitStack() as stack:
+            if facts.server_rotates_tokens:
+                self.run_one_at_a_time()
             if self._one_at_a_time:
                 await stack.enter_async_context(self._turn)
+            keeper = self._token_keeper(role, facts)
+            stack.push_async_callback(keeper.write)
             layer, watch = await self._files(role, facts, stack)
+            keeper.watch(self._run_files(layer, watch))
+            stack.callback(keeper.read)
             copies = await self._databases(role, facts, stack)
             yield Contained(stack.enter_context(self._sandbox(layer, copies)), copies, watch)
+            if role is Role.RECORDING:
+                facts.lasting_tokens = sorted(self._context.upstream.sign_ins.lasting)
 
     @contextlib.contextmanager
     def for_imports(self) -> Iterator[Sandbox | None]:
@@ -121,7 +132,22 @@ class Containment:
             return rows if self._context.settings.config.databases else None
         edits = [edit for edit in layer.edits() if not self.overlay.belongs_to_server(edit.path)]
         self.last_edited = {edit.path for edit in edits}
+        token_files = self._context.upstream.sign_ins.token_files_of(self._run_files(layer, contained.watch))
+        edits = [edit for edit in edits if edit.path not in token_files]  # staying signed in is no part of the job
         return changes_of(edits, layer.view, self.places) + rows
+
+    def keep_server_tokens(self, contained: Contained, facts: ScenarioFacts) -> None:
+        """Makes the user's own each file in which a stdio server has just stored a new refresh token."""
+        layer = contained.sandbox.layer
+        for path, source in self._run_files(layer, contained.watch).written().items():
+            before = layer.view.before(path) if layer else self.portable.first_version(path)
+            if not has_rotated(before, source, self._context.secrets):
+                continue
+            facts.server_rotates_tokens = True
+            if layer:
+                write_file(path, small_file(source))
+            else:
+                self.portable.stop_restoring(path)
 
     def learn_from_rehearsal(self, facts: ScenarioFacts, has_mcp_writes: bool) -> None:
         """Tells the agent's files from those of a service, by the rehearsal that has just ended."""
@@ -163,6 +189,23 @@ class Containment:
         """Drops the copies of the databases."""
         await self.databases.close()
 
+    def _token_keeper(self, role: Role, facts: ScenarioFacts) -> TokenKeeper:
+        context = self._context
+        sign_ins = context.upstream.sign_ins
+        sign_ins.lock_file = context.root / ".tripup" / "tokens.lock"
+        if role is Role.REPLAY:
+            sign_ins.lasting.update(facts.lasting_tokens)
+        is_offline = context.settings.model != "live"
+        return TokenKeeper(sign_ins, role is Role.RECORDING, is_offline, self.notices.append)
+
+    def _run_files(self, layer: Layer | None, watch: RunWrites) -> RunFiles:
+        if layer:
+            return RunFiles(lambda: {path: layer.upper(path) or path for path in layer.stamps()}, lambda path: path)
+        portable = self.portable
+        return RunFiles(
+            lambda: {path: path for path in (*portable.changed_paths(), *watch.written)}, portable.users_version
+        )
+
     async def _files(
         self, role: Role, facts: ScenarioFacts, stack: contextlib.AsyncExitStack
     ) -> tuple[Layer | None, RunWrites]:
@@ -175,7 +218,7 @@ class Containment:
             if role is Role.REPLAY:
                 self._starts.unpack(facts)
             else:  # once the baseline has said which files it changed
-                stack.callback(self._starts.share, facts, self._context.secrets.hide)
+                stack.callback(self._starts.share, facts, self._context.secrets.hide_output)
             return None, await stack.enter_async_context(self.portable.baseline(facts.files, role is Role.REPLAY, keep))
         if role is Role.RECORDING:
             recording = self.overlay.recording(facts, keep, self._context.secrets.hide_output, self.notices.append)

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from tripup.core import log
-from tripup.core.calls import LOCAL_SEAMS, History
+from tripup.core.calls import LOCAL_SEAMS, History, Source
 from tripup.core.changes import Change, Verification
 from tripup.core.text import clip
 from tripup.engine.containment import Contained, Role
@@ -42,6 +42,8 @@ async def execute(setup: ScenarioSetup, plan: RunPlan, role: Role) -> RunResult:
                 f"the sandbox could not be entered: {contained.sandbox.failure}. Pass --sandbox off to do without."
             )
         history = result.history
+        if any(call.dialect == "mcp-stdio" and call.source is Source.LIVE for call in history.calls):
+            containment.keep_server_tokens(contained, setup.recording.facts)
         if role in _FIRST_RUNS:
             setup.files_used.code.update(result.exit.code_files)
             setup.files_used.written.update(result.exit.files_written)

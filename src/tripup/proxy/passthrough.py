@@ -10,12 +10,13 @@ from tripup.core.values import json_or_text
 from tripup.protocols import http_responses
 from tripup.proxy.classify import is_housekeeping, is_telemetry, is_token_exchange
 from tripup.proxy.exchange import NO_REPLY, Delivery
+from tripup.proxy.oauth.sign_ins import PLACEHOLDER
 from tripup.proxy.relay import Relay, comma_separated
+from tripup.proxy.resolvers import is_real_job
 from tripup.proxy.seam import AgentRequest, SeamHandler
 from tripup.proxy.session import Session
 
-_PLACEHOLDER = "tripup-placeholder-token"
-_PLACEHOLDER_GRANT = {"access_token": _PLACEHOLDER, "token": _PLACEHOLDER, "token_type": "Bearer", "expires_in": 3600}
+_PLACEHOLDER_GRANT = {"access_token": PLACEHOLDER, "token": PLACEHOLDER, "token_type": "Bearer", "expires_in": 3600}
 _WebSocket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 
 
@@ -25,6 +26,8 @@ class PassthroughSeam(SeamHandler):
     def claims(self, request: AgentRequest) -> bool:
         method = request.relay.method
         path = request.relay.bare_path
+        if request.refresh:
+            return True
         if self.session.policy.declares_write(f"http:{method} {path}"):
             return False
         return (
@@ -36,7 +39,7 @@ class PassthroughSeam(SeamHandler):
     async def answer(self, request: AgentRequest) -> web.StreamResponse:
         relay = request.relay
         with self.session.clock.busy():
-            if is_token_exchange(relay.method, relay.bare_path, request.body):
+            if request.refresh or is_token_exchange(relay.method, relay.bare_path, request.body):
                 response = await self._exchange_token(request)
             elif is_telemetry(relay.method, relay.bare_path, request.body):
                 response = await self._send_telemetry(relay)
@@ -47,11 +50,19 @@ class PassthroughSeam(SeamHandler):
     async def _exchange_token(self, request: AgentRequest) -> RawResponse:
         """Returns the real token, or a placeholder if a run that is not live cannot get one."""
         self.secrets.notice_tokens(request.body)
-        response = await self._forward_unless_offline(request.relay)
+        response = await self._ask_for_token(request)
         if not response.status and not self.session.resolver.is_live:
             response = http_responses.json_response(_PLACEHOLDER_GRANT)
         self.secrets.notice_tokens(json_or_text(response.body.decode(errors="replace")))
         return response
+
+    async def _ask_for_token(self, request: AgentRequest) -> RawResponse:
+        relay = request.relay
+        resolver = self.session.resolver
+        refresh = request.refresh
+        if not refresh or is_real_job(resolver) or relay.origin in self.session.doubles:
+            return await self._forward_unless_offline(relay)
+        return await relay.upstream.sign_ins.refresh(refresh, self.secrets, resolver.is_live, resolver.is_offline)
 
     async def _send_telemetry(self, relay: Relay) -> RawResponse:
         if self.session.resolver.is_live:

@@ -145,7 +145,7 @@ class PythonSeam(SeamHandler):
         self._owners: dict[int, int] = {}  # by the agent's port: the number of a tool, or 0
 
     def claims(self, request: AgentRequest) -> bool:
-        return bool(self._running and self._tools_behind(request))
+        return bool(self._running and self._tools_behind(request)) and not request.refresh
 
     async def answer(self, request: AgentRequest) -> web.StreamResponse:
         relay = request.relay

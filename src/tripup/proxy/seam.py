@@ -9,6 +9,7 @@ from aiohttp import web
 
 from tripup.proxy.duplex import Duplex
 from tripup.proxy.exchange import Exchange
+from tripup.proxy.oauth.refresh import Refresh, read_refresh
 from tripup.proxy.relay import Relay, TooLarge
 from tripup.proxy.session import Session
 from tripup.store.recording.secrets import Secrets
@@ -37,6 +38,12 @@ class AgentRequest:
     relay: Relay
     body: Any  # as data if its format is known, and else as text
     mcp_name: str = ""  # of the server, if the request came by a URL from an `--mcp-config` file
+
+    @property
+    def refresh(self) -> Refresh | None:
+        """The request as one that spends an OAuth refresh token, if it is one."""
+        relay = self.relay
+        return read_refresh(relay.method, relay.url, relay.headers, relay.content, self.body)
 
 
 class SeamHandler(ABC):

@@ -13,6 +13,7 @@ import aiohttp
 from yarl import URL
 
 from tripup.proxy.certificates import trusted_roots
+from tripup.proxy.oauth.sign_ins import SignIns
 from tripup.proxy.throttle import Throttles
 
 _KEEPALIVE_SECONDS = 4  # many servers hang up after 5
@@ -39,6 +40,7 @@ class Upstream:
         self.environment = environment
         self.calls = 0
         self.throttles = Throttles()
+        self.sign_ins = SignIns(self._send_as_given)
         self._proxies: dict[str, str] = {}
         for kind in ("http", "https", "all", "no"):
             value = environment.get(f"{kind}_proxy") or environment.get(f"{kind.upper()}_PROXY")
@@ -53,13 +55,28 @@ class Upstream:
         await self._client.close()
 
     @asynccontextmanager
-    async def send(
-        self, method: str, url: str, *, encoded: bool = False, counted: Counted = Counted.WHEN_SENT, **options: Any
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
+    async def send(self, method: str, url: str, **options: Any) -> AsyncIterator[aiohttp.ClientResponse]:
         """Sends one request, counts it, and yields the reply with its body unread. No redirect is followed.
 
-        An `encoded` URL goes out byte for byte. `options` are aiohttp's, such as `headers`, `data` and `timeout`.
+        `options` are aiohttp's, such as `headers`, `data` and `timeout`, and two more: an `encoded` URL goes out byte
+        for byte, and `counted` says when it counts. An access token that a trial was lent is replaced by the newest.
         """
+        sign_in = self.sign_ins.lent_in(options.get("headers") or {})
+        if sign_in:
+            options["headers"] = await self.sign_ins.authorized(sign_in, options["headers"])
+            used = sign_in.access
+            async with self._send_as_given(method, url, **options) as reply:
+                if reply.status != 401 or not await self.sign_ins.renew(sign_in, used):
+                    yield reply
+                    return
+            options["headers"] = await self.sign_ins.authorized(sign_in, options["headers"])
+        async with self._send_as_given(method, url, **options) as reply:
+            yield reply
+
+    @asynccontextmanager
+    async def _send_as_given(
+        self, method: str, url: str, *, encoded: bool = False, counted: Counted = Counted.WHEN_SENT, **options: Any
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
         if counted is Counted.WHEN_SENT:
             self.calls += 1
         address = URL(url, encoded=encoded)
@@ -72,6 +89,9 @@ class Upstream:
         self, url: str, headers: Mapping[str, str], protocols: Sequence[str]
     ) -> aiohttp.ClientWebSocketResponse:
         """Opens a WebSocket by the route that `send` would take. It is not counted as a call."""
+        sign_in = self.sign_ins.lent_in(headers)
+        if sign_in:
+            headers = await self.sign_ins.authorized(sign_in, headers)
         socket: aiohttp.ClientWebSocketResponse = await self._client.ws_connect(
             url, headers=headers, protocols=protocols, max_msg_size=0, **self._route(url)
         )

@@ -59,6 +59,7 @@ class PortableFiles:
         self._left_by_baseline: set[tuple[str, str | None]] = set()  # paths and digests that the baseline left
         self._written: set[str] = set()  # by the baseline, for certain
         self._agent_folders: set[str] = set()  # folders in which any new file is the agent's
+        self._unrestored: set[str] = set()
         self._lock = home / "files.lock"  # other runs in this folder, such as other shards, take turns too
         self._restore_file = home / "restore.json"  # the state to put back if this run is killed
         self._last = RunWrites()  # of the latest trial
@@ -156,6 +157,30 @@ class PortableFiles:
                 self._back_up(self._start)
                 self._contents.put(self._end)
                 self._all_left.set()
+
+    def users_version(self, path: str) -> str:
+        """Returns where the user's own version of a file is: among the copies while a run has the file in use."""
+        with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
+            digest = msgspec.json.decode(self._restore_file.read_bytes(), type=State).get(path)
+            if digest:
+                return str(self._contents.path_of(digest))
+        return path
+
+    def first_version(self, path: str) -> str | None:
+        """Returns where to find what a file held before the baseline, if that is known."""
+        copy = self._copies.get(path)
+        return str(copy) if copy else None
+
+    def stop_restoring(self, path: str) -> None:
+        """Leaves a file as each run leaves it."""
+        self._unrestored.add(path)
+        self._start.pop(path, None)
+        self._end.pop(path, None)
+
+    def changed_paths(self) -> set[str]:
+        """Returns the paths that are restored around each trial, and any other that has changed since the scan."""
+        now = scan([self._folder, *self._state], self._skipped)
+        return {*self._start, *(path for path in now if now[path] != self._listed.get(path))}
 
     def leave_to_others(self, files: dict[str, tuple[str | None, str | None]]) -> None:
         """Stops restoring what changed during the baseline and not its rehearsal: a service's or a person's files."""
@@ -337,7 +362,7 @@ class PortableFiles:
         inside = any(path == root or path.startswith(root + os.sep) for root in (self._folder, *self._state))
         skipped = any(path.startswith(root + os.sep) for root in (*self._skipped, str(self._home)))
         is_storable = path.encode(errors="replace").decode() == path
-        is_excluded = skipped or path == self._folder or "__pycache__" in path
+        is_excluded = skipped or path == self._folder or path in self._unrestored or "__pycache__" in path
         return inside and is_storable and not is_excluded
 
     def _name(self, path: str) -> str:
