@@ -247,3 +247,11 @@ def test_a_stdio_server_that_refreshes_by_itself_keeps_its_token(project, server
     for refreshes, name in enumerate(("tool-error", "server-error"), 2):
         ran = project.run(agent, f"{name},on=tool:hours", options=["--files", "discard", "--sandbox", sandbox])
         assert ran.outcomes == ["recovered"] and holds_the_newest(project, server) and server.refreshes == refreshes
+
+
+def test_a_soak_leaves_the_user_signed_in(project, server):
+    agent = project.agent(IN_JSON)
+    project.write("tripup.toml", '[soak]\nchatter = ["Hello."]\n[[soak.probe]]\nask = "How is it?"\nexpect = "open"\n')
+    ran = project.tripup("soak", "--turns", "10", "--", *agent)
+    assert server.refreshes >= 3 and holds_the_newest(project, server), ran
+    assert not (project.folder / "notes.txt").exists()

@@ -196,7 +196,8 @@ class Containment:
         if role is Role.REPLAY:
             sign_ins.lasting.update(facts.lasting_tokens)
         is_offline = context.settings.model != "live"
-        return TokenKeeper(sign_ins, role is Role.RECORDING, is_offline, self.notices.append)
+        sign_ins.is_soak = role is Role.SOAK
+        return TokenKeeper(sign_ins, role in (Role.RECORDING, Role.SOAK), is_offline, self.notices.append)
 
     def _run_files(self, layer: Layer | None, watch: RunWrites) -> RunFiles:
         if layer:

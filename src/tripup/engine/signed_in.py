@@ -18,7 +18,7 @@ class TokenKeeper:
     """Carries the newest tokens from the files of one run into the user's."""
 
     def __init__(self, sign_ins: SignIns, is_real: bool, is_offline: bool, notify: Callable[[str], None]) -> None:
-        """`is_real` says that the run is a new baseline. `notify` is given each message for the user."""
+        """`is_real` says that the run is a new baseline or a soak. `notify` is given each message for the user."""
         self._sign_ins = sign_ins
         self._is_real = is_real
         self._is_offline = is_offline

@@ -62,6 +62,7 @@ class SignIns:
     def __init__(self, send: _Send) -> None:
         """`send` makes a request just as it is given."""
         self.lasting: set[str] = set()  # the endpoints that are known not to rotate refresh tokens
+        self.is_soak = False  # no baseline comes first, so its runs refresh as one does
         self.running: list[RunFiles] = []
         self.lock_file: Path | None = None  # by which the processes in one folder, such as shards, take turns
         self._send = send
@@ -83,6 +84,7 @@ class SignIns:
     async def refresh(self, request: Refresh, secrets: Secrets, is_real: bool, is_offline: bool) -> RawResponse:
         """Returns the reply to an agent's refresh. `is_real` says that the run is a new baseline."""
         secrets.add(request.token)
+        is_real |= self.is_soak and not is_offline
         async with self._turn:
             sign_in = self._sign_in_of(request, secrets)
             sign_in.is_lent |= not is_real
