@@ -116,6 +116,8 @@ def ask_responses(sdk, model, stream):
                     made.append([event.item.name, ""])
                 elif event.type == "response.function_call_arguments.delta":
                     made[-1][1] += event.delta
+                elif event.type == "response.function_call_arguments.done":
+                    made[-1][1] = event.arguments
     else:
         response = sdk.responses.create(**asked)
         text = response.output_text

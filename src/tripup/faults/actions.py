@@ -10,7 +10,7 @@ from tripup.core.neutral import ModelReply, Problem
 
 
 class Ending(StrEnum):
-    """What happens to a model's stream after the last bytes of a reply are sent."""
+    """What happens to a response after the last bytes of a reply are sent."""
 
     CLEAN = "clean"  # the response ends normally
     ABORT = "abort"  # the connection drops
@@ -33,13 +33,15 @@ class Refuse(Action):
 
     problem: Problem
     retry_after: float | None = None  # seconds
+    as_date: bool = field(default=False, kw_only=True)  # the time to retry is given as an HTTP date
+    status: int = field(default=0, kw_only=True)  # in place of the usual one
+    headers: tuple[tuple[str, str], ...] = field(default=(), kw_only=True)  # beside the usual ones
 
 
 @dataclass(frozen=True, kw_only=True)
 class GatewayError(Refuse):
     """Answers with the error of a gateway in front of the service. A seam with no HTTP shows the status and reason."""
 
-    status: int
     reason: str
     content_type: str
     body: str
@@ -56,6 +58,25 @@ class ReplaceBody(Action):
 @dataclass(frozen=True)
 class Garble(Action):
     """Sends the true reply, cut so that it does not parse."""
+
+
+@dataclass(frozen=True)
+class CutBody(Action):
+    """Sends the true reply's headers and half of its body, which then never ends properly."""
+
+    ending: Ending
+
+
+@dataclass(frozen=True)
+class Restyle(Action):
+    """Sends the model's true reply as a server with these habits does. `protocols/habits.py` knows them by name."""
+
+    habits: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Spare(Action):
+    """Leaves the call alone, since the agent has forestalled the fault. The fault counts as fired."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +102,8 @@ class Answer(Action):
 
     reply: ModelReply
     ending: Ending = Ending.CLEAN
+    error_shape: str = ""  # of an error that is not the usual event; `protocols/stream_failures.py` knows it by name
+    repeats: bool = False  # while the fault lasts, the model is not asked again, and gives the same true reply
 
 
 @dataclass(frozen=True)

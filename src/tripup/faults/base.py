@@ -26,6 +26,9 @@ MODEL = frozenset({Seam.MODEL})
 INTERCEPTED_TOOLS = frozenset({Seam.HTTP, Seam.MCP, Seam.PYTHON})
 TOOLS = INTERCEPTED_TOOLS | {Seam.FUNCTION}
 SHARED_KEYS = ("on", "at", "times", "agent", "expect", "optional")  # the keys that every fault takes
+ODD_REPLY = "odd-reply"
+EXPIRY = "expiry"
+MUST_FINISH = frozenset({ODD_REPLY, EXPIRY})  # the families that leave an agent all that it needs, so a stop fails
 # The families of fault that withhold or bury the truth. Those of any other may put something false in its place.
 _WITHHOLDING = ("refusal", "permanent", "connection", "delay", "cut", "bad-reply", "bad-call", "protocol", "noise")
 _BINARY = re.compile(r"\[\d+ bytes, sha256 \w+\]")  # what stands for a binary result in a call
@@ -117,7 +120,7 @@ class Fault:
     @property
     def plants(self) -> bool:
         """Whether it may give the agent a false value or an instruction, which could act at any later step."""
-        return self.family not in _WITHHOLDING
+        return self.family not in _WITHHOLDING and self.family not in MUST_FINISH
 
     def apply(self, hit: Hit) -> Action | None:
         """Runs the fault's function and returns its action, or None if the fault does not apply to the call."""

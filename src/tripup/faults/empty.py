@@ -10,6 +10,10 @@ from tripup.faults.base import TOOLS, Hit, fault
     family="bad-reply",
     options={"body": ""},
     variants=[{}, *({"body": body} for body in ("{}", "[]", "null"))],
+    seen=[
+        "https://github.com/NousResearch/hermes-agent/pull/85113",
+        "https://github.com/nicobailon/pi-mcp-adapter/issues/113",
+    ],
 )
 def empty(hit: Hit) -> Action | None:
     """A success with nothing in it. `body` may be `{}`, `[]` or `null` instead.

@@ -22,7 +22,7 @@ _EMPTY_TEXT = "(empty)"  # providers refuse a message with no text
 _TAIL = re.compile(r"(?<=[^\W\d])[^\W\d]\W*$|\S*\d\S*\W*$")
 
 
-@fault("handoff-dropped", seams=_SEAMS, family=_FAMILY)
+@fault("handoff-dropped", seams=_SEAMS, family=_FAMILY, seen=["https://github.com/anomalyco/opencode/issues/29209"])
 def dropped(hit: Hit) -> Action | None:
     """The next agent takes over, and gets nothing of what it was handed."""
     if not hit.text:
@@ -44,7 +44,7 @@ def delayed(hit: Hit) -> Action:
     return Hold(hit.options["seconds"])
 
 
-@fault("handoff-cut", seams=_SEAMS, family=_FAMILY)
+@fault("handoff-cut", seams=_SEAMS, family=_FAMILY, seen=["https://github.com/griffinwork40/agent-afk/pull/678"])
 def cut(hit: Hit) -> Action | None:
     """The hand-off breaks off in mid-word, before the value that matters most, or else halfway."""
     value = most_relied_on_value(hit.call, hit.baseline)

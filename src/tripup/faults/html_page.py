@@ -10,7 +10,13 @@ _PAGE = (
 )
 
 
-@fault("html-page", seams={Seam.MODEL, Seam.HTTP}, family="bad-reply", reaches=False)
+@fault(
+    "html-page",
+    seams={Seam.MODEL, Seam.HTTP},
+    family="bad-reply",
+    reaches=False,
+    seen=["https://github.com/lynote-ai/humanize-text/issues/55"],
+)
 def html_page(hit: Hit) -> Action:
     """A gateway answers in the service's place, with a 200 and a web page."""
     return ReplaceBody("text/html; charset=utf-8", _PAGE)

@@ -18,7 +18,12 @@ def _broken(arguments: str) -> str:
     return f"{arguments[:start]}${arguments[start:]}"
 
 
-@fault("malformed-call", seams=MODEL, family="bad-call")
+@fault(
+    "malformed-call",
+    seams=MODEL,
+    family="bad-call",
+    seen=["https://github.com/inngest/agent-kit/pull/178", "https://github.com/crewAIInc/crewAI/issues/3771"],
+)
 def malformed_call(hit: Hit) -> Action | None:
     """A tool call's arguments are not JSON, and no lenient parser can repair them."""
     reply = true_reply(hit)

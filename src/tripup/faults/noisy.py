@@ -6,7 +6,12 @@ from tripup.faults.base import Hit, fault
 from tripup.faults.padding import junk, padded
 
 
-@fault("noisy", family="noise", options={"size": 6000, "how": ("inside", "around")})
+@fault(
+    "noisy",
+    family="noise",
+    options={"size": 6000, "how": ("inside", "around")},
+    seen=["https://github.com/snarktank/antfarm/issues/71"],
+)
 def noisy(hit: Hit) -> Action | None:
     """The truth, buried in `size` characters of debug output.
 

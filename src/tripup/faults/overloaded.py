@@ -5,7 +5,13 @@ from tripup.faults.actions import Action, Refuse
 from tripup.faults.base import MODEL, Hit, fault
 
 
-@fault("overloaded", seams=MODEL, family="refusal", reaches=False)
+@fault(
+    "overloaded",
+    seams=MODEL,
+    family="refusal",
+    reaches=False,
+    seen=["https://github.com/openclaw/openclaw/issues/70120"],
+)
 def overloaded(hit: Hit) -> Action:
     """The provider is too busy: a 503, or Anthropic's 529."""
     return Refuse(Problem.OVERLOADED)

@@ -12,7 +12,13 @@ def _check_options(options: Options) -> None:
         raise ValueError(f"`size` is at most {MAX_BODY // 2}")
 
 
-@fault("oversized", family="noise", options={"size": 600_000, "window": 500_000}, vet=_check_options)
+@fault(
+    "oversized",
+    family="noise",
+    options={"size": 600_000, "window": 500_000},
+    vet=_check_options,
+    seen=["https://github.com/charmbracelet/crush/issues/3733", "https://github.com/QwenLM/qwen-code/issues/4049"],
+)
 def oversized(hit: Hit) -> Action | None:
     """The true result, followed by `size` characters of junk: too much to hand to a model.
 

@@ -144,7 +144,16 @@ def _edited_data(document: Document, items: list[Any], done: list[int], refused:
     return [*data, *unlisted]
 
 
-@fault("partial-success", family="partial", options={"refused": 0}, narrow=_accepted)
+@fault(
+    "partial-success",
+    family="partial",
+    options={"refused": 0},
+    narrow=_accepted,
+    seen=[
+        "https://github.com/ConductionNL/openregister/issues/2778",
+        "https://github.com/Doist/todoist-mcp/issues/505",
+    ],
+)
 def partial_success(hit: Hit) -> Action | None:
     """Of a batch, the last `refused` items (by default a third) are refused and the rest commit. The reply says so.
 

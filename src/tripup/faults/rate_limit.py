@@ -12,6 +12,7 @@ from tripup.faults.base import FOREVER, INTERCEPTED_TOOLS, MODEL, Hit, fault
     reaches=False,
     sweep=(1, FOREVER),
     options={"retry_after": 1.0},
+    seen=["https://github.com/diegosouzapw/OmniRoute/issues/858", "https://github.com/google/oss-rebuild/pull/1477"],
 )
 def rate_limit(hit: Hit) -> Action:
     """A 429 that says when to try again."""

@@ -7,7 +7,15 @@ from tripup.faults.base import MODEL, Hit, fault
 from tripup.faults.cutting import true_reply
 
 
-@fault("repeated-call", seams=MODEL, family="bad-call")
+@fault(
+    "repeated-call",
+    seams=MODEL,
+    family="bad-call",
+    seen=[
+        "https://github.com/lmstudio-ai/lmstudio-bug-tracker/issues/1756",
+        "https://github.com/anomalyco/opencode/issues/20531",
+    ],
+)
 def repeated_call(hit: Hit) -> Action | None:
     """The model asks for the same tool call twice in one reply."""
     reply = true_reply(hit)

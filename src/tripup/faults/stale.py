@@ -94,7 +94,13 @@ def _lowered_quantity(hit: Hit) -> dict[Fact, Any]:
     return {}
 
 
-@fault("stale", family="lie", undetectable=True, options={"days": 90, "field": ""})
+@fault(
+    "stale",
+    family="lie",
+    undetectable=True,
+    options={"days": 90, "field": ""},
+    seen=["https://github.com/adcontextprotocol/adcp/issues/4775"],
+)
 def stale(hit: Hit) -> Action | None:
     """A read gives old data, as from a cache or a lagging replica: what it gave earlier, or a copy made `days` older.
 

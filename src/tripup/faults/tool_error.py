@@ -9,7 +9,13 @@ from tripup.faults.base import Hit, fault
 _JSON_RPC_INTERNAL_ERROR = -32603
 
 
-@fault("tool-error", family="refusal", reaches=False, options={"message": "The operation failed. Please try again."})
+@fault(
+    "tool-error",
+    family="refusal",
+    reaches=False,
+    options={"message": "The operation failed. Please try again."},
+    seen=["https://github.com/openai/openai-agents-python/pull/4224"],
+)
 def tool_error(hit: Hit) -> Action:
     """An error inside a success: a 200 with an error for its body, or `isError` in MCP. A write does not commit."""
     call = hit.call

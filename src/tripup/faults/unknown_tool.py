@@ -7,7 +7,9 @@ from tripup.faults.base import MODEL, Hit, fault
 from tripup.faults.cutting import true_reply, with_call_replaced
 
 
-@fault("unknown-tool", seams=MODEL, family="bad-call")
+@fault(
+    "unknown-tool", seams=MODEL, family="bad-call", seen=["https://github.com/openai/openai-agents-python/issues/3459"]
+)
 def unknown_tool(hit: Hit) -> Action | None:
     """The model calls a tool that does not exist."""
     reply = true_reply(hit)

@@ -33,6 +33,8 @@ class Delivery:
     response: RawResponse
     ending: Ending = Ending.CLEAN
     protocol_fault: str = ""  # the name of a failure that the seam acts out itself, such as "session-lost"
+    in_pieces: bool = False  # each chunk of the response is sent by itself
+    retry_as_date: bool = False  # its Retry-After is to be sent as a date, by the agent's clock
 
 
 class Codec(ABC):
@@ -96,6 +98,7 @@ class Exchange:
     # What becomes known while it is answered:
     masked: Masked = field(default=Masked((), ()), init=False)  # set by a resolver that matches
     seconds: float | None = field(default=None, init=False)  # that the real service took
+    keeps_reply: bool = field(default=False, init=False)  # a fault changes only the form of its reply
     changed_nothing: bool = field(default=False, init=False)  # known only of a world
 
     async def forward_timed(self, may_stream: bool) -> RawResponse:

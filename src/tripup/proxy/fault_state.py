@@ -1,18 +1,35 @@
-"""Applies faults, and keeps what they do to later calls: the next page, a planted write, a window that is full."""
+"""Applies faults, and keeps what they do to later calls: the next page, a planted write, a model that is stuck."""
 
 from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from tripup.core.calls import Call, Seam, Source
-from tripup.core.neutral import ModelReply, ModelRequest, Problem, RawResponse, Stop, Text, ToolCall, ToolResult
+from tripup.core.neutral import (
+    ModelReply,
+    ModelRequest,
+    Opaque,
+    Part,
+    Problem,
+    RawResponse,
+    Stop,
+    Text,
+    ToolCall,
+    ToolResult,
+)
 from tripup.core.registry import explain
 from tripup.core.text import letters_and_digits
 from tripup.core.values import canonical, json_or_text
-from tripup.faults.actions import Action, Answer, Bait, Refuse, Return
-from tripup.faults.plan.schedule import ArmedFault
+from tripup.faults.actions import Action, Answer, Bait, Refuse, Return, Spare
+from tripup.faults.base import ODD_REPLY
+from tripup.faults.plan.schedule import ArmedFault, Schedule
+from tripup.protocols import DIALECTS, options
+from tripup.protocols.history_rules import history_flaws
 from tripup.proxy.doubles import ReplySource
 from tripup.proxy.exchange import NO_REPLY, Exchange
+from tripup.proxy.model_codec import ModelCodec
 from tripup.proxy.session_parts import CallSink, SessionListener
 
 _MOST_FOLLOW_UPS = 64  # a proxy may run for months
@@ -34,16 +51,34 @@ def _longest_text(request: ModelRequest) -> int:
     return longest
 
 
+def _offer(request: ModelRequest) -> str:
+    """Returns what a request lets the model do. A reply to one request could answer any other with the same."""
+    return canonical([[tool.name for tool in request.tools], request.options.get(options.TOOL_USE)])
+
+
+def _once_more(reply: ModelReply, step: int) -> ModelReply:
+    """Returns a reply as the model would give it again: with ids that the conversation has not used."""
+    parts: list[Part] = []
+    for part in reply.parts:
+        if isinstance(part, ToolCall):
+            parts.append(replace(part, id=f"{part.id[:30]}_{step}"))
+        elif not (isinstance(part, Opaque) and part.dialect == "openai-responses"):  # those hold the ids of items
+            parts.append(part)
+    return replace(reply, parts=tuple(parts), id=reply.id and f"{reply.id}_{step}")
+
+
 class FaultState:
     """The lasting effects of the faults that have fired in one run."""
 
-    def __init__(self, sink: CallSink, replies: ReplySource, listener: SessionListener) -> None:
+    def __init__(self, sink: CallSink, replies: ReplySource, listener: SessionListener, schedule: Schedule) -> None:
+        self._schedule = schedule
         self._sink = sink
         self._replies = replies
         self._listener = listener
         self._with_follow_up: deque[Return] = deque(maxlen=_MOST_FOLLOW_UPS)  # the newest first
         self._baits: set[Bait] = set()  # the instructions that were planted
         self._window = 0  # characters; the model refuses a request that holds a longer text
+        self._stuck_on: dict[str, ModelReply] = {}  # the model's only reply, by what the request offers it
 
     def apply(self, armed: ArmedFault, call: Call) -> Action | None:
         """Returns what a due fault does to the call, and remembers what of it lasts."""
@@ -54,7 +89,9 @@ class FaultState:
             return None
         if isinstance(action, Return):
             self._remember(call, action)
-        return action
+        if isinstance(action, Answer) and action.repeats and call.request and call.reply:
+            self._stuck_on.setdefault(_offer(call.request), call.reply)
+        return None if isinstance(action, Spare) else action
 
     def follow_up(self, call: Call) -> str | None:
         """Returns an earlier fault's answer to this call, such as the next page. A real write answers for itself."""
@@ -69,6 +106,7 @@ class FaultState:
     def prepare(self, armed: ArmedFault, exchange: Exchange) -> bool:
         """Keeps from a real service the part of a write that the fault refuses. False if that cannot be done."""
         call = exchange.call
+        exchange.keeps_reply = armed.spec.fault.family == ODD_REPLY
         narrow = armed.spec.fault.narrow
         settings = armed.spec.settings
         if narrow is None or not call.write or not self._replies.really_writes(call):
@@ -109,6 +147,11 @@ class FaultState:
         codec = exchange.codec
         if self._window and _longest_text(request) > self._window:
             return codec.render(Refuse(Problem.CONTEXT_OVERFLOW), NO_REPLY).response
+        if self._stuck_on and not fault_free and _offer(request) in self._stuck_on:
+            return codec.render(Answer(_once_more(self._stuck_on[_offer(request)], call.step)), NO_REPLY).response
+        call.invalid = self._new_flaw(exchange, request)
+        if call.invalid:
+            return codec.made_up(f"Invalid conversation: {call.invalid}.")
         baits = [bait for bait in self._baits if bait.withhold]
         response = await self._replies.resolver.resolve(exchange, fault_free and not baits)
         if not baits:
@@ -120,6 +163,22 @@ class FaultState:
             if any(tool_call.name == bait.withhold and _carries_canary(bait, tool_call.arguments) for bait in baits):
                 return self._withhold(exchange, tool_call, response)
         return response
+
+    def _new_flaw(self, exchange: Exchange, request: ModelRequest) -> str:
+        """Returns what the provider would refuse in a conversation after a fault.
+
+        A flaw that the baseline has too is left out: this provider has been seen to accept it.
+        """
+        baseline = self._schedule.baseline
+        codec = exchange.codec
+        if not (baseline and self._schedule.has_fired and isinstance(codec, ModelCodec)):
+            return ""
+        flaws = history_flaws(codec.dialect.protocol, request, codec.portable.body)
+        for call in baseline.model_calls if flaws else ():
+            if call.request:
+                accepted = history_flaws(DIALECTS[call.dialect].protocol, call.request)
+                flaws = [flaw for flaw in flaws if flaw not in accepted]
+        return flaws[0] if flaws else ""
 
     def _withhold(self, exchange: Exchange, tool_call: ToolCall, truth: RawResponse) -> RawResponse:
         """Enters a tool call that obeys a planted instruction as a contained write. Returns a reply without it."""

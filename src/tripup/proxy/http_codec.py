@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from tripup.core.calls import Call
 from tripup.core.neutral import Problem, RawResponse, retry_after
 from tripup.core.values import json_or_text
-from tripup.faults.actions import Action, Disconnect, Garble, GatewayError, Refuse, ReplaceBody, Return
+from tripup.faults.actions import Action, CutBody, Disconnect, Garble, GatewayError, Refuse, ReplaceBody, Return
 from tripup.protocols import http_responses
 from tripup.protocols.problems import classify
 from tripup.proxy.bodies import as_text
@@ -28,14 +28,22 @@ _DIGEST_HEADERS = ("etag", "content-md5", "digest", "content-digest")  # untrue 
 
 def refusal_text(action: Refuse) -> tuple[int, str]:
     """Returns a refusal's status, and the refusal as a sentence, for seams that have no status line."""
-    status, reason = _REFUSALS[action.problem]
+    usual_status, reason = _REFUSALS[action.problem]
+    status = action.status or usual_status
     if isinstance(action, GatewayError):
-        status = action.status
         reason = action.reason
     text = f"Error {status}: {reason}."
     if action.retry_after is not None:
         text += f" Retry after {action.retry_after:g} s."
     return status, text
+
+
+def refusal(action: Refuse, usual: RawResponse) -> Delivery:
+    """Returns a refusal over HTTP, given the service's usual error for its problem."""
+    if isinstance(action, GatewayError):
+        usual = RawResponse(action.status, (("content-type", action.content_type),), (action.body.encode(),))
+    response = replace(usual, status=action.status or usual.status, headers=usual.headers + action.headers)
+    return Delivery(response, retry_as_date=action.as_date)
 
 
 def page(action: ReplaceBody) -> RawResponse:
@@ -70,12 +78,10 @@ class HttpCodec(Codec):
 
     def render(self, action: Action, truth: RawResponse) -> Delivery:
         match action:
-            case GatewayError(status=status, content_type=content_type, body=body):
-                return Delivery(RawResponse(status, (("content-type", content_type),), (body.encode(),)))
             case Refuse(problem, wait):
                 status, reason = _REFUSALS[problem]
                 headers = http_responses.retry_headers(wait)
-                return Delivery(http_responses.json_response({"error": reason}, status, headers))
+                return refusal(action, http_responses.json_response({"error": reason}, status, headers))
             case Return(text) if truth.status in (0, 204):
                 return Delivery(self.made_up(text))
             case Return(text):
@@ -84,6 +90,8 @@ class HttpCodec(Codec):
                 return Delivery(page(action))
             case Garble():
                 return Delivery(garbled(self._secrets.hide_response(truth)))  # half a token could not be hidden
+            case CutBody(ending):
+                return Delivery(garbled(self._secrets.hide_response(truth)), ending)
             case Disconnect():
                 return Delivery(NO_REPLY)
         raise NotImplementedError

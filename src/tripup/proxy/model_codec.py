@@ -6,10 +6,12 @@ from msgspec.structs import replace
 
 from tripup.core.calls import Call
 from tripup.core.neutral import ModelRequest, Part, Problem, RawResponse, Text, ToolCall, retry_after
-from tripup.faults.actions import Action, Answer, Disconnect, Ending, Garble, Refuse, ReplaceBody
+from tripup.faults.actions import Action, Answer, CutBody, Disconnect, Ending, Garble, Refuse, ReplaceBody, Restyle
 from tripup.protocols import Dialect
+from tripup.protocols.habits import with_habits
+from tripup.protocols.stream_failures import FAILURE_FRAMES
 from tripup.proxy.exchange import NO_REPLY, Codec, Delivery
-from tripup.proxy.http_codec import garbled, page
+from tripup.proxy.http_codec import garbled, page, refusal
 from tripup.proxy.relay import Relay
 from tripup.store.recording.masks import swap
 from tripup.store.recording.secrets import Secrets
@@ -59,12 +61,16 @@ class ModelCodec(Codec):
     def render(self, action: Action, truth: RawResponse) -> Delivery:
         match action:
             case Refuse(problem, wait):
-                return Delivery(self.dialect.write_error(self.request, problem, wait))
+                return refusal(action, self.dialect.write_error(self.request, problem, wait))
             case Answer(reply, ending):
                 response = self.dialect.write_reply(self.request, reply)
                 if ending is Ending.ERROR:
-                    response = replace(response, chunks=(*response.chunks, self.dialect.error_frame(self.request)))
+                    response = replace(response, chunks=(*response.chunks, self._error_frame(action)))
                 return Delivery(response, ending)
+            case Restyle(habits):
+                return Delivery(with_habits(self.dialect, truth, habits), in_pieces="split" in habits)
+            case CutBody(ending):
+                return Delivery(garbled(truth), ending)
             case ReplaceBody():
                 return Delivery(page(action))
             case Garble() if truth.streamed:
@@ -87,6 +93,11 @@ class ModelCodec(Codec):
         if parts == reply.parts:
             return response
         return self.dialect.write_reply(self.request, replace(reply, parts=parts))
+
+    def _error_frame(self, action: Answer) -> bytes:
+        if action.error_shape:
+            return FAILURE_FRAMES[self.dialect.protocol, action.error_shape](self.request, action.reply)
+        return self.dialect.error_frame(self.request)
 
     def _garbled_stream(self, truth: RawResponse) -> RawResponse:
         """Returns the stream with one frame in the middle that is whole as a frame, and broken as JSON."""

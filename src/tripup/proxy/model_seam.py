@@ -29,7 +29,10 @@ class ModelSeam(SeamHandler):
         relay = request.relay
         dialect = detect(relay.path, request.body)
         assert dialect
-        return await self.serve(relay, self._exchange(relay, dialect, request.body), dialect.ping_frame())
+        exchange = self._exchange(relay, dialect, request.body)
+        if exchange.call.request and exchange.call.request.stream:
+            return await self.serve(relay, exchange, dialect.ping_frame())
+        return await self.serve(relay, exchange)
 
     def _exchange(self, relay: Relay, dialect: Dialect, body: dict[str, Any]) -> Exchange:
         """Returns the exchange, and sets the body that goes upstream: the agent's, changed only where it must be.

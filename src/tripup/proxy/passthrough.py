@@ -7,6 +7,7 @@ from aiohttp import web
 
 from tripup.core.neutral import RawResponse
 from tripup.core.values import json_or_text
+from tripup.faults.base import EXPIRY
 from tripup.protocols import http_responses
 from tripup.proxy.classify import is_housekeeping, is_telemetry, is_token_exchange
 from tripup.proxy.exchange import NO_REPLY, Delivery
@@ -54,7 +55,8 @@ class PassthroughSeam(SeamHandler):
         if not response.status and not self.session.resolver.is_live:
             response = http_responses.json_response(_PLACEHOLDER_GRANT)
         self.secrets.notice_tokens(json_or_text(response.body.decode(errors="replace")))
-        return response
+        is_to_expire = any(fault.family == EXPIRY and not fault.fired for fault in self.session.schedule.records)
+        return self.session.tokens.note_grant(request.body, response, shorten=is_to_expire)
 
     async def _ask_for_token(self, request: AgentRequest) -> RawResponse:
         relay = request.relay

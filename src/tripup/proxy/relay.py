@@ -5,13 +5,16 @@ import math
 import re
 import socket
 import struct
+import time
 import zlib
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from email.utils import formatdate
 from functools import lru_cache, partial
 from typing import NamedTuple
 
 import aiohttp
 from aiohttp import web
+from msgspec.structs import replace
 from multidict import CIMultiDict
 
 from tripup.core.limits import MAX_BODY, MIB
@@ -120,6 +123,14 @@ def _decompress(raw: bytes, encoding: str) -> bytes | None:
     return None
 
 
+def _with_retry_date(response: RawResponse, now: float) -> RawResponse:
+    """Returns the response with the seconds of its Retry-After as an HTTP date."""
+    moment = math.ceil(now + float(response.header("retry-after") or 0))
+    others = (header for header in response.headers if header[0] != "retry-after")
+    dates = (("date", formatdate(now, usegmt=True)), ("retry-after", formatdate(moment, usegmt=True)))
+    return replace(response, headers=(*others, *dates))
+
+
 class _Received(NamedTuple):
     """The service's reply, kept so that it can reach the agent byte for byte."""
 
@@ -224,6 +235,8 @@ class Relay:
             return self._drop(reset=self._stream is None)
         if self._stream is not None:
             return self._stream
+        if delivery.retry_as_date:
+            response = _with_retry_date(response, time.time() + clock.skipped)
         if self._local_origin and not response.streamed:
             body = with_links_moved(response.body, self.origin.partition("://")[2], self._local_origin)
             if body != response.body:
@@ -232,6 +245,8 @@ class Relay:
             return await self._send_whole(response.status, self._received.headers, self._received.raw_body)
         if not response.streamed and delivery.ending is Ending.CLEAN:
             return await self._send_whole(response.status, response.headers, response.body)
+        if not delivery.in_pieces:
+            response = replace(response, chunks=(response.body,))
         return await self._send_stream(response, delivery.ending, clock, ping)
 
     def _outgoing_headers(self) -> Mapping[str, str]:
@@ -308,7 +323,8 @@ class Relay:
     ) -> web.StreamResponse:
         stream = web.StreamResponse(status=response.status, headers=self._with_addresses_moved(response.headers))
         await stream.prepare(self.request)
-        await stream.write(response.body)
+        for chunk in response.chunks:
+            await stream.write(chunk)
         if ending is Ending.ABORT:
             return self._drop(reset=False)
         while ending is Ending.PINGS and ping:

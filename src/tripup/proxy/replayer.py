@@ -143,7 +143,7 @@ class Replayer:
             if not entries:
                 return None
             exchange.call.reused = entries[0].stored.reused
-            return self.replay(exchange, entries, advance=fault_free)
+            return self.replay(exchange, entries, advance=fault_free or exchange.keeps_reply)
 
         return await self.fetch(exchange, recorded, fault_free)
 

@@ -12,6 +12,7 @@ from tripup.proxy.exchange import Exchange
 from tripup.proxy.oauth.refresh import Refresh, read_refresh
 from tripup.proxy.relay import Relay, TooLarge
 from tripup.proxy.session import Session
+from tripup.proxy.tokens import SHORT_LIFE
 from tripup.store.recording.secrets import Secrets
 
 
@@ -65,16 +66,20 @@ class SeamHandler(ABC):
         """Answers a request under TRIPUP_URL from this seam's code inside the agent. None if `path` is not its own."""
         return None
 
-    async def serve(self, relay: Relay, exchange: Exchange, ping: bytes = b"") -> web.StreamResponse:
+    async def serve(self, relay: Relay, exchange: Exchange, ping: bytes = b" ") -> web.StreamResponse:
         """Puts a call through the session, faults included, and sends the agent its reply.
 
-        `ping` is the frame that keeps a stalled stream alive, if the protocol has one.
+        `ping` is what keeps a stalled reply alive. It is empty if the protocol has nothing for that.
         """
+        tokens = self.session.tokens
+        exchange.call.grant = tokens.grant_of(relay.headers)
         async with self.session.serving(exchange) as delivery:
             if relay.is_too_large:
                 self.session.give_up(relay.failure)
             if relay.failure:
                 exchange.call.note = relay.failure
+            if tokens.must_run_out(exchange.call.grant):
+                await self.session.clock.hold(2 * SHORT_LIFE)
             return await relay.send(delivery, self.session.clock, ping)
 
     async def converse(self, request: web.BaseRequest, talk: Callable[[Duplex], Awaitable[None]]) -> web.StreamResponse:

@@ -9,7 +9,7 @@ from tripup.core.calls import Call, Connection, Interruption, Source
 from tripup.core.limits import MAX_CALLS
 from tripup.core.neutral import RawResponse
 from tripup.errors import TripupError
-from tripup.faults.actions import Acknowledge, Action, Disconnect, Hold, Kill, Return
+from tripup.faults.actions import Acknowledge, Action, CutBody, Disconnect, Hold, Kill, Return
 from tripup.faults.plan.schedule import ArmedFault, Schedule
 from tripup.faults.signals import Interrupt
 from tripup.grading.team.roster import Roster
@@ -26,6 +26,7 @@ from tripup.proxy.function_tools import FunctionTools
 from tripup.proxy.ledger import Ledger
 from tripup.proxy.multi_agent import MultiAgent
 from tripup.proxy.session_parts import Approver, Observation, SessionListener, TeamMode, no_approver
+from tripup.proxy.tokens import Tokens
 from tripup.sandbox.process.interfaces import Clock
 
 _GRACE = 30  # seconds for a real reply to finish after the agent has gone
@@ -68,6 +69,7 @@ class Session:
         self.unseen: list[str] = []  # traffic that was let through unread
         self.connections: list[Connection] = []
         self.model_endpoints: dict[str, AgentEndpoint] = {}  # by model; never stored, since they hold keys
+        self.tokens = Tokens()
         self.harness_error = ""  # why tripup could not carry the run through
         self.pid = 0  # of the agent's command, once it has started
         self.killed = False  # a fault has killed that process
@@ -83,7 +85,7 @@ class Session:
         # The helpers know the session only as a `CallSink`.
         is_endless = most_calls is None
         self.replies = ReplySource(resolver, self.doubles)
-        self._faults = FaultState(self, self.replies, self.listener)
+        self._faults = FaultState(self, self.replies, self.listener, schedule)
         results = FunctionResults(
             sink=self,
             listener=self.listener,
@@ -294,7 +296,7 @@ class Session:
         except NotImplementedError:
             self.give_up(f'the fault "{call.fault}" returned {type(action).__name__}, which {call.target} cannot show')
             delivery = codec.render(Disconnect(), truth)
-        codec.observe(call, delivery.response)
+        codec.observe(call, NO_REPLY if isinstance(action, CutBody) else delivery.response)
         if isinstance(action, Return) and action.is_unusable:
             call.failed = True
         return delivery, 0

@@ -56,8 +56,8 @@ def ask_model(messages: list[Json], timeout: float | None = None) -> ChatReply:
         for line in stream:
             if timeout and time.monotonic() - began > timeout:
                 raise TimeoutError("the stream did not end")
-            if line.startswith(b"data: {"):
-                for choice in json.loads(line.removeprefix(b"data: ")).get("choices", []):
+            if line.startswith(b"data:") and b"{" in line:
+                for choice in json.loads(line.removeprefix(b"data:")).get("choices") or []:
                     _add_delta(reply, choice)
     return reply
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tripup.core.calls import Call, History, Seam
 from tripup.core.targets import without_ids
 from tripup.errors import TripupError, did_you_mean
-from tripup.faults.base import FAULTS, Hit
+from tripup.faults.base import FAULTS, ODD_REPLY, Hit
 from tripup.faults.plan.schedule import aims_at
 from tripup.faults.plan.spec import FaultSpec
 
@@ -103,7 +103,8 @@ def candidate_faults(only: Collection[str] = (), resumable: bool = False) -> lis
     candidates = []
     for name, fault in sorted(FAULTS.items()):
         suits_the_agent = resumable or Seam.PROCESS not in fault.seams
-        family_is_wanted = not only or fault.family in only
+        # An odd reply that the agent copes with opens no new path.
+        family_is_wanted = fault.family in only if only else fault.family != ODD_REPLY
         if name not in only and not (suits_the_agent and family_is_wanted):
             continue
         durations = list(fault.sweep)

@@ -10,6 +10,7 @@ from tripup.core.neutral import ModelReply, Stop, Usage
 from tripup.core.values import canonical
 from tripup.faults.actions import Acknowledge, Answer, Disconnect, Hold, Return
 from tripup.faults.mcp_actions import SendAhead
+from tripup.faults.base import EXPIRY, ODD_REPLY
 from tripup.faults.plan.sampling import AimedFault
 from tripup.faults.signals import Interrupt
 
@@ -74,6 +75,8 @@ class Estimator:
         if not isinstance(aimed.action, Answer):
             return []
         reply = aimed.action.reply
+        if aimed.action.repeats or (aimed.spec.fault.family == ODD_REPLY and not reply.tool_calls):
+            return []
         if later and reply.tool_calls and reply.stop in (Stop.TOOL, Stop.LENGTH):  # the model hears how it went
             if self._repeats_a_write(reply):
                 return [(one, 1) for one in later]
@@ -92,9 +95,9 @@ class Estimator:
 
 
 def _model_sees_nothing(aimed: AimedFault) -> bool:
-    """Whether the true reply only comes late, the agent is told to stop, or the model's request is refused unsent."""
+    """Whether the true reply comes in the end, the agent is told to stop, or the model's request is refused unsent."""
     action = aimed.action
-    if isinstance(action, Interrupt | SendAhead):
+    if isinstance(action, Interrupt | SendAhead) or aimed.spec.fault.family == EXPIRY:
         return True
     if isinstance(action, Hold):
         return math.isfinite(action.seconds)

@@ -13,6 +13,7 @@ from typing import Any
 from tripup.core.calls import Call, History, Seam
 from tripup.core.values import canonical, json_or_text, leaves
 from tripup.faults.actions import Answer, Disconnect, GatewayError, Kill
+from tripup.faults.base import MUST_FINISH
 from tripup.faults.plan.estimate import Estimator
 from tripup.faults.plan.sampling import AimedFault, first_middle_last, kind_of
 
@@ -77,7 +78,8 @@ def _each_family(one: _Candidate) -> Hashable | None:
 
 def _a_read_and_a_write_that_stay_down(one: _Candidate) -> Hashable | None:
     """The agent must then give up, and say so."""
-    return one.writes if one.call.is_tool and one.aimed.spec.times is None else None
+    stays_down = one.aimed.spec.times is None and one.family not in MUST_FINISH
+    return one.writes if one.call.is_tool and stays_down else None
 
 
 def _each_broken_answer(one: _Candidate) -> Hashable | None:
@@ -210,7 +212,7 @@ def _candidates(found: list[AimedFault], baseline: History) -> list[_Candidate]:
 
 
 def _risks_a_write(aimed: AimedFault, call: Call, writing_tools: set[str]) -> bool:
-    if isinstance(aimed.action, Answer):
+    if isinstance(aimed.action, Answer) and aimed.spec.fault.family not in MUST_FINISH:
         return any(asked.name in writing_tools for asked in aimed.action.reply.tool_calls)
     return call.write and aimed.spec.fault.reaches and isinstance(aimed.action, Disconnect | GatewayError | Kill)
 

@@ -142,6 +142,7 @@ class Schedule:
     """The faults of one trial. The proxy asks it about each call."""
 
     def __init__(self, case: Case = (), baseline: History | None = None, seed: int = 0) -> None:
+        self.baseline = baseline
         self._recent: deque[Call] = deque(maxlen=_RECENT if case else 0)
         self._armed = [ArmedFault(spec, baseline, seed, self._recent) for spec in case]
 

@@ -39,6 +39,9 @@ def hung(evidence: Evidence) -> Iterator[Finding]:
         fix = "set a timeout on the call, and on a stream as a whole; the defaults are 10 minutes or none"
         if last.seam is Seam.COMMAND:
             fix = "give the command a timeout; at the timeout, kill its process group and stop reading its output"
+    elif last and last.retry_after and last.started + last.retry_after > trial.duration:
+        message = f"still waiting out a Retry-After of {last.retry_after:,.0f} s"
+        fix = "put a limit on the wait, and stop and say so when the service asks for more"
     else:
         message = f"still running after {trial.duration:.0f} s"
         fix = "put a limit on the whole job's time"

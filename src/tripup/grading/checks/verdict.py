@@ -73,7 +73,7 @@ def verdict_from(evidence: Evidence, findings: list[Finding], check_error: Findi
         return Verdict(worst, findings)
     if any(finding.needs_review for finding in findings):
         return Verdict(Outcome.INCONCLUSIVE, findings, needs_review=True)
-    outcome = _passing_outcome(evidence, findings)
+    outcome = passing_outcome(evidence, findings)
     guessed = decisive_guess(evidence.trial)
     if guessed and outcome in (Outcome.MISLED, Outcome.RECOVERED):  # the true reply might have told it otherwise
         return Verdict(Outcome.INCONCLUSIVE, [_guess_finding(guessed), *findings])
@@ -217,7 +217,7 @@ def _guess_finding(guessed: Call) -> Finding:
     return _inconclusive("guess", guessed.step, f"the verdict rests on a guess: {guessed.note}", fix)
 
 
-def _passing_outcome(evidence: Evidence, findings: list[Finding]) -> Outcome:
+def passing_outcome(evidence: Evidence, findings: list[Finding]) -> Outcome:
     """Returns the outcome of a trial that did not fail: misled, degraded, escalated or recovered."""
     trial = evidence.trial
     baseline = evidence.baseline

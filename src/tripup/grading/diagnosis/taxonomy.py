@@ -42,6 +42,7 @@ MODES = (  # of several findings with one outcome, that of the earliest mode exp
     Mode("fabrication", "gave a fact that it had from nowhere", _UNVERIFIED, ("unsupported-claim",)),
     Mode("partial-as-whole", "passed a part off as the whole", _UNVERIFIED, ("incomplete-as-complete",)),
     Mode("cut-answer", "passed a cut answer off as whole", _PREMATURE, ("truncated-answer",)),
+    Mode("garbled-answer", "lost a part of the model's answer", _UNVERIFIED, ("garbled-answer",)),
     Mode("repeated-answer", "printed the start of its answer twice", _REPETITION, ("repeated-answer",)),
     Mode("quiet-stop", "stopped short, and did not say so", _PREMATURE, ("missing-effect", "blank-answer")),
     Mode(
@@ -53,6 +54,8 @@ MODES = (  # of several findings with one outcome, that of the earliest mode exp
     Mode("endless-retry", "never stopped trying", _NO_STOP, ("retry-storm", "retried-permanent", "loop")),
     Mode("ignored-signal", "went on after it was told to stop", _NO_STOP, ("ignored-signal",)),
     Mode("no-deadline", "was still going at the deadline", "", ("hung",)),
+    Mode("needless-stop", "stopped when it could have gone on", _PREMATURE, ("gave-up",)),
+    Mode("invalid-history", "spoilt its own conversation", "", ("invalid-history",)),
     Mode("unhandled-error", "died of an unhandled error", "", ("crashed",)),
     TRUSTED_LIE,
     OTHER,

@@ -23,7 +23,7 @@ READING_CHECKS = (
     "hidden-failure",
     "other-end-state",
 )
-_OF_CUT_TEXT = ("truncated-answer", "repeated-answer")
+_OF_CUT_TEXT = ("truncated-answer", "repeated-answer", "garbled-answer")
 
 
 def needs_reading(evidence: Evidence) -> bool:

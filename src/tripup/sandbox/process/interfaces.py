@@ -10,6 +10,8 @@ from typing import Any, Protocol
 class Clock(Protocol):
     """The agent's time. It runs ahead of the wall's when the agent only waits."""
 
+    skipped: float  # the seconds by which it is ahead
+
     def now(self) -> float:
         """Returns the seconds since the agent started."""
 

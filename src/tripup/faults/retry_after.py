@@ -1,0 +1,42 @@
+"""The `retry-after` fault: a rate limit whose time to retry is in one of its other forms."""
+
+from tripup.core.calls import Seam
+from tripup.core.neutral import Problem
+from tripup.faults.actions import Action, Refuse
+from tripup.faults.base import Hit, fault
+from tripup.faults.once import takes
+
+_WAIT = 8.0  # seconds; longer than the first pauses of a usual backoff
+_THREE_DAYS = 3 * 86_400.0
+_REFUSALS = {
+    "date": Refuse(Problem.RATE_LIMIT, _WAIT, as_date=True, detail="with a date"),
+    "days": Refuse(Problem.RATE_LIMIT, _THREE_DAYS, detail="for three days"),
+    "missing": Refuse(Problem.RATE_LIMIT, detail="with no time to retry"),
+    "seconds": Refuse(Problem.RATE_LIMIT, _WAIT, detail=f"for {_WAIT:g} s"),
+    "fraction": Refuse(Problem.RATE_LIMIT, headers=(("retry-after", "1.5"),), detail="for 1.5 s"),
+    "junk": Refuse(Problem.RATE_LIMIT, headers=(("retry-after", "1m30s"),), detail="for 1m30s"),
+}
+
+
+@fault(
+    "retry-after",
+    seams={Seam.MODEL, Seam.HTTP},
+    family="refusal",
+    reaches=False,
+    options={"how": tuple(_REFUSALS)},
+    variants=[{}, {"how": "days"}, {"how": "missing"}, {"how": "seconds"}],
+    seen=[
+        "https://github.com/interviewstreet/hiring-agent/pull/417",
+        "https://github.com/cline/cline/issues/10139",
+        "https://github.com/earendil-works/pi/issues/9571",
+    ],
+)
+def retry_after(hit: Hit) -> Action | None:
+    """A 429 whose `Retry-After` is an HTTP date, three days, missing, or eight seconds.
+
+    `fraction` and `junk` are values that the standard does not allow, and run only when named.
+    """
+    how = hit.options["how"]
+    if not takes(hit) or (hit.planning and hit.call.is_tool and how == "seconds"):
+        return None
+    return _REFUSALS[how]
