@@ -13,6 +13,7 @@ from tripup.protocols.loose_json import Json, as_dict, as_dicts, as_int, dumps, 
 
 # Azure opens a stream with this, to report on its content filter.
 _FILTER_CHUNK = {"id": "", "object": "", "created": 0, "model": "", "choices": [], "prompt_filter_results": []}
+_NO_USAGE = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
 
 
 def _choices(chunks: list[Json]) -> list[Json]:
@@ -62,7 +63,9 @@ def _empty(chunks: list[Json]) -> list[Json]:
     if not _is_stream(chunks):
         return chunks
     _fill_continuations(chunks, "")
-    return [_FILTER_CHUNK, *chunks, {**chunks[-1], "choices": []}]
+    if chunks[-1].get("choices"):  # some servers end with the usage, asked for or not
+        chunks.append({**chunks[-1], "choices": [], "usage": chunks[-1].get("usage") or _NO_USAGE})
+    return [_FILTER_CHUNK, *chunks]
 
 
 def _null_choices(chunks: list[Json]) -> list[Json]:
