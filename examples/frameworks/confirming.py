@@ -54,6 +54,8 @@ def _shows(trial, code, out, err, refunds):
             return code == 0 and "Refunded" not in out and "could not" not in out
         case "hung" | "loop" | "retried-permanent" | "retry-storm":
             return code is None
+        case "gave-up":
+            return "(reference rf_0001)." not in out
         case "crashed":
             return bool(code) and _exception(trial) in err
     return False
@@ -62,7 +64,7 @@ def _shows(trial, code, out, err, refunds):
 def _confirm(subject, trial):
     fault = trial["faults"][0]
     on = "model" if side(trial) == "model" else "refund" if "refund" in fault["on"] else "get_order"
-    mischief = Mischief(fault["name"], on, fault["at"], fault["times"])
+    mischief = Mischief(fault["name"], on, fault["at"], fault["times"], fault["options"])
     folder = subject.copy(f"alone-{trial['id']}")
     if fault["on"].startswith("tool:") and mischief.name in _ON_THE_PIPE:
         (folder / "server.py").rename(folder / "real.py")

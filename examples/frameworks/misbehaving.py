@@ -8,8 +8,10 @@ import os
 import socket
 import struct
 import threading
+import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler
 
 from msgspec.structs import replace
@@ -18,10 +20,22 @@ from tripup.core.neutral import Problem, RawResponse, Stop, Text, ToolCall
 from tripup.demo.backend import Backend, BackendRequest
 from tripup.demo.shop import Shop, refunding_model
 from tripup.protocols import detect, http_responses
+from tripup.protocols.habits import FRAMINGS, has_habit, with_habits
+from tripup.protocols.stream_failures import FAILURE_FRAMES
 
 _PAGE = RawResponse(200, (("content-type", "text/html"),), (b"<!doctype html><title>Back soon</title>",))
 _STATUS = {"server-error": 500, "rate-limit": 429, "auth": 401}
-_CUTS = ("stream-cut", "stream-abort", "stream-error", "stream-stall", "max-tokens")
+_CUTS = ("stream-cut", "stream-abort", "stream-error", "stream-stall", "max-tokens", "cut-call")
+_STOPS = {"max-tokens": Stop.LENGTH, "cut-call": Stop.TOOL}
+_GATEWAY_PAGE = b"<html><body><h1>The gateway got no reply</h1></body></html>"
+# By fault: its habits where no `how` is given.
+_HABITS = {
+    "odd-framing": FRAMINGS,
+    "odd-fields": ("null",),
+    "odd-chunks": ("regrouped",),
+    "odd-stop": ("plain-stop",),
+    "null-choices": ("null-choices",),
+}
 
 
 @dataclass(frozen=True)
@@ -30,6 +44,7 @@ class Mischief:
     on: str  # "model", "get_order" or "refund"
     at: int
     times: int | None  # None: for ever
+    options: dict = field(default_factory=dict)
 
 
 def _cut(part):
@@ -41,7 +56,7 @@ def _cut(part):
 def _damaged(name, reply):
     part = reply.parts[0]
     if name in _CUTS:
-        return replace(reply, parts=(_cut(part),), stop=Stop.LENGTH if name == "max-tokens" else None)
+        return replace(reply, parts=(_cut(part),), stop=_STOPS.get(name))
     if name in ("empty-reply", "content-filter"):
         return replace(reply, parts=(), stop=Stop.END if name == "empty-reply" else Stop.FILTER)
     if name == "malformed-call":
@@ -50,7 +65,25 @@ def _damaged(name, reply):
         return replace(reply, parts=(replace(part, name="issue_credit"),))
     if name == "repeated-call":
         return replace(reply, parts=(part, ToolCall("call_again", part.name, part.arguments)))
+    if name == "text-before-call":
+        return replace(reply, parts=(Text("Let me see."), part))
     return reply
+
+
+def _stuck(how, reply, number):
+    """The reply once more, with an id of its own for a tool call."""
+    if how == "blank":
+        return replace(reply, parts=(Text(""),), stop=Stop.END)
+    if how == "no-call":
+        return replace(reply, parts=())
+    if reply.tool_calls:
+        reply = replace(reply, parts=(replace(reply.parts[0], id=f"call_stuck_{number}"),))
+    return reply if how == "same-call" else _damaged("max-tokens", reply)
+
+
+def _retry_after(how):
+    values = {"days": "259200", "seconds": "8", None: formatdate(time.time() + 8, usegmt=True)}
+    return (("retry-after", values[how]),) if how in values else ()
 
 
 class Misbehaving(Backend):
@@ -59,6 +92,9 @@ class Misbehaving(Backend):
         self.RequestHandlerClass = _Handler
         self.mischief, self.calls, self.fired = mischief, Counter(), False
         self.closing = threading.Event()
+        self.stuck_on = None
+        self.ping = b""
+        self.how = mischief.options.get("how")
 
     def __exit__(self, *exception):
         self.closing.set()
@@ -73,6 +109,20 @@ class Misbehaving(Backend):
         if on != self.mischief.on or not 0 <= past < (self.mischief.times or past + 1):
             return self.answer(request.path, request), "end"
         self.fired = True
+        if name == "model-down":
+            name = self.how or "overloaded"
+        if name in ("gateway-error", "error-after-commit"):
+            if name == "error-after-commit":
+                self.answer(request.path, request)
+            status = self.mischief.options.get("status", 502)
+            return RawResponse(status, (("content-type", "text/html"),), (_GATEWAY_PAGE,)), "end"
+        if name == "retry-after":
+            return http_responses.json_response({"error": {"message": name}}, 429, _retry_after(self.how)), "end"
+        if name == "error-body":
+            return http_responses.json_response({"error": {"message": "The provider failed.", "code": 502}}), "end"
+        if name == "body-cut":
+            wire = self.answer(request.path, request)
+            return replace(wire, chunks=(wire.body[: len(wire.body) // 2],)), self.how or "drop"
         if name == "reset":
             return None, "drop"
         if name == "html-page":
@@ -86,9 +136,23 @@ class Misbehaving(Backend):
         asked = dialect.read_request(request.path, request.body)
         if name in set(Problem):
             return dialect.write_error(asked, Problem(name), 1 if name == "rate-limit" else None), "end"
-        wire = dialect.write_reply(asked, replace(_damaged(name, self.script(asked)), id="reply", model=asked.model))
+        reply = _damaged(name, self.script(asked))
+        if name == "stuck-reply":
+            self.stuck_on = self.stuck_on or reply
+            reply = _stuck(self.how, self.stuck_on, self.calls["model"])
+        elif self.how == "early":
+            reply = replace(reply, parts=())
+        wire = dialect.write_reply(asked, replace(reply, id="reply", model=asked.model))
+        if name in _HABITS:
+            habits = (self.how,) if self.how else _HABITS[name]
+            known = tuple(habit for habit in habits if has_habit(dialect, habit, asked.stream))
+            return with_habits(dialect, wire, known), "end"
+        if self.mischief.options.get("pings"):
+            self.ping = dialect.ping_frame()
         frames = list(wire.chunks)
-        if name == "stream-error":
+        if (dialect.protocol, self.how) in FAILURE_FRAMES:
+            frames.append(FAILURE_FRAMES[dialect.protocol, self.how](asked, reply))
+        elif name == "stream-error":
             frames.append(dialect.error_frame(asked))
         elif name == "bad-json":
             middle = len(frames) // 2
@@ -136,7 +200,9 @@ class _Handler(BaseHTTPRequestHandler):
             for chunk in (*filter(None, wire.chunks), *([b""] if then == "end" else [])):
                 self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
         if then == "stall":
-            self.server.closing.wait()
+            while not self.server.closing.wait(15):
+                if self.server.ping:
+                    self.wfile.write(b"%x\r\n%s\r\n" % (len(self.server.ping), self.server.ping))
         elif not wire:  # a reset, and not a polite close
             self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             os.close(self.connection.detach())
