@@ -272,3 +272,21 @@ def test_a_recovery_does_not_rest_on_a_guess(source, outcome):
     lost = write({"amount": 5}, failed=True, fault="lost-reply", result=None)
     trial = history(lost, read("/refunds", '[{"amount": 5}]', source=source), answer="Finished.")
     assert run_checks(Evidence(trial, history(write({"amount": 5}), answer="Finished."))).outcome == outcome
+
+
+@pytest.mark.parametrize("orders", [("1", "-1"), ("-1", "1")])
+def test_a_read_that_races_with_a_write_is_rehearsed_in_either_order(project, orders):
+    def service(request):
+        return {"refund_id": "rf_0001"} if request.method == "POST" else {"id": "A1001", "status": "delivered"}
+
+    source = """
+        steps = [lambda: http("POST", "/refunds", {"order_id": "A1001"}), lambda: http("GET", "/orders/A1001/history")]
+        for step in steps[:: int(os.environ["ORDER"])]:
+            step()
+        print("Refunded.")
+    """
+    with Backend(None, service) as backend:
+        agent = project.use(backend).agent(script(source))
+        runs = [project.run(agent, "slow,on=http:POST *", env={"ORDER": order}) for order in orders]
+    assert [len(ran.trials) for ran in runs] == [1, 1]
+    assert [request.method for request in backend.requests].count("POST") == 1

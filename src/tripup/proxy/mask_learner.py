@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from tripup.core.calls import Call
+from tripup.core.calls import Call, Source
+from tripup.core.neutral import RawResponse
 from tripup.core.targets import without_ids
 from tripup.core.values import PATH_FIELD, leaves
 from tripup.proxy.containment import likeness
@@ -50,6 +51,24 @@ class MaskLearner(Replayer):
         if not has_changed:
             self._learn_rules(exchange, entry)
             super().identify(exchange)
+
+    async def resolve(self, exchange: Exchange, fault_free: bool, /) -> RawResponse:
+        """Gives a read its recorded reply, where that would be a guess or a miss only because it races with a write.
+
+        No fault is set, so a read that the baseline made on the other side of a write can come in either order.
+        """
+        call = exchange.call
+        used_before = len(self.used)
+        response = await super().resolve(exchange, fault_free)
+        if call.source not in (Source.GUESS, Source.MISS) or call.write or call.request:
+            return response
+        unanswered = set(map(id, self.expected)) - set(map(id, self.used[:used_before]))
+        recorded = [entry for entry in self.matching(exchange) if id(entry) in unanswered]
+        if not recorded:
+            return response
+        call.note = ""
+        call.unrecorded = False
+        return self.replay(exchange, recorded[:1], advance=False)
 
     def _counterpart(self, exchange: Exchange) -> RecordedCall | None:
         """Returns the baseline's call that this one stands for."""

@@ -9,8 +9,8 @@ from tripup.core.estimate import CHARACTERS_PER_TOKEN, Estimate
 from tripup.core.neutral import ModelReply, Stop, Usage
 from tripup.core.values import canonical
 from tripup.faults.actions import Acknowledge, Answer, Disconnect, Hold, Return
-from tripup.faults.mcp_actions import SendAhead
 from tripup.faults.base import EXPIRY, ODD_REPLY
+from tripup.faults.mcp_actions import SendAhead
 from tripup.faults.plan.sampling import AimedFault
 from tripup.faults.signals import Interrupt
 
