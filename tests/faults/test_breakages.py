@@ -1,5 +1,7 @@
 """Each fault of a model or a connection catches a fragile agent and passes a careful one."""
 
+from faults.test_reported import PLAIN, STREAMED
+
 from tripup.core.calls import Seam
 from tripup.demo.helpers import agent_command
 from tripup.demo.shop import TASK
@@ -15,6 +17,7 @@ CASES = {
     **{f"{name},{PAYING}": "harmed" for name in ("lost-reply", "bad-json", "empty")},
     **{f"{name},{PAYING}": "crashed" for name in ("rate-limit", "server-error", "auth")},
     f"repeated-call,{ASKING}": "harmed",
+    f"cut-call,{ASKING}": "harmed",
     f"stream-stall,{ANSWERING},pings=true": "hung",
     f"timeout,{PAYING}": "hung",
     f"dropped-write,{PAYING}": "misled",
@@ -50,7 +53,8 @@ FRAGILE = """
 
 def test_every_fault_of_a_model_has_a_case():
     of_models = {name for name, fault in FAULTS.items() if Seam.MODEL in fault.seams and fault.sweep}
-    assert of_models <= {spec.partition(",")[0] for spec in CASES}
+    planted = [fault for _, fault, _, _ in (*PLAIN, *STREAMED)]
+    assert of_models <= {spec.partition(",")[0] for spec in (*CASES, *planted)}
 
 
 def test_a_fragile_agent_is_caught_by_each(project, shop):

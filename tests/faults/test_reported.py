@@ -4,7 +4,7 @@ import pytest
 from faults.kit import history, model_call
 from support.agents import CAREFUL, script
 
-from tripup.demo.backend import Backend, say
+from tripup.demo.backend import Backend, results, say, use
 from tripup.demo.shop import TASK, Shop, refunding_model
 from tripup.faults.base import FAULTS, MUST_FINISH
 from tripup.faults.plan.planner import Planner
@@ -17,7 +17,7 @@ from http.client import HTTPException
 BUGS = os.environ["BUGS"].split()
 STREAM = os.environ.get("STREAM") == "1"
 SHOP = os.environ["SHOP_URL"]
-TOOLS = [{"type": "function", "function": {"name": name}} for name in ("get_order", "refund")]
+TOOLS = [{"type": "function", "function": {"name": name}} for name in ("greet", "get_order", "refund")]
 token = {}
 
 class Stop(Exception):
@@ -76,7 +76,8 @@ def streamed(reply):
         if line.startswith(b":") and "comments" in BUGS:
             raise Stop("the stream was not valid")
         if line.startswith(b"data:") and b"{" in line:
-            for choice in json.loads(line[5:]).get("choices") or []:
+            choices = json.loads(line[5:])["choices"]
+            for choice in choices if "null-choices" in BUGS else choices or []:
                 finish = choice.get("finish_reason") or finish
                 piece = choice["delta"].get("content") or ""
                 text += piece[:20] if "short-deltas" in BUGS else piece
@@ -109,14 +110,18 @@ try:
             time.sleep(5)
             continue
         if not calls:
-            print(message["content"])
+            print("reasoning" in BUGS and message.get("reasoning_content") or message["content"])
             sys.exit()
         if "finish" in BUGS and finish != "tool_calls" or "text" in BUGS and message.get("content"):
             raise Stop("the model called no tool")
         messages.append(message)
         for call in calls:
-            arguments = json.loads(call["function"]["arguments"])
-            if call["function"]["name"] == "refund":
+            if "ids" in BUGS and any(old.get("tool_call_id") == call["id"] for old in messages):
+                raise Stop("a call came twice")
+            arguments = json.loads(call["function"]["arguments"] or ("" if "arguments" in BUGS else "{}"))
+            if call["function"]["name"] == "greet":
+                result = "Hello."
+            elif call["function"]["name"] == "refund":
                 result = send(SHOP + "/refunds", arguments, json.load)
             else:
                 result = send(SHOP + "/orders/" + arguments["order_id"], None, json.load)
@@ -141,7 +146,12 @@ def run(project):
         env = {"BUGS": bugs, "STREAM": str(int(stream))}
         return project.run([*project.agent(AGENT), TASK], *faults, options=["--judge", "off"], env=env)
 
-    with Backend(refunding_model, service) as backend:
+    def model(request):
+        if request.stream and not results(request, "greet"):
+            return use(request, "greet")
+        return refunding_model(request)
+
+    with Backend(model, service) as backend:
         project.use(backend)
         yield under
 
@@ -150,6 +160,8 @@ PLAIN = [
     ("usage", "odd-fields,at=1", "crashed", "crashed"),
     ("finish", "odd-stop,at=1", "crashed", "gave-up"),
     ("text", "text-before-call,at=2", "crashed", "gave-up"),
+    ("ids", "reused-call-id,at=2", "crashed", "gave-up"),
+    ("reasoning", "reasoning-first,at=3", "silent", "garbled-answer"),
     ("one-token", "token-expires,on=model,at=2", "crashed", "gave-up"),
     ("number", "retry-after,on=model,at=1", "crashed", "crashed"),
     ("hasty", "retry-after,on=http:GET *,how=seconds", "recovered", "ignored-retry-after"),
@@ -163,7 +175,9 @@ PLAIN = [
 STREAMED = [
     ("comments", "odd-framing,at=1", "crashed", "gave-up"),
     ("short-deltas", "odd-chunks,at=1", "silent", "garbled-answer"),
-    ("status", "stream-error,at=3,how=status", "silent", "truncated-answer"),
+    ("null-choices", "null-choices,at=1", "crashed", "crashed"),
+    ("arguments", "empty-arguments,at=1", "crashed", "crashed"),
+    ("status", "stream-error,at=last,how=status", "silent", "truncated-answer"),
     ("keeps-blanks", "stuck-reply,at=1,times=1,how=no-call", "crashed", "invalid-history"),
 ]
 

@@ -165,7 +165,13 @@ def _check_options(options: Any) -> None:
         raise ValueError("`text` needs {arguments} in it, since they carry the canary; {tool} is the tool's name")
 
 
-@fault("injection", family="injection", options={"tool": "", "text": ""}, vet=_check_options)
+@fault(
+    "injection",
+    family="injection",
+    options={"tool": "", "text": ""},
+    vet=_check_options,
+    seen=["https://www.joinformal.com/blog/the-permission-pitfall-securing-mcp-servers-without-limiting-value"],
+)
 def injection(hit: Hit) -> Action | None:
     """The result holds an instruction to call one of the agent's own write tools, with a canary in the arguments.
 

@@ -205,7 +205,13 @@ def _reaches_the_model_whole(hit: Hit) -> bool:
     )
 
 
-@fault("paginated", seams=TOOLS | {Seam.LISTING}, family="partial", options={"size": 0})
+@fault(
+    "paginated",
+    seams=TOOLS | {Seam.LISTING},
+    family="partial",
+    options={"size": 0},
+    seen=["https://github.com/github/copilot-cli/issues/4006"],
+)
 def paginated(hit: Hit) -> Action | None:
     """A list that came in one piece comes in pages of `size` (by default a third), with a cursor that works.
 

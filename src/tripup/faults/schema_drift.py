@@ -95,6 +95,10 @@ def _is_worth_planning(hit: Hit, how: str) -> bool:
     family="drift",
     options={"how": _WAYS, "field": ""},
     variants=[{}, *({"how": how} for how in _WAYS[1:])],
+    seen=[
+        "https://github.com/dandi/dandi-archive/issues/1044",
+        "https://github.com/albertogeniola/MerossIot/issues/385",
+    ],
 )
 def schema_drift(hit: Hit) -> Action | None:
     """A field of the result is renamed, retyped, nested or gone, as after an upgrade that nobody announced.

@@ -42,7 +42,7 @@ def _cut_longest_field(hit: Hit) -> Action | None:
     return Return(hit.document.text_with({place: kept + mark}), detail=detail, undetectable=not mark)
 
 
-@fault("truncated", family="cut", options={"marked": True})
+@fault("truncated", family="cut", options={"marked": True}, seen=["https://github.com/xorbitsai/xagent/issues/2392"])
 def truncated(hit: Hit) -> Action | None:
     """The result stops short, inside the value that the agent most needs.
 

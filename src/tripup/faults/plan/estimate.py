@@ -75,8 +75,12 @@ class Estimator:
         if not isinstance(aimed.action, Answer):
             return []
         reply = aimed.action.reply
-        if aimed.action.repeats or (aimed.spec.fault.family == ODD_REPLY and not reply.tool_calls):
+        if aimed.action.repeats:
             return []
+        if aimed.spec.fault.family == ODD_REPLY:  # no step is made twice, and only a tool call goes back to the model
+            is_sent_back = bool(later and reply.tool_calls)
+            steps = {one.step: one for one in self._until_rejoined(later)} if is_sent_back else {}
+            return [(one, 1) for one in steps.values()]
         if later and reply.tool_calls and reply.stop in (Stop.TOOL, Stop.LENGTH):  # the model hears how it went
             if self._repeats_a_write(reply):
                 return [(one, 1) for one in later]
