@@ -19,7 +19,7 @@ from tripup.faults.plan.sampling import AimedFault, first_middle_last, kind_of
 
 # What each plan may cost, in plain runs of the agent. The trials that it must have are taken even beyond that.
 QUICK_RUNS = 7
-SWEEP_RUNS = 35
+SWEEP_RUNS = 37
 _MOST_TRIALS = 250
 _SHORTEST_VALUE = 3  # characters; a shorter one turns up by chance
 
