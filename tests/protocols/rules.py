@@ -123,4 +123,26 @@ def gemini(body):
         waiting = [call["functionCall"]["name"] for call in calls]
 
 
-RULES = {"openai-chat": chat, "openai-responses": responses, "anthropic": anthropic, "gemini": gemini}
+def interactions(body):
+    allowed = "model input system_instruction tools generation_config response_format stream store"
+    assert body.keys() <= set(allowed.split()) and body.get("store") is False
+    waiting, is_signed = [], False
+    for step in body["input"]:
+        kind = step["type"]
+        assert not waiting or kind != "user_input"
+        is_signed = kind == "thought" or (is_signed and kind in ("model_output", "function_call"))
+        if kind == "function_call":
+            assert is_signed and type(step["arguments"]) is dict
+            waiting.append(step["id"])
+        elif kind == "function_result":
+            waiting.remove(step["call_id"])
+    assert not waiting and body["input"][0]["type"] == "user_input"
+
+
+RULES = {
+    "openai-chat": chat,
+    "openai-responses": responses,
+    "anthropic": anthropic,
+    "gemini": gemini,
+    "gemini-interactions": interactions,
+}

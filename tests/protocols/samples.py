@@ -38,6 +38,14 @@ REQUESTS = {
         "tool_choice": {"type": "tool", "name": "look_up", "disable_parallel_tool_use": True},
         "stop_sequences": ["END"],
     },
+    "gemini-interactions": {
+        "generation_config": {
+            "stop_sequences": ["END"],
+            "tool_choice": {"allowed_tools": {"mode": "any", "tools": ["look_up"]}},
+        },
+        "response_format": {"type": "text", "mime_type": "application/json", "schema": {"type": "object"}},
+        "previous_interaction_id": "v1_1",
+    },
     "gemini": {
         "generationConfig": {
             "responseMimeType": "application/json",
@@ -94,6 +102,14 @@ _THINKING = {
                 "finishReason": "STOP",
             }
         ]
+    },
+    "gemini-interactions": {
+        "status": "completed",
+        "steps": [
+            {"type": "thought", "signature": "c2ln", "summary": [{"type": "text", "text": "hm"}]},
+            {"type": "google_search_call", "id": "s1", "arguments": {"queries": ["q"]}},
+            {"type": "model_output", "content": [{"type": "text", "text": "Hi"}]},
+        ],
     },
     "bedrock": {
         "stopReason": "end_turn",

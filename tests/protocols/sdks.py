@@ -57,9 +57,9 @@ def client(name, url):
             return anthropic.AnthropicBedrock(
                 base_url=url, aws_region="us-east-1", aws_access_key="AKID", aws_secret_key="secret", **strict
             )
-        case "gemini":
+        case "gemini" | "gemini-interactions":
             return genai.Client(api_key="key", http_options={"base_url": url})
-        case "vertex-gemini":
+        case "vertex-gemini" | "vertex-gemini-interactions":
             place = {"project": "p", "location": "r", "credentials": Credentials("key")}
             return genai.Client(vertexai=True, http_options={"base_url": url}, **place)
         case "bedrock":
@@ -165,6 +165,41 @@ def ask_gemini(sdk, model, stream):
     return Seen("".join(part.text or "" for part in parts if not part.thought), made, stop and stop.value, usage)
 
 
+class ErrorEvent(Exception):
+    """The Interactions SDK yields an error event, and leaves it to the agent to raise."""
+
+
+def ask_interactions(sdk, model, stream):
+    steps = [
+        {"type": "user_input", "content": [{"type": "text", "text": TASK}]},
+        *({"type": "function_call", "id": id, "name": "look_up", "arguments": a} for id, a, _ in STEPS),
+        *({"type": "function_result", "call_id": id, "result": result} for id, _, result in STEPS),
+    ]
+    tools = [{"type": "function", **TOOL, "parameters": SCHEMA}]
+    asked = {"model": model, "system_instruction": SYSTEM, "input": steps, "tools": tools}
+    reply = sdk.interactions.create(**asked, generation_config={"max_output_tokens": 500}, stream=stream)
+    if stream:
+        text, made, events = "", [], reply
+        for event in events:
+            reply = getattr(event, "interaction", reply)
+            if event.event_type == "error":
+                raise ErrorEvent(event.error.message)
+            if event.event_type == "step.start" and event.step.type == "function_call":
+                made.append([event.step.name, ""])
+            elif event.event_type == "step.delta" and event.delta.type == "text":
+                text += event.delta.text
+            elif event.event_type == "step.delta" and event.delta.type == "arguments_delta":
+                made[-1][1] += event.delta.arguments
+        made = [(name, parsed(arguments)) for name, arguments in made]
+    else:
+        text = reply.output_text or ""
+        made = [(step.name, step.arguments) for step in reply.steps if step.type == "function_call"]
+    errors = reply.model_dump().get("errors")
+    stop = errors[0]["code"] if errors else reply.status
+    usage = reply.usage and (reply.usage.total_input_tokens, reply.usage.total_output_tokens)
+    return Seen(text, made, None if stop == "in_progress" else stop, usage)
+
+
 def ask_bedrock(sdk, model, stream):
     uses = [{"toolUse": {"toolUseId": id, "name": "look_up", "input": arguments}} for id, arguments, _ in STEPS]
     results = [{"toolResult": {"toolUseId": id, "content": [{"text": result}]}} for id, _, result in STEPS]
@@ -237,6 +272,7 @@ CHAT = stops("stop", "tool_calls", "length", "content_filter")
 RESPONSES = stops("completed", "completed", "max_output_tokens", "content_filter")
 CLAUDE = stops("end_turn", "tool_use", "max_tokens", "refusal")
 GEMINI = stops("STOP", "STOP", "MAX_TOKENS", "SAFETY")
+INTERACTIONS = stops("completed", "requires_action", "incomplete", "safety")
 PROFILE = "arn:aws:bedrock:us-east-1:123456789012:inference-profile/us.anthropic.claude-v1:0"
 SDKS = {
     sdk.name: sdk
@@ -250,6 +286,8 @@ SDKS = {
         Sdk("bedrock-anthropic", ask_anthropic, CLAUDE, PROFILE),
         Sdk("gemini", ask_gemini, GEMINI),
         Sdk("vertex-gemini", ask_gemini, GEMINI),
+        Sdk("gemini-interactions", ask_interactions, INTERACTIONS),
+        Sdk("vertex-gemini-interactions", ask_interactions, INTERACTIONS),
         Sdk("bedrock", ask_bedrock, stops("end_turn", "tool_use", "max_tokens", "content_filtered"), PROFILE),
         Sdk("ollama", ask_ollama, stops("stop", "stop", "length", "stop")),
     )

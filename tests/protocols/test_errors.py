@@ -26,6 +26,9 @@ EXPECTED = {
     "BadRequestError 400 1",
     "gemini": "ClientError 429 1, ClientError 402 1, ServerError 503 1, ServerError 500 1, ClientError 400 1, "
     "ClientError 404 1, ClientError 400 1, ClientError 400 1",
+    "gemini-interactions": "RateLimitError 429 5, APIStatusError 402 1, InternalServerError 503 5, "
+    "InternalServerError 500 5, AuthenticationError 401 1, NotFoundError 404 1, BadRequestError 400 1, "
+    "BadRequestError 400 1",
     "bedrock": "ThrottlingException 429 3, ThrottlingException 429 3, ServiceUnavailableException 503 3, "
     "InternalServerException 500 3, AccessDeniedException 403 1, ResourceNotFoundException 404 1, "
     "ValidationException 400 1, ValidationException 400 1",
@@ -35,6 +38,7 @@ IN_STREAM = {
     **dict.fromkeys(("openai-chat", "openai-responses", "azure-chat", "azure-responses"), "APIError"),
     **dict.fromkeys(("anthropic", "bedrock-anthropic"), "APIStatusError"),
     "gemini": "ServerError",
+    "gemini-interactions": "ErrorEvent",
     "bedrock": "EventStreamError",
     "ollama": "ResponseError",
 }
@@ -113,6 +117,8 @@ def test_a_garbled_frame_is_broken_json_and_not_a_broken_stream(name, provider):
     if "bedrock" in name:  # botocore passes over such a frame, and its words are lost
         seen = SDKS[name].ask(provider, True)
         assert seen.stop == "end_turn" and 0 < len(seen.text) < len(ANSWER.text)
+    elif name == "gemini-interactions":  # its SDK yields the broken text in place of an event
+        assert "'str' object has no attribute" in str(failure(name, provider, True))
     else:
         assert type(failure(name, provider, True)).__name__ in ("JSONDecodeError", "UnknownApiResponseError")
 

@@ -76,9 +76,11 @@ def test_a_split_stream_breaks_a_character_in_two():
     assert "€" not in "".join(piece.decode(errors="replace") for piece in pieces)
 
 
-@pytest.mark.parametrize(("name", "stop"), [("openai-chat", "error"), ("openai-responses", "failed")])
+@pytest.mark.parametrize(
+    ("name", "stop"), [("openai-chat", "error"), ("openai-responses", "failed"), ("gemini-interactions", "api_error")]
+)
 def test_a_failure_that_only_the_status_tells_is_not_raised(provider, name, stop, monkeypatch):
-    monkeypatch.setattr(client(name, provider.url), "_strict_response_validation", False)
+    monkeypatch.setattr(client(name, provider.url), "_strict_response_validation", False, raising=False)
     cut = replace(ANSWER, stop=None)
 
     def answer(dialect, request):

@@ -86,7 +86,7 @@ def test_content_filter(sdk, provider, stream):
 
 def cut_calls(sdk, stream):
     """What each SDK makes of arguments that end inside 149.99."""
-    if sdk.dialect in ("gemini", "ollama"):
+    if sdk.dialect in ("gemini", "gemini-interactions", "ollama"):
         return []
     if "anthropic" in sdk.name:
         return [("refund", {"order": "A1", "amount": 14} if stream else {"order": "A1"})]
@@ -146,7 +146,10 @@ def test_an_error_result_is_flagged_where_the_protocol_can(sdk, provider):
     dialect, request, path, body, *_ = sent(sdk, provider)
     new = replace(results_in(request.messages)[0], content="timed out", is_error=True)
     read = results_in(dialect.read_request(path, dialect.replace_results(body, {new.call_id: new})).messages)
-    assert (read[0].content, read[0].is_error) == ("timed out", dialect.protocol in ("anthropic", "gemini", "bedrock"))
+    assert (read[0].content, read[0].is_error) == (
+        "timed out",
+        dialect.protocol.startswith(("anthropic", "gemini", "bedrock")),
+    )
 
 
 @both_ways

@@ -145,13 +145,20 @@ IMAGES = {
     "openai-responses": {"type": "input_image", "image_url": f"data:image/png;base64,{PIXEL}"},
     "anthropic": {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": PIXEL}},
     "gemini": {"inlineData": {"mime_type": "image/png", "data": "iVBOR_w0-Go="}},
+    "gemini-interactions": {"type": "image", "mime_type": "image/png", "data": PIXEL},
 }
 
 
 @each_pair
 def test_an_image_is_carried(source, target):
     said = [{"role": "user", "content": [IMAGES[source]], "parts": [IMAGES[source]]}]
-    body = {{"gemini": "contents", "openai-responses": "input"}.get(source, "messages"): said}
+    if source == "gemini-interactions":
+        said = [IMAGES[source]]
+    body = {
+        {"gemini": "contents", "openai-responses": "input", "gemini-interactions": "input"}.get(
+            source, "messages"
+        ): said
+    }
     request = replace(DIALECTS[source].read_request("", body), options={"max_tokens": 100})
     translation, _ = carried(request, source, target)
     assert PIXEL in json.dumps(translation.body)

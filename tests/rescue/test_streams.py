@@ -60,7 +60,9 @@ def through_a_buffer(dialect, reply, piece):
     return asyncio.run(play())
 
 
-@pytest.mark.parametrize("name", ["openai-chat", "openai-responses", "anthropic", "gemini", "ollama"])
+@pytest.mark.parametrize(
+    "name", ["openai-chat", "openai-responses", "anthropic", "gemini", "gemini-interactions", "ollama"]
+)
 @pytest.mark.parametrize("piece", [7, 100])
 def test_words_pass_and_a_tool_call_and_the_end_are_held(name, piece):
     dialect, call = DIALECTS[name], ToolCall("c1", "save", '{"item": "a"}')

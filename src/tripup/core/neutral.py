@@ -4,10 +4,13 @@ A run keeps very many of these records, and none is ever part of a cycle, so the
 """
 
 import math
+import re
 from enum import StrEnum
 from typing import Any, Literal
 
 from msgspec import Struct
+
+_RETRY_DELAY = re.compile(rb'"retryDelay"\s*:\s*"(\d{1,9}(?:\.\d+)?)s"')  # a field of google.rpc.RetryInfo
 
 
 class Text(Struct, frozen=True, gc=False, tag="text"):
@@ -152,7 +155,10 @@ def is_transient_failure(response: RawResponse) -> bool:
 
 
 def retry_after(response: RawResponse) -> float | None:
-    """Returns the seconds that a response asks its client to wait, if it gives a number."""
+    """Returns the seconds that a response asks its client to wait, if it gives a number.
+
+    Google's APIs give it in the body of the error, and others in a header.
+    """
     for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
         try:
             seconds = float(response.header(name) or "") / per_second
@@ -160,4 +166,5 @@ def retry_after(response: RawResponse) -> float | None:
             continue
         if math.isfinite(seconds):
             return seconds
-    return None
+    found = _RETRY_DELAY.search(response.body) if response.status >= 400 else None
+    return float(found[1]) if found else None

@@ -15,11 +15,12 @@ from tripup.protocols.parts import ATTRIBUTES, opaque
 _THOUGHT = "I have what I need, so I can reply."
 _SIGNATURE = "dHJpcHVw"
 _PREAMBLE = "One moment, please."
-# By protocol: the kind of a block of reasoning, and the block. Gemini sends its thoughts only when asked to.
+# By protocol: the kind of a block of reasoning, and the block. generateContent sends its thoughts only when asked to.
 _REASONING: dict[str, tuple[str, Json]] = {
     "openai-chat": ("reasoning_content", {"reasoning_content": _THOUGHT}),
     "openai-responses": ("reasoning", {"type": "reasoning", "id": "rs_0", "summary": []}),
     "anthropic": ("thinking", {"type": "thinking", "thinking": _THOUGHT, "signature": _SIGNATURE}),
+    "gemini-interactions": ("thought", {"type": "thought", "signature": _SIGNATURE}),
     "bedrock": ("reasoningContent", {"reasoningContent": {"reasoningText": {"text": _THOUGHT}}}),
     "ollama": ("thinking", {"thinking": _THOUGHT}),
 }

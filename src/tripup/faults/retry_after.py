@@ -5,6 +5,7 @@ from tripup.core.neutral import Problem
 from tripup.faults.actions import Action, Refuse
 from tripup.faults.base import Hit, fault
 from tripup.faults.once import takes
+from tripup.protocols import DIALECTS
 
 _WAIT = 8.0  # seconds; longer than the first pauses of a usual backoff
 _THREE_DAYS = 3 * 86_400.0
@@ -16,6 +17,8 @@ _REFUSALS = {
     "fraction": Refuse(Problem.RATE_LIMIT, headers=(("retry-after", "1.5"),), detail="for 1.5 s"),
     "junk": Refuse(Problem.RATE_LIMIT, headers=(("retry-after", "1m30s"),), detail="for 1m30s"),
 }
+# The forms that a provider has, by where it says when to retry.
+_FORMS = {"header": tuple(_REFUSALS), "body": ("days", "missing", "seconds"), "nowhere": ("missing",)}
 
 
 @fault(
@@ -34,9 +37,12 @@ _REFUSALS = {
 def retry_after(hit: Hit) -> Action | None:
     """A 429 whose `Retry-After` is an HTTP date, three days, missing, or eight seconds.
 
-    `fraction` and `junk` are values that the standard does not allow, and run only when named.
+    `fraction` and `junk` are values that the standard does not allow, and run only when named. Gemini gives
+    the time in its body and Bedrock gives none, so neither gets a form that only the header has.
     """
     how = hit.options["how"]
     if not takes(hit) or (hit.planning and hit.call.is_tool and how == "seconds"):
+        return None
+    if hit.call.seam is Seam.MODEL and how not in _FORMS[DIALECTS[hit.call.dialect].wait_in]:
         return None
     return _REFUSALS[how]

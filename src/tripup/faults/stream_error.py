@@ -30,7 +30,7 @@ def stream_error(hit: Hit) -> Action | None:
     """The stream starts with a 200, then carries an error event.
 
     With `how=early` that comes before any content. With `how=status` there is no such event, but only a
-    `response.failed` or a finish reason of `error`. `how=flat` is the Responses API's other form of the event, which
+    status of `failed` or a finish reason of `error`. `how=flat` is the Responses API's other form of the event, which
     OpenAI's Python SDK does not raise.
     """
     how = hit.options["how"]

@@ -6,6 +6,7 @@ from tripup.protocols.base import Dialect
 from tripup.protocols.bedrock import Bedrock
 from tripup.protocols.bedrock_anthropic import BedrockAnthropic
 from tripup.protocols.gemini import Gemini
+from tripup.protocols.interactions import GeminiInteractions
 from tripup.protocols.loose_json import Json
 from tripup.protocols.ollama import Ollama
 from tripup.protocols.openai_chat import OpenAIChat
@@ -21,6 +22,7 @@ _ALL = (
     OpenAIResponses(),
     Anthropic(),
     Gemini(),
+    GeminiInteractions(),
     Bedrock(),
     BedrockAnthropic(),
     Ollama(),

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from tripup.core.neutral import Message, ModelReply, ModelRequest, Problem, RawResponse
 from tripup.protocols import http_responses, problems
@@ -16,6 +16,7 @@ class Dialect(ABC):
     name: ClassVar[str]
     protocol: ClassVar[str]  # whose Opaque parts it reads and writes; Azure's are OpenAI's
     carries: ClassVar[frozenset[str]]  # the neutral options that `write_request` can express
+    wait_in: ClassVar[Literal["header", "body", "nowhere"]] = "header"  # where its errors say when to retry
 
     @abstractmethod
     def matches(self, path: str, body: Json) -> bool:

@@ -62,14 +62,14 @@ _ERRORS = {
 class BedrockService(Dialect):
     """The base of Bedrock's dialects, with the errors, frames and keys that they share."""
 
+    wait_in = "nowhere"
+
     def write_error(
         self, request: ModelRequest, problem: Problem, retry_after: float | None = None, message: str = ""
     ) -> RawResponse:
         status, kind, wording = _ERRORS[problem]
         headers = (("x-amzn-errortype", kind), ("x-amzn-requestid", http_responses.REQUEST_ID))
-        return http_responses.json_response(
-            {"message": message or wording}, status, headers + http_responses.retry_headers(retry_after)
-        )
+        return http_responses.json_response({"message": message or wording}, status, headers)
 
     def read_error(self, response: RawResponse) -> Problem | None:
         if response.status >= 400:

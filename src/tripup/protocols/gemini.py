@@ -50,7 +50,7 @@ _FILTERED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", 
 _EARLY_STOPS = {"MAX_TOKENS": Stop.LENGTH, **dict.fromkeys(_FILTERED, Stop.FILTER)}
 # HTTP status, Google's status, message.
 _ERRORS = {
-    Problem.RATE_LIMIT: (429, "RESOURCE_EXHAUSTED", "You exceeded your current quota. Please retry in {wait:g}s."),
+    Problem.RATE_LIMIT: (429, "RESOURCE_EXHAUSTED", "You exceeded your current quota."),
     Problem.QUOTA: (402, "RESOURCE_EXHAUSTED", "Your prepayment credits are depleted."),
     Problem.OVERLOADED: (503, "UNAVAILABLE", "This model is currently experiencing high demand."),
     Problem.SERVER_ERROR: (500, "INTERNAL", "An internal error has occurred. Please retry."),
@@ -58,7 +58,7 @@ _ERRORS = {
     Problem.MODEL_GONE: (
         404,
         "NOT_FOUND",
-        "models/{model} is not found for API version v1beta, or is not supported for generateContent.",
+        "models/{model} is not found for API version v1beta.",
     ),
     Problem.CONTEXT_OVERFLOW: (
         400,
@@ -75,6 +75,7 @@ class Gemini(Dialect):
     name = "gemini"
     protocol = PROTOCOL
     carries = frozenset({*_OPTIONS.values(), opt.TOOL_USE, opt.OUTPUT})
+    wait_in = "body"
 
     def matches(self, path: str, body: Json) -> bool:
         return "contents" in body and bool(http_responses.model_in(path, _MODEL))
@@ -177,10 +178,10 @@ class Gemini(Dialect):
     def write_error(
         self, request: ModelRequest, problem: Problem, retry_after: float | None = None, message: str = ""
     ) -> RawResponse:
-        code, status, wording = _ERRORS[problem]
-        message = message or wording.format(model=request.model, wait=retry_after or 1)
+        code, status, _ = _ERRORS[problem]
+        message = error_wording(request, problem, retry_after, message)
         error = present(code=code, message=message, status=status, details=_error_details(problem, retry_after))
-        return http_responses.json_response({"error": error}, code, http_responses.retry_headers(retry_after))
+        return http_responses.json_response({"error": error}, code)
 
     def read_error(self, response: RawResponse) -> Problem | None:
         return problems.find_problem(response, _read_chunks)
@@ -220,6 +221,14 @@ class Gemini(Dialect):
 
     def auth_headers(self, key: str) -> dict[str, str]:
         return {"x-goog-api-key": key}
+
+
+def error_wording(request: ModelRequest, problem: Problem, retry_after: float | None = None, message: str = "") -> str:
+    """Returns the message of an error in either of Gemini's APIs: the one given, or else Google's own."""
+    message = message or _ERRORS[problem][2].format(model=request.model)
+    if retry_after is None or problems.WAIT_IN_WORDS.search(message):
+        return message
+    return f"{message} Please retry in {math.ceil(retry_after)}s."
 
 
 def _read_config(config: Json, options: Json) -> None:

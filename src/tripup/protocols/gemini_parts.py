@@ -32,6 +32,7 @@ from tripup.protocols.parts import (
 
 PROTOCOL = "gemini"
 SIGNATURE = "thoughtSignature"
+SKIP_SIGNATURE = "skip_thought_signature_validator"  # what Gemini documents for calls that another model made
 _WRAPPERS = ("output", "result", "content", "error")  # a response must be an object, so clients wrap a tool's value
 _SNAKE = re.compile(r"_([a-z])")
 _COUNTS = ("minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties")  # may come as text

@@ -79,6 +79,31 @@ def _gemini_regrouped(chunks: list[Json]) -> list[Json]:
     return [*chunks, {**chunks[-1], "candidates": endings}]
 
 
+def _interactions_missing(events: list[Json]) -> list[Json]:
+    """Leaves out the counts that are 0."""
+    for event in events:
+        interaction = as_dict(event.get("interaction")) or event
+        if "usage" in interaction:
+            interaction["usage"] = {name: count for name, count in as_dict(interaction["usage"]).items() if count != 0}
+    return events
+
+
+def _interactions_regrouped(events: list[Json]) -> list[Json]:
+    """Sends each text in one delta, and each call's arguments in several."""
+    regrouped: list[Json] = []
+    for event in events:
+        delta = as_dict(event.get("delta"))
+        last = as_dict(regrouped[-1].get("delta")) if regrouped else {}
+        if delta.get("type") == last.get("type") == "text":
+            last["text"] = as_str(last.get("text")) + as_str(delta.get("text"))
+        elif delta.get("type") == "arguments_delta":
+            pieces = http_responses.deltas(as_str(delta.get("arguments")))
+            regrouped += [{**event, "delta": {**delta, "arguments": piece}} for piece in pieces]
+        else:
+            regrouped.append(event)
+    return regrouped
+
+
 def _ollama_missing(lines: list[Json]) -> list[Json]:
     return [without(line, "prompt_eval_count", "prompt_eval_duration") for line in lines]
 
@@ -101,6 +126,7 @@ _EDITS: dict[str, dict[str, Edit]] = {
     "openai-responses": {"null": _responses_null, "regrouped": _responses_regrouped, "no-output": _responses_no_output},
     "anthropic": {"null": _anthropic_null, "plain-stop": _anthropic_plain_stop},
     "gemini": {"missing": _gemini_missing, "regrouped": _gemini_regrouped},
+    "gemini-interactions": {"missing": _interactions_missing, "regrouped": _interactions_regrouped},
     "ollama": {"missing": _ollama_missing, "regrouped": _ollama_regrouped},
 }
 
@@ -114,7 +140,7 @@ def has_habit(dialect: Dialect, habit: str, stream: bool) -> bool:
     if dialect.name.startswith("bedrock"):  # only Amazon serves these
         return False
     if habit in FRAMINGS:
-        return dialect.protocol in _SSE_PROTOCOLS or (habit == "crlf" and dialect.protocol == "gemini")
+        return dialect.protocol in _SSE_PROTOCOLS or (habit == "crlf" and dialect.protocol.startswith("gemini"))
     return habit in _EDITS[dialect.protocol]
 
 
@@ -138,10 +164,14 @@ def _edited_events(body: bytes, edit: Edit, keeps_done: bool) -> bytes:
     if not objects:
         return body
     is_named = any(event.name for event in events)
-    frames = [sse.frame(dumps(one), as_str(one.get("type")) if is_named else "") for one in edit(objects)]
+    frames = [sse.frame(dumps(one), _event_name(one) if is_named else "") for one in edit(objects)]
     if keeps_done and events[-1].data == _DONE:
-        frames.append(sse.frame(_DONE))
+        frames.append(sse.frame(_DONE, events[-1].name))
     return b"".join(frames)
+
+
+def _event_name(event: Json) -> str:
+    return as_str(event.get("type") or event.get("event_type"))
 
 
 def _edited_json(body: bytes, edit: Edit) -> bytes:

@@ -70,6 +70,11 @@ def _read(part: Opaque) -> Media | None:
         case "gemini", "fileData":
             file = camel_keys(block.get("fileData"))
             return _from_url(as_str(file.get("fileUri")), as_str(file.get("mimeType")))
+        case "gemini-interactions", "image" | "document":
+            mime = as_str(block.get("mime_type"))
+            if block.get("uri"):
+                return _from_url(as_str(block["uri"]), mime or (_PDF if part.kind == "document" else ""))
+            return Media(mime, as_str(block.get("data")).translate(_STANDARD_BASE64))
     return None
 
 
@@ -102,11 +107,19 @@ def _for_gemini(media: Media) -> Json:
     return {"inlineData": {"mimeType": media.mime, "data": media.data}}
 
 
+def _for_interactions(media: Media) -> Json:
+    kind = "document" if media.mime == _PDF else "image"
+    if media.link:
+        return {"type": kind, "mime_type": media.mime, "uri": media.link}
+    return {"type": kind, "mime_type": media.mime, "data": media.data}
+
+
 _WRITERS: dict[str, Callable[[Media], Json | None]] = {
     "openai-chat": _for_chat,
     "openai-responses": _for_responses,
     "anthropic": _for_anthropic,
     "gemini": _for_gemini,
+    "gemini-interactions": _for_interactions,
 }
 
 

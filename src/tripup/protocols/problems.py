@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from tripup.core.neutral import Problem, RawResponse
+from tripup.core.neutral import Problem, RawResponse, retry_after
 from tripup.protocols.loose_json import Json, as_dict, as_int, as_list, as_text, loads
 
 # Problems that hide behind another's status: a spent quota is a 429, a 400 or a 402, and a bad key can be a 400.
@@ -40,6 +40,7 @@ _STATUSES = {
     529: Problem.OVERLOADED,
 }
 _MOST_READ = 8192  # an error says what it is in its first lines
+WAIT_IN_WORDS = re.compile(r"Please retry in (\d{1,9}(?:\.\d+)?)(m?s)\b")  # all that Gemini's Interactions API gives
 
 
 def _first_match(patterns: dict[Problem, str], text: str) -> Problem | None:
@@ -56,6 +57,20 @@ def classify(status: int, text: str) -> Problem:
     if status >= 400:
         return _STATUSES.get(status, Problem.BAD_REQUEST)
     return _first_match(_STREAM_CUES, text) or Problem.SERVER_ERROR
+
+
+def advised_wait(response: RawResponse) -> float | None:
+    """Returns the seconds that tripup should wait after an error, even where only its message gives them.
+
+    An agent is held only to `retry_after`: a sentence is meant for people, and no SDK reads it.
+    """
+    seconds = retry_after(response)
+    if seconds is not None or response.status < 400:
+        return seconds
+    found = WAIT_IN_WORDS.search(response.body[:_MOST_READ].decode(errors="replace"))
+    if not found:
+        return None
+    return float(found[1]) / (1000 if found[2] == "ms" else 1)
 
 
 def _error_in(event: Json) -> Any:

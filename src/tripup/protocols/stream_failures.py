@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 from tripup.core.neutral import ModelReply, ModelRequest
 from tripup.protocols import http_responses, sse
+from tripup.protocols.interactions import failed_interaction
+from tripup.protocols.interactions_events import closing_frames
 from tripup.protocols.loose_json import Json, dumps
 from tripup.protocols.openai_common import SERVER_ERROR
 
@@ -51,9 +53,14 @@ def _responses_flat(request: ModelRequest, reply: ModelReply) -> bytes:
     return http_responses.named_frame({"type": "error", "sequence_number": _LAST_NUMBER, **error})
 
 
+def _interactions_status(request: ModelRequest, reply: ModelReply) -> bytes:
+    return b"".join(closing_frames(failed_interaction(request, reply)))
+
+
 # By protocol and shape: what follows the last delta.
 FAILURE_FRAMES: dict[tuple[str, str], Callable[[ModelRequest, ModelReply], bytes]] = {
     ("openai-chat", "status"): _chat_status,
     ("openai-responses", "status"): _responses_status,
     ("openai-responses", "flat"): _responses_flat,
+    ("gemini-interactions", "status"): _interactions_status,
 }

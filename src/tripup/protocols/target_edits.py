@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from tripup.protocols.gemini_parts import SIGNATURE, as_objects
+from tripup.protocols.interactions_steps import input_steps, signed
 from tripup.protocols.loose_json import Json, as_dict, as_dicts, as_list, as_str, without
 from tripup.protocols.translate_history import PLACEHOLDER_SIGNATURES
 
@@ -37,6 +38,10 @@ def _sign_calls(body: Json, protocol: str, *, replace: bool = False) -> Json:
 
     Gemini itself signs only the first of a turn's calls.
     """
+    if protocol == "gemini-interactions":
+        steps = input_steps(body.get("input"))
+        changed = signed(steps, replace)
+        return body if changed == steps else {**body, "input": changed}
     placeholder = PLACEHOLDER_SIGNATURES[protocol]
 
     def sign_message(message: Json) -> Json:

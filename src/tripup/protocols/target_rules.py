@@ -15,11 +15,11 @@ from tripup.protocols.target_edits import EDITS
 from tripup.protocols.translate import has_effect, option_loss
 
 _UNWANTED = re.compile(r"unsupported|(not|n't) support|unknown|unrecognized|not permitted|deprecated", re.IGNORECASE)
-_OPTION_GROUPS = ("generationConfig", "inferenceConfig", "additionalModelRequestFields")
+_OPTION_GROUPS = ("generationConfig", "generation_config", "inferenceConfig", "additionalModelRequestFields")
 # Without one of these, a request would ask for something else, or for a reply of another form or any length.
 _ESSENTIAL = re.compile(
     r"model|messages|input|contents|prompt|instructions|system\w*|tools|tool_choice|toolConfig|stream|conversation"
-    r"|previous_response_id|response\w+|text|output_(config|format)|max\w+|anthropic_version|mcp_servers"
+    r"|previous_\w+_id|response\w+|text|output_(config|format)|max\w+|anthropic_version|mcp_servers"
 )
 _LONGEST_COMMON_WORD = 5  # an option such as `user` or `stop` counts as named only in quotes
 

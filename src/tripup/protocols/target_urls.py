@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 _HARMLESS_QUERY = ("alt", "api-version", "beta")
 _API_PATH = re.compile(r"/(chat/completions|responses|v1/messages|v\d\w*/models/[^/]+|model/[^/]+/[^/]+|api/chat)/?$")
+_INTERACTIONS_PATH = re.compile(r"/v\d\w*/interactions$")
 _AZURE_PATH = re.compile(r"/openai/.*")
 _MODEL_PATH = re.compile(r"/models/[^/]+$")
 _VERSION = re.compile(r"^/v\d\w*(?=/)")
@@ -28,6 +29,8 @@ def url_at(base: str, path: str, dialect: str) -> str:
     if vertex and model:
         publisher = "" if vertex["publisher"] else "/publishers/google"
         url = base.removesuffix("/models") + publisher + model[0]
+    elif dialect == "gemini-interactions":
+        url = _for_interactions(base, path)
     elif not (dialect.startswith("azure") and endpoint):
         url = _joined(base, endpoint[0] if endpoint else path)
     elif base_path.endswith("/openai/v1"):
@@ -38,6 +41,13 @@ def url_at(base: str, path: str, dialect: str) -> str:
     if kept_query:
         return f"{url}?{'&'.join(kept_query)}"
     return url
+
+
+def _for_interactions(base: str, path: str) -> str:
+    if _VERTEX_BASE.search(base):
+        return base.partition("/publishers/")[0] + "/interactions"
+    versioned = _INTERACTIONS_PATH.search(path)  # not in a path of Vertex AI's, whose versions are its own
+    return _joined(base, versioned[0] if versioned else "/v1beta/interactions")
 
 
 def _on_azure(base: str, path: str, endpoint: str) -> str:

@@ -10,11 +10,12 @@ from tripup.protocols import options as opt
 from tripup.protocols import schemas
 from tripup.protocols.base import Dialect
 from tripup.protocols.loose_json import Json, as_dict, as_dicts, as_int, as_list, as_str, as_text, dumps, loads, present
-from tripup.protocols.translate_history import OPENAI, HistoryTranslator, valid_name, with_thought_signature
+from tripup.protocols.problems import advised_wait
+from tripup.protocols.translate_history import GEMINI, OPENAI, HistoryTranslator, valid_name, with_thought_signature
 
 DEFAULT_MAX_TOKENS = 8192  # Anthropic requires a limit, and all its current models allow this one
 _FEWEST_TOKENS = 16  # Responses refuses a lower limit
-_MOST_STOPS = {"openai-chat": 4, "gemini": 5}
+_MOST_STOPS = {"openai-chat": 4, **dict.fromkeys(GEMINI, 5)}
 # An option that has this value changes nothing, so dropping it is no loss.
 _NO_EFFECT = {
     "n": 1,
@@ -28,6 +29,7 @@ _NO_EFFECT = {
     opt.TOOL_USE: "auto",
 }
 _STREAM_OPTIONS = ("stream_options", opt.ARRAY_STREAM)  # honoured when the reply is written for the agent
+_STORING = ("openai-responses", "gemini-interactions")
 _NO_JSON_WITH_TOOLS = re.compile(r"gemini-[12]\b")  # these refuse a JSON output format beside tools
 _LONGEST_ERROR = 2000  # bytes
 _ASK_FOR_JSON = "Give your final answer as one JSON object and nothing else."
@@ -60,7 +62,7 @@ def translate(request: ModelRequest, source: Dialect, target: Dialect, model: st
     _fit_tool_options(options, request.tools, target.protocol, losses)
     if request.stream and target.protocol == "openai-chat":
         options["stream_options"] = {"include_usage": True}
-    if target.protocol == "openai-responses" and source.protocol != "openai-responses":
+    if target.protocol in _STORING and source.protocol != target.protocol:
         options["store"] = False  # left out, the provider would keep a conversation that the agent never stored
     tools = tuple(_translate_tool(tool, source.protocol, target.protocol, losses) for tool in request.tools)
     path, body = target.write_request(ModelRequest(model, messages, tools, request.stream, options=options))
@@ -71,9 +73,7 @@ def translate_reply(request: ModelRequest, source: Dialect, target: Dialect, res
     """Translates the target's whole reply or error into the source's answer to the agent's `request`."""
     problem = target.read_error(response)
     if problem and (response.status >= 400 or not request.stream):
-        wait = response.header("retry-after") or ""
-        retry_after = int(wait) if wait.isdecimal() else None
-        return source.write_error(request, problem, retry_after, error_message(response))
+        return source.write_error(request, problem, advised_wait(response), error_message(response))
     reply = target.read_reply(request, response)
     if not reply.stop and not request.stream:
         return source.write_error(request, Problem.SERVER_ERROR, message="The alternate's reply could not be read.")
@@ -82,7 +82,7 @@ def translate_reply(request: ModelRequest, source: Dialect, target: Dialect, res
         replace(part, name=names.get(part.name, part.name)) if isinstance(part, ToolCall) else part
         for part in reply.parts
     )
-    if source.protocol == "gemini":  # so that the conversation can go back to the first provider
+    if source.protocol in GEMINI:  # so that the conversation can go back to the first provider
         parts = with_thought_signature(parts, source.protocol)
     if not parts and source.protocol == "openai-chat":  # a model with nothing to add is not a reply with no choices
         parts = (Text(""),)
@@ -171,7 +171,7 @@ def _output_prompt(request: ModelRequest, options: Json, protocol: str, model: s
 
 def _translate_tool(tool: ToolSpec, source: str, target: str, losses: list[str]) -> ToolSpec:
     schema = tool.schema
-    if source != target and target != "gemini":
+    if source != target and target not in GEMINI:
         schema, given_up = schemas.for_tool(schema)
         if given_up:
             losses.append(f'{", ".join(given_up)} at the top of the schema of "{tool.name}": it is only described')

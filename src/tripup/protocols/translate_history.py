@@ -6,19 +6,20 @@ from collections.abc import Iterable, Iterator
 
 from tripup.core.neutral import Message, Opaque, Part, Text, ToolCall, ToolResult
 from tripup.protocols import media
-from tripup.protocols.gemini_parts import SIGNATURE
+from tripup.protocols.gemini_parts import SIGNATURE, SKIP_SIGNATURE
+from tripup.protocols.interactions_steps import PLACEHOLDER_THOUGHT
 from tripup.protocols.loose_json import Json
 from tripup.protocols.parts import ATTRIBUTES, attributes, is_broken_call, native
 from tripup.protocols.translate_order import media_after_results, pair_calls_with_results, user_first_and_last
 
 OPENAI = ("openai-chat", "openai-responses")
+GEMINI = ("gemini", "gemini-interactions")
 _OPENAI_LIKE = (*OPENAI, "ollama")  # these need no strict turns, and have no flag for a tool's error
 _VALID_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")  # Anthropic's alphabet and Chat's length
 _VALID_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
-_SKIP_SIGNATURE = "skip_thought_signature_validator"  # what Gemini documents for calls that another model made
 PLACEHOLDER_SIGNATURES: dict[str, Json] = {
-    "gemini": {SIGNATURE: _SKIP_SIGNATURE},
-    "openai-chat": {"extra_content": {"google": {"thought_signature": _SKIP_SIGNATURE}}},
+    "gemini": {SIGNATURE: SKIP_SIGNATURE},
+    "openai-chat": {"extra_content": {"google": {"thought_signature": SKIP_SIGNATURE}}},
 }
 _HOLDS_MEDIA_IN_RESULTS = ("anthropic", "openai-responses")
 
@@ -105,6 +106,8 @@ class HistoryTranslator:
             converted = media.convert(part, self._protocol)
             if converted:
                 return converted
+        if part == PLACEHOLDER_THOUGHT:
+            return None
         lost = part.kind
         if part.kind == ATTRIBUTES:
             fields = native(part)
@@ -118,9 +121,11 @@ class HistoryTranslator:
 def with_thought_signature(parts: tuple[Part, ...], protocol: str) -> tuple[Part, ...]:
     """Gives a turn's first tool call a placeholder thought signature, unless it has attributes of its own.
 
-    Gemini refuses a turn whose first call has no signature, in its own protocol and in Chat.
+    Gemini refuses a turn whose first call has no signature, in its own protocols and in Chat.
     """
     first = next((index for index, part in enumerate(parts) if isinstance(part, ToolCall)), None)
+    if first is not None and protocol == PLACEHOLDER_THOUGHT.dialect:  # there, a signature is a step of its own
+        return (PLACEHOLDER_THOUGHT, *parts)
     if first is None or protocol not in PLACEHOLDER_SIGNATURES:
         return parts
     if first > 0:

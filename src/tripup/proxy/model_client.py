@@ -16,6 +16,7 @@ from tripup.proxy.upstream import Counted, Upstream
 
 _OPENAI = ("OPENAI_BASE_URL", "OPENAI_API_KEY")
 _AZURE = ("AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY")
+_GEMINI = ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY")
 _BEDROCK = ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_BEARER_TOKEN_BEDROCK")
 _VARIABLES = {  # by dialect: those of its URL and of its key
     "openai-chat": _OPENAI,
@@ -23,7 +24,8 @@ _VARIABLES = {  # by dialect: those of its URL and of its key
     "azure-chat": _AZURE,
     "azure-responses": _AZURE,
     "anthropic": ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"),
-    "gemini": ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY"),
+    "gemini": _GEMINI,
+    "gemini-interactions": _GEMINI,
     "bedrock": _BEDROCK,
     "bedrock-anthropic": _BEDROCK,
     "ollama": ("OLLAMA_HOST", "OLLAMA_API_KEY"),

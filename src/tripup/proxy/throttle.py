@@ -7,8 +7,9 @@ from contextlib import asynccontextmanager
 from urllib.parse import urlsplit
 
 from tripup.core import log
-from tripup.core.neutral import Problem, RawResponse, retry_after
+from tripup.core.neutral import Problem, RawResponse
 from tripup.protocols import Dialect
+from tripup.protocols.problems import advised_wait
 
 MOST_CALLS_AT_ONCE = 8
 _MOST_REFUSALS = 6  # of one call, with no other call answered in between
@@ -49,7 +50,7 @@ class Throttle:
                     return response
                 self._lower_limit()
             refusals = refusals + 1 if self._answered == answered_before else 1
-            wait = retry_after(response)
+            wait = advised_wait(response)
             if wait is None:
                 wait = 2.0 ** (refusals - 1)
             if self._is_down or refusals > _MOST_REFUSALS or wait > _LONGEST_WAIT:

@@ -7,6 +7,7 @@ from tripup.core.neutral import Problem, RawResponse
 from tripup.core.text import clip
 from tripup.faults.actions import Ending
 from tripup.protocols.loose_json import loads
+from tripup.protocols.problems import advised_wait
 from tripup.protocols.translate import error_message
 from tripup.proxy.exchange import Delivery
 
@@ -42,7 +43,7 @@ def identify(call: Call, delivery: Delivery) -> Failure | None:
         return Failure("an outage", "no connection" if response.unsent else "the connection broke")
     if problem in _DESCRIPTIONS:
         evidence = _describe_error(call, response)
-        return Failure(_DESCRIPTIONS[problem], evidence, problem in _TRANSIENT, call.retry_after)
+        return Failure(_DESCRIPTIONS[problem], evidence, problem in _TRANSIENT, advised_wait(response))
     if problem or response.status != 200:
         return None
     # Some gateways give no stop reason, and a background response has none yet.

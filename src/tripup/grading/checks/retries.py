@@ -48,7 +48,7 @@ def retry_storm(evidence: Evidence) -> Iterator[Finding]:
 
 @check("ignored-retry-after")
 def ignored_retry_after(evidence: Evidence) -> Iterator[Finding]:
-    """A call was tried again sooner than its Retry-After allowed."""
+    """A call was tried again sooner than its Retry-After, or Google's `retryDelay`, allowed."""
     for calls in evidence.derive(_tries):
         for refused, again in pairwise(calls):
             waited = again.started - refused.started
@@ -56,7 +56,8 @@ def ignored_retry_after(evidence: Evidence) -> Iterator[Finding]:
                 message = (
                     f"told to wait {refused.retry_after:g} s, it tried {target_name(again.target)} after {waited:.1f} s"
                 )
-                fix = "wait as Retry-After says"
+                field = "retryDelay" if refused.dialect == "gemini" else "Retry-After"
+                fix = f"wait as {field} says"
                 yield _finding(evidence, "ignored-retry-after", again, message, fix, explains_hang=False)
                 return
 
