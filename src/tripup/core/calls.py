@@ -104,7 +104,7 @@ class Call(Struct, omit_defaults=True):
     interim: bool = False  # the reply is a question or an unfinished task, and a later call brings the result
     refused: str = ""  # of a mail: the recipient that a fault refused
     place: int = 0  # of a local call that is no step: its number among those. Its `step` is then the one before it
-    aside: bool = False  # a local call that is no part of the job, and that a fault hits only if it names the target
+    aside: bool = False  # housekeeping or an unsupported model, which a fault hits only if it names the target
 
     @property
     def position(self) -> tuple[int, int]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from tripup.core.calls import Connection, History, Seam, Source
 from tripup.core.targets import target_name, without_ids
 from tripup.engine.scenario import PreparedScenario
+from tripup.proxy.provider_apis import looks_like_a_model
 
 _SURE_WRITES = ("http:DELETE ", "http:PUT ", "http:PATCH ")
 _MOST_UNSEEN = 10
@@ -14,6 +15,7 @@ def limits_of(prepared: PreparedScenario) -> list[str]:
     """Returns the sentences that a report prints under `limits`."""
     return [
         *_about_the_model(prepared),
+        *about_unsupported_models(prepared.baseline),
         *_about_worlds(prepared),
         *_about_writes(prepared),
         *about_what_escaped(prepared, prepared.baseline, prepared.escapes),
@@ -34,6 +36,16 @@ def _about_the_model(prepared: PreparedScenario) -> Iterator[str]:
 
 def _about_local_calls(baseline: History) -> Iterator[str]:
     yield from dict.fromkeys(call.note for call in baseline.local if call.note)
+
+
+def about_unsupported_models(baseline: History) -> Iterator[str]:
+    """Yields a sentence for each API of the baseline that looks like a model, and has no dialect."""
+    calls = {without_ids(call.target): call for call in baseline.calls if looks_like_a_model(call)}
+    for target, call in calls.items():
+        fate = "it is swept as an HTTP tool"
+        if call.aside:
+            fate = f'it is replayed, and the sweep leaves it out unless a fault has on="{target}"'
+        yield f"{target_name(target)} looks like a model API that is unsupported, so it gets no model faults; {fate}"
 
 
 def _about_worlds(prepared: PreparedScenario) -> Iterator[str]:

@@ -13,6 +13,7 @@ from tripup.core.calls import History, Seam, Source
 from tripup.core.log import labelled
 from tripup.core.text import clip
 from tripup.engine import baseline_errors
+from tripup.engine.caveats import about_unsupported_models
 from tripup.engine.containment import Role
 from tripup.engine.execute import execute, new_replayer
 from tripup.engine.order import settle_order
@@ -75,6 +76,7 @@ async def rehearse(setup: ScenarioSetup, first: FirstRun) -> PreparedScenario:
 
     baseline = _as_baseline(setup, first.result.history, result.history)
     notices += [f"No fault is blamed for this, since the baseline has it too: {one}" for one in baseline.flagged]
+    notices += about_unsupported_models(baseline)
     recording.save_facts()
     origins = frozenset(call.origin for call in baseline.tool_calls)
     setup = replace(setup, runner=setup.runner.with_policy(replace(setup.runner.policy, origins=origins)))

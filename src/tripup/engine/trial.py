@@ -26,6 +26,7 @@ from tripup.proxy.approver import scripted_answer
 from tripup.proxy.rejoining import Rejoining
 from tripup.proxy.replayer import Replayer
 from tripup.proxy.session_parts import Observation, TeamMode
+from tripup.proxy.signed_reasoning import refuses_reasoning
 from tripup.review.grader import Expectation, Submission
 
 _ATTEMPTS = 3
@@ -60,7 +61,7 @@ async def observe(
 
     With `fresh`, the model is asked anew once a fault has fired. The agent is run again where the fault was not
     alone: a real service failed, or was so slow as to use up the deadline, or tripup itself got no CPU, or the provider
-    refused a conversation that held the baseline's replies.
+    refused a conversation that held the baseline's replies, or reasoning that was signed for another run.
     """
     if wording:
         prepared = replace(prepared, runner=prepared.runner.reworded(wording.text))
@@ -68,15 +69,22 @@ async def observe(
     # A later run holds a take against another baseline than the one that its trial could rejoin now.
     has_own_replies = fresh or prepared.stand_in or prepared.recording.take
     may_rejoin = not (prepared.context.settings.asks_everything or has_own_replies)
+    replays_model = True
     for _ in range(_ATTEMPTS):
         schedule = scheduling(case, prepared.baseline, prepared.context.settings.seed)
         replayer = _replayer(prepared, case, schedule, fresh, may_rejoin)
+        if not replays_model:
+            replayer.fresh_model = lambda: True
         async with prepared.context.budget.throttles.trial():
             with Stalls() as stalls, labelled(format_case(case) or "no fault"):
                 result = await execute(prepared, _plan(prepared, replayer, schedule), Role.TRIAL)
         history = result.history
         history.trouble = history.trouble or replayer.upstream_failure or stalls.harness_error
         history.wording = wording
+        if replays_model and not replayer.is_offline and _was_refused_for_replayed_reasoning(history):
+            replays_model = may_rejoin = False
+            history.trouble = history.trouble or "the provider refused reasoning that tripup had replayed"
+            continue
         if _was_refused_after_reuse(history):
             may_rejoin = False
             continue
@@ -87,8 +95,17 @@ async def observe(
     return history, replayer.varying
 
 
+def _was_refused_for_replayed_reasoning(history: History) -> bool:
+    """Returns whether the provider refused signed reasoning after a replayed reply.
+
+    The proxy mends what it can tell is its own doing. Here only a run with no replayed reply shows whose it is.
+    """
+    since_replay = dropwhile(lambda call: call.source is not Source.REPLAYED, history.model_calls)
+    return any(refuses_reasoning(call.status, call.result or "") for call in since_replay)
+
+
 def _was_refused_after_reuse(history: History) -> bool:
-    """Returns whether the provider rejected a request after a reused reply, as it may one with signed reasoning."""
+    """Returns whether the provider rejected a request after a reused reply."""
     since_reuse = dropwhile(lambda call: not call.reused, history.model_calls)
     from_provider = (call for call in since_reuse if call.source in (Source.LIVE, Source.REPLAYED) and not call.fault)
     return any(call.status in _REJECTED for call in from_provider)

@@ -4,9 +4,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tripup.core.calls import Call
+from tripup.core.calls import Call, Seam
 from tripup.core.neutral import Message, ModelRequest, ToolCall, ToolResult, ToolSpec
 from tripup.protocols import Dialect
+from tripup.proxy.provider_state import ProviderState
 
 _MOST_MESSAGES = 200_000
 
@@ -16,6 +17,7 @@ class Conversations:
 
     def __init__(self, shares_messages: bool = True) -> None:
         self.referable: dict[str, Any] = {}  # parts of replies that a request may name by id
+        self.provider_state = ProviderState()
         self._shares_messages = shares_messages  # worth it only where calls are kept
         self._messages: dict[Message, Message] = {}
         self._tools: tuple[ToolSpec, ...] = ()
@@ -36,6 +38,8 @@ class Conversations:
         """Keeps a call under the id of its reply, from which a later request may go on."""
         if call.reply and call.reply.id:
             self._by_reply[call.reply.id] = call
+        if call.seam is Seam.HTTP and call.aside:
+            self.provider_state.note(call)
 
     def join(self, request: ModelRequest, call: Call) -> None:
         """Adds a call to the provider's conversation that its request names, if it names one."""

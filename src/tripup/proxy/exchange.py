@@ -94,6 +94,10 @@ class Exchange:
     settled: bool = False  # no write bears on its reply, as with a handshake
     spared: bool = False  # it is not bound for the dependency that the faults break
     amend: Amend = field(default=cannot_amend, kw_only=True)
+    for_provider: bool = field(default=False, kw_only=True)  # it serves a model, so no write of the job bears on it
+    changes_provider: bool = field(default=False, kw_only=True)  # it is no write, and yet a trial must not send it
+    # Whether a real reply refuses the call only because of what tripup replayed or made up before it.
+    is_tripups_doing: Callable[[RawResponse], bool] = field(default=lambda response: False, kw_only=True)
 
     # What becomes known while it is answered:
     masked: Masked = field(default=Masked((), ()), init=False)  # set by a resolver that matches

@@ -17,7 +17,9 @@ from tripup.proxy.connections import Access, Connections
 from tripup.proxy.listener import Handler, Listener, Tunnels
 from tripup.proxy.mcp.config_file import VIA
 from tripup.proxy.passthrough import relay_websocket
+from tripup.proxy.provider_apis import is_provider
 from tripup.proxy.relay import Relay, TooLarge
+from tripup.proxy.responses_socket import ResponsesSocket, is_responses_socket
 from tripup.proxy.routes import Route, Routes
 from tripup.proxy.seam import AgentRequest, OriginalEnvironment, SeamContext, SeamHandler
 from tripup.proxy.seam_registry import SEAMS
@@ -115,7 +117,7 @@ class Gateway:
         if found:
             model, rest = found
             if model:
-                return await self._serve(request, model.origin, model.upstream_path(rest), rerouted=True)
+                return await self._serve(request, model.origin, model.upstream_path(rest), rerouted=True, to_model=True)
             return await self._control(request, rest)
 
         is_admitted = tunnel or routes.admits(request.headers.get("proxy-authorization", ""))
@@ -149,16 +151,30 @@ class Gateway:
         return OriginalEnvironment(by_name, by_url)
 
     async def _serve(
-        self, request: web.BaseRequest, origin: str, path: str, rerouted: bool, mcp_name: str = ""
+        self,
+        request: web.BaseRequest,
+        origin: str,
+        path: str,
+        rerouted: bool,
+        mcp_name: str = "",
+        to_model: bool = False,
     ) -> web.StreamResponse:
-        """Reads a request that is bound for `origin`, and has its seam answer it."""
+        """Serves a request that is bound for `origin`. `to_model` says that it came by a provider's base URL."""
         session = self.session
         double = session.doubles.get(origin)
         upstream = double.upstream if double else self.network.upstream
         relay = Relay(request, origin, path, upstream, self.network.secrets, rerouted)
+        relay.at_provider = to_model or is_provider(origin, relay.headers)
+        if request.headers.get("upgrade", "").lower() != "websocket":
+            return await self._answer(relay, mcp_name)
+        if is_responses_socket(relay):
+            return await ResponsesSocket(session, relay, self._answer).serve()
+        return await relay_websocket(session, relay)
+
+    async def _answer(self, relay: Relay, mcp_name: str = "") -> web.StreamResponse:
+        """Reads a request, and has its seam answer it."""
+        session = self.session
         try:
-            if request.headers.get("upgrade", "").lower() == "websocket":
-                return await relay_websocket(session, relay)
             with session.clock.busy():
                 await relay.read()
             relay.secrets.notice_json(relay.content)
@@ -171,7 +187,7 @@ class Gateway:
         except (ConnectionError, asyncio.CancelledError):
             raise
         except Exception as error:  # a defect of ours must not be judged as the agent's
-            session.give_up(f"tripup failed on {relay.method} {relay.secrets.hide(path)}: {error!r}")
+            session.give_up(f"tripup failed on {relay.method} {relay.secrets.hide(relay.path)}: {error!r}")
             raise
 
     async def _dispatch(self, request: AgentRequest) -> web.StreamResponse:

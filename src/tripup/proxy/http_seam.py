@@ -16,6 +16,7 @@ from tripup.proxy.bodies import as_text, form_fields
 from tripup.proxy.classify import Policy, is_known_read
 from tripup.proxy.exchange import Exchange, Forward
 from tripup.proxy.http_codec import HttpCodec
+from tripup.proxy.provider_apis import Housekeeping, housekeeping_of, surely_generates
 from tripup.proxy.relay import Relay
 from tripup.proxy.seam import AgentRequest, SeamHandler
 
@@ -29,10 +30,18 @@ class HttpSeam(SeamHandler):
         return True
 
     async def answer(self, request: AgentRequest) -> web.StreamResponse:
-        return await self.serve(request.relay, http_exchange(self.session.policy, request))
+        relay = request.relay
+        provider_state = self.session.conversations.provider_state
+        deletes_own_file = (
+            relay.method == "DELETE" and relay.at_provider and provider_state.is_own_file(relay.bare_path)
+        )
+        known = Housekeeping.CHANGES if deletes_own_file else None
+        return await self.serve(relay, http_exchange(self.session.policy, request, housekeeping=known))
 
 
-def http_exchange(policy: Policy, request: AgentRequest, forward: Forward | None = None) -> Exchange:
+def http_exchange(
+    policy: Policy, request: AgentRequest, forward: Forward | None = None, housekeeping: Housekeeping | None = None
+) -> Exchange:
     """Returns a request as a call to an HTTP tool. Unless `forward` is given, the request's relay sends it upstream."""
     relay = request.relay
     secrets = relay.secrets
@@ -46,10 +55,15 @@ def http_exchange(policy: Policy, request: AgentRequest, forward: Forward | None
     arguments = secrets.hide_arguments(_arguments(query, request.body))
     target = f"http:{method} {secrets.hide(unquote(path))}"
     operation = relay.headers.get("x-amz-target") or relay.headers.get("soapaction", "").strip('"')
-    write = policy.is_write(is_known_read(method, path, request.body, operation), target)
+    housekeeping = housekeeping or housekeeping_of(method, path, arguments, relay.at_provider)
+    for_provider = bool(housekeeping) or surely_generates(method, path, arguments)
+    write = policy.is_write(for_provider or is_known_read(method, path, request.body, operation), target)
+    for_provider = for_provider and not write
+    # An embedding or a transcript is a result that the job rests on, and so is swept like any read.
+    aside = for_provider and housekeeping is not Housekeeping.COMPUTES
     variant = " ".join(filter(None, [operation, relay.headers.get("range", "")]))
     return Exchange(
-        call=Call(0, Seam.HTTP, target, origin=relay.origin, arguments=arguments, write=write),
+        call=Call(0, Seam.HTTP, target, origin=relay.origin, arguments=arguments, write=write, aside=aside),
         scope=without_ids(target),
         lines=(f"{target} {variant}".rstrip(), policy.name_of(relay.origin), canonical(arguments)),
         codec=HttpCodec(secrets),
@@ -57,6 +71,8 @@ def http_exchange(policy: Policy, request: AgentRequest, forward: Forward | None
         idempotency_key=_idempotency_key(relay, arguments) if write else "",
         idempotent=is_idempotent(target, arguments),
         amend=partial(_amend, relay),
+        for_provider=for_provider,
+        changes_provider=housekeeping is Housekeeping.CHANGES,
     )
 
 

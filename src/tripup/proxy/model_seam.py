@@ -6,15 +6,17 @@ import msgspec
 from aiohttp import web
 
 from tripup.core.calls import Call, Seam
-from tripup.core.neutral import ModelRequest
+from tripup.core.neutral import ModelRequest, RawResponse
 from tripup.core.values import parse_json
 from tripup.protocols import Dialect, detect
+from tripup.protocols.loose_json import without
 from tripup.proxy.agent_endpoint import AgentEndpoint
-from tripup.proxy.exchange import Exchange, Forward
+from tripup.proxy.exchange import Exchange
 from tripup.proxy.failover import with_other_model
 from tripup.proxy.model_codec import ModelCodec, PortableRequest
 from tripup.proxy.relay import Relay
 from tripup.proxy.seam import AgentRequest, SeamHandler
+from tripup.proxy.signed_reasoning import SignedHistory
 from tripup.store.recording.identity import model_lines
 from tripup.store.recording.masks import MODEL_SCOPE
 
@@ -46,13 +48,17 @@ class ModelSeam(SeamHandler):
         whole = session.conversations.spelt_out(dialect, outgoing, as_sent)
         if whole is not outgoing:
             request = _read(dialect, relay, whole)
-            if not session.resolver.is_live:  # the provider never saw what a recording or a fault answered
+            # The provider never saw what a recording or a fault answered.
+            if not (session.resolver.is_live and relay.can_go_on_from(as_sent.previous_id or "")):
                 outgoing = whole
 
         reworded = session.team.note_request(relay, session.pid, dialect, request, whole)
         if reworded is not whole:
             outgoing = whole = reworded
             request = _read(dialect, relay, outgoing)
+        provider_state = session.conversations.provider_state
+        if not session.resolver.is_live:
+            outgoing = provider_state.written_out(outgoing, as_sent)
         if outgoing is not body:
             relay.replace_body(msgspec.json.encode(outgoing))
 
@@ -65,14 +71,20 @@ class ModelSeam(SeamHandler):
         if request.model not in session.model_endpoints:
             headers = {name.lower(): value for name, value in relay.headers.items()}
             session.note_endpoint(AgentEndpoint(request.model, dialect, relay.url, headers, request.stream))
-        portable = PortableRequest(relay.path, whole)
+        portable = PortableRequest(relay.path, without(provider_state.written_out(whole, as_sent), "background"))
         codec = ModelCodec(dialect, as_sent, relay.secrets, session.conversations.referable, portable, relay)
-        forward: Forward = relay.forward
+        signed = SignedHistory(call, session.calls)
+        forward = signed.mending(relay.forward, codec)
         if session.alternate_provider:
             forward = session.alternate_provider.sender(codec)
         elif session.policy.model:
             forward = with_other_model(forward, codec, body, session.policy.model)
-        return Exchange(call, MODEL_SCOPE, model_lines(dialect.name, request), codec, forward)
+
+        def is_tripups_doing(response: RawResponse) -> bool:
+            return signed.is_refused_for_tripup(response) or provider_state.is_missed_in(response)
+
+        lines = model_lines(dialect.name, request)
+        return Exchange(call, MODEL_SCOPE, lines, codec, forward, is_tripups_doing=is_tripups_doing)
 
     def _with_model_and_results(
         self, relay: Relay, dialect: Dialect, body: dict[str, Any]

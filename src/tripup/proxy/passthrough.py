@@ -12,8 +12,9 @@ from tripup.protocols import http_responses
 from tripup.proxy.classify import is_housekeeping, is_telemetry, is_token_exchange
 from tripup.proxy.exchange import NO_REPLY, Delivery
 from tripup.proxy.oauth.sign_ins import PLACEHOLDER
+from tripup.proxy.provider_apis import is_realtime_model
 from tripup.proxy.relay import Relay, comma_separated
-from tripup.proxy.resolvers import is_real_job
+from tripup.proxy.resolvers import Recorder, is_real_job
 from tripup.proxy.seam import AgentRequest, SeamHandler
 from tripup.proxy.session import Session
 
@@ -79,6 +80,9 @@ class PassthroughSeam(SeamHandler):
 
 async def relay_websocket(session: Session, relay: Relay) -> web.StreamResponse:
     """Passes a WebSocket through whole. What it carries cannot be contained, and the report says so."""
+    if is_realtime_model(relay.bare_path) and isinstance(session.resolver, Recorder):  # before it leads to a write
+        session.give_up(f"{relay.bare_path} is a realtime model API, which is unsupported: it cannot be recorded")
+        return web.Response(status=502)
     what = f"a WebSocket to {relay.origin}"
     session.note_unseen(what)
     if session.resolver.is_offline:

@@ -13,6 +13,7 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 import aiohttp
+import zstandard
 from aiohttp import web
 from msgspec.structs import replace
 from multidict import CIMultiDict
@@ -112,6 +113,8 @@ def _decompress(raw: bytes, encoding: str) -> bytes | None:
     """Returns the body's content, or None for an encoding that tripup does not read."""
     if not raw or encoding in ("", "identity"):
         return raw
+    if encoding == "zstd":
+        return _from_zstd(raw)
     if encoding not in ("gzip", "x-gzip", "deflate"):
         return None
     for window in _ZLIB_WINDOWS:
@@ -121,6 +124,19 @@ def _decompress(raw: bytes, encoding: str) -> bytes | None:
                 raise TooLarge
             return content
     return None
+
+
+def _from_zstd(raw: bytes) -> bytes | None:
+    reader = zstandard.ZstdDecompressor().stream_reader(raw, read_across_frames=True)
+    content = bytearray()
+    try:
+        for piece in iter(partial(reader.read, MIB), b""):
+            content += piece
+            if len(content) > MAX_BODY:
+                raise TooLarge
+    except zstandard.ZstdError:
+        return None
+    return bytes(content)
 
 
 def _with_retry_date(response: RawResponse, now: float) -> RawResponse:
@@ -158,6 +174,8 @@ class Relay:
         self.is_too_large = False  # the reply was over the limit
         self.failure = ""  # why the service gave no whole reply
         self.reader: BodyReader | None = None  # reads the reply's body in the relay's place
+        self.on_chunk: Callable[[bytes], None] = lambda chunk: None  # sees what is streamed to the agent
+        self.at_provider = False  # it is bound for a model's provider
         self._is_rerouted = rerouted
         self._must_sign_again = rerouted
         self._local_origin = ""  # at which the agent knows the service, if that is not the service's own
@@ -190,7 +208,7 @@ class Relay:
             await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             request.writer.output_size = 0
         self._raw_body = await read_limited(request.content, request.content_length)
-        self.content = _decompress(self._raw_body, self.headers.get("content-encoding", "")) or self._raw_body
+        self.content = _decompress(self._raw_body, self.headers.get("content-encoding", "").lower()) or self._raw_body
         self.secrets.notice_headers(self.headers)
         moved_link = f"{self._local_origin}/".encode()  # as `send` gave it to the agent
         if self._local_origin and moved_link in self.content:
@@ -215,12 +233,35 @@ class Relay:
             ) as reply:
                 return await self._receive(reply, may_stream)
         except SEND_ERRORS as error:
-            self.failure = self.secrets.hide(f"{self.origin} gave no whole reply: {error or type(error).__name__}")
-            self.is_too_large = isinstance(error, TooLarge)
-            return no_reply_after(error)
+            return self.failed(error)
+
+    def failed(self, error: Exception) -> RawResponse:
+        """Notes why the service gave no whole reply, and returns the response that stands for that."""
+        self.failure = self.secrets.hide(f"{self.origin} gave no whole reply: {error or type(error).__name__}")
+        self.is_too_large = isinstance(error, TooLarge)
+        return no_reply_after(error)
+
+    def can_go_on_from(self, reply_id: str) -> bool:
+        """Returns whether a request that goes this way may name an earlier live reply in place of repeating it."""
+        return True
+
+    def dated(self, delivery: Delivery, clock: Clock) -> RawResponse:
+        """Returns a delivery's response, with its Retry-After as a date if it is to be one."""
+        if delivery.retry_as_date:
+            return _with_retry_date(delivery.response, time.time() + clock.skipped)
+        return delivery.response
+
+    async def send_early(self, response: RawResponse) -> None:
+        """Sends the agent its whole reply while the call goes on. Its next request needs a new connection."""
+        self._stream = web.Response(status=response.status, headers=response.headers, body=response.body)
+        self._stream.force_close()
+        with contextlib.suppress(ConnectionError):
+            await self._stream.prepare(self.request)
+            await self._stream.write_eof()
 
     async def stream_chunk(self, status: int, headers: Headers, chunk: bytes) -> None:
         """Sends the agent one more piece of a stream. It is no error if it has hung up: the rest is still recorded."""
+        self.on_chunk(chunk)
         with contextlib.suppress(ConnectionError):
             if self._stream is None:
                 self._stream = web.StreamResponse(status=status, headers=self._with_addresses_moved(headers))
@@ -230,13 +271,11 @@ class Relay:
 
     async def send(self, delivery: Delivery, clock: Clock, ping: bytes = b"") -> web.StreamResponse:
         """Sends the agent its reply, unless that has already streamed. `ping` keeps a stalled stream alive."""
-        response = delivery.response
+        response = self.dated(delivery, clock)
         if not response.status:
             return self._drop(reset=self._stream is None)
         if self._stream is not None:
             return self._stream
-        if delivery.retry_as_date:
-            response = _with_retry_date(response, time.time() + clock.skipped)
         if self._local_origin and not response.streamed:
             body = with_links_moved(response.body, self.origin.partition("://")[2], self._local_origin)
             if body != response.body:
@@ -287,8 +326,8 @@ class Relay:
             return await self.reader(reply, headers)
         if self.method == "HEAD":
             return await read_limited(reply.content, None)
-        # A rate limit is held back, since the call may be sent again.
-        if may_stream and reply.content_length is None and reply.status not in (204, 304, 429):
+        # A rate limit or a refusal is held back, since the call may be sent again.
+        if may_stream and reply.content_length is None and reply.status not in (204, 304, 400, 429):
             await self.stream_chunk(reply.status, headers, b"")
             return await read_limited(reply.content, None, partial(self.stream_chunk, reply.status, headers))
         return await read_limited(reply.content, reply.content_length)

@@ -18,6 +18,7 @@ from tripup.proxy.conversations import orphaned_call
 from tripup.proxy.exchange import NO_REPLY, Exchange
 from tripup.proxy.ledger import Ledger
 from tripup.proxy.model_codec import ModelCodec
+from tripup.proxy.provider_state import as_if_changed
 from tripup.proxy.rejoining import Rejoining
 from tripup.proxy.throttle import MOST_CALLS_AT_ONCE, Throttles
 from tripup.store.recording.identity import Lines
@@ -83,6 +84,8 @@ class Replayer:
             return await exchange.forward(fault_free)
         if call.write:
             return containment.answer_write(self, exchange, advance=True)
+        if exchange.for_provider:
+            return await self._resolve_housekeeping(exchange, fault_free)
         return await containment.answer_read(self, exchange, fault_free)
 
     def matching(self, exchange: Exchange) -> list[RecordedCall]:
@@ -131,6 +134,18 @@ class Replayer:
             del under_way[key]
             done.set()
 
+    async def _resolve_housekeeping(self, exchange: Exchange, fault_free: bool) -> RawResponse:
+        """Answers it whatever the ledger holds. An older recording may have stored it as a write."""
+
+        def recorded() -> RawResponse | None:
+            entries = self.matching(exchange)
+            return self.replay(exchange, entries, advance=fault_free) if entries else None
+
+        if exchange.changes_provider and not self.matching(exchange):
+            exchange.call.source = Source.CONTAINED
+            return as_if_changed(exchange)
+        return await self.fetch(exchange, recorded, fault_free)
+
     async def _resolve_model(self, exchange: Exchange, fault_free: bool) -> RawResponse:
         if self.fresh_model():
             response = self._instead_of_upstream(exchange)
@@ -154,7 +169,7 @@ class Replayer:
         model this very request. That reply is used only if an earlier run recorded it, so that no result depends on
         which of two trials was faster.
         """
-        entries = self.matching(exchange)
+        entries = [entry for entry in self.matching(exchange) if not exchange.is_tripups_doing(entry.wire)]
         asked = [entry for entry in entries if not entry.stored.reused]
         reused = [entry for entry in entries if entry.stored.reused]
         is_settled = not reused and any(entry.is_earlier for entry in asked)
@@ -242,6 +257,10 @@ class Replayer:
             is_recordable = not codec.dialect.read_error(response)
             reported = usage.input + usage.output  # some streams report no usage
             budget.tokens += reported or sum(map(len, exchange.lines)) // CHARACTERS_PER_TOKEN
+        if exchange.is_tripups_doing(response):
+            is_recordable = False
+            why = f"{call.origin} refused signed reasoning, a file or a cache that came from tripup's recording"
+            self.upstream_failure = self.upstream_failure or why
         if not is_recordable and not self.upstream_failure:
             how = f"answered {response.status}" if response.status >= 400 else "gave no whole reply"
             service = f"the real {target_name(call.target)} at {call.origin}"

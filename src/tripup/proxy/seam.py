@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 from aiohttp import web
 
 from tripup.proxy.duplex import Duplex
-from tripup.proxy.exchange import Exchange
+from tripup.proxy.exchange import Delivery, Exchange
 from tripup.proxy.oauth.refresh import Refresh, read_refresh
 from tripup.proxy.relay import Relay, TooLarge
 from tripup.proxy.session import Session
 from tripup.proxy.tokens import SHORT_LIFE
 from tripup.store.recording.secrets import Secrets
+
+Send = Callable[[Delivery], Awaitable[web.StreamResponse]]
 
 
 class OriginalEnvironment(NamedTuple):
@@ -66,10 +68,13 @@ class SeamHandler(ABC):
         """Answers a request under TRIPUP_URL from this seam's code inside the agent. None if `path` is not its own."""
         return None
 
-    async def serve(self, relay: Relay, exchange: Exchange, ping: bytes = b" ") -> web.StreamResponse:
+    async def serve(
+        self, relay: Relay, exchange: Exchange, ping: bytes = b" ", send: Send | None = None
+    ) -> web.StreamResponse:
         """Puts a call through the session, faults included, and sends the agent its reply.
 
         `ping` is what keeps a stalled reply alive. It is empty if the protocol has nothing for that.
+        `send` gives the agent the reply in the relay's place.
         """
         tokens = self.session.tokens
         exchange.call.grant = tokens.grant_of(relay.headers)
@@ -80,6 +85,8 @@ class SeamHandler(ABC):
                 exchange.call.note = relay.failure
             if tokens.must_run_out(exchange.call.grant):
                 await self.session.clock.hold(2 * SHORT_LIFE)
+            if send:
+                return await send(delivery)
             return await relay.send(delivery, self.session.clock, ping)
 
     async def converse(self, request: web.BaseRequest, talk: Callable[[Duplex], Awaitable[None]]) -> web.StreamResponse:

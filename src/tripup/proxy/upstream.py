@@ -1,5 +1,6 @@
 """The proxy's client side: the one way in which tripup sends a request to a real service."""
 
+import asyncio
 import re
 import ssl
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -41,6 +42,7 @@ class Upstream:
         self.calls = 0
         self.throttles = Throttles()
         self.sign_ins = SignIns(self._send_as_given)
+        self._closing: set[asyncio.Task[bool]] = set()
         self._proxies: dict[str, str] = {}
         for kind in ("http", "https", "all", "no"):
             value = environment.get(f"{kind}_proxy") or environment.get(f"{kind.upper()}_PROXY")
@@ -53,6 +55,7 @@ class Upstream:
 
     async def __aexit__(self, *exception: object) -> None:
         await self._client.close()
+        await asyncio.gather(*self._closing, return_exceptions=True)
 
     @asynccontextmanager
     async def send(self, method: str, url: str, **options: Any) -> AsyncIterator[aiohttp.ClientResponse]:
@@ -97,8 +100,14 @@ class Upstream:
         )
         return socket
 
+    def close_soon(self, socket: aiohttp.ClientWebSocketResponse) -> None:
+        """Closes a WebSocket without waiting for the service's answer."""
+        task = asyncio.create_task(socket.close())
+        self._closing.add(task)
+        task.add_done_callback(self._closing.discard)
+
     def add_calls(self, calls: int) -> None:
-        """Counts calls that another machine made for this run."""
+        """Counts calls that did not go through `send`: another machine's, or those on a WebSocket."""
         self.calls += calls
 
     @cached_property

@@ -26,7 +26,9 @@ def aims_at(spec: FaultSpec, call: Call) -> bool:
             return True
     elif call.seam not in fault.seams or (fault.narrow and call.carried_by):
         return False
-    if call.aside:  # no pattern reaches it, and nor does the name of its tool
+    if call.aside and spec.on is None:
+        return False
+    if call.aside and call.seam is not Seam.HTTP:  # no pattern reaches it, and nor does the name of its tool
         return spec.on in (call.target, *call.aliases) and spec.on != f"tool:{call.tool}"
     if spec.on is None or matches_call(spec.on, call):
         return True
