@@ -18,8 +18,9 @@ from tripup.faults.plan.estimate import Estimator
 from tripup.faults.plan.sampling import AimedFault, first_middle_last, kind_of
 
 # What each plan may cost, in plain runs of the agent. The trials that it must have are taken even beyond that.
-QUICK_RUNS = 7
-SWEEP_RUNS = 37
+_QUICK_RUNS = 6
+_SWEEP_RUNS = 30
+_WHOLE_SWEEP_RUNS = 40  # a short job keeps every trial up to this cost, since its trials share more of their calls
 _MOST_TRIALS = 250
 _SHORTEST_VALUE = 3  # characters; a shorter one turns up by chance
 
@@ -131,11 +132,13 @@ class Ranking:
         self._candidates = _candidates(found, baseline)
         self._taken: dict[_Candidate, None] = {}  # in order
         self._runs = 0.0
+        is_short = sum(one.runs for one in self._candidates) <= _WHOLE_SWEEP_RUNS
+        self._most_runs = _WHOLE_SWEEP_RUNS if is_short else _SWEEP_RUNS
 
         for goal in (_each_write, _a_read_and_a_write_that_stay_down, _each_family, _each_broken_answer):
             self._meet(goal, _sharpest)
         for goal in (_each_fault, _each_fault_on_model_and_tools):
-            self._meet(goal, _sharpest, most_runs=QUICK_RUNS)
+            self._meet(goal, _sharpest, most_runs=_QUICK_RUNS)
         self.quick = self._so_far()
 
         for goal in (_each_risk_to_a_write, _each_lie_to_each_read, _each_variant, _each_family_on_each_tool):
@@ -144,7 +147,7 @@ class Ranking:
         rest = self._rest()
         for one in rest:
             if len(self._taken) < _MOST_TRIALS:
-                self._take(one, SWEEP_RUNS)
+                self._take(one, self._most_runs)
         self.sweep = self._so_far()
 
         for one in rest:
@@ -178,7 +181,7 @@ class Ranking:
         for group in self._groups(lambda one: (one.variant, one.aimed.spec.on, one.call.agent)):
             if group[0].on_model:
                 for one in first_middle_last(group):
-                    self._take(one, SWEEP_RUNS)
+                    self._take(one, self._most_runs)
 
     def _rest(self) -> list[_Candidate]:
         """Returns the trials not yet taken, with the faults taking turns."""
