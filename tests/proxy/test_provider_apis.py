@@ -58,6 +58,8 @@ def test_housekeeping_is_told_from_the_job(request_line, at_provider, elsewhere)
         ("/llm/ask", {"prompt": "Hi", "maxTokens": 9}, {}, "likely"),
         ("/llm/ask", {"input": "Hi"}, {"usage": {"outputTokens": 3}}, "likely"),
         ("/reports/generate", {"model": "m", "prompt": "Q3"}, {}, "likely"),
+        ("/v1beta/interactions", {"agent": "deep-research", "input": "Hi", "background": True}, {}, "likely"),
+        ("/v1/interactions", {"customer": "c1", "message": "Called back"}, {"id": "i1"}, "no"),
         ("/sms/batch", {"messages": [{"to": "+1555", "text": "Hi"}]}, {"sent": 1}, "no"),
         ("/v1/chat", {"channel": "ops", "messages": TURNS}, {"ok": True}, "no"),
         ("/surveys", {"prompt": "How was it?"}, {"id": "s1"}, "no"),

@@ -123,13 +123,14 @@ def counts(ran):
 def test_a_websocket_is_recorded_faulted_and_replayed(project, shop):
     agent = project.agent(LOOP + SOCKET)
     faults = [
-        f"{name},on=model,at=2" for name in ("reset", "rate-limit", "stream-cut", "stream-error", "slow,seconds=50")
+        f"{name},on=model,at=2"
+        for name in ("reset", "rate-limit", "stream-cut", "stream-error", "html-page", "slow,seconds=50")
     ]
     faults.append("wrong-value,on=http:POST /refunds,field=amount")
     with responses_socket() as (url, received):
         ran = project.run(agent, *faults, options=NO_JUDGE, env={"OPENAI_BASE_URL": url})
     assert counts(ran) == (3, ["http:POST /refunds"])
-    assert ran.outcomes[:5] == ["recovered"] * 5, ran.failing
+    assert ran.outcomes[:6] == ["recovered"] * 6, ran.failing
     assert all(trial["faults"][0]["fired"] and trial["exit_code"] == 0 for trial in ran.trials)
     # The baseline goes on from the provider's responses, and the trial that asks spells its conversation out.
     assert ["previous_response_id" in event for event in received] == [False, True, True, False]

@@ -25,7 +25,8 @@ def error_event(response: RawResponse) -> Json:
     error = as_dict(as_dict(loads(response.body)).get("error"))
     usual = {"type": "server_error", "code": None, "message": response.body.decode(errors="replace"), "param": None}
     headers = {name: value for name, value in response.headers if name != "content-type"}
-    return {"type": "error", "status": response.status, "error": usual | error | present(headers=headers or None)}
+    status = present(status=response.status if response.status >= 300 else None)
+    return {"type": "error", **status, "error": usual | error | present(headers=headers or None)}
 
 
 def error_response(event: Json) -> RawResponse | None:

@@ -54,7 +54,12 @@ _MODEL_PATH = re.compile(
     r"/publishers/[^/]+/models/[^/]+:(predict|(stream)?rawPredict)$",
     re.IGNORECASE,
 )
-_HOSTED_AGENT = re.compile(r"/threads/(thread_\w+/)?runs$|/agentAliases/[^/]+/sessions/[^/]+/text$")
+# These start a model's work at the provider, which may have effects there.
+_HOSTED_WORK = re.compile(
+    r"/threads/(thread_\w+/)?runs$|/agentAliases/[^/]+/sessions/[^/]+/text$|/agents/sessions/[^/]+/events$|"
+    r":batchGenerateContent$"
+)
+_INTERACTIONS = re.compile(rf"^{_GOOGLE_PARENT}/interactions$")
 _GENERATE = r"(chat|completions?|complete|generate|generation|infer|inference|predict|invocations)([_-]?stream)?/?$"
 _GENERATING_PATH = re.compile(rf"[/:_-]{_GENERATE}", re.IGNORECASE)
 # With no noun before the verb: `/reports/generate` may well store a report.
@@ -84,7 +89,7 @@ def housekeeping_of(method: str, path: str, arguments: Any, at_provider: bool) -
         if _PREPARES.search(path):
             return Housekeeping.PREPARES
     is_kept = _CACHE.search(path) or (at_provider and _KEPT_AT_PROVIDER.search(path))
-    asks_a_model = _HOSTED_AGENT.search(path) or "/runs/" in path or "inputs" in as_dict(arguments)
+    asks_a_model = _HOSTED_WORK.search(path) or "/runs/" in path or "inputs" in as_dict(arguments)
     if asks_a_model or _SEARCH_STORE.search(path):
         return None
     if is_kept:
@@ -118,10 +123,12 @@ def looks_like_a_model(call: Call) -> bool:
     body = call.arguments
     if call.seam is not Seam.HTTP or method != "POST" or housekeeping_of(method, path, body, at_provider=False):
         return False
-    if surely_generates(method, path, body) or _HOSTED_AGENT.search(path):
+    if surely_generates(method, path, body) or _HOSTED_WORK.search(path):
         return True
     if not _has_prompt(body):
         return False
+    if _INTERACTIONS.search(path) and (_names_model(body) or "agent" in as_dict(body)):
+        return True
     has_turns = any("role" in turn for turn in as_dicts(as_dict(body).get("messages")))
     asks_like_one = _sets_sampling(body) or (_names_model(body) and bool(has_turns or _GENERATING_PATH.search(path)))
     reply_fields = _field_names(_reply_of(call.result or ""), depth=4) - _field_names(body, depth=4)

@@ -227,12 +227,12 @@ class _SocketRelay(Relay):
             return self._agent
         if self._has_streamed:
             await self.stream_chunk(200, (), b"")
-        elif response.status >= 300:
+        elif response.status >= 300 or (not response.streamed and as_dict(loads(response.body)).get("error")):
             await self._send_event(dumps(error_event(self.dated(delivery, clock))))
         elif response.streamed:
             await self.stream_chunk(200, (), response.body)
-        else:
-            await self._send_event(response.body.decode(errors="replace"))
+        else:  # a gateway has no way to put its page into a socket
+            self.drop()
 
         if delivery.ending in (Ending.SILENCE, Ending.PINGS):
             await clock.hold(math.inf)
