@@ -169,6 +169,24 @@ client.files.delete(file.id)
     assert ran.outcomes == ["inconclusive"]
 
 
+def test_housekeeping_that_was_recorded_as_a_write_replays_and_needs_no_approval(project):
+    agent = project.agent(
+        POLICY
+        + """
+for path in "/conversations", "/audio/transcriptions":
+    urlopen(Request(os.environ["OPENAI_BASE_URL"] + path, b"{}"))
+print(policy())
+"""
+    )
+    config = project.write("tripup.toml", 'writes = ["http:POST /v1/*"]')
+    fault = "slow,on=http:GET /policy,seconds=1"
+    with Backend(say, provider) as backend:
+        assert len(project.use(backend).run(agent, fault).report["baseline"]["effects"]) == 2
+    config.unlink()
+    ran = project.run(agent, fault, options=("--model", "replay"))
+    assert (ran.code, ran.report["baseline"]["effects"]) == (0, []), ran.out
+
+
 def test_an_unsupported_model_is_named_and_left_out_of_the_sweep(project):
     agent = project.agent(
         """

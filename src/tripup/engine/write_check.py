@@ -23,6 +23,7 @@ from tripup.engine.scenario import PreparedScenario, ScenarioSetup
 from tripup.errors import TripupError
 from tripup.grading.snapshots.comparison import compare_snapshots
 from tripup.grading.snapshots.snapshot import AnsweredWrite, SnapshotRules, answered_writes, writes_of
+from tripup.proxy.provider_apis import only_serves_a_model
 from tripup.sandbox.contents import digest_of
 from tripup.store import approved_writes
 from tripup.store.recording.learning import clock_rules
@@ -87,12 +88,14 @@ def _classified_alike(
 ) -> tuple[WriteSnapshot, WriteSnapshot]:
     """Returns two snapshots without the calls that only one of their runs took for writes.
 
-    `reads` may have named one since. And a function tool is a write by its name only where files are not seen.
+    `reads` may have named one since, and an older release took a provider's housekeeping for writes. A function tool
+    is a write by its name only where files are not seen.
     """
     config = prepared.context.settings.config
     calls = [call for call in prepared.baseline.calls if call.is_tool]
     names = {call.target: (call.target, f"tool:{call.tool}", *call.aliases) for call in calls}
     ignored = {target for target in names if fits_any(config.reads, *names[target])}
+    ignored |= {call.target for call in calls if only_serves_a_model(call)}
     ignored -= {call.target for call in calls if call.write}
     if approved.sees_files != now.sees_files:
         ignored |= {call.target for call in calls if call.seam is Seam.FUNCTION}

@@ -114,6 +114,14 @@ def surely_generates(method: str, path: str, body: Any) -> bool:
     return bool(_ONLY_GENERATING_PATH.search(path)) and _has_prompt(body) and has_settings
 
 
+def only_serves_a_model(call: Call) -> bool:
+    """Returns whether a call that was not taken for a write is housekeeping, or only asks a model."""
+    if call.seam is not Seam.HTTP or call.write:
+        return False
+    method, _, path = call.target.removeprefix("http:").partition(" ")
+    return call.aside or housekeeping_of(method, path, call.arguments, at_provider=True) is not None
+
+
 def looks_like_a_model(call: Call) -> bool:
     """Returns whether a call to an HTTP tool seems to ask a model, in a protocol that has no dialect.
 
