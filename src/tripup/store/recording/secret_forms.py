@@ -7,8 +7,6 @@ import base64
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
@@ -77,16 +75,6 @@ class _Anchors:
         return sorted(likely)
 
 
-@dataclass
-class _Value:
-    text: str
-
-    @cached_property
-    def pattern(self) -> re.Pattern[bytes]:
-        """Matches the value with any of its characters escaped. Most values are never met, so it is made late."""
-        return re.compile(encoded("".join(map(_spellings, self.text))))
-
-
 def _spellings(character: str) -> str:
     """Returns a pattern for a character as it is, and as URLs, JSON, HTML and shells write it, up to twice over."""
     if _NEVER_ESCAPED.match(character):
@@ -128,7 +116,8 @@ class Finder:
     def __init__(self, values: Iterable[str] = (), on_found: Callable[[str], None] = lambda value: None) -> None:
         self._on_found = on_found
         self._anchors = _Anchors()
-        self._values: dict[bytes, list[_Value]] = {}  # by anchor
+        self._values: dict[bytes, list[str]] = {}  # by anchor
+        self._patterns: dict[str, re.Pattern[bytes]] = {}  # by value
         self._in_base64: set[bytes] = set()  # the anchors that are pieces of base 64
         for value in values:
             self.add(value)
@@ -141,7 +130,7 @@ class Finder:
         for new in {anchor, *pieces}:
             if new not in self._values and new not in self._in_base64:
                 self._anchors.add(new)
-        self._values.setdefault(anchor, []).append(_Value(value))
+        self._values.setdefault(anchor, []).append(value)
         self._in_base64 |= pieces
 
     def hide(self, data: bytes) -> bytes:
@@ -173,9 +162,9 @@ class Finder:
         spans = []
         for anchor in anchors:
             for value in self._values.get(anchor, ()):
-                found = [match.span() for match in value.pattern.finditer(data)]
+                found = [match.span() for match in self._pattern(value).finditer(data)]
                 if found:
-                    self._on_found(value.text)
+                    self._on_found(value)
                 spans += found
         edits: list[Replacement] = []
         for start, end in sorted(spans):
@@ -184,6 +173,12 @@ class Finder:
             else:
                 edits.append(Replacement(start, end, HIDDEN.encode()))
         return edits
+
+    def _pattern(self, value: str) -> re.Pattern[bytes]:
+        """Returns a pattern for the value with any characters escaped. It is made late, since most are never met."""
+        if value not in self._patterns:
+            self._patterns[value] = re.compile(encoded("".join(map(_spellings, value))))
+        return self._patterns[value]
 
     def _base64_edits(self, data: bytes, anchors: list[bytes]) -> list[Replacement]:
         pieces = [anchor for anchor in anchors if anchor in self._in_base64]
