@@ -8,7 +8,7 @@ from tripup.core.naming import name_words
 from tripup.core.neutral import RawResponse
 from tripup.protocols.loose_json import Json, as_dict, as_dicts, as_str
 from tripup.proxy.mcp.messages import BRIDGE, SERVER_KEY
-from tripup.proxy.mcp.tasks import Task
+from tripup.proxy.mcp.tasks import TaskState
 
 _MOST_TASKS = 1000  # a proxy may run for months
 _RENAMED = "_v2"
@@ -80,7 +80,7 @@ class McpServer:
     own_name: str = ""  # in its handshake
     is_listed: bool = False  # its whole list has been seen since it last changed
     is_refused: bool = False  # it speaks the HTTP+SSE transport, and so is sent nothing more
-    _tasks: dict[str, Task] = field(default_factory=dict)  # by id
+    _tasks: dict[str, TaskState] = field(default_factory=dict)  # by id
     _streams: bool = False  # over HTTP, it replies with events and not with JSON
     _contained_writes: list[Call] = field(default_factory=list)
     _tools: dict[str, Json] = field(default_factory=dict)
@@ -134,11 +134,11 @@ class McpServer:
         """Returns a tool as the server listed it, or an empty object."""
         return self._tools.get(name, {})
 
-    def task(self, task_id: str) -> Task:
+    def task(self, task_id: str) -> TaskState:
         """Returns what is known of a task."""
         if task_id not in self._tasks and len(self._tasks) >= _MOST_TASKS:
             del self._tasks[next(iter(self._tasks))]
-        return self._tasks.setdefault(task_id, Task())
+        return self._tasks.setdefault(task_id, TaskState())
 
     def apply_fault(self, protocol_fault: str, tool: str) -> bool:
         """Carries out a fault on a call of `tool`. Returns whether it has changed the list of tools."""

@@ -10,7 +10,7 @@ from tripup.protocols.loose_json import Json, as_dict, as_str
 
 
 @dataclass
-class Task:
+class TaskState:
     """What one run knows of a task."""
 
     tool: str = ""
