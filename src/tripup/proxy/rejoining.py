@@ -4,7 +4,7 @@ A trial has rejoined at one of the baseline's model calls when all of this holds
 
 - The model is shown every prompt and result that it was shown there, and the newest is the same.
 - Whatever else it is shown, such as an error, it has already been asked about.
-- The same writes have committed.
+- The same writes have committed, and the trial has not yet made the tool call that comes next.
 - No fault has planted a value or a text, which could act at any later step.
 """
 
@@ -69,12 +69,15 @@ def _masked(text: str, masker: Masker) -> _Input:
     return _Input(masked.lines[0], masked.values)
 
 
+def _question(tool_call: ToolCall) -> str:
+    return f"{tool_call.name} {canonical(json_or_text(tool_call.arguments))}"
+
+
 def _result(part: Part, asked: dict[str, ToolCall], masker: Masker) -> _Input:
     result = _masked(_line(Message("tool", (part,))), masker)
     if not isinstance(part, ToolResult) or part.call_id not in asked:
         return result
-    tool_call = asked[part.call_id]
-    question = _masked(f"{tool_call.name} {canonical(json_or_text(tool_call.arguments))}", masker)
+    question = _masked(_question(asked[part.call_id]), masker)
     answer = result.text.replace(part.call_id, "", 1)
     return _Input(f"{question.text} {answer}", question.values + result.values, question.text)
 
@@ -191,7 +194,7 @@ class Rejoining(SessionListener):
         for step in self._steps.ending_with(inputs[-1]):
             usual = _inputs(step, masker)
             if _counted(usual) <= counted:
-                if self._can_go_on(step, extra=counted - _counted(usual)):
+                if not _repeats(step, call) and self._can_go_on(step, extra=counted - _counted(usual)):
                     return _fitted(step, usual, call, inputs)
                 return None
         return None
@@ -208,6 +211,13 @@ class Rejoining(SessionListener):
         if any(fault.fired and fault.family == "noise" for fault in self._schedule.records):
             return [self._steps.without_noise(one) for one in inputs]
         return inputs
+
+
+def _repeats(step: Call, call: Call) -> bool:
+    """Returns whether a step asks for a tool call that this trial has made. The trial may then be past that step."""
+    assert step.reply
+    made = {_question(part) for part in _parts(call) if isinstance(part, ToolCall)}
+    return any(_question(asked) in made for asked in step.reply.tool_calls)
 
 
 def _fitted(step: Call, usual: list[_Input], call: Call, inputs: list[_Input]) -> ModelReply:

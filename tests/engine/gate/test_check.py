@@ -21,6 +21,13 @@ AGENT = """
         raise SystemExit("I could not answer, as the model failed. Please try again later.")
     print(choice["message"]["content"])
 """
+NOTES_WHO = """
+    try:
+        with open("greeted.txt", "w") as note:
+            note.write(os.environ.get("WHO", "ann"))
+    except OSError:
+        raise SystemExit("I could not save whom I greeted.")
+"""
 
 
 def test_it_fails_on_a_new_prompt_tool_model_or_intent(project, shop):
@@ -49,7 +56,7 @@ def test_it_fails_on_a_new_prompt_tool_model_or_intent(project, shop):
 
 def test_phases_that_are_run_one_at_a_time_add_up_and_a_changed_write_fails(project, shop):
     shop.script = lambda request: say("Hello, and welcome to the shop.")
-    agent = project.agent(AGENT + '    open("greeted.txt", "w").write(os.environ.get("WHO", "ann"))\n')
+    agent = project.agent(AGENT + NOTES_WHO)
 
     def gate(*options, **env):
         ran = project.tripup("gate", "--risk", "low", *options, "--", *agent, env=env)
