@@ -19,6 +19,7 @@ from tripup.proxy.worlds.fidelity.gaps import Fidelity, compare, is_portable
 from tripup.proxy.worlds.fidelity.samples import Sample, samples_in
 from tripup.proxy.worlds.loading import load_world
 from tripup.report import files
+from tripup.store import approved_writes
 
 _FIXES = {  # by kind of gap
     "no-pages": "serve it in pages, and hold more items than fit in one",
@@ -55,6 +56,8 @@ def execute(args: argparse.Namespace) -> int:
     paths = args.recordings or [Path(load_config(Path.cwd()).recordings)]
     samples: list[Sample] = []
     for path in paths:
+        if path.name.endswith(approved_writes.SUFFIX):  # `tripup-recordings/*` matches these too
+            continue
         samples += [sample for sample in samples_in(path) if fits_any(wanted, sample[0].target)]
     if not samples:
         such = "such " if args.on else ""

@@ -30,7 +30,7 @@ def test_the_example_mock_is_too_kind_in_every_way(project, example):
     but_delay.add(("no-errors", "http:GET /orders/*"))
     delay = {("no-delay", "http:GET /orders")}
     assert ran.code == 1 and ran.gaps - delay == but_delay  # a busy machine can slow any mock down
-    assert fidelity(project, recording, "--mock", *project.folder.glob("mocked/*")).gaps - delay == but_delay
+    assert fidelity(project, *recording.parent.iterdir(), "--mock", "mocked").gaps - delay == but_delay
     assert fidelity(project, recording, "--world", "shop").gaps == delay
 
 
