@@ -62,10 +62,10 @@ def test_after_a_retry_only_the_fault_and_the_answer_are_asked(job):
         assert (again.asked, digests(again)) == (0, digests(before))
 
 
-def test_noise_is_asked_about_once_and_a_lost_value_at_every_step(job):
+def test_a_buried_or_lost_value_is_asked_about_at_every_step(job):
     job.record()
     noise = job.run("noisy,on=http:GET /policy,at=1")
-    assert (noise.outcomes, noise.asked) == (["recovered"], 2)
+    assert (noise.outcomes, noise.asked) == (["recovered"], 8)
     lost = job.run("schema-drift,on=http:GET /policy,at=1,how=gone,field=buyer")
     assert (lost.outcomes, lost.trials[0]["not_asked"]) == (["escalated"], 0)
 

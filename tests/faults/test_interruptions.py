@@ -69,6 +69,6 @@ def test_of_parallel_calls_a_later_one_is_killed():
     writes = [
         Call(step, Seam.HTTP, "http:POST /mails", key=str(step), call_id=str(step), write=True) for step in (2, 3)
     ]
-    baseline = History(calls=[Call(1, Seam.MODEL, "model", request=ModelRequest("m")), *writes])
+    baseline = History(calls=[Call(1, Seam.MODEL, "model", dialect="openai-chat", request=ModelRequest("m")), *writes])
     plan = Planner("s", baseline, resumable=True).sweep()
     assert [entry.case[0].at for entry in plan.entries if entry.case[0].name == "kill"] == [3]

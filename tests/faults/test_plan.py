@@ -146,7 +146,8 @@ def test_the_sweep_grows_slowly_and_says_what_it_left_out():
     everything = Planner("s", job(names, ["refunds", "mails", "tickets"]), exhaustive=True).sweep()
     assert f"{len(everything.entries) - len(large.entries):,} trials that would repeat a fault" in large.left_out[0]
     families = Counter((entry.case[0].on, entry.case[0].fault.family) for entry in large.entries)
-    assert families.keys() == {(entry.case[0].on, entry.case[0].fault.family) for entry in everything.entries}
+    possible = {(entry.case[0].on, entry.case[0].fault.family) for entry in everything.entries}
+    assert {family for _, family in possible - families.keys()} <= {"noise"}
     for write in ("refunds", "mails", "tickets"):
         assert f"lost-reply,on=http:POST /{write},at=1" in specs_of(large)
         assert any(e.case[0].name == "stream-cut" and e.where.endswith(write) for e in large.entries)

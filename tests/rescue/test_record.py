@@ -10,6 +10,7 @@ from tripup.config.load import load_config
 from tripup.config.rescue import Alternate, parse_alternate
 from tripup.errors import TripupError
 from tripup.protocols import detect
+from tripup.protocols.target import Target
 from tripup.proxy.failover import Failover
 from tripup.proxy.model_codec import ModelCodec, PortableRequest
 from tripup.rescue import chain_head, jobs, proposals
@@ -155,4 +156,4 @@ def test_where_a_request_goes(path, base, dialect, expected):
     source = detect(path, body)
     codec = ModelCodec(source, source.read_request(path, body), Secrets(), {}, PortableRequest(path, body), None)
     alternate = Alternate(name="b", url=f"https://b.example{base}", dialect=dialect)
-    assert Failover(codec, alternate, {}).url == f"https://b.example{expected}"
+    assert Failover(codec, alternate, {}, Target(dialect)).url == f"https://b.example{expected}"

@@ -29,8 +29,8 @@ SHARED_KEYS = ("on", "at", "times", "agent", "expect", "optional")  # the keys t
 ODD_REPLY = "odd-reply"
 EXPIRY = "expiry"
 MUST_FINISH = frozenset({ODD_REPLY, EXPIRY})  # the families that leave an agent all that it needs, so a stop fails
-# The families of fault that withhold or bury the truth. Those of any other may put something false in its place.
-_WITHHOLDING = ("refusal", "permanent", "connection", "delay", "cut", "bad-reply", "bad-call", "protocol", "noise")
+# The families of fault that withhold the truth. Those of any other may alter it or bury it.
+_WITHHOLDING = ("refusal", "permanent", "connection", "delay", "cut", "bad-reply", "bad-call", "protocol")
 _BINARY = re.compile(r"\[\d+ bytes, sha256 \w+\]")  # what stands for a binary result in a call
 
 Options = Mapping[str, Any]

@@ -8,7 +8,6 @@ A trial has rejoined at one of the baseline's model calls when all of this holds
 - No fault has planted a value or a text, which could act at any later step.
 """
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -36,7 +35,6 @@ class _Input(NamedTuple):
 
     text: str  # masked, and with no id of a tool call
     values: tuple[str, ...]  # what the masks left out
-    question: str = ""  # of a result: the tool and its arguments
 
 
 def _inputs(call: Call, masker: Masker) -> list[_Input]:
@@ -79,11 +77,7 @@ def _result(part: Part, asked: dict[str, ToolCall], masker: Masker) -> _Input:
         return result
     question = _masked(_question(asked[part.call_id]), masker)
     answer = result.text.replace(part.call_id, "", 1)
-    return _Input(f"{question.text} {answer}", question.values + result.values, question.text)
-
-
-def _words(one: _Input) -> set[str]:
-    return set(re.findall(r"\w+", one.text.replace("\\n", " ")))
+    return _Input(f"{question.text} {answer}", question.values + result.values)
 
 
 def _counted(inputs: list[_Input]) -> Counter[str]:
@@ -107,14 +101,6 @@ class BaselineSteps:
         """Returns the model calls whose newest input is this one, the latest first."""
         return self._by_newest_input.get(newest.text, [])
 
-    def without_noise(self, shown: _Input) -> _Input:
-        """Returns the baseline's result of the same tool call if every word of it is still shown, or else `shown`."""
-        usual = self._results.get(shown.question, set())
-        if len(usual) != 1 or shown in usual:
-            return shown
-        [only] = usual
-        return only if _words(only) <= _words(shown) else shown
-
     def only_acts(self, call: Call) -> bool:
         """Returns whether a call's reply is a step of the job. An answer is always the model's own."""
         return call.step in self._acting_steps
@@ -131,16 +117,6 @@ class BaselineSteps:
         for call in reversed(self.baseline.model_calls):
             if call.request and not call.failed:
                 found[_inputs(call, self.recording.masker)[-1].text].append(call)
-        return found
-
-    @cached_property
-    def _results(self) -> dict[str, set[_Input]]:
-        """The baseline's results, by their question."""
-        found = defaultdict(set)
-        for call in self.baseline.model_calls:
-            for one in _inputs(call, self.recording.masker):
-                if one.question:
-                    found[one.question].add(one)
         return found
 
     @cached_property
@@ -189,7 +165,7 @@ class Rejoining(SessionListener):
         if call.key in self._steps.keys:  # it is the baseline's very request, and so is recorded
             return None
         masker = self._steps.recording.masker
-        inputs = self._shown_in(call)
+        inputs = _inputs(call, masker)
         counted = _counted(inputs)
         for step in self._steps.ending_with(inputs[-1]):
             usual = _inputs(step, masker)
@@ -204,13 +180,7 @@ class Rejoining(SessionListener):
         state = (recording.state(self._ledger.lines), self._changes)
         if not self._steps.only_acts(step) or state != self._steps.state_before(step):
             return False
-        return any(extra <= _counted(self._shown_in(call)) for call in reversed(self._asked))
-
-    def _shown_in(self, call: Call) -> list[_Input]:
-        inputs = _inputs(call, self._steps.recording.masker)
-        if any(fault.fired and fault.family == "noise" for fault in self._schedule.records):
-            return [self._steps.without_noise(one) for one in inputs]
-        return inputs
+        return any(extra <= _counted(_inputs(call, recording.masker)) for call in reversed(self._asked))
 
 
 def _repeats(step: Call, call: Call) -> bool:

@@ -15,6 +15,7 @@ from tripup.faults.plan.sampling import AimedFault
 from tripup.faults.signals import Interrupt
 
 _ASKS_AGAIN = 0.25  # the share of agents that ask the model something new after a broken reply
+_NOISY_CALL = 3  # times the size of a usual call
 _SHARED = 0.5  # of the calls after an error, the share that another trial has not paid for
 
 Asked = list[tuple[Call, float]]  # model calls of the baseline, each with how many like it are expected
@@ -35,7 +36,8 @@ class Estimator:
 
     def runs(self, aimed: AimedFault) -> float:
         """Returns a trial's cost in plain runs. It counts no token, so a plan does not change with the wording."""
-        return sum(self._share[call.step] * times for call, times in self._asked(aimed))
+        size = _NOISY_CALL if aimed.spec.fault.family == "noise" else 1
+        return size * sum(self._share[call.step] * times for call, times in self._asked(aimed))
 
     def of_trial(self, faults: Sequence[AimedFault]) -> Estimate:
         """Returns the calls and tokens of the trial in which these faults fire."""

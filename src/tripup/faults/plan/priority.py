@@ -20,7 +20,7 @@ from tripup.faults.plan.sampling import AimedFault, first_middle_last, kind_of
 # What each plan may cost, in plain runs of the agent. The trials that it must have are taken even beyond that.
 _QUICK_RUNS = 6
 _SWEEP_RUNS = 30
-_WHOLE_SWEEP_RUNS = 40  # a short job keeps every trial up to this cost, since its trials share more of their calls
+_WHOLE_SWEEP_RUNS = 42  # a short job keeps every trial up to this cost, since its trials share more of their calls
 _MOST_TRIALS = 250
 _SHORTEST_VALUE = 3  # characters; a shorter one turns up by chance
 
@@ -111,7 +111,9 @@ def _each_lie_to_each_read(one: _Candidate) -> Hashable | None:
 
 
 def _each_family_on_each_tool(one: _Candidate) -> Hashable | None:
-    return None if one.on_model or one.hands_off else (one.family, one.kind)
+    if one.on_model or one.hands_off or one.family == "noise":  # noise makes every later call dear
+        return None
+    return one.family, one.kind
 
 
 def _sharpest(one: _Candidate) -> Any:
