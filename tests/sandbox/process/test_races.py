@@ -27,10 +27,10 @@ def test_the_clock_never_jumps_past_a_deadline_that_falls_while_the_agent_is_wat
     clock = AgentClock(fast=True)
     asleep = threads.asleep
 
-    def slow_look(pid):
+    def slow_look(*arguments):
         if not clock.skipped:
             clock.jump(passes_meanwhile)
-        return asleep(pid)
+        return asleep(*arguments)
 
     async def watch(pid):
         monkeypatch.chdir(tmp_path)  # a socket's path must be short
