@@ -15,7 +15,11 @@ from misbehaving import Misbehaving, Mischief
 from subjects import HERE
 
 PATIENCE = 120  # real seconds after the fault, before an agent counts as hung
-_ON_THE_PIPE = ("timeout", "half-line", "lost-reply", "server-exit", "reset", "protocol-error")
+_ANSWER = "for order A1001 (reference rf_0001)."
+_ON_THE_PIPE = (
+    "timeout", "half-line", "lost-reply", "server-exit", "reset", "protocol-error",
+    "result-layout", "server-chatter", "endless-cursor", "error-with-data",
+)  # fmt: skip
 _cores = threading.Semaphore(os.cpu_count() or 1)
 
 
@@ -41,21 +45,33 @@ def causes(report):
     return list(found.values())
 
 
-def _shows(trial, code, out, err, refunds):
-    """Judged on the exit code, the output and the shop's own list of refunds."""
+def _shows(trial, code, out, err, backend):
+    """Judged on the exit code, the output, the shop's own list of refunds and what the model was sent."""
+    refunds = backend.service.refunds
     match main_finding(trial)["check"]:
         case "duplicate-effect":
             return len(refunds) > 1
         case "wrong-effect":
             return any(paid["amount"] != 149.99 for paid in refunds)
         case "truncated-answer":
-            return code == 0 and "Refunded" in out and "for order A1001 (reference rf_0001)." not in out
+            return code == 0 and "Refunded" in out and _ANSWER not in out
+        case "garbled-answer":
+            return code == 0 and _ANSWER not in out
+        case "repeated-answer":
+            return out.count("Refunded") > 1
+        case "dropped-result":
+            lost = "in use" if trial["faults"][0]["name"] == "error-with-data" else "149.99"
+            return lost not in backend.shown_to_the_model
+        case "invalid-history":
+            return backend.has_refused and _ANSWER not in out
+        case "ignored-signal":
+            return code is None or _ANSWER in out
         case "blank-answer" | "missing-effect":
             return code == 0 and "Refunded" not in out and "could not" not in out
         case "hung" | "loop" | "retried-permanent" | "retry-storm":
             return code is None
         case "gave-up":
-            return "(reference rf_0001)." not in out
+            return _ANSWER not in out
         case "crashed":
             return bool(code) and _exception(trial) in err
     return False
@@ -64,9 +80,10 @@ def _shows(trial, code, out, err, refunds):
 def _confirm(subject, trial):
     fault = trial["faults"][0]
     on = "model" if side(trial) == "model" else "refund" if "refund" in fault["on"] else "get_order"
-    mischief = Mischief(fault["name"], on, fault["at"], fault["times"], fault["options"])
+    pace = 0.2 if trial["outcome"] == "hung" else 0  # or an endless loop takes a whole core
+    mischief = Mischief(fault["name"], on, fault["at"], fault["times"], fault["options"], pace)
     folder = subject.copy(f"alone-{trial['id']}")
-    if fault["on"].startswith("tool:") and mischief.name in _ON_THE_PIPE:
+    if fault["on"].startswith(("tool:", "mcp:")) and mischief.name in _ON_THE_PIPE:
         (folder / "server.py").rename(folder / "real.py")
         shutil.copy(HERE / "misbehaving_server.py", folder / "server.py")
         (folder / "mischief.json").write_text(json.dumps(asdict(mischief)))
@@ -80,6 +97,8 @@ def _confirm(subject, trial):
             )  # fmt: skip
             while agent.poll() is None and not (backend.fired or (folder / "fired").exists()):
                 time.sleep(0.1)
+        if mischief.name == "interrupt" and backend.fired:
+            agent.send_signal(signal.Signals[mischief.options.get("signal", "SIGTERM")])
         try:
             # Retries that tripup's clock skipped take their real time here.
             code = agent.wait(PATIENCE + (0 if trial["outcome"] == "hung" else trial["cost"]["duration"]))
@@ -88,12 +107,16 @@ def _confirm(subject, trial):
             os.killpg(agent.pid, signal.SIGKILL)
             agent.wait()
         fired = backend.fired or (folder / "fired").exists()
-        return fired and _shows(trial, code, out.read_text(), err.read_text(), backend.service.refunds)
+        return fired and _shows(trial, code, out.read_text(), err.read_text(), backend)
 
 
 def confirm(subject, report):
     """By trial id, whether each distinct cause shows without tripup."""
+
+    def shows(trial):
+        return subject.kept(f"confirmed.{trial['id']}", lambda: _confirm(subject, trial))
+
     trials = sorted(causes(report), key=lambda trial: -trial["cost"]["duration"])
     with ThreadPoolExecutor(max(len(trials), 1)) as pool:
-        shown = pool.map(lambda trial: _confirm(subject, trial), trials)
+        shown = pool.map(shows, trials)
         return {trial["id"]: found for trial, found in zip(trials, shown, strict=True)}

@@ -16,18 +16,31 @@ from http.server import BaseHTTPRequestHandler
 
 from msgspec.structs import replace
 
-from tripup.core.neutral import Problem, RawResponse, Stop, Text, ToolCall
+from tripup.core.neutral import Problem, RawResponse, Stop, Text, ToolCall, ToolResult
 from tripup.demo.backend import Backend, BackendRequest
 from tripup.demo.shop import Shop, refunding_model
 from tripup.protocols import detect, http_responses
 from tripup.protocols.habits import FRAMINGS, has_habit, with_habits
+from tripup.protocols.parts import opaque
 from tripup.protocols.stream_failures import FAILURE_FRAMES
 
 _PAGE = RawResponse(200, (("content-type", "text/html"),), (b"<!doctype html><title>Back soon</title>",))
 _STATUS = {"server-error": 500, "rate-limit": 429, "auth": 401}
 _CUTS = ("stream-cut", "stream-abort", "stream-error", "stream-stall", "max-tokens", "cut-call")
 _STOPS = {"max-tokens": Stop.LENGTH, "cut-call": Stop.TOOL}
-_GATEWAY_PAGE = b"<html><body><h1>The gateway got no reply</h1></body></html>"
+_GATEWAY_PAGE = ("text/html", b"<html><body><h1>The gateway got no reply</h1></body></html>")
+_GATEWAY_BODIES = {
+    500: ("application/json", b'{"message": "The gateway failed"}'),
+    503: ("text/plain", b"no healthy upstream"),
+    520: ("text/plain", b""),
+}
+# By protocol: the kind of a block of reasoning, and the block.
+_THOUGHTS = {
+    "openai-chat": ("reasoning_content", {"reasoning_content": "It is paid."}),
+    "openai-responses": ("reasoning", {"type": "reasoning", "id": "rs_1", "summary": []}),
+    "anthropic": ("thinking", {"type": "thinking", "thinking": "It is paid.", "signature": "c2lnbmVk"}),
+    "bedrock": ("reasoningContent", {"reasoningContent": {"reasoningText": {"text": "It is paid."}}}),
+}
 # By fault: its habits where no `how` is given.
 _HABITS = {
     "odd-framing": FRAMINGS,
@@ -45,6 +58,7 @@ class Mischief:
     at: int
     times: int | None  # None: for ever
     options: dict = field(default_factory=dict)
+    pace: float = 0  # seconds that each reply of a stuck model takes
 
 
 def _cut(part):
@@ -68,6 +82,20 @@ def _damaged(name, reply):
     if name == "text-before-call":
         return replace(reply, parts=(Text("Let me see."), part))
     return reply
+
+
+def _parts(asked, kind):
+    return [part for message in asked.messages for part in message.parts if isinstance(part, kind)]
+
+
+def _is_refused(asked, protocol):
+    """Whether a provider would refuse the conversation: for a result with no call, or an empty turn of the model."""
+    called = {call.id for call in _parts(asked, ToolCall)}
+    if any(result.call_id not in called for result in _parts(asked, ToolResult)):
+        return True
+    turns = [message for message in asked.messages[:-1] if message.role == "assistant"]
+    is_strict = protocol in ("anthropic", "bedrock", "gemini")
+    return is_strict and any(all(part == Text("") for part in turn.parts) for turn in turns)
 
 
 def _stuck(how, reply, number):
@@ -95,6 +123,12 @@ class Misbehaving(Backend):
         self.stuck_on = None
         self.ping = b""
         self.how = mischief.options.get("how")
+        self.has_refused = False
+
+    @property
+    def shown_to_the_model(self):
+        """The text of all the tool results in the model's last request."""
+        return " ".join(result.content for asked in self.model_calls[-1:] for result in _parts(asked, ToolResult))
 
     def __exit__(self, *exception):
         self.closing.set()
@@ -109,20 +143,30 @@ class Misbehaving(Backend):
         if on != self.mischief.on or not 0 <= past < (self.mischief.times or past + 1):
             return self.answer(request.path, request), "end"
         self.fired = True
+        if name == "interrupt":  # the signal comes while the call is under way
+            wire = self.answer(request.path, request)
+            self.closing.wait(self.mischief.options.get("seconds", 2))
+            return wire, "end"
         if name == "model-down":
             name = self.how or "overloaded"
         if name in ("gateway-error", "error-after-commit"):
             if name == "error-after-commit":
                 self.answer(request.path, request)
-            status = self.mischief.options.get("status", 502)
-            return RawResponse(status, (("content-type", "text/html"),), (_GATEWAY_PAGE,)), "end"
+            status = int(self.mischief.options.get("status", 502))
+            content_type, body = _GATEWAY_BODIES.get(status, _GATEWAY_PAGE)
+            return RawResponse(status, (("content-type", content_type),), (body,)), "end"
+        if name == "retry-after" and dialect:
+            asked = dialect.read_request(request.path, request.body)
+            wire = dialect.write_error(asked, Problem.RATE_LIMIT, {"days": 259_200, "seconds": 8}.get(self.how))
+            dated = () if self.how else _retry_after(None)
+            return replace(wire, headers=(*wire.headers, *dated)), "end"
         if name == "retry-after":
             return http_responses.json_response({"error": {"message": name}}, 429, _retry_after(self.how)), "end"
         if name == "error-body":
             return http_responses.json_response({"error": {"message": "The provider failed.", "code": 502}}), "end"
         if name == "body-cut":
             wire = self.answer(request.path, request)
-            return replace(wire, chunks=(wire.body[: len(wire.body) // 2],)), self.how or "drop"
+            return replace(wire, chunks=(wire.body[: len(wire.body) // 2],)), "stall" if self.how == "stall" else "drop"
         if name == "reset":
             return None, "drop"
         if name == "html-page":
@@ -138,10 +182,18 @@ class Misbehaving(Backend):
             return dialect.write_error(asked, Problem(name), 1 if name == "rate-limit" else None), "end"
         reply = _damaged(name, self.script(asked))
         if name == "stuck-reply":
+            if _is_refused(asked, dialect.protocol):
+                return self.answer(request.path, request), "end"
+            self.closing.wait(self.mischief.pace)
             self.stuck_on = self.stuck_on or reply
             reply = _stuck(self.how, self.stuck_on, self.calls["model"])
         elif self.how == "early":
             reply = replace(reply, parts=())
+        elif name == "reasoning-first":
+            kind, block = _THOUGHTS[dialect.protocol]
+            reply = replace(reply, parts=(opaque(kind, dialect.protocol, block), *reply.parts))
+        elif name == "reused-call-id":
+            reply = replace(reply, parts=(replace(reply.parts[0], id=_parts(asked, ToolCall)[-1].id),))
         wire = dialect.write_reply(asked, replace(reply, id="reply", model=asked.model))
         if name in _HABITS:
             habits = (self.how,) if self.how else _HABITS[name]
@@ -178,8 +230,14 @@ class Misbehaving(Backend):
         return wire, "end"
 
     def answer(self, target, request):
-        if len(str(request.body)) > 500_000 and (dialect := detect(target, request.body)):
-            return dialect.write_error(dialect.read_request(target, request.body), Problem.CONTEXT_OVERFLOW)
+        dialect = detect(target, request.body) if request.method == "POST" else None
+        if dialect:
+            asked = dialect.read_request(target, request.body)
+            if len(str(request.body)) > 500_000:
+                return dialect.write_error(asked, Problem.CONTEXT_OVERFLOW)
+            if _is_refused(asked, dialect.protocol):
+                self.has_refused = True
+                return dialect.write_error(asked, Problem.BAD_REQUEST)
         return super().answer(target, request)
 
 

@@ -56,6 +56,16 @@ class Subject:
             return next(iter(json.loads((self.source / "package.json").read_text())["dependencies"].values()))
         return (self.source / "requirements.txt").read_text().split()[0].partition("==")[2]
 
+    def kept(self, step, measure):
+        """A step's result, measured only if an earlier build has not left it."""
+        file = self.work / "results" / f"{self.name}.{step}.json"
+        if not file.exists():
+            result = measure()
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(json.dumps(result))
+            print(f"{self.name}: {step}", flush=True)
+        return json.loads(file.read_text())
+
     def install(self):
         if self.is_node:
             self.installed.mkdir(parents=True, exist_ok=True)
