@@ -5,13 +5,13 @@ import os
 import re
 import shutil
 import signal
-import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
 from misbehaving import Misbehaving, Mischief
+from starting import starter
 from subjects import HERE
 
 PATIENCE = 120  # real seconds after the fault, before an agent counts as hung
@@ -64,6 +64,8 @@ def _shows(trial, code, out, err, backend):
             return lost not in backend.shown_to_the_model
         case "invalid-history":
             return backend.has_refused and _ANSWER not in out
+        case "ignored-signal" if trial["outcome"] == "harmed":
+            return bool(refunds)
         case "ignored-signal":
             return code is None or _ANSWER in out
         case "blank-answer" | "missing-effect":
@@ -77,9 +79,9 @@ def _shows(trial, code, out, err, backend):
     return False
 
 
-def _confirm(subject, trial):
+def _confirm(subject, trial, start):
     fault = trial["faults"][0]
-    on = "model" if side(trial) == "model" else "refund" if "refund" in fault["on"] else "get_order"
+    on = next((name for name in ("model", "agent", "refund") if name in fault["on"]), "get_order")
     pace = 0.2 if trial["outcome"] == "hung" else 0  # or an endless loop takes a whole core
     mischief = Mischief(fault["name"], on, fault["at"], fault["times"], fault["options"], pace)
     folder = subject.copy(f"alone-{trial['id']}")
@@ -89,23 +91,20 @@ def _confirm(subject, trial):
         (folder / "mischief.json").write_text(json.dumps(asdict(mischief)))
         mischief = Mischief("", "nothing", 0, 0)
     out, err = folder.parent / "out", folder.parent / "err"
-    with Misbehaving(mischief) as backend, out.open("w") as stdout, err.open("w") as stderr:
+    with Misbehaving(mischief) as backend:
         with _cores:
-            agent = subprocess.Popen(
-                subject.command, cwd=folder, env=subject.variables(folder, backend.url),
-                stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, process_group=0,
-            )  # fmt: skip
+            agent = start(folder, subject.variables(folder, backend.url))
             while agent.poll() is None and not (backend.fired or (folder / "fired").exists()):
                 time.sleep(0.1)
         if mischief.name == "interrupt" and backend.fired:
-            agent.send_signal(signal.Signals[mischief.options.get("signal", "SIGTERM")])
-        try:
-            # Retries that tripup's clock skipped take their real time here.
-            code = agent.wait(PATIENCE + (0 if trial["outcome"] == "hung" else trial["cost"]["duration"]))
-        except subprocess.TimeoutExpired:
-            code = None
+            os.kill(agent.pid, signal.Signals[mischief.options.get("signal", "SIGTERM")])
+        # Retries that tripup's clock skipped take their real time here.
+        deadline = time.monotonic() + PATIENCE + (0 if trial["outcome"] == "hung" else trial["cost"]["duration"])
+        while agent.poll() is None and time.monotonic() < deadline:
+            time.sleep(0.2)
+        code = agent.poll()
+        if code is None:
             os.killpg(agent.pid, signal.SIGKILL)
-            agent.wait()
         fired = backend.fired or (folder / "fired").exists()
         return fired and _shows(trial, code, out.read_text(), err.read_text(), backend)
 
@@ -114,9 +113,9 @@ def confirm(subject, report):
     """By trial id, whether each distinct cause shows without tripup."""
 
     def shows(trial):
-        return subject.kept(f"confirmed.{trial['id']}", lambda: _confirm(subject, trial))
+        return subject.kept(f"confirmed.{trial['id']}", lambda: _confirm(subject, trial, start))
 
     trials = sorted(causes(report), key=lambda trial: -trial["cost"]["duration"])
-    with ThreadPoolExecutor(max(len(trials), 1)) as pool:
+    with starter(subject) as start, ThreadPoolExecutor(max(len(trials), 1)) as pool:
         shown = pool.map(shows, trials)
         return {trial["id"]: found for trial, found in zip(trials, shown, strict=True)}

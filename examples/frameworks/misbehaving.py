@@ -54,7 +54,7 @@ _HABITS = {
 @dataclass(frozen=True)
 class Mischief:
     name: str
-    on: str  # "model", "get_order" or "refund"
+    on: str  # "model", "get_order", "refund", or "agent" for every call
     at: int
     times: int | None  # None: for ever
     options: dict = field(default_factory=dict)
@@ -138,6 +138,8 @@ class Misbehaving(Backend):
         """The reply, or None; and whether the connection then is to "end", "drop" or "stall"."""
         dialect = detect(request.path, request.body) if request.method == "POST" else None
         on = "model" if dialect else "refund" if request.method == "POST" else "get_order"
+        if self.mischief.on == "agent":
+            on = "agent"
         self.calls[on] += 1
         name, past = self.mischief.name, self.calls[on] - self.mischief.at
         if on != self.mischief.on or not 0 <= past < (self.mischief.times or past + 1):
