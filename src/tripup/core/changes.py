@@ -26,6 +26,7 @@ class Change(Struct, omit_defaults=True):
     digest: str = ""  # of what a file holds afterwards, or the tree that a branch ends on
     key: list[str] = []  # the columns of a table's primary key
     lost_end: bool = False  # the last line that the file had is gone
+    emptied: bool = False  # the file is still there, and holds nothing
     clipped: bool = False  # more lines changed than are listed
     aside: bool = False  # it lies in a temporary or hidden place, so only damage to it counts
     varies: bool = False  # of the baseline's: its content differs from one run with no fault to the next

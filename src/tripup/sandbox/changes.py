@@ -108,6 +108,7 @@ def _file_change(name: str, old: str | None, new: str | None) -> Change:
         [line[:_LONGEST_LINE] for line in added[:MAX_CHANGED_LINES]],
         digest=digest or "",
         lost_end=last_line in removed,
+        emptied=bool(new and before) and not after,
         clipped=max(len(removed), len(added)) > MAX_CHANGED_LINES,
     )
 

@@ -66,7 +66,9 @@ def _is_cut(made: Change, missing: Counter[str], extra: Counter[str], lost: Coun
     if set(extra) == {last}:
         return any(line.startswith(last) and line.rstrip() != last.rstrip() for line in missing)
     is_empty = made.action == "created" and not made.added and bool(missing)
-    return is_empty or (not extra and made.lost_end and masked(made.removed[-1]) in lost)
+    if is_empty or (made.emptied and lost):
+        return True
+    return not extra and made.lost_end and masked(made.removed[-1]) in lost
 
 
 def _repeated_line(wanted: Counter[str], extra: Counter[str]) -> str | None:
