@@ -85,10 +85,17 @@ def _earlier_ids(call: Call) -> list[str]:
 
 
 @fault(
-    "reused-call-id", seams=MODEL, family=ODD_REPLY, seen=["https://github.com/NousResearch/hermes-agent/issues/70724"]
+    "reused-call-id",
+    seams=MODEL,
+    family=ODD_REPLY,
+    sweep=(),
+    seen=["https://github.com/NousResearch/hermes-agent/issues/70724"],
 )
 def reused_call_id(hit: Hit) -> Action | None:
-    """A new tool call has the id of an earlier one, as from a server that numbers the calls of each reply from 0."""
+    """A new tool call has the id of an earlier one, as from a server that numbers the calls of each reply from 0.
+
+    It runs only when named, since the id goes back to a model that may itself mix up the two results.
+    """
     if not takes(hit, _earlier_ids, last=True):
         return None
     reply = true_reply(hit)

@@ -55,7 +55,7 @@ def _useless_reply(hit: Hit) -> Answer | None:
     family="bad-reply",
     times=FOREVER,
     options={"how": _HOWS},
-    variants=[{}, *({"how": how} for how in _HOWS[1:])],
+    variants=[{}, *({"how": how} for how in _HOWS[1:] if how != "same-call")],
     seen=[
         "https://github.com/earendil-works/pi/issues/9637",
         "https://github.com/mastra-ai/mastra/pull/14187",
@@ -67,6 +67,7 @@ def stuck_reply(hit: Hit) -> Action | None:
 
     The reply is an answer or a tool call that is cut at the token limit, a blank text, a stop for a tool call that is
     not there, or the same tool call once more. The model is not asked again, so a long loop costs no tokens.
+    `same-call` runs only when named: each of its replies is sound, so it tests a limit on steps and not on tries.
     """
     answer = _useless_reply(hit)
     if answer is None:
