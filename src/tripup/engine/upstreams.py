@@ -10,11 +10,10 @@ from urllib.parse import urlsplit
 from tripup.core.calls import History
 from tripup.errors import TripupError
 from tripup.protocols.providers import BASE_URL_VARIABLES
+from tripup.proxy.agent_endpoint import LOOPBACK
 from tripup.proxy.routes import route
 from tripup.store.recording.file import ScenarioFacts
 from tripup.store.recording.masks import digest_of
-
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 def note_upstreams(facts: ScenarioFacts, history: History, variables: Mapping[str, str]) -> None:
@@ -22,7 +21,7 @@ def note_upstreams(facts: ScenarioFacts, history: History, variables: Mapping[st
     called = {call.origin for call in history.calls if call.origin}
     facts.upstream_variables = sorted(name for name, origin in _origins(variables).items() if origin in called)
     # A server on loopback may have another port in each run, and the recording would change with it.
-    facts.upstreams = sorted(digest_of(origin) for origin in called if urlsplit(origin).hostname not in _LOOPBACK)
+    facts.upstreams = sorted(digest_of(origin) for origin in called if urlsplit(origin).hostname not in LOOPBACK)
 
 
 @dataclass(frozen=True)

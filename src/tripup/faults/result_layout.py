@@ -2,7 +2,7 @@
 
 from tripup.core.calls import Call, Seam
 from tripup.faults.actions import Action
-from tripup.faults.base import Hit, fault
+from tripup.faults.base import ODD_REPLY, Hit, fault
 from tripup.faults.mcp_actions import LayOut
 from tripup.faults.mcp_calls import goes_to_the_model, is_first_of_its_server, is_tool_call
 
@@ -16,7 +16,7 @@ _DETAILS = {
 @fault(
     "result-layout",
     seams={Seam.MCP},
-    family="odd-reply",
+    family=ODD_REPLY,
     options={"how": tuple(_DETAILS)},
     variants=[{}, {"how": "resource"}],
     seen=[

@@ -2,7 +2,7 @@
 
 from tripup.core.calls import Call, Seam
 from tripup.faults.actions import Action
-from tripup.faults.base import Hit, fault
+from tripup.faults.base import ODD_REPLY, Hit, fault
 from tripup.faults.mcp_actions import SendAhead
 from tripup.faults.mcp_calls import is_first_of_its_server
 from tripup.faults.padding import junk
@@ -14,7 +14,7 @@ _SIZES = {"notification": 50, "stdout": 150, "stderr": 400_000}
 @fault(
     "server-chatter",
     seams={Seam.MCP},
-    family="odd-reply",
+    family=ODD_REPLY,
     options={"how": tuple(_SIZES)},
     variants=[{}, {"how": "stdout"}, {"how": "stderr"}],
     seen=[

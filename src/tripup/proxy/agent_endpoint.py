@@ -21,7 +21,7 @@ _OF_ONE_REQUEST = re.compile(
 _KEY_HEADERS = ("x-api-key", "api-key", "x-goog-api-key")
 # The tokens that a sign-in gives: Claude's, any JWT such as ChatGPT's, Google's, and GitHub Copilot's.
 _LOGIN_TOKEN = re.compile(r"sk-ant-oat.*|eyJ[\w-]+\.[\w-]+\..*|ya29\..*|gh[ou]_.*|tid=.*")
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class AgentEndpoint:
         if not token or token.startswith("sk-") or sigv4.is_signed(authorization):
             return True
         keys = {value for name, value in variables.items() if name in KEY_VARIABLES or name.endswith("_KEY")}
-        return token in keys or urlsplit(self.url).hostname in _LOOPBACK
+        return token in keys or urlsplit(self.url).hostname in LOOPBACK
 
     async def ask(self, upstream: Upstream, instructions: str, text: str) -> ModelReply:
         """Sends a system prompt and one user message, and returns the reply. Raises `Unanswered` if none comes."""

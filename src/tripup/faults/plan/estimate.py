@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 
 from tripup.core.calls import Call, History
 from tripup.core.estimate import CHARACTERS_PER_TOKEN, Estimate
@@ -29,10 +30,14 @@ class Estimator:
         self._asks_everything = asks_everything
         writes = [call for call in baseline.calls if call.write or call.changed]
         self.writing_tools = {call.tool or call.target.removeprefix("tool:") for call in writes}
-        self._usage = {call.step: _usage(call) for call in self._calls}
         # A conversation grows, so its last call is taken to cost twice its first.
         growth = [1 + index / max(1, len(self._calls) - 1) for index in range(len(self._calls))]
         self._share = {call.step: size / sum(growth) for call, size in zip(self._calls, growth, strict=True)}
+
+    @cached_property
+    def _usage(self) -> dict[int, Usage]:
+        """The tokens of each call, by step. It may mean measuring every request, and ranking trials needs none."""
+        return {call.step: _usage(call) for call in self._calls}
 
     def runs(self, aimed: AimedFault) -> float:
         """Returns a trial's cost in plain runs. It counts no token, so a plan does not change with the wording."""

@@ -7,13 +7,12 @@ yet know one, since a value often shows what it is only in a later request.
 from functools import cache
 from pathlib import Path
 
-from tripup.store.recording import file
 from tripup.store.recording.identity import Lines
 from tripup.store.recording.masks import MARK, Masked, Masker, Rule
 from tripup.store.recording.secret_forms import HIDDEN, Finder, encoded
 from tripup.store.recording.secret_rules import SHORTEST
 from tripup.store.recording.secrets import Secrets
-from tripup.store.recording.store import RecordedCall, Recording
+from tripup.store.recording.store import RecordedCall, Recording, hide_secrets_in
 
 _CACHED_LINES = 20_000
 
@@ -170,14 +169,9 @@ class _Cleaned(Recording):
 
     def load(self) -> None:
         super().load()
-        secrets = self._secrets
         for entry in self.entries:
-            stored = entry.stored
-            stored.chunks, stored.binary = file.pack(secrets.hide_response(entry.wire))
-            stored.headers = tuple((name, self._hide(value)) for name, value in stored.headers)
-            stored.target = self._hide(stored.target)
-            stored.arguments = secrets.hide_in(stored.arguments)
-        self.facts.prose = secrets.hide_in(self.facts.prose)
+            hide_secrets_in(entry.stored, self._secrets)
+        self.facts.prose = self._secrets.hide_in(self.facts.prose)
 
     def lines(self, entry: RecordedCall) -> Lines:
         return tuple(map(self._hide, super().lines(entry)))

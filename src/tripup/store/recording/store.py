@@ -69,6 +69,14 @@ def write_line(target: str, arguments: Any) -> str:
     return canonical([target, arguments])
 
 
+def hide_secrets_in(stored: StoredCall, secrets: Secrets) -> None:
+    """Hides the known secrets in a stored call's response, target and arguments."""
+    stored.chunks, stored.binary = file.pack(secrets.hide_response(file.unpack(stored)))
+    stored.headers = tuple((name, secrets.hide(value)) for name, value in stored.headers)
+    stored.target = secrets.hide(stored.target)
+    stored.arguments = secrets.hide_in(stored.arguments)
+
+
 class Recording:
     """The recorded calls of one scenario. It finds those that match a request, and appends new ones to its file."""
 
@@ -190,12 +198,8 @@ class Recording:
         self.close()
         self.begin_draft()
         for entry, lines, ledger in calls:
-            stored = entry.stored
-            stored.chunks, stored.binary = file.pack(secrets.hide_response(file.unpack(stored)))
-            stored.headers = tuple((name, secrets.hide(value)) for name, value in stored.headers)
-            stored.target = secrets.hide(stored.target)
-            stored.arguments = secrets.hide_in(stored.arguments)
-            self._store(stored, tuple(map(secrets.hide, lines)), tuple(map(secrets.hide, ledger)))
+            hide_secrets_in(entry.stored, secrets)
+            self._store(entry.stored, tuple(map(secrets.hide, lines)), tuple(map(secrets.hide, ledger)))
         self.entries = [entry for entry, _, _ in calls]
 
     def keep_draft(self) -> None:
