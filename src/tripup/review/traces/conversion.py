@@ -12,7 +12,7 @@ from tripup.grading.checks.grounding.result_status import ResultStatus
 from tripup.grading.checks.grounding.words import squeeze, stems
 from tripup.protocols.parts import is_made_up
 from tripup.review.traces.kinds import ToolKinds
-from tripup.review.traces.trace import Trace
+from tripup.review.traces.trace import ToolRun, Trace
 
 _ANSWER_TOOLS = {"finalanswer", "finalresult", "finish", "submitanswer", "respond", "attemptcompletion"}
 _PIECE_LENGTH = 24  # letters of a planted text that are looked for at a time
@@ -25,11 +25,12 @@ class ConvertedTrace:
 
     history: History
     places: dict[int, int]  # by step: the index of its message; for a tool call, of the result if there is one
+    tool_runs: dict[int, ToolRun]  # by step: what the spans of a tool call show
 
 
 def to_history(trace: Trace, kinds: ToolKinds) -> ConvertedTrace:
     """Converts a trace to a history of model calls and tool calls."""
-    builder = _HistoryBuilder(kinds)
+    builder = _HistoryBuilder(kinds, trace.tool_runs)
     for index, message in trace.messages:
         if message.role == "assistant":
             builder.add_reply(index, message)
@@ -41,16 +42,19 @@ def to_history(trace: Trace, kinds: ToolKinds) -> ConvertedTrace:
         if last.reply:
             last.reply = ModelReply(last.reply.parts, Stop.LENGTH)
     _mark_injected(history.tool_calls, trace.injected)
-    return ConvertedTrace(history, builder.places)
+    return ConvertedTrace(history, builder.places, builder.tool_runs)
 
 
 class _HistoryBuilder:
     """Builds a history from the messages of a trace, taken in order."""
 
-    def __init__(self, kinds: ToolKinds) -> None:
+    def __init__(self, kinds: ToolKinds, runs: dict[int, ToolRun]) -> None:
         self.history = History(exit_code=0)
         self.places: dict[int, int] = {}
+        self.tool_runs: dict[int, ToolRun] = {}
         self._kinds = kinds
+        self._runs = runs
+        self._tool_calls = 0  # so far
         self._new_messages: list[Message] = []  # since the assistant's last one
         self._pending: list[Call] = []  # tool calls with no result yet
         self._user_request = ""  # the latest
@@ -68,6 +72,9 @@ class _HistoryBuilder:
         for tool_call in tool_calls:
             if squeeze(tool_call.name) not in _ANSWER_TOOLS:
                 calls.append(_to_call(tool_call, self._user_request, self._kinds))
+                if self._tool_calls in self._runs:
+                    self.tool_runs[len(history.calls) + len(calls)] = self._runs[self._tool_calls]
+            self._tool_calls += 1
         for call in calls:
             history.calls.append(call)
             call.step = len(history.calls)
