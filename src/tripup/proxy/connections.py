@@ -71,6 +71,7 @@ class Connections:
         self._protocols: dict[str, str] = {}  # learnt in this run
         self._tunnelled: set[Destination] = set()
         self._mail: list[tuple[SmtpHandler, asyncio.BaseTransport, Connection]] = []
+        self._run_ended = asyncio.Event()
 
     def restrict_to(self, access: Access | None) -> None:
         """Sets what the run may reach without the proxy. With None, it may reach anything."""
@@ -117,6 +118,10 @@ class Connections:
         if first is None:
             return await self._open_silent(client, destination)
         return await self._open_spoken(client, destination, first)
+
+    def note_run_ended(self) -> None:
+        """Stops waiting for servers' replies to clients that have sent their last bytes."""
+        self._run_ended.set()
 
     def close(self) -> None:
         """Ends the connections that were taken for mail. One that never spoke SMTP is noted as refused."""
@@ -207,7 +212,7 @@ class Connections:
                 return None
             if speaker is server:
                 self._admit(destination, "other")
-                await _splice(client, server)
+                await _splice(client, server, self._run_ended)
                 return None
         return await self._open_spoken(client, destination, first)
 
@@ -217,7 +222,7 @@ class Connections:
         if is_own or self._admit(destination, protocol):
             # Nothing tells a wait on this connection from real work, so the clock must not jump.
             with self._session.clock.busy(), await _connect(destination) as server:
-                await _splice(client, server)
+                await _splice(client, server, self._run_ended)
 
     async def _receive_mail(self, client: socket.socket, destination: Destination, tls: bool = False) -> None:
         protocol = self._protocol(destination)
@@ -312,8 +317,8 @@ async def _offers_starttls(server: socket.socket) -> bool:
     return b"STARTTLS" in offer.upper()
 
 
-async def _splice(client: socket.socket, server: socket.socket) -> None:
-    """Carries bytes both ways until both ends have finished."""
+async def _splice(client: socket.socket, server: socket.socket, run_ended: asyncio.Event) -> None:
+    """Carries bytes both ways until the client has finished, and either the server has too or the run has ended."""
     loop = asyncio.get_running_loop()
 
     async def carry(source: socket.socket, sink: socket.socket) -> None:
@@ -323,4 +328,11 @@ async def _splice(client: socket.socket, server: socket.socket) -> None:
         with contextlib.suppress(OSError):
             sink.shutdown(socket.SHUT_WR)
 
-    await asyncio.gather(carry(client, server), carry(server, client))
+    endings = [asyncio.create_task(carry(server, client)), asyncio.create_task(run_ended.wait())]
+    try:
+        await carry(client, server)
+        await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in endings:
+            task.cancel()
+        await asyncio.wait(endings)

@@ -73,7 +73,11 @@ class Gateway:
         return self
 
     async def __aexit__(self, error: type[BaseException] | None, *_: object) -> None:
+        if self._connections:
+            self._connections.note_run_ended()
         for listener in self._listeners:
+            if error is None:
+                await listener.drain()
             await listener.close()
         if self._connections:
             self._connections.close()

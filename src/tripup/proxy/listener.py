@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import logging
+import select
 import socket
+import weakref
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
@@ -18,6 +20,8 @@ from tripup.sandbox.supervisor import Destination
 # The second argument is the origin at the end of a CONNECT tunnel, or "".
 Handler = Callable[[web.BaseRequest, str], Awaitable[web.StreamResponse]]
 _LONGEST_HEAD = 1 << 16
+_LONGEST_DRAIN = 5  # seconds
+_DRAIN_STEP = 0.001  # seconds
 _AUTHENTICATION_REQUIRED = (
     b'HTTP/1.1 407 Proxy Authentication Required\r\nProxy-Authenticate: Basic realm="tripup"\r\n'
     b"Content-Length: 0\r\nConnection: close\r\n\r\n"
@@ -48,8 +52,16 @@ class Listener:
         self.port: int = self._socket.getsockname()[1]
         self._loop = asyncio.get_running_loop()
         self._opening: set[asyncio.Task[None]] = set()
+        self._accepted: weakref.WeakSet[socket.socket] = weakref.WeakSet()
         self._servers: dict[str, web.Server] = {}
         self._loop.add_reader(self._socket.fileno(), self._accept)
+
+    async def drain(self) -> None:
+        """Waits until all that the clients have sent is taken in. An agent may send a write and exit at once."""
+        self._accept()
+        deadline = self._loop.time() + _LONGEST_DRAIN
+        while self._has_unread() and self._loop.time() < deadline:
+            await asyncio.sleep(_DRAIN_STEP)
 
     async def close(self) -> None:
         """Stops listening, and drops every open connection."""
@@ -64,11 +76,20 @@ class Listener:
                     connection.transport.abort()
         await asyncio.sleep(0)  # lets the handlers hear of it
 
+    def _has_unread(self) -> bool:
+        """Returns whether a connection that is still open has bytes waiting, or a client that has hung up."""
+        poller = select.poll()
+        for connection in self._accepted:
+            if connection.fileno() >= 0:
+                poller.register(connection, select.POLLIN)
+        return bool(poller.poll(0))
+
     def _accept(self) -> None:
         with contextlib.suppress(OSError):
             while True:
                 connection, (_, port) = self._socket.accept()
                 connection.setblocking(False)
+                self._accepted.add(connection)
                 task = self._loop.create_task(self._open(connection, port))
                 self._opening.add(task)
                 task.add_done_callback(self._opening.discard)
