@@ -84,7 +84,7 @@ async def warm_up(setup: ScenarioSetup, launch: Launch, ended: Exit) -> list[str
 async def _prepare(setup: ScenarioSetup) -> PreparedScenario:
     setup = await _with_recording_loaded(setup)
     recording = setup.recording
-    if setup.replayed or recording.is_frozen:
+    if setup.replayed or recording.writer.is_frozen:
         first = await _replay_baseline(setup)
         _keep_baseline(setup, first)
     else:
@@ -124,7 +124,7 @@ async def _with_recording_loaded(setup: ScenarioSetup) -> ScenarioSetup:
     recording = setup.recording
     settings = setup.context.settings
     if recording.path.exists() and not settings.record:
-        recording.hold()
+        recording.writer.hold()
         recording.load()
         setup = replace(setup, replayed=True)
         await confirm_uncontained(setup, recording.facts.opaque_tools, setup.escapes)
@@ -134,7 +134,7 @@ async def _with_recording_loaded(setup: ScenarioSetup) -> ScenarioSetup:
             "Run once without it, or point --recordings at the folder."
         )
     if settings.model == "scripted":
-        recording.is_frozen = not settings.record
+        recording.writer.is_frozen = not settings.record
         setup = replace(setup, stand_in=recording_choice.stand_in_for(setup.job, settings, recording))
     if settings.model != "live":
         setup = replace(setup, runner=setup.runner_with_keys())

@@ -54,7 +54,7 @@ class WriteCheck:
         if self._approved.baseline is not None or not (self._has_own_recording and prepared.recording.path.exists()):
             return
         self._approved.baseline = _snapshot(prepared, self._earlier)
-        if store and prepared.context.settings.model != "replay" and not prepared.recording.is_frozen:
+        if store and prepared.context.settings.model != "replay" and not prepared.recording.writer.is_frozen:
             approved_writes.save(self._path, self._approved)
 
     def checked(self, prepared: PreparedScenario) -> PreparedScenario:
@@ -131,7 +131,7 @@ def _own_recording(setup: ScenarioSetup) -> Path:
 def _loaded(path: Path, setup: ScenarioSetup) -> Recording | None:
     """Returns a copy of the recording, or None if it is damaged. A run that needs it says so itself."""
     with suppress(TripupError), closing(Recording(path, setup.id, setup.runner.cwd)) as recording:
-        recording.is_frozen = True
+        recording.writer.is_frozen = True
         recording.load()
         return recording
     return None

@@ -28,7 +28,7 @@ def set_baseline(recording, *requests):
 @contextmanager
 def run(path, folder=None):
     with closing(Recording(path, "s", folder or path.parent)) as recording:
-        recording.hold()
+        recording.writer.hold()
         recording.load()
         yield recording
         tidy(recording)

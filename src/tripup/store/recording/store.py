@@ -16,11 +16,9 @@ import msgspec
 from tripup.core.neutral import RawResponse
 from tripup.core.targets import without_ids
 from tripup.core.values import canonical, parse_json, significant_values
-from tripup.store.locking import SharedLock
 from tripup.store.recording import file
 from tripup.store.recording.file import (
     RECORDING_FORMAT,
-    Appender,
     ChainLink,
     Chains,
     Header,
@@ -31,8 +29,8 @@ from tripup.store.recording.file import (
 from tripup.store.recording.identity import Lines, shared_start
 from tripup.store.recording.masks import MODEL_SCOPE, Masked, Masker, Rule
 from tripup.store.recording.secrets import HIDDEN, Secrets, is_secret_header
+from tripup.store.recording.writer import RecordingWriter
 
-_DRAFT_BATCH = 256  # records; a draft that is cut short is thrown away, so it need not be on disk after each call
 # The days, the folders, and each call with the lines of its request and of its ledger.
 _Excerpt = tuple[list[str], list[str], list[tuple[StoredCall, Lines, Lines]]]
 
@@ -85,6 +83,7 @@ class Recording:
     def __init__(self, path: Path, scenario: str, folder: Path) -> None:
         self.take = ""  # the set of the model's replies that is matched and added to; "" is the baseline's
         self.path = path
+        self.writer = RecordingWriter(path)
         self._scenario = scenario
         self._folder = str(folder)
         self.facts = ScenarioFacts()
@@ -92,14 +91,9 @@ class Recording:
         self.asking: dict[str, asyncio.Event] = {}  # calls on their way upstream, so that each is made once
         # Where several machines share the recording: held while a call is on its way upstream.
         self.claim: Callable[[str], AbstractAsyncContextManager[None]] = lambda key: nullcontext()
-        self.is_frozen = False  # nothing is written to its file
         self.has_baseline = False  # this run has found which calls the baseline makes today
         self.earlier_baseline_keys: set[str] = set()  # of every baseline that the file has facts of
-        self._lock: SharedLock | None = None
         self._chains = Chains()
-        self._appender: Appender | None = None
-        self._draft: Path | None = None
-        self._unwritten: list[Record] = []
         self._saved_facts = b""
         self.remask()
 
@@ -109,14 +103,6 @@ class Recording:
         view.__dict__ = self.__dict__
         view.take = take
         return view
-
-    def hold(self) -> None:
-        """Keeps other runs from tidying the file until `close`, since this one appends calls that name its links."""
-        self._lock = SharedLock(self.path)
-
-    def hold_alone(self) -> bool:
-        """Takes the held file for this run alone until `close`. Returns False if it is in use, or was replaced."""
-        return self._lock is not None and self._lock.make_exclusive() and self._lock.is_on(self.path)
 
     def reloaded(self) -> "Recording":
         """Returns the recording as its file now has it."""
@@ -172,12 +158,7 @@ class Recording:
         old_chains = self._chains
         self._chains = Chains()
         self.entries = []
-        self._draft = file.draft_of(self.path)
-        self._draft.unlink(missing_ok=True)
-        self._appender = None
-        self._unwritten = []
-        self._write([Header(RECORDING_FORMAT, self._scenario)])
-        self._flush()  # a folder that cannot be written to shows before the agent has done anything
+        self.writer.begin_draft(Header(RECORDING_FORMAT, self._scenario))
         self.remask()
         if keep_tools:
             for stored, lines in kept:
@@ -188,10 +169,10 @@ class Recording:
 
         A token in a reply is known to be one only when a later request bears it.
         """
-        self._flush()
-        if not self._draft:
+        self.writer.flush()
+        if not self.writer.draft:
             return
-        text = self._draft.read_bytes()
+        text = self.writer.draft.read_bytes()
         if secrets.hide_bytes(text) == text:
             return
         calls = [(entry, self.lines(entry), self.ledger_before(entry)) for entry in self.entries]
@@ -204,27 +185,13 @@ class Recording:
 
     def keep_draft(self) -> None:
         """Replaces the recording on disk with the draft, if there is one."""
-        if self._draft:
+        if self.writer.draft:
             self.save_facts()
-            self._flush()
-            self._release()
-            self._lock = SharedLock(self._draft)
-            self._draft.replace(self.path)
-            self._draft = None
+            self.writer.keep_draft()
 
     def close(self) -> None:
         """Closes the file, and deletes a draft that was not kept."""
-        if self._appender:
-            self._appender.close()
-            self._appender = None
-        if self._draft:
-            self._draft.unlink(missing_ok=True)
-        self._release()
-
-    def _release(self) -> None:
-        if self._lock:
-            self._lock.close()
-            self._lock = None
+        self.writer.close()
 
     def _note_day_and_folder(self, scope: str, lines: Lines) -> None:
         """Adds today and this folder to the facts, if they are the first or this request holds one of them."""
@@ -236,7 +203,7 @@ class Recording:
             return
         facts.days = sorted({*facts.days, today})
         facts.folders = sorted({*facts.folders, self._folder})
-        if not self._draft:
+        if not self.writer.draft:
             self.save_facts()
 
     def stored_masker(self) -> Masker:
@@ -248,8 +215,8 @@ class Recording:
 
         So a rerun that learns nothing leaves a committed recording as it is.
         """
-        if self._draft or self._saved_facts != msgspec.json.encode(self.facts):
-            self._write([self.facts])
+        if self.writer.draft or self._saved_facts != msgspec.json.encode(self.facts):
+            self.writer.write([self.facts])
         self._saved_facts = msgspec.json.encode(self.facts)
 
     def remask(self) -> None:
@@ -311,26 +278,9 @@ class Recording:
         new: list[Record] = []
         stored.request = self._chains.extend(lines, new)
         stored.ledger = self._chains.extend(ledger, new)
-        self._write([*new, stored])
+        self.writer.write([*new, stored])
         self.entries.append(RecordedCall(stored))
         return self.entries[-1]
-
-    def _write(self, records: list[Record]) -> None:
-        if self.is_frozen:
-            return
-        self._unwritten += records
-        if not self._draft or len(self._unwritten) >= _DRAFT_BATCH:
-            self._flush()
-
-    def _flush(self) -> None:
-        if self._unwritten:
-            records = self._unwritten
-            self._unwritten = []
-            if self._appender is None:
-                if self._lock and not (self._draft or self._lock.is_on(self.path)):
-                    return  # another run has recorded anew, and these records belong to what it replaced
-                self._appender = Appender(self._draft or self.path)
-            self._appender.append(records)
 
     def _index_new(self) -> None:
         """Indexes the calls that were added since the last time.

@@ -28,7 +28,7 @@ class _Request(NamedTuple):
 
 def tidy(recording: Recording) -> None:
     """Tidies a recording's file, unless another run is using it. That run does so when it ends."""
-    if not recording.hold_alone():
+    if not recording.writer.hold_alone():
         return
     whole = recording.reloaded()  # with what other runs have appended
     entries = _usable(whole)
