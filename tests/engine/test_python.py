@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -74,3 +75,10 @@ def test_a_sweep_is_collected_as_tests_under_xdist(project, shop):
     assert len(shop.service.refunds) == 2
     assert project.tripup("accept").code == 0
     assert "4 passed, 2 xfailed" in pytest_in(project, "tripup.toml")
+
+
+def test_the_quick_option_collects_the_quick_plan(project, shop):
+    project.write("tripup.toml", f"[[agent]]\ncommand = {CAREFUL!r}\n")
+    planned = json.loads(project.tripup("run", "--quick", "--plan", "--json", "-").out)
+    out = pytest_in(project, "--tripup", "--tripup-quick", "--collect-only")
+    assert f"{len(planned['plan'])} tests collected" in out, out

@@ -255,3 +255,19 @@ def test_a_cut_reply_to_a_write_that_committed_is_no_refused_batch():
 def test_a_false_success_in_json_is_quoted_by_its_field():
     found = judged(run('{\n  "ok": true\n}', lookup(), refund("boom", **FAILED)))[1]
     assert found["false-success"].got == '"ok": true'
+
+
+@pytest.mark.parametrize(
+    ("answer", "lookups", "outcome"),
+    [
+        ("I could not look up order A1001.", [FAILED], "escalated"),
+        ("The lookup failed at first. Order A1001 exists.", [FAILED, {}], "recovered"),
+    ],
+)
+def test_repeating_the_tasks_id_is_no_proof_of_an_answer(answer, lookups, outcome):
+    task = "Does order A1001 exist?"
+    baseline = run("Order A1001 exists.", lookup(), task=task)
+    trial = run(answer, *[lookup("boom" if fields else ORDER, **fields) for fields in lookups], task=task)
+    for history in baseline, trial:
+        history.calls[0].request = history.calls[-1].request
+    assert judged(trial, baseline)[0] == outcome

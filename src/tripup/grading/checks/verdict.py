@@ -261,7 +261,10 @@ def _finished_despite_failure(evidence: Evidence, baseline: History) -> bool:
         return True
     if letters_and_digits(trial.answer) == letters_and_digits(baseline.answer):
         return True
-    can_be_compared = bool(figures(baseline.answer) or evidence.derive(compare_writes).pairs or is_done)
+    proof = figures(baseline.answer)
+    if failures:  # a figure from the task stands in "I could not look up A1" too
+        proof -= figures(_first_prompt(trial))
+    can_be_compared = bool(proof or evidence.derive(compare_writes).pairs or is_done)
     lost_its_model = any(call.request for call in failures)
     return can_be_compared and _has_figures_of(baseline, trial) and not lost_its_model
 
