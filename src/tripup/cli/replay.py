@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tripup.cli.terminal_loop import asker, run_async
+from tripup.cli.trial_options import add_trial_options, named_trial
 from tripup.cli.verbose import add_verbose_option
 from tripup.config.load import load_config
 from tripup.core.calls import History
@@ -31,7 +32,7 @@ _EXIT_CODES = {True: 0, False: 1, None: 3}  # by whether the trial passed; None 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Adds the arguments of `tripup replay`."""
-    parser.add_argument("id", metavar="ID", help="a trial's id, or any unique start of it")
+    add_trial_options(parser)
     parser.add_argument("--cold", action="store_true", help="start a new process, and use the real clock")
     parser.add_argument(
         "--model",
@@ -50,7 +51,7 @@ def execute(args: argparse.Namespace) -> int:
     if args.json:
         files.check_writable(args.json, "--json")
     with Catalog.open(root, create=False) as catalog:
-        found = catalog.find_trial(args.id)
+        found = named_trial(catalog, args)
     if found.trial.kind == "rescue":
         from tripup.cli.resume import replay
 

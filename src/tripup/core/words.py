@@ -190,6 +190,14 @@ def seen_in(trials: int, example: str) -> str:
     return f"seen in {trials:,} trials, such as {example}"
 
 
+def trial_reference(trial: Trial, run: str) -> str:
+    """Returns the arguments of `tripup show` and `tripup replay` that name this record, whatever is run later."""
+    reference = f"{trial.id} --run {run}"
+    if trial.repeat or trial.model:  # the run has other trials with this id
+        reference += f" --index {trial.index}"
+    return reference
+
+
 def next_step(trial: Trial, id: str = "") -> tuple[str, str]:
     """Returns a label and the command that repeats a trial. A soak cannot be replayed, so its command shows it."""
     if trial.kind == "soak":

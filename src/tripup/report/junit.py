@@ -47,7 +47,7 @@ def _lines(summary: Summary, trials: Iterable[Trial]) -> Iterator[str]:
         case = _opening_tag(
             "testcase", classname=names.get(trial.scenario, "tripup"), name=name, time=trial.cost.duration
         )
-        yield f"{case}{_trial_result(trial, gate.standing(trial, summary.acceptances))}</testcase>"
+        yield f"{case}{_trial_result(trial, gate.standing(trial, summary.acceptances), summary.run.id)}</testcase>"
     for threshold in summary.thresholds:
         case = _opening_tag("testcase", classname="thresholds", name=threshold.text.partition(":")[0])
         yield f"{case}{_threshold_result(threshold)}</testcase>"
@@ -72,7 +72,7 @@ def _threshold_result(threshold: gate.ThresholdResult) -> str:
     return _element("failure", threshold.text)
 
 
-def _trial_result(trial: Trial, standing: gate.Standing) -> str:
+def _trial_result(trial: Trial, standing: gate.Standing, run: str) -> str:
     if standing == "passed":
         reviewed = escape(printable(explanations.review_line(trial)))
         if not reviewed:
@@ -80,7 +80,7 @@ def _trial_result(trial: Trial, standing: gate.Standing) -> str:
         return f"<system-out>{reviewed}</system-out>"
     finding = main_finding(trial)
     message = ": ".join(filter(None, (trial.outcome, clip(finding.message, 300))))
-    lines = [*evidence(trial, finding), words.next_step(trial)]
+    lines = [*evidence(trial, finding), words.next_step(trial, words.trial_reference(trial, run))]
     text = "\n".join(f"{label:<10}{clip(line, 2000)}" for label, line in lines)
     if standing == "failed":
         return _element("failure", message, text, type=finding.check or trial.outcome)

@@ -27,7 +27,7 @@ def _blocks(summary: Summary) -> Iterator[str]:
     labelled += [("WARNING", problem) for problem in summary.warnings]
     room = _ROOM - sum(map(len, changed))
     for number, (label, problem) in enumerate(labelled):
-        text = _problem(label, problem)
+        text = _problem(label, problem, summary.run.id)
         room -= len(text)
         if room < 0:
             yield f"The JSON and HTML reports hold {count(len(labelled) - number, 'more problem')}."
@@ -55,7 +55,7 @@ def _blocks(summary: Summary) -> Iterator[str]:
     yield "</details>"
 
 
-def _problem(label: str, problem: FailureGroup) -> str:
-    lines = [*problem.evidence(), words.next_step(problem.example)]
+def _problem(label: str, problem: FailureGroup, run: str) -> str:
+    lines = [*problem.evidence(), words.next_step(problem.example, words.trial_reference(problem.example, run))]
     title = f"### {label} {prose(problem.title)}".rstrip() + f", {count(problem.trials, 'trial')}"
     return f"{title}\n\n" + block(f"{name:<10}{clip(text, 400)}" for name, text in lines)

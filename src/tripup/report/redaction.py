@@ -34,7 +34,7 @@ _SHAPES = re.compile(
 )
 _PUBLIC_TRIAL_FIELDS = (
     "id", "digest", "outcome", "passed", "kind", "exit_code", "needs_review", "root_cause", "scenario", "index",
-    "spec", "repeat", "model", "cost", "held_out", "read_by", "failed_checks",
+    "spec", "repeat", "model", "cost", "held_out", "read_by", "failed_checks", "expected",
 )  # fmt: skip
 _PUBLIC_SCENARIO_FIELDS = ("id", "agent", "task", "planned", "left_out", "limits", "source", "judges", "sandbox")
 _PUBLIC_CALL_FIELDS = (

@@ -109,7 +109,7 @@ def _section(catalog: Catalog, build: Build, cases: list[Case]) -> Iterator[str]
     yield "\n".join(f"- {check}" for check in _checklist(trial, half_done)) or "Nothing, beyond the dependency itself."
 
     yield "### How to reproduce it"
-    _, command = words.next_step(trial)
+    _, command = words.next_step(trial, words.trial_reference(trial, example.run))
     commands = [command]
     if trial.kind == "case":
         commands += _without_a_catalog(build, example)

@@ -35,6 +35,10 @@ class RunView:
         """Returns the names of the scenarios with these ids."""
         return [words.scenario_name(self.scenarios[id]) for id in scenarios if id in self.scenarios]
 
+    def reference(self, trial: Trial) -> str:
+        """Returns the arguments by which a command names one of the trials."""
+        return words.trial_reference(trial, self.run.id)
+
     @cached_property
     def trials(self) -> list[Trial]:
         """The run's trials, worst first."""
@@ -68,6 +72,11 @@ class TrialView:
     catalog: Catalog
     run: Run
     trial: Trial
+
+    @property
+    def reference(self) -> str:
+        """The arguments by which a command names this trial."""
+        return words.trial_reference(self.trial, self.run.id)
 
     @cached_property
     def scenario(self) -> Scenario | None:

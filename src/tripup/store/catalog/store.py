@@ -232,12 +232,36 @@ class Catalog:
         # A run that came from a report does not say how to start the agent, but an earlier one here may.
         return StoredTrial(run.id, trial, run.settings or self._latest_settings(trial.id))
 
-    def _complete_id(self, prefix: str) -> str | None:
+    def find_trial_of_run(self, prefix: str, run_id: str, index: int | None = None) -> StoredTrial:
+        """Returns the run's trial whose id starts with `prefix`: the one at `index` of its plan, or else the first."""
+        run = self.run(run_id)
+        if run is None:
+            raise TripupError(
+                f'the catalog has no run "{run_id}". It may be pruned, or from another machine: `tripup import` adds a '
+                f"report or an export. With the id alone, {prefix}, the latest run here that has the trial is used."
+            )
+        trial = self._find_record(
+            Trial,
+            f"SELECT record FROM trials WHERE run = {_RUN_NUMBER} AND id = ? AND position = coalesce(?, position) "
+            "ORDER BY position",
+            run_id,
+            self._complete_id(prefix.lower(), run_id),
+            index,
+        )
+        if trial is None:
+            place = "" if index is None else f" at index {index}"
+            raise TripupError(f'run {run_id} has no trial{place} whose id starts with "{prefix}".')
+        return StoredTrial(run.id, trial, run.settings or self._latest_settings(trial.id))
+
+    def _complete_id(self, prefix: str, run: str | None = None) -> str | None:
         """Returns the trial id that starts with `prefix`, or None. Raises `TripupError` if there are several."""
         if not prefix.isalnum():
             return None
-        query = "SELECT DISTINCT id FROM trials WHERE id >= ?1 AND id < ?1 || '~' ORDER BY id LIMIT ?2"
-        matches = [match for (match,) in self.database.rows(query, prefix, _MOST_CHOICES + 1)]
+        query = (
+            "SELECT DISTINCT trials.id FROM trials JOIN runs ON run = number WHERE trials.id >= ?1 "
+            "AND trials.id < ?1 || '~' AND runs.id = coalesce(?2, runs.id) ORDER BY trials.id LIMIT ?3"
+        )
+        matches = [match for (match,) in self.database.rows(query, prefix, run, _MOST_CHOICES + 1)]
         if len(matches) > 1:
             choices = ", ".join(matches[:_MOST_CHOICES])
             if len(matches) > _MOST_CHOICES:
