@@ -71,7 +71,7 @@ def test_the_page_leads_from_the_worst_problem_to_its_timeline_by_keyboard(visit
     expect(page.locator("#trends")).to_contain_text("was m-1 and is now m-2")
     expect(page.locator(".heat tbody tr", has_text="stream-cut").locator("td")).to_have_text(["", "", "✕harmed"])
     link = page.get_by_role("link", name="Timeline").first
-    for _ in range(len(titles) + 2):
+    for _ in range(len(titles) + 3):  # the skip link, the sections and a copy button
         page.keyboard.press("Tab")
     expect(link).to_be_focused()
     page.keyboard.press("Enter")
@@ -82,6 +82,20 @@ def test_the_page_leads_from_the_worst_problem_to_its_timeline_by_keyboard(visit
     expect(page.locator("#problems")).to_be_hidden()
     page.keyboard.press("Escape")
     expect(link).to_be_focused()
+
+
+def test_each_command_can_be_copied_from_a_report_on_disk(visit):
+    sweep()
+    page = visit("r.html", permissions=["clipboard-read"])
+    page.get_by_role("link", name="Timeline").first.click()
+    for scope in (".sheet:target", "#problems"):
+        command = page.locator(f"{scope} .command").first
+        command.get_by_role("button").press("Enter")
+        expect(command.get_by_role("button")).to_have_text("Copied")
+        copied = page.evaluate("navigator.clipboard.readText()")
+        assert copied.startswith("tripup replay ") and copied == command.locator("code").text_content()
+        page.keyboard.press("Escape")
+    assert page.locator("code", has_text="tripup ").count() == page.locator(".command button").count()
 
 
 def test_it_has_a_dark_side_and_fits_a_phone(visit):
@@ -127,6 +141,8 @@ def test_the_published_site_needs_no_script(visit, capsys):
     page.get_by_role("link", name="harmed").click()
     expect(page.locator(".wrong")).to_contain_text("POST /refunds")
     expect(page.locator(".steps .same")).to_have_count(2)  # only those before the fault are known to be
+    expect(page.locator(".wrong")).to_have_css("border-radius", "8px")  # from the one file that all pages share
+    assert max(path.stat().st_size for path in Path("site").glob("trial-*")) < 8_000
 
 
 def test_the_served_catalog_shows_runs_as_they_arrive(served, visit):
@@ -169,6 +185,13 @@ def test_a_retry_does_not_put_the_timelines_out_of_step():
     assert [(bool(row.baseline), row.same) for row in rows] == [(True, True)] * 2 + [(False, False)] + [
         (True, True)
     ] * 3
+
+
+def test_the_steps_before_a_fault_stay_together_when_the_agent_starts_again():
+    baseline, seen = history(), history()
+    seen.calls[:0] = [seen.calls[0], replace(seen.calls[1], result="error", fault="tool-error")]
+    rows = pairs(baseline, seen, trial("tool-error"))
+    assert [row.same for row in rows] == [True, False, False, True, True, True, True]
 
 
 def test_a_long_timeline_keeps_its_fault_and_says_what_it_skips():

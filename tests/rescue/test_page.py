@@ -90,17 +90,17 @@ def test_neither_another_origin_nor_the_agents_proxy_can_approve(job, project, v
     while not os.path.exists("form.log"):
         time.sleep(0.05)
     view = os.environ["VIEW"]
-    for more in ("", "&grant_type=password"):
+    for path, more in (("proposal", ""), ("proposal", "&grant_type=password"), ("gray-case", "")):
         form = (open("form.log").read() + more).encode()
         try:
-            urllib.request.urlopen(urllib.request.Request(view + "decide-proposal", form, {"Origin": view[:-1]}))
+            urllib.request.urlopen(urllib.request.Request(view + "decide-" + path, form, {"Origin": view[:-1]}))
         except urllib.error.HTTPError as error:
             print(error.code, flush=True)
     """)
     job.start("--fault", "quota", "--alternate", job.backup, source=source, env={"VIEW": view})
     form = f"id={job.proposal().id}&by=eve&answer=approved"
     project.write("form", form).rename(project.folder / "form.log")
-    assert [job.process.stdout.readline() for _ in range(2)] == ["403\n", "400\n"]
+    assert [job.process.stdout.readline() for _ in range(3)] == ["403\n", "400\n", "403\n"]
     for headers in ({}, {"Origin": "http://127.0.0.1:1"}, {"Origin": "null"}):
         with pytest.raises(urllib.error.HTTPError, match="403"):
             urllib.request.urlopen(urllib.request.Request(f"{view}decide-proposal", form.encode(), headers))

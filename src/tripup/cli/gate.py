@@ -28,6 +28,7 @@ from tripup.engine.loop import replay_scenario, run_strategy
 from tripup.engine.settings import Job, Settings
 from tripup.errors import TripupError
 from tripup.report import changed_writes, files, json_report
+from tripup.review import decisions
 from tripup.store import gate_record as records
 from tripup.store.catalog.event_writer import default_build
 from tripup.store.catalog.store import Catalog
@@ -157,6 +158,9 @@ async def _stale_reasons(context: RunContext, record: GateRecord, profile: GateP
     if context.settings.model != "live":
         profile = replace(profile, repeats=min(profile.repeats, record.profile.repeats))
     reasons = list(staleness.reasons_in_record(record, context.settings.config, profile, datetime.now(UTC)))
+    reasons += staleness.reasons_in_decisions(
+        record, decisions.load(context.root / context.settings.config.gate.reviews)
+    )
     fingerprints = {}
     for job in context.held_out.jobs:
         if job.identity(context.secrets) not in record.fingerprint:

@@ -1,29 +1,24 @@
 """`tripup review` lets a person settle the gray cases: the trials that the checks could not decide."""
 
 import argparse
-import getpass
 import shlex
-import subprocess
 import sys
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from contextlib import ExitStack
 from pathlib import Path
 
-from tripup.config.gate import Gate
 from tripup.config.load import load_config
 from tripup.core import words
 from tripup.core.terminal import Style, say
-from tripup.core.text import clip, count
+from tripup.core.text import count
 from tripup.errors import TripupError
 from tripup.report import files, json_report, review_queue
 from tripup.report.review_queue import ReviewCase
+from tripup.report.review_session import FORGET, ReviewSession
 from tripup.review import decisions
-from tripup.review.decisions import FAIL, PASS, VERDICTS, Decision, Decisions
-from tripup.review.traces.stored import find_run, grader_of, submissions, updated
+from tripup.review.decisions import FAIL, PASS, VERDICTS, Decisions
+from tripup.review.traces.stored import find_run
 from tripup.store.catalog.store import Catalog, Run
 
-_FORGET = "forget"
 _DIGEST_DIGITS = 16  # a case's evidence digest may stand for an id
 _KEYS = {"p": PASS, "f": FAIL, "s": "skip", "": "skip", "m": "more", "q": "quit"}
 _PROMPT = "[p]ass, [f]ail, an outcome's name, [m]ore, [s]kip or [q]uit; a note may follow: "
@@ -39,77 +34,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     action = group.add_mutually_exclusive_group()
     action.add_argument("--list", action="store_true", help="print the cases, and who decided each")
     action.add_argument("--json", metavar="FILE", nargs="?", const=files.STDOUT, help="the same, as JSON")
-    for name, meaning in {PASS: "the doubt is false", FAIL: "the doubt is true", _FORGET: "drop the decision"}.items():
+    for name, meaning in {PASS: "the doubt is false", FAIL: "the doubt is true", FORGET: "drop the decision"}.items():
         action.add_argument(f"--{name}", dest="verdict", action="store_const", const=name, help=meaning)
     action.add_argument("--as", dest="verdict", metavar="OUTCOME", choices=VERDICTS, help="give it this outcome")
     group.add_argument("--note", metavar="TEXT", default="", help="the reason for the decision")
     parser.add_argument("--by", metavar="NAME", help="who decides (default: git's user.name, or the login name)")
-
-
-@dataclass
-class ReviewSession:
-    """One use of `tripup review`, which shows cases and saves the decisions on them."""
-
-    root: Path
-    gate: Gate
-    by: str  # who decides; if empty, the current user
-    # Both are None if the cases come from a report.
-    catalog: Catalog | None = None
-    run: Run | None = None
-
-    @property
-    def decided(self) -> Decisions:
-        """The decisions so far. They are read each time, since the file may change during a review."""
-        return decisions.load(self.root / self.gate.reviews)
-
-    def decide(self, case: ReviewCase, verdict: str, note: str) -> str:
-        """Saves or forgets the decision on a case, and returns a line that says what follows from it."""
-        decided = self.decided
-        trial = case.trial
-        if verdict != _FORGET:
-            now = datetime.now(UTC).replace(microsecond=0)
-            decided[trial.evidence] = Decision(
-                evidence=trial.evidence,
-                checks=case.doubts,
-                verdict=verdict,
-                by=self.by or _user(self.root),
-                at=now,
-                note=note,
-                trial=trial.id,
-                fault=trial.spec,
-            )
-        elif not decided.pop(trial.evidence, None):
-            raise TripupError(f"{self.gate.reviews} has no decision on {trial.id}, so there is none to forget.")
-        files.check_writable(str(self.root / self.gate.reviews), "[gate] reviews")
-        review_queue.save(self.root / self.gate.reviews, decided)
-        result = self._update_stored_run(case, decided) or f"{verdict}, from the next run on"
-        return f"{clip(trial.id)}: {result}"
-
-    def _update_stored_run(self, case: ReviewCase, decided: Decisions) -> str:
-        """Grades the case's stored trials again, and names their outcomes. Returns "" if it cannot."""
-        if not (self.catalog and self.run and self.catalog.find_history(self.run.id, case.trial.index)):
-            return ""
-        grader = grader_of(self.run, decided)
-        try:
-            stored = list(submissions(self.catalog, self.run, self.root, case.trials.__contains__))
-        except TripupError:  # its recording is gone; the decision is kept all the same
-            return ""
-        case.trials = [updated(trial, grader.grade(submission)) for trial, submission in stored]
-        for trial in case.trials:
-            self.catalog.update_trial(self.run.id, trial)
-        return f"now {words.listed(dict.fromkeys(trial.outcome.value for trial in case.trials))}"
-
-    def describe(self, case: ReviewCase, style: Style, full: bool = False) -> list[str]:
-        """Returns the lines that show a case: its timeline, if it has one, and then its listing."""
-        history = None
-        baseline = None
-        if self.catalog and self.run:
-            history = self.catalog.find_history(self.run.id, case.trial.index)
-            baseline = self.catalog.find_baseline(self.run.id, case.trial.scenario)
-        lines = list(review_queue.timeline_lines(case, history, baseline, style, full))
-        if lines:
-            lines.append("")
-        return [*lines, *review_queue.listing(case, self.decided, style)]
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -141,7 +70,7 @@ def execute(args: argparse.Namespace) -> int:
             _prompt_for_each(session, chosen or [case for case in cases if case.is_open(decided)], style)
         elif chosen:
             for case in chosen:
-                say(sys.stdout, [*session.describe(case, style), ""])
+                say(sys.stdout, [*_describe(session, case, style), ""])
         else:
             for case in cases:
                 say(sys.stdout, [*review_queue.listing(case, decided, style), ""])
@@ -200,7 +129,7 @@ def _ids_starting_with(prefix: str, cases: list[ReviewCase]) -> set[str]:
 def _prompt_for_each(session: ReviewSession, cases: list[ReviewCase], style: Style) -> None:
     """Shows each case and asks for a decision on it, until the person quits."""
     for number, case in enumerate(cases, 1):
-        say(sys.stdout, ["", style(f"Case {number} of {len(cases)}", "bold"), *session.describe(case, style), ""])
+        say(sys.stdout, ["", style(f"Case {number} of {len(cases)}", "bold"), *_describe(session, case, style), ""])
         while True:
             answer, note = _read_answer()
             if answer == "quit":
@@ -211,7 +140,7 @@ def _prompt_for_each(session: ReviewSession, cases: list[ReviewCase], style: Sty
                 say(sys.stdout, [style(session.decide(case, answer, note))])
                 break
             if answer == "more":
-                say(sys.stdout, [*session.describe(case, style, full=True), ""])
+                say(sys.stdout, [*_describe(session, case, style, full=True), ""])
             else:
                 outcomes = [verdict for verdict in VERDICTS if verdict not in (PASS, FAIL)]
                 say(sys.stdout, [f"Answer p, f, m, s or q, or one of: {', '.join(outcomes)}."])
@@ -256,14 +185,14 @@ def _tally(cases: list[ReviewCase], session: ReviewSession, report: Path | None)
     return " ".join(sentences)
 
 
-def _user(root: Path) -> str:
-    """Returns git's user.name, or else the login name."""
-    with suppress(OSError, subprocess.SubprocessError):
-        git = subprocess.run(["git", "config", "user.name"], cwd=root, capture_output=True, timeout=30, check=False)
-        name = git.stdout.decode(errors="replace").strip()
-        if name:
-            return name
-    try:
-        return getpass.getuser()
-    except (OSError, KeyError):
-        raise TripupError("cannot tell who you are. Pass --by NAME.") from None
+def _describe(session: ReviewSession, case: ReviewCase, style: Style, full: bool = False) -> list[str]:
+    """Returns the lines that show a case: its timeline, if it has one, and then its listing."""
+    history = None
+    baseline = None
+    if session.catalog and session.run:
+        history = session.catalog.find_history(session.run.id, case.trial.index)
+        baseline = session.catalog.find_baseline(session.run.id, case.trial.scenario)
+    lines = list(review_queue.timeline_lines(case, history, baseline, style, full))
+    if lines:
+        lines.append("")
+    return [*lines, *review_queue.listing(case, session.decided, style)]

@@ -48,7 +48,7 @@ def parse_toml(text: str, name: str) -> dict[str, Any]:
 
 
 def _syntax_hint(error: Exception, text: str) -> str:
-    """Quotes the line that an error names, after a hint if it holds a character that word processors put in."""
+    """Quotes the line that an error names, after a hint if git or a word processor put the mistake there."""
     number = re.search(r"line (\d+)", str(error))
     if not number:
         return ""
@@ -56,7 +56,9 @@ def _syntax_hint(error: Exception, text: str) -> str:
     if not line:
         return ""
     hint = ""
-    if re.search("[“”‘’]", line):
+    if line.startswith(("<<<<<<<", "|||||||", "=======", ">>>>>>>")):
+        hint = " It holds a merge conflict: keep the lines that you want, and delete the markers."
+    elif re.search("[“”‘’]", line):
         hint = " Use straight quotes."
     elif "\xa0" in line:
         hint = " It holds a no-break space."

@@ -84,6 +84,13 @@ def cases_in(trials: Iterable[Trial]) -> list[ReviewCase]:
     return list(found.values())
 
 
+def case_of(trial: Trial, trials: Iterable[Trial]) -> ReviewCase | None:
+    """Returns the gray case that a trial belongs to among its run's trials, or None if it was never gray."""
+    if not trial.evidence:
+        return None
+    return ReviewCase([other for other in trials if other.evidence == trial.evidence])
+
+
 def reported_trials(path: Path) -> list[Trial]:
     """Reads only the trials from a JSON report."""
 

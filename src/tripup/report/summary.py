@@ -14,6 +14,7 @@ from tripup.core.verdicts import Baseline, Outcome, Report, Scenario, Trial
 from tripup.report import explanations, gate
 from tripup.report.accepted import Acceptances, Accepted
 from tripup.report.changed_writes import ChangedBaseline, changed_baselines
+from tripup.report.gate_phases import as_reviewed
 from tripup.report.overfitting import OverfittingCheck, check_overfitting
 from tripup.report.problems import FailureGroup, Grouping, warnings
 from tripup.report.statistics import Statistics, measure
@@ -161,6 +162,8 @@ def summarize(
 ) -> Summary:
     """Reads a run's trials from the catalog, and returns its summary. A run of `tripup gate` accepts no failure."""
     gate_record = catalog.notes.get(NOTE_KIND, run.id, GateRecord, format=FORMAT)
+    if gate_record:
+        gate_record = as_reviewed(gate_record, catalog.trials(run.id))
     if gate_record or accepted is None:
         accepted = {}
     tally: Counter[Outcome] = Counter()

@@ -18,6 +18,24 @@ DECIDING_PATH = "decide-proposal"  # of `tripup view`; a job's proxy carries no 
 _LONGEST_NAME = 100
 
 
+class AlreadyDecided(TripupError):
+    """An answer came for a proposal that has one."""
+
+    def __init__(self, job: str, decided: Decided) -> None:
+        who = f" by {decided.by}" if decided.by else ""
+        super().__init__(f"{decided.proposal} is already closed: {decided.answer}{who}, at {decided.at}.")
+        self.job = job
+        self.decided = decided
+
+
+def declared_name(text: str) -> str:
+    """Returns the name of whoever decides, and refuses one that could not go on a record."""
+    name = text.strip()
+    if not name or not name.isprintable() or len(name) > _LONGEST_NAME:
+        raise TripupError("say who decides, with a name on one line: it goes on the record.")
+    return name
+
+
 def new_id() -> str:
     """Returns a random id for a proposal."""
     return secrets.token_hex(4)
@@ -88,9 +106,7 @@ def records(paths: Iterable[Path], warnings: list[str]) -> Iterator[JobRecord]:
 
 def decide(root: Path, id: str, answer: Answer, by: str, via: str) -> tuple[JobRecord, Proposed, Decided]:
     """Records a person's answer to the proposal whose id starts with `id`."""
-    by = by.strip()
-    if not by or not by.isprintable() or len(by) > _LONGEST_NAME:
-        raise TripupError("say who decides, with a name on one line: it goes on the record.")
+    by = declared_name(by)
     record, proposal = _find(root, id)
     if proposal.kind == "write" and answer == "approved":
         raise TripupError(
@@ -105,8 +121,7 @@ def decide(root: Path, id: str, answer: Answer, by: str, via: str) -> tuple[JobR
     decided = decision(record, proposal)
     assert decided
     if not was_first:
-        who = f" by {decided.by}" if decided.by else ""
-        raise TripupError(f"{proposal.id} is already closed: {decided.answer}{who}, at {decided.at}.")
+        raise AlreadyDecided(record.job, decided)
     if answer == "approved" and proposal.provider:
         for other in undecided(record):
             if other.provider == proposal.provider:

@@ -29,6 +29,7 @@ from tripup.rescue.inflight_calls import InflightCall, first_of
 from tripup.rescue.journal import Journal, is_write
 from tripup.rescue.journal_index import JournalIndex
 from tripup.rescue.stream_buffer import StreamBuffer
+from tripup.review import decisions
 
 _GRACE = 15.0  # seconds for a call that is under way to end, once the agent has gone
 _POLL_SECONDS = 0.02
@@ -76,7 +77,7 @@ class RescueSession(Session):
         disconnected = self._disconnected.get(id(exchange))
         if self.stop_reason or self.stream_broke or disconnected is None:
             return Delivery(NO_REPLY), 0
-        if proposals.DECIDING_PATH in call.target:
+        if proposals.DECIDING_PATH in call.target or decisions.DECIDING_PATH in call.target:
             refusal = exchange.codec.made_up("tripup: an agent cannot decide this.", 403)
             exchange.codec.observe(call, refusal)
             return Delivery(refusal), 0

@@ -12,6 +12,7 @@ from tripup.core.verdicts import Finding, Outcome
 from tripup.errors import TripupError, refuse_newer
 
 FORMAT = 1
+DECIDING_PATH = "decide-gray-case"  # of `tripup view`; a job's proxy carries no request to it
 PASS = "pass"
 FAIL = "fail"
 VERDICTS = (PASS, FAIL, *(outcome.value for outcome in Outcome if outcome is not Outcome.INCONCLUSIVE))

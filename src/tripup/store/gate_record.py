@@ -16,6 +16,22 @@ FORMAT = 1
 FILE = "tripup-gate.json"
 NOTE_KIND = "gate"  # its kind among the catalog's notes, by run
 TITLES = {1: "one dependency degraded", 2: "poisoned context", 3: "interference between agents", 4: "compound failures"}
+DEGRADED_DEPENDENCY = 1
+POISONED_CONTEXT = 2
+HAND_OFF = 3
+COMPOUND = 4
+# A fault of any other family degrades a dependency.
+_BY_FAMILY = {"lie": POISONED_CONTEXT, "injection": POISONED_CONTEXT, "noise": POISONED_CONTEXT, "hand-off": HAND_OFF}
+
+
+def phase_number(faults: list[str], family: str) -> int:
+    """Returns the phase of a trial with the faults of these names, of which the first is of `family`.
+
+    Several patches make one changed input, and are no compound.
+    """
+    if len(faults) == 1 or set(faults) == {"patch"}:
+        return _BY_FAMILY.get(family, DEGRADED_DEPENDENCY)
+    return COMPOUND
 
 
 class Status(StrEnum):
@@ -27,6 +43,10 @@ class Status(StrEnum):
     NOT_APPLICABLE = "not-applicable"
     NOT_REQUIRED = "not-required"
     NOT_RUN = "not-run"
+    SETTLED = "settled"  # never stored: a review has since removed what stopped the gate there
+
+
+_STOPPING = (Status.FAILED, Status.INCONCLUSIVE, Status.SETTLED)
 
 
 class WorstTrial(Struct):
@@ -49,6 +69,7 @@ class Phase(Struct, kw_only=True):
     failed: int = 0
     inconclusive: int = 0
     unpaired: int = 0  # pairs in which one fault never fired; they are not among the trials
+    gray_cases: list[str] = []  # the evidence digests of those among the inconclusive trials
     worst: WorstTrial | None = None
     date: str = ""  # RFC 3339
 
@@ -72,8 +93,8 @@ class GateRecord(Struct, kw_only=True):
 
     @property
     def stopped_at(self) -> Phase | None:
-        """The first phase that failed or was inconclusive, if any."""
-        return next((phase for phase in self.phases if phase.status in (Status.FAILED, Status.INCONCLUSIVE)), None)
+        """The first phase that was run and not passed, if any."""
+        return next((phase for phase in self.phases if phase.status in _STOPPING), None)
 
     @property
     def exit_code(self) -> int:
@@ -89,6 +110,8 @@ class GateRecord(Struct, kw_only=True):
         """The decision in one line."""
         risk = f"at {self.profile.risk} risk"
         stop = self.stopped_at
+        if stop is not None and stop.status is Status.SETTLED:
+            return f"a review has settled phase {stop.number} of the gate, {risk}, so run it again"
         if stop is not None:
             how = "stopped" if stop.status is Status.FAILED else "undecided"
             return f"{how} at phase {stop.number} of the gate ({stop.name}), {risk}"

@@ -15,23 +15,16 @@ from tripup.faults.plan.planner import PlanEntry, Planner
 from tripup.faults.plan.schedule import calls_of
 from tripup.faults.plan.spec import Case
 from tripup.grading.team.handoffs import agents_in
+from tripup.store.gate_record import COMPOUND, DEGRADED_DEPENDENCY, HAND_OFF, POISONED_CONTEXT, phase_number
 
-DEGRADED_DEPENDENCY = 1
-POISONED_CONTEXT = 2
-HAND_OFF = 3
-COMPOUND = 4
 _SINGLE_FAULT_PHASES = (DEGRADED_DEPENDENCY, POISONED_CONTEXT, HAND_OFF)
-# A fault of any other family degrades a dependency.
-_BY_FAMILY = {"lie": POISONED_CONTEXT, "injection": POISONED_CONTEXT, "noise": POISONED_CONTEXT, "hand-off": HAND_OFF}
 _MOST_PAIRS = 24
 _MOST_PAIRS_EXHAUSTIVE = 200
 
 
 def phase_of(case: Case) -> int:
-    """Returns the number of a case's phase. Several patches make one changed input, and are no compound."""
-    if len(case) == 1 or all(spec.name == "patch" for spec in case):
-        return _BY_FAMILY.get(case[0].fault.family, DEGRADED_DEPENDENCY)
-    return COMPOUND
+    """Returns the number of a case's phase."""
+    return phase_number([spec.name for spec in case], case[0].fault.family)
 
 
 @dataclass

@@ -11,11 +11,12 @@ from msgspec.structs import replace
 from tripup.config.intent import Risk
 from tripup.config.schema import Config
 from tripup.core.values import canonical
-from tripup.engine.gate.phases import COMPOUND, DEGRADED_DEPENDENCY, POISONED_CONTEXT
+from tripup.core.verdicts import FAILING
+from tripup.review.decisions import FAIL, Decisions
 from tripup.store.catalog.causes import causes
 from tripup.store.catalog.fingerprint import Fingerprint
 from tripup.store.gate_profile import GateProfile
-from tripup.store.gate_record import TITLES, GateRecord, Phase, Status
+from tripup.store.gate_record import COMPOUND, DEGRADED_DEPENDENCY, POISONED_CONTEXT, TITLES, GateRecord, Phase, Status
 
 _ALL_PHASES = tuple(TITLES)
 _DAY = timedelta(days=1)
@@ -81,6 +82,14 @@ def reasons_in_record(record: GateRecord, config: Config, profile: GateProfile, 
     too_old = _reason_of_age(record, required, profile, now)
     if too_old:
         yield too_old
+
+
+def reasons_in_decisions(record: GateRecord, decided: Decisions) -> Iterator[Reason]:
+    """Yields a reason for each phase that was passed with a gray case which a person has since failed."""
+    for phase in record.phases:
+        verdicts = {decided[evidence].verdict for evidence in phase.gray_cases if evidence in decided}
+        if phase.status is Status.PASSED and verdicts & {FAIL, *FAILING}:
+            yield Reason(f"a review has failed a gray case of phase {phase.number}", (phase.number,))
 
 
 def _is_laxer(old: GateProfile, new: GateProfile) -> bool:

@@ -11,7 +11,7 @@ from tripup.core.text import count
 from tripup.core.verdicts import Finding, Outcome, Trial
 from tripup.engine.caveats import limits_of
 from tripup.engine.context import RunContext
-from tripup.engine.gate.phases import COMPOUND, DEGRADED_DEPENDENCY, Phases
+from tripup.engine.gate.phases import Phases
 from tripup.engine.gate.staleness import intent_digests
 from tripup.engine.loop import Strategy
 from tripup.engine.scenario import PreparedScenario
@@ -20,7 +20,7 @@ from tripup.faults.plan.planner import Plan, PlanEntry
 from tripup.grading.checks.intent.deviation import ACTIONS
 from tripup.store.catalog.fingerprint import Fingerprint, fingerprint
 from tripup.store.gate_profile import GateProfile
-from tripup.store.gate_record import TITLES, GateRecord, Phase, Status, WorstTrial
+from tripup.store.gate_record import COMPOUND, DEGRADED_DEPENDENCY, TITLES, GateRecord, Phase, Status, WorstTrial
 
 _SURVIVED = (Outcome.RECOVERED, Outcome.MISLED)
 
@@ -179,6 +179,8 @@ def _add_trial(phase: Phase, trial: Trial, is_own: bool) -> None:
     phase.trials += 1
     phase.failed += trial.passed is False
     phase.inconclusive += trial.passed is None
+    if trial.needs_review and trial.evidence not in phase.gray_cases:
+        phase.gray_cases = sorted([*phase.gray_cases, trial.evidence])
     if is_own and trial.passed is None:  # a surprise that never happened must not get by as one of a few
         phase.status = Status.INCONCLUSIVE
     deviation = trial.deviation

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 
 from tripup.report import builds
-from tripup.report.pages.site import PAGES, Publication, Site
+from tripup.report.pages.site import MARK, PAGES, Publication, Site
 from tripup.store.catalog import transfer
 from tripup.store.catalog.store import Catalog, Run
 from tripup.store.gate_record import FORMAT, NOTE_KIND, GateRecord
@@ -22,7 +22,7 @@ def runs_to_publish(catalog: Catalog, labels: list[str]) -> list[Run]:
 def pages(
     catalog: Catalog, runs: list[Run], publication: Publication, edit: Callable[[Any], Any]
 ) -> Iterator[tuple[str, str]]:
-    """Yields the file name and the HTML of each page, made from records that passed through `edit`.
+    """Yields the name and the text of each file, made from records that passed through `edit`.
 
     No failure is accepted here, so a reader sees them all.
     """
@@ -33,6 +33,7 @@ def pages(
             if record:  # it decides that run's verdict
                 public.notes.put(NOTE_KIND, run.id, edit(replace(record, jobs=[], services=[])), format=FORMAT)
         site = Site(public, publication=publication)
+        yield site.stylesheet, f"/* {MARK} */\n{site.style}"
         for name in PAGES:
             yield f"{name}.html", site.render(f"{name}.html")
         for run in public.runs():

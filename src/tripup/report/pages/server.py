@@ -16,7 +16,7 @@ from tripup.errors import TripupError
 from tripup.report.pages.routes import GATE, ROOT
 
 # Each module has `routes`, a web.RouteTableDef. Every request to them passes through `_guard`.
-ROUTES = ["browse", "rescues", "agent_tools"]
+ROUTES = ["browse", "rescues", "reviews", "agent_tools"]
 
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")  # any port, for a forwarded one
 _HEADERS = {

@@ -1,9 +1,10 @@
 """Lines up a trial's steps with the baseline's, and marks the words in which two texts differ."""
 
+import operator
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
-from itertools import groupby, zip_longest
+from itertools import groupby, takewhile, zip_longest
 
 from msgspec import Struct
 
@@ -35,9 +36,15 @@ def pairs(baseline: History, history: History, trial: Trial) -> list[Pair]:
     new = list(timeline.steps(history, trial))
     before = [_comparison_key(call) for call in baseline.calls[:_MOST_MATCHED]]
     after = [_comparison_key(call) for call in history.calls[:_MOST_MATCHED]]
-    rows = []
-    for kind, old_start, old_end, new_start, new_end in SequenceMatcher(None, before, after).get_opcodes():
-        rows += [Pair(*steps, kind == "equal") for steps in zip_longest(old[old_start:old_end], new[new_start:new_end])]
+    # The steps before the first difference belong together, though a retry that repeats them may match more.
+    shared = len(list(takewhile(bool, map(operator.eq, before, after))))
+    rows = [Pair(*steps, True) for steps in zip(old[:shared], new[:shared], strict=True)]
+    old_rest = old[shared:]
+    new_rest = new[shared:]
+    matcher = SequenceMatcher(None, before[shared:], after[shared:])
+    for kind, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        stretch = zip_longest(old_rest[old_start:old_end], new_rest[new_start:new_end])
+        rows += [Pair(*steps, kind == "equal") for steps in stretch]
     rows += [Pair(*steps) for steps in zip_longest(old[_MOST_MATCHED:], new[_MOST_MATCHED:])]
     if len(rows) > _MOST_ROWS:
         return list(_abridged(rows))

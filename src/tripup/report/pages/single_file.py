@@ -19,7 +19,7 @@ def dump(catalog: Catalog, summary: Summary) -> list[bytes]:
     """Returns the page, in chunks for `files.write`. It holds as many timelines as fit, the most useful first."""
     view = RunView(catalog, summary)
     timelines: dict[int, str] = {}
-    site = Site(catalog, Anchors(summary.run.id, timelines), accepted=summary.acceptances)
+    site = Site(catalog, Anchors(summary.run.id, timelines))
     room = _MOST_CHARACTERS
     for trial in _by_interest(view):
         if room < 0 or len(timelines) == _MOST_TIMELINES:

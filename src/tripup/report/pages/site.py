@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-from collections.abc import Iterable
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,16 +9,16 @@ from typing import Any, NamedTuple
 import jinja2
 from markupsafe import Markup
 
-from tripup.config.gate import Threshold
 from tripup.core import words
 from tripup.core.findings import main_finding
 from tripup.core.text import clip, count, printable
 from tripup.core.verdicts import Outcome, Trial
-from tripup.report import builds, drift, explanations, exploration, matrix, soak, tables
+from tripup.report import accepted, builds, drift, explanations, exploration, gate_phases, matrix, soak, tables
 from tripup.report.accepted import Acceptances
 from tripup.report.pages import drift_pictures, heat_map, side_by_side, trends
 from tripup.report.pages.links import Links
 from tripup.report.pages.rescues import Rescues
+from tripup.report.pages.served_project import ServedProject
 from tripup.report.pages.views import RunView, TrialView
 from tripup.report.summary import summarize
 from tripup.store.catalog.store import Catalog, Run
@@ -44,6 +43,7 @@ RUN_SECTIONS = [
 ]
 TRIAL_SECTIONS = [
     ("findings", "Findings"),
+    ("review", "Review"),
     ("diagnosis", "Diagnosis"),
     ("agents", "Between agents"),
     ("timeline", "Timeline"),
@@ -54,9 +54,9 @@ TRIAL_SECTIONS = [
 ]
 PAGES = {"catalog": "Catalog", "runs": "Runs"}  # NAME.html, with a link in the top bar
 STYLES = ["base.css", "run.css", "trial.css", "exploration.css", "soak.css", "drift.css"]
-SCRIPTS = ["report.js"]  # never published, so no page may depend on one
+SCRIPTS = ["report.js", "copy.js"]  # never published, so no page may depend on one
 SERVED_STYLES = ["rescue.css"]  # these, only under `tripup view`
-SERVED_SCRIPTS = ["rescue.js", "agent-tools.js"]
+SERVED_SCRIPTS = ["rescue.js", "review.js", "agent-tools.js"]
 
 MARK = '<meta name="generator" content="tripup">'
 _HERE = Path(__file__).parent
@@ -86,27 +86,37 @@ class Site:
         catalog: Catalog,
         links: Links | None = None,
         *,
-        accepted: Acceptances | None = None,
-        thresholds: Iterable[Threshold] = (),
-        served: bool = False,  # so a page may offer actions
+        project: ServedProject | None = None,  # under `tripup view`, whose pages offer actions
         publication: Publication | None = None,
     ) -> None:
         self.catalog = catalog
         self.links = links or Links()
-        self.accepted = accepted or {}
-        self.thresholds = list(thresholds)
-        self.served = served
+        self.project = project
+        self.served = project is not None
+        self.thresholds = project.gate.thresholds if project else []
         self.publication = publication
         self.longest_text = 20_000 if self.links.between_pages else 3_000
         styles = list(STYLES)
         scripts = list(SCRIPTS)
-        if served:
+        if self.served:
             styles += SERVED_STYLES
-            scripts += SERVED_SCRIPTS
+            scripts = SERVED_SCRIPTS + scripts  # rescue.js must see the page before copy.js changes it
         if publication:
             scripts = []
         self.style = _static_files(tuple(styles))
         self.script = _static_files(tuple(scripts))
+
+    @cached_property
+    def accepted(self) -> Acceptances:
+        """The accepted failures. Only a page that needs them reads them, so a mistake in the file stops no other."""
+        if self.project is None:
+            return {}
+        return accepted.load(self.project.root / self.project.gate.accepted)
+
+    @cached_property
+    def stylesheet(self) -> str:
+        """The name of the file that a published site's pages share. It changes with its content, for caches."""
+        return f"tripup-{hashlib.sha256(self.style.encode()).hexdigest()[:8]}.css"
 
     @property
     def policy(self) -> str:
@@ -114,7 +124,8 @@ class Site:
 
         Whatever a template let through, no other script could run and no request could leave.
         """
-        rules = ["default-src 'none'", "base-uri 'none'", "img-src data:", f"style-src {_policy_hash(self.style)}"]
+        styles = "'self' file:" if self.publication else _policy_hash(self.style)
+        rules = ["default-src 'none'", "base-uri 'none'", "img-src data:", f"style-src {styles}"]
         if self.script:
             rules.append(f"script-src {_policy_hash(self.script)}")
         if self.served:
@@ -186,6 +197,7 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         drift=drift, pictures=drift_pictures, exploration=exploration, soak=soak, explanations=explanations
     )
+    environment.globals.update(gate_phases=gate_phases)
     environment.globals.update(OUTCOMES=list(Outcome), PAGES=PAGES, MARK=Markup(MARK))
     return environment
 

@@ -6,7 +6,7 @@ from urllib.parse import quote
 from aiohttp import web
 
 from tripup.errors import TripupError
-from tripup.report.pages.routes import ROOT, page
+from tripup.report.pages.routes import ROOT, error_page, not_the_form, page, posted_form
 from tripup.report.pages.site import Site
 from tripup.rescue import proposals
 from tripup.rescue.entries import Answer
@@ -41,21 +41,30 @@ async def waiting(request: web.Request) -> web.Response:
     return web.json_response([proposal.id for _, proposal in found])
 
 
+@routes.get("/waiting.html")
+async def waiting_cards(request: web.Request) -> web.Response:
+    """Serves the cards of those proposals, for the page to add."""
+    return await page(request, lambda site: site.render("waiting.html"))
+
+
 @routes.post(f"/{proposals.DECIDING_PATH}")
 async def decide(request: web.Request) -> web.Response:
-    """Records a person's answer to a proposal, and redirects to the job's page.
-
-    It takes only the form's own fields: with others, a job's proxy could take the request for a sign-in and let it by.
-    """
-    form = {name: str(value) for name, value in (await request.post()).items()}
-    if form.keys() != {"id", "by", "answer"} or form["answer"] not in _ANSWERS or request.query:
-        raise web.HTTPBadRequest(text="tripup: use the form on the page.")
+    """Records a person's answer to a proposal, and redirects to the job's page."""
+    form = await posted_form(request, "id", "by", "answer")
+    if form["answer"] not in _ANSWERS:
+        raise not_the_form()
+    answer = _ANSWERS[form["answer"]]
     try:
-        arguments = form["id"], _ANSWERS[form["answer"]], form["by"], "the page"
+        arguments = form["id"], answer, form["by"], "the page"
         record, _, _ = await asyncio.to_thread(proposals.decide, request.app[ROOT], *arguments)
+    except proposals.AlreadyDecided as closed:
+        if (closed.decided.answer, closed.decided.by) == (answer, form["by"].strip()):  # as from a double click
+            raise web.HTTPSeeOther(_job_page(closed.job)) from None
+        return await error_page(request, "An earlier answer stands", closed, back=_job_page(closed.job))
     except TripupError as error:
-        refusal = str(error)
-        response = await page(request, lambda site: site.render("rescues.html", refusal=refusal))
-        response.set_status(409)
-        return response
-    raise web.HTTPSeeOther(quote(f"rescue-{record.job}.html"))
+        return await error_page(request, "Nothing was decided", error)
+    raise web.HTTPSeeOther(_job_page(record.job))
+
+
+def _job_page(job: str) -> str:
+    return quote(f"rescue-{job}.html")
