@@ -18,11 +18,11 @@ from tripup.demo.backend import Backend
 from tripup.demo.shop import Shop
 from tripup.engine.gate.staleness import reasons_in_decisions
 from tripup.report.gate_phases import as_reviewed
-from tripup.store import gate_record
-from tripup.store.gate_record import Status
 from tripup.rescue import proposals
 from tripup.review import decisions
+from tripup.store import gate_record
 from tripup.store.catalog.store import Catalog
+from tripup.store.gate_record import Status
 
 expect.set_options(timeout=60_000)
 REVIEWS = Path("tripup-reviews.toml")

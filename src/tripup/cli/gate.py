@@ -158,9 +158,8 @@ async def _stale_reasons(context: RunContext, record: GateRecord, profile: GateP
     if context.settings.model != "live":
         profile = replace(profile, repeats=min(profile.repeats, record.profile.repeats))
     reasons = list(staleness.reasons_in_record(record, context.settings.config, profile, datetime.now(UTC)))
-    reasons += staleness.reasons_in_decisions(
-        record, decisions.load(context.root / context.settings.config.gate.reviews)
-    )
+    decided = decisions.load(context.root / context.settings.config.gate.reviews)
+    reasons += staleness.reasons_in_decisions(record, decided)
     fingerprints = {}
     for job in context.held_out.jobs:
         if job.identity(context.secrets) not in record.fingerprint:

@@ -1,13 +1,9 @@
 // Puts a copy button beside each command: any <code> that starts with "tripup ", whenever it is added to the page.
 (() => {
-  async function copy(code, button) {
-    try {
-      await navigator.clipboard.writeText(code.textContent);
-      button.textContent = "Copied";
-    } catch {
-      getSelection().selectAllChildren(code); // a page that came over plain HTTP may not use the clipboard
-      button.textContent = "Selected";
-    }
+  function copy(code, button) {
+    getSelection().selectAllChildren(code);
+    // Unlike navigator.clipboard, this also works on a report that a CI server gives out over plain HTTP.
+    button.textContent = document.execCommand("copy") ? "Copied" : "Selected";
     setTimeout(() => (button.textContent = "Copy"), 2000);
   }
 
