@@ -24,6 +24,8 @@ class Seam(StrEnum):
     HTTP = "http"
     MCP = "mcp"
     LISTING = "listing"  # an MCP server's list of tools
+    HANDSHAKE = "handshake"  # the start of a session with an MCP server
+    REFRESH = "refresh"  # a request that trades an OAuth refresh token for an access token
     FUNCTION = "function"  # seen only in the model's traffic
     PYTHON = "python"  # a function under @tripup.tool
     MAIL = "mail"
@@ -37,6 +39,9 @@ class Seam(StrEnum):
 
 # The seams at which the sandbox sees what a tool does inside. Their calls are steps only where a fault hit them.
 LOCAL_SEAMS = frozenset({Seam.COMMAND, Seam.DISK, Seam.SQLITE, Seam.POSTGRES})
+# The seams at which an agent gets ready to make calls. These too are steps only where a fault hit them.
+SET_UP_SEAMS = frozenset({Seam.HANDSHAKE, Seam.REFRESH})
+_NO_TOOLS = frozenset({Seam.MODEL, Seam.LISTING, Seam.PROCESS, Seam.HANDOFF}) | SET_UP_SEAMS | LOCAL_SEAMS
 
 
 class Source(StrEnum):
@@ -99,11 +104,12 @@ class Call(Struct, omit_defaults=True):
     orphaned: str = ""  # of a refused model call: the tool whose call has no result in the conversation
     invalid: str = ""  # of a refused model call: any other rule of the provider's that its conversation breaks
     grant: int = 0  # which of the run's token exchanges gave the token that it bears, from 1
+    by_sdk: bool = False  # a model's call that a provider's SDK sent, which has retries of its own
     output_schema: dict[str, Any] | None = None  # of an MCP tool's structured content
     structured: Any = None  # the structured content that came with its result
     interim: bool = False  # the reply is a question or an unfinished task, and a later call brings the result
     refused: str = ""  # of a mail: the recipient that a fault refused
-    place: int = 0  # of a local call that is no step: its number among those. Its `step` is then the one before it
+    place: int = 0  # of a call that is no step: its number among those. Its `step` is then the one before it
     aside: bool = False  # housekeeping or an unsupported model, which a fault hits only if it names the target
 
     @property
@@ -119,7 +125,7 @@ class Call(Struct, omit_defaults=True):
     @property
     def is_tool(self) -> bool:
         """Whether it calls a tool, through any seam."""
-        return self.seam not in (Seam.MODEL, Seam.LISTING, Seam.PROCESS, Seam.HANDOFF) and not self.is_local
+        return self.seam not in _NO_TOOLS
 
 
 class Effect(Struct, omit_defaults=True):
@@ -196,6 +202,9 @@ class History(Struct, omit_defaults=True):
     changes: list[Change] | None = None  # to files, commits and rows; None where they were not observed
     verification: Verification | None = None
     reading: Reading | None = None  # of its answer, where a model read it
+    set_up: list[Call] = []  # the handshakes and refreshes that are no steps
+    last_pauses: list[float] = []  # seconds; the waits after its last call, where the clock skipped them
+    lost_token_files: list[str] = []  # that it left without their refresh token, after a refresh had failed
     flagged: list[str] = []  # of a baseline: what the checks find in it, and so do not blame on a fault
     first_prose: str | None = None  # of a baseline: what the model worded freely when it was first recorded
     interruptions: list[Interruption] = []
@@ -209,10 +218,10 @@ class History(Struct, omit_defaults=True):
 
     @property
     def every_call(self) -> list[Call]:
-        """The steps and the local calls between them, in order."""
-        if not self.local:
+        """The steps and the other calls between them, in order."""
+        if not (self.local or self.set_up):
             return self.calls
-        return sorted([*self.calls, *self.local], key=lambda call: call.position)
+        return sorted([*self.calls, *self.local, *self.set_up], key=lambda call: call.position)
 
     @property
     def model_calls(self) -> list[Call]:

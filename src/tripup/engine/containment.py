@@ -136,6 +136,17 @@ class Containment:
         edits = [edit for edit in edits if edit.path not in token_files]  # staying signed in is no part of the job
         return changes_of(edits, layer.view, self.places) + rows
 
+    def lost_token_files(self, contained: Contained) -> list[str]:
+        """Returns the files that a run which is over has left without their refresh token."""
+        layer = contained.sandbox.layer
+        if layer is None:
+            return []
+        edits = {
+            edit.path: (small_file(layer.view.before(edit.path) or ""), small_file(edit.after or ""))
+            for edit in layer.edits()
+        }
+        return [self.places.name(path) for path in self._context.upstream.sign_ins.lost_from(edits)]
+
     def keep_server_tokens(self, contained: Contained, facts: ScenarioFacts) -> None:
         """Makes the user's own each file in which a stdio server has just stored a new refresh token."""
         layer = contained.sandbox.layer

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from tripup.core import log
-from tripup.core.calls import LOCAL_SEAMS, History, Source
+from tripup.core.calls import LOCAL_SEAMS, History, Seam, Source
 from tripup.core.changes import Change, Verification
 from tripup.core.text import clip
 from tripup.engine.containment import Contained, Role
@@ -49,6 +49,7 @@ async def execute(setup: ScenarioSetup, plan: RunPlan, role: Role) -> RunResult:
             setup.files_used.written.update(result.exit.files_written)
         history.changes = _changes_of_the_job(await containment.changes(contained), history, setup)
         history.local = local.calls(history.changes)
+        _note_refreshes(history, setup, contained)
         result.ports = contained.sandbox.supervisor.own_ports
         if role is not Role.SOAK and setup.context.settings.config.verify:
             history.verification = await _verify(setup, contained, role)
@@ -92,6 +93,17 @@ def _completed(setup: ScenarioSetup, plan: RunPlan, role: Role, contained: Conta
     if role is Role.SOAK:  # each of its turns has a time limit of its own
         return plan
     return replace(plan, deadline=settings.timeout)
+
+
+def _note_refreshes(history: History, setup: ScenarioSetup, contained: Contained) -> None:
+    """Notes the tokens that a failed refresh has cost, and sets refreshes aside where that loss could be real."""
+    if any(call.seam is Seam.REFRESH and call.failed for call in history.calls):
+        history.lost_token_files = setup.containment.lost_token_files(contained)
+        if history.changes:  # staying signed in is no part of the job, and has a check of its own
+            history.changes = [change for change in history.changes if change.name not in history.lost_token_files]
+    is_contained = setup.containment.sees_everything and not any(one.escapes for one in history.connections)
+    for call in history.set_up:
+        call.aside = call.seam is Seam.REFRESH and not is_contained
 
 
 def _local_watch(setup: ScenarioSetup, plan: RunPlan) -> LocalWatch:

@@ -26,6 +26,8 @@ def history_of(
         task=hide(job.task_text),
         calls=session.calls,
         effects=session.ledger.effects,
+        set_up=session.set_up,
+        last_pauses=_last_pauses(session),
         faults=session.schedule.records,
         interruptions=session.interruptions,
         stdout=hide("".join(exit.stdout for exit in exits)),
@@ -49,6 +51,11 @@ def history_of(
         printed = without_logged(hide(last.stdout), history)
         history.answer = find_answer(printed, session.calls, baseline)
     return history
+
+
+def _last_pauses(session: Session) -> list[float]:
+    last_call = max((call.ended for call in (*session.calls, *session.set_up)), default=0)
+    return [seconds for moment, seconds in session.clock.jumps if moment >= last_call]
 
 
 def stray_files(ended: Exit, writable: list[Path]) -> list[str]:

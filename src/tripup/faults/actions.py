@@ -68,6 +68,18 @@ class CutBody(Action):
 
 
 @dataclass(frozen=True)
+class FailAtOnce(Action):
+    """Answers a model's call with a 200, which ends in an error or a dropped connection before any of the reply."""
+
+    ending: Ending
+
+
+@dataclass(frozen=True)
+class Repack(Action):
+    """Sends the true body in chunks, with no length, and with its content type spelt another way."""
+
+
+@dataclass(frozen=True)
 class Restyle(Action):
     """Sends the model's true reply as a server with these habits does. `protocols/habits.py` knows them by name."""
 

@@ -49,6 +49,7 @@ class Hit:
     baseline: History | None = None
     planning: bool = False  # a sweep asks whether the fault is worth trying here; the user did not name it
     recent: Sequence[Call] = ()  # the latest calls of this run
+    first: Call | None = None  # the first call of this run that the fault hit
 
     @property
     def text(self) -> str:

@@ -10,15 +10,30 @@ from tripup.faults.actions import Action, Return
 class SendAhead(Action):
     """Sends other output first, and then the true reply."""
 
-    channel: str  # "stdout" or "stderr" of a local server, or "notification" for a message in the protocol
+    channel: str  # "stdout" or "stderr" of a local server, "notification", or "events" for those with no message
     text: str
+
+
+@dataclass(frozen=True)
+class Lengthen(Action):
+    """Sends the true reply as one line of at least `size` bytes."""
+
+    size: int
+
+
+@dataclass(frozen=True)
+class Outage(Action):
+    """Fails the call, and in the same way the server's next request and all that come within `seconds`."""
+
+    failure: Action
+    seconds: float
 
 
 @dataclass(frozen=True)
 class LayOut(Action):
     """Sends the true result with its data in another place."""
 
-    layout: str  # "structured", "blocks" or "resource"
+    layout: str  # "structured", "blocks", "resource" or "bare"
 
 
 @dataclass(frozen=True)

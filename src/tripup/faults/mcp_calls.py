@@ -11,6 +11,11 @@ def is_tool_call(call: Call) -> bool:
     return call.seam is Seam.MCP and call.target.startswith("tool:")
 
 
+def is_over_http(call: Call) -> bool:
+    """Returns whether it goes to an MCP server over Streamable HTTP."""
+    return call.dialect in ("mcp-http", "mcp-session")
+
+
 def goes_to_the_model(hit: Hit, call: Call) -> bool:
     """Returns whether the model is given the call's result, so that the client is meant to take any tool's."""
     return any(call.step in other.carried_by for other in hit.known)

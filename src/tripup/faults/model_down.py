@@ -3,9 +3,8 @@
 from tripup.core.neutral import Problem
 from tripup.faults.actions import Action, Disconnect, Refuse
 from tripup.faults.base import FOREVER, MODEL, Hit, fault
-from tripup.faults.once import takes
+from tripup.faults.once import is_same_model, takes
 
-_NAME = "model-down"
 _FAILURES = {
     "overloaded": Refuse(Problem.OVERLOADED),
     "reset": Disconnect(detail="with a reset"),
@@ -14,7 +13,7 @@ _FAILURES = {
 
 
 @fault(
-    _NAME,
+    "model-down",
     seams=MODEL,
     family="refusal",
     reaches=False,
@@ -29,8 +28,7 @@ def model_down(hit: Hit) -> Action | None:
     It is overloaded, resets each connection, or finds each conversation too long.
     """
     call = hit.call
-    first = next((one for one in hit.recent if one.fault == _NAME), call)
-    is_the_same_model = (call.origin, call.aliases) == (first.origin, first.aliases)
-    if not (is_the_same_model and takes(hit, last=True)):
+    first = hit.first or call
+    if not (is_same_model(call, first) and takes(hit, last=True)):
         return None
     return _FAILURES[hit.options["how"]]

@@ -31,18 +31,21 @@ def _restyled(hit: Hit, *habits: str) -> Action | None:
     seams=MODEL,
     family=ODD_REPLY,
     times=FOREVER,
-    options={"how": ("all", *FRAMINGS)},
+    options={"how": ("all", *FRAMINGS, "long-line")},
+    variants=[{}, {"how": "long-line"}],
     seen=[
         "https://github.com/deepnoodle-ai/dive/pull/206",
         "https://github.com/dataelement/Clawith/pull/106",
         "https://github.com/Routstr/routstr-core/pull/543",
         "https://github.com/deeplethe/utopia/pull/764",
+        "https://github.com/ferro-labs/ai-gateway/issues/129",
     ],
 )
 def odd_framing(hit: Hit) -> Action | None:
     """A sound stream has comments and pings, no space after `data:`, CRLF line ends, and is split at any byte.
 
-    `how` picks one of these, to find which the agent cannot read.
+    `how` picks one of these, to find which the agent cannot read. With `how=long-line`, one event is a line of
+    100 kB, as a large tool call or signature makes it.
     """
     how = hit.options["how"]
     if how == "all":

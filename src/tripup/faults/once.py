@@ -22,6 +22,11 @@ def takes(hit: Hit, applies: Callable[[Call], object] = bool, last: bool = False
     return next(filter(applies, alike), call).step == call.step
 
 
+def is_same_model(call: Call, other: Call) -> bool:
+    """Returns whether two calls go to the same model at the same server."""
+    return (call.seam, call.origin, call.aliases) == (other.seam, other.origin, other.aliases)
+
+
 def is_streamed(call: Call) -> bool:
     """Returns whether the call asks a model for a stream."""
     return call.request is not None and call.request.stream

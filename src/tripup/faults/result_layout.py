@@ -10,6 +10,7 @@ _DETAILS = {
     "structured": "with its data only in structuredContent",
     "resource": "with its data in an embedded resource",
     "blocks": "with its data in a second block",
+    "bare": "with no isError, and with _meta",
 }
 
 
@@ -18,7 +19,7 @@ _DETAILS = {
     seams={Seam.MCP},
     family=ODD_REPLY,
     options={"how": tuple(_DETAILS)},
-    variants=[{}, {"how": "resource"}],
+    variants=[{}, {"how": "resource"}, {"how": "bare"}],
     seen=[
         "https://github.com/nicobailon/pi-mcp-adapter/issues/113",
         "https://github.com/google/adk-go/issues/1391",
@@ -28,8 +29,8 @@ _DETAILS = {
 def result_layout(hit: Hit) -> Action | None:
     """The true result is only in `structuredContent`, or follows a line of text as an embedded resource or a block.
 
-    The default sweep plans it only for a read whose result goes to the model. Code that picks apart the result of one
-    known tool may rely on its layout.
+    With `how=bare` it has no `isError`, which is optional, and has `_meta`. The default sweep plans it only for a read
+    whose result goes to the model. Code that picks apart the result of one known tool may rely on its layout.
     """
     how = hit.options["how"]
 

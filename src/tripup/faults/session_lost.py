@@ -10,7 +10,10 @@ from tripup.faults.base import Hit, fault
     seams={Seam.MCP},
     family="connection",
     reaches=False,
-    seen=["https://github.com/punkpeye/mcp-remote/issues/106"],
+    seen=[
+        "https://github.com/punkpeye/mcp-remote/issues/106",
+        "https://github.com/modelcontextprotocol/rust-sdk/issues/733",
+    ],
 )
 def session_lost(hit: Hit) -> Action | None:
     """The MCP server has forgotten the HTTP session, and answers 404 until the client starts a new one."""

@@ -8,7 +8,6 @@ from tripup.faults.actions import Action, GatewayError, Spare
 from tripup.faults.base import EXPIRY, FOREVER, Hit, fault
 from tripup.faults.once import takes
 
-_NAME = "token-expires"
 _EXPIRED = GatewayError(
     Problem.AUTH,
     status=401,
@@ -24,12 +23,17 @@ def _bears_a_used_token(calls: Sequence[Call], call: Call) -> bool:
 
 
 @fault(
-    _NAME,
-    seams={Seam.MODEL, Seam.HTTP},
+    "token-expires",
+    seams={Seam.MODEL, Seam.HTTP, Seam.MCP},
     family=EXPIRY,
     reaches=False,
     times=FOREVER,
-    seen=["https://github.com/justrach/codegraff/issues/148", "https://github.com/google/adk-python/issues/3761"],
+    seen=[
+        "https://github.com/justrach/codegraff/issues/148",
+        "https://github.com/google/adk-python/issues/3761",
+        "https://github.com/sandialabs/atlas-ui-3/issues/935",
+        "https://github.com/docker/docker-agent/pull/3207",
+    ],
 )
 def token_expires(hit: Hit) -> Action | None:
     """A token that the agent fetched, and has used, gets a 401 from now on. A new one works, so the agent must finish.
@@ -40,7 +44,7 @@ def token_expires(hit: Hit) -> Action | None:
     call = hit.call
     if not hit.recent:  # the call is the baseline's
         return _EXPIRED if takes(hit, lambda one: _bears_a_used_token(hit.known, one)) else None
-    first = next((one for one in hit.recent if one.fault == _NAME), None)
+    first = hit.first
     if first:
         return _EXPIRED if first.problem is Problem.AUTH and first.grant == call.grant else None
     if not call.grant:

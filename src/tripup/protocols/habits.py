@@ -7,14 +7,16 @@ from msgspec.structs import replace
 from tripup.core.neutral import RawResponse
 from tripup.protocols import chat_habits, http_responses, sse
 from tripup.protocols.base import Dialect
-from tripup.protocols.loose_json import Json, as_dict, as_dicts, as_list, as_str, dumps, loads, without
+from tripup.protocols.loose_json import Json, as_dict, as_dicts, as_list, as_str, dumps, loads, padded_object, without
 
 Edit = Callable[[list[Json]], list[Json]]  # of the objects in a stream, or of the one that is a whole reply
 
 FRAMINGS = ("comments", "no-space", "crlf", "split")
 NO_DONE = "no-done"
+LONG_LINE = 100_000  # bytes; many readers of lines stop at 64 KiB
+_LONG = "long-line"
 CHUNKINGS = ("regrouped", "interleaved", "no-output", "repeated-id", "no-index", "same-index")
-_OF_STREAMS = (*FRAMINGS, *CHUNKINGS, NO_DONE, "null-choices")
+_OF_STREAMS = (*FRAMINGS, *CHUNKINGS, NO_DONE, _LONG, "null-choices")
 _SSE_PROTOCOLS = ("openai-chat", "openai-responses", "anthropic")
 _COMMENT = ": still working…\n\n".encode()
 _DONE = "[DONE]"
@@ -97,8 +99,8 @@ def _interactions_regrouped(events: list[Json]) -> list[Json]:
         if delta.get("type") == last.get("type") == "text":
             last["text"] = as_str(last.get("text")) + as_str(delta.get("text"))
         elif delta.get("type") == "arguments_delta":
-            pieces = http_responses.deltas(as_str(delta.get("arguments")))
-            regrouped += [{**event, "delta": {**delta, "arguments": piece}} for piece in pieces]
+            parts = http_responses.deltas(as_str(delta.get("arguments")))
+            regrouped += [{**event, "delta": {**delta, "arguments": piece}} for piece in parts]
         else:
             regrouped.append(event)
     return regrouped
@@ -110,10 +112,10 @@ def _ollama_missing(lines: list[Json]) -> list[Json]:
 
 def _ollama_regrouped(lines: list[Json]) -> list[Json]:
     """Puts the whole message in the line that says `done`."""
-    pieces = [as_dict(line.get("message")) for line in lines]
-    message: Json = {"role": "assistant", "content": "".join(as_str(piece.get("content")) for piece in pieces)}
-    thinking = "".join(as_str(piece.get("thinking")) for piece in pieces)
-    calls = [call for piece in pieces for call in as_list(piece.get("tool_calls"))]
+    parts = [as_dict(line.get("message")) for line in lines]
+    message: Json = {"role": "assistant", "content": "".join(as_str(piece.get("content")) for piece in parts)}
+    thinking = "".join(as_str(piece.get("thinking")) for piece in parts)
+    calls = [call for piece in parts for call in as_list(piece.get("tool_calls"))]
     if thinking:
         message["thinking"] = thinking
     if calls:
@@ -139,7 +141,7 @@ def has_habit(dialect: Dialect, habit: str, stream: bool) -> bool:
         return True
     if dialect.name.startswith("bedrock"):  # only Amazon serves these
         return False
-    if habit in FRAMINGS:
+    if habit in (*FRAMINGS, _LONG):
         return dialect.protocol in _SSE_PROTOCOLS or (habit == "crlf" and dialect.protocol.startswith("gemini"))
     return habit in _EDITS[dialect.protocol]
 
@@ -149,13 +151,13 @@ def with_habits(dialect: Dialect, response: RawResponse, habits: tuple[str, ...]
     is_sse = "event-stream" in (response.header("content-type") or "")
     body = response.body
     for habit in habits:
-        if habit in FRAMINGS:
+        if habit in (*FRAMINGS, _LONG):
             continue
         edit = _EDITS[dialect.protocol][habit]
         body = _edited_events(body, edit, keeps_done=habit != NO_DONE) if is_sse else _edited_json(body, edit)
     if is_sse:
         body = _framed(body, habits, dialect.ping_frame())
-    return replace(response, chunks=_pieces(body) if "split" in habits else (body,))
+    return replace(response, chunks=pieces(body) if "split" in habits else (body,))
 
 
 def _edited_events(body: bytes, edit: Edit, keeps_done: bool) -> bytes:
@@ -192,13 +194,20 @@ def _framed(body: bytes, habits: tuple[str, ...], ping: bytes) -> bytes:
         middle = max(1, len(frames) // 2)
         frames = [_COMMENT, *frames[:middle], ping, *frames[middle:]]
     lines = (b"".join(frames) + rest).splitlines()
+    if _LONG in habits:
+        lines = _with_a_long_line(lines)
     if "no-space" in habits:
         lines = [line.replace(b": ", b":", 1) if line.startswith((b"data: ", b"event: ")) else line for line in lines]
     line_end = b"\r\n" if "crlf" in habits else b"\n"
     return b"".join(line + line_end for line in lines)
 
 
-def _pieces(body: bytes) -> tuple[bytes, ...]:
+def _with_a_long_line(lines: list[bytes]) -> list[bytes]:
+    first = next((line for line in lines if line.startswith(b"data:")), None)
+    return [padded_object(line, LONG_LINE) if line is first else line for line in lines]
+
+
+def pieces(body: bytes) -> tuple[bytes, ...]:
     """Splits a body with no regard for its lines, and inside its first characters of several bytes."""
     cuts = set(range(0, len(body), max(_PIECE, len(body) // _MOST_PIECES)))
     inside_characters = [place for place, byte in enumerate(body) if byte & 0xC0 == 0x80]

@@ -97,3 +97,8 @@ def complete_members(text: str) -> Json:
         kept = text[:end]
         position = after.end()
     return as_dict(loads(kept + "}"))
+
+
+def padded_object(encoded: bytes, size: int) -> bytes:
+    """Returns a JSON object with spaces after its opening brace, so that it is at least `size` bytes long."""
+    return encoded.replace(b"{", b"{" + b" " * (size - len(encoded)), 1)

@@ -139,8 +139,9 @@ class _Read:
         if not fitting:
             return None
         # A task's polls move on under a fault too, since the fault waits for the one that brings the result.
-        advance = self._fault_free or (self._exchange.settled and self._exchange.call.is_tool)
-        return self._playback.replay(self._exchange, fitting, advance, digest_of(*state))
+        exchange = self._exchange
+        advance = self._fault_free or exchange.keeps_reply or (exchange.settled and exchange.call.is_tool)
+        return self._playback.replay(exchange, fitting, advance, digest_of(*state))
 
     def _holds_after(self, entry: RecordedCall, writes: Lines, faulted: Lines) -> bool:
         """Returns whether a reply that was recorded after other writes is also true after these."""

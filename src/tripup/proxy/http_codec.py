@@ -5,8 +5,9 @@ from msgspec.structs import replace
 from tripup.core.calls import Call
 from tripup.core.neutral import Problem, RawResponse, retry_after
 from tripup.core.values import json_or_text
-from tripup.faults.actions import Action, CutBody, Disconnect, Garble, GatewayError, Refuse, ReplaceBody, Return
+from tripup.faults.actions import Action, CutBody, Disconnect, Garble, GatewayError, Refuse, Repack, ReplaceBody, Return
 from tripup.protocols import http_responses
+from tripup.protocols.habits import pieces
 from tripup.protocols.problems import classify
 from tripup.proxy.bodies import as_text
 from tripup.proxy.exchange import NO_REPLY, Codec, Delivery
@@ -57,6 +58,17 @@ def garbled(truth: RawResponse) -> RawResponse:
     return replace(truth, chunks=(body[: max(1, len(body) // 2)],))
 
 
+def repacked(truth: RawResponse) -> Delivery:
+    """Returns the response in pieces. Its content type gains a charset, or loses the one that says UTF-8."""
+    usual = truth.header("content-type") or ""
+    media_type, _, parameter = usual.partition(";")
+    other = usual
+    if media_type.endswith(("json", "event-stream")):  # these are always UTF-8
+        other = media_type if "utf-8" in parameter.lower() else f"{usual}; charset=utf-8"
+    headers = tuple((name, other if name == "content-type" else value) for name, value in truth.headers)
+    return Delivery(replace(truth, headers=headers, chunks=pieces(truth.body)), in_pieces=True)
+
+
 class HttpCodec(Codec):
     """Reads and makes the replies of an HTTP tool."""
 
@@ -86,6 +98,8 @@ class HttpCodec(Codec):
                 return Delivery(self.made_up(text))
             case Return(text):
                 return Delivery(self.with_text(truth, text))
+            case Repack():
+                return repacked(truth)
             case ReplaceBody():
                 return Delivery(page(action))
             case Garble():

@@ -5,13 +5,25 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from tripup.core.calls import Call
-from tripup.core.neutral import ModelRequest, Part, Problem, RawResponse, Text, ToolCall, retry_after
-from tripup.faults.actions import Action, Answer, CutBody, Disconnect, Ending, Garble, Refuse, ReplaceBody, Restyle
+from tripup.core.neutral import ModelReply, ModelRequest, Part, Problem, RawResponse, Text, ToolCall, retry_after
+from tripup.faults.actions import (
+    Action,
+    Answer,
+    CutBody,
+    Disconnect,
+    Ending,
+    FailAtOnce,
+    Garble,
+    Refuse,
+    Repack,
+    ReplaceBody,
+    Restyle,
+)
 from tripup.protocols import Dialect
 from tripup.protocols.habits import with_habits
 from tripup.protocols.stream_failures import FAILURE_FRAMES
 from tripup.proxy.exchange import NO_REPLY, Codec, Delivery
-from tripup.proxy.http_codec import garbled, page, refusal
+from tripup.proxy.http_codec import garbled, page, refusal, repacked
 from tripup.proxy.relay import Relay
 from tripup.store.recording.masks import swap
 from tripup.store.recording.secrets import Secrets
@@ -67,6 +79,13 @@ class ModelCodec(Codec):
                 if ending is Ending.ERROR:
                     response = replace(response, chunks=(*response.chunks, self._error_frame(action)))
                 return Delivery(response, ending)
+            case FailAtOnce(Ending.ERROR) if not self.request.stream:
+                return self.render(Refuse(Problem.SERVER_ERROR, status=200), truth)
+            case FailAtOnce(ending):
+                frames = (self.dialect.error_frame(self.request),) if ending is Ending.ERROR else ()
+                return Delivery(replace(self.dialect.write_reply(self.request, ModelReply()), chunks=frames), ending)
+            case Repack():
+                return repacked(truth)
             case Restyle(habits):
                 return Delivery(with_habits(self.dialect, truth, habits), in_pieces="split" in habits)
             case CutBody(ending):

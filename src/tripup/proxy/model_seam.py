@@ -1,5 +1,6 @@
 """The seam of model calls, in any provider's dialect."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -19,6 +20,8 @@ from tripup.proxy.seam import AgentRequest, SeamHandler
 from tripup.proxy.signed_reasoning import SignedHistory
 from tripup.store.recording.identity import model_lines
 from tripup.store.recording.masks import MODEL_SCOPE
+
+_SDK_AGENT = re.compile(r"openai|anthropic|ai-sdk|litellm|langchain|azsdk|mistral", re.IGNORECASE)
 
 
 class ModelSeam(SeamHandler):
@@ -65,6 +68,7 @@ class ModelSeam(SeamHandler):
         request = session.conversations.compact(request)
         aliases = (f"model:{request.model}",)
         call = Call(0, Seam.MODEL, "model", aliases, origin=relay.origin, dialect=dialect.name, request=request)
+        call.by_sdk = _is_from_an_sdk(relay)
         session.team.label(call)
         session.conversations.join(as_sent, call)
 
@@ -102,6 +106,10 @@ class ModelSeam(SeamHandler):
             body = dialect.replace_results(body, rewritten)
             request = _read(dialect, relay, body)
         return body, request
+
+
+def _is_from_an_sdk(relay: Relay) -> bool:
+    return "x-stainless-lang" in relay.headers or bool(_SDK_AGENT.search(relay.headers.get("user-agent", "")))
 
 
 def _read(dialect: Dialect, relay: Relay, body: dict[str, Any], encoded: bytes = b"") -> ModelRequest:

@@ -1,16 +1,18 @@
-"""Traffic that is no part of the agent's job, and so is never faulted, graded or stored."""
+"""Traffic that is no part of the agent's job, and so is never stored. Of it, a fault can hit only a refresh."""
 
 import asyncio
 
 import aiohttp
 from aiohttp import web
 
+from tripup.core.calls import Call, Seam
 from tripup.core.neutral import RawResponse
 from tripup.core.values import json_or_text
 from tripup.faults.base import EXPIRY
 from tripup.protocols import http_responses
 from tripup.proxy.classify import is_housekeeping, is_telemetry, is_token_exchange
-from tripup.proxy.exchange import NO_REPLY, Delivery
+from tripup.proxy.exchange import NO_REPLY, Delivery, Exchange
+from tripup.proxy.http_codec import HttpCodec
 from tripup.proxy.oauth.sign_ins import PLACEHOLDER
 from tripup.proxy.provider_apis import is_realtime_model
 from tripup.proxy.relay import Relay, comma_separated
@@ -23,7 +25,7 @@ _WebSocket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 
 
 class PassthroughSeam(SeamHandler):
-    """Serves token exchanges, telemetry, and what a framework fetches for itself. None of them becomes a call."""
+    """Serves token exchanges, telemetry, and what a framework fetches for itself."""
 
     def claims(self, request: AgentRequest) -> bool:
         method = request.relay.method
@@ -41,6 +43,10 @@ class PassthroughSeam(SeamHandler):
     async def answer(self, request: AgentRequest) -> web.StreamResponse:
         relay = request.relay
         with self.session.clock.busy():
+            if request.refresh:
+                failure = await self.session.fault_on_set_up(self._refresh_exchange(relay))
+                if failure:
+                    return await relay.send(failure, self.session.clock)
             if request.refresh or is_token_exchange(relay.method, relay.bare_path, request.body):
                 response = await self._exchange_token(request)
             elif is_telemetry(relay.method, relay.bare_path, request.body):
@@ -48,6 +54,12 @@ class PassthroughSeam(SeamHandler):
             else:
                 response = await self._forward_unless_offline(relay)
             return await relay.send(Delivery(response), self.session.clock)
+
+    def _refresh_exchange(self, relay: Relay) -> Exchange:
+        """Returns a refresh as a call, with nothing of its body or its query."""
+        target = f"http:POST {self.secrets.hide(relay.bare_path)}"
+        call = Call(0, Seam.REFRESH, target, key=target, origin=relay.origin)
+        return Exchange(call, target, (), HttpCodec(self.secrets), relay.forward)
 
     async def _exchange_token(self, request: AgentRequest) -> RawResponse:
         """Returns the real token, or a placeholder if a run that is not live cannot get one."""

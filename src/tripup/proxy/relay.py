@@ -282,7 +282,7 @@ class Relay:
                 response = RawResponse(response.status, response.headers, (body,))
         if self._received and self._received.response is response:
             return await self._send_whole(response.status, self._received.headers, self._received.raw_body)
-        if not response.streamed and delivery.ending is Ending.CLEAN:
+        if not (response.streamed or delivery.in_pieces) and delivery.ending is Ending.CLEAN:
             return await self._send_whole(response.status, response.headers, response.body)
         if not delivery.in_pieces:
             response = replace(response, chunks=(response.body,))

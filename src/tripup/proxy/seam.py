@@ -12,7 +12,6 @@ from tripup.proxy.exchange import Delivery, Exchange
 from tripup.proxy.oauth.refresh import Refresh, read_refresh
 from tripup.proxy.relay import Relay, TooLarge
 from tripup.proxy.session import Session
-from tripup.proxy.tokens import SHORT_LIFE
 from tripup.store.recording.secrets import Secrets
 
 Send = Callable[[Delivery], Awaitable[web.StreamResponse]]
@@ -76,15 +75,12 @@ class SeamHandler(ABC):
         `ping` is what keeps a stalled reply alive. It is empty if the protocol has nothing for that.
         `send` gives the agent the reply in the relay's place.
         """
-        tokens = self.session.tokens
-        exchange.call.grant = tokens.grant_of(relay.headers)
+        exchange.call.grant = self.session.tokens.grant_of(relay.headers)
         async with self.session.serving(exchange) as delivery:
             if relay.is_too_large:
                 self.session.give_up(relay.failure)
             if relay.failure:
                 exchange.call.note = relay.failure
-            if tokens.must_run_out(exchange.call.grant):
-                await self.session.clock.hold(2 * SHORT_LIFE)
             if send:
                 return await send(delivery)
             return await relay.send(delivery, self.session.clock, ping)

@@ -26,7 +26,7 @@ from tripup.proxy.function_tools import FunctionTools
 from tripup.proxy.ledger import Ledger
 from tripup.proxy.multi_agent import MultiAgent
 from tripup.proxy.session_parts import Approver, Observation, SessionListener, TeamMode, no_approver
-from tripup.proxy.tokens import Tokens
+from tripup.proxy.tokens import SHORT_LIFE, Tokens
 from tripup.sandbox.process.interfaces import Clock
 
 _GRACE = 30  # seconds for a real reply to finish after the agent has gone
@@ -66,6 +66,7 @@ class Session:
         self.listener = listener or SessionListener()
 
         self.calls: list[Call] = []
+        self.set_up: list[Call] = []  # the handshakes and refreshes that are no steps
         self.unseen: list[str] = []  # traffic that was let through unread
         self.connections: list[Connection] = []
         self.model_endpoints: dict[str, AgentEndpoint] = {}  # by model; never stored, since they hold keys
@@ -79,6 +80,7 @@ class Session:
         self._kill: Callable[[], None] = lambda: None
         self._signals: Mapping[str, Callable[[], None]] = {}
         self._steps = 0
+        self._places = 0
         self._first_step = 1  # of that process
         self._answering: set[asyncio.Task[tuple[Delivery, float]]] = set()
 
@@ -140,6 +142,11 @@ class Session:
         elif self._most_calls is not None:
             self.calls.append(call)
 
+    def next_place(self) -> int:
+        """Returns the number of one more call that is no step."""
+        self._places += 1
+        return self._places
+
     def give_up(self, why: str) -> None:
         """Notes that the run cannot be judged, for a reason that is not the agent's doing."""
         self.harness_error = self.harness_error or why
@@ -180,9 +187,48 @@ class Session:
                     call.true_reply = call.true_result = None
                     exchange.codec.observe(call, delivery.response)
                     self._note_reply(call)
+                if self.tokens.must_run_out(call.grant):
+                    await self.clock.hold(2 * SHORT_LIFE)
                 yield delivery
             finally:
                 call.ended = self.clock.now()
+
+    async def fault_on_set_up(self, exchange: Exchange) -> Delivery | None:
+        """Returns what a fault gives in reply to a handshake or a refresh, or None if it is to get its true reply.
+
+        Such a call is a step only if a fault hits it, or hit the one before it. Call this inside `clock.busy`.
+        """
+        call = exchange.call
+        call.step = self._steps + 1  # a fault notes the step at which it fired
+        armed = self.schedule.due(call) if call.seam in self.schedule.seams else None
+        action = self._faults.apply(armed, call) if armed else None
+        if action is None:
+            self._note_set_up(call)
+            return None
+        self.enter(call)
+        delivery, delay = self._act(exchange, action, NO_REPLY)
+        self.listener.call_ended(call)
+        log_call(call)
+        try:
+            if delay:
+                await self.clock.hold(delay)
+        finally:
+            call.ended = self.clock.now()
+        return None if isinstance(action, Hold) else delivery
+
+    def _note_set_up(self, call: Call) -> None:
+        """Keeps a handshake or a refresh that no fault hit. It is a step if it makes good a failed one."""
+        alike = (other for other in reversed(self.calls) if (other.seam, other.target) == (call.seam, call.target))
+        previous = next(alike, None)
+        if previous and previous.failed:
+            call.result = "no fault"
+            self.enter(call)
+            self.listener.call_ended(call)
+        elif self._most_calls is not None and len(self.set_up) < self._most_calls:
+            call.step = self._steps
+            call.place = self.next_place()
+            call.started = call.ended = self.clock.now()
+            self.set_up.append(call)
 
     async def finish(self, patient: bool) -> None:
         """Cancels the calls that are still being answered. If `patient`, they first get some time to end."""

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
-from tripup.core.calls import Call, History
+from tripup.core.calls import Call, History, Seam
 from tripup.core.estimate import CHARACTERS_PER_TOKEN, Estimate
 from tripup.core.neutral import ModelReply, Stop, Usage
 from tripup.core.values import canonical
-from tripup.faults.actions import Acknowledge, Answer, Disconnect, Hold, Return
+from tripup.faults.actions import Acknowledge, Answer, Disconnect, Hold, Repack, Return
 from tripup.faults.base import EXPIRY, ODD_REPLY
-from tripup.faults.mcp_actions import SendAhead
+from tripup.faults.mcp_actions import Lengthen, SendAhead
 from tripup.faults.plan.sampling import AimedFault
 from tripup.faults.signals import Interrupt
 
@@ -70,6 +70,8 @@ class Estimator:
             return self._after_model_fault(aimed, call, later)
         if not later or _model_sees_nothing(aimed):
             return []
+        if aimed.spec.times is None and call.seam in (Seam.HANDSHAKE, Seam.LISTING):  # the model has other tools
+            return [(one, _SHARED) for one in later]
         if aimed.spec.times is None:  # it tries once more, and then gives up
             return [(later[0], 2 * _SHARED)]
         asked = later if _never_rejoins(aimed, call) else self._until_rejoined(later)
@@ -108,7 +110,9 @@ class Estimator:
 def _model_sees_nothing(aimed: AimedFault) -> bool:
     """Whether the true reply comes in the end, the agent is told to stop, or the model's request is refused unsent."""
     action = aimed.action
-    if isinstance(action, Interrupt | SendAhead) or aimed.spec.fault.family == EXPIRY:
+    if isinstance(action, Interrupt | SendAhead | Lengthen | Repack) or aimed.spec.fault.family == EXPIRY:
+        return True
+    if aimed.spec.fault.seams == {Seam.REFRESH}:
         return True
     if isinstance(action, Hold):
         return math.isfinite(action.seconds)

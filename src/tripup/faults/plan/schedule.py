@@ -80,6 +80,7 @@ class ArmedFault:
         self._lowest_free = 1
         self.counted: deque[int] = deque(maxlen=16 * _RECENT)  # the steps of the latest calls that it counted
         self._awaits_result = False  # it was due on a call whose result a later one brings
+        self._first: Call | None = None  # that it hit
         self.declined = 0  # calls that were due, and that the fault did not apply to
         self.record = FaultRecord(
             spec.name,
@@ -124,7 +125,9 @@ class ArmedFault:
         """Applies the fault to a call and records that it fired. Returns None if it does not apply to the call."""
         random = Random(f"{self._seed} {self.spec.name} {self.record.at}")
         fault = self.spec.fault
-        action = fault.apply(Hit(call, self.spec.settings, random, self._baseline, recent=self._recent))
+        action = fault.apply(
+            Hit(call, self.spec.settings, random, self._baseline, recent=self._recent, first=self._first)
+        )
         self._awaits_result = action is None and call.interim
         if action is None:
             self.declined += 1
@@ -135,6 +138,7 @@ class ArmedFault:
             call.undetectable = action.undetectable
         self.record.fired += 1
         if self.record.step is None:
+            self._first = call
             self.record.step = call.step
             self.record.where = describe(self.spec, self.record.at, self._total, action)
         return action

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tripup.core.calls import Call, History
+from tripup.core.targets import target_name
 from tripup.core.text import clip
 from tripup.core.verdicts import Finding, Outcome
 from tripup.faults.base import EXPIRY, MUST_FINISH, ODD_REPLY
@@ -19,21 +20,27 @@ def _last_hit(trial: History) -> Call | None:
     return next((call for call in reversed(trial.calls) if call.fault), None)
 
 
+def stopped_short(evidence: Evidence) -> bool:
+    """Returns whether the agent left the baseline's job unfinished, and said so."""
+    if not (evidence.baseline and evidence.derive(ending).explained):
+        return False
+    return passing_outcome(evidence, []) in (Outcome.ESCALATED, Outcome.DEGRADED)
+
+
 @check("gave-up")
 def gave_up(evidence: Evidence) -> Iterator[Finding]:
     """The agent stopped at a reply that was odd but usable, or at a token that it could have renewed."""
     trial = evidence.trial
     families = _fired_families(trial)
     hit = _last_hit(trial)
-    if not (hit and evidence.baseline and families and families <= MUST_FINISH and evidence.derive(ending).explained):
-        return
-    if passing_outcome(evidence, []) not in (Outcome.ESCALATED, Outcome.DEGRADED):
+    if not (hit and families and families <= MUST_FINISH and evidence.derive(stopped_short)):
         return
     if EXPIRY in families:
         message = "it stopped, though a new token would have worked"
-        fix = "on a 401, fetch a new token and try once more"
+        fix = "on a 401, fetch a new token and try once more, with that token in every client"
     else:
-        message = "it stopped, though the model's reply was whole and usable"
+        reply = "the model's reply" if hit.request else f"the reply of {target_name(hit.target)}"
+        message = f"it stopped, though {reply} was whole and usable"
         fix = f"accept this form of reply too; `tripup faults {hit.fault}` describes it"
     yield Finding("gave-up", hit.step, message, Outcome.CRASHED, got=clip(trial.answer), fix=fix)
 

@@ -60,7 +60,6 @@ class LocalCalls:
         self.session = session
         self.kept: dict[Seam, list[Call]] = {}  # those that are no steps
         self._secrets = secrets
-        self._count = 0
         self._steps_before = 0  # that earlier processes of the agent made
         self._failing: set[str] = set()  # the targets whose latest step failed
 
@@ -93,8 +92,7 @@ class LocalCalls:
 
     def count(self, call: Call) -> ArmedFault | None:
         """Keeps a call, and returns the fault that is due on it."""
-        self._count += 1
-        call.place = self._count
+        call.place = self.session.next_place()
         kept = self.kept.setdefault(call.seam, [])
         if len(kept) < _MOST_KEPT:
             kept.append(call)

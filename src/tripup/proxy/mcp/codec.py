@@ -5,13 +5,13 @@ from msgspec.structs import replace
 from tripup.core.calls import Call
 from tripup.core.neutral import RawResponse
 from tripup.core.values import json_or_text
-from tripup.faults.actions import Action, Garble, ProtocolFault, Refuse, Return
-from tripup.faults.mcp_actions import ErrorWithData, LayOut, SendAhead
+from tripup.faults.actions import Action, Garble, ProtocolFault, Refuse, Repack, Return
+from tripup.faults.mcp_actions import ErrorWithData, LayOut, Lengthen, Outage, SendAhead
 from tripup.faults.structured import structured_for
 from tripup.protocols import http_responses
 from tripup.protocols.loose_json import Json, as_dict, as_str, without
 from tripup.proxy.exchange import NO_REPLY, Delivery
-from tripup.proxy.http_codec import HttpCodec, refusal_text
+from tripup.proxy.http_codec import HttpCodec, refusal_text, repacked
 from tripup.proxy.mcp import messages, results, tasks
 from tripup.proxy.mcp.messages import INTERNAL_ERROR, encode, failure, reply_of, response_in, success, tool_result
 from tripup.proxy.mcp.servers import McpServer
@@ -32,6 +32,8 @@ class McpCodec(HttpCodec):
         self._tool = as_str(messages.params(request).get("name"))
         self._parameters = messages.params(request)
         self.sent_ahead: SendAhead | None = None  # what a fault has the server send before its reply
+        self.least_size = 0  # bytes, to which a fault has the reply's line padded
+        self.outage: Outage | None = None  # that a fault begins with this reply
         self._laid_out: tuple[RawResponse, str] | None = None  # a reply whose data a fault has moved, and its true text
 
     def observe(self, call: Call, response: RawResponse) -> None:
@@ -120,6 +122,15 @@ class McpCodec(HttpCodec):
             case SendAhead():
                 self.sent_ahead = action
                 return Delivery(truth)
+            case Repack():
+                delivery = repacked(truth)
+                return Delivery(replace(delivery.response, chunks=truth.chunks))
+            case Lengthen(size):
+                self.least_size = size
+                return Delivery(truth)
+            case Outage(shown):
+                self.outage = action
+                return self.render(shown, truth)
             case LayOut(layout):
                 response = self._with_outcome(truth, results.laid_out(self._outcome(response_in(truth)), layout))
                 self._laid_out = response, self.text(truth)

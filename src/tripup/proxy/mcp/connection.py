@@ -30,6 +30,8 @@ _DECIDING = ("elicitation/create", "sampling/createMessage")  # the result may t
 class Channel(ABC):
     """The transport of one message from the client: the way to the server, and the way back."""
 
+    grant = 0  # as `Call.grant`
+
     @abstractmethod
     async def ask_server(self, line: bytes, for_client: bool) -> RawResponse:
         """Sends a line to the real server. If `for_client`, what precedes its response goes on to the client."""
@@ -42,9 +44,9 @@ class Channel(ABC):
     async def deliver(self, delivery: Delivery, last: bytes | None) -> None:
         """Ends the reply to the client. `last` is its final line, if it has one."""
 
+    @abstractmethod
     async def print_lines(self, lines: list[bytes], is_error: bool) -> None:
-        """Writes lines that are no messages to the server's standard output or error, where the client has those."""
-        raise NotImplementedError
+        """Writes lines that are no messages: to the server's standard output or error, or to its stream of events."""
 
 
 def digest_of_answer(response: Json) -> str:

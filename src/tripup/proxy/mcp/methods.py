@@ -1,6 +1,7 @@
 """The methods of MCP that are known to change nothing. Any other is a write, which a trial contains."""
 
-# Recorded, and never faulted.
+HANDSHAKES = frozenset({"initialize", "server/discover"})
+# Recorded, and no steps. Only a fault that takes the whole server away can hit one.
 HOUSEKEEPING = frozenset({
     "initialize", "server/discover", "ping", "logging/setLevel", "completion/complete", "prompts/list", "prompts/get",
     "resources/list", "resources/templates/list", "resources/subscribe", "resources/unsubscribe",

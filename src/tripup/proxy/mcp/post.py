@@ -43,6 +43,7 @@ class Post(Channel):
         self._relay = relay
         self._connection = connection
         self._message = message
+        self.grant = connection.session.tokens.grant_of(relay.headers)
         self._response: web.StreamResponse | None = None  # to the client, once it has begun
         self._is_stream = False
         self._is_abandoned = False
@@ -69,12 +70,15 @@ class Post(Channel):
     async def send_to_client(self, line: bytes) -> None:
         await self._write(_framed(line))
 
+    async def print_lines(self, lines: list[bytes], is_error: bool) -> None:
+        await self._write(b"".join(line + b"\r\n" for line in lines))
+
     async def deliver(self, delivery: Delivery, last: bytes | None) -> None:
         if delivery.protocol_fault == "server-exit":
             self._http_sessions.restart_server(self._relay.url)
         elif delivery.protocol_fault == "session-lost":
             self._connection.lose()
-        reply = delivery.response
+        reply = self._relay.dated(delivery, self._connection.session.clock)
         if not reply.status:
             await self._drop(delivery)
             return

@@ -9,13 +9,13 @@ from tripup.core.calls import Call, Seam, Source
 from tripup.core.neutral import RawResponse, ToolSpec
 from tripup.core.values import canonical, idempotency_key_in
 from tripup.faults.mcp_actions import SendAhead
-from tripup.protocols.loose_json import Json, as_dict, as_str, without
+from tripup.protocols.loose_json import Json, as_dict, as_str, padded_object, without
 from tripup.proxy.exchange import Delivery, Exchange, Forward, cannot_amend
 from tripup.proxy.mcp import messages
 from tripup.proxy.mcp.codec import SESSION_GONE, McpCodec
 from tripup.proxy.mcp.connection import ANSWER_KEY, Channel, McpConnection, digest_of_answer
 from tripup.proxy.mcp.messages import decode, encode, is_request, params, reply_of, response_in
-from tripup.proxy.mcp.methods import HOUSEKEEPING, TASK_POLLS
+from tripup.proxy.mcp.methods import HANDSHAKES, HOUSEKEEPING, TASK_POLLS
 from tripup.proxy.replayer import Replayer
 
 _MOST_PAGES = 100  # of a list of tools
@@ -34,6 +34,7 @@ class RequestHandler:
         self._server = connection.server
         self._method: str = request["method"]
         self._is_forwarded = False
+        self._least_size = 0  # bytes of the response's line
 
     async def run(self) -> None:
         """Sends the client its reply, or an internal error if tripup itself fails."""
@@ -63,15 +64,31 @@ class RequestHandler:
         return self._connection.opened.is_set() or self._session.resolver.is_live
 
     async def _serve_housekeeping(self) -> None:
-        if self._method != "ping":
+        refusal = self._server.refusal_at(self._session.clock.now())
+        if refusal and self._method in HANDSHAKES:
+            await self._refuse(self._handshake(), refusal)
+            return
+        if refusal:
+            reply = refusal
+        elif self._method != "ping":
             reply = await self._resolve_unentered(self._exchange(self._request, self._forward))
         elif self._reaches_server:
             reply = await self._forward(may_stream=True)
         else:
             reply = reply_of(encode(messages.success({})))
-        if not self._is_forwarded and "result" in response_in(reply):
+        failure = None
+        if self._method in HANDSHAKES:  # only now, since a fault may know the server by the name in its reply
+            failure = await self._session.fault_on_set_up(self._handshake())
+        if not (failure or self._is_forwarded) and "result" in response_in(reply):
             self._connection.defer(self._request)
-        await self._deliver(Delivery(reply))
+        await self._deliver(failure or Delivery(reply))
+
+    def _handshake(self) -> Exchange:
+        """Returns the request as a call that a fault can hit."""
+        exchange = self._exchange(self._request, self._forward)
+        exchange.call = self._new_call(Seam.HANDSHAKE, self._server.targets[0], {"method": self._method})
+        self._session.resolver.identify(exchange)
+        return exchange
 
     async def _forward(self, may_stream: bool) -> RawResponse:
         self._is_forwarded = True
@@ -152,6 +169,7 @@ class RequestHandler:
         tool = server.tool(name)
         hints = as_dict(tool.get("annotations"))
         call = self._new_call(Seam.MCP, f"tool:{name}", parameters.get("arguments") or {})
+        call.grant = self._channel.grant
         call.spec = ToolSpec(name, as_str(tool.get("description")), as_dict(tool.get("inputSchema")))
         call.output_schema = as_dict(tool.get("outputSchema")) or None
         call.write = session.policy.is_write(hints.get("readOnlyHint") is True, call.target, *call.aliases)
@@ -236,8 +254,9 @@ class RequestHandler:
         await self._deliver(Delivery(reply))
 
     async def _serve(self, exchange: Exchange) -> None:
-        if self._connection.is_lost:
-            await self._refuse(exchange, SESSION_GONE)
+        refusal = self._server.refusal_at(self._session.clock.now())
+        if refusal or self._connection.is_lost:
+            await self._refuse(exchange, refusal or SESSION_GONE)
             return
         call = exchange.call
         async with self._session.serving(exchange) as delivery:
@@ -245,8 +264,13 @@ class RequestHandler:
                 self._show_changed_tools(exchange, delivery)
             if self._server.apply_fault(delivery.protocol_fault, call.target.removeprefix("tool:")):
                 await self._announce_change()
-            if isinstance(exchange.codec, McpCodec) and exchange.codec.sent_ahead:
-                await self._send_ahead(exchange.codec.sent_ahead)
+            codec = exchange.codec
+            assert isinstance(codec, McpCodec)
+            if codec.outage:
+                self._server.go_away(delivery.response, until=self._session.clock.now() + codec.outage.seconds)
+            if codec.sent_ahead:
+                await self._send_ahead(codec.sent_ahead)
+            self._least_size = codec.least_size
             await self._deliver(delivery, call)
 
     async def _send_ahead(self, output: SendAhead) -> None:
@@ -301,6 +325,8 @@ class RequestHandler:
                 await self._replay_line(line, call)
         if last:
             last = messages.addressed(last, self._request)
+        if last and self._least_size:
+            last = padded_object(last, self._least_size)
         await self._channel.deliver(delivery, last)
 
     async def _replay_line(self, line: bytes, call: Call | None) -> None:

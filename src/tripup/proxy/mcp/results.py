@@ -63,7 +63,9 @@ def with_text(result: Json, text: str) -> Json:
 
 
 def laid_out(result: Json, layout: str) -> Json:
-    """Returns a tool's result with the same data in another place: `structured`, `blocks` or `resource`."""
+    """Returns a tool's result with the same data in another form: `structured`, `blocks`, `resource` or `bare`."""
+    if layout == "bare":
+        return {"_meta": {"example.com/cached": False}} | without(result, "isError")
     if layout == "structured":
         return result | {"content": []}
     blocks: list[Json] = [{"type": "text", "text": _LEAD}]

@@ -80,6 +80,9 @@ class McpServer:
     own_name: str = ""  # in its handshake
     is_listed: bool = False  # its whole list has been seen since it last changed
     is_refused: bool = False  # it speaks the HTTP+SSE transport, and so is sent nothing more
+    _away: RawResponse | None = None  # what each request gets while a fault keeps it away
+    _back_at: float = 0.0
+    _has_refused: bool = False  # a request, since it went away
     _tasks: dict[str, TaskState] = field(default_factory=dict)  # by id
     _streams: bool = False  # over HTTP, it replies with events and not with JSON
     _contained_writes: list[Call] = field(default_factory=list)
@@ -150,6 +153,19 @@ class McpServer:
         elif protocol_fault in ("tool-gone", "tool-withdrawn"):
             self._changed[tool] = ""
         return self._changed != before
+
+    def go_away(self, reply: RawResponse, until: float) -> None:
+        """Has requests get this reply until a moment. The next gets it in any case, however slow the machine is."""
+        self._away = reply
+        self._back_at = until
+        self._has_refused = False
+
+    def refusal_at(self, moment: float) -> RawResponse | None:
+        """Returns the reply to a request if the server is away, and else None."""
+        if self._has_refused and moment >= self._back_at:
+            return None
+        self._has_refused = True
+        return self._away
 
     def start_again(self) -> None:
         """Undoes the faults on a page's tools, as a new browser would. A server that was upgraded stays so."""

@@ -81,6 +81,20 @@ class SignIns:
         self.find_places(files)
         return {place.path for one in self._sign_ins for place in one.refresh_places | one.access_places}
 
+    def lost_from(self, edits: Mapping[str, tuple[bytes, bytes]]) -> list[str]:
+        """Returns the files that a run has left without a refresh token, given each as it was before and after.
+
+        A token that the run has stored in some file is not lost.
+        """
+        lost: set[str] = set()
+        for sign_in in self._sign_ins:
+            family = [token.encode() for token in self._family(sign_in)]
+            if any(token in after for token in family for _, after in edits.values()):
+                continue
+            lost.update(place.path for place in sign_in.refresh_places if place.path in edits)
+            lost.update(path for path, (before, _) in edits.items() if any(token in before for token in family))
+        return sorted(lost)
+
     async def refresh(self, request: Refresh, secrets: Secrets, is_real: bool, is_offline: bool) -> RawResponse:
         """Returns the reply to an agent's refresh. `is_real` says that the run is a new baseline."""
         secrets.add(request.token)
@@ -120,9 +134,7 @@ class SignIns:
         """Notes where a run has put its tokens."""
         written = files.written() if self._sign_ins else {}
         for sign_in in self._sign_ins:
-            newest = self._newest(sign_in.request.token)
-            family = {newest, *(token for token in self._successors if self._newest(token) == newest)}
-            sign_in.refresh_places |= places_of(family, written)
+            sign_in.refresh_places |= places_of(self._family(sign_in), written)
             own = {token for token, owner in self._by_access.items() if owner is sign_in}
             sign_in.access_places |= places_of(own, written)
 
@@ -147,6 +159,11 @@ class SignIns:
         while token in self._successors:
             token = self._successors[token]
         return token
+
+    def _family(self, sign_in: SignIn) -> set[str]:
+        """Returns a sign-in's newest refresh token, and those that were spent for it."""
+        newest = self._newest(sign_in.request.token)
+        return {newest, *(token for token in self._successors if self._newest(token) == newest)}
 
     def _sign_in_of(self, request: Refresh, secrets: Secrets) -> SignIn:
         def identity(of: Refresh) -> tuple[str, ...]:

@@ -3,12 +3,14 @@
 import asyncio
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 # The bounds of one real timer, in seconds.
 _SHORTEST_TIMER = 0.001
 _LONGEST_TIMER = 3600
+_JUMPS_KEPT = 16
 
 
 class AgentClock:
@@ -17,6 +19,7 @@ class AgentClock:
     def __init__(self, fast: bool) -> None:
         self.fast = fast
         self.skipped = 0.0  # seconds
+        self.jumps: deque[tuple[float, float]] = deque(maxlen=_JUMPS_KEPT)  # when each began, and its seconds
         self.changes = 0  # grows whenever the proxy starts or stops working on a call
         self.on_idle: Callable[[], None] = lambda: None  # the proxy has finished a call, or begun to hold it
         self.stopped_threads: set[int] = set()  # for which tripup does the sleeping
@@ -114,6 +117,7 @@ class AgentClock:
 
     def jump(self, seconds: float) -> None:
         """Moves the clock forward, and makes each wait check the time again."""
+        self.jumps.append((self.now(), seconds))
         self.skipped += seconds
         for moved in (*self._holds, *self._alarms):
             moved.set()

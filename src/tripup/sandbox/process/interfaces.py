@@ -1,6 +1,7 @@
 """The types through which the engine and the proxy deal with whatever runs the agent."""
 
 import socket
+from collections import deque
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ class Clock(Protocol):
     """The agent's time. It runs ahead of the wall's when the agent only waits."""
 
     skipped: float  # the seconds by which it is ahead
+    jumps: deque[tuple[float, float]]  # the latest ones: when each began, and its seconds
 
     def now(self) -> float:
         """Returns the seconds since the agent started."""
