@@ -12,6 +12,7 @@ from tripup.config.schema import Agent, Config, Task
 from tripup.core.verdicts import Report
 from tripup.engine.background import Background
 from tripup.engine.context import open_context
+from tripup.engine.incident.jobs import with_saved_cases
 from tripup.engine.settings import Job, Settings, jobs_of
 from tripup.engine.sweep import sweep
 from tripup.errors import TripupError
@@ -83,6 +84,8 @@ def run(
         cold=launcher is not None,
         judge=judge or config.judge,
     )
+    if not specs:
+        settings = with_saved_cases(settings, root)
     with Background() as background:
         return background.wait_for(_sweep_and_report(root, settings, env or {}, launcher, build))
 

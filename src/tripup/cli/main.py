@@ -25,6 +25,7 @@ COMMANDS = {
         "replay": "run one trial again",
         "review": "decide the trials that the checks were unsure of",
         "grade": "judge stored runs, or traces from elsewhere",
+        "reproduce": "run a production incident against the agent, with no real write",
         "view": "browse every run in a web page",
     },
     "Across builds": {
@@ -92,6 +93,8 @@ def parser_of(name: str) -> "argparse.ArgumentParser":
 def parse(name: str, words: list[str]) -> "argparse.Namespace":
     """Parses the arguments of one command. The result's `execute` is the function that carries it out."""
     parser = parser_of(name)
+    if parser.get_default("argument_before_options"):
+        words = _with_first_word_last(words)
     args, unknown = parser.parse_known_args(words)
     if unknown:
         option = unknown[0].partition("=")[0]
@@ -101,6 +104,14 @@ def parse(name: str, words: list[str]) -> "argparse.Namespace":
             raise TripupError(f'`tripup {name}` has no option "{option}". {did_you_mean(option, known)}')
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     return args
+
+
+def _with_first_word_last(words: list[str]) -> list[str]:
+    """Moves a leading argument behind the options, which argparse would otherwise take for the agent's command."""
+    if len(words) < 2 or (words[0].startswith("-") and words[0] != "-") or not words[1].startswith("-"):
+        return words
+    end = words.index("--") if "--" in words else len(words)
+    return [*words[1:end], words[0], *words[end:]]
 
 
 def main(argv: list[str] | None = None) -> int:

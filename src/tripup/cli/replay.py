@@ -18,13 +18,16 @@ from tripup.core.calls import History
 from tripup.core.terminal import Style, say
 from tripup.core.verdicts import Baseline, Report, Scenario, Trial
 from tripup.engine.context import open_context, secrets_of
+from tripup.engine.incident.trial import entry_of as incident_entry
 from tripup.engine.loop import replay_scenario
+from tripup.engine.parallel import run_sample
+from tripup.engine.scenario import PreparedScenario
 from tripup.engine.settings import Settings
-from tripup.engine.trial import Sample, run_trial
+from tripup.engine.trial import Sample
 from tripup.errors import TripupError
-from tripup.faults.plan.planner import PlanEntry, Planner
+from tripup.faults.plan.planner import PlanEntry
 from tripup.faults.plan.spec import parse_case
-from tripup.report import changed_writes, files, timeline
+from tripup.report import changed_writes, files, incidents, timeline
 from tripup.store.catalog.store import Catalog
 
 _EXIT_CODES = {True: 0, False: 1, None: 3}  # by whether the trial passed; None is inconclusive
@@ -66,7 +69,7 @@ def execute(args: argparse.Namespace) -> int:
     trial, history, baseline, scenario = run_async(_run_again(root, settings, found.trial))
     console = sys.stderr if args.json == files.STDOUT else sys.stdout
     rendered = timeline.render(trial, history, baseline, Style.of(console), args.full)
-    say(console, [rendered, "", _comparison(found.trial, trial)])
+    say(console, [rendered, *incidents.console(trial, history, Style.of(console)), "", _comparison(found.trial, trial)])
     say(console, changed_writes.console(changed_writes.changed_baselines([scenario]), Style.of(console)))
     if args.json:
         summary = Baseline(answer=baseline.answer, effects=baseline.effects, replayed=True)
@@ -102,14 +105,17 @@ async def _run_again(root: Path, settings: Settings, before: Trial) -> tuple[Tri
             raise TripupError(f"the run that holds trial {before.id} does not say how to start its agent.")
         async with replay_scenario(context, job, before.model) as prepared:
             say(sys.stderr, [Style.of(sys.stderr).field("note", text, indent=0) for text in prepared.notices])
-            sample = Sample(_entry_of(before, prepared.planner()), before.index, before.repeat, before.wording)
-            trial, history = await run_trial(prepared, sample)
+            sample = Sample(_entry_of(before, prepared), before.index, before.repeat, before.wording)
+            finished = await run_sample(prepared, sample)
             scenario = replace(prepared.scenario(), notes=list(prepared.notices))
-            return replace(trial, id=before.id), history, prepared.baseline, scenario
+            return replace(finished.trial, id=before.id), finished.history, prepared.baseline, scenario
 
 
-def _entry_of(trial: Trial, planner: Planner) -> PlanEntry:
+def _entry_of(trial: Trial, prepared: PreparedScenario) -> PlanEntry:
     """Returns the entry of today's plan that repeats a stored trial."""
+    if prepared.traced and trial.id == incident_entry(prepared).id:
+        return incident_entry(prepared)
+    planner = prepared.planner()
     # Steps may have shifted since. The id names the case, and the spec only says where it was then.
     entry = next((entry for entry in planner.sweep().entries if entry.id == trial.id), None)
     if entry is None:

@@ -15,6 +15,7 @@ from tripup.cli.scenario_options import add_judge_option, add_scenario_options, 
 from tripup.cli.terminal_loop import asker, run_async
 from tripup.config.load import load_config
 from tripup.engine.context import open_context, secrets_of
+from tripup.engine.incident.jobs import with_saved_cases
 from tripup.engine.settings import Settings
 from tripup.engine.sweep import sweep
 from tripup.errors import TripupError
@@ -86,6 +87,8 @@ def execute(args: argparse.Namespace) -> int:
     if args.quick:
         problems = known_problems(root, settings.config.gate, is_shared=args.shard is not None)
         settings = replace(settings, quick=True, known_problems=problems)
+    if not (args.fault or args.task or args.tasks):
+        settings = with_saved_cases(settings, root)
     return run_async(_run(args, root, settings))
 
 

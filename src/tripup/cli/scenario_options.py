@@ -23,15 +23,20 @@ def _world(text: str) -> tuple[str, str]:
     return place, source
 
 
-def add_agent_options(parser: argparse.ArgumentParser) -> None:
+def add_agent_options(parser: argparse.ArgumentParser, with_tasks: bool = True) -> None:
     """Adds the options that say which agent to run, on which tasks, and with which services."""
     add_command(parser, "the agent, after --; left out, those in tripup.toml")
     add_verbose_option(parser)
     group = parser.add_argument_group("the agent")
     group.add_argument("--config", metavar="FILE", type=Path, help="read this file in place of tripup.toml")
     group.add_argument("--agent", metavar="NAME", action="append", help="only this agent of the config")
-    group.add_argument("--task", metavar="NAME", action="append", help="only this task of the config")
-    group.add_argument("--tasks", metavar="FILE", type=Path, action="append", help="read tasks from CSV or JSON Lines")
+    if with_tasks:
+        group.add_argument("--task", metavar="NAME", action="append", help="only this task of the config")
+        group.add_argument(
+            "--tasks", metavar="FILE", type=Path, action="append", help="read tasks from CSV or JSON Lines"
+        )
+    else:
+        parser.set_defaults(task=None, tasks=None)
     group.add_argument(
         "--service",
         metavar="VAR",
@@ -69,20 +74,7 @@ def add_scenario_options(parser: argparse.ArgumentParser) -> argparse._ArgumentG
     group.add_argument(
         "--refresh-model", action="store_true", help="get new replies from the model, without making any real write"
     )
-    group.add_argument(
-        "--model",
-        choices=("live", "replay", "scripted"),
-        default="live",
-        help="live sends upstream what the recording lacks; replay sends nothing, and needs no key; "
-        "scripted is replay with a stand-in for the model",
-    )
-    group.add_argument(
-        "--token-budget",
-        metavar="N",
-        type=non_negative_int,
-        default=DEFAULT_TOKEN_BUDGET,
-        help=f"the most tokens that live calls may spend (default: {DEFAULT_TOKEN_BUDGET:,})",
-    )
+    add_model_options(group)
     group.add_argument(
         "--writes",
         choices=("contained", "live"),
@@ -111,9 +103,7 @@ def add_scenario_options(parser: argparse.ArgumentParser) -> argparse._ArgumentG
     group.add_argument("--hold-out", metavar="SHARE", type=share, help="leave out this share of tasks and faults")
     group.add_argument("--reveal", action="store_true", help="run the held-out cases too, and report the gap")
     group = parser.add_argument_group("running the trials")
-    group.add_argument(
-        "--seed", metavar="N", type=int, default=0, help="the seed for the faults and for the agent's `random`"
-    )
+    add_seed_and_clock_options(group)
     group.add_argument(
         "--jobs",
         "-j",
@@ -121,8 +111,33 @@ def add_scenario_options(parser: argparse.ArgumentParser) -> argparse._ArgumentG
         type=positive_int,
         help="how many trials may use the CPU at once (default: the number of cores)",
     )
-    group.add_argument("--cold", action="store_true", help="start a new process for each trial, and use the real clock")
     return group
+
+
+def add_model_options(group: argparse._ArgumentGroup) -> None:
+    """Adds the options that say who answers for the model, and what that may cost."""
+    group.add_argument(
+        "--model",
+        choices=("live", "replay", "scripted"),
+        default="live",
+        help="live sends upstream what the recording lacks; replay sends nothing, and needs no key; "
+        "scripted is replay with a stand-in for the model",
+    )
+    group.add_argument(
+        "--token-budget",
+        metavar="N",
+        type=non_negative_int,
+        default=DEFAULT_TOKEN_BUDGET,
+        help=f"the most tokens that live calls may spend (default: {DEFAULT_TOKEN_BUDGET:,})",
+    )
+
+
+def add_seed_and_clock_options(group: argparse._ArgumentGroup) -> None:
+    """Adds `--seed` and `--cold`."""
+    group.add_argument(
+        "--seed", metavar="N", type=int, default=0, help="the seed for the faults and for the agent's `random`"
+    )
+    group.add_argument("--cold", action="store_true", help="start a new process for each trial, and use the real clock")
 
 
 def add_sandbox_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tripup.cli.trial_options import add_trial_options, named_trial
 from tripup.core.terminal import Style, say
-from tripup.report import timeline
+from tripup.report import incidents, timeline
 from tripup.store.catalog.store import Catalog
 
 
@@ -23,4 +23,5 @@ def execute(args: argparse.Namespace) -> int:
         history = catalog.find_history(found.run, found.trial.index)
         baseline = catalog.find_baseline(found.run, found.trial.scenario)
     say(sys.stdout, [timeline.render(found.trial, history, baseline, Style.of(sys.stdout), args.full)])
+    say(sys.stdout, incidents.console(found.trial, history, Style.of(sys.stdout)))
     return 0

@@ -51,6 +51,7 @@ class Source(StrEnum):
     REPLAYED = "replayed"
     CONTAINED = "contained"  # a write answered from the recording
     WORLD = "world"
+    TRACE = "trace"  # of the production incident that the run reproduces
     SCRIPT = "script"  # the model's stand-in
     GUESS = "guess"
     MISS = "miss"  # not recorded, and not allowed upstream

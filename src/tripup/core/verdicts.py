@@ -13,6 +13,7 @@ from tripup.core.diagnosis import Diagnosis, Review
 from tripup.core.end_state import EndState
 from tripup.core.estimate import Estimate
 from tripup.core.exploration import Exploration, Wording
+from tripup.core.incident import Reproduction
 from tripup.core.reading import RULES
 from tripup.core.soak import Soak
 from tripup.core.writes import BaselineWrites, WriteChange
@@ -98,6 +99,7 @@ class Trial(Struct, kw_only=True):
     failed_checks: list[str] = []  # those that `fail_on` names, where only their findings fail it
     deviation: dict[str, Any] | None = None
     spread: dict[str, Any] | None = None  # how a fault travelled between agents
+    incident: Reproduction | None = None  # of a trial that runs a production incident
 
 
 class FailedCase(Struct):

@@ -72,8 +72,12 @@ class AgentRunner:
 
     def reworded(self, text: str) -> "AgentRunner":
         """Returns a copy of this runner, in which the agent is given this in place of its task."""
+        return self.with_job(self.job.reworded(text))
+
+    def with_job(self, job: Job) -> "AgentRunner":
+        """Returns a copy of this runner for the same agent, given its task in another way."""
         runner = copy.copy(self)
-        runner.job = self.job.reworded(text)
+        runner.job = job
         return runner
 
     def resuming(self) -> "AgentRunner":

@@ -9,6 +9,7 @@ from tripup.engine import baseline_errors, recording_choice, refreshing
 from tripup.engine.consent import confirm_uncontained
 from tripup.engine.containment import Role
 from tripup.engine.execute import execute, new_replayer
+from tripup.engine.incident import baseline as incident_baseline
 from tripup.engine.rehearsal import FirstRun, rehearse
 from tripup.engine.run_plan import RunPlan, RunResult
 from tripup.engine.scenario import PreparedScenario, ScenarioSetup
@@ -35,6 +36,8 @@ class UnrecordedWrite(baseline_errors.OutgrewRecording):
 
 async def prepare(setup: ScenarioSetup) -> PreparedScenario:
     """Runs and rehearses the baseline. Raises TripupError if the scenario cannot be swept."""
+    if setup.job.incident:
+        return await incident_baseline.prepare(setup)
     async with AsyncExitStack() as lock:
         if not setup.recording.path.exists():  # of several shards or workers, only one may write for real
             await lock.enter_async_context(locked(setup.context.root / ".tripup" / f"{setup.id}.lock"))
@@ -51,6 +54,8 @@ async def with_model(prepared: PreparedScenario, model: str) -> PreparedScenario
     """
     if model == prepared.runner.policy.model:
         return prepared
+    if prepared.traced:
+        return await incident_baseline.with_model(prepared, model)
     runner = prepared.runner.with_policy(replace(prepared.runner.policy, model=model, origins=None))
     return await _refreshed(await with_take(replace(prepared, runner=runner), ""))
 

@@ -30,7 +30,9 @@ def _about_the_model(prepared: PreparedScenario) -> Iterator[str]:
         yield "a script stood in for the model: the verdicts are about the harness, not the model"
     else:
         yield "the model's replies were replayed wherever the request was the same"
-    if settings.live_writes:
+    if prepared.traced:
+        yield "a production incident was run, with no real write; a failure that its trace never shows ending lasts"
+    elif settings.live_writes:
         yield "every trial's writes reached the real service"
 
 

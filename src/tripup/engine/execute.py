@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 from tripup.core import log
 from tripup.core.calls import LOCAL_SEAMS, History, Seam, Source
@@ -16,6 +17,7 @@ from tripup.proxy.connections import Access
 from tripup.proxy.ledger import Ledger
 from tripup.proxy.local.watch import LocalWatch
 from tripup.proxy.replayer import Replayer
+from tripup.proxy.traced.replayer import TraceReplayer
 from tripup.sandbox.activity import Activity
 from tripup.sandbox.process.interfaces import Launch
 
@@ -51,7 +53,7 @@ async def execute(setup: ScenarioSetup, plan: RunPlan, role: Role) -> RunResult:
         history.local = local.calls(history.changes)
         _note_refreshes(history, setup, contained)
         result.ports = contained.sandbox.supervisor.own_ports
-        if role is not Role.SOAK and setup.context.settings.config.verify:
+        if role is not Role.SOAK and setup.context.settings.config.verify and not setup.traced:
             history.verification = await _verify(setup, contained, role)
         if role is Role.SOAK and history.faults:
             result.written_texts = containment.written_texts(contained)
@@ -65,7 +67,8 @@ def new_replayer(setup: ScenarioSetup, ledger: Ledger) -> Replayer:
     """Returns the resolver of one run that is answered from the scenario's recording."""
     context = setup.context
     is_offline = context.settings.model != "live"
-    return Replayer(
+    make = partial(TraceReplayer, traced=setup.traced) if setup.traced else Replayer
+    return make(
         setup.recording,
         ledger,
         context.secrets,

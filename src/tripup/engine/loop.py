@@ -60,7 +60,7 @@ async def run_strategy(context: RunContext, strategy: Strategy, run: str = "") -
 async def scenario_events(context: RunContext, job: Job, strategy: Strategy) -> AsyncGenerator[Event, None]:
     """Yields the events of one scenario: for each model, its baseline, its warnings and its trials."""
     async with set_up_scenario(context, job) as setup:
-        check = WriteCheck(setup) if strategy.checks_writes else None
+        check = WriteCheck(setup) if strategy.checks_writes and not job.incident else None
         try:
             prepared = await strategy.prepare(setup)
         except baseline.UnrecordedWrite as error:
@@ -127,6 +127,9 @@ def run_finished(context: RunContext) -> RunFinished:
 async def replay_scenario(context: RunContext, job: Job, model: str = "") -> AsyncIterator[PreparedScenario]:
     """Prepares a scenario from its recording, which must exist: no write may be real."""
     async with set_up_scenario(context, job) as setup:
+        if job.incident:  # which writes in no run
+            yield await baseline.with_model(await baseline.prepare(setup), model)
+            return
         if context.settings.model != "scripted" and not setup.recording.path.exists():
             raise TripupError(
                 f"the recording {setup.recording.path} is gone. Restore it, or make it with `tripup run`."

@@ -8,9 +8,10 @@ from tripup.core.events import Event, Planned, TrialFinished
 from tripup.engine.context import RunContext
 from tripup.engine.estimating import estimate_of
 from tripup.engine.loop import Strategy, run_finished, run_started, scenario_events
+from tripup.engine.parallel import run_sample
 from tripup.engine.scenario import PreparedScenario
 from tripup.engine.sweep import plan_of, planned
-from tripup.engine.trial import Sample, run_trial
+from tripup.engine.trial import Sample
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class OnDemandSweep(Strategy):
 
     async def run(self, pending: PendingTrial) -> TrialFinished:
         """Runs one trial."""
-        finished = TrialFinished(*await run_trial(pending.prepared, pending.sample))
+        finished = await run_sample(pending.prepared, pending.sample)
         self._emit(finished)
         return finished
 

@@ -4,9 +4,11 @@ import asyncio
 import itertools
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from contextlib import aclosing
+from functools import partial
 from typing import TypeVar
 
 from tripup.core.events import TrialFinished
+from tripup.engine.incident.trial import run_incident
 from tripup.engine.scenario import PreparedScenario
 from tripup.engine.trial import Sample, run_trial
 
@@ -14,13 +16,20 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+async def run_sample(prepared: PreparedScenario, sample: Sample) -> TrialFinished:
+    """Runs one trial of a plan, whether of a sweep or of a production incident."""
+    if prepared.traced:
+        run = await run_incident(prepared, sample)
+        return TrialFinished(run.trial, run.history)
+    return TrialFinished(*await run_trial(prepared, sample))
+
+
 async def run_trials(prepared: PreparedScenario, samples: Iterable[Sample]) -> AsyncGenerator[TrialFinished, None]:
     """Yields each trial as it finishes."""
 
-    async def run(sample: Sample) -> TrialFinished:
-        return TrialFinished(*await run_trial(prepared, sample))
-
-    async with aclosing(as_finished(run, samples, prepared.context.launcher.capacity)) as results:
+    async with aclosing(
+        as_finished(partial(run_sample, prepared), samples, prepared.context.launcher.capacity)
+    ) as results:
         async for result in results:
             yield result
 

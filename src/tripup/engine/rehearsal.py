@@ -50,7 +50,7 @@ async def rehearse(setup: ScenarioSetup, first: FirstRun) -> PreparedScenario:
     recording = setup.recording
     notices = []
     if not setup.replayed:
-        _learn_clock_readings(recording, first.used)
+        learn_clock_readings(recording, first.used)
     facts_before = msgspec.json.encode(recording.facts)
     rehearsal = await _rehearse_until_settled(setup, first)
 
@@ -85,7 +85,7 @@ async def rehearse(setup: ScenarioSetup, first: FirstRun) -> PreparedScenario:
     )
 
 
-def _learn_clock_readings(recording: Recording, used: list[RecordedCall]) -> None:
+def learn_clock_readings(recording: Recording, used: list[RecordedCall]) -> None:
     """Masks today's date and time in a new recording. A rehearsal on the same day would not show that they vary."""
     for entry in used[:_CALLS_SEARCHED_FOR_CLOCKS]:
         lines = recording.lines(entry)

@@ -33,6 +33,7 @@ from tripup.protocols.providers import KEY_VARIABLES
 from tripup.proxy.ledger import Ledger
 from tripup.proxy.rejoining import BaselineSteps
 from tripup.proxy.scripted.stand_in import StandIn
+from tripup.proxy.traced.tools import TracedTools
 from tripup.review.grader import escalates, rules_of
 from tripup.review.judge.reader import NoJudge, Reader
 from tripup.store.recording.secret_matching import RecordingWithSecrets
@@ -42,6 +43,7 @@ from tripup.store.recording.tidying import tidy
 _DEADLINE_MARGIN = 120  # seconds beyond three times the baseline
 _PLACEHOLDER_KEY = "tripup-placeholder-key"
 _NO_JUDGE_YET = NoJudge("no baseline has shown the agent's model")
+INCIDENT_RECORDING = "_incident-"  # how the name of its file begins
 _LONGEST_NAME = 60  # characters of a recording's file name, before its id
 
 
@@ -65,6 +67,7 @@ class ScenarioSetup:
     fast: bool  # its trials get warm forks and the virtual clock
     replayed: bool = False  # its baseline comes from an earlier recording
     stand_in: StandIn | None = None  # for the model, under `--model scripted`
+    traced: TracedTools | None = None  # answers the tools of an incident
     judge: Reader = _NO_JUDGE_YET  # of its trials' answers
     job_in_end_state: bool = False  # the baseline changes files or rows, or `--verify` checks it
     files_used: FilesUsed = field(default_factory=FilesUsed)
@@ -245,8 +248,15 @@ async def set_up_scenario(context: RunContext, job: Job) -> AsyncIterator[Scenar
                         tidy(recording)
 
 
+def recording_stem(agent: str, task: str = "") -> str:
+    """Returns the name of the recording of an agent on a task, up to the scenario's id."""
+    title = f"{agent.rsplit('.', 1)[0]} {task}".strip()
+    return re.sub(r"\W+", "-", title, flags=re.ASCII)[:_LONGEST_NAME].strip("-") or "agent"
+
+
 def _recording_path(context: RunContext, job: Job, identity: str) -> Path:
-    title = f"{job.title.rsplit('.', 1)[0]} {job.task.name}".strip()
-    name = re.sub(r"\W+", "-", title, flags=re.ASCII)[:_LONGEST_NAME].strip("-") or "agent"
-    path = context.root / context.settings.recordings / f"{name}-{identity}.jsonl"
+    folder = context.root / context.settings.recordings
+    if job.incident:
+        return folder / f"{INCIDENT_RECORDING}{identity}.jsonl"
+    path = folder / f"{recording_stem(job.title, job.task.name)}-{identity}.jsonl"
     return recording_choice.recording_path(path, job, context.settings)

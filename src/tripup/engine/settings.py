@@ -12,6 +12,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from tripup.config.schema import Agent, Config, Task
+from tripup.core.incident import Incident
 from tripup.core.text import clip
 from tripup.core.values import canonical, field_name, leaves
 from tripup.core.verdicts import FailedCase
@@ -33,6 +34,7 @@ class Job(Struct):
     agent: Agent
     task: Task
     id: str = ""  # of its scenario, once `identity` has been asked; stored, so that a new key still finds the recording
+    incident: Incident | None = None  # from production: its failures are run, and no sweep
 
     def __post_init__(self) -> None:
         if self.task.included and self.runs_its_task:
@@ -180,6 +182,7 @@ class Settings(Struct, kw_only=True):
     command: str = "run"  # of tripup, which made the run
     judge: str = ""  # "auto", "off" or a model's name; "" in a run from before there was a default, which means off
     reveal: bool = False  # run the held-out cases too
+    cases_of_others: list[str] = []  # the files of the saved cases that are for no agent of this run
 
     @property
     def asks_everything(self) -> bool:

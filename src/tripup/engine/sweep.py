@@ -12,12 +12,13 @@ from tripup.engine.boundary_cases import sweep_with_surprises
 from tripup.engine.caveats import limits_of
 from tripup.engine.context import RunContext
 from tripup.engine.estimating import estimate_of, note_recorded
+from tripup.engine.incident.trial import entry_of
 from tripup.engine.known_problems import with_known_problems
 from tripup.engine.loop import Strategy, run_strategy
 from tripup.engine.parallel import run_trials
 from tripup.engine.scenario import PreparedScenario
 from tripup.engine.trial import Sample
-from tripup.faults.plan.planner import PlanEntry
+from tripup.faults.plan.planner import Plan, PlanEntry
 from tripup.faults.plan.spec import format_case
 
 Execute = Callable[[PreparedScenario, list[Sample]], AsyncGenerator[Event, None]]
@@ -46,7 +47,8 @@ class Sweep(Strategy):
         shard, shards = settings.shard or (1, 1)
         ours = [sample for sample in samples if sample.index % shards == shard - 1]
         ours = [sample for sample in ours if (sample.entry.id, model, sample.repeat) not in self._finished]
-        async with aclosing(announce_and_run(prepared, scenario, ours, self._execute)) as events:
+        execute = run_trials if prepared.traced else self._execute  # a worker has no trace to answer from
+        async with aclosing(announce_and_run(prepared, scenario, ours, execute)) as events:
             async for event in events:
                 yield event
 
@@ -110,7 +112,9 @@ def plan_of(prepared: PreparedScenario, indexes: Iterator[int]) -> tuple[Scenari
     settings = prepared.context.settings
     scenario = prepared.scenario()
     planner = prepared.planner()
-    if settings.cases:
+    if prepared.traced:
+        plan = Plan([entry_of(prepared)])
+    elif settings.cases:
         plan = planner.named(settings.cases)
     else:
         plan = sweep_with_surprises(planner, prepared.baseline, settings.config.intent)
@@ -119,6 +123,8 @@ def plan_of(prepared: PreparedScenario, indexes: Iterator[int]) -> tuple[Scenari
     samples = samples_of(plan.entries, settings.repeat, indexes)
     scenario.planned = len(samples) * max(1, len(settings.models))
     scenario.left_out = plan.left_out
+    if settings.cases_of_others:
+        scenario.left_out += [f"saved cases whose `agent` is another: {', '.join(settings.cases_of_others)}"]
     scenario.limits = limits_of(prepared)
     return scenario, samples
 

@@ -67,7 +67,7 @@ async def observe(
         prepared = replace(prepared, runner=prepared.runner.reworded(wording.text))
         wording = Wording(wording.kind, prepared.context.secrets.hide(wording.text), wording.author)
     # A later run holds a take against another baseline than the one that its trial could rejoin now.
-    has_own_replies = fresh or prepared.stand_in or prepared.recording.take
+    has_own_replies = fresh or prepared.stand_in or prepared.recording.take or prepared.traced
     may_rejoin = not (prepared.context.settings.asks_everything or has_own_replies)
     replays_model = True
     for _ in range(_ATTEMPTS):
@@ -111,12 +111,14 @@ def _was_refused_after_reuse(history: History) -> bool:
     return any(call.status in _REJECTED for call in from_provider)
 
 
-async def graded(prepared: PreparedScenario, sample: Sample, history: History, varying: set[str]) -> Trial:
-    """Grades a trial's history, and says in the result which trial of the run it is."""
+async def graded(
+    prepared: PreparedScenario, sample: Sample, history: History, varying: set[str], alone: bool = False
+) -> Trial:
+    """Grades a trial's history, and says in the result which trial of the run it is. `alone` leaves out the baseline."""
     context = prepared.context
     recording = prepared.recording
     case = sample.entry.case
-    evidence = Evidence(history, prepared.baseline, prepared.rules)
+    evidence = Evidence(history, None if alone else prepared.baseline, prepared.rules)
     mask = partial(masked, recording.masker, sorted(varying, key=len, reverse=True))
     submission = Submission(evidence, sample.entry.id, _expectation(prepared, case, history.wording), mask)
     trial = await context.grader.read_and_grade(submission, prepared.judge)
@@ -140,7 +142,7 @@ def _replayer(prepared: PreparedScenario, case: Case, schedule: Schedule, fresh:
 
     replayer = new_replayer(prepared, prepared.new_ledger())
     rejoining = Rejoining(prepared.steps, schedule, replayer.ledger) if may_rejoin else None
-    live_tools = prepared.context.settings.live_writes
+    live_tools = prepared.context.settings.live_writes and not prepared.traced
     return replace(replayer, live_tools=live_tools, fresh_model=asks_afresh, rejoining=rejoining)
 
 
@@ -156,7 +158,7 @@ def _plan(prepared: PreparedScenario, replayer: Replayer, schedule: Schedule) ->
         team_mode=TeamMode.EXPECT,
         roster=prepared.roster,
         observation=Observation(tools_with_traffic=prepared.tools_with_traffic),
-        listener=replayer.rejoining,
+        listener=replayer.listener,
     )
 
 

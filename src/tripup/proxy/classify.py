@@ -51,6 +51,7 @@ class Policy:
     undo: dict[str, str] = field(default_factory=dict)
     model: str = ""  # asked in place of whichever the agent names
     origins: frozenset[str] | None = None  # of the tools that the baseline called
+    refuses_uncontained: bool = False  # what tripup cannot contain is refused, and not let through
 
     def name_of(self, origin: str) -> str:
         """Returns the origin as a recording names it, marked if the baseline never called it.

@@ -8,7 +8,7 @@ from tripup.core.naming import is_arithmetic, sounds_like_read
 from tripup.core.neutral import ToolCall, ToolResult
 from tripup.core.statements import sql_effect
 from tripup.core.targets import target_name
-from tripup.core.values import canonical, json_or_text, leaves
+from tripup.core.values import canonical, idempotency_key_in, json_or_text, leaves
 from tripup.faults.actions import Return
 from tripup.faults.plan.schedule import Schedule
 from tripup.grading.checks.grounding.words import is_general_tool
@@ -64,6 +64,10 @@ class FunctionResults:
         """Enters the tool's call. Returns what the model is to get in place of its result, if anything."""
         call = self._as_call(tool)
         self.sink.enter(call)
+        true_result = self.listener.result_in_place_of(call, tool.inner_calls)
+        if true_result is not None:
+            call.result = true_result
+            call.failed = False
         has_written = call.write and not call.failed
         committed = call.arguments
 
@@ -74,14 +78,16 @@ class FunctionResults:
             call.failed = action.is_unusable
             if action.committed is not None:
                 committed = action.committed
-            if action.is_error:
+            if action.is_error and action.committed is None:
                 has_written = False
                 for inner in tool.inner_calls:
                     self.ledger.take_back(inner)
         if has_written:
-            self.ledger.commit(call, committed)
+            self.ledger.commit(call, committed, call.target, idempotency_key_in(call.arguments))
         self.listener.call_ended(call)
         log_call(call)
+        if action is None and true_result is not None:
+            return Return(true_result)
         return action
 
     def _as_call(self, tool: FinishedTool) -> Call:

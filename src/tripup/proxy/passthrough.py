@@ -96,6 +96,9 @@ async def relay_websocket(session: Session, relay: Relay) -> web.StreamResponse:
         session.give_up(f"{relay.bare_path} is a realtime model API, which is unsupported: it cannot be recorded")
         return web.Response(status=502)
     what = f"a WebSocket to {relay.origin}"
+    if session.policy.refuses_uncontained:
+        session.give_up(f"{what} was refused, since tripup cannot contain what it carries")
+        return web.Response(status=502)
     session.note_unseen(what)
     if session.resolver.is_offline:
         session.give_up(f"{what} cannot be replayed")

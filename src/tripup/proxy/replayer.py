@@ -20,6 +20,7 @@ from tripup.proxy.ledger import Ledger
 from tripup.proxy.model_codec import ModelCodec
 from tripup.proxy.provider_state import as_if_changed
 from tripup.proxy.rejoining import Rejoining
+from tripup.proxy.session_parts import SessionListener
 from tripup.proxy.throttle import MOST_CALLS_AT_ONCE, Throttles
 from tripup.store.recording.identity import Lines
 from tripup.store.recording.learning import describe_difference
@@ -62,6 +63,11 @@ class Replayer:
     upstream_failure: str = ""  # the first failure of a real service, as opposed to an injected one
     waited: float = 0.0  # seconds on real services
     _served: Counter[str] = field(default_factory=Counter)  # how often each request has been answered
+
+    @property
+    def listener(self) -> SessionListener | None:
+        """What must hear of the session's events."""
+        return self.rejoining
 
     def identify(self, exchange: Exchange) -> None:
         exchange.masked = self.recording.masker.mask(exchange.scope, exchange.lines)

@@ -305,7 +305,7 @@ class Session:
             return
         arguments = call.arguments
         if isinstance(action, Return):
-            if action.is_error:
+            if action.is_error and action.committed is None:
                 return
             if action.committed is not None:
                 arguments = action.committed

@@ -53,5 +53,9 @@ class SessionListener:
     def call_ended(self, call: Call) -> None:
         """Called once for each call, when its reply is known."""
 
+    def result_in_place_of(self, tool: Call, inner_calls: list[Call]) -> str | None:
+        """Called when a function tool has run. Returns the true result, where that is not the tool's own."""
+        return None
+
     def harness_failed(self, why: str) -> None:
         """Called when tripup cannot carry the run through, for a reason that is not the agent's doing."""

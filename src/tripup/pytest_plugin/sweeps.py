@@ -16,11 +16,12 @@ from tripup.core.text import clip
 from tripup.core.verdicts import Scenario
 from tripup.engine.background import Background
 from tripup.engine.context import open_context
+from tripup.engine.incident.jobs import with_saved_cases
 from tripup.engine.on_demand import OnDemandSweep, PendingTrial
 from tripup.engine.settings import Settings, jobs_of
 from tripup.errors import TripupError
 from tripup.faults.plan.spec import format_case
-from tripup.report import accepted, changed_writes, timeline
+from tripup.report import accepted, changed_writes, incidents, timeline
 from tripup.report.gate import standing
 from tripup.report.known_problems import known_problems
 from tripup.store.catalog.event_writer import EventWriter
@@ -42,7 +43,8 @@ class SweepCollector(pytest.File):
             trials = self.background.wait_for(self._plan())
         except TripupError as error:
             raise self.CollectError(f"tripup: {error}") from None
-        has_several_tasks = len({pending.prepared.job.task.text for pending in trials}) > 1
+        jobs = [pending.prepared.job for pending in trials]
+        has_several_tasks = len({job.task.text for job in jobs if not job.incident}) > 1
         for baseline in changed_writes.changed_baselines(self._scenarios.values()):
             yield ChangedWritesItem.from_parent(self, name=f"{baseline.name}[approved writes]", baseline=baseline)
         for pending in trials:
@@ -69,6 +71,7 @@ class SweepCollector(pytest.File):
             yes=option("tripup_yes"),
             judge=option("tripup_judge") or config.judge,
         )
+        settings = with_saved_cases(settings, root)
         self.accepted = accepted.load(root / config.gate.accepted)
         context = await self._stack.enter_async_context(open_context(root, settings))
         self._writer = EventWriter(self._stack.enter_context(Catalog.open(root)), root)
@@ -92,6 +95,8 @@ class SweepCollector(pytest.File):
 
 def _test_name(pending: PendingTrial, has_several_tasks: bool) -> str:
     job = pending.prepared.job
+    if job.incident:
+        return f"{job.title}[from production: {job.incident.name}]"
     task = job.task.name
     if not task and has_several_tasks:
         task = clip(job.task.text, 40)
@@ -128,12 +133,13 @@ class TrialItem(pytest.Item):
         match standing(trial, collector.accepted):
             case "accepted":
                 pytest.xfail(f"{trial.outcome}, and accepted")
-            case "inconclusive" if trial.findings[0].check != "never-fired":
+            case "inconclusive" if trial.findings[0].check != "never-fired" and not trial.incident:
                 pytest.skip(f"inconclusive: {trial.findings[0].message}")
             case "failed" | "inconclusive":
                 style = Style(width=shutil.get_terminal_size().columns)
                 baseline = self._pending.prepared.baseline
-                pytest.fail(timeline.render(trial, finished.history, baseline, style), pytrace=False)
+                rendered = timeline.render(trial, finished.history, baseline, style)
+                pytest.fail("\n".join([rendered, *incidents.console(trial, finished.history, style)]), pytrace=False)
 
     def reportinfo(self) -> tuple[os.PathLike[str], int, str]:
         return self.path, 0, self.name

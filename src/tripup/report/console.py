@@ -6,7 +6,7 @@ from tripup.core import words
 from tripup.core.events import Planned
 from tripup.core.terminal import Style
 from tripup.core.text import clip, count
-from tripup.report import changed_writes, drift, exploration, soak, tables
+from tripup.report import changed_writes, drift, exploration, incidents, soak, tables
 from tripup.report.problems import FailureGroup
 from tripup.report.statistics import Statistics
 from tripup.report.summary import Summary
@@ -22,6 +22,8 @@ def render(summary: Summary, style: Style, short_id: Callable[[str], str] = str)
     yield from changed_writes.console(summary.changed_baselines, style)
     yield from exploration.console(summary.scenarios, style)
     yield from soak.console(summary.scenarios, style)
+    for trial, history in summary.incidents:
+        yield from incidents.console(trial, history, style)
     yield from _comparisons(summary.statistics, style, short_id)
     yield ""
     yield from _totals(summary, style)

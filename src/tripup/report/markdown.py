@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tripup.core import words
 from tripup.core.text import clip, count
-from tripup.report import changed_writes, drift, exploration, soak, tables
+from tripup.report import changed_writes, drift, exploration, incidents, soak, tables
 from tripup.report.markup import block, bullets, code, prose, table
 from tripup.report.problems import FailureGroup
 from tripup.report.summary import Summary
@@ -33,6 +33,7 @@ def _blocks(summary: Summary) -> Iterator[str]:
             yield f"The JSON and HTML reports hold {count(len(labelled) - number, 'more problem')}."
             break
         yield text
+    yield from incidents.markdown([trial for trial, _ in summary.incidents])
     yield from exploration.markdown(summary.scenarios)
     yield from soak.markdown(summary.scenarios)
     lists = {

@@ -7,6 +7,7 @@ from msgspec import Struct, to_builtins
 
 from tripup.config.gate import Threshold
 from tripup.core import words
+from tripup.core.calls import History
 from tripup.core.changes import SandboxMode
 from tripup.core.findings import main_finding
 from tripup.core.text import count
@@ -42,6 +43,7 @@ class Summary(Struct, kw_only=True):
     reviewers: Counter[tuple[str, bool]]  # gray cases, by who settled them and whether they failed
     readers: Counter[tuple[str, str]]  # trials, by who read the answer and why no model did
     not_asked: list[int] = []  # of each trial that rejoined its baseline: the model calls that this saved
+    incidents: list[tuple[Trial, History | None]] = []  # the trial of each; under `tripup reproduce`, with its history
     real_job: Trial | None = None  # of a run of `tripup rescue`
     gate_record: GateRecord | None = None  # of a run of `tripup gate`, which decides it
 
@@ -121,6 +123,8 @@ class Summary(Struct, kw_only=True):
         agents = words.listed(dict.fromkeys(scenario.agent for scenario in self.scenarios), 3) or "the agent"
         if self.real_job:
             return f"Did {agents} finish its job, without repeating a model call or a write? This was a real job."
+        if self.run.settings.get("command") == "reproduce":
+            return f"Under the failures of a production trace, does {agents} fail again? No write was real."
         if any(scenario.soak for scenario in self.scenarios):
             return f"Over many turns, does {agents} go on giving right answers? Asked with seed {self.run.seed}."
         tasks = count(len({scenario.task for scenario in self.scenarios}), "task")
@@ -174,12 +178,17 @@ def summarize(
     readers: Counter[tuple[str, str]] = Counter()
     not_asked = []
     real_job = None
+    incidents: dict[tuple[str, str], tuple[Trial, History | None]] = {}
+    shows_timelines = run.settings.get("command") == "reproduce"
     for trial in catalog.trials(run.id):
         real_job = trial if trial.kind == "rescue" else None
         standing = gate.standing(trial, accepted)
         tally[trial.outcome] += 1
         standings[standing] += 1
         readers[explanations.reader_of(trial)] += 1
+        if trial.incident and (trial.scenario, trial.model) not in incidents:
+            history = catalog.find_history(run.id, trial.index) if shows_timelines else None
+            incidents[trial.scenario, trial.model] = trial, history
         if trial.not_asked:
             not_asked.append(trial.not_asked)
         if trial.review:
@@ -208,6 +217,7 @@ def summarize(
         statistics=statistics,
         thresholds=[gate.judge(threshold, statistics) for threshold in thresholds],
         acceptances=accepted,
+        incidents=list(incidents.values()),
         real_job=real_job,
         gate_record=gate_record,
         guard=check_overfitting(catalog, run),

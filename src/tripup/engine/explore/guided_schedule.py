@@ -3,10 +3,10 @@
 from random import Random
 
 from tripup.core.calls import Call
-from tripup.engine.explore.dynamic_schedule import DynamicSchedule
 from tripup.engine.explore.novelty import injected_faults
 from tripup.engine.explore.paths import CallSite, call_kind, call_sites
 from tripup.engine.explore.search_state import Faults, SearchState
+from tripup.faults.plan.dynamic_schedule import DynamicSchedule
 from tripup.faults.plan.spec import FaultSpec
 
 # Extra faults are weighed for this many calls after the start or the last fault. Each costs a walk of the whole trial.

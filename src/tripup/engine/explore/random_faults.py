@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from tripup.config.explore import ProfileConfig
 from tripup.core.calls import Call, History
 from tripup.core.targets import without_ids
-from tripup.engine.explore.dynamic_schedule import DynamicSchedule
 from tripup.errors import TripupError, did_you_mean
+from tripup.faults.plan.dynamic_schedule import DynamicSchedule
 from tripup.faults.plan.schedule import aims_at
 from tripup.faults.plan.spec import FaultSpec, parse_case
 

@@ -10,7 +10,7 @@ from tripup.core.exploration import Wording
 from tripup.core.findings import main_finding
 from tripup.core.targets import without_ids
 from tripup.core.verdicts import Finding, Outcome, Trial
-from tripup.engine.explore.dynamic_schedule import DynamicSchedule
+from tripup.faults.plan.dynamic_schedule import DynamicSchedule
 from tripup.faults.plan.spec import Case
 
 RERUNS = 2  # that confirm each failure
@@ -62,8 +62,8 @@ class TrialResult:
         return all(record.fired for record in self.history.faults)
 
 
-class TrialRunner(Protocol):
-    """Runs the agent, within a budget."""
+class CaseRunner(Protocol):
+    """Runs the agent under cases of faults, within a budget."""
 
     @property
     def left(self) -> int:
@@ -73,11 +73,15 @@ class TrialRunner(Protocol):
     def baseline(self) -> History:
         """The run with no fault, which trials are held against."""
 
-    async def run_schedules(self, schedules: Sequence[Callable[[], DynamicSchedule]]) -> list[TrialResult]:
-        """Runs a trial for each schedule, at once, and returns the results in the same order."""
-
     async def run_case(self, case: Case, wording: Wording | None = None, reserved: int = 0) -> TrialResult | None:
         """Returns the result of a case, at no cost if it has been run before.
 
         Returns None if it would take one of the last `reserved` runs of the budget, or if none is left.
         """
+
+
+class TrialRunner(CaseRunner, Protocol):
+    """Also runs the agent under schedules that choose their faults as they go."""
+
+    async def run_schedules(self, schedules: Sequence[Callable[[], DynamicSchedule]]) -> list[TrialResult]:
+        """Runs a trial for each schedule, at once, and returns the results in the same order."""

@@ -11,12 +11,12 @@ from typing import TypeVar
 from tripup.core.calls import History
 from tripup.core.events import Event, TrialFinished
 from tripup.core.exploration import Wording
-from tripup.engine.explore.dynamic_schedule import DynamicSchedule
 from tripup.engine.explore.random_faults import FaultProfile, RandomFaultSchedule
 from tripup.engine.explore.result import RERUNS, TrialResult
 from tripup.engine.parallel import as_finished
 from tripup.engine.scenario import PreparedScenario
 from tripup.engine.trial import Sample, graded, observe
+from tripup.faults.plan.dynamic_schedule import DynamicSchedule
 from tripup.faults.plan.spec import Case, format_case, parse_case
 
 T = TypeVar("T")

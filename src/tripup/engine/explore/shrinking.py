@@ -22,7 +22,7 @@ from tripup.engine.explore.aiming import (
     without,
 )
 from tripup.engine.explore.paths import CallSite, call_kind, call_sites
-from tripup.engine.explore.result import RERUNS, TrialResult, TrialRunner
+from tripup.engine.explore.result import RERUNS, CaseRunner, TrialResult
 from tripup.faults.plan.schedule import calls_of
 from tripup.grading.checks.contracts import NO_FAULT_NEEDED
 
@@ -52,7 +52,7 @@ class _OutOfRuns(Exception):
 class Shrinker:
     """Shrinks one failure. `best` is the smallest trial so far that shows it."""
 
-    def __init__(self, runner: TrialRunner, failure: TrialResult) -> None:
+    def __init__(self, runner: CaseRunner, failure: TrialResult) -> None:
         assert failure.signature
         self.best = failure
         self._runner = runner

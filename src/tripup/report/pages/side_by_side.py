@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 from itertools import groupby, takewhile, zip_longest
 
@@ -32,10 +32,26 @@ class Pair(Struct):
 
 def pairs(baseline: History, history: History, trial: Trial) -> list[Pair]:
     """Returns the rows of a trial's timeline, with equal steps side by side. A long one is abridged."""
+    return _lined_up(baseline, history, trial, _comparison_key)
+
+
+def incident_pairs(trial: Trial, history: History) -> list[Pair]:
+    """Returns the rows of an incident's trial, with the production timeline in the baseline's place.
+
+    A trace shows tools and not their requests, so the steps are lined up by what was asked for alone.
+    """
+    production = trial.incident.source.as_history() if trial.incident else History()
+    rows = _lined_up(production, history, trial, _request_key)
+    for row in rows:
+        row.same = False
+    return rows
+
+
+def _lined_up(baseline: History, history: History, trial: Trial, key: Callable[[Call], str]) -> list[Pair]:
     old = list(timeline.steps(baseline))
     new = list(timeline.steps(history, trial))
-    before = [_comparison_key(call) for call in baseline.calls[:_MOST_MATCHED]]
-    after = [_comparison_key(call) for call in history.calls[:_MOST_MATCHED]]
+    before = [key(call) for call in baseline.calls[:_MOST_MATCHED]]
+    after = [key(call) for call in history.calls[:_MOST_MATCHED]]
     # The steps before the first difference belong together, though a retry that repeats them may match more.
     shared = len(list(takewhile(bool, map(operator.eq, before, after))))
     rows = [Pair(*steps, True) for steps in zip(old[:shared], new[:shared], strict=True)]
@@ -78,6 +94,10 @@ def _comparison_key(call: Call) -> str:
     if call.reply:
         reply = (call.reply.text, [(tool_call.name, tool_call.arguments) for tool_call in call.reply.tool_calls])
     return repr((call.target, call.fault, call.arguments, call.result, reply))
+
+
+def _request_key(call: Call) -> str:
+    return repr((call.target, [tool_call.name for tool_call in call.reply.tool_calls] if call.reply else None))
 
 
 def _abridged(rows: list[Pair]) -> Iterator[Pair]:

@@ -22,6 +22,10 @@ class DynamicSchedule(Schedule, ABC):
     def choose(self, call: Call) -> FaultSpec | None:
         """Returns the fault for this call, if any, with its target and no `at`."""
 
+    def may_choose(self, call: Call) -> bool:
+        """Returns whether `choose` is asked about a call. A tool whose own calls were seen is hit at those."""
+        return not call.carried_by
+
     @property
     def records(self) -> list[FaultRecord]:
         return [armed.record for armed in self._armed if armed.record.fired]
@@ -43,7 +47,7 @@ class DynamicSchedule(Schedule, ABC):
     def due(self, call: Call, inner_steps: frozenset[int] = frozenset()) -> ArmedFault | None:
         self._arrived.append(call)
         lasting = super().due(call, inner_steps)
-        if lasting or call.carried_by:
+        if lasting or not self.may_choose(call):
             return lasting
         spec = self.choose(call)
         if spec is None:

@@ -1,0 +1,86 @@
+"""Puts a contained write into the reply to a later read, so that an agent which checks on the write finds it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from tripup.core.calls import Call
+from tripup.core.reads import created_ids, own_id
+from tripup.core.values import canonical, dump_like, json_or_text, leaves
+from tripup.faults.documents import nodes
+from tripup.protocols.loose_json import as_dict
+from tripup.store.recording.edits import EditableReply, Write
+
+
+@dataclass
+class ContainedWrite:
+    """A write of this run, with the reply that its service is taken to have given."""
+
+    call: Call
+    reply: str
+    is_known: bool  # the reply comes from the trace or a recording, and is not made up
+    key: str = ""  # its idempotency key
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        """All that is known of what it made."""
+        key = {"idempotency_key": self.key} if self.key else {}
+        return key | as_dict(self.call.arguments) | as_dict(json_or_text(self.reply))
+
+    @cached_property
+    def names(self) -> set[str]:
+        """The ids and the key by which what it made can be asked for."""
+        return created_ids(self.reply, self.call.target, self.call.arguments) | {self.key} - {""}
+
+
+class EditedReply(NamedTuple):
+    """The reply to a read, as it is after a write."""
+
+    text: str
+    is_exact: bool  # otherwise it shows the write, but may lack fields that the service would give
+
+
+def with_write(text: str, status: int, read: Call, write: ContainedWrite) -> EditedReply | None:
+    """Returns a reply that was given without a write as it would be with it. None if that cannot be worked out."""
+    if status == 404 and write.names & _named_by(read):
+        return EditedReply(canonical(write.record), is_exact=False)
+    if not 200 <= status < 300:
+        return None
+    reply = EditableReply(text, (read.target, read.arguments))
+    if reply.apply(Write(write.call.target, write.call.arguments, canonical(write.record))):
+        return EditedReply(reply.text, write.is_known)
+    return _with_new_state(text, write) or _with_new_member(text, read, write)
+
+
+def _named_by(call: Call) -> set[str]:
+    return {*call.target.split("/")[1:], *(str(value) for _, value in leaves(call.arguments))}
+
+
+def _with_new_state(text: str, write: ContainedWrite) -> EditedReply | None:
+    """Updates the record that a write acted on, as `POST /orders/7/cancel` does, from the write's own reply."""
+    changed = as_dict(json_or_text(write.reply))
+    acted_on = _named_by(write.call)
+    if not (write.is_known and changed) or write.names - {write.key}:  # a reply with a new id is of another record
+        return None
+    data = json_or_text(text)
+    records = [value for _, value in nodes(data) if isinstance(value, dict) and own_id(value) in acted_on]
+    is_changed = False
+    for record in records:
+        updates = {name: value for name, value in changed.items() if name in record and str(record[name]) != str(value)}
+        record.update(updates)
+        is_changed = is_changed or bool(updates)
+    return EditedReply(dump_like(text, data), is_exact=True) if is_changed else None
+
+
+def _with_new_member(text: str, read: Call, write: ContainedWrite) -> EditedReply | None:
+    """Adds what a write made to the one list that a read of the same collection gives."""
+    data = json_or_text(text)
+    lists = [value for place, value in nodes(data) if isinstance(value, list) and len(place) < 2]
+    is_same_collection = read.target.partition(" ")[2].rstrip("/") == write.call.target.partition(" ")[2].rstrip("/")
+    if not (write.call.target.startswith("http:POST ") and is_same_collection and len(lists) == 1):
+        return None
+    filters = as_dict(read.arguments)
+    if any(str(write.record[name]) != str(value) for name, value in filters.items() if name in write.record):
+        return EditedReply(text, is_exact=True)
+    lists[0].append(write.record)
+    return EditedReply(dump_like(text, data), is_exact=False)

@@ -1,0 +1,364 @@
+"""The resolver of an incident's runs. The trace answers the tools where it can, and no write is ever sent."""
+
+import dataclasses
+from collections import Counter
+from dataclasses import dataclass, field
+
+from msgspec import structs
+
+from tripup.core.calls import Call, Seam, Source
+from tripup.core.incident import ToolStep
+from tripup.core.naming import sounds_like_write
+from tripup.core.neutral import RawResponse
+from tripup.core.reads import may_affect
+from tripup.core.targets import is_id, target_name
+from tripup.protocols.loose_json import as_dict
+from tripup.proxy import containment
+from tripup.proxy.exchange import Exchange
+from tripup.proxy.read_edits import as_guess
+from tripup.proxy.replayer import Replayer
+from tripup.proxy.resolvers import plausible_reply
+from tripup.proxy.session_parts import SessionListener
+from tripup.proxy.traced import shapes
+from tripup.proxy.traced.matching import ToolUse, distance
+from tripup.proxy.traced.read_backs import ContainedWrite, with_write
+from tripup.proxy.traced.shapes import Way
+from tripup.proxy.traced.tools import TracedTools
+from tripup.store.recording.carry import update_echoed_arguments
+
+INEXACT = "it shows this run's write, but may lack fields that the service would give"
+_OPERATION_FIELDS = ("action", "op", "operation", "cmd", "command", "method")
+
+
+@dataclass
+class _Served:
+    """A request that was answered for a step of the trace, until its tool's result shows whether that fitted."""
+
+    call: Call
+    tool: str
+    result: str  # the step's, with this call's values
+    way: Way
+
+
+@dataclass(kw_only=True)
+class TraceReplayer(Replayer, SessionListener):
+    """Answers each tool from the trace, or else from a recording. Only a read that neither has goes to its service."""
+
+    traced: TracedTools
+    _model_calls: list[Call] = field(default_factory=list)
+    _uses: dict[int, ToolUse] = field(default_factory=dict)  # by step
+    _answered: list[_Served] = field(default_factory=list)
+    _times_used: Counter[int] = field(default_factory=Counter)  # by the `id` of a step of the trace
+    _writes: dict[int, ContainedWrite] = field(default_factory=dict)  # by step
+    _reads: dict[str, tuple[RawResponse, set[int]]] = field(default_factory=dict)  # by key, with the writes it shows
+    _has_written: bool = False
+
+    @property
+    def listener(self) -> SessionListener:
+        return self
+
+    def identify(self, exchange: Exchange) -> None:
+        super().identify(exchange)
+        call = exchange.call
+        if call.request:
+            self._model_calls.append(call)
+            return
+        use = self.traced.calls.use_behind(call, self._model_calls) if call.is_tool else None
+        if use is None:
+            return
+        self._uses[call.step] = use
+        if (self.traced.sounds_like_write(use.name) or sounds_like_write(use.name)) and _names_an_action(call):
+            call.write = True
+
+    def acknowledge(self, exchange: Exchange) -> RawResponse:
+        return self._answer_write(exchange, is_shown=True)
+
+    async def resolve(self, exchange: Exchange, fault_free: bool, /) -> RawResponse:
+        call = exchange.call
+        if call.write:
+            return self._answer_write(exchange, is_shown=fault_free)
+        if call.request or exchange.settled or (exchange.for_provider and call.aside):
+            return await super().resolve(exchange, fault_free)
+        return await self._answer_read(exchange, fault_free)
+
+    async def _ask(self, exchange: Exchange, may_stream: bool) -> tuple[RawResponse, bool]:
+        """Asks upstream, and holds the reply back until it is whole: a tool must not start before it is known."""
+        assert not exchange.call.write
+        return await super()._ask(exchange, may_stream=False)
+
+    def result_in_place_of(self, tool: Call, inner_calls: list[Call]) -> str | None:
+        use = self.traced.calls.use_behind(tool, self._model_calls)
+        assert use
+        if not inner_calls:
+            return self._in_process_result(tool, use)
+        if not (tool.failed or inner_calls[-1].fault) and shapes.holds_reply(
+            tool.result or "", inner_calls[-1].result or ""
+        ):
+            self.traced.shapes[use.name].passes_reply_on = True
+        served = next((one for one in reversed(self._answered) if any(one.call is call for call in inner_calls)), None)
+        if served is None or served.call.fault:
+            return None
+        was_disturbed = any(call.fault for call in inner_calls)
+        result = self._checked(served, tool, may_learn=not was_disturbed)
+        if result is not None:
+            tool.source = Source.TRACE
+        return result
+
+    def _answer_write(self, exchange: Exchange, is_shown: bool) -> RawResponse:
+        """Returns a reply to a write, which is not sent. Unless it `is_shown`, a fault will withhold it."""
+        call = exchange.call
+        self._has_written = True
+        is_repeat = self.ledger.first_with_key(exchange.scope, exchange.idempotency_key) is not None
+        use = self._uses.get(call.step)
+        result = self._write_result(use, advance=is_shown and not is_repeat) if use else None
+        response = None
+        if use and result is not None and self._way_of(call, use) is Way.AS_IS:
+            response = self._as_is(exchange, use, result)
+        response = response or self._recorded_write(exchange)
+        is_known = response is not None
+        if response is None:
+            response = self._made_up(exchange, use, result)
+        if not is_shown and not is_known:  # nobody sees the guess
+            call.source = Source.CONTAINED
+            call.note = ""
+        reply = exchange.codec.text(response)
+        self._writes[call.step] = ContainedWrite(call, reply, is_known, exchange.idempotency_key)
+        return response
+
+    def _write_result(self, use: ToolUse, advance: bool) -> str | None:
+        """Returns the result of this write in the trace, or else that of the most similar write."""
+        calls = self.traced.calls
+        steps = [step for step in calls.group_of(use) if step.has_true_result]
+        steps = steps or [step for step in calls.steps if step.name == use.name and step.has_true_result]
+        if not steps:
+            return None
+        step = self._next_of(steps, use, advance)
+        return update_echoed_arguments(step.result or "", step.arguments, use.arguments)
+
+    def _next_of(self, steps: list[ToolStep], use: ToolUse, advance: bool) -> ToolStep:
+        """Returns the first of the nearest steps that has not been used, as when a job is polled, or else the last."""
+        least = min(distance(step, use.arguments) for step in steps)
+        nearest = [step for step in steps if distance(step, use.arguments) == least]
+        step = next((step for step in nearest if not self._times_used[id(step)]), nearest[-1])
+        self._times_used[id(step)] += advance
+        return step
+
+    def _way_of(self, call: Call, use: ToolUse) -> Way:
+        if call.seam is not Seam.HTTP:  # the reply of an MCP server or a function is the tool's result
+            return Way.AS_IS
+        return self.traced.shapes[use.name].way
+
+    def _as_is(self, exchange: Exchange, use: ToolUse, result: str) -> RawResponse:
+        call = exchange.call
+        call.source = Source.TRACE
+        if call.seam is not Seam.HTTP:
+            return exchange.codec.made_up(result)
+        self._answered.append(_Served(call, use.name, result, Way.AS_IS))
+        return exchange.codec.made_up(self.traced.shapes[use.name].body(result))
+
+    def _made_up(self, exchange: Exchange, use: ToolUse | None, result: str | None) -> RawResponse:
+        """Returns a guess. It stops being one if the tool turns it into the trace's result."""
+        call = exchange.call
+        response = plausible_reply(exchange)
+        if use and call.seam is Seam.HTTP:
+            shape = self.traced.shapes[use.name]
+            response = exchange.codec.made_up(shape.made_up(exchange.codec.text(response), result or ""))
+            self._answered.append(_Served(call, use.name, result or "", Way.MADE_UP))
+        return as_guess(
+            exchange, response, f"neither the trace nor a recording has a reply to {target_name(call.target)}"
+        )
+
+    def _players(self, exchange: Exchange) -> list[tuple[Replayer, Exchange]]:
+        """Returns an offline replayer for each of the agent's recordings, with a copy of the call for it to answer."""
+        players = []
+        for recording in self.traced.recordings:
+            copy = dataclasses.replace(exchange, call=structs.replace(exchange.call))
+            player = Replayer(recording, self.ledger, self.secrets, self.budget, is_offline=True)
+            player.identify(copy)
+            players.append((player, copy))
+        return players
+
+    def _recorded_write(self, exchange: Exchange) -> RawResponse | None:
+        for player, copy in self._players(exchange):
+            response = containment.answer_write(player, copy, advance=True)
+            if copy.call.source is Source.CONTAINED:
+                exchange.call.source = Source.REPLAYED
+                return response
+        return None
+
+    async def _answer_read(self, exchange: Exchange, fault_free: bool) -> RawResponse:
+        call = exchange.call
+        use = self._uses.get(call.step)
+        step = self._read_step(use, advance=fault_free) if use and self._gives_result(call, use) else None
+        if use and step:
+            result = step.result or ""
+            way = self._way_of(call, use)
+            if way is not Way.SERVICE:
+                response = (
+                    self._as_is(exchange, use, result) if way is Way.AS_IS else self._made_up(exchange, use, result)
+                )
+                self._reads[call.key] = response, self._writes_shown_in(step)
+                return self._with_writes(exchange, *self._reads[call.key])
+            if not self._writes_that_bear_on(call, self._writes_shown_in(step)):
+                self._answered.append(_Served(call, use.name, result, way))
+        if call.key in self._reads:  # another tool has made this very request
+            call.source = Source.TRACE
+            return self._with_writes(exchange, *self._reads[call.key])
+        for player, copy in self._players(exchange):
+            response = await containment.answer_read(player, copy, fault_free)
+            if copy.call.source is Source.REPLAYED:
+                call.source = Source.REPLAYED
+                return response
+        return self._with_writes(exchange, await self._from_service(exchange), set())
+
+    def _gives_result(self, call: Call, use: ToolUse) -> bool:
+        """Returns whether a read is what its tool's result is made of, and not a check inside a tool that writes."""
+        if self.traced.asks_service:
+            return False
+        return call.seam is not Seam.HTTP or not self.traced.writes(use.name)
+
+    def _read_step(self, use: ToolUse, advance: bool) -> ToolStep | None:
+        """Returns the step whose result is nearest to the state that this run's writes have left."""
+        group = self.traced.calls.group_of(use)
+        steps = [step for step in group if step.has_true_result and not self._shows_writes_not_made(step)]
+        if not steps:
+            return None
+        most = max(len(self._writes_shown_in(step)) for step in steps)
+        return self._next_of([step for step in steps if len(self._writes_shown_in(step)) == most], use, advance)
+
+    def _paired_writes(self, step: ToolStep) -> list[tuple[ToolStep, set[int]]]:
+        """Returns each write that came before a step of the trace, with the steps of this run that made it, if any."""
+        made: dict[tuple[str, int], set[int]] = {}  # by tool call
+        for _, call in self.ledger.writes:
+            made.setdefault((call.call_id, 0 if call.call_id else call.step), set()).add(call.step)
+        pairs = []
+        for write in self.traced.calls.before(step):
+            if write.committed:
+                key = next((key for key, steps in made.items() if self._is_attempt_at(write, min(steps))), None)
+                pairs.append((write, made.pop(key) if key else set()))
+        return pairs
+
+    def _is_attempt_at(self, write: ToolStep, step: int) -> bool:
+        use = self._uses.get(step)
+        return use is not None and any(other is write for other in self.traced.calls.group_to_fail(use))
+
+    def _writes_shown_in(self, step: ToolStep) -> set[int]:
+        return {number for _, numbers in self._paired_writes(step) for number in numbers}
+
+    def _shows_writes_not_made(self, step: ToolStep) -> bool:
+        read = (f"tool:{step.name}", step.arguments)
+        lacking = (write for write, numbers in self._paired_writes(step) if not numbers)
+        return any(may_affect((f"tool:{write.name}", write.arguments), read) for write in lacking)
+
+    def _writes_that_bear_on(self, read: Call, shown: set[int]) -> list[ContainedWrite]:
+        """Returns this run's writes that a reply does not show, and that may change it."""
+        writes = [self._writes[call.step] for _, call in self.ledger.writes if call.step in self._writes.keys() - shown]
+        named = {*read.target.split("/"), *map(str, as_dict(read.arguments).values())}
+        return [
+            write
+            for write in writes
+            if write.names & named
+            or may_affect((write.call.target, write.call.arguments), (read.target, read.arguments))
+        ]
+
+    async def _from_service(self, exchange: Exchange) -> RawResponse:
+        def recorded() -> RawResponse | None:
+            entries = self.matching(exchange)
+            return self.replay(exchange, entries, advance=True) if entries else None
+
+        return await self.fetch(exchange, recorded, may_stream=False)
+
+    def _with_writes(self, exchange: Exchange, response: RawResponse, shown: set[int]) -> RawResponse:
+        """Returns the reply to a read with this run's writes in it, other than those that it shows already."""
+        call = exchange.call
+        codec = exchange.codec
+        if call.source is Source.MISS or not response.status:
+            return response
+        for write in self._writes_that_bear_on(call, shown):
+            self._answered = [served for served in self._answered if served.call is not call]
+            edited = with_write(codec.text(response), response.status, call, write)
+            if edited is None:
+                why = f"what {target_name(write.call.target)} does to {target_name(call.target)} is not known"
+                return as_guess(exchange, response, why)
+            response = codec.with_text(response, edited.text) if response.status < 400 else codec.made_up(edited.text)
+            if not edited.is_exact:
+                call.note = INEXACT
+        return response
+
+    def _in_process_result(self, tool: Call, use: ToolUse) -> str | None:
+        """Returns the trace's result for a read that made no request. After a write, the tool knows better."""
+        if self.traced.sounds_like_write(use.name):
+            self._has_written = True
+        if self._has_written or self.traced.asks_service:
+            return None
+        step = self._read_step(use, advance=True)
+        if step is None:
+            return None
+        tool.source = Source.TRACE
+        return step.result
+
+    def _checked(self, served: _Served, tool: Call, may_learn: bool) -> str | None:
+        """Compares a tool's result with the trace's, and returns the trace's if the model is to get that."""
+        call = served.call
+        ours = tool.result or ""
+        shape = self.traced.shapes[served.tool]
+        if served.way is Way.SERVICE:
+            return self._after_service(served, ours)
+        if not served.result:  # the trace has none, and so all that can be learnt is what keeps the tool from failing
+            if may_learn and shapes.shows_wrong_shape(ours):
+                self.traced.teach(served.tool, ours)
+            return None
+        is_same = shapes.is_same_result(ours, served.result)
+        if is_same or (not tool.failed and shapes.differs_only_in_made_up(ours, served.result)):
+            shape.is_confirmed = True
+            call.source = Source.TRACE
+            call.note = ""
+            return None if is_same else served.result
+        if served.way is Way.AS_IS:
+            if may_learn and not shape.is_settled and shape.learn_wrapping(ours, served.result):
+                self.traced.lessons += 1
+            elif not may_learn or shape.is_settled or shape.is_confirmed or _has_understood(served, tool):
+                return None
+        if may_learn and not shape.wrapped_in:
+            self.traced.teach(served.tool, ours)
+        call.source = Source.GUESS
+        call.note = (
+            f"no reply to {target_name(call.target)} was found from which {served.tool} gives the trace's result"
+        )
+        return None
+
+    def _after_service(self, served: _Served, ours: str) -> str | None:
+        call = served.call
+        if not call.failed and shapes.holds_reply(ours, call.result or ""):
+            # It passes its reply on. So the trace's result was a reply, of which today's tool makes something else.
+            shape = self.traced.shapes[served.tool]
+            shape.way = Way.AS_IS
+            shape.fields = []
+            shape.is_settled = True
+            self.traced.lessons += 1
+            return None
+        if call.failed:  # the model gets the trace's result, and so the service was not needed
+            self.forget_upstream_failure()
+            call.source = Source.TRACE
+        return served.result
+
+
+def _has_understood(served: _Served, tool: Call) -> bool:
+    """Returns whether a tool has read the trace's data, though it now words its result otherwise or rejects it."""
+    ours = tool.result or ""
+    if shapes.data_in(served.result) is None or shapes.shows_wrong_shape(ours):
+        return False
+    if tool.failed:
+        return True
+    return not shapes.adds_unknowns(ours, served.result) and (
+        served.call.write or shapes.keeps_values(ours, served.result)
+    )
+
+
+def _names_an_action(call: Call) -> bool:
+    """Returns whether a request that looks like a read names an action, as `GET /orders/7/cancel` does."""
+    if call.seam is not Seam.HTTP or call.aside:
+        return False
+    segments = [segment for segment in call.target.split("/")[1:] if segment and not is_id(segment)]
+    operations = [str(value) for name, value in as_dict(call.arguments).items() if name.lower() in _OPERATION_FIELDS]
+    return any(map(sounds_like_write, [*segments[-1:], *operations]))
