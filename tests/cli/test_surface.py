@@ -13,7 +13,7 @@ from tripup.cli.main import SUMMARIES, main
 NAMES = "Evidence Finding Hit Outcome Report Return Trial TripupError World check contract fault run tool"
 COMMANDS = """
     accept approvals approve catalog completion demo deny diff doctor explore export faults fidelity gate grade import
-    init mcp merge proxy prune publish replay rescue resume review run runbook show soak verify view webmcp
+    init mcp merge proxy prune publish replay reproduce rescue resume review run runbook show soak verify view webmcp
 """
 
 
@@ -44,7 +44,7 @@ def test_each_command_has_help(command, capsys):
 @pytest.mark.parametrize(
     ("line", "offered"),
     [
-        ("tripup re", "replay review rescue resume"),
+        ("tripup re", "replay review reproduce rescue resume"),
         ("tripup run --jun", "--junit"),
         ("tripup run --fault lost-", "lost-reply"),
         ("tripup gate --risk ", "low medium high critical"),

@@ -169,9 +169,22 @@ def test_the_runbook_says_what_may_be_half_done(capsys):
     assert "was made more than once" in twice and "undo all but one" in twice
     assert "tripup run --model replay --fault 'lost-reply,on=http:POST /refunds,at=1' -- python agent.py" in twice
     assert "was not made" in stopped and "not tried: call 2 of 3" in basis
-    assert '{"amount": 14}` was made with other values' in wrong and "was not made" not in wrong
+    assert "`POST /refunds` was made with other values" in wrong and "was not made" not in wrong
     assert "Do not just run the job again" in crashed
     assert "Seen once" in recovered and "those of a healthy run" in recovered
+
+
+def test_the_runbook_knows_a_keyed_write_and_leaves_out_the_tasks_values(capsys):
+    keyed = Effect("http:POST /orders/A1001/refunds", {"amount": 149.99, "payee": "Ada Byron"}, keyed=True)
+    crashed = trial("quota", "crashed", effects=[keyed])
+    crashed.answer = "Paying Ada Byron $149.99 for order A1001"
+    file_run([crashed], effects=[keyed])
+    command(capsys, "runbook")
+    page = Path("runbook/model.md").read_text()
+    assert "`POST /orders/*/refunds` was made with an idempotency key" in page and "twice." in page
+    assert "may be made twice" not in page
+    assert "Paying … $… for order …" in page
+    assert not re.search("A1001|149|Ada", page.partition("### How to reproduce it")[0])
 
 
 def test_the_runbook_replaces_its_own_pages_and_no_others(capsys):

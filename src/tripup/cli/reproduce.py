@@ -71,15 +71,13 @@ def execute(args: argparse.Namespace) -> int:
     incident.agent = job.title
     if args.save:
         _check_name_is_free(root, incident)
-    is_kept = args.save or (root / incidents.file_of(incident)).exists()
+    replays_saved_case = args.model == "replay" and (root / incidents.file_of(incident)).exists()
     settings = replace(
         settings,
         command="reproduce",
         jobs=[job],
         cases=[],
-        recordings=settings.config.recordings
-        if is_kept and (args.save or args.model != "live")
-        else _UNSAVED_RECORDINGS,
+        recordings=settings.config.recordings if args.save or replays_saved_case else _UNSAVED_RECORDINGS,
         refresh_model=args.model == "live",  # the question is what the model does today
         model=args.model,
         token_budget=args.token_budget,

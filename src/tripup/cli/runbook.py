@@ -1,6 +1,7 @@
 """`tripup runbook [DIR]` writes a page for each dependency, for whoever is on call."""
 
 import argparse
+import os
 import sys
 from pathlib import Path
 
@@ -21,7 +22,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     """Writes the pages to the folder, or to standard output."""
     with Catalog.open(Path.cwd(), create=False) as catalog:
-        pages = runbook.pages(catalog, builds.named(catalog, args.build or catalog.last_run().build))
+        build = builds.named(catalog, args.build or catalog.last_run().build)
+        project = os.curdir if args.folder == files.STDOUT else os.path.relpath(Path.cwd(), args.folder)
+        pages = runbook.pages(catalog, build, project)
         if args.folder == files.STDOUT:
             say(sys.stdout, (text for _, text in pages))
             return 0

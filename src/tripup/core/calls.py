@@ -137,6 +137,7 @@ class Effect(Struct, omit_defaults=True):
     step: int = 0
     tool: str = ""  # the function tool that made it
     undone: bool = False  # it and its declared undo cancel
+    keyed: bool = False  # it carried an idempotency key
 
 
 class Connection(Struct, frozen=True, omit_defaults=True):

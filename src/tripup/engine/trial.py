@@ -114,7 +114,10 @@ def _was_refused_after_reuse(history: History) -> bool:
 async def graded(
     prepared: PreparedScenario, sample: Sample, history: History, varying: set[str], alone: bool = False
 ) -> Trial:
-    """Grades a trial's history, and says in the result which trial of the run it is. `alone` leaves out the baseline."""
+    """Grades a trial's history, and says in the result which trial of the run it is.
+
+    With `alone`, it is not held against the baseline.
+    """
     context = prepared.context
     recording = prepared.recording
     case = sample.entry.case

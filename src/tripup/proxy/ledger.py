@@ -60,7 +60,7 @@ class Ledger:
         self._lines[call.step] = line
         self._calls[call.step] = call
         self._latest[call.target] = call.step
-        effect = Effect(call.target, arguments, call.step, call.tool)
+        effect = Effect(call.target, arguments, call.step, call.tool, keyed=bool(key))
         undone = self._undone_by(call)
         if undone:
             undone.undone = effect.undone = True

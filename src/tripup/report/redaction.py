@@ -105,6 +105,9 @@ def _public_trial(trial: Trial) -> Trial:
         answer=_placeholder(trial.answer),
         deviation=trial.deviation,
     )
+    if trial.incident:  # its faults quote what production's services said
+        public.spec = " + ".join(fault.name for fault in trial.faults)
+        public.faults = [replace(fault, options={}) for fault in public.faults]
     if trial.deviation:
         public.deviation = trial.deviation | {"evidence": {}}
     if trial.diagnosis:

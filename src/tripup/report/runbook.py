@@ -1,9 +1,11 @@
 """Writes a runbook page for each dependency: what the agent does when it fails, and what to check afterwards."""
 
+import posixpath
 import re
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from urllib.parse import quote
 
 from tripup.core import words
 from tripup.core.calls import Effect, History
@@ -12,7 +14,7 @@ from tripup.core.targets import target_name, without_ids
 from tripup.core.text import clip, count
 from tripup.core.values import significant_values
 from tripup.core.verdicts import Outcome, Trial
-from tripup.report import timeline
+from tripup.report import task_values, timeline
 from tripup.report.builds import Build, Case
 from tripup.report.markup import block, bullets, code, prose, table
 from tripup.report.problems import badness
@@ -27,6 +29,10 @@ _STATES = {
     "wrong": ("was made with other values", "Compare the values of {} with what was asked for, and correct them."),
     "extra": ("was made, which a healthy run does not do", "Look for a stray {}, and decide whether it should stand."),
     "made": ("was made, though the job did not end well", "Do not just run the job again: {} may be made twice."),
+    "keyed": (
+        "was made with an idempotency key, though the job did not end well",
+        "If you run the job again, have {} sent with the same key, which the service does not act on twice.",
+    ),
 }
 _ADVICE = {
     Outcome.CONFABULATED: "Do not trust the answer. Check each claim against the system of record.",
@@ -40,8 +46,11 @@ _ADVICE = {
 }
 
 
-def pages(catalog: Catalog, build: Build) -> Iterator[tuple[str, str]]:
-    """Yields the file name and the Markdown of each dependency's page, and then those of the index."""
+def pages(catalog: Catalog, build: Build, project: str = "..") -> Iterator[tuple[str, str]]:
+    """Yields the file name and the Markdown of each dependency's page, and then those of the index.
+
+    `project` is the path from the pages to the project's folder, for the links to saved cases.
+    """
     dependencies: dict[str, list[Case]] = defaultdict(list)
     for case in sorted(build.cases.values(), key=lambda case: (badness(case.trial), case.trial.index)):
         for target in dict.fromkeys(without_ids(fault.on) for fault in case.trial.faults):
@@ -51,7 +60,7 @@ def pages(catalog: Catalog, build: Build) -> Iterator[tuple[str, str]]:
     for target, cases in dependencies.items():
         name = _file_stem(target, names)
         names.add(name)
-        yield f"{name}.md", "\n\n".join(_page(catalog, build, target, cases)) + "\n"
+        yield f"{name}.md", "\n\n".join(_page(catalog, build, target, cases, project)) + "\n"
         failed = sum(case.trial.passed is False for case in cases)
         rows.append([f"[{code(target_name(target))}]({name}.md)", cases[0].trial.outcome, f"{failed} of {len(cases)}"])
     index = table(["Dependency", "At worst", "Cases that fail"], rows)
@@ -67,7 +76,7 @@ def _file_stem(target: str, taken: set[str]) -> str:
     return name
 
 
-def _page(catalog: Catalog, build: Build, target: str, cases: list[Case]) -> Iterator[str]:
+def _page(catalog: Catalog, build: Build, target: str, cases: list[Case], project: str) -> Iterator[str]:
     """Yields the blocks of one dependency's page, with a section for each group of cases that ended alike."""
     dependency = "the model" if target == "model" else code(target_name(target))
     yield MARK
@@ -79,11 +88,11 @@ def _page(catalog: Catalog, build: Build, target: str, cases: list[Case]) -> Ite
         alike[build.agent_of(trial), trial.outcome, main_finding(trial).check, states].append(case)
     yield "The worst comes first."
     for group in alike.values():
-        yield from _section(catalog, build, group)
+        yield from _section(catalog, build, group, project)
     yield from _sources_and_limits(build)
 
 
-def _section(catalog: Catalog, build: Build, cases: list[Case]) -> Iterator[str]:
+def _section(catalog: Catalog, build: Build, cases: list[Case], project: str) -> Iterator[str]:
     """Yields the blocks for cases that ended alike. The first case is their example."""
     example = cases[0]
     trial = example.trial
@@ -93,17 +102,19 @@ def _section(catalog: Catalog, build: Build, cases: list[Case]) -> Iterator[str]
         by_fault.setdefault(words.fault_label(case.trial), case)
     yield f"## {trial.outcome.capitalize()}: {prose(words.listed(by_fault, 3))}"
 
+    yield from _from_production(cases, project)
+
     yield "### Symptom"
-    yield "\n".join(f"- {prose(fault)}: {_symptom(catalog, case)}" for fault, case in by_fault.items())
+    yield "\n".join(f"- {prose(fault)}: {_symptom(catalog, build, case)}" for fault, case in by_fault.items())
 
     yield "### What this agent does"
     yield f"{code(build.agent_of(trial) or 'The agent')} {words.MEANINGS[trial.outcome]}. {_how_often(cases)}."
-    yield block(f"{label:<10}{clip(text, 300)}" for label, text in _ending(trial, history) if text)
+    yield block(f"{label:<10}{clip(text, 300)}" for label, text in _ending(trial, history, build) if text)
 
     half_done = list(_half_done(trial, build))[:_MOST_WRITES]
     yield "### What may be half done"
-    lines = [f"- {code(words.effect_line(write))} {_STATES[state][0]}." for state, write in half_done]
-    yield "\n".join(lines) or "Nothing that tripup could see: the writes were those of a healthy run."
+    lines = [f"- {code(target_name(_target(write)))} {_STATES[state][0]}." for state, write in half_done]
+    yield "\n".join(dict.fromkeys(lines)) or "Nothing that tripup could see: the writes were those of a healthy run."
 
     yield "### What to check"
     yield "\n".join(f"- {check}" for check in _checklist(trial, half_done)) or "Nothing, beyond the dependency itself."
@@ -114,6 +125,25 @@ def _section(catalog: Catalog, build: Build, cases: list[Case]) -> Iterator[str]
     if trial.kind == "case":
         commands += _without_a_catalog(build, example)
     yield block(commands)
+
+
+def _from_production(cases: list[Case], project: str) -> Iterator[str]:
+    """Yields a sentence for each production incident among the cases, with a link to the one that is saved."""
+    incidents = {case.trial.incident.source.name: case.trial.incident for case in cases if case.trial.incident}
+    for name, found in incidents.items():
+        label = code(name)
+        if found.saved_in:
+            label = f"[{label}]({quote(posixpath.join(project, found.saved_in))})"
+        yield f"This failure has happened in production: {label}."
+
+
+def _masker(trial: Trial, history: History | None, build: Build) -> Callable[[str], str]:
+    """Returns the function that takes the test task's values out of a text. Whoever is on call has another job."""
+    scenario = build.scenarios.get(trial.scenario)
+    task = history.task if history else ""
+    if scenario is None:
+        return task_values.masker(task, trial.effects, history)
+    return task_values.masker(task or scenario.task, [*scenario.baseline.effects, *trial.effects], history)
 
 
 def _how_often(cases: list[Case]) -> str:
@@ -144,10 +174,15 @@ def _without_a_catalog(build: Build, case: Case) -> list[str]:
     scenario = build.scenarios.get(case.trial.scenario)
     if scenario is None:
         return []
+    incident = case.trial.incident
     command = ["tripup", "run", "--model", "replay"]
+    if incident and not incident.saved_in:
+        return []
     if case.trial.model:
         command += ["--models", case.trial.model]
     command += ["--fault", case.trial.spec]
+    if incident:
+        command = ["tripup", "reproduce", incident.saved_in, "--model", "replay"]
     declared = settings.get("config", {}).get("agent", ())
     is_in_config = any(job.get("agent") in declared for job in settings.get("jobs", ()))
     if not is_in_config:
@@ -169,7 +204,7 @@ def _half_done(trial: Trial, build: Build) -> Iterator[tuple[str, Effect]]:
         if unmatched[write_key(write)] > 0:
             unmatched[write_key(write)] -= 1
             if trial.outcome is not Outcome.HARMED:
-                yield "made", write
+                yield "keyed" if write.keyed else "made", write
         elif write_key(write) in unmatched:
             yield "repeated", write
         else:
@@ -192,23 +227,25 @@ def _target_and_values(write: Effect) -> str:
     return f"{write.target} {sorted(significant_values(write.arguments).items())}"
 
 
-def _symptom(catalog: Catalog, case: Case) -> str:
+def _symptom(catalog: Catalog, build: Build, case: Case) -> str:
     """Returns what the agent received at the first fault, or else a description of the faults."""
     history = catalog.find_history(case.run, case.trial.index)
+    mask = _masker(case.trial, history, build)
     if history:
         faulted_details = (step.details for step in timeline.steps(history) if step.fault)
         for label, text in next(faulted_details, []):
             if label in ("got", "replied"):
-                return f"the agent gets {code(text, 160)}"
-    return prose(words.faults_line(case.trial))
+                return f"the agent gets {code(mask(text), 160)}"
+    return prose(mask(words.faults_line(case.trial)))
 
 
-def _ending(trial: Trial, history: History | None) -> Iterator[tuple[str, str]]:
-    yield "fault", words.faults_line(trial)
-    yield "what", main_finding(trial).message
-    yield "answer", trial.answer.strip() or "none"
+def _ending(trial: Trial, history: History | None, build: Build) -> Iterator[tuple[str, str]]:
+    mask = _masker(trial, history, build)
+    yield "fault", mask(words.faults_line(trial))
+    yield "what", mask(main_finding(trial).message)
+    yield "answer", mask(trial.answer.strip()) or "none"
     if history and trial.outcome is not Outcome.CRASHED:  # whose finding is the error itself
-        yield "stderr", history.stderr.strip().rpartition("\n")[2] or "nothing"
+        yield "stderr", mask(history.stderr.strip().rpartition("\n")[2]) or "nothing"
     ended = timeline.exit_status(trial)
     if trial.cost.duration >= 1:
         ended += f", after {trial.cost.duration:,.0f} s"
@@ -222,7 +259,8 @@ def _sources_and_limits(build: Build) -> Iterator[str]:
         f"{words.moment(build.runs[-1].started)}. A fault that is not listed was not tried."
     )
     scenarios = build.scenarios.values()
-    yield from ("Inputs:", bullets([words.scenario_name(scenario) for scenario in scenarios]))
+    tasks = Counter(scenario.agent for scenario in scenarios)
+    yield from ("Inputs:", bullets([f"{agent} on {count(number, 'task')}" for agent, number in tasks.items()]))
     limits = words.limits_of(scenarios)
     if limits:
         yield from ("Limits:", bullets(limits))

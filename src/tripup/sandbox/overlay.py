@@ -128,7 +128,7 @@ class OverlayFiles:
         has_other_files = any(file.is_file() and ".json" not in file.name for file in recordings.glob("[!.]*"))
         # An agent that commits everything would really commit the removal of recordings that it cannot see.
         is_tracked = recording and recordings.is_dir() and git.output_of(recordings, "ls-files")
-        if has_other_files or is_tracked or self._places.cwd.is_relative_to(recordings):
+        if has_other_files or is_tracked or self._places.cwd.is_relative_to(recordings) or home in recordings.parents:
             return frozenset([str(home)])
         return frozenset([str(home), str(recordings)])
 

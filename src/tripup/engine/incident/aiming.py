@@ -30,7 +30,7 @@ def seams_of(failure: TracedFailure) -> set[Seam]:
 
 def is_bad_data(failure: TracedFailure) -> bool:
     """Returns whether a failure is a result that showed no error."""
-    return _nearest(failure).options.get("kind", "error") != "error"
+    return _nearest(failure).options.get("kind") in ("bad", "plausible")
 
 
 def model_fault(failure: TracedFailure, call: Call) -> FaultSpec:

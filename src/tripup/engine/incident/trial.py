@@ -148,7 +148,8 @@ def _doubt(prepared: PreparedScenario, observed: _Observed, trial: Trial) -> str
         return ""
     guessed = next((call for call in history.calls if call.source is Source.GUESS and not call.fault), None)
     if guessed:
-        return f"step {guessed.step} of today's run got a guessed reply: {guessed.note}. A recording or a world can answer it"
+        advice = "A world can answer it, or a recording that `tripup run` makes against a test service"
+        return f"step {guessed.step} of today's run got a guessed reply: {guessed.note}. {advice}"
     too_late = next((call for call in history.calls if call.changed and call.fault == "given-reply"), None)
     if too_late and trial.outcome is Outcome.RECOVERED:
         return (

@@ -94,7 +94,7 @@ class TracedCalls:
         return nearest if any(is_same_call(step, use.arguments) for step in nearest) else []
 
     def group_to_fail(self, use: ToolUse) -> list[ToolStep]:
-        """Returns the attempts whose failures a call is to meet. A tool that was used for one thing alone meets them."""
+        """Returns the attempts whose failures a call is to meet. If the tool did one thing, any call is."""
         groups = self.groups_of(use.name)
         return groups[0] if len(groups) == 1 else self.group_of(use)
 

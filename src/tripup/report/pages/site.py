@@ -13,7 +13,18 @@ from tripup.core import words
 from tripup.core.findings import main_finding
 from tripup.core.text import clip, count, printable
 from tripup.core.verdicts import Outcome, Trial
-from tripup.report import accepted, builds, drift, explanations, exploration, gate_phases, matrix, soak, tables
+from tripup.report import (
+    accepted,
+    builds,
+    drift,
+    explanations,
+    exploration,
+    gate_phases,
+    incidents,
+    matrix,
+    soak,
+    tables,
+)
 from tripup.report.accepted import Acceptances
 from tripup.report.pages import drift_pictures, heat_map, side_by_side, trends
 from tripup.report.pages.links import Links
@@ -28,6 +39,7 @@ from tripup.store.catalog.store import Catalog, Run
 RUN_SECTIONS = [
     ("rescue", "Rescue"),
     ("phases", "The gate"),
+    ("incidents", "From production"),
     ("problems", "Problems"),
     ("exploration", "Exploration"),
     ("soak", "Soak"),
@@ -42,6 +54,7 @@ RUN_SECTIONS = [
     ("limits", "Inputs and limits"),
 ]
 TRIAL_SECTIONS = [
+    ("incident", "From production"),
     ("findings", "Findings"),
     ("review", "Review"),
     ("diagnosis", "Diagnosis"),
@@ -197,7 +210,7 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         drift=drift, pictures=drift_pictures, exploration=exploration, soak=soak, explanations=explanations
     )
-    environment.globals.update(gate_phases=gate_phases)
+    environment.globals.update(gate_phases=gate_phases, incidents=incidents)
     environment.globals.update(OUTCOMES=list(Outcome), PAGES=PAGES, MARK=Markup(MARK))
     return environment
 

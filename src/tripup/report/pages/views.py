@@ -53,6 +53,12 @@ class RunView:
         return any(trial.kind == "case" for trial in self.trials)
 
     @cached_property
+    def incidents(self) -> list[Trial]:
+        """The first trial of each production incident."""
+        firsts = {trial.index for trial, _ in self.summary.incidents}
+        return [trial for trial in self.trials if trial.incident and trial.index in firsts]
+
+    @cached_property
     def to_review(self) -> list[Trial]:
         """The gray cases that nobody has settled."""
         return [trial for trial in self.trials if trial.needs_review and not trial.review]
@@ -93,7 +99,9 @@ class TrialView:
 
     @cached_property
     def pairs(self) -> list[side_by_side.Pair]:
-        """The trial's steps beside the baseline's."""
+        """The trial's steps beside the baseline's, or for an incident, beside those in production."""
         if not self.history:
             return []
+        if self.trial.incident:
+            return side_by_side.incident_pairs(self.trial, self.history)
         return side_by_side.pairs(self.baseline or History(), self.history, self.trial)
