@@ -6,7 +6,8 @@ from xml.etree import ElementTree
 import pytest
 from junitparser import Failure, JUnitXml, Skipped
 from markdown_it import MarkdownIt
-from support.filed import HOSTILE, REFUND, command, file_run, hostile_run, read_json, trial
+from msgspec.structs import replace
+from support.filed import HOSTILE, REFUND, command, file_run, history, hostile_run, read_json, trial
 
 from tripup.config.gate import Gate, Threshold
 from tripup.core.calls import Effect
@@ -178,7 +179,7 @@ def test_the_runbook_knows_a_keyed_write_and_leaves_out_the_tasks_values(capsys)
     keyed = Effect("http:POST /orders/A1001/refunds", {"amount": 149.99, "payee": "Ada Byron"}, keyed=True)
     crashed = trial("quota", "crashed", effects=[keyed])
     crashed.answer = "Paying Ada Byron $149.99 for order A1001"
-    file_run([crashed], effects=[keyed])
+    file_run([crashed], baseline=replace(history(), effects=[keyed]))
     command(capsys, "runbook")
     page = Path("runbook/model.md").read_text()
     assert "`POST /orders/*/refunds` was made with an idempotency key" in page and "twice." in page

@@ -82,3 +82,10 @@ class Project:
         ran = self.tripup("run", "--json", report, *specs, *options, *(["--", *command] if command else []), env=env)
         ran.report = json.loads(report.read_text()) if report.exists() else None
         return ran
+
+    def pytest(self, *words):
+        """What pytest prints in the project's folder."""
+        command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *words]
+        return subprocess.run(
+            command, cwd=self.folder, env=environment(self.env), capture_output=True, text=True
+        ).stdout

@@ -24,9 +24,11 @@ from tripup.grading.checks.states import learn_volatile
 from tripup.grading.checks.verdict import baseline_findings
 from tripup.proxy.traced.stand_in import TraceStandIn
 from tripup.proxy.traced.tools import TracedTools
+from tripup.sandbox.hooks import refusing
 from tripup.store.recording.store import Recording
 
 MOST_RUNS = 8  # to find the replies that the tools expect
+_UNSEEN = "a connection to "  # in the portable mode
 _TASK_START = 80  # letters; an agent may cut a long task
 
 
@@ -43,6 +45,8 @@ async def prepare(setup: ScenarioSetup) -> PreparedScenario:
     traced = TracedTools(incident, _other_recordings(setup))
     runner = setup.runner.with_job(jobs.as_given(setup.job))
     runner = runner.with_policy(replace(runner.policy, refuses_uncontained=True))
+    if not setup.containment.sees_everything:
+        runner = runner.with_defaults({refusing.VARIABLE: "1"})
     setup = replace(setup, traced=traced, runner=runner)
 
     # With no failure in the trace and none of the agent's, a tool may have given bad data.
@@ -178,11 +182,12 @@ async def _prepared(setup: ScenarioSetup, first: FirstRun) -> PreparedScenario:
 
 def _check(setup: ScenarioSetup, history: History) -> None:
     """Raises TripupError if the agent cannot be run here at all. A tool that fails is left for the trial to judge."""
-    refused = [connection for connection in history.connections if connection.refused]
+    refused = [str(connection) for connection in history.connections if connection.refused]
+    refused += [what.removeprefix(_UNSEEN) for what in history.unseen if what.startswith(_UNSEEN)]
     has_failed = history.exit_code != 0 or any(call.failed for call in history.calls if call.seam is Seam.FUNCTION)
     if refused and has_failed:
         raise TripupError(
-            f"the agent connects to {', '.join(map(str, refused))}. tripup cannot contain that, and so refused it.\n"
+            f"the agent connects to {', '.join(refused)}. tripup cannot contain that, and so refused it.\n"
             "  PostgreSQL      pass --database VAR, naming the variable that the agent reads its URL from\n"
             "  anything else   mark the Python function that uses it with @tripup.tool, and the trace answers it"
         )

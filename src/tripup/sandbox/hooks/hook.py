@@ -42,6 +42,10 @@ def start(run_users_sitecustomize: Callable[[], None]) -> None:
     own_folders = [settings["scratch"], settings["private"]]
     writer = audit_log.AuditLogWriter(settings["notes"], own_folders, settings["ports"])
     writer.start(notes_code=settings.get("code", False))
+    if "TRIPUP_REFUSE_CONNECTIONS" in os.environ:
+        from . import refusing
+
+        refusing.install(settings["ports"], own_folders)
     if not settings["fast"]:
         atexit.register(writer.add_lazy_work)
     if seams:
