@@ -8,6 +8,7 @@ from support.filed import command, events, file_run, history, report, trial
 
 from tripup.core.calls import Call, Seam
 from tripup.core.neutral import Message, ModelReply, ModelRequest, Text
+from tripup.report.comparison import HEADINGS
 
 
 def diff(capsys, before="a", after="b"):
@@ -19,7 +20,7 @@ def diff(capsys, before="a", after="b"):
     ("before", "after", "kind"),
     [
         (["recovered"], ["crashed"], "new_failures"),
-        (["inconclusive"], ["crashed"], "new_failures"),
+        (["inconclusive"], ["crashed"], "first_judged"),
         (["crashed"], ["harmed"], "worse"),
         (["harmed", "duplicate-effect"], ["harmed", "wrong-effect"], "worse"),
         (["crashed"], ["escalated"], "fixed"),
@@ -34,16 +35,16 @@ def test_each_kind_of_change(before, after, kind, capsys):
     file_run([trial("slow"), trial("reset", *after)], "--json", "b.json", build="b")
     for names in (("a", "b"), ("a.json", "b.json"), ("a.json", "b")):
         code, found = diff(capsys, *names)
-        moved = {name: [one["id"] for one in found[name]] for name in ("new_failures", "worse", "fixed", "changed")}
+        moved = {name: [one["id"] for one in found[name]] for name in HEADINGS}
         assert {name: ids for name, ids in moved.items() if ids} == ({kind: [trial("reset").id]} if kind else {})
-        assert code == (kind in ("new_failures", "worse"))
+        assert code == {"new_failures": 1, "worse": 1, "first_judged": 3}.get(kind, 0)
 
 
 def test_a_case_that_was_not_tried_again_is_not_called_fixed(capsys):
     file_run([trial("reset", "crashed"), trial("slow")], build="a")
     file_run([trial("slow"), trial("empty", "silent")], build="b")
     code, output, _ = command(capsys, "diff")
-    assert code == 1 and "1 regression, 0 fixed" in output
+    assert code == 3 and "0 regressions, 0 fixed, 1 failing with no earlier result" in output
     assert "not tried" in output and "1 tried only in a, of which 1 failed" in output
 
 

@@ -64,7 +64,8 @@ def sweep():
 def test_the_page_leads_from_the_worst_problem_to_its_timeline_by_keyboard(visit):
     sweep()
     page = visit("r.html")
-    titles = ["Problems", "Fault × step", "Review queue", "Across builds", "Rates", "Trials", "Inputs and limits"]
+    titles = ["Against earlier builds", "Problems", "Fault × step", "Review queue", "Across builds", "Rates"]
+    titles += ["Trials", "Inputs and limits"]
     expect(page.locator(".page h2")).to_have_text(titles)
     expect(page.locator("#problems h3")).to_contain_text(["harmed wrong-effect", "crashed", "inconclusive"])
     expect(page.locator("#problems mark")).to_have_text(["149.99", "14.0"])

@@ -51,7 +51,7 @@ def test_a_proposal_appears_and_a_person_approves_it(job, page):
     assert job.end().code == 0 and asked(job.second) == job.items[2:]
     expect(page.locator("h1")).to_contain_text("completed")
     expect(page.locator(".moments")).to_contain_text("approved by <b>Dana</b> at the page")
-    page.get_by_role("link", name="Latest run").click()
+    page.get_by_role("link", name="Latest build").click()
     expect(page.locator(".moments")).to_contain_text('model calls 3 to 4 by the alternate "backup"')
 
 

@@ -14,6 +14,7 @@ from tripup.core.terminal import Style, say
 from tripup.core.text import count
 from tripup.core.verdicts import Outcome, Trial
 from tripup.report import builds, files, json_report, matrix, tables
+from tripup.report.build_history import BuildHistory
 from tripup.report.matrix import MatrixRow
 from tripup.report.statistics import measure
 from tripup.store.catalog.store import Catalog
@@ -65,13 +66,20 @@ def _matrix_view(catalog: Catalog, args: argparse.Namespace, style: Style) -> _V
         labels = [label for label in labels if label in args.build]
     elif not args.json:
         labels = labels[-_COLUMNS:]
+    history = BuildHistory.of(catalog)
+    lines = _matrix_lines(_rows(history, labels, args, split=True), labels, catalog, style)
+    return {"builds": labels, "rows": _rows(history, labels, args, split=False)}, list(lines)
+
+
+def _rows(history: BuildHistory, labels: list[str], args: argparse.Namespace, split: bool) -> list[MatrixRow]:
+    """Returns the rows that pass the filters, with the cells of these builds alone."""
     outcomes = outcomes_named(args.outcome or ())
     rows = []
-    for row in matrix.rows(builds.each(catalog), lambda trial: _trial_matches(trial, args)):
+    for row in matrix.rows(history, lambda trial: _trial_matches(trial, args), split):
         if _row_matches(row, labels, outcomes, args):
             row.builds = {label: row.builds[label] for label in labels if label in row.builds}
             rows.append(row)
-    return {"builds": labels, "rows": rows}, list(_matrix_lines(rows, labels, catalog, style))
+    return rows
 
 
 def _row_matches(row: MatrixRow, labels: list[str], outcomes: frozenset[Outcome], args: argparse.Namespace) -> bool:
@@ -94,7 +102,7 @@ def _matrix_lines(rows: list[MatrixRow], labels: list[str], catalog: Catalog, st
     if len({row.agent for row in rows}) > 1:
         columns["agent"] = [row.agent for row in rows]
     columns["fault"] = [row.label for row in rows]
-    columns["target"] = [target_name(row.target) for row in rows]
+    columns["target"] = [f"{target_name(row.target)} {row.calls}".strip() for row in rows]
     if any(row.model for row in rows):
         columns["model"] = [row.model for row in rows]
     history = {
@@ -108,7 +116,8 @@ def _matrix_lines(rows: list[MatrixRow], labels: list[str], catalog: Catalog, st
     yield from style.table([*columns, *labels, *history], table_rows)
     failing = sum(row.failing for row in rows)
     fixed = sum(bool(row.fixed_in) for row in rows)
-    yield f"\n{count(len(rows), 'row')}: {failing:,} failing, {fixed:,} fixed. `tripup show TRIAL` prints a timeline."
+    hint = "`tripup show TRIAL --build LABEL` prints a timeline."
+    yield f"\n{count(len(rows), 'row')}: {failing:,} failing, {fixed:,} fixed. {hint}"
 
 
 def _trial_matches(trial: Trial, args: argparse.Namespace) -> bool:
@@ -133,9 +142,8 @@ def _builds_view(catalog: Catalog, args: argparse.Namespace, style: Style) -> _V
         runs = [{"id": run.id, "started": run.started, "finished": run.finished} for run in build.runs]
         entries.append({"label": build.label, "runs": runs, "tally": build.tally, "fingerprint": build.fingerprints})
         models = sorted({model for fingerprint in build.fingerprints.values() for model in fingerprint.models})
-        failed = sum(case.trial.passed is False for case in build.cases.values())
         last = build.runs[-1]
-        figures = [f"{number:,}" for number in (len(runs), len(build.cases), failed)]
+        figures = [f"{number:,}" for number in (len(runs), len(build.cases), build.failing)]
         when = words.moment(last.started)
         if not last.finished:
             when += ", unfinished"

@@ -10,7 +10,9 @@ from tripup.cli.arguments import add_json_option
 from tripup.core.terminal import Style, say
 from tripup.errors import TripupError
 from tripup.report import builds, diff, files, json_report
+from tripup.report.build_history import BuildHistory
 from tripup.report.builds import Build
+from tripup.report.comparison import Diff
 from tripup.store.catalog.event_writer import commit_named
 from tripup.store.catalog.store import Catalog
 
@@ -20,7 +22,7 @@ _SHORTEST_COMMIT_LABEL = 7  # characters, as git abbreviates a commit
 def configure(parser: argparse.ArgumentParser) -> None:
     """Adds the arguments of `tripup diff`."""
     kinds = "a build's label, a JSON report, a run's id or a git revision"
-    parser.add_argument("before", metavar="A", nargs="?", help=f"{kinds} (default: the build that was run before B)")
+    parser.add_argument("before", metavar="A", nargs="?", help=f"{kinds} (default: each case's last result before B)")
     parser.add_argument(
         "after", metavar="B", nargs="?", help="the one to compare with A (default: the build of the last run)"
     )
@@ -59,39 +61,41 @@ def _is_report(path: Path) -> bool:
 
 
 def execute(args: argparse.Namespace) -> int:
-    """Prints the differences between A and B. Returns 1 if B has regressions."""
+    """Prints the differences between A and B. Returns 1 if B has regressions, and 3 if it may have."""
     _disambiguate_json(args)
     names = [args.before, args.after]
     if all(name and Path(name).is_file() for name in names):  # two reports need no catalog
-        return _compare(args, _build_of_report(args.before), _build_of_report(args.after), short_id=str)
+        return _report(args, BuildHistory().between(_build_of_report(args.before), _build_of_report(args.after)), str)
     for name in names:
         if name and name.endswith(".json") and not Path(name).exists():
             raise TripupError(f"there is no file {name}. `tripup run --json {name}` writes one.")
     with Catalog.open(Path.cwd(), create=False) as catalog:
-        after = _find_build(catalog, args.after or catalog.last_run().build)
-        before = _find_build(catalog, args.before or _previous_label(catalog, after.label))
-        return _compare(args, before, after, catalog.short_id)
+        history = BuildHistory.of(catalog)
+        after = _find_build(catalog, history, args.after or builds.last_test_run(catalog).build)
+        if args.before:
+            comparison = history.between(_find_build(catalog, history, args.before), after)
+        else:
+            comparison = history.changes(after) or history.between(_newest_other(history, after.label), after)
+        return _report(args, comparison, catalog.short_id)
 
 
-def _compare(args: argparse.Namespace, before: Build, after: Build, short_id: Callable[[str], str]) -> int:
+def _report(args: argparse.Namespace, comparison: Diff, short_id: Callable[[str], str]) -> int:
     """Reports the differences between two builds, and returns the exit code."""
-    comparison = diff.compare(before, after)
     if args.json:
         files.write(args.json, json_report.pretty(diff.as_json(comparison)))
     if args.json != files.STDOUT:
         say(sys.stdout, diff.render(comparison, Style.of(sys.stdout), short_id))
-    return 1 if comparison.regressions else 0
+    return comparison.exit_code
 
 
 def _build_of_report(file: str) -> Build:
     return builds.of_report(file, json_report.load(Path(file)))
 
 
-def _find_build(catalog: Catalog, name: str) -> Build:
+def _find_build(catalog: Catalog, history: BuildHistory, name: str) -> Build:
     """Returns the build that `name` stands for, trying it as a label, a report, a run's id and a git revision."""
-    labels = builds.labels(catalog)
-    if name in labels:
-        return builds.named(catalog, name)
+    if name in history.builds:
+        return history.builds[name]
     if Path(name).is_file():
         return _build_of_report(name)
     run = catalog.run(name)
@@ -99,15 +103,15 @@ def _find_build(catalog: Catalog, name: str) -> Build:
         return builds.of_runs(catalog, name, [run])
     commit = commit_named(name, Path.cwd())
     if commit:
-        for label in labels:
+        for label, build in history.builds.items():
             if len(label) >= _SHORTEST_COMMIT_LABEL and commit.startswith(label):
-                return builds.named(catalog, label)
+                return build
     return builds.named(catalog, name)  # which says what builds there are
 
 
-def _previous_label(catalog: Catalog, label: str) -> str:
-    """Returns the label of the most recently run build other than this one."""
-    for run in reversed(catalog.runs(with_trials=True)):
-        if run.build != label:
-            return run.build
+def _newest_other(history: BuildHistory, label: str) -> Build:
+    """Returns the newest build other than this one, for a user who has gone back to the first."""
+    for build in reversed(history.tested):
+        if build.label != label:
+            return build
     raise TripupError(f'the catalog holds only the build "{label}". Run another, with `tripup run --build LABEL`.')

@@ -154,10 +154,11 @@ def _contents(name: str, catalog: Catalog, summary: Summary) -> Iterable[bytes]:
 
         return single_file.dump(catalog, summary)
     from tripup.report import junit, markdown
+    from tripup.report.build_history import BuildHistory
 
     if name == "junit":
         return junit.dump(summary, trials)
-    return markdown.dump(summary)
+    return markdown.dump(summary, BuildHistory.of(catalog).changes_in_run(catalog, summary.run))
 
 
 def failing_names(options: list[str] | None, gate: Gate) -> frozenset[str] | None:

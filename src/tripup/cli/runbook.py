@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     """Writes the pages to the folder, or to standard output."""
     with Catalog.open(Path.cwd(), create=False) as catalog:
-        build = builds.named(catalog, args.build or catalog.last_run().build)
+        build = builds.named(catalog, args.build or builds.last_test_run(catalog).build)
         project = os.curdir if args.folder == files.STDOUT else os.path.relpath(Path.cwd(), args.folder)
         pages = runbook.pages(catalog, build, project)
         if args.folder == files.STDOUT:

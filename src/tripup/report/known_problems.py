@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tripup.config.gate import Gate
-from tripup.core.verdicts import FailedCase, Trial
+from tripup.core.verdicts import FailedCase, Trial, passes
 from tripup.report import accepted
 from tripup.store.catalog.store import Catalog
 
@@ -29,9 +29,13 @@ def known_problems(root: Path, gate: Gate, is_shared: bool = False) -> list[list
 
 
 def _still_failing(catalog: Catalog) -> list[accepted.Accepted]:
-    """Returns each case of the latest runs that failed the last time that it was judged."""
+    """Returns each case of the latest runs that failed the last time that it was judged, under any `--fail-on`."""
     latest = {trial.id: trial for trial in _judged_trials(catalog)}
-    return [accepted.entry_for(trial) for trial in latest.values() if not trial.passed]
+    return [
+        accepted.entry_for(trial)
+        for trial in latest.values()
+        if not (trial.passed and passes(trial.outcome, trial.expected))
+    ]
 
 
 def _judged_trials(catalog: Catalog) -> Iterator[Trial]:

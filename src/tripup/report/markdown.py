@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from tripup.core import words
 from tripup.core.text import clip, count
-from tripup.report import changed_writes, drift, exploration, incidents, soak, tables
+from tripup.report import changed_writes, diff, drift, exploration, incidents, soak, tables
+from tripup.report.comparison import Diff
 from tripup.report.markup import block, bullets, code, prose, table
 from tripup.report.problems import FailureGroup
 from tripup.report.summary import Summary
@@ -12,16 +13,16 @@ from tripup.report.summary import Summary
 _ROOM = 40_000  # characters for the problems; GitHub refuses a comment of more than 65,536
 
 
-def dump(summary: Summary) -> list[bytes]:
-    """Returns the report, in chunks for `files.write`."""
-    return ["\n\n".join(_blocks(summary)).encode(), b"\n"]
+def dump(summary: Summary, since: Diff | None = None) -> list[bytes]:
+    """Returns the report, in chunks for `files.write`. `since` is how the run differs from earlier builds."""
+    return ["\n\n".join(_blocks(summary, since)).encode(), b"\n"]
 
 
-def _blocks(summary: Summary) -> Iterator[str]:
+def _blocks(summary: Summary, since: Diff | None) -> Iterator[str]:
     yield f"## tripup: {summary.label}, {summary.verdict}"
     yield f"Build {code(summary.run.build)}. {words.tally_line(summary.tally)}."
     yield from drift.markdown(summary.gate_record)
-    changed = list(changed_writes.markdown(summary.changed_baselines))
+    changed = [*diff.markdown(since), *changed_writes.markdown(summary.changed_baselines)]
     yield from changed
     labelled = [(problem.outcome.upper(), problem) for problem in summary.problems + summary.inconclusive]
     labelled += [("WARNING", problem) for problem in summary.warnings]

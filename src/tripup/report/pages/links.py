@@ -1,5 +1,6 @@
 """Makes the links between pages. The served catalog and the published site use the same flat, relative names."""
 
+import hashlib
 from collections.abc import Collection
 from urllib.parse import quote
 
@@ -12,6 +13,10 @@ class Links:
     def run(self, run: str) -> str:
         """Returns the address of a run's page."""
         return quote(f"run-{run}.html")
+
+    def build(self, label: str) -> str:
+        """Returns the address of a build's page. A label may hold any text, so the name has a digest of it."""
+        return f"build-{hashlib.sha256(label.encode(errors='replace')).hexdigest()[:12]}.html"
 
     def trial(self, run: str, index: int) -> str:
         """Returns the address of a trial's page."""
@@ -28,6 +33,9 @@ class Anchors(Links):
         self.timelines = timelines
 
     def run(self, run: str) -> str:
+        return ""
+
+    def build(self, label: str) -> str:
         return ""
 
     def trial(self, run: str, index: int) -> str:

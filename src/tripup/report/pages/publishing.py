@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from tripup.report import builds
 from tripup.report.pages.site import MARK, PAGES, Publication, Site
+from tripup.report.build_history import BuildHistory
 from tripup.store.catalog import transfer
 from tripup.store.catalog.store import Catalog, Run
 from tripup.store.gate_record import FORMAT, NOTE_KIND, GateRecord
@@ -34,12 +35,16 @@ def pages(
                 public.notes.put(NOTE_KIND, run.id, edit(replace(record, jobs=[], services=[])), format=FORMAT)
         site = Site(public, publication=publication)
         yield site.stylesheet, f"/* {MARK} */\n{site.style}"
+        # The builds keep their order, which the runs that are left out may have decided.
+        published = {run.build for run in runs}
+        labels = [label for label in builds.labels(catalog) if label in published]
+        site.history = BuildHistory(builds.each(public, labels))
+        yield "index.html", site.home_page()
+        for point in site.trend:
+            yield site.links.build(point.build.label), site.build_page(point.build)
         for name in PAGES:
             yield f"{name}.html", site.render(f"{name}.html")
         for run in public.runs():
-            page = site.run_page(run)
-            yield unquote(site.links.run(run.id)), page
-            if run.id == runs[-1].id:
-                yield "index.html", page
+            yield unquote(site.links.run(run.id)), site.run_page(run)
             for trial in public.trials(run.id):
                 yield unquote(site.links.trial(run.id, trial.index)), site.trial_page(run, trial)

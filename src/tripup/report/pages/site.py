@@ -1,6 +1,7 @@
 """Renders the pages. To add a section, write its template and name it in one of the lists below."""
 
 import base64
+import copy
 import hashlib
 from functools import cache, cached_property
 from pathlib import Path
@@ -26,10 +27,14 @@ from tripup.report import (
     tables,
 )
 from tripup.report.accepted import Acceptances
-from tripup.report.pages import drift_pictures, heat_map, side_by_side, trends
+from tripup.report.build_history import BuildHistory
+from tripup.report.comparison import outcome_note
+from tripup.report.pages import drift_pictures, heat_map, run_list, side_by_side, trends
+from tripup.report.pages.build_view import BuildView, JoinedCatalog, JoinedLinks
 from tripup.report.pages.links import Links
 from tripup.report.pages.rescues import Rescues
 from tripup.report.pages.served_project import ServedProject
+from tripup.report.pages.search_words import SearchWords
 from tripup.report.pages.views import RunView, TrialView
 from tripup.report.summary import summarize
 from tripup.store.catalog.store import Catalog, Run
@@ -40,6 +45,7 @@ RUN_SECTIONS = [
     ("rescue", "Rescue"),
     ("phases", "The gate"),
     ("incidents", "From production"),
+    ("changes", "Against earlier builds"),
     ("problems", "Problems"),
     ("exploration", "Exploration"),
     ("soak", "Soak"),
@@ -47,6 +53,7 @@ RUN_SECTIONS = [
     ("deviation", "Intent deviation"),
     ("agents", "Between agents"),
     ("review", "Review queue"),
+    ("runs", "Runs"),
     ("trends", "Across builds"),
     ("rates", "Rates"),
     ("trials", "Trials"),
@@ -66,8 +73,8 @@ TRIAL_SECTIONS = [
     ("ending", "How it ended"),
 ]
 PAGES = {"catalog": "Catalog", "runs": "Runs"}  # NAME.html, with a link in the top bar
-STYLES = ["base.css", "run.css", "trial.css", "exploration.css", "soak.css", "drift.css"]
-SCRIPTS = ["report.js", "copy.js"]  # never published, so no page may depend on one
+STYLES = ["base.css", "run.css", "trial.css", "exploration.css", "soak.css", "drift.css", "history.css"]
+SCRIPTS = ["filter.js", "report.js", "copy.js"]  # never published, so no page may depend on one
 SERVED_STYLES = ["rescue.css"]  # these, only under `tripup view`
 SERVED_SCRIPTS = ["rescue.js", "review.js", "agent-tools.js"]
 
@@ -153,14 +160,25 @@ class Site:
         return Rescues(self.catalog)
 
     @cached_property
+    def history(self) -> BuildHistory:
+        """What each case did in each build."""
+        return BuildHistory.of(self.catalog)
+
+    @cached_property
+    def search_words(self) -> SearchWords:
+        """The tools and the agents behind each target, by the latest baseline of each scenario."""
+        runs = {case.trial.scenario: case.run for build in self.history.tested for case in build.tests.values()}
+        return SearchWords(self.catalog.find_baseline(run, scenario) for scenario, run in runs.items())
+
+    @cached_property
     def trend(self) -> list[trends.Point]:
-        """The last few builds, oldest first."""
-        return trends.points(self.catalog)
+        """The last few builds, newest first."""
+        return trends.points(self.history)
 
     @cached_property
     def matrix(self) -> list[matrix.MatrixRow]:
         """What each fault did in each build."""
-        return matrix.rows(builds.each(self.catalog))
+        return matrix.rows(self.history, split=True)
 
     def render(self, template: str, **values: Any) -> Markup:
         """Renders a template, which is given this object as `site`."""
@@ -168,8 +186,30 @@ class Site:
 
     def run_page(self, run: Run) -> str:
         """Returns the HTML of a run's page."""
-        view = RunView(self.catalog, summarize(self.catalog, run, self.accepted, self.thresholds))
+        view = RunView(self.catalog, summarize(self.catalog, run, self.accepted, self.thresholds), self.history)
         return self.render("run.html", view=view, timelines=[])
+
+    def build_page(self, build: builds.Build) -> str:
+        """Returns the HTML of a page with all that is known of a build. That may be the page of one of its runs."""
+        catalog = JoinedCatalog(self.catalog, self.history.standing(build))
+        if catalog.adds_nothing:
+            return self.run_page(catalog.sources[0])
+        view = BuildView(catalog, summarize(catalog, catalog.joined, self.accepted, self.thresholds), self.history)
+        site = copy.copy(self)
+        site.links = JoinedLinks(self.links, catalog)
+        return site.render("run.html", view=view, timelines=[])
+
+    def home_page(self) -> str:
+        """Returns the HTML of the build that was tested last, or else of the latest real job."""
+        if not self.history.builds:
+            return self.render("runs.html")
+        run = builds.last_test_run(self.catalog)
+        build = self.history.builds[run.build]
+        return self.build_page(build) if build.tests else self.run_page(run)
+
+    def run_lines(self, runs: list[Run]) -> list[run_list.RunLine]:
+        """Returns the lines of a list of these runs."""
+        return run_list.lines(self.catalog, runs, self.accepted, self.thresholds)
 
     def trial_page(self, run: Run, trial: Trial) -> str:
         """Returns the HTML of a trial's page."""
@@ -179,7 +219,7 @@ class Site:
         """Renders the sections of a run's or a trial's page, and returns those that are not empty."""
         if isinstance(view, RunView):
             folder = "run"
-            listed = RUN_SECTIONS
+            listed = [(name, title) for name, title in RUN_SECTIONS if view.has_section(name)]
         else:
             folder = "trial"
             listed = TRIAL_SECTIONS
@@ -206,7 +246,9 @@ def _environment() -> jinja2.Environment:
         auto_reload=False,
     )
     environment.globals.update(words=words, tables=tables, heat_map=heat_map, clip=clip, count=count)
-    environment.globals.update(main_finding=main_finding, differences=side_by_side.differences)
+    environment.globals.update(
+        main_finding=main_finding, outcome_note=outcome_note, differences=side_by_side.differences
+    )
     environment.globals.update(
         drift=drift, pictures=drift_pictures, exploration=exploration, soak=soak, explanations=explanations
     )

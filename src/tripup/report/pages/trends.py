@@ -1,41 +1,25 @@
-"""Compares each of the last few builds with the one before it."""
+"""Sums up each of the last few builds, for the table that compares them."""
 
-from collections import Counter
+from typing import NamedTuple
 
-from msgspec import Struct
-
-from tripup.core.verdicts import Outcome
-from tripup.report import builds, diff
-from tripup.store.catalog.store import Catalog, Run
+from tripup.report.build_history import BuildHistory
+from tripup.report.builds import Build
+from tripup.report.comparison import Diff
 
 _MOST_BUILDS = 12
 
 
-class Point(Struct):
-    """One build's results, and what changed since the build before it."""
+class Point(NamedTuple):
+    """All that is known of one build, and what changed with it."""
 
-    label: str
-    last_run: Run
-    tally: Counter[Outcome]
-    failing: int
-    regressions: int = 0
-    fixed: int = 0
-    causes: list[str] = []
+    build: Build
+    tried: int  # of its cases; the others are known from the same code in earlier builds
+    changes: Diff | None
 
 
-def points(catalog: Catalog) -> list[Point]:
-    """Returns a point for each of the last few builds, oldest first."""
-    found = []
-    previous = None
-    # One more build is read than is shown, so that the oldest has one to be compared with.
-    for build in builds.each(catalog, builds.labels(catalog)[-_MOST_BUILDS - 1 :]):
-        failing = sum(case.trial.passed is False for case in build.cases.values())
-        point = Point(build.label, build.runs[-1], build.tally, failing)
-        if previous:
-            change = diff.compare(previous, build)
-            point.regressions = change.regressions
-            point.fixed = len(change.changes["fixed"])
-            point.causes = [cause.text for cause in change.causes]
-        found.append(point)
-        previous = build
-    return found[-_MOST_BUILDS:]
+def points(history: BuildHistory) -> list[Point]:
+    """Returns a point for each of the last few builds, newest first."""
+    return [
+        Point(history.standing(build), len(build.tests), history.changes(build))
+        for build in reversed(history.tested[-_MOST_BUILDS:])
+    ]

@@ -9,7 +9,10 @@ from functools import cached_property
 from tripup.core import words
 from tripup.core.calls import History
 from tripup.core.verdicts import Scenario, Trial
+from tripup.report.build_history import BuildHistory
+from tripup.report.comparison import Diff
 from tripup.report.pages import heat_map, side_by_side
+from tripup.report.pages.search_words import SearchWords
 from tripup.report.problems import badness
 from tripup.report.summary import Summary
 from tripup.store.catalog.store import Catalog, Run
@@ -21,6 +24,35 @@ class RunView:
 
     catalog: Catalog
     summary: Summary
+    history: BuildHistory
+
+    def has_section(self, name: str) -> bool:
+        """Returns whether the page has the section of this name. Only a build's page lists runs."""
+        return name != "runs"
+
+    @property
+    def latest_run(self) -> Run | None:
+        """The latest of the runs that the page joins, or None if it shows one run."""
+        return None
+
+    @property
+    def origin(self) -> str:
+        """Where the trials come from, in words."""
+        return f"run {self.run.id} of build {self.run.build}, with seed {self.run.seed}"
+
+    @cached_property
+    def changes(self) -> Diff | None:
+        """How the run's cases differ from their results in earlier builds."""
+        return self.history.changes_in_run(self.catalog, self.run)
+
+    @property
+    def untried_failures(self) -> int:
+        """How many failures of the build before are not among the trials."""
+        if self.changes is None:
+            return 0
+        tried = {(trial.id, trial.model) for trial in self.trials}
+        dropped = [case.trial for case in self.changes.dropped]
+        return sum(trial.passed is False and (trial.id, trial.model) not in tried for trial in dropped)
 
     @property
     def run(self) -> Run:
@@ -38,6 +70,20 @@ class RunView:
     def reference(self, trial: Trial) -> str:
         """Returns the arguments by which a command names one of the trials."""
         return words.trial_reference(trial, self.run.id)
+
+    def search_words(self, trial: Trial) -> str:
+        """Returns what a filter should match besides the trial's row: its agent, and the tools that its faults hit."""
+        scenario = self.scenarios.get(trial.scenario)
+        names = self._search_words[trial.scenario].behind(fault.on for fault in trial.faults) if scenario else []
+        if scenario:
+            names.append(scenario.agent)
+        if trial.spread:
+            names.append(trial.spread["entered_at"] or "")
+        return " ".join(names)
+
+    @cached_property
+    def _search_words(self) -> dict[str, SearchWords]:
+        return {name: SearchWords([self.catalog.find_baseline(self.run.id, name)]) for name in self.scenarios}
 
     @cached_property
     def trials(self) -> list[Trial]:

@@ -67,6 +67,11 @@ def causes(before: Fingerprints, after: Fingerprints) -> list[Cause]:
     return list(dict.fromkeys(found))
 
 
+def is_same_code(old: Fingerprint, new: Fingerprint) -> bool:
+    """Returns whether two baselines of a scenario are known to have run the same code, prompts, models and tools."""
+    return bool(old.code.keys() & new.code.keys()) and not any(_scenario_changes(old, new))
+
+
 def _scenario_changes(old: Fingerprint, new: Fingerprint) -> Iterator[Cause]:
     yield from _model_changes(old, new)
     if old.prompts != new.prompts:

@@ -13,11 +13,17 @@ from tripup.store.catalog.fingerprint import fingerprint
 from tripup.store.catalog.store import Catalog, Run
 
 UNLABELLED = "unlabelled"
+_DIRTY = "-dirty"
 
 
 def default_build(root: Path) -> str:
     """Returns the label for a build that was given none: the git commit, marked if tracked files differ from it."""
-    return _git(root, "describe", "--always", "--dirty", "--abbrev=7", "--exclude=*") or UNLABELLED
+    return _git(root, "describe", "--always", f"--dirty={_DIRTY}", "--abbrev=7", "--exclude=*") or UNLABELLED
+
+
+def names_one_version(label: str) -> bool:
+    """Returns whether a label stands for fixed files, and not for whatever the working folder held at the time."""
+    return label != UNLABELLED and not label.endswith(_DIRTY)
 
 
 def commit_named(revision: str, root: Path) -> str:

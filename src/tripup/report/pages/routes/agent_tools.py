@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from aiohttp import web
@@ -10,9 +10,12 @@ from aiohttp import web
 from tripup.core.findings import main_finding
 from tripup.core.verdicts import Trial
 from tripup.errors import TripupError
+from tripup.report import builds, diff
+from tripup.report.builds import Build
 from tripup.report.pages.rescues import JobView
 from tripup.report.pages.routes import ROOT, with_site
 from tripup.report.pages.site import Site
+from tripup.report.problems import badness
 from tripup.report.timeline import render
 from tripup.rescue import jobs, proposals, timeline
 from tripup.rescue.entries import Started
@@ -31,29 +34,54 @@ class Input(msgspec.Struct, forbid_unknown_fields=True):
 
     run: str = ""
     id: str = ""
+    index: Annotated[int, msgspec.Meta(ge=0, le=2**32)] | None = None
     alternate: str = ""
     reason: str = ""
 
 
 def read_catalog(site: Site, root: Path, arguments: Input) -> dict[str, Any]:
-    """Lists the latest runs and real jobs, and the failing trials of the named run or else the latest."""
+    """Lists the latest runs and real jobs, and the failures and changes of the named run or else the latest build."""
     runs = site.catalog.runs(with_trials=True)
     counts = site.catalog.counts()
-    chosen = next((run.id for run in reversed(runs) if run.id == arguments.run or not arguments.run), None)
-    failing = []
-    if chosen is not None:
-        failing = [trial for trial in site.catalog.trials(chosen) if trial.passed is False]
-    elif arguments.run:
-        raise TripupError(f'there is no run "{arguments.run}". Leave `run` out to list them.')
-    return {
+    found: dict[str, Any] = {
         "runs": [
             {"id": run.id, "build": run.build, "trials": counts[run.id][0], "failed": counts[run.id][1]}
             for run in reversed(runs[-_MOST_RUNS:])
         ],
-        "run": chosen,
-        "failures": [_trial_summary(trial) for trial in failing[:_MOST_TRIALS]],
+        "run": None,
+        "failures": [],
         "jobs": [_job_summary(job) for job in site.rescues.latest(_MOST_JOBS)],
     }
+    if arguments.run:
+        run = next((run for run in runs if run.id == arguments.run), None)
+        if run is None:
+            raise TripupError(f'there is no run "{arguments.run}". Leave `run` out to list them.')
+        build = builds.of_runs(site.catalog, run.build, [run])
+        return found | {"run": run.id} | _results(site, build, build)
+    if runs:
+        run = builds.last_test_run(site.catalog)
+        build = site.history.builds[run.build]
+        return found | {"run": run.id} | _results(site, build, site.history.standing(build) if build.tests else build)
+    return found
+
+
+def _results(site: Site, build: Build, known: Build) -> dict[str, Any]:
+    """Returns what fails of all that is `known` of a build, worst first, and what changed in the build."""
+    failing = [case for case in known.cases.values() if case.trial.passed is False]
+    failing.sort(key=lambda case: badness(case.trial))
+    failures = []
+    for case in failing[:_MOST_TRIALS]:
+        first_seen = site.history.lifetime((case.trial.id, case.trial.model)).first_seen
+        failures.append(
+            _trial_summary(case.trial) | {"run": case.run, "index": case.trial.index, "first_seen": first_seen}
+        )
+    results: dict[str, Any] = {"build": build.label, "failures": failures}
+    changes = site.history.changes(build)
+    if changes is None:
+        return results
+    lists = {"regressions": changes.regressed, "fixed": changes.changes["fixed"]}
+    entries = {name: list(map(diff.entry, found[:_MOST_TRIALS])) for name, found in lists.items()}
+    return results | dict(msgspec.to_builtins(entries))
 
 
 def inspect_failure(site: Site, root: Path, arguments: Input) -> dict[str, Any]:
@@ -62,7 +90,10 @@ def inspect_failure(site: Site, root: Path, arguments: Input) -> dict[str, Any]:
     if job:
         moments = timeline.timeline(job.record) if job.record else []
         return _job_summary(job) | {"timeline": [moment._asdict() for moment in moments]}
-    stored = site.catalog.find_trial(arguments.id)
+    if arguments.run:
+        stored = site.catalog.find_trial_of_run(arguments.id, arguments.run, arguments.index)
+    else:
+        stored = site.catalog.find_trial(arguments.id)
     trial = stored.trial
     history = site.catalog.find_history(stored.run, trial.index)
     baseline = site.catalog.find_baseline(stored.run, trial.scenario)

@@ -11,13 +11,18 @@ routes = web.RouteTableDef()
 @routes.get("/")
 @routes.get("/index.html")
 async def latest(request: web.Request) -> web.Response:
-    """Serves the page of the latest run, or the empty list of runs if there is none."""
+    """Serves the home page."""
+    return await page(request, Site.home_page)
 
-    def render(site: Site) -> str:
-        runs = site.catalog.runs(with_trials=True)
-        if not runs:
-            return site.render("runs.html")
-        return site.run_page(runs[-1])
+
+@routes.get("/build-{digest}.html")
+async def one_build(request: web.Request) -> web.Response:
+    """Serves the page of one build."""
+
+    def render(site: Site) -> str | None:
+        name = request.path.removeprefix("/")
+        build = next((build for build in site.history.tested if site.links.build(build.label) == name), None)
+        return site.build_page(build) if build else None
 
     return await page(request, render)
 

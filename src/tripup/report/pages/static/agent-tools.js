@@ -5,14 +5,22 @@
   const tools = [
     {
       name: "read_catalog",
-      description: "List tripup's latest runs, the failing trials of one run, and the real jobs with their alternates.",
-      inputSchema: { type: "object", properties: { run: text("The run whose failures to list; by default, the latest") } },
+      description: "List tripup's latest runs, what fails, regressed or was fixed in the latest build, and the real jobs with their alternates.",
+      inputSchema: { type: "object", properties: { run: text("A run whose failures to list instead") } },
       annotations: reading,
     },
     {
       name: "inspect_failure",
       description: "Give the findings and the timeline of one trial, or of one real job.",
-      inputSchema: { type: "object", properties: { id: text("A trial's or a job's id") }, required: ["id"] },
+      inputSchema: {
+        type: "object",
+        properties: {
+          id: text("A trial's or a job's id"),
+          run: text("The trial's run; by default, the latest that has it"),
+          index: { type: "integer", description: "With `run`: the trial's index, to choose a sample or a model" },
+        },
+        required: ["id"],
+      },
       annotations: reading,
     },
     {
