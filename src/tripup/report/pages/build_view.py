@@ -29,7 +29,7 @@ class JoinedCatalog(Catalog):
 
     def __init__(self, catalog: Catalog, build: Build) -> None:
         super().__init__(catalog.database)
-        self._build = build
+        self.build = build
         self._trials: list[Trial] = []
         self.origins: list[tuple[str, Trial]] = []  # the stored run and trial, for each of the joined run's
         holders = {case.run for case in build.cases.values()}
@@ -47,7 +47,7 @@ class JoinedCatalog(Catalog):
     def adds_nothing(self) -> bool:
         """Whether the joined run says just what the build's latest run does."""
         pairs = zip(self._trials, self.origins, strict=True)
-        is_one_run = len(self.sources) == 1 and self.sources[0].build == self._build.label
+        is_one_run = len(self.sources) == 1 and self.sources[0].build == self.build.label
         return is_one_run and all(shown.passed is stored.passed for shown, (_, stored) in pairs)
 
     def trials(self, run: str, *, by_case: bool = False) -> Iterator[Trial]:
@@ -61,16 +61,16 @@ class JoinedCatalog(Catalog):
         if run != _JOINED:
             return super().scenarios(run)
         # The main run says best what was left out, and the latest whether the writes are approved.
-        planned = {scenario.id: scenario for scenario in super().scenarios(self._build.main_run)}
+        planned = {scenario.id: scenario for scenario in super().scenarios(self.build.main_run)}
         tried = {trial.scenario for trial in self._trials}
         return [
             replace(planned.get(name, latest), writes=latest.writes)
-            for name, latest in self._build.scenarios.items()
+            for name, latest in self.build.scenarios.items()
             if name in tried
         ]
 
     def fingerprints(self, run: str) -> dict[str, Fingerprint]:
-        return self._build.fingerprints if run == _JOINED else super().fingerprints(run)
+        return self.build.fingerprints if run == _JOINED else super().fingerprints(run)
 
     def find_baseline(self, run: str, scenario_id: str) -> History | None:
         if run == _JOINED:
@@ -122,4 +122,4 @@ class BuildView(RunView):
 
     @cached_property
     def changes(self) -> Diff | None:
-        return self.history.changes(self.history.builds[self.run.build])
+        return self.history.changes(self.catalog.build)

@@ -7,8 +7,8 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 
 from tripup.report import builds
-from tripup.report.pages.site import MARK, PAGES, Publication, Site
 from tripup.report.build_history import BuildHistory
+from tripup.report.pages.site import MARK, PAGES, Publication, Site
 from tripup.store.catalog import transfer
 from tripup.store.catalog.store import Catalog, Run
 from tripup.store.gate_record import FORMAT, NOTE_KIND, GateRecord

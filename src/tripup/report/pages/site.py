@@ -33,8 +33,8 @@ from tripup.report.pages import drift_pictures, heat_map, run_list, side_by_side
 from tripup.report.pages.build_view import BuildView, JoinedCatalog, JoinedLinks
 from tripup.report.pages.links import Links
 from tripup.report.pages.rescues import Rescues
-from tripup.report.pages.served_project import ServedProject
 from tripup.report.pages.search_words import SearchWords
+from tripup.report.pages.served_project import ServedProject
 from tripup.report.pages.views import RunView, TrialView
 from tripup.report.summary import summarize
 from tripup.store.catalog.store import Catalog, Run
@@ -177,8 +177,8 @@ class Site:
 
     @cached_property
     def matrix(self) -> list[matrix.MatrixRow]:
-        """What each fault did in each build."""
-        return matrix.rows(self.history, split=True)
+        """What each fault did in each build. Real jobs are in the list of runs."""
+        return matrix.rows(self.history, lambda trial: trial.kind != "rescue", split=True)
 
     def render(self, template: str, **values: Any) -> Markup:
         """Renders a template, which is given this object as `site`."""

@@ -19,7 +19,8 @@ class Point(NamedTuple):
 
 def points(history: BuildHistory) -> list[Point]:
     """Returns a point for each of the last few builds, newest first."""
-    return [
-        Point(history.standing(build), len(build.tests), history.changes(build))
-        for build in reversed(history.tested[-_MOST_BUILDS:])
-    ]
+    found = []
+    for build in reversed(history.tested[-_MOST_BUILDS:]):
+        known = history.standing(build)
+        found.append(Point(known, len(build.tests), history.changes(known)))
+    return found
