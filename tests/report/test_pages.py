@@ -72,7 +72,7 @@ def test_the_page_leads_from_the_worst_problem_to_its_timeline_by_keyboard(visit
     expect(page.locator("#trends")).to_contain_text("was m-1 and is now m-2")
     expect(page.locator(".heat tbody tr", has_text="stream-cut").locator("td")).to_have_text(["", "", "✕harmed"])
     link = page.get_by_role("link", name="Timeline").first
-    changes = page.locator("#changes a:visible, #changes summary").count()
+    changes = page.locator("#changes :is(a, summary, .scroll):visible").count()
     for _ in range(len(titles) + changes + 3):  # with the skip link and a copy button
         page.keyboard.press("Tab")
     expect(link).to_be_focused()

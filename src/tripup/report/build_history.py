@@ -91,6 +91,8 @@ class BuildHistory:
 
     def changes_in_run(self, catalog: Catalog, run: Run) -> Diff | None:
         """Compares the cases of one run with the builds before its own. A real job is compared with nothing."""
+        if not self._before(run.build):
+            return None
         build = builds.of_runs(catalog, run.build, [run])
         return self.changes(build) if build.tests else None
 

@@ -21,7 +21,7 @@ from tripup.store.catalog.store import Catalog, Run
 CaseKey = tuple[str, str]  # a trial's id and model
 
 
-class Ending(NamedTuple):
+class CaseEnding(NamedTuple):
     """How a trial that could be judged ended."""
 
     outcome: Outcome
@@ -36,7 +36,7 @@ class Case(Struct):
     build: str
     fingerprint: Fingerprint
     samples: Counter[Outcome] = field(default_factory=Counter)  # how many repeats had each outcome
-    endings: Counter[Ending] = field(default_factory=Counter)  # with those of the build's earlier runs of this code
+    endings: Counter[CaseEnding] = field(default_factory=Counter)  # with those of the build's earlier runs of this code
 
     @property
     def flaky(self) -> bool:
@@ -77,7 +77,7 @@ class Build(Struct):
             case.samples[trial.outcome] += 1
             if trial.passed is not None:
                 checks = tuple(entry_for(trial).checks) if trial.outcome in FAILING else ()
-                case.endings[Ending(trial.outcome, checks)] += 1
+                case.endings[CaseEnding(trial.outcome, checks)] += 1
         for key, case in cases.items():
             self._put(key, case)
 
