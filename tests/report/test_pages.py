@@ -10,9 +10,11 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 from playwright.sync_api import expect
-from support.filed import REFUND, command, file_run, history, hostile_run, many, trial
+from support.filed import REFUND, command, events, file_run, history, hostile_run, many, report, trial
 
 from tripup.core.calls import Call, Effect, History, Seam
+from tripup.core.verdicts import Outcome
+from tripup.report.pages import heat_map
 from tripup.report.pages.side_by_side import pairs
 
 VIEW = [sys.executable, "-m", "tripup", "view", "--port"]
@@ -154,6 +156,7 @@ def test_the_served_catalog_shows_runs_as_they_arrive(served, visit):
     page.reload()
     page.get_by_role("link", name="v1").click()
     expect(page.locator("h1")).to_contain_text("PASS")
+    assert "not in the catalog" in page.request.get(served + "nothing").text()
     page.get_by_role("link", name="Runs").click()
     expect(page.locator("tbody tr")).to_contain_text(["v2", "v1"])
 
@@ -196,11 +199,43 @@ def test_the_steps_before_a_fault_stay_together_when_the_agent_starts_again():
     assert [row.same for row in rows] == [True, False, False, True, True, True, True]
 
 
+def test_a_repeated_write_never_passes_for_the_baselines(visit):
+    seen = history()
+    seen.calls.insert(3, replace(seen.calls[3], result="{", fault="bad-json"))
+    twice = trial("bad-json", "harmed", "duplicate-effect", effects=[REFUND, REFUND])
+    assert [(bool(row.baseline), row.same) for row in pairs(history(), seen, twice)[3:5]] == [
+        (True, False),
+        (False, False),
+    ]
+    file_run([twice], "--html", "r.html", trial_history=seen)
+    expect(visit("r.html").locator(".ledger mark")).to_have_text(["extra"])
+
+
+@pytest.mark.parametrize("kind", ["soak", "rescue"])
+def test_a_run_with_no_baseline_or_limits_has_no_empty_card_or_column(visit, kind):
+    stream = events([trial("reset", kind=kind, effects=[REFUND], deviation={"score": 0.0, "band": "nominal"})])
+    stream[2].scenario.limits = stream[2].scenario.left_out = []
+    stream[3].trial.outcome = Outcome.DEGRADED
+    report(stream, "--html", "r.html")
+    page = visit("r.html")
+    expect(page.locator("#limits h3")).to_have_text(["What was run"])
+    expect(page.locator(".sheet h2")).to_have_text(["Timeline", "Ledger", "How it ended"])
+    assert "baseline" not in page.locator(".sheet").text_content().lower()
+
+
 def test_a_long_timeline_keeps_its_fault_and_says_what_it_skips():
     calls = [Call(n, Seam.HTTP, "http:GET /a", result=str(n), fault="reset" * (n == 4000)) for n in range(1, 5001)]
     rows = pairs(History(calls=calls), History(calls=calls), trial("reset"))
     assert len(rows) < 50 and sum(row.skipped or 1 for row in rows) == 5000
     assert [row.trial.number for row in rows if row.trial and row.trial.fault] == [4000]
+
+
+def test_a_signal_to_the_agent_is_in_the_column_of_the_call_that_it_cut_short():
+    signal = trial("interrupt", on="agent", at=2)
+    signal.faults[0].family = "process"
+    [heat] = heat_map.maps([trial("reset", at=1), trial("reset", at=2), signal], {})
+    assert [(column.title, column.detail) for column in heat.columns] == [("model", "call 1"), ("model", "call 2")]
+    assert list(heat.rows[-1].cells) == [1]
 
 
 @pytest.mark.parametrize(("steps", "is_beside"), [(3, True), (7, False)])

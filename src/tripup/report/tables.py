@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from tripup.report.statistics import Figures, Statistics
 
 Table = tuple[list[str], list[list[str]]]
+_NO_FIGURE = "-"
 READING = (
     "Each rate is a count with its 95% Wilson interval; inconclusive trials count towards none. Times are means on "
     "the agent's clock, and the extras are means beyond the baseline."
@@ -45,8 +46,15 @@ def costs(title: str, rows: dict[str, Figures]) -> Table:
     return head, body
 
 
+def without_empty_columns(table: Table) -> Table:
+    """Returns a table without the columns in which no row has a figure."""
+    head, body = table
+    kept = [index for index in range(len(head)) if any(row[index] != _NO_FIGURE for row in body)]
+    return [head[index] for index in kept], [[row[index] for index in kept] for row in body]
+
+
 def _cell(value: float | None, form: str) -> str:
-    return "-" if value is None else form.format(value)
+    return _NO_FIGURE if value is None else form.format(value)
 
 
 def by_family(statistics: Statistics) -> dict[str, Figures]:

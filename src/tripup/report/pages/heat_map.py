@@ -14,6 +14,7 @@ from tripup.report.statistics import family_of
 # A sign for each outcome, so that no meaning is in colour alone.
 SIGNS = dict(zip(Outcome, "✕≠∅∞!~½↑✓?", strict=True))
 _MOST_COLUMNS = 20  # past this, neighbouring steps share one
+_SIGNALS = "process"  # the class of the faults that are aimed at the agent itself
 _MOST_WORDS = 7  # columns that have room for an outcome's name
 
 
@@ -67,17 +68,17 @@ def maps(worst_first: Iterable[Trial], scenarios: Mapping[str, Scenario]) -> lis
 
 def _map(title: str, trials: list[Trial]) -> HeatMap:
     steps: dict[tuple[str, int], float] = {}  # the earliest step at which a fault fired at each place
-    for trial in trials:
-        place = _place(trial)
+    aims = _places(trials)
+    for trial, place in zip(trials, aims, strict=True):
         steps[place] = min(steps.get(place, math.inf), trial.faults[0].step or math.inf)
     places = sorted(steps, key=lambda place: (steps[place], place))
     width = math.ceil(len(places) / _MOST_COLUMNS)  # places in each column
     column_of = {place: number // width for number, place in enumerate(places)}
     rows: dict[tuple[str, str], HeatMapRow] = {}
-    for trial in trials:
+    for trial, place in zip(trials, aims, strict=True):
         name = _row_name(trial)
         row = rows.setdefault(name, HeatMapRow(*name, {}))
-        cell = row.cells.setdefault(column_of[_place(trial)], HeatMapCell(trial))
+        cell = row.cells.setdefault(column_of[place], HeatMapCell(trial))
         cell.trials += 1
         cell.failed += trial.passed is False
     families = list(dict.fromkeys(family for family, _ in rows))  # the one with the worst trial first
@@ -89,6 +90,22 @@ def _row_name(trial: Trial) -> tuple[str, str]:
     if len(trial.faults) == 1:
         return family_of(trial), words.fault_label(trial)
     return "combined", "several faults"
+
+
+def _places(trials: list[Trial]) -> list[tuple[str, int]]:
+    """Returns each trial's place. A signal to the agent takes that of the call during which it came."""
+    calls = {
+        (trial.scenario, trial.faults[0].step): _place(trial)
+        for trial in trials
+        if trial.faults[0].step and trial.faults[0].family != _SIGNALS
+    }
+    places = []
+    for trial in trials:
+        place = _place(trial)
+        if trial.faults[0].family == _SIGNALS:
+            place = calls.get((trial.scenario, trial.faults[0].step), place)
+        places.append(place)
+    return places
 
 
 def _place(trial: Trial) -> tuple[str, int]:

@@ -13,7 +13,7 @@ from aiohttp.typedefs import Handler
 from tripup.config.gate import Gate
 from tripup.core.text import printable
 from tripup.errors import TripupError
-from tripup.report.pages.routes import GATE, ROOT
+from tripup.report.pages.routes import GATE, ROOT, page
 
 # Each module has `routes`, a web.RouteTableDef. Every request to them passes through `_guard`.
 ROUTES = ["browse", "rescues", "reviews", "agent_tools"]
@@ -61,7 +61,7 @@ async def serving(app: web.Application, ports: list[int]) -> AsyncIterator[str]:
 async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     """Refuses requests from other sites, which can point their own name at loopback, or post a form here.
 
-    It also turns a `TripupError` into a response.
+    It also gives an unknown address a page, and turns into text an error that no page could be made for.
     """
     host = request.headers.get("Host", "")
     if not _OWN_HOST.fullmatch(host.lower()):
@@ -72,6 +72,8 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         raise web.HTTPForbidden(text="tripup view takes requests only from its own pages.")
     try:
         return await handler(request)
+    except web.HTTPNotFound:
+        return await page(request, lambda site: None)
     except TripupError as error:
         raise web.HTTPConflict(text=f"tripup: {printable(str(error))}") from None
 

@@ -2,6 +2,7 @@
 
 import operator
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 from itertools import groupby, takewhile, zip_longest
@@ -32,7 +33,7 @@ class Pair(Struct):
 
 def pairs(baseline: History, history: History, trial: Trial) -> list[Pair]:
     """Returns the rows of a trial's timeline, with equal steps side by side. A long one is abridged."""
-    return _lined_up(baseline, history, trial, _comparison_key)
+    return _lined_up(baseline, history, trial, _alignment_keys)
 
 
 def incident_pairs(trial: Trial, history: History) -> list[Pair]:
@@ -41,26 +42,24 @@ def incident_pairs(trial: Trial, history: History) -> list[Pair]:
     A trace shows tools and not their requests, so the steps are lined up by what was asked for alone.
     """
     production = trial.incident.source.as_history() if trial.incident else History()
-    rows = _lined_up(production, history, trial, _request_key)
+    rows = _lined_up(production, history, trial, lambda calls: list(map(_request_key, calls)))
     for row in rows:
         row.same = False
     return rows
 
 
-def _lined_up(baseline: History, history: History, trial: Trial, key: Callable[[Call], str]) -> list[Pair]:
+def _lined_up(baseline: History, history: History, trial: Trial, keys: Callable[[list[Call]], list[str]]) -> list[Pair]:
     old = list(timeline.steps(baseline))
     new = list(timeline.steps(history, trial))
-    before = [key(call) for call in baseline.calls[:_MOST_MATCHED]]
-    after = [key(call) for call in history.calls[:_MOST_MATCHED]]
-    # The steps before the first difference belong together, though a retry that repeats them may match more.
-    shared = len(list(takewhile(bool, map(operator.eq, before, after))))
-    rows = [Pair(*steps, True) for steps in zip(old[:shared], new[:shared], strict=True)]
-    old_rest = old[shared:]
-    new_rest = new[shared:]
-    matcher = SequenceMatcher(None, before[shared:], after[shared:])
-    for kind, old_start, old_end, new_start, new_end in matcher.get_opcodes():
-        stretch = zip_longest(old_rest[old_start:old_end], new_rest[new_start:new_end])
-        rows += [Pair(*steps, kind == "equal") for steps in stretch]
+    before = keys(baseline.calls[:_MOST_MATCHED])
+    after = keys(history.calls[:_MOST_MATCHED])
+    rows = []
+    for left, right in _aligned(before, after):
+        if left is None or right is None:
+            rows.append(Pair(None if left is None else old[left], None if right is None else new[right]))
+        else:
+            is_same = _comparison_key(baseline.calls[left]) == _comparison_key(history.calls[right])
+            rows.append(Pair(old[left], new[right], is_same and before[left] == after[right]))
     rows += [Pair(*steps) for steps in zip_longest(old[_MOST_MATCHED:], new[_MOST_MATCHED:])]
     if len(rows) > _MOST_ROWS:
         return list(_abridged(rows))
@@ -88,8 +87,35 @@ def differences(text: str, other: str) -> Iterator[tuple[str, bool]]:
     yield text[len(compared) :], False
 
 
+def _aligned(before: list[str], after: list[str]) -> Iterator[tuple[int | None, int | None]]:
+    """Yields the indexes of the keys that stand side by side. One that has no counterpart stands beside None."""
+    # The steps before the first difference belong together, though a retry that repeats them may match more.
+    shared = len(list(takewhile(bool, map(operator.eq, before, after))))
+    yield from ((index, index) for index in range(shared))
+    matcher = SequenceMatcher(None, before[shared:], after[shared:])
+    for _, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        yield from zip_longest(range(shared + old_start, shared + old_end), range(shared + new_start, shared + new_end))
+
+
+def _alignment_keys(calls: list[Call]) -> list[str]:
+    """Returns a key for each call, which is equal for two calls that belong side by side.
+
+    A write that committed is known by what it did and how often, so that a repeat never passes for the baseline's.
+    """
+    made: Counter[str] = Counter()
+    keys = []
+    for call in calls:
+        if call.write and call.committed:
+            write = repr((call.target, call.arguments))
+            made[write] += 1
+            keys.append(f"{write} {made[write]}")
+        else:
+            keys.append(_comparison_key(call))
+    return keys
+
+
 def _comparison_key(call: Call) -> str:
-    """Returns a text that is equal for two calls that should be shown side by side as the same."""
+    """Returns a text that is equal for two calls that should be shown as the same."""
     reply = None
     if call.reply:
         reply = (call.reply.text, [(tool_call.name, tool_call.arguments) for tool_call in call.reply.tool_calls])

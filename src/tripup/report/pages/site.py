@@ -36,6 +36,7 @@ from tripup.report.pages.rescues import Rescues
 from tripup.report.pages.search_words import SearchWords
 from tripup.report.pages.served_project import ServedProject
 from tripup.report.pages.views import RunView, TrialView
+from tripup.report.redaction import LEFT_OUT
 from tripup.report.summary import summarize
 from tripup.store.catalog.store import Catalog, Run
 
@@ -220,6 +221,8 @@ class Site:
         if isinstance(view, RunView):
             folder = "run"
             listed = [(name, title) for name, title in RUN_SECTIONS if view.has_section(name)]
+            if view.summary.real_job and not view.is_sweep:  # its verdict and its timeline say what went wrong
+                listed = [(name, title) for name, title in listed if name != "problems"]
         else:
             folder = "trial"
             listed = TRIAL_SECTIONS
@@ -252,8 +255,9 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         drift=drift, pictures=drift_pictures, exploration=exploration, soak=soak, explanations=explanations
     )
-    environment.globals.update(gate_phases=gate_phases, incidents=incidents)
+    environment.globals.update(gate_phases=gate_phases, incidents=incidents, LEFT_OUT=LEFT_OUT)
     environment.globals.update(OUTCOMES=list(Outcome), PAGES=PAGES, MARK=Markup(MARK))
+    environment.filters.update(effect_line=words.effect_line)
     return environment
 
 

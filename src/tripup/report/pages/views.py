@@ -139,8 +139,15 @@ class TrialView:
     def history(self) -> History | None:
         return self.catalog.find_history(self.run.id, self.trial.index)
 
+    @property
+    def is_compared(self) -> bool:
+        """Whether the trial is held against a baseline. A soak and a real job are not."""
+        return self.trial.kind == "case"
+
     @cached_property
     def baseline(self) -> History | None:
+        if not self.is_compared:
+            return None
         return self.catalog.find_baseline(self.run.id, self.trial.scenario)
 
     @cached_property

@@ -34,7 +34,9 @@
     const fresh = (await fetched(part.dataset.live)).getElementById(part.id);
     if (!fresh || fresh.outerHTML === lastRead) return;
     lastRead = fresh.outerHTML;
+    const focused = part.querySelector("a:focus")?.href;
     part.replaceWith(fresh);
+    [...fresh.querySelectorAll("a")].find((link) => link.href === focused)?.focus({ preventScroll: true });
   }
 
   const refresh = () => Promise.allSettled([followProposals(), followLivePart()]); // `tripup view` may have stopped
