@@ -103,7 +103,7 @@ def _places(trials: list[Trial]) -> list[tuple[str, int]]:
     for trial in trials:
         place = _place(trial)
         if trial.faults[0].family == _SIGNALS:
-            place = calls.get((trial.scenario, trial.faults[0].step), place)
+            place = calls.get((trial.scenario, trial.faults[0].step or 0), place)
         places.append(place)
     return places
 
