@@ -208,7 +208,7 @@ def test_a_repeated_write_never_passes_for_the_baselines(visit):
         (False, False),
     ]
     file_run([twice], "--html", "r.html", trial_history=seen)
-    expect(visit("r.html").locator(".ledger mark")).to_have_text(["extra"])
+    expect(visit("r.html").locator(".ledger mark")).to_have_text(["again"])
 
 
 @pytest.mark.parametrize("kind", ["soak", "rescue"])
