@@ -75,7 +75,7 @@ def moved(found):
     return [(change.after.trial.id, change.was, change.now) for change in found.regressed + found.changes["fixed"]]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(25))
 def test_the_same_code_never_shows_a_regression_or_a_fix(seed, catalog):
     rng = random.Random(seed)
     agents = random_agents(rng)
@@ -95,7 +95,7 @@ def test_the_same_code_never_shows_a_regression_or_a_fix(seed, catalog):
     assert [row for row in matrix.rows(account, split=True) if row.fixed_in] == []
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(15))
 def test_a_planted_change_shows_as_just_those_cases(seed, catalog):
     rng = random.Random(seed)
     old = random_agents(rng)

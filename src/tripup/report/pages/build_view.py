@@ -18,7 +18,7 @@ from tripup.store.catalog.fingerprint import Fingerprint
 from tripup.store.catalog.store import Catalog, Run
 
 _JOINED = "(build)"  # no stored run can have this id
-_SECTIONS = ("changes", "problems", "heat-map", "runs", "trends", "trials", "limits")
+_SECTIONS = ("incidents", "changes", "problems", "heat-map", "runs", "trends", "trials", "limits")
 
 
 class JoinedCatalog(Catalog):
@@ -71,6 +71,12 @@ class JoinedCatalog(Catalog):
 
     def fingerprints(self, run: str) -> dict[str, Fingerprint]:
         return self.build.fingerprints if run == _JOINED else super().fingerprints(run)
+
+    def find_history(self, run: str, index: int) -> History | None:
+        if run == _JOINED:
+            run, trial = self.origins[index]
+            index = trial.index
+        return super().find_history(run, index)
 
     def find_baseline(self, run: str, scenario_id: str) -> History | None:
         if run == _JOINED:

@@ -53,6 +53,8 @@ def _kind(catalog: Catalog, run: Run, scenarios: list[Scenario]) -> str:
         return "exploration"
     if not run.settings:  # a report does not say how its trials were chosen
         return "from a report"
+    if run.settings.get("command") == "reproduce":
+        return "incident"
     if run.settings.get("cases"):
         return "named faults"
     return "quick sweep" if run.settings.get("quick") else "sweep"
