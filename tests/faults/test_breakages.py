@@ -1,5 +1,6 @@
 """Each fault of a model or a connection catches a fragile agent and passes a careful one."""
 
+from faults.test_connections import FAULTS as OF_CONNECTIONS
 from faults.test_reported import PLAIN, STREAMED
 
 from tripup.core.calls import Seam
@@ -54,7 +55,7 @@ FRAGILE = """
 def test_every_fault_of_a_model_has_a_case():
     of_models = {name for name, fault in FAULTS.items() if Seam.MODEL in fault.seams and fault.sweep}
     planted = [fault for _, fault, _, _ in (*PLAIN, *STREAMED)]
-    assert of_models <= {spec.partition(",")[0] for spec in (*CASES, *planted)}
+    assert of_models <= {spec.partition(",")[0] for spec in (*CASES, *planted, *OF_CONNECTIONS)}
 
 
 def test_a_fragile_agent_is_caught_by_each(project, shop):
