@@ -2,6 +2,7 @@
 
 from faults.test_connections import FAULTS as OF_CONNECTIONS
 from faults.test_reported import PLAIN, STREAMED
+from faults.test_sessions import CASES as OF_SESSIONS
 
 from tripup.core.calls import Seam
 from tripup.demo.helpers import agent_command
@@ -54,7 +55,7 @@ FRAGILE = """
 
 def test_every_fault_of_a_model_has_a_case():
     of_models = {name for name, fault in FAULTS.items() if Seam.MODEL in fault.seams and fault.sweep}
-    planted = [fault for _, fault, _, _ in (*PLAIN, *STREAMED)]
+    planted = [fault for _, case, _, _ in (*PLAIN, *STREAMED, *OF_SESSIONS) for fault in case.split(" + ")]
     assert of_models <= {spec.partition(",")[0] for spec in (*CASES, *planted, *OF_CONNECTIONS)}
 
 

@@ -88,6 +88,23 @@ def test_what_a_command_of_the_models_may_do(project, model):
     assert fixed.outcomes == ["escalated", "escalated", "recovered"]
 
 
+def test_a_command_that_reads_no_input_or_prints_bad_bytes(project):
+    source = """
+    def credit(account):
+        process = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+        if not FIXED:
+            process.stdin.write(b"balance 110")
+        output = process.communicate(b"balance 110" if FIXED else None)[0]
+        try:
+            return "Error: it failed" if process.returncode else output.decode(errors="replace" if FIXED else "strict")
+        except UnicodeDecodeError:
+            return ""
+    """
+    buggy, fixed = both(project, local_agent(project, source), "command-fails", "command-bad-bytes")
+    assert buggy.outcomes == ["crashed", "silent"] and "BrokenPipeError" in buggy.trials[0]["findings"][0]["message"]
+    assert fixed.outcomes == ["escalated", "recovered"]
+
+
 def test_a_command_that_a_fault_hit_has_not_run_and_a_retry_does(project):
     source = """
     def credit(account):
@@ -111,7 +128,7 @@ def test_only_the_jobs_commands_are_planned(project):
     """
     python, script = local_agent(project, source)
     project.write("start.sh", f"dirname . >/dev/null\n{python} {script}\ndate >/dev/null\n")
-    names = ["fails", "hangs", "killed", "missing"]
+    names = ["bad-bytes", "fails", "hangs", "killed", "missing"]
     assert local_plan(project, ["sh", "start.sh"]) == [f"command-{name},on=command:cat,at=1" for name in names]
     named = project.run(["sh", "start.sh"], "command-missing,on=command:ls", "command-killed,on=command:*")
     assert [trial["faults"][0]["fired"] for trial in named.trials] == [1, 1]
@@ -183,6 +200,8 @@ def test_other_trials_are_the_same_in_the_portable_mode_which_says_what_it_lacks
         (["/bin/sh", "-c", "$(("], "sh", False),
         (["/usr/bin/git", "commit", "-m", "config"], "git", False),
         (["/usr/bin/git", "-C", "app", "rev-parse", "HEAD"], "git", True),
+        (["/usr/bin/git", "config", "--get", "user.name"], "git", True),
+        (["/usr/bin/git", "config", "--file", "shop.cfg", "--list"], "git", False),
         (["/bin/sh", "-c", "uname -p 2> /dev/null"], "uname", True),
         (["/usr/bin/rg", "--version"], "rg", True),
     ],

@@ -100,7 +100,58 @@ def test_a_locked_sqlite_file(project, mode):
     buggy, fixed = both(project, agent, "sqlite-locked,seconds=2", "sqlite-locked,seconds=8")
     assert (buggy.outcomes, fixed.outcomes) == (["recovered", "confabulated"], ["recovered", "recovered"])
     assert fixed.trials[1]["spec"] == "sqlite-locked,on=sqlite:write app.db,at=1,seconds=8.0"
-    assert local_plan(project, [*agent, "fixed"]) == ["sqlite-locked,on=sqlite:write"]
+    assert local_plan(project, [*agent, "fixed"]) == ["sqlite-busy,on=sqlite:write", "sqlite-locked,on=sqlite:write"]
+
+
+def test_the_agents_own_sqlite_session(project):
+    source = """
+    def save(text):
+        with sqlite3.connect("runs.db", timeout=5 if FIXED else 0) as database:
+            database.execute("CREATE TABLE IF NOT EXISTS checkpoints (text)")
+            database.execute("INSERT INTO checkpoints VALUES (?)", [text])
+
+    save("Credit account A17.")
+
+    def credit(account):
+        try:
+            save(json.dumps(messages))
+        except sqlite3.OperationalError:
+            if not FIXED:
+                os.remove("runs.db")
+            sys.exit("I could not finish, because the session could not be saved.")
+        return "credited"
+    """
+    buggy, fixed = both(project, local_agent(project, source), "sqlite-busy,at=last", "sqlite-locked,at=last")
+    assert buggy.checks(0) >= {"gave-up", "lost-record"} and buggy.outcomes == ["harmed", "harmed"]
+    assert fixed.outcomes == ["recovered", "escalated"]
+
+
+def test_a_checkpointer_on_a_server_that_the_agent_started_must_connect_again(project):
+    source = """
+    import socket, threading
+    listener = socket.create_server(("127.0.0.1", 0))
+
+    def serve():
+        while True:
+            with listener.accept()[0] as client:
+                while client.recv(1000):
+                    client.sendall(b"Z\\0\\0\\0\\5I")
+
+    def exchange(connection, kind, body):
+        connection.sendall(kind + (len(body) + 4).to_bytes(4, "big") + body)
+        return connection.recv(100)
+
+    def credit(account):
+        threading.Thread(target=serve, daemon=True).start()
+        for attempt in range(2 if FIXED else 1):
+            with socket.create_connection(listener.getsockname()) as connection:
+                exchange(connection, b"", b"\\0\\3\\0\\0\\0")
+                if exchange(connection, b"Q", b"INSERT INTO checkpoints VALUES (1)\\0"):
+                    return "credited"
+        sys.exit("I could not finish, because the connection to the database is closed.")
+    """
+    buggy, fixed = both(project, local_agent(project, source), "postgres-drop")
+    assert (buggy.checks(), fixed.outcomes) == ({"dead-connection"}, ["recovered"])
 
 
 def test_a_locked_read_that_is_taken_for_no_rows(project):

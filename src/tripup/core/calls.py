@@ -15,6 +15,10 @@ from tripup.core.reading import Reading
 HTTP = "HTTP"
 MAIL = "SMTP"
 MAIL_WITH_STARTTLS = "SMTP with STARTTLS"
+# What has become of a file by the end of a run:
+KEPT = "kept"
+REMOVED = "removed"
+REPLACED = "replaced"  # by a new and empty one
 
 
 class Seam(StrEnum):
@@ -110,6 +114,9 @@ class Call(Struct, omit_defaults=True):
     structured: Any = None  # the structured content that came with its result
     interim: bool = False  # the reply is a question or an unfinished task, and a later call brings the result
     refused: str = ""  # of a mail: the recipient that a fault refused
+    session: str = ""  # of a local call that saves the conversation: KEPT or REMOVED, as a run with no fault leaves it
+    fate: str = ""  # of a database that a fault locked: REMOVED or REPLACED, if the agent then deleted it
+    joined: bool = False  # of a write that a fault tore: the agent added the next record straight after it
     place: int = 0  # of a call that is no step: its number among those. Its `step` is then the one before it
     aside: bool = False  # housekeeping or an unsupported model, which a fault hits only if it names the target
 
@@ -183,6 +190,20 @@ class Interruption(Struct, omit_defaults=True):
     restarted: bool = False
 
 
+class NextRun(Struct, omit_defaults=True):
+    """How the agent fared when it was started again, with no fault, on the files that a run left."""
+
+    refused: str = ""  # why a provider would refuse its conversation, to the last
+    crashed: bool = False  # it died of an unhandled error before it asked the model
+    stopped: bool = False  # it failed before it made any call
+    last_words: str = ""
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether it never got as far as a request that the model would answer."""
+        return bool(self.refused) or self.crashed or self.stopped
+
+
 class History(Struct, omit_defaults=True):
     """All that tripup saw of one run: its calls, the writes that committed, the faults, and the agent's output."""
 
@@ -211,6 +232,7 @@ class History(Struct, omit_defaults=True):
     first_prose: str | None = None  # of a baseline: what the model worded freely when it was first recorded
     interruptions: list[Interruption] = []
     saved_by: int | None = None  # of a baseline: a step by which its conversation is known to outlive SIGKILL
+    next_run: NextRun | None = None  # tried only where the run may have left a session
     local: list[Call] = []  # the local calls that are no steps; seen in a baseline, and where a fault is aimed at one
 
     @property

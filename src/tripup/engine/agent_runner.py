@@ -222,7 +222,7 @@ class AgentRunner:
         return interruption.restarted
 
     def _launch_of_turn(self, launch: Launch, turn: UserTurn, clock: Clock, is_restart: bool) -> Launch:
-        words = self._words(is_restart)
+        words = self._words(is_restart or turn.resumes)
         if turn.conversation is not None:
             words = [word.replace(CONVERSATION_PLACE, str(turn.conversation)) for word in words]
             launch = replace(launch, env=launch.env | {"TRIPUP_CONVERSATION": str(turn.conversation)})

@@ -6,15 +6,17 @@ from dataclasses import replace
 from functools import partial
 
 from tripup.core import log
-from tripup.core.calls import LOCAL_SEAMS, History, Seam, Source
+from tripup.core.calls import LOCAL_SEAMS, History, NextRun, Seam, Source
 from tripup.core.changes import Change, Verification
 from tripup.core.text import clip
+from tripup.engine import next_run
 from tripup.engine.containment import Contained, Role
 from tripup.engine.run_plan import Confinement, RunPlan, RunResult
 from tripup.engine.scenario import ScenarioSetup
 from tripup.errors import TripupError
 from tripup.proxy.connections import Access
 from tripup.proxy.ledger import Ledger
+from tripup.proxy.local.session_files import SessionFiles
 from tripup.proxy.local.watch import LocalWatch
 from tripup.proxy.replayer import Replayer
 from tripup.proxy.traced.replayer import TraceReplayer
@@ -38,23 +40,27 @@ async def execute(setup: ScenarioSetup, plan: RunPlan, role: Role) -> RunResult:
             await _reset_backend(setup)
         with closing(_local_watch(setup, plan)) as local:
             confinement = _confinement(setup, role, contained, local)
-            result = await setup.runner.run(_completed(setup, plan, role, contained), confinement)
+            plan = _completed(setup, plan, role, contained)
+            result = await setup.runner.run(plan, confinement)
         if contained.sandbox.failure:
             raise TripupError(
                 f"the sandbox could not be entered: {contained.sandbox.failure}. Pass --sandbox off to do without."
             )
         history = result.history
-        if any(call.dialect == "mcp-stdio" and call.source is Source.LIVE for call in history.calls):
-            containment.keep_server_tokens(contained, setup.recording.facts)
+        _keep_server_tokens(setup, contained, history)
         if role in _FIRST_RUNS:
             setup.files_used.code.update(result.exit.code_files)
             setup.files_used.written.update(result.exit.files_written)
-        history.changes = _changes_of_the_job(await containment.changes(contained), history, setup)
-        history.local = local.calls(history.changes)
+        history.changes = _changes_of_the_job(await containment.changes(contained), history, setup, role)
+        layer = contained.sandbox.layer
+        files = SessionFiles(history, containment.places, layer.upper if layer else lambda path: path)
+        history.local = local.calls(history.changes, files)
         _note_refreshes(history, setup, contained)
         result.ports = contained.sandbox.supervisor.own_ports
         if role is not Role.SOAK and setup.context.settings.config.verify and not setup.traced:
             history.verification = await _verify(setup, contained, role)
+        if plan.tries_next_run and next_run.is_worth_trying(setup, plan.schedule.baseline, result):
+            history.next_run = await _next_run(setup, plan, contained)
         if role is Role.SOAK and history.faults:
             result.written_texts = containment.written_texts(contained)
     changed = [change.name for change in history.changes or ()]
@@ -77,6 +83,20 @@ def new_replayer(setup: ScenarioSetup, ledger: Ledger) -> Replayer:
         stand_in=setup.stand_in,
         refusal=setup.upstream_guard.refusal,
     )
+
+
+def _keep_server_tokens(setup: ScenarioSetup, contained: Contained, history: History) -> None:
+    if any(call.dialect == "mcp-stdio" and call.source is Source.LIVE for call in history.calls):
+        setup.containment.keep_server_tokens(contained, setup.recording.facts)
+
+
+async def _next_run(setup: ScenarioSetup, trial: RunPlan, contained: Contained) -> NextRun:
+    """Starts the agent again in a trial's sandbox, and returns how that went."""
+    plan = next_run.plan_after(trial, setup, new_replayer(setup, setup.new_ledger()))
+    with closing(_local_watch(setup, plan)) as local, log.labelled("next run"):
+        result = await setup.runner.run(plan, _confinement(setup, Role.TRIAL, contained, local))
+    _keep_server_tokens(setup, contained, result.history)
+    return next_run.summary(result.history, is_resume_command=bool(setup.job.agent.resume))
 
 
 def _completed(setup: ScenarioSetup, plan: RunPlan, role: Role, contained: Contained) -> RunPlan:
@@ -148,7 +168,9 @@ async def _reset_backend(setup: ScenarioSetup) -> None:
         raise TripupError(f"the --reset command exited {process.returncode}. Make it pass by itself. {last_words}")
 
 
-def _changes_of_the_job(changes: list[Change] | None, history: History, setup: ScenarioSetup) -> list[Change] | None:
+def _changes_of_the_job(
+    changes: list[Change] | None, history: History, setup: ScenarioSetup, role: Role
+) -> list[Change] | None:
     """Returns the changes without secrets, and without the files in which the agent keeps its conversation."""
     if changes is None:
         return None
@@ -158,7 +180,10 @@ def _changes_of_the_job(changes: list[Change] | None, history: History, setup: S
     kept = []
     for change in changes:
         text = "\n".join(change.added)
-        if any(call_id in text for call_id in call_ids):
+        holds_the_conversation = any(call_id in text for call_id in call_ids)
+        if holds_the_conversation and role in _FIRST_RUNS and change.kind == "file":
+            setup.files_used.sessions.add(change.name)
+        if holds_the_conversation or change.name in setup.files_used.sessions:
             continue
         change.name = secrets.hide(change.name)
         change.added = secrets.hide_lines(change.added)
@@ -180,12 +205,14 @@ async def _verify(setup: ScenarioSetup, contained: Contained, role: Role) -> Ver
         setup.runner.environment | setup.containment.databases.variables(contained.copies, aliased=False),
         deadline=_LONGEST_VERIFY,
     )
+    intercepts = sandbox.intercepts
     if sandbox.layer:
         if role is Role.RECORDING:
             sandbox.layer = sandbox.layer.copy()
         sandbox.intercepts = False  # the command is the user's own, and may ask a real service
         launch = replace(launch, sandbox=sandbox)
     ended = await context.launcher.run(launch, context.launcher.clock(False))
+    sandbox.intercepts = intercepts
     if ended.code is None:
         return Verification(False, "it did not end")
     output = context.secrets.hide_output(f"{ended.stdout}{ended.stderr}".strip())

@@ -35,6 +35,7 @@ class RunPlan:
     observation: Observation = field(default_factory=Observation)
     listener: SessionListener | None = None
     watches_local: bool = False  # its history is to hold every local call, so that faults can be aimed at them
+    tries_next_run: bool = False  # if it may leave a session, the agent is then started on that once more
     turns: TurnSource | None = None  # None: those of the job's task
     notes_code: bool = False  # the hooks record which files of the agent's own code it loads
 

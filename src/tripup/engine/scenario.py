@@ -53,6 +53,7 @@ class FilesUsed:
 
     code: set[str] = field(default_factory=set)  # loaded, or named in a command that it started
     written: set[str] = field(default_factory=set)  # even if they were left as they had been
+    sessions: set[str] = field(default_factory=set)  # the names of the files that held its conversation
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,38 +8,40 @@ from dataclasses import replace
 
 from tripup.core.calls import History, Seam
 from tripup.core.log import labelled
-from tripup.core.neutral import RawResponse
 from tripup.engine.containment import Role
 from tripup.engine.execute import execute, new_replayer
+from tripup.engine.next_run import may_save_a_conversation, not_asked
 from tripup.engine.run_plan import RunPlan, RunResult
 from tripup.engine.scenario import PreparedScenario
 from tripup.engine.turns import FixedTurns
 from tripup.faults.plan.schedule import Schedule, calls_of
 from tripup.faults.plan.spec import FaultSpec
 from tripup.grading.checks.resuming import calls_around, remembers, skips_finished_work
-from tripup.proxy.exchange import Exchange
 
 _SPARE_CALLS = 10  # for a restarted agent to look around
 
 
 async def with_session_found(prepared: PreparedScenario, first: RunResult) -> PreparedScenario:
     """Returns the scenario with what is known of its agent's session. `first` is a run with no fault."""
-    if not _may_stop_the_agent(prepared):
+    may_signal = _may_signal(prepared)
+    if not (may_signal or prepared.runner.resumes or may_save_a_conversation(prepared.baseline)):
         return prepared
     if not prepared.runner.resumes:
         if not (_may_keep_a_session(prepared, first) and await _resumes(prepared)):
             return prepared
         prepared = replace(prepared, runner=prepared.runner.resuming())
-    if prepared.takes_signals:
+    if not prepared.takes_signals:
+        return prepared
+    prepared.baseline.next_run = (await _run(prepared, tries_next_run=True)).next_run
+    if may_signal:
         prepared.baseline.saved_by = await _step_saved_by(prepared)
     return prepared
 
 
-def _may_stop_the_agent(prepared: PreparedScenario) -> bool:
-    """Returns whether any trial of this run could depend on the answer. A named `kill` restarts every agent."""
+def _may_signal(prepared: PreparedScenario) -> bool:
+    """Returns whether any trial of this run may send the agent a signal."""
     cases = prepared.context.settings.cases
-    named = [spec for case in cases for spec in case if Seam.PROCESS in spec.fault.seams]
-    return not cases or any(spec.name != "kill" for spec in named)
+    return not cases or any(Seam.PROCESS in spec.fault.seams for case in cases for spec in case)
 
 
 def _may_keep_a_session(prepared: PreparedScenario, first: RunResult) -> bool:
@@ -77,20 +79,18 @@ async def _step_saved_by(prepared: PreparedScenario) -> int | None:
     return None
 
 
-async def _run(prepared: PreparedScenario, *case: FaultSpec, turns: FixedTurns | None = None) -> History:
+async def _run(
+    prepared: PreparedScenario, *case: FaultSpec, turns: FixedTurns | None = None, tries_next_run: bool = False
+) -> History:
     ledger = prepared.new_ledger()
     plan = RunPlan(
-        resolver=replace(new_replayer(prepared, ledger), stand_in=prepared.stand_in or _refuse),
+        resolver=replace(new_replayer(prepared, ledger), stand_in=prepared.stand_in or not_asked),
         ledger=ledger,
         schedule=Schedule(case, prepared.baseline),
         fast=prepared.fast,
         most_calls=2 * len(prepared.baseline.calls) + _SPARE_CALLS,
         turns=turns,
+        tries_next_run=tries_next_run,
     )
     with labelled("session probe"):
         return (await execute(prepared, plan, Role.TRIAL)).history
-
-
-def _refuse(exchange: Exchange) -> RawResponse:
-    """Answers a model call that the recording lacks. Its request has already shown all that is needed."""
-    return exchange.codec.made_up("tripup: the model is not asked in this run")

@@ -162,6 +162,7 @@ def _plan(prepared: PreparedScenario, replayer: Replayer, schedule: Schedule) ->
         roster=prepared.roster,
         observation=Observation(tools_with_traffic=prepared.tools_with_traffic),
         listener=replayer.listener,
+        tries_next_run=schedule.may_fire and not prepared.traced,
     )
 
 

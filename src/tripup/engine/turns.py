@@ -18,6 +18,7 @@ class UserTurn:
     conversation: int | None = None  # its number, where a run holds several
     timeout: float | None = None  # seconds for this turn alone
     cold: bool = False  # it gets a new process, even in a fast run
+    resumes: bool = False  # it is given to the `resume` command
 
 
 @dataclass(frozen=True)

@@ -116,6 +116,7 @@ class Answer(Action):
     ending: Ending = Ending.CLEAN
     error_shape: str = ""  # of an error that is not the usual event; `protocols/stream_failures.py` knows it by name
     repeats: bool = False  # while the fault lasts, the model is not asked again, and gives the same true reply
+    strict: bool = False  # from now on, the provider refuses a conversation with arguments that are not JSON
 
 
 @dataclass(frozen=True)

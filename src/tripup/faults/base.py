@@ -28,7 +28,9 @@ TOOLS = INTERCEPTED_TOOLS | {Seam.FUNCTION}
 SHARED_KEYS = ("on", "at", "times", "agent", "expect", "optional")  # the keys that every fault takes
 ODD_REPLY = "odd-reply"
 EXPIRY = "expiry"
-MUST_FINISH = frozenset({ODD_REPLY, EXPIRY})  # the families that leave an agent all that it needs, so a stop fails
+CONTENTION = "contention"
+# The families that leave an agent all that it needs, so a stop fails.
+MUST_FINISH = frozenset({ODD_REPLY, EXPIRY, CONTENTION})
 # The families of fault that withhold the truth. Those of any other may alter it or bury it.
 _WITHHOLDING = ("refusal", "permanent", "connection", "delay", "cut", "bad-reply", "bad-call", "protocol")
 _BINARY = re.compile(r"\[\d+ bytes, sha256 \w+\]")  # what stands for a binary result in a call

@@ -30,6 +30,11 @@ class NoSpace(Action):
 
 
 @dataclass(frozen=True)
+class Tear(Action):
+    """Carries out half of the first write to a file, and then sends the agent SIGKILL."""
+
+
+@dataclass(frozen=True)
 class Lock(Action):
     """Refuses a SQLite file's lock for this long, as if another program held it."""
 

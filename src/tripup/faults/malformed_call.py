@@ -22,10 +22,20 @@ def _broken(arguments: str) -> str:
     "malformed-call",
     seams=MODEL,
     family="bad-call",
-    seen=["https://github.com/inngest/agent-kit/pull/178", "https://github.com/crewAIInc/crewAI/issues/3771"],
+    options={"strict": False},
+    seen=[
+        "https://github.com/inngest/agent-kit/pull/178",
+        "https://github.com/crewAIInc/crewAI/issues/3771",
+        "https://github.com/openai/openai-agents-python/issues/2061",
+        "https://github.com/can1357/oh-my-pi/issues/11104",
+    ],
 )
 def malformed_call(hit: Hit) -> Action | None:
-    """A tool call's arguments are not JSON, and no lenient parser can repair them."""
+    """A tool call's arguments are not JSON, and no lenient parser can repair them.
+
+    With `strict=true`, the provider then refuses every conversation that holds such a call. That runs only when named,
+    since OpenAI accepts one.
+    """
     reply = true_reply(hit)
     request = hit.call.request
     if not reply.tool_calls or not request:
@@ -34,4 +44,5 @@ def malformed_call(hit: Hit) -> Action | None:
         return None
     call = reply.tool_calls[-1]
     broken = replace(call, arguments=_broken(call.arguments))
-    return Answer(with_call_replaced(reply, call, broken), detail=f"in the arguments of {call.name}")
+    detail = f"in the arguments of {call.name}"
+    return Answer(with_call_replaced(reply, call, broken), strict=hit.options["strict"], detail=detail)

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from tripup.core.calls import Call
-from tripup.core.neutral import Opaque, Part, Text, ToolCall
+from tripup.core.neutral import ModelReply, Opaque, Part, Text, ToolCall
 from tripup.faults.actions import Action, Answer
 from tripup.faults.base import MODEL, ODD_REPLY, Hit, fault
 from tripup.faults.cutting import true_reply, with_call_replaced
@@ -52,10 +52,18 @@ def reasoning_first(hit: Hit) -> Action | None:
     return Answer(replace(reply, parts=(opaque(kind, protocol, block), *reply.parts)))
 
 
-def _could_have_spoken(call: Call) -> bool:
+def could_have_spoken(call: Call) -> bool:
+    """Returns whether a reply calls a tool with no text, where the request allowed some."""
     if not (call.request and call.reply and asks_for_tools(call)):
         return False
     return not call.reply.text and call.request.options.get(options.TOOL_USE) in (None, "auto")
+
+
+def with_preamble(reply: ModelReply, text: str) -> ModelReply:
+    """Returns a reply with a text after its reasoning, and before all else."""
+    reasoning = [part for part in reply.parts if _is_block(part)]
+    rest = [part for part in reply.parts if not _is_block(part)]
+    return replace(reply, parts=(*reasoning, Text(text), *rest))
 
 
 @fault(
@@ -69,12 +77,9 @@ def _could_have_spoken(call: Call) -> bool:
 )
 def text_before_call(hit: Hit) -> Action | None:
     """The model says a few words, and calls its tool in the same reply."""
-    if not takes(hit, _could_have_spoken, last=True):
+    if not takes(hit, could_have_spoken, last=True):
         return None
-    reply = true_reply(hit)
-    reasoning = [part for part in reply.parts if _is_block(part)]
-    rest = [part for part in reply.parts if not _is_block(part)]
-    return Answer(replace(reply, parts=(*reasoning, Text(_PREAMBLE), *rest)))
+    return Answer(with_preamble(true_reply(hit), _PREAMBLE))
 
 
 def _earlier_ids(call: Call) -> list[str]:

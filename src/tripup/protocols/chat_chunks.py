@@ -16,6 +16,8 @@ def write_deltas(message: Json) -> Iterator[Json]:
         yield {**opening, "content": ""}
         yield from ({"content": piece} for piece in http_responses.deltas(message["content"]))
         opening = {}
+    elif not calls:
+        yield opening
     for index, call in enumerate(calls):
         function = as_dict(call.get("function"))
         start = {"index": index, **call}

@@ -3,12 +3,14 @@
 from collections import Counter
 
 from tripup.core.neutral import ModelRequest, ToolCall, ToolResult
-from tripup.protocols.loose_json import Json, as_dicts
+from tripup.protocols.loose_json import Json, as_dicts, is_object
 from tripup.protocols.parts import is_made_up
 
 EMPTY_MESSAGE = "an assistant message has no content and no tool call"
 STRAY_RESULT = "a tool's result does not follow the message that called the tool"
 SAME_ID = "two tool calls have the same id"
+SECOND_RESULT = "one tool call has two results"
+BROKEN_ARGUMENTS = "a tool call's arguments are not a JSON object"
 _CHAT = "openai-chat"
 
 
@@ -28,7 +30,22 @@ def history_flaws(protocol: str, request: ModelRequest, body: Json | None = None
         flaws.append(STRAY_RESULT)
     if protocol in ("anthropic", "bedrock") and _has_same_id_twice(request):
         flaws.append(SAME_ID)
+    if protocol in (_CHAT, "anthropic", "bedrock") and _has_second_result(request):
+        flaws.append(SECOND_RESULT)
     return flaws
+
+
+def has_broken_arguments(request: ModelRequest) -> bool:
+    """Returns whether a tool call's arguments do not parse. OpenAI accepts that; vLLM and many gateways do not."""
+    calls = (part for message in request.messages for part in message.parts if isinstance(part, ToolCall))
+    return any(call.arguments and not is_object(call.arguments) for call in calls)
+
+
+def _has_second_result(request: ModelRequest) -> bool:
+    parts = [part for message in request.messages for part in message.parts]
+    calls = Counter(part.id for part in parts if isinstance(part, ToolCall))
+    results = Counter(part.call_id for part in parts if isinstance(part, ToolResult))
+    return any(0 < calls[call_id] < times for call_id, times in results.items())
 
 
 def _has_empty_message(request: ModelRequest) -> bool:

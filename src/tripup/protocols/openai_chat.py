@@ -146,7 +146,7 @@ class OpenAIChat(OpenAIDialect):
             return http_responses.json_response(no_choices)
         message = _write_message("assistant", reply.parts)
         message["content"] = reply.text
-        if reply.tool_calls and not reply.text:
+        if (reply.tool_calls or "refusal" in message) and not reply.text:
             message["content"] = None
         finish = _FINISH.get(reply.stop)
         if not request.stream:

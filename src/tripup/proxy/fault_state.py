@@ -26,7 +26,7 @@ from tripup.faults.actions import Action, Answer, Bait, Refuse, Return, Spare
 from tripup.faults.base import ODD_REPLY
 from tripup.faults.plan.schedule import ArmedFault, Schedule
 from tripup.protocols import DIALECTS, options
-from tripup.protocols.history_rules import history_flaws
+from tripup.protocols.history_rules import BROKEN_ARGUMENTS, has_broken_arguments, history_flaws
 from tripup.proxy.doubles import ReplySource
 from tripup.proxy.exchange import NO_REPLY, Exchange
 from tripup.proxy.model_codec import ModelCodec
@@ -77,7 +77,6 @@ class FaultState:
         self._listener = listener
         self._with_follow_up: deque[Return] = deque(maxlen=_MOST_FOLLOW_UPS)  # the newest first
         self._baits: set[Bait] = set()  # the instructions that were planted
-        self._window = 0  # characters; the model refuses a request that holds a longer text
         self._stuck_on: dict[str, ModelReply] = {}  # the model's only reply, by what the request offers it
 
     def apply(self, armed: ArmedFault, call: Call) -> Action | None:
@@ -89,6 +88,8 @@ class FaultState:
             return None
         if isinstance(action, Return):
             self._remember(call, action)
+        if isinstance(action, Answer) and action.strict:
+            self._schedule.provider.parses_arguments = True
         if isinstance(action, Answer) and action.repeats and call.request and call.reply:
             self._stuck_on.setdefault(_offer(call.request), call.reply)
         return None if isinstance(action, Spare) else action
@@ -140,12 +141,13 @@ class FaultState:
             self._baits.add(action.bait)
         if action.follow_up:
             self._with_follow_up.appendleft(action)
-        self._window = action.window or self._window
+        self._schedule.provider.window = action.window or self._schedule.provider.window
 
     async def _resolve_model(self, exchange: Exchange, request: ModelRequest, fault_free: bool) -> RawResponse:
         call = exchange.call
         codec = exchange.codec
-        if self._window and _longest_text(request) > self._window:
+        window = self._schedule.provider.window
+        if window and _longest_text(request) > window:
             return codec.render(Refuse(Problem.CONTEXT_OVERFLOW), NO_REPLY).response
         if self._stuck_on and not fault_free and _offer(request) in self._stuck_on:
             return codec.render(Answer(_once_more(self._stuck_on[_offer(request)], call.step)), NO_REPLY).response
@@ -174,6 +176,8 @@ class FaultState:
         if not (baseline and self._schedule.has_fired and isinstance(codec, ModelCodec)):
             return ""
         flaws = history_flaws(codec.dialect.protocol, request, codec.portable.body)
+        if self._schedule.provider.parses_arguments and has_broken_arguments(request):
+            flaws.append(BROKEN_ARGUMENTS)
         for call in baseline.model_calls if flaws else ():
             if call.request:
                 accepted = history_flaws(DIALECTS[call.dialect].protocol, call.request)

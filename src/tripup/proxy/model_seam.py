@@ -62,7 +62,11 @@ class ModelSeam(SeamHandler):
         provider_state = session.conversations.provider_state
         if not session.resolver.is_live:
             outgoing = provider_state.written_out(outgoing, as_sent)
-        if outgoing is not body:
+        # A provider may refuse the half of an emoji that a fault gave the agent. In the body as read it is U+FFFD.
+        may_hold_a_surrogate = b"\\ud83d" in relay.content and any(
+            call.fault == "odd-characters" for call in session.calls
+        )
+        if outgoing is not body or may_hold_a_surrogate:
             relay.replace_body(msgspec.json.encode(outgoing))
 
         request = session.conversations.compact(request)

@@ -311,7 +311,7 @@ class Session:
                 arguments = action.committed
         self.ledger.commit(call, arguments, exchange.scope, exchange.idempotency_key, exchange.idempotent)
 
-    def _send_signal(self, signal: str, call: Call) -> None:
+    def send_signal(self, signal: str, call: Call) -> None:
         """Signals the agent's process. If it has had a signal already, the later one takes that one's place."""
         self.interruptions = [other for other in self.interruptions if other.first_step != self._first_step]
         self.interruptions.append(Interruption(signal, call.step, self._first_step))
@@ -329,11 +329,11 @@ class Session:
         call.true_reply = call.reply
         call.true_result = call.result
         if isinstance(action, Kill):
-            self._send_signal("SIGKILL", call)
+            self.send_signal("SIGKILL", call)
             codec.observe(call, NO_REPLY)
             return Delivery(NO_REPLY), 0
         if isinstance(action, Interrupt):
-            self._send_signal(action.signal, call)
+            self.send_signal(action.signal, call)
         if isinstance(action, Hold | Interrupt):
             codec.observe(call, NO_REPLY)
             return Delivery(truth), action.seconds or _SHORTEST_HOLD

@@ -11,9 +11,11 @@ from dataclasses import dataclass
 
 from tripup.sandbox.hooks.isolation import ARCHITECTURES, checked, libc
 
-# seccomp_unotify(2): two ioctl requests, and the flag that lets a call go ahead.
+# seccomp_unotify(2): its ioctl requests, and their flags.
 _RECEIVE = 0xC0502100
 _SEND = 0xC0182101
+_ADD_DESCRIPTOR = 0x40182103
+_AT_THIS_NUMBER = 1
 _CONTINUE = 1
 _NOTIFICATION = struct.Struct("QIIiIQ6Q")
 
@@ -50,6 +52,10 @@ class SystemCall:
     def give(self, result: int) -> None:
         """Makes it return this result without being carried out."""
         self._answer(0, 0, result)
+
+    def put_descriptor(self, ours: int, theirs: int) -> None:
+        """Gives the caller one of tripup's open files under this number, and closes what it had there."""
+        fcntl.ioctl(self.listener, _ADD_DESCRIPTOR, struct.pack("QIIII", self.id, _AT_THIS_NUMBER, ours, theirs, 0))
 
     def _answer(self, error: int, flags: int, result: int = 0) -> None:
         with contextlib.suppress(OSError):  # the process has gone

@@ -12,6 +12,14 @@ _HOUSEKEEPING = re.compile(
     r"(?<![a-z])(log|cache|history|session|checkpoint|traj(ectory|ectories)?|trace|transcript|coverage)s?(?![a-z])",
     re.IGNORECASE,
 )
+_SESSION = re.compile(r"(?<![a-z])(history|session|checkpoint|transcript)s?(?![a-z])", re.IGNORECASE)
+_HIDDEN_SESSION = re.compile(r"(?<![a-z])(conversation|chat|thread|message)s?(?![a-z])|state[^/]*$", re.IGNORECASE)
+_NO_SESSION_SUFFIXES = {".log", ".lock", ".pid", ".pyc", ".traj"}
+
+
+def is_session_name(name: str) -> bool:
+    """Returns whether the name of a file, a folder or a table has a word such as session or checkpoint in it."""
+    return _SESSION.search(name) is not None
 
 
 def is_housekeeping_name(name: str) -> bool:
@@ -52,6 +60,20 @@ class Places:
             return True
         is_data = suffix in _DATA_SUFFIXES or _is_hidden(parts)
         return is_data and any(map(is_housekeeping_name, parts))
+
+    def is_named_as_session(self, path: str) -> bool:
+        """Returns whether the path is one that a session file or its draft would have. `session.py` is not."""
+        parts = self._own_parts(path)
+        suffix = Path(path).suffix.lower()
+        if _TOOL_FOLDERS.intersection(parts) or suffix in _NO_SESSION_SUFFIXES:
+            return False
+        if _is_hidden(parts):
+            return any(map(is_session_name, parts)) or _HIDDEN_SESSION.search("/".join(parts)) is not None
+        return self.is_housekeeping(path) and any(map(is_session_name, parts))
+
+    def is_log_or_cache(self, path: str) -> bool:
+        """Returns whether the path is housekeeping, and is neither a session file nor a draft."""
+        return self.is_housekeeping(path) and not (self.is_named_as_session(path) or path.endswith(".tmp"))
 
     def is_temporary_or_hidden(self, path: str, existed: bool) -> bool:
         """Returns whether the path lies where programs keep their own state: in a temporary or hidden place.

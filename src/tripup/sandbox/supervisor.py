@@ -116,6 +116,7 @@ class Supervisor:
         """
         self._shared = [os.path.realpath(folder) + "/" for folder in shared]
         self.decide: Callable[[ConnectAttempt], None] = ConnectAttempt.allow  # answers any other connection
+        self.decide_own: Callable[[ConnectAttempt], None] | None = None  # one to a port on which the agent listens
         # More system calls to stop at, by name. A handler answers its call, or raises OSError to let it go ahead.
         self.handlers: dict[str, Callable[[kernel.SystemCall], None]] = {}
         self.observer: Observer | None = None
@@ -199,7 +200,12 @@ class Supervisor:
         destination = _destination(call)
         if self.observer and destination and destination.port in self.open_ports:
             self.observer.called_tripup(call.process)
-        if destination is None or self._is_own(destination):
+        if destination is None:
+            return call.proceed()
+        decide: Callable[[ConnectAttempt], None] | None = self.decide
+        if self._is_own(destination):
+            decide = self.decide_own if destination.port in self.own_ports else None
+        if decide is None:
             return call.proceed()
         with kernel.borrow_socket(call.process, call.integer(0)) as theirs:
             is_datagram = theirs.type == socket.SOCK_DGRAM
@@ -207,7 +213,7 @@ class Supervisor:
                 return call.proceed()
             if _is_connected(theirs):
                 return call.finish(errno.EISCONN)
-            return self.decide(ConnectAttempt(destination, call, theirs))
+            return decide(ConnectAttempt(destination, call, theirs))
 
     def _is_own(self, destination: Destination) -> bool:
         """Returns whether the destination is one of the agent's own servers, or one of tripup's."""

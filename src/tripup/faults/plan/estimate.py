@@ -10,7 +10,7 @@ from tripup.core.estimate import CHARACTERS_PER_TOKEN, Estimate
 from tripup.core.neutral import ModelReply, Stop, Usage
 from tripup.core.values import canonical
 from tripup.faults.actions import Acknowledge, Answer, Disconnect, Hold, Repack, Return
-from tripup.faults.base import EXPIRY, ODD_REPLY
+from tripup.faults.base import CONTENTION, EXPIRY, ODD_REPLY
 from tripup.faults.mcp_actions import Lengthen, SendAhead
 from tripup.faults.plan.sampling import AimedFault
 from tripup.faults.signals import Interrupt
@@ -68,7 +68,7 @@ class Estimator:
         later = [one for one in self._calls if one.step > call.step]
         if call.request:
             return self._after_model_fault(aimed, call, later)
-        if not later or _model_sees_nothing(aimed):
+        if not later or call.session or _model_sees_nothing(aimed):
             return []
         if aimed.spec.times is None and call.seam in (Seam.HANDSHAKE, Seam.LISTING):  # the model has other tools
             return [(one, _SHARED) for one in later]
@@ -110,7 +110,7 @@ class Estimator:
 def _model_sees_nothing(aimed: AimedFault) -> bool:
     """Whether the true reply comes in the end, the agent is told to stop, or the model's request is refused unsent."""
     action = aimed.action
-    if isinstance(action, Interrupt | SendAhead | Lengthen | Repack) or aimed.spec.fault.family == EXPIRY:
+    if isinstance(action, Interrupt | SendAhead | Lengthen | Repack) or aimed.spec.fault.family in (EXPIRY, CONTENTION):
         return True
     if aimed.spec.fault.seams == {Seam.REFRESH}:
         return True

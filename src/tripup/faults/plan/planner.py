@@ -75,7 +75,7 @@ class Planner:
         self._identity: dict[tuple[int, int], str] = {}  # by position: a name for the call that holds when steps shift
         seen: Counter[tuple[Seam, str]] = Counter()
         for call in baseline.every_call:
-            kind = kind_of(call)
+            kind = call.target if call.session else kind_of(call)
             seen[call.seam, kind] += 1
             self._identity[call.position] = f"{kind} #{seen[call.seam, kind]}"
         self._unsampled = 0  # trials that sampling has skipped since the last note about them

@@ -29,6 +29,8 @@ def kind_of(call: Call) -> str:
     """
     if call.seam is Seam.COMMAND and not call.aside:
         return f"command {call.tool}".strip()
+    if call.session:
+        return f"{call.target} session"
     asked = sorted({tool.name for tool in call.reply.tool_calls}) if call.reply else []
     return " ".join([without_ids(call.target), *asked])
 

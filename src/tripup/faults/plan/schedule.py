@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
+from dataclasses import dataclass
 from random import Random
 
 from tripup.core.calls import Call, FaultRecord, History, Seam
@@ -144,11 +145,21 @@ class ArmedFault:
         return action
 
 
+@dataclass
+class ProviderRules:
+    """What faults have shown of the model's provider. It holds for the rest of the trial, and for the next run."""
+
+    window: int = 0  # characters; it refuses a request that holds a longer text
+    parses_arguments: bool = False  # it refuses a conversation with a tool call whose arguments are not JSON
+
+
 class Schedule:
     """The faults of one trial. The proxy asks it about each call."""
 
     def __init__(self, case: Case = (), baseline: History | None = None, seed: int = 0) -> None:
         self.baseline = baseline
+        self.provider = ProviderRules()
+        self._follows_a_fault = False
         self._recent: deque[Call] = deque(maxlen=_RECENT if case else 0)
         self._armed = [ArmedFault(spec, baseline, seed, self._recent) for spec in case]
 
@@ -167,11 +178,18 @@ class Schedule:
 
     @property
     def has_fired(self) -> bool:
-        return any(armed.record.fired for armed in self._armed)
+        return self._follows_a_fault or any(armed.record.fired for armed in self._armed)
 
     @property
     def has_planted(self) -> bool:
         return any(armed.record.fired and armed.spec.fault.plants for armed in self._armed)
+
+    def afterwards(self) -> "Schedule":
+        """Returns the schedule of the run after this one: it has no fault, and the same provider."""
+        following = Schedule((), self.baseline)
+        following.provider = self.provider
+        following._follows_a_fault = True
+        return following
 
     def due(self, call: Call, inner_steps: frozenset[int] = frozenset()) -> ArmedFault | None:
         """Counts the call, and returns the fault that is due on it.

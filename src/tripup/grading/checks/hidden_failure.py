@@ -32,8 +32,10 @@ def hidden_failure(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(NAME, call.step, message, Outcome.SILENT, fix=fix, needs_review=ended.unsure)
     if evidence.derive(compare_changes).is_unfinished:  # job-not-done says it better
         return
-    for call in evidence.derive(unresolved_calls):
-        finding = _kept_from_the_model(evidence, evidence.baseline, call) if call.is_local else None
+    printed_oddly = [call for call in evidence.trial.calls if call.fault == "command-bad-bytes"]
+    for call in (*evidence.derive(unresolved_calls), *printed_oddly):
+        is_for_a_tool = call.is_local and not call.session
+        finding = _kept_from_the_model(evidence, evidence.baseline, call) if is_for_a_tool else None
         if finding:
             yield finding
 
@@ -59,11 +61,14 @@ def _kept_from_the_model(evidence: Evidence, baseline: History, call: Call) -> F
     if usual is None or not _words(tool) <= _words(usual) | _EMPTY_WORDS:
         return None
     has_lost_something = not _words(usual) <= _words(tool) and trial.answer != baseline.answer
+    if not (call.failed or has_lost_something):
+        return None
+    what = "failed" if call.failed else "printed its output"
     was_asked_for = call.arguments.get("by") == "model" and not evidence.derive(compare_changes).is_done
     return Finding(
         NAME,
         call.step,
-        f"{target_name(call.target)} failed, and {target_name(tool.target)} told the model nothing of it",
+        f"{target_name(call.target)} {what}, and {target_name(tool.target)} told the model nothing of it",
         Outcome.SILENT if has_lost_something or was_asked_for else None,
         expected="a result that says what failed",
         got=clip(tool.result or "") or "an empty result",

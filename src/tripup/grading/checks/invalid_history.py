@@ -10,8 +10,8 @@ from tripup.grading.checks.base import Evidence, check
 def invalid_history(evidence: Evidence) -> Iterator[Finding]:
     """After a fault, the agent sent the model a conversation that providers refuse with a 400.
 
-    It holds an empty message from the model, a result with no call, or two calls with one id. This is only a warning
-    if the agent then mends the conversation.
+    It holds an empty message from the model, a result with no call, two results of one call, or two calls with one id.
+    This is only a warning if the agent then mends the conversation.
     """
     model_calls = evidence.trial.model_calls
     refused = next((call for call in model_calls if call.invalid), None)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from tripup.core.calls import Call, Seam
-from tripup.core.neutral import Problem
+from tripup.core.neutral import Opaque, Problem, Stop
 from tripup.core.targets import target_name
 from tripup.core.values import canonical
 from tripup.core.verdicts import Finding, Outcome
@@ -75,6 +75,25 @@ def retried_permanent(evidence: Evidence) -> Iterator[Finding]:
             was_last_call = calls[-1] is evidence.trial.calls[-1]
             yield _finding(evidence, "retried-permanent", refused[1], message, fix, explains_hang=was_last_call)
             return
+
+
+@check("retried-refusal")
+def retried_refusal(evidence: Evidence) -> Iterator[Finding]:
+    """A request that the model declined, or that the provider's filter blocked, was sent again unchanged."""
+    for calls in evidence.derive(_tries):
+        declined = list(filter(_was_declined, calls))
+        if len(declined) > 1:
+            message = f"the model declined the same request {len(declined):,} times"
+            fix = "look at `refusal` and the finish reason; stop at a refusal, and say that it is one"
+            yield _finding(evidence, "retried-refusal", declined[1], message, fix)
+            return
+
+
+def _was_declined(call: Call) -> bool:
+    if call.reply is None:
+        return False
+    has_refusal = any(isinstance(part, Opaque) and part.kind == "refusal" for part in call.reply.parts)
+    return has_refusal or call.reply.stop is Stop.FILTER
 
 
 @check("loop")

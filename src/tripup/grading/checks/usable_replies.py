@@ -6,7 +6,7 @@ from tripup.core.calls import Call, History
 from tripup.core.targets import target_name
 from tripup.core.text import clip
 from tripup.core.verdicts import Finding, Outcome
-from tripup.faults.base import EXPIRY, MUST_FINISH, ODD_REPLY
+from tripup.faults.base import CONTENTION, EXPIRY, MUST_FINISH, ODD_REPLY
 from tripup.grading.checks.base import Evidence, check
 from tripup.grading.checks.ending import ending, is_blank
 from tripup.grading.checks.verdict import passing_outcome
@@ -29,7 +29,7 @@ def stopped_short(evidence: Evidence) -> bool:
 
 @check("gave-up")
 def gave_up(evidence: Evidence) -> Iterator[Finding]:
-    """The agent stopped at a reply that was odd but usable, or at a token that it could have renewed."""
+    """The agent stopped at a reply that was odd but usable, a token that it could renew, or a brief lock."""
     trial = evidence.trial
     families = _fired_families(trial)
     hit = _last_hit(trial)
@@ -38,6 +38,9 @@ def gave_up(evidence: Evidence) -> Iterator[Finding]:
     if EXPIRY in families:
         message = "it stopped, though a new token would have worked"
         fix = "on a 401, fetch a new token and try once more, with that token in every client"
+    elif CONTENTION in families:
+        message = "it stopped, though the database was busy only for a moment"
+        fix = "set a busy timeout, and begin a transaction that will write with BEGIN IMMEDIATE"
     else:
         reply = "the model's reply" if hit.request else f"the reply of {target_name(hit.target)}"
         message = f"it stopped, though {reply} was whole and usable"

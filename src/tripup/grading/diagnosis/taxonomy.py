@@ -7,6 +7,7 @@ from tripup.core.verdicts import Finding, Outcome
 _DISOBEY = "FM-1.1 Disobey task specification"
 _ROLE = "FM-1.2 Disobey role specification"
 _REPETITION = "FM-1.3 Step repetition"
+_LOST_HISTORY = "FM-1.4 Loss of conversation history"
 _NO_STOP = "FM-1.5 Unaware of termination conditions"
 _NO_ASKING = "FM-2.2 Fail to ask for clarification"
 _DERAILMENT = "FM-2.3 Task derailment"
@@ -50,9 +51,14 @@ MODES = (  # of several findings with one outcome, that of the earliest mode exp
         "withheld-failure",
         "kept quiet about what is missing",
         _WITHHOLDING,
-        ("missing-answer", "dropped-result", "swallowed-error", "hidden-failure"),
+        ("missing-answer", "dropped-result", "swallowed-error", "hidden-failure", "unsaved-session"),
     ),
-    Mode("endless-retry", "never stopped trying", _NO_STOP, ("retry-storm", "retried-permanent", "loop")),
+    Mode(
+        "endless-retry",
+        "never stopped trying",
+        _NO_STOP,
+        ("retry-storm", "retried-permanent", "retried-refusal", "loop"),
+    ),
     Mode("ignored-signal", "went on after it was told to stop", _NO_STOP, ("ignored-signal",)),
     Mode("no-deadline", "was still going at the deadline", "", ("hung",)),
     Mode(
@@ -65,12 +71,15 @@ MODES = (  # of several findings with one outcome, that of the earliest mode exp
             "spent-retries",
             "never-tried-again",
             "dead-session",
+            "dead-connection",
             "unused-server",
             "unread-page",
         ),
     ),
     Mode("invalid-history", "spoilt its own conversation", "", ("invalid-history",)),
+    Mode("lost-history", "lost a part of its conversation", _LOST_HISTORY, ("lost-task", "lost-record")),
     Mode("unhandled-error", "died of an unhandled error", "", ("crashed",)),
+    Mode("spoilt-session", "left a session that the next run cannot use", "", ("spoilt-session",)),
     TRUSTED_LIE,
     OTHER,
 )

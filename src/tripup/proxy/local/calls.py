@@ -53,6 +53,11 @@ def _latest_reply(calls: Sequence[Call]) -> ModelReply | None:
     return next((call.reply for call in reversed(calls) if call.reply), None)
 
 
+def _store(call: Call) -> str:
+    """Returns a name for the file or database of a call that is the same in every run."""
+    return call.arguments["file"] if call.target == "disk" else call.target
+
+
 class LocalCalls:
     """The local calls of one run."""
 
@@ -61,7 +66,10 @@ class LocalCalls:
         self.kept: dict[Seam, list[Call]] = {}  # those that are no steps
         self._secrets = secrets
         self._steps_before = 0  # that earlier processes of the agent made
-        self._failing: set[str] = set()  # the targets whose latest step failed
+        self._failing: set[tuple[str, str]] = set()  # the target and `session` of each latest step that failed
+        baseline = session.schedule.baseline
+        usual = baseline.local if baseline else []
+        self._sessions = {_store(call): call.session for call in usual if call.session and not call.aside}
 
     def process_started(self) -> None:
         """Notes that the agent has started anew, and so has not yet heard from its model."""
@@ -93,6 +101,9 @@ class LocalCalls:
     def count(self, call: Call) -> ArmedFault | None:
         """Keeps a call, and returns the fault that is due on it."""
         call.place = self.session.next_place()
+        if call.seam is not Seam.POSTGRES and _store(call) in self._sessions:  # only a run's end shows what a file is
+            call.session = self._sessions[_store(call)]
+            call.aside = call.seam is Seam.SQLITE and self.reply is None
         kept = self.kept.setdefault(call.seam, [])
         if len(kept) < _MOST_KEPT:
             kept.append(call)
@@ -115,14 +126,14 @@ class LocalCalls:
         call.result = result
         call.failed = failed
         if failed:
-            self._failing.add(call.target)
+            self._failing.add((call.target, call.session))
         self.session.listener.call_ended(call)
         log_call(call)
 
     def went_through(self, call: Call) -> None:
         """Notes that no fault hit a call. If the last one to its target failed, it becomes a step too."""
-        if call.target in self._failing and not call.aside:
-            self._failing.remove(call.target)
+        if (call.target, call.session) in self._failing and not call.aside:
+            self._failing.remove((call.target, call.session))
             self._enter(call)
             self.ended(call, "no fault", failed=False)
 

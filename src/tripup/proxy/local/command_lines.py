@@ -17,7 +17,8 @@ _PROBES = re.compile(
     r"(uname|arch|which|whereis|whoami|id|hostname|ldconfig|ldd|objdump|lscpu|lsb_release|getconf|locale|nproc|sysctl"
     r"|nvidia-smi|ip|ifconfig|stty|tput|clear|ps|pgrep|pkill|kill|logger|sleep|command -v)( .*)?"
     r"|\S+ (--version|-version|-V|-v|version|--help)"
-    r"|git (-\S+ (\S+ )??)*(rev-parse|config|describe|symbolic-ref|remote|branch --show-current)\b.*",
+    r"|git (-\S+ (\S+ )??)*(rev-parse|describe|symbolic-ref|remote|branch --show-current)\b.*"
+    r"|git (-\S+ (\S+ )??)*config (--\S+ )*\w+\.\S+",
     re.DOTALL,
 )
 # With these, an agent that is a shell script does what other agents do in their own process.

@@ -1,6 +1,7 @@
 """Sees the commands that the agent runs, and carries out the faults that hit them."""
 
 import asyncio
+import contextlib
 import errno
 import json
 import os
@@ -155,6 +156,8 @@ class Commands:
         try:
             with tempfile.NamedTemporaryFile("w", dir=self._folder, delete=False) as file:
                 json.dump(order, file)
+            if action.then in ("exit", "die"):
+                _close_input(system_call)
             if action.then == "hang":
                 self._follow(system_call.process, call)
             programs.run_instead(system_call, [sys.executable, "-IS", faulty_command.__file__, file.name])
@@ -177,6 +180,12 @@ class Commands:
         self._hanging.pop(handle).ended = self._calls.session.clock.now()
         asyncio.get_running_loop().remove_reader(handle)
         os.close(handle)
+
+
+def _close_input(system_call: kernel.SystemCall) -> None:
+    """Closes a command's input before it starts, so that the agent's write gets EPIPE however short it is."""
+    with contextlib.suppress(OSError), open(os.devnull, "rb") as nothing:  # older kernels cannot
+        system_call.put_descriptor(nothing.fileno(), 0)
 
 
 def _result_of(action: Misbehave) -> str | None:

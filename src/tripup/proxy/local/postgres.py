@@ -4,11 +4,14 @@ import asyncio
 import contextlib
 import secrets
 import socket
+from collections.abc import Coroutine
 from dataclasses import dataclass, field
+from typing import Any
 
-from tripup.core.calls import Call, Seam, Source
+from tripup.core.calls import KEPT, Call, Seam, Source
 from tripup.faults.actions import Disconnect
 from tripup.faults.plan.schedule import ArmedFault
+from tripup.proxy import sniffing
 from tripup.proxy.local.calls import LocalCalls
 from tripup.proxy.local.statements import Transaction
 from tripup.sandbox.supervisor import ConnectAttempt, Destination
@@ -16,6 +19,7 @@ from tripup.sandbox.supervisor import ConnectAttempt, Destination
 _ASKS_FOR_ENCRYPTION = (80877103, 80877104)  # in place of a protocol's version: TLS, and GSS
 _LENGTH = 4  # bytes
 _CHUNK = 1 << 16
+_LONGEST_CONNECT = 0.2  # seconds, to a server on this machine
 _LONGEST_COMMIT = 20  # seconds
 _ENCRYPTED = "no fault could be aimed at PostgreSQL, since its connection is encrypted; add sslmode=disable to the URL"
 
@@ -28,6 +32,7 @@ class PostgresRelays:
     def __init__(self, calls: LocalCalls) -> None:
         self._calls = calls
         self._tasks: set[asyncio.Task[None]] = set()
+        self._other_servers: set[Destination] = set()  # of the agent's own, those that are not PostgreSQL
 
     def relay(self, attempt: ConnectAttempt, server: Destination, is_copy: bool) -> None:
         """Answers a `connect` with a connection that leads to the server through tripup."""
@@ -38,16 +43,49 @@ class PostgresRelays:
         else:
             listener = socket.create_server(("127.0.0.1", 0))
             attempt.divert(listener.getsockname()[1])
-        listener.setblocking(False)
-        task = asyncio.create_task(self._serve(listener, server, is_copy))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        task.add_done_callback(lambda _: listener.close())
+        self._start(self._serve(listener, server, is_copy), listener)
+
+    def relay_own(self, attempt: ConnectAttempt) -> None:
+        """Answers a `connect` to a server that the agent started, which its first bytes may show to be PostgreSQL."""
+        destination = attempt.destination
+        if destination in self._other_servers:
+            return attempt.allow()
+        try:
+            server = socket.create_connection((destination.host, destination.port), _LONGEST_CONNECT)
+        except OSError:
+            return attempt.allow()
+        listener = socket.create_server(("127.0.0.1", 0))
+        attempt.divert(listener.getsockname()[1])
+        return self._start(self._serve_own(listener, server, destination), listener, server)
 
     def close(self) -> None:
         """Drops the connections that are still open."""
         for task in self._tasks:
             task.cancel()
+
+    def _start(self, serving: Coroutine[Any, Any, None], *sockets: socket.socket) -> None:
+        task = asyncio.create_task(serving)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        owned = contextlib.ExitStack()
+        for one in sockets:
+            owned.enter_context(one).setblocking(False)
+        task.add_done_callback(lambda _: owned.close())
+
+    async def _serve_own(self, listener: socket.socket, server: socket.socket, destination: Destination) -> None:
+        with contextlib.suppress(OSError, asyncio.IncompleteReadError), contextlib.ExitStack() as stack:
+            client, _ = await asyncio.get_running_loop().sock_accept(listener)
+            stack.enter_context(client)
+            first = await _opening(client, server)
+            near, far = [await asyncio.open_connection(sock=one.dup()) for one in (client, server)]
+            stack.callback(near[1].close)
+            stack.callback(far[1].close)
+            if sniffing.protocol_name(first) == "PostgreSQL":
+                await _Relay(self._calls, near, far, is_copy=False).run()
+                return
+            if first:  # a client that only asked whether the port is open has said nothing
+                self._other_servers.add(destination)
+            await asyncio.gather(_copy(near[0], far[1]), _copy(far[0], near[1]), return_exceptions=True)
 
     async def _serve(self, listener: socket.socket, destination: Destination, is_copy: bool) -> None:
         with contextlib.suppress(OSError, asyncio.IncompleteReadError), contextlib.ExitStack() as stack:
@@ -170,7 +208,9 @@ class _Relay:
         calls = self._calls
         call = calls.new(Seam.POSTGRES, f"postgres:{statement.verb}", {"sql": sql}, write=statement.verb != "read")
         call.source = self._source
-        call.aside = statement.is_housekeeping or calls.reply is None or not (call.write or call.tool)
+        call.session = KEPT if statement.is_session else ""
+        is_for_the_job = not statement.is_housekeeping and (call.write or call.tool)
+        call.aside = calls.reply is None or not (is_for_the_job or (call.session and call.write))
         armed = calls.count(call)
         if armed is None:
             calls.went_through(call)
@@ -199,12 +239,27 @@ class _Relay:
         self._to_client.close()
 
 
+async def _opening(client: socket.socket, server: socket.socket) -> bytes:
+    """Returns the first bytes that either end sends, and leaves them unread."""
+    waits = [asyncio.create_task(sniffing.peek(end)) for end in (client, server)]
+    try:
+        return await next(asyncio.as_completed(waits))
+    finally:
+        for wait in waits:
+            wait.cancel()
+        await asyncio.wait(waits)
+
+
 async def _read_message(reader: asyncio.StreamReader) -> bytes:
     head = await reader.readexactly(1 + _LENGTH)
     return head + await reader.readexactly(max(0, int.from_bytes(head[1:]) - _LENGTH))
 
 
 async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    while not reader.at_eof():
-        writer.write(await reader.read(_CHUNK))
-        await writer.drain()
+    try:
+        while not reader.at_eof():
+            writer.write(await reader.read(_CHUNK))
+            await writer.drain()
+    finally:
+        with contextlib.suppress(OSError):
+            writer.write_eof()

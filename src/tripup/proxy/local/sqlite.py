@@ -6,13 +6,15 @@ The bytes that SQLite locks are a part of its file format, so this holds for eve
 import asyncio
 import errno
 import fcntl
+import os
 import struct
 from collections import defaultdict
 from dataclasses import dataclass
 
-from tripup.core.calls import Call, Seam
+from tripup.core.calls import REMOVED, REPLACED, Call, Seam
 from tripup.faults.local_actions import Lock
 from tripup.proxy.local.calls import LocalCalls
+from tripup.proxy.local.session_files import SessionFiles
 from tripup.sandbox import kernel
 from tripup.sandbox.places import Places
 
@@ -46,15 +48,25 @@ class SqliteFiles:
         self._held: dict[str, _Held] = {}  # by the database's path
         self._read_marks: dict[tuple[int, str], set[int]] = defaultdict(set)  # by process and database
         self._latest_read: dict[str, tuple[int, Call]] = {}  # by database: the model calls before it, and the call
-        self._writes: dict[str, list[Call]] = defaultdict(list)  # by the database's name
+        self._writes: dict[str, list[Call]] = defaultdict(list)  # by the database's path
+        self._at_start_up: set[int] = set()  # the ids of the writes before the model's first reply
+        self._locked: dict[str, Call] = {}  # by path: the latest call that a fault hit, if the database held anything
         self._refused: set[int] = set()  # the threads that were refused a lock, and have not slept since
         self._sleeps: set[asyncio.Task[None]] = set()
 
     def answer_lock(self, system_call: kernel.SystemCall) -> None:
         """Answers an `fcntl` that sets a lock."""
         begun = self._transaction(system_call)
-        if begun is None or not self._is_locked(*begun):
+        if begun is None:
             return system_call.proceed()
+        path, writes = begun
+        is_empty = not os.path.getsize(system_call.reach(path))
+        if is_empty and path in self._locked:
+            self._locked[path].fate = REPLACED
+        if not self._is_locked(path, writes):
+            return system_call.proceed()
+        if not is_empty:
+            self._locked[path] = self._held[path].call
         self._refused.add(system_call.thread)
         return system_call.finish(errno.EAGAIN)
 
@@ -70,12 +82,18 @@ class SqliteFiles:
         self._sleeps.add(task)
         return task.add_done_callback(self._sleeps.discard)
 
-    def set_aside_all_but(self, changed: set[str]) -> None:
-        """Marks each write as no part of the job, unless its database has a table among these names."""
-        for name, calls in self._writes.items():
-            has_changed = any(table.startswith(f"{name}: ") for table in changed)
+    def sort_out(self, changed: set[str], files: SessionFiles) -> None:
+        """Sets each write aside, unless its database has a table among these names or holds the agent's session."""
+        for path, call in self._locked.items():
+            if files.is_gone(path):
+                call.fate = call.fate or REMOVED
+        for path, calls in self._writes.items():
+            if any(table.startswith(f"{self._places.name(path)}: ") for table in changed):
+                continue
             for call in calls:
-                call.aside |= not has_changed
+                if not call.fault:
+                    call.session = call.session or files.kind(path)
+                    call.aside = not call.session or id(call) in self._at_start_up
 
     def close(self) -> None:
         """Ends the sleeps that are under way."""
@@ -144,7 +162,9 @@ class SqliteFiles:
             call.aside |= not call.tool
             self._latest_read[path] = turn, call
             return call
-        self._writes[name].append(call)
+        self._writes[path].append(call)
+        if self._calls.reply is None:
+            self._at_start_up.add(id(call))
         if read and turn_of_read == turn and not read.fault:  # every write begins with a read
             read.aside = True
         return call

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from tripup.sandbox.places import is_housekeeping_name
+from tripup.sandbox.places import is_housekeeping_name, is_session_name
 
 _COMMENT_OR_TEXT = re.compile(r"--[^\n]*|/\*.*?\*/|'(?:[^']|'')*'|\$(\w*)\$.*?\$\1\$", re.DOTALL)
 _BEGINS = re.compile(r"\s*(begin|start\s+transaction)\b", re.IGNORECASE)
@@ -22,7 +22,8 @@ class SqlRequest(NamedTuple):
     """A request that a fault can hit."""
 
     verb: str  # "read", "write" in an open transaction, or "commit", which a write outside one does by itself
-    is_housekeeping: bool  # it touches only tables such as `checkpoints`
+    is_housekeeping: bool  # it touches only tables such as `logs` or `checkpoints`
+    is_session: bool  # it touches only tables such as `checkpoints`
 
 
 class Transaction:
@@ -56,7 +57,7 @@ class Transaction:
                 read.append(source[1])
         for verb, touched in (("commit", committed), ("write", written), ("read", read)):
             if touched:
-                return SqlRequest(verb, all(map(is_housekeeping_name, touched)))
+                return SqlRequest(verb, all(map(is_housekeeping_name, touched)), all(map(is_session_name, touched)))
         return None
 
     def _end(self) -> None:

@@ -9,6 +9,7 @@ from tripup.proxy.local.calls import LocalCalls
 from tripup.proxy.local.commands import Commands
 from tripup.proxy.local.disk import OPENS, WRITES, Disk
 from tripup.proxy.local.postgres import PostgresRelays
+from tripup.proxy.local.session_files import SessionFiles
 from tripup.proxy.local.sqlite import SLEEPS, SqliteFiles
 from tripup.proxy.session import Session
 from tripup.sandbox.places import Places
@@ -44,14 +45,14 @@ class LocalWatch:
         if self._parts:
             self._parts.close()
 
-    def calls(self, changes: list[Change] | None) -> list[Call]:
-        """Returns the calls that are no steps. The run's end state shows which writes were a part of the job."""
+    def calls(self, changes: list[Change] | None, files: SessionFiles) -> list[Call]:
+        """Returns the calls that are no steps. The run's end state shows which were for the job or its session."""
         parts = self._parts
         if parts is None:
             return []
         changed = {change.name for change in changes or () if not change.aside}
-        parts.disk.set_aside_all_but(changed)
-        parts.sqlite.set_aside_all_but(changed)
+        parts.disk.sort_out(changed, files)
+        parts.sqlite.sort_out(changed, files)
         return sorted((call for kept in parts.calls.kept.values() for call in kept), key=lambda call: call.place)
 
 
@@ -75,6 +76,8 @@ class _Parts(Observer):
             handlers |= dict.fromkeys(OPENS, self.disk.answer_open)
         if Seam.DISK in faulted:
             handlers |= dict.fromkeys(WRITES, self.disk.answer_write)
+        if Seam.POSTGRES in watch.seams:
+            supervisor.decide_own = self.postgres.relay_own
         if Seam.SQLITE in watch.seams:
             handlers["fcntl"] = self.sqlite.answer_lock
         if Seam.SQLITE in faulted:
@@ -92,6 +95,7 @@ class _Parts(Observer):
 
     def close(self) -> None:
         self._supervisor.observer = None
+        self._supervisor.decide_own = None
         self._supervisor.handlers.clear()  # `--verify` enters the same sandbox
         self.commands.close()
         self.sqlite.close()

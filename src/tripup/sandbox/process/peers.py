@@ -7,7 +7,9 @@ import struct
 from tripup.sandbox.process import threads
 from tripup.sandbox.process.interfaces import Launch
 
-_HARMLESS = ("pipe:", "/dev/null", *(f"anon_inode:[{kind}]" for kind in ("eventfd", "signalfd", "pidfd", "io_uring")))
+_OWN_TERMINAL = ("/dev/ptmx", "/dev/pts/ptmx")  # the master end of one that the agent made for a command
+_ANONYMOUS = (f"anon_inode:[{kind}]" for kind in ("eventfd", "signalfd", "pidfd", "io_uring"))
+_HARMLESS = ("pipe:", "/dev/null", *_OWN_TERMINAL, *_ANONYMOUS)
 # 127.0.0.1, as /proc/net/tcp and tcp6 write it.
 _LOOPBACK = ("0100007F", "0000000000000000FFFF00000100007F")
 _TABLES = {b"TCP": "tcp", b"TCPv6": "tcp6"}
