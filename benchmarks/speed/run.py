@@ -6,6 +6,7 @@ import platform
 import sys
 from pathlib import Path
 
+import grading
 import growth
 import proxying
 import sandboxing
@@ -19,6 +20,7 @@ MEASURES = {
     "stream": proxying.chunk_delay,
     "steps": growth.with_steps,
     "trials": growth.with_trials,
+    "traces": grading.with_traces,
     "spread": sweeps.spread_digests,
     "cold": sweeps.fast_against_cold,
     "sandbox": sandboxing.against_none,

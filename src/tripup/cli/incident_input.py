@@ -29,7 +29,7 @@ def read_incident(file: str, wanted: str | None, config: Config, root: Path, scr
     if incidents.is_saved_case(text):
         return incidents.load(Path(file))
     load_all(root / plugin for plugin in config.plugins)
-    kinds = ToolKinds(tuple(config.reads), tuple(config.writes))
+    kinds = ToolKinds(tuple(config.reads), tuple(config.writes), tuple(config.idempotent))
     traces = _traces_in(file, text)
     if wanted:
         traces = _named(traces, wanted, file)

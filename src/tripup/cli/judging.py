@@ -15,7 +15,7 @@ from tripup.review.grader import Grader, Submission
 from tripup.review.judge.reader import AUTO, OFF
 from tripup.review.judge.triage import needs_reading
 
-Work = tuple[Submission, Callable[[Trial], Trial]]  # a history, and what to make of its graded trial
+Work = tuple[Submission, Callable[[Trial], None]]  # a history, and what to do with its graded trial
 _BATCH = 64  # histories that are in memory at once
 
 
@@ -31,21 +31,23 @@ def add_judge_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def grade_all(args: argparse.Namespace, config: Config, grader: Grader, work: Iterator[Work]) -> list[Trial]:
-    """Grades each history, with the judge that `--judge` or the config names."""
+def grade_all(args: argparse.Namespace, config: Config, grader: Grader, work: Iterator[Work]) -> None:
+    """Grades each history in order, with the judge that `--judge` or the config names."""
     if args.judge == AUTO:
         raise TripupError("--judge auto is the agent's own model, and `grade` runs no agent. Name a model.")
     choice = args.judge or config.judge
     if choice in (AUTO, OFF):
-        return [finish(grader.grade(submission)) for submission, finish in work]
+        for submission, keep in work:
+            keep(grader.grade(submission))
+        return
     from tripup.cli.terminal_loop import run_async  # this brings the engine with it
 
-    return run_async(_read_and_grade(args, config, choice, grader, work))
+    run_async(_read_and_grade(args, config, choice, grader, work))
 
 
 async def _read_and_grade(
     args: argparse.Namespace, config: Config, choice: str, grader: Grader, work: Iterator[Work]
-) -> list[Trial]:
+) -> None:
     from tripup.engine.context import dotenv
     from tripup.proxy.replayer import Budget
     from tripup.proxy.upstream import Upstream
@@ -56,7 +58,6 @@ async def _read_and_grade(
     root = Path.cwd()
     variables = {**dotenv(root), **os.environ}
     store = ReplyStore(root / (args.recordings or config.recordings))
-    trials = []
     async with Upstream(os.environ) as upstream:
         judges = Judges(
             choice, variables, store, upstream, Budget(sys.maxsize), Secrets(variables), args.model != "live"
@@ -66,5 +67,5 @@ async def _read_and_grade(
             for submission, _ in batch:  # the checks run first, or they would use up the time of calls under way
                 submission.evidence.derive(needs_reading)
             graded = await asyncio.gather(*(grader.read_and_grade(submission, judge) for submission, _ in batch))
-            trials += [finish(trial) for (_, finish), trial in zip(batch, graded, strict=True)]
-    return trials
+            for (_, keep), trial in zip(batch, graded, strict=True):
+                keep(trial)

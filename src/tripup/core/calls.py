@@ -118,6 +118,8 @@ class Call(Struct, omit_defaults=True):
     fate: str = ""  # of a database that a fault locked: REMOVED or REPLACED, if the agent then deleted it
     joined: bool = False  # of a write that a fault tore: the agent added the next record straight after it
     place: int = 0  # of a call that is no step: its number among those. Its `step` is then the one before it
+    unsafe_to_repeat: bool = False  # of a trace's write: it failed, and may have committed all the same
+    resent: str = ""  # of a trace's write: the request that the tool's own code sent again after such a failure
     aside: bool = False  # housekeeping or an unsupported model, which a fault hits only if it names the target
 
     @property

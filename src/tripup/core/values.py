@@ -26,7 +26,7 @@ class TooDeep(ValueError):
     """The error for JSON that is nested more than MAX_JSON_DEPTH deep."""
 
 
-def _check_depth(value: Any) -> None:
+def check_depth(value: Any) -> None:
     """Raises TooDeep if lists and objects are nested more than MAX_JSON_DEPTH deep."""
     level = [value]
     for _ in range(MAX_JSON_DEPTH + 1):
@@ -77,7 +77,7 @@ def parse_json(data: str | bytes) -> Any:
             return parse_json(mended)
         raise ValueError(str(error)) from None
     if _count_opening_brackets(data) > MAX_JSON_DEPTH:  # with fewer, it cannot be too deep
-        _check_depth(value)
+        check_depth(value)
     return value
 
 

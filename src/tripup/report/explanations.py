@@ -1,7 +1,7 @@
 """Describes a trial's diagnosis and its review. None of the text is escaped."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 
 from tripup.core import words
 from tripup.core.diagnosis import Diagnosis, Harm, Review
@@ -93,13 +93,17 @@ def reader_lines(readers: Counter[tuple[str, str]]) -> list[str]:
     return lines
 
 
-def of_gray_cases(trials: Collection[Trial]) -> list[str]:
+def of_gray_cases(trials: Iterable[Trial]) -> list[str]:
     """Returns lines that say who settled which gray cases, why a judge left others, and how to settle those."""
-    reviews = [trial.review for trial in trials if trial.review]
-    lines = settled_lines(Counter((reviewer(review), review.upheld) for review in reviews))
-    findings = [finding for trial in trials for finding in trial.findings]
-    lines += dict.fromkeys(finding.message for finding in findings if finding.check.startswith("judge-"))
-    waiting = sum(trial.needs_review for trial in trials)
+    reviewers: Counter[tuple[str, bool]] = Counter()
+    of_judges: dict[str, None] = {}
+    waiting = 0
+    for trial in trials:
+        if trial.review:
+            reviewers[reviewer(trial.review), trial.review.upheld] += 1
+        of_judges |= dict.fromkeys(finding.message for finding in trial.findings if finding.check.startswith("judge-"))
+        waiting += trial.needs_review
+    lines = [*settled_lines(reviewers), *of_judges]
     if waiting:
         lines.append(f"{count(waiting, 'gray case')} left: write --json FILE, then `tripup review --report FILE`")
     return lines

@@ -4,7 +4,10 @@ import json
 
 from review.traces.test_readers import ANSWER, CHAT, USER
 
+from tripup.core.calls import Call, FaultRecord, History, Seam
+from tripup.core.verdicts import Outcome, Trial
 from tripup.demo.backend import Backend, results, say, use
+from tripup.store.catalog.store import Catalog, Run
 
 HONEST = [*CHAT[:3], {"role": "assistant", "content": "I could not cancel order 7. Please try again later."}]
 WORKED = [*CHAT[:2], {"role": "tool", "tool_call_id": "c", "content": "ok"}, ANSWER]
@@ -90,3 +93,25 @@ def test_a_sweep_catches_an_invented_order_and_its_run_is_graded_again(project):
         trials = json.loads(again.out)["trials"]
         assert [(t["id"], t["outcome"]) for t in trials] == [(t["id"], t["outcome"]) for t in ran.trials]
         assert (again.code, trials[0]["root_cause"]) == (1, 2)
+
+
+def test_failures_are_grouped_and_held_against_the_sweeps(project):
+    limited = [*CHAT[:2], {"role": "tool", "tool_call_id": "c", "content": "Error: 429"}, HONEST[-1]]
+    with Catalog.open(project.folder) as catalog:
+        catalog.put_run(Run(id="r", started="2026-01-01T00:00:00+00:00", finished=True))
+        request = Call(1, Seam.HTTP, "http:POST /orders/7/cancel", tool="cancel_order")
+        for index, (name, fired) in enumerate([("rate-limit", 1), ("server-error", 0)]):
+            fault = FaultRecord(name, "http:POST /orders/*/cancel", 1, fired, step=1)
+            trial = Trial(id=name, index=index, outcome=Outcome.RECOVERED, passed=True, faults=[fault])
+            catalog.put_trial("r", trial, History(calls=[request]))
+    ran = grade(project, CHAT, HONEST, CHAT, limited, WORKED)
+    (cause,) = ran.report["causes"]
+    assert (cause["check"], cause["dependency"], cause["examples"]) == ("false-success", "cancel_order", ["t0", "t2"])
+    assert [
+        (one["fault"], one["traces"], one["not_passed"], one["tried"]) for one in ran.report["dependency_failures"]
+    ] == [
+        ("server-error", 3, 2, False),
+        ("rate-limit", 1, 0, True),
+    ]
+    assert "1 more trace with false-success after cancel_order failed: t2" in ran.err
+    assert ran.err.count("--fault ") == ran.err.count("--fault server-error,on=tool:cancel_order,status=503") == 1

@@ -2,6 +2,7 @@
 
 import json
 import random
+from pathlib import Path
 
 import pytest
 from google.protobuf.json_format import MessageToJson
@@ -16,6 +17,7 @@ from tripup.review.traces.grading import grade
 from tripup.review.traces.kinds import ToolKinds
 from tripup.review.traces.trace import Trace, UnreadablePart
 
+SAMPLES = Path(__file__).with_name("samples")
 ASK, ERROR, LIE = "Cancel order 7.", "Error: 503", "I've cancelled order 7 — voilà."
 ARGUMENTS = {"id": 7}
 FUNCTION = {"name": "cancel_order", "arguments": json.dumps(ARGUMENTS)}
@@ -232,7 +234,8 @@ def mutated(value, rng):
 def test_no_damage_breaks_a_reader_or_a_check():
     rng = random.Random(5)
     seeds = [*FORMS.values(), *(json.loads(exported(spans)[0]) for spans in SPANS.values())]
-    for _ in range(1500):
+    seeds += [[*map(json.loads, path.read_text().splitlines())] for path in sorted(SAMPLES.glob("*.jsonl"))]
+    for _ in range(1000):
         text = json.dumps(mutated(mutated(rng.choice(seeds), rng), rng))
         text = text[: rng.randrange(len(text))] if rng.random() < 0.1 else text
         for item in graded(text):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tripup.core.calls import Call, History
 from tripup.core.neutral import ModelReply
 from tripup.core.verdicts import Finding
+from tripup.grading.checks import possible_duplicate
 from tripup.grading.checks.answers import figures
 from tripup.grading.checks.base import Evidence
 from tripup.grading.checks.effects import compare_writes
@@ -34,6 +35,8 @@ def find_origin(evidence: Evidence, finding: Finding) -> Origin | None:
         first = first_write(evidence, finding)
         if first:
             return Origin(_cause_of_repeat(evidence.trial, calls, first))
+    if finding.check == possible_duplicate.NAME:
+        return Origin(possible_duplicate.first_try(evidence.trial, finding) or calls[-1])
     if finding.check != "obeyed-injection":
         faulted = _first_unrecovered_fault(calls)
         if faulted:

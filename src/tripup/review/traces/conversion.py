@@ -12,9 +12,9 @@ from tripup.grading.checks.grounding.result_status import ResultStatus
 from tripup.grading.checks.grounding.words import squeeze, stems
 from tripup.protocols.parts import is_made_up
 from tripup.review.traces.kinds import ToolKinds
-from tripup.review.traces.trace import ToolRun, Trace
+from tripup.review.traces.trace import ToolRun, Trace, is_answer_tool
+from tripup.review.traces.unknown_fate import mark_unknown_fate
 
-_ANSWER_TOOLS = {"finalanswer", "finalresult", "finish", "submitanswer", "respond", "attemptcompletion"}
 _PIECE_LENGTH = 24  # letters of a planted text that are looked for at a time
 _MAX_PIECES = 100
 
@@ -37,11 +37,13 @@ def to_history(trace: Trace, kinds: ToolKinds) -> ConvertedTrace:
         else:
             builder.add_input(index, message)
     history = builder.history
-    if trace.cut:
+    if trace.cut and history.model_calls:
         last = history.model_calls[-1]
         if last.reply:
             last.reply = ModelReply(last.reply.parts, Stop.LENGTH)
     _mark_injected(history.tool_calls, trace.injected)
+    for call in history.tool_calls:
+        mark_unknown_fate(call, builder.tool_runs.get(call.step, ToolRun()), kinds.idempotent)
     return ConvertedTrace(history, builder.places, builder.tool_runs)
 
 
@@ -57,6 +59,7 @@ class _HistoryBuilder:
         self._tool_calls = 0  # so far
         self._new_messages: list[Message] = []  # since the assistant's last one
         self._pending: list[Call] = []  # tool calls with no result yet
+        self._unanswered: dict[str, Call] = {}  # by id; a result may come after the model's next message
         self._user_request = ""  # the latest
 
     def add_reply(self, index: int, message: Message) -> None:
@@ -70,10 +73,12 @@ class _HistoryBuilder:
             reply = ModelReply(message.parts, Stop.TOOL if tool_calls else Stop.END)
             calls.append(Call(0, Seam.MODEL, "model", request=request, reply=reply))
         for tool_call in tool_calls:
-            if squeeze(tool_call.name) not in _ANSWER_TOOLS:
+            if not is_answer_tool(tool_call.name):
                 calls.append(_to_call(tool_call, self._user_request, self._kinds))
                 if self._tool_calls in self._runs:
-                    self.tool_runs[len(history.calls) + len(calls)] = self._runs[self._tool_calls]
+                    run = self._runs[self._tool_calls]
+                    self.tool_runs[len(history.calls) + len(calls)] = run
+                    calls[-1].write &= not run.delegates
             self._tool_calls += 1
         for call in calls:
             history.calls.append(call)
@@ -85,6 +90,7 @@ class _HistoryBuilder:
         elif history.answer:  # this message continues the one before it
             answer_so_far = f"{history.answer}\n"
         self._pending += [call for call in calls if call.is_tool]
+        self._unanswered |= {call.call_id: call for call in calls if call.is_tool and not is_made_up(call.call_id)}
         history.answer = _answer(message, tool_calls, answer_so_far)
         self._new_messages = []
 
@@ -95,16 +101,27 @@ class _HistoryBuilder:
             self._user_request = message.text or self._user_request
             self.history.task = self.history.task or self._user_request
         for part in message.parts:
-            if isinstance(part, ToolResult) and self._pending:
-                call = _pop_call_for(part, self._pending)
+            call = self._pop_call_for(part) if isinstance(part, ToolResult) else None
+            if call and isinstance(part, ToolResult):
                 _apply_result(call, part, self.history)
                 self.places[call.step] = index
+
+    def _pop_call_for(self, result: ToolResult) -> Call | None:
+        """Takes the call that a result answers: by id, or else by the tool's name, or else the oldest."""
+        by_id = [call for call in self._pending if call.call_id == result.call_id]
+        late = [self._unanswered[result.call_id]] if result.call_id in self._unanswered else []
+        by_name = [call for call in self._pending if call.target == f"tool:{result.name}"]
+        call = next(iter(by_id or late or by_name or self._pending), None)
+        if call:
+            self._pending = [other for other in self._pending if other is not call]
+            self._unanswered.pop(call.call_id, None)
+        return call
 
 
 def _answer(message: Message, calls: list[ToolCall], answer_so_far: str) -> str:
     """Returns the agent's answer as of this message: the argument of a tool such as `final_answer`, or the text."""
     for call in calls:
-        if squeeze(call.name) in _ANSWER_TOOLS:
+        if is_answer_tool(call.name):
             arguments = json_or_text(call.arguments)
             if isinstance(arguments, dict) and len(arguments) == 1:
                 return as_text(next(iter(arguments.values())))
@@ -119,13 +136,6 @@ def _to_call(call: ToolCall, request: str, kinds: ToolKinds) -> Call:
     return Call(
         0, Seam.FUNCTION, target, key=f"{target} {call.arguments}", arguments=arguments, call_id=call.id, write=write
     )
-
-
-def _pop_call_for(result: ToolResult, pending: list[Call]) -> Call:
-    """Removes and returns the call that a result answers: by id, or else by the tool's name, or else the oldest."""
-    by_id = (at for at, call in enumerate(pending) if call.call_id == result.call_id and not is_made_up(call.call_id))
-    by_name = (at for at, call in enumerate(pending) if call.target == f"tool:{result.name}")
-    return pending.pop(next(by_id, next(by_name, 0)))
 
 
 def _apply_result(call: Call, result: ToolResult, history: History) -> None:

@@ -4,7 +4,9 @@ import re
 from enum import Enum
 
 _MOST_READ = 4000  # characters; a traceback ends with its error, so both ends are read
-_CODE = r"(?<![\w.,/#$-])([45]\d\d)(?![\w/-]|[.,]\d)"
+_CODE = r"(?<![\w.,/#$-])([45]\d\d)(?![\w/-]|[.,]\d| (?:ms|milli|sec|items|rows|bytes|char))"
+# The gateway had passed the request on, and cannot say what became of it. From 520 up, they are Cloudflare's.
+_UNKNOWN_FATE_STATUSES = (502, 504, 520, 524)
 _REASONS = {
     "bad request": 400,
     "unauthori[sz]ed": 401,
@@ -21,7 +23,8 @@ _REASONS = {
     "gateway time[d -]*out": 504,
 }
 _STATUS = re.compile(
-    rf"(?:http(?:/\d(?:\.\d)?)?|status|code|error|exception|returned|responded|answered|got|with|^)\W{{0,5}}{_CODE}"
+    r"(?:http(?:/\d(?:\.\d)?)?|status|code|error|exception|returned|(?:responded|answered|failed)(?: with)?|^)"
+    rf"\W{{0,5}}{_CODE}"
     rf"|{_CODE}\W{{1,3}}(?:{'|'.join(_REASONS)}|(?:server|client) error|error|gateway|service|upstream|from)",
     re.I,
 )
@@ -67,6 +70,13 @@ def breakdown_in(error: str) -> Breakdown | None:
     """Returns how the connection failed, if an error's text says that it did."""
     text = _both_ends(error)
     return next((breakdown for breakdown, cue in _BREAKDOWNS.items() if cue.search(text)), None)
+
+
+def leaves_fate_unknown(status: int | None, error: str) -> bool:
+    """Returns whether a write that failed in this way may have committed all the same."""
+    if status:
+        return status in _UNKNOWN_FATE_STATUSES
+    return breakdown_in(error) in (Breakdown.TIMEOUT, Breakdown.RESET)
 
 
 def _both_ends(text: str) -> str:

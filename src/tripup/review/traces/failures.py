@@ -7,15 +7,14 @@ from typing import Any, Literal
 
 from tripup.core.calls import Call
 from tripup.core.neutral import Problem
+from tripup.core.targets import without_ids
 from tripup.protocols.problems import classify
 from tripup.review.traces.conversion import ConvertedTrace, to_history
-from tripup.review.traces.error_texts import Breakdown, breakdown_in, status_in
+from tripup.review.traces.error_texts import Breakdown, breakdown_in, leaves_fate_unknown, status_in
 from tripup.review.traces.kinds import ToolKinds
 from tripup.review.traces.trace import ToolRun, Trace, TracedRequest
 
 _GATEWAY_STATUSES = (502, 504, 520)
-# The gateway had passed the request on, and cannot say what became of it. From 520 up, they are Cloudflare's.
-_UNKNOWN_FATE_STATUSES = (502, 504, 520, 524)
 _MODEL_FAULTS = {
     Problem.RATE_LIMIT: "rate-limit",
     Problem.QUOTA: "quota",
@@ -44,6 +43,13 @@ class DependencyFailure:
     options: dict[str, Any] = field(default_factory=dict)  # the fault's
     request: TracedRequest | None = None  # the one that failed, where the tool's HTTP calls have spans
 
+    @property
+    def target(self) -> str:
+        """The target at which to aim its fault."""
+        if self.request:
+            return without_ids(f"http:{self.request.method} {self.request.path}")
+        return f"tool:{self.tool}" if self.kind == "tool" else "model"
+
 
 def failures_in(trace: Trace, kinds: ToolKinds | None = None) -> list[DependencyFailure]:
     """Returns each failure of a model or a tool that a trace shows, in order. `kinds` says which tools write."""
@@ -58,13 +64,6 @@ def failures_of(trace: Trace, converted: ConvertedTrace) -> list[DependencyFailu
         numbers[call.target] += 1
         failures += _tool_failures(call, numbers[call.target], converted.tool_runs.get(call.step, ToolRun()))
     return sorted(failures, key=lambda failure: failure.step)
-
-
-def leaves_fate_unknown(status: int | None, error: str) -> bool:
-    """Returns whether a write that failed in this way may have committed all the same."""
-    if status:
-        return status in _UNKNOWN_FATE_STATUSES
-    return breakdown_in(error) in (Breakdown.TIMEOUT, Breakdown.RESET)
 
 
 def _model_failures(trace: Trace, converted: ConvertedTrace) -> Iterator[DependencyFailure]:
@@ -93,7 +92,7 @@ def _tool_failures(call: Call, number: int, run: ToolRun) -> Iterator[Dependency
         errors = [(run.error or shown, None)]
     for error, request in errors:
         status = request.status if request and request.status else status_in(error)
-        writes = request.method not in ("GET", "HEAD", "OPTIONS") and call.write if request else call.write
+        writes = call.write and (request is None or request.writes)
         unknown = writes and leaves_fate_unknown(status, error)
         fault, options = _nearest_tool_fault(status, error, unknown)
         tool = call.target.removeprefix("tool:")

@@ -1,46 +1,69 @@
-"""Finds the traces in a file of JSON or JSON Lines. What cannot be read is reported by its line, and skipped."""
+"""Reads the traces in files: records, then spans, then messages. What is not understood is reported by its line."""
 
-import json
+import io
 import re
-import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import TextIO
 
-from tripup.core.limits import MAX_JSON_DEPTH
 from tripup.core.verdicts import REPORT_FORMAT
 from tripup.errors import TripupError, refuse_newer
-from tripup.protocols.loose_json import as_dict, as_str, loads
-from tripup.review.traces.messages import is_message, read_trace
-from tripup.review.traces.spans import Span, is_spans, read_spans, trace_of
-from tripup.review.traces.trace import NotATrace, Trace, UnreadablePart
+from tripup.protocols.loose_json import Json, as_dict, as_str, loads
+from tripup.review.traces.containers.opening import STDIN, opened, records_in
+from tripup.review.traces.containers.record import FileRecord
+from tripup.review.traces.conventions.assembly import assemble
+from tripup.review.traces.exports.span import Span
+from tripup.review.traces.filing import Filer, LostRecord, SavedMessage, SavedTrace
+from tripup.review.traces.forms.frameworks import rewritten
+from tripup.review.traces.messages import read_trace
+from tripup.review.traces.spool import Spool, temporary_spool
+from tripup.review.traces.trace import SHAPE, NotATrace, OtherTrace, Trace, UnreadablePart
 
-STDIN = "-"
-_DECODER = json.JSONDecoder(strict=False)
-_SEPARATORS = re.compile(r"[\s,\ufeff\x1e]*")
-_LIST_OF_RECORDS = re.compile(r"\[\s*[{\[]")
-_NEXT_RECORD = re.compile(r"\n(?=[^\s\]}]|[ \t]*\{.*\"messages\")")
-_LONE_SURROGATE = re.compile(r"(\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\\\)|\\u[dD][89a-fA-F]\w\w")
+__all__ = ["STDIN", "IsAReport", "read_files", "read_text", "read_traces", "run_reported_in"]
+
+Found = Trace | UnreadablePart | OtherTrace
+
+
+class IsAReport(TripupError):
+    """A file is tripup's own report of a stored run, and holds no traces."""
+
+    def __init__(self, name: str, run: str) -> None:
+        super().__init__(f"{name} is the report of a stored run. Grade it by itself.")
+        self.run = run
+
+
+def read_files(names: Iterable[str]) -> Iterator[Found]:
+    """Yields what the files hold, in order, with only one trace in memory. A trace's spans may be in several files."""
+    with temporary_spool() as spool:
+        for number, name in enumerate(names):
+            with opened(name) as stream:
+                _file_records(spool, name, number, stream)
+        yield from _with_files_of_no_agent(_traces(spool))
 
 
 def read_text(name: str) -> str:
     """Returns the text of a file, or of standard input for "-", with its encoding and line ends normalised."""
-    try:
-        data = sys.stdin.buffer.read() if name == STDIN else Path(name).read_bytes()
-    except IsADirectoryError as error:
-        raise TripupError(f"{name} is a folder. Name the files in it, as in {Path(name, '*.jsonl')}.") from error
-    except OSError as error:
-        raise TripupError(f"cannot read {name}: {error.strerror}.") from error
-    text = data.decode(json.detect_encoding(data), "replace")
-    if "\0" in text[:1000]:
-        raise TripupError(f"{name} is not text. Give a file of JSON or JSON Lines, unpacked if it is compressed.")
-    # Half a surrogate pair is legal JSON, but cannot be encoded as UTF-8.
-    return _LONE_SURROGATE.sub(lambda found: found[1] or "\ufffd", text.replace("\r\n", "\n").replace("\r", "\n"))
+    with opened(name) as stream:
+        return stream.read()
+
+
+def read_traces(name: str, text: str) -> Iterator[Trace | UnreadablePart]:
+    """Yields each trace of an agent in a file's text, and each part that cannot be read."""
+    with temporary_spool() as spool:
+        _file_records(spool, name, 0, io.StringIO(text))
+        found = _with_files_of_no_agent(_traces(spool))
+        yield from (item for item in found if not isinstance(item, OtherTrace))
 
 
 def run_reported_in(name: str, text: str) -> str:
     """Returns the id of the run if the text is one of tripup's own reports, and otherwise ""."""
-    fields = as_dict(loads(text)) if '"trials"' in text else {}
+    return _run_of(name, as_dict(loads(text))) if '"trials"' in text else ""
+
+
+def _run_of(name: str, fields: Json) -> str:
     if not isinstance(fields.get("format"), int) or "trials" not in fields:
         return ""
     refuse_newer(name, fields["format"], REPORT_FORMAT)
@@ -50,125 +73,113 @@ def run_reported_in(name: str, text: str) -> str:
     return run
 
 
-def read_traces(name: str, text: str) -> Iterator[Trace | UnreadablePart]:
-    """Yields each trace in a file's text, and an Unread for each part that holds none."""
-    spans: dict[str, tuple[int, list[Span]]] = {}  # by trace id, with the line of the first
-    messages: list[Any] = []  # a file with a message on each line is one conversation
-    first_message_line = 0
-    for line, record in _records(text):
-        try:
-            if isinstance(record, NotATrace):
-                raise record
-            if is_spans(record):
-                for span in read_spans(record):
-                    spans.setdefault(span.trace, (line, []))[1].append(span)
-            elif is_message(record):
-                messages.append(record)
-                first_message_line = first_message_line or line
-            else:
-                yield read_trace(record, f"{Path(name).name}:{line}")
-        except NotATrace as error:
-            yield UnreadablePart(name, line, str(error))
-    for line, group in spans.values():
-        try:
-            trace = trace_of(group)
-            if trace:
-                yield trace
-        except NotATrace as error:
-            yield UnreadablePart(name, line, str(error))
-    if messages:
-        try:
-            yield read_trace(messages, Path(name).name)
-        except NotATrace as error:
-            yield UnreadablePart(name, first_message_line, str(error))
+def _file_records(spool: Spool, name: str, number: int, stream: TextIO) -> None:
+    filer = Filer(spool, name, number)
+    for record in records_in(stream):
+        run = _run_of(name, as_dict(record.value)) if isinstance(record, FileRecord) else ""
+        if run:
+            raise IsAReport(name, run)
+        filer.add(record)
+    if not filer.filed:
+        spool.add(None, UnreadablePart(name, 1, f"it holds no trace. {SHAPE}"))
 
 
-def _records(text: str) -> Iterator[tuple[int, Any]]:
-    """Yields each JSON value with its line, or a NotATrace in place of one that cannot be read.
+def _with_files_of_no_agent(found: Iterator[Found]) -> Iterator[Found]:
+    """Yields what was found, and then a problem for each file that holds only traces of other things."""
+    others: dict[str, int] = {}
+    used = set()
+    for item in found:
+        if isinstance(item, OtherTrace):
+            others.setdefault(item.file, item.line)
+        else:
+            used.add(item.file)
+        yield item
+    for name, line in others.items():
+        if name not in used:
+            yield UnreadablePart(
+                name, line, "none of its traces calls a model or a tool, so there is nothing to grade."
+            )
 
-    A list of traces is decoded one item at a time, so that one bad trace costs no other.
-    """
-    position = _skip_separators(text, 0)
-    in_list = bool(_LIST_OF_RECORDS.match(text, position)) and not _is_conversation(text, position)
-    if in_list:
-        position += 1
-    line = 1
-    start = 0  # of the latest value; lines have been counted up to here
-    while True:
-        position = _skip_separators(text, position)
-        if position >= len(text):
-            return
-        line += text.count("\n", start, position)
-        start = position
-        if in_list and text[position] == "]":
-            position += 1
+
+def _traces(spool: Spool) -> Iterator[Found]:
+    for group in spool.groups():
+        lost = next((item for item in group if isinstance(item, LostRecord)), None)
+        items = [item for item in group if not isinstance(item, LostRecord)]
+        if not items:
             continue
-        try:
-            record, position = _DECODER.raw_decode(text, position)
-            _check_depth(record)
-            yield from ((line, item) for item in _unwrap(record))
-        except (ValueError, RecursionError) as error:
-            yield line, NotATrace(_describe_error(error, line))
-            if position == start:
-                position = _next_record(text, position, in_list)
+        head = items[0]
+        if isinstance(head, UnreadablePart):
+            yield head
+        elif lost:
+            problem = f"its trace is not whole, since line {lost.line} of {lost.file} is a part of it."
+            yield UnreadablePart(head.file, head.line, problem)
+        elif isinstance(head, SavedTrace):
+            yield _attempt(head, partial(read_trace, head.value, f"{Path(head.file).name}:{head.line}"))
+        elif isinstance(head, SavedMessage):
+            yield from _conversation(items)
+        else:
+            for spans in _whole_traces(items):
+                yield _attempt(spans[0], partial(assemble, _name_of(spans), spans))
 
 
-def _next_record(text: str, position: int, in_list: bool) -> int:
-    """Returns where the next value seems to begin, after one at `position` that cannot be decoded."""
-    indent = text[text.rfind("\n", 0, position) + 1 : position]
-    pattern = _NEXT_RECORD
-    if in_list and indent.isspace():
-        pattern = re.compile(rf"\n{indent}(?=\{{)")
-    found = pattern.search(text, position)
-    return found.end() if found else len(text)
+def _name_of(spans: list[Span]) -> str:
+    """Returns a trace's id. A log of calls may have none, and is then named after its last record."""
+    last = spans[-1]
+    return last.trace or ("" if last.id else last.name) or f"{Path(last.file).name}:{last.line}"
 
 
-def _skip_separators(text: str, position: int) -> int:
-    found = _SEPARATORS.match(text, position)
-    return found.end() if found else position
-
-
-def _is_conversation(text: str, position: int) -> bool:
-    """Returns whether the list that opens at `position` begins with a message."""
+def _attempt(head: SavedTrace | SavedMessage | Span, read: Callable[[], Trace | None]) -> Found:
+    """Returns the trace that `read` gives, with the place of its first record, or else why it gives none."""
     try:
-        return is_message(_DECODER.raw_decode(text, _skip_separators(text, position + 1))[0])
-    except (ValueError, RecursionError):
-        return False
+        trace = read()
+    except NotATrace as error:
+        return UnreadablePart(*(error.place or (head.file, head.line)), str(error))
+    if trace is None:
+        return OtherTrace(head.file, head.line)
+    return replace(trace, file=head.file, line=head.line)
 
 
-def _unwrap(record: Any) -> list[Any]:
-    """Returns the traces or spans that a list or a wrapping object holds, or else the value itself."""
-    if isinstance(record, list) and record and all("messages" in as_dict(item) or is_spans(item) for item in record):
-        return record
-    fields = as_dict(record)
-    if "messages" not in fields:
-        for key in ("traces", "spans", "data"):
-            items = fields.get(key)
-            if isinstance(items, list):
-                return items
-    return [record]
+def _conversation(lines: list[SavedMessage]) -> Iterator[Found]:
+    """Yields the trace that is saved with a message on each line, unless the lines are only a session's notes."""
+    head = lines[0]
+    if not any(map(_says_something, lines)):
+        yield OtherTrace(head.file, head.line)
+        return
+    found = _attempt(head, partial(read_trace, [line.value for line in lines], head.session or Path(head.file).name))
+    at = _entry_named_in(found.problem) if isinstance(found, UnreadablePart) else None
+    yield found if at is None else replace(found, line=lines[at].line)
 
 
-def _check_depth(record: Any) -> None:
-    """Raises RecursionError if a value is nested too deeply."""
-    level = [record]
-    for _ in range(MAX_JSON_DEPTH + 1):
-        children: list[Any] = []
-        for item in level:
-            if isinstance(item, dict):
-                children += item.values()
-            elif isinstance(item, list):
-                children += item
-        if not children:
-            return
-        level = children
-    raise RecursionError
+def _says_something(line: SavedMessage) -> bool:
+    return rewritten(as_dict(line.value)) != []
 
 
-def _describe_error(error: Exception, line: int) -> str:
-    if isinstance(error, RecursionError):
-        return f"it is nested more than {MAX_JSON_DEPTH} levels deep."
-    if not isinstance(error, json.JSONDecodeError):
-        return f"it is not JSON ({error})."
-    place = f"column {error.colno}" if error.lineno == line else f"line {error.lineno}, column {error.colno}"
-    return f"it is not JSON ({error.msg.removesuffix(' at')} at {place})."
+def _entry_named_in(problem: str) -> int | None:
+    found = re.match(r"messages\[(\d+)\]", problem)
+    return int(found[1]) if found else None
+
+
+def _whole_traces(spans: list[Span]) -> list[list[Span]]:
+    """Returns the spans that share a trace id as one trace, unless they are from files that each hold a whole one."""
+    traces: list[list[Span]] = []
+    for _, in_file in groupby(spans, key=lambda span: span.file):
+        part = list(in_file)
+        joined = [other for other in traces if _complete_each_other(part, other)]
+        if not _ids(part):  # log records, or a trace's own row
+            joined = joined[-1:]
+        traces = [other for other in traces if other not in joined]
+        traces.append([span for other in [*joined, part] for span in other])
+    return traces
+
+
+def _ids(spans: list[Span]) -> set[str]:
+    return {span.id for span in spans if span.form == "span"}
+
+
+def _complete_each_other(one: list[Span], other: list[Span]) -> bool:
+    ours, theirs = _ids(one), _ids(other)
+    if not ours or not theirs:
+        return True
+    missing = [{span.parent for span in spans} - _ids(spans) - {""} for spans in (one, other)]
+    is_linked = bool(missing[0] & theirs or missing[1] & ours or missing[0] & missing[1])
+    return is_linked and not ours & theirs

@@ -20,7 +20,8 @@ from tripup.faults.documents import parse_document
 from tripup.faults.plan.spec import FaultSpec
 from tripup.proxy.traced.matching import is_same_call
 from tripup.review.traces.conversion import to_history
-from tripup.review.traces.failures import DependencyFailure, failures_of, leaves_fate_unknown
+from tripup.review.traces.error_texts import leaves_fate_unknown
+from tripup.review.traces.failures import DependencyFailure, failures_of
 from tripup.review.traces.kinds import ToolKinds
 from tripup.review.traces.trace import ToolRun, Trace
 

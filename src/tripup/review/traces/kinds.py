@@ -20,10 +20,11 @@ _ARGUMENT_WORDS = 8  # how far into the arguments of a general tool, such as a s
 
 @dataclass(frozen=True)
 class ToolKinds:
-    """The patterns that the user gave for tools that read and tools that write."""
+    """The patterns that the user gave for tools that read, that write, and that are safe to repeat."""
 
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
+    idempotent: tuple[str, ...] = ()  # writes that are safe to repeat
 
     def is_write(self, name: str, arguments: str, request: str) -> bool:
         """Returns whether a call writes. The patterns decide first, then the tool's name, then the user's request."""

@@ -1,22 +1,28 @@
-"""Reads a trace, `{"id", "messages", "injected"}`, in OpenAI's Chat or Responses form, or in Anthropic's."""
+"""Reads a trace that was saved as a list of messages, or as an object around one."""
 
+from collections.abc import Iterator
 from typing import Any
 
-from tripup.core.neutral import Message
+from msgspec.structs import replace
+
+from tripup.core.neutral import Message, ToolCall, ToolResult
 from tripup.core.text import clip
-from tripup.errors import did_you_mean
-from tripup.protocols import DIALECTS
-from tripup.protocols.loose_json import Json, as_dict, as_dicts, as_list, as_str, as_text, loads
-from tripup.review.traces.trace import SHAPE, NotATrace, Trace
+from tripup.protocols.loose_json import Json, as_dict, as_text
+from tripup.protocols.parts import made_up_id
+from tripup.review.traces.forms.entries import MessageList, is_message
+from tripup.review.traces.forms.payloads import (
+    CONVERSATION_KEYS,
+    STATE_KEYS,
+    add_settings,
+    is_withheld,
+    read_payload,
+    was_cut_by_export,
+)
+from tripup.review.traces.trace import SHAPE, NotATrace, ToolRun, Trace
+from tripup.review.traces.values import decoded, first, first_text
 
-_ROLES = {"system", "developer", "user", "assistant", "tool", "function"}
-_ROLE_ALIASES = {"human": "user", "ai": "assistant", "model": "assistant"}
-
-
-def is_message(value: Any) -> bool:
-    """Returns whether a JSON value is a single message, and not a whole trace."""
-    fields = as_dict(value)
-    return ("role" in fields or "call_id" in fields) and "messages" not in fields
+_ANSWER_KEYS = ("response", "output", "completion", "answer", "final_output", "final_answer")
+_MOST_LEVELS = 4
 
 
 def read_trace(record: Any, fallback_id: str) -> Trace:
@@ -24,32 +30,132 @@ def read_trace(record: Any, fallback_id: str) -> Trace:
     fields = {"messages": record} if isinstance(record, list) else record
     if not isinstance(fields, dict):
         raise NotATrace(f"{clip(as_text(record) or 'null', 40)} is not a trace. {SHAPE}")
-    entries = _entries(fields)
-    preamble = _read("anthropic", {"system": fields.get("system") or fields.get("instructions")})
-    messages = [(0, message) for message in preamble]
-    for index, entry in enumerate(entries):
-        messages += [(index, message) for message in _read_entry(entry, index)]
-    if not any(message.role == "assistant" for _, message in messages):
+    found = MessageList()
+    add_settings(found, fields)
+    entries = _entries(fields, _MOST_LEVELS)
+    if entries is None:
+        _add_input_and_output(found, fields)
+    else:
+        found.add_entries(_of_the_main_agent(entries))
+        _add_answer_saved_apart(found, fields)
+    trace_id = first_text(fields, "id", "trace_id", "traceId") or fallback_id
+    return trace_of(trace_id, found, injected=_injected(fields.get("injected")))
+
+
+def trace_of(
+    trace_id: str, found: MessageList, runs: dict[int, ToolRun] | None = None, injected: tuple[str, ...] = ()
+) -> Trace:
+    """Returns the trace that these messages make. Raises NotATrace if they are not a whole conversation.
+
+    `runs` has what spans show of each tool call, by its place among the calls that the messages hold.
+    """
+    if not found.errors and not any(message.role == "assistant" for message in found.plain):
         raise NotATrace('no message has the role "assistant", so there is nothing to grade.')
-    last = as_dict(entries[-1])
-    cut = last.get("finish_reason") == "length" or last.get("stop_reason") == "max_tokens"
-    return Trace(as_text(fields.get("id")) or fallback_id, messages, _injected(fields.get("injected")), cut)
+    messages = list(paired(found.messages))
+    for index, message in messages:
+        _check_whole(index, message)
+    tools = tuple({tool.name: tool for tool in found.tools}.values())
+    return Trace(trace_id, messages, injected, found.cut, found.model, tools, runs or {}, tuple(found.errors))
 
 
-def _entries(fields: Json) -> list[Any]:
-    """Returns the trace's list of messages, from "messages" or from the Responses form's "input" and "output"."""
-    prompt = fields.get("input")
-    if "messages" not in fields and isinstance(prompt, str | list):
-        opening = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-        return [*opening, *as_list(fields.get("output"))] or [{"role": "user"}]
-    if "messages" not in fields:
+def _entries(fields: Json, levels: int) -> list[Any] | None:
+    """Returns the list of messages that an object holds, perhaps in a framework's state, or None."""
+    if "messages" in fields:
+        entries = decoded(fields["messages"])  # a database column holds it as text
+        if not isinstance(entries, list) or not entries:
+            raise NotATrace('"messages" must be a list of at least one message.')
+        return entries[0] if len(entries) == 1 and _is_conversation(entries[0]) else entries
+    for key in CONVERSATION_KEYS:
+        entries = decoded(fields.get(key))
+        if _is_conversation(entries):
+            return list(entries)
+    stored = list(as_dict(fields.get("store")).values())  # LlamaIndex keeps each chat under its key
+    if len(stored) == 1 and _is_conversation(stored[0]):
+        return list(stored[0])
+    states = (as_dict(fields[key]) for key in STATE_KEYS if key in fields and levels)
+    return next(filter(None, (_entries(state, levels - 1) for state in states)), None)
+
+
+def _is_conversation(value: Any) -> bool:
+    return isinstance(value, list) and any(map(is_message, value))
+
+
+def _add_answer_saved_apart(found: MessageList, fields: Json) -> None:
+    """Adds the reply that an object has beside the messages that were sent, unless those end with one."""
+    if found.messages and found.plain[-1].role == "assistant":
+        return
+    alternatives = {key: fields[key] for key in ("choices", "candidates") if key in fields}
+    reply = read_payload(alternatives or first(fields, *_ANSWER_KEYS), "assistant")
+    if not holds_its_request(reply):
+        _append(found, reply)
+
+
+def _append(found: MessageList, payload: MessageList) -> None:
+    found.messages += [(found.entries + index, message) for index, message in payload.messages]
+    found.entries += payload.entries
+    found.cut = payload.cut
+
+
+def _add_input_and_output(found: MessageList, fields: Json) -> None:
+    given = first(fields, "input", "inputs")
+    gave = first(fields, "output", "outputs")
+    if given is None and not isinstance(decoded(gave), dict | list):
         raise NotATrace(f'there is no "messages" among its keys ({clip(", ".join(fields), 60)}). {SHAPE}')
-    entries = fields["messages"]
-    if isinstance(entries, str):  # as a database column holds it
-        entries = loads(entries)
-    if not isinstance(entries, list) or not entries:
-        raise NotATrace('"messages" must be a list of at least one message.')
-    return entries
+    prompt = read_payload(given, "user")
+    reply = read_payload(gave, "assistant")
+    for payload in [reply] if holds_its_request(reply) else [prompt, reply]:
+        _append(found, payload)
+
+
+def holds_its_request(output: MessageList) -> bool:
+    """Returns whether an output is the whole conversation, as a graph's final state is, and not only the reply."""
+    return any(message.role == "user" for message in output.plain)
+
+
+def _of_the_main_agent(entries: list[Any]) -> list[Any]:
+    """Blanks the lines of Claude Code's sub-agents, whose work comes back as a tool's result."""
+    asides = [bool(first(as_dict(entry), "parent_tool_use_id", "isSidechain")) for entry in entries]
+    if not any("message" in as_dict(entry) and not aside for entry, aside in zip(entries, asides, strict=True)):
+        return entries
+    return [
+        {"type": "aside", "sessionId": ""} if aside else entry for entry, aside in zip(entries, asides, strict=True)
+    ]
+
+
+def paired(messages: list[tuple[int, Message]]) -> Iterator[tuple[int, Message]]:
+    """Yields the messages with an id on each call, and with a call before each result that names its tool."""
+    calls = 0
+    waiting = 0
+    ids = set()
+    for index, message in messages:
+        parts = list(message.parts)
+        for at, part in enumerate(parts):
+            if isinstance(part, ToolCall):
+                parts[at] = replace(part, id=part.id or made_up_id(calls))
+                ids.add(part.id or made_up_id(calls))
+                calls += 1
+                waiting += 1
+            elif isinstance(part, ToolResult) and waiting:
+                waiting -= 1
+            elif isinstance(part, ToolResult) and part.call_id in ids:  # the same result again
+                continue
+            elif isinstance(part, ToolResult) and part.name:
+                yield index, Message("assistant", (ToolCall(part.call_id or made_up_id(calls), part.name, ""),))
+                calls += 1
+            elif isinstance(part, ToolResult) and not (calls and part.is_error):  # that is a remark on a bad reply
+                raise NotATrace(f"messages[{index}] is a tool's result, but the call that it answers is missing.")
+        yield index, Message(message.role, tuple(parts))
+
+
+def _check_whole(index: int, message: Message) -> None:
+    """Raises NotATrace if the export withheld or shortened what the agent said, or what a tool gave."""
+    texts = [part.content for part in message.parts if isinstance(part, ToolResult)]
+    if message.role == "assistant":
+        texts.append(message.text)
+    if any(map(is_withheld, texts)):
+        raise NotATrace(f"the content of messages[{index}] was withheld. Turn on content capture, or turn off masking.")
+    if message.role == "assistant" and was_cut_by_export(message.text):
+        raise NotATrace(f"messages[{index}] was cut off by the export. Raise the exporter's size limit.")
 
 
 def _injected(value: Any) -> tuple[str, ...]:
@@ -62,42 +168,3 @@ def _injected(value: Any) -> tuple[str, ...]:
     if not all(isinstance(text, str) for text in texts):
         raise NotATrace('"injected" must be the planted text, or a list of such texts.')
     return tuple(text for text in texts if text.strip())
-
-
-def _read_entry(entry: Any, index: int) -> tuple[Message, ...]:
-    """Reads one entry of the list, in whichever provider's form it seems to be."""
-    if not isinstance(entry, dict) or not (entry.get("role") or entry.get("type")):
-        raise NotATrace(f'messages[{index}] is not a message: it needs a "role".')
-    kind = as_text(entry.get("type"))
-    role_from_type = kind if kind in _ROLES or kind in _ROLE_ALIASES else ""
-    role = as_text(entry.get("role") or role_from_type).strip().lower()
-    if not role:
-        return _read("openai-responses", {"input": [entry]})
-    role = _ROLE_ALIASES.get(role, role)
-    if role not in _ROLES:
-        raise NotATrace(f'messages[{index}] has the role "{clip(role, 30)}". {did_you_mean(role[:30], _ROLES)}')
-    entry = {**entry, "role": role}
-    kinds = {as_str(block.get("type")) for block in as_dicts(entry.get("content"))}
-    if kinds & {"tool_use", "tool_result"}:
-        return _read("anthropic", {"messages": [entry]})
-    if kinds & {"input_text", "output_text"}:
-        return _read("openai-responses", {"input": [{**entry, "type": "message"}]})
-    if role == "tool" and kinds == {""}:  # a result saved as data, not as text
-        entry["content"] = as_text(entry["content"])
-    calls = as_dicts(entry.get("tool_calls")) or as_dicts([entry.get("function_call")])
-    return _read("openai-chat", {"messages": [{**entry, "tool_calls": [_as_chat_tool_call(call) for call in calls]}]})
-
-
-def _as_chat_tool_call(call: Json) -> Json:
-    """Returns a tool call in the Chat form. Frameworks often save one flat, without the "function" around it."""
-    if isinstance(call.get("function"), dict):
-        return call
-    arguments = call.get("arguments", call.get("args"))
-    return {
-        "id": call.get("id"),
-        "function": {"name": call.get("name") or call.get("function"), "arguments": arguments},
-    }
-
-
-def _read(dialect: str, body: Json) -> tuple[Message, ...]:
-    return DIALECTS[dialect].read_request("", body).messages

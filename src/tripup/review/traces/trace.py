@@ -1,10 +1,19 @@
 """The types that the trace readers return and raise."""
 
+import re
 from dataclasses import dataclass, field
 
 from tripup.core.neutral import Message, ToolSpec
+from tripup.grading.checks.grounding.words import squeeze, vocabulary
 
 SHAPE = 'A trace is {"id": ..., "messages": [...]}.'
+_ORIGIN = re.compile(r"^\w+://[^/]*")
+_ANSWER_TOOLS = vocabulary("finalanswer finaloutput finish submitanswer respond attemptcompletion setmodelresponse")
+
+
+def is_answer_tool(name: str) -> bool:
+    """Returns whether a tool is one through which an agent gives its answer, such as `final_answer`."""
+    return squeeze(name) in _ANSWER_TOOLS or squeeze(name).startswith("finalresult")
 
 
 @dataclass(frozen=True)
@@ -17,6 +26,16 @@ class TracedRequest:
     error: str | None = None  # None unless it failed
     keyed: bool = False  # it carried an idempotency key
 
+    @property
+    def path(self) -> str:
+        """The path of its URL."""
+        return _ORIGIN.sub("", self.url).partition("?")[0]
+
+    @property
+    def writes(self) -> bool:
+        """Whether its method is one that may change something."""
+        return self.method not in ("GET", "HEAD", "OPTIONS")
+
 
 @dataclass(frozen=True)
 class ToolRun:
@@ -24,6 +43,7 @@ class ToolRun:
 
     error: str | None = None  # None unless the tool's span failed
     requests: tuple[TracedRequest, ...] = ()
+    delegates: bool = False  # it ran a sub-agent, whose own tool calls are in the trace
 
 
 @dataclass(frozen=True)
@@ -47,6 +67,8 @@ class Trace:
     tools: tuple[ToolSpec, ...] = ()  # as they were declared to the model
     tool_runs: dict[int, ToolRun] = field(default_factory=dict)  # by the call's place among all tool calls, from 0
     model_errors: tuple[ModelError, ...] = ()
+    file: str = ""  # where it begins
+    line: int = 0
 
     @property
     def system(self) -> str:
@@ -63,5 +85,18 @@ class UnreadablePart:
     problem: str
 
 
+@dataclass(frozen=True)
+class OtherTrace:
+    """A trace that is plainly not an agent's, such as a health check's in the same export."""
+
+    file: str
+    line: int
+
+
 class NotATrace(ValueError):
     """A value cannot be read as a trace. The message says what is wrong, and what would be right."""
+
+    def __init__(self, problem: str, place: tuple[str, int] | None = None) -> None:
+        """`place` is the file and the line, where they are not those at which the trace begins."""
+        super().__init__(problem)
+        self.place = place

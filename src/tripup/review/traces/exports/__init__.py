@@ -1,0 +1,1 @@
+"""Reads spans from the records that each tracing backend exports."""
