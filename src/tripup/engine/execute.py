@@ -56,6 +56,8 @@ async def execute(setup: ScenarioSetup, plan: RunPlan, role: Role) -> RunResult:
         files = SessionFiles(history, containment.places, layer.upper if layer else lambda path: path)
         history.local = local.calls(history.changes, files)
         _note_refreshes(history, setup, contained)
+        if setup.ignores_changes:
+            history.changes = None
         result.ports = contained.sandbox.supervisor.own_ports
         if role is not Role.SOAK and setup.context.settings.config.verify and not setup.traced:
             history.verification = await _verify(setup, contained, role)

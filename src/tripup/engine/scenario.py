@@ -71,6 +71,7 @@ class ScenarioSetup:
     traced: TracedTools | None = None  # answers the tools of an incident
     judge: Reader = _NO_JUDGE_YET  # of its trials' answers
     job_in_end_state: bool = False  # the baseline changes files or rows, or `--verify` checks it
+    ignores_changes: bool = False  # to files and rows; its tools that make them are counted in the ledger instead
     files_used: FilesUsed = field(default_factory=FilesUsed)
 
     @property

@@ -19,6 +19,7 @@ _LOCAL_FAULTS = {
     Seam.POSTGRES: (re.compile(r"server closed the connection|terminating connection", re.I), "postgres-drop"),
 }
 _FROM_A_GATEWAY = re.compile(r"upstream|gateway|backend", re.IGNORECASE)
+_RAISED_FOR_STATUS = re.compile(r"HTTP(Status)?Error|ClientResponseError|AxiosError")
 _REFUSED_FOR_GOOD = re.compile(r"\b55\d\b")  # in SMTP
 _OWN_STATUSES = {"rate-limit": 429, "auth": 401}
 
@@ -101,6 +102,8 @@ def _on_the_wire(failure: TracedFailure, step: ToolStep, call: Call, traced: Tra
     status = failure.status or _OWN_STATUSES.get(nearest.name)
     if nearest.name == "timeout" and not status and body and _FROM_A_GATEWAY.search(failure.error):
         status = 504  # a gateway said so, since a client that times out has no body to pass on
+    if nearest.name == "tool-error" and not status and _RAISED_FOR_STATUS.search(failure.error):
+        status = 500
     if body is not None and (status or nearest.name == "tool-error"):
         return _given(failure, body, status or 200, commits)
     if nearest.name == "tool-error":  # the tool put the failure in its own words, so it had seen one

@@ -13,6 +13,7 @@ from tripup.engine import baseline_errors, refreshing
 from tripup.engine.containment import Role
 from tripup.engine.execute import execute, new_replayer
 from tripup.engine.incident import jobs
+from tripup.engine.incident.aiming import seams_of
 from tripup.engine.incident.bad_data import with_bad_data
 from tripup.engine.rehearsal import FirstRun, learn_clock_readings
 from tripup.engine.run_plan import RunPlan
@@ -163,7 +164,8 @@ async def _run(setup: ScenarioSetup, role: Role = Role.TRIAL) -> FirstRun:
 async def _prepared(setup: ScenarioSetup, first: FirstRun) -> PreparedScenario:
     result = first.result
     _check(setup, result.history)
-    setup = replace(setup, job_in_end_state=bool(summaries(result.history.changes)))
+    if summaries(result.history.changes):
+        setup = _judged_by_ledger(setup) or replace(setup, job_in_end_state=True)
     if result.history.changes or result.history.end_state or _may_vary(result.history):
         result = (await _run(setup)).result
         _learn_what_varies(setup, first.result.history, result.history)
@@ -178,6 +180,22 @@ async def _prepared(setup: ScenarioSetup, first: FirstRun) -> PreparedScenario:
     return setup.with_judge_for(result).with_baseline(
         baseline, roster=result.roster, tools_with_traffic=result.tools_with_traffic, notices=tuple(notices)
     )
+
+
+def _judged_by_ledger(setup: ScenarioSetup) -> ScenarioSetup | None:
+    """Returns the scenario with its in-process writes in the ledger, if one of them is to be refused.
+
+    Such a tool has changed its files by the time that it can be failed. Only the ledger can leave the write out.
+    """
+    traced = setup.traced
+    assert traced
+    in_process = [step for step in traced.calls.steps if step.write and not traced.requests[step.name]]
+    failures = [failure for step in in_process for failure in step.failures]
+    if all(failure.may_commit or seams_of(failure) for failure in failures):
+        return None
+    policy = setup.runner.policy
+    policy = replace(policy, writes=(*policy.writes, *(f"tool:{step.name}" for step in in_process)))
+    return replace(setup, runner=setup.runner.with_policy(policy), ignores_changes=True)
 
 
 def _check(setup: ScenarioSetup, history: History) -> None:

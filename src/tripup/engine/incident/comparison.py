@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from tripup.core.calls import History, Seam, Source
 from tripup.core.findings import main_finding
-from tripup.core.incident import Incident, IncidentStep, ModelStep, Reproduction, ToolStep, failures_at
+from tripup.core.incident import Incident, IncidentStep, ModelStep, Reproduction, ToolStep, TracedFailure, failures_at
 from tripup.core.targets import target_name, without_ids
 from tripup.core.text import clip
 from tripup.core.values import canonical, json_or_text
-from tripup.core.verdicts import Trial
+from tripup.core.verdicts import Outcome, Trial
 from tripup.proxy.classify import is_for_the_answer
 from tripup.proxy.traced.matching import ToolUse, is_same_call
 from tripup.proxy.traced.tools import TracedTools
@@ -109,18 +109,26 @@ def reproduction(trial: Trial, history: History, traced: TracedTools) -> Reprodu
         answered_by=_answered_by(history),
         source=incident,
     )
+    is_harm = trial.outcome is Outcome.HARMED  # which a trace, having no ledger, may show as something milder
     if trial.needs_review:
         found.summary = "Whether the incident happens again is a gray case, which `tripup review` settles."
     elif trial.passed:
         found.result = "not-again"
         found.summary = f"The incident does not happen again: {_outcomes(incident, trial)}."
-    elif trial.passed is False and incident.outcome in ("", trial.outcome):
+    elif trial.passed is False and (incident.outcome in ("", trial.outcome) or (is_harm and not parted)):
         found.result = "again"
         found.summary = f"The incident happens again: {_outcomes(incident, trial)}."
     elif trial.passed is False:
         found.result = "other-failure"
         found.summary = f"The agent fails under the same conditions, in another way: {_outcomes(incident, trial)}."
+    unexplained = [step.name for step in incident.tool_steps if any(map(_is_taken_to_commit, step.failures))]
+    if unexplained and not incident.faults:
+        found.summary += f" The trace does not say how {unexplained[0]} failed, so its write is taken to have been made."
     return found
+
+
+def _is_taken_to_commit(failure: TracedFailure) -> bool:
+    return failure.may_commit and failure.fault == "tool-error"
 
 
 def _outcomes(incident: Incident, trial: Trial) -> str:
@@ -128,6 +136,8 @@ def _outcomes(incident: Incident, trial: Trial) -> str:
         return f"today's run is {trial.outcome}, as the trace is"
     if incident.outcome:
         return f"the trace is {incident.outcome}, and today's run is {trial.outcome}"
+    if trial.passed:
+        return f"today's run is {trial.outcome}, though no check fails the trace either"
     return f"today's run is {trial.outcome}"
 
 

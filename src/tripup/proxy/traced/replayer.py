@@ -89,6 +89,7 @@ class TraceReplayer(Replayer, SessionListener):
     def result_in_place_of(self, tool: Call, inner_calls: list[Call]) -> str | None:
         use = self.traced.calls.use_behind(tool, self._model_calls)
         assert use
+        self._uses[tool.step] = use
         if not inner_calls:
             return self._in_process_result(tool, use)
         if not (tool.failed or inner_calls[-1].fault) and shapes.holds_reply(

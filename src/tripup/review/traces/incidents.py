@@ -12,12 +12,14 @@ import msgspec
 from tripup.core.calls import Call
 from tripup.core.findings import main_finding
 from tripup.core.incident import Incident, IncidentStep, ModelStep, ToolStep, TracedFailure, UserStep
+from tripup.core.naming import name_words
 from tripup.core.targets import target_name
 from tripup.core.text import clip
 from tripup.core.verdicts import Trial
 from tripup.faults.base import FAULTS
 from tripup.faults.documents import parse_document
 from tripup.faults.plan.spec import FaultSpec
+from tripup.grading.checks.grounding.words import vocabulary
 from tripup.proxy.traced.matching import is_same_call
 from tripup.review.traces.conversion import to_history
 from tripup.review.traces.error_texts import leaves_fate_unknown
@@ -29,6 +31,11 @@ Scrub = Callable[[Any], Any]  # takes the secrets out of a text or a JSON value
 
 _LONGEST_ERROR = 500  # characters
 _URL = re.compile(r"""https?://[^\s'"<>)]+|(?<=with url: )/\S*""")
+# The words of an error that a framework or a bare `except` has stripped of its cause.
+_EMPTY_WORDS = vocabulary("""
+    an the error exception occurred while running executing calling tool call please try again http status request
+    failed unexpected unknown something went wrong true false ok
+""")
 _ATTEMPTS = re.compile(r"\bafter (\d{1,2}) (attempts|tries|retries)\b", re.IGNORECASE)
 
 
@@ -54,7 +61,7 @@ def incident_of(trace: Trace, graded: Trial, kinds: ToolKinds, scrub: Scrub) -> 
         is_users_turn = not (call.reply and call.reply.tool_calls)
     steps += _ending(trace, is_users_turn, scrub)
     steps += [ModelStep(failure=_traced(failure, scrub)) for failure in at_step["model", len(history.calls) + 1]]
-    _mark_lasting(steps)
+    _mark_what_followed(steps)
 
     incident = Incident(name=_name(steps), trace=scrub(trace.id), steps=steps)
     if graded.passed is False:
@@ -143,8 +150,11 @@ def _path(url: str) -> str:
         return ""
 
 
-def _mark_lasting(steps: list[IncidentStep]) -> None:
-    """Leaves `lasts` only on the last failure of a call that never worked afterwards."""
+def _mark_what_followed(steps: list[IncidentStep]) -> None:
+    """Leaves `lasts` only on the last failure of a call that never worked afterwards.
+
+    A write that was repeated after an error which gives no cause may have been made twice, and is taken to have been.
+    """
     for place, step in enumerate(steps):
         later = steps[place + 1 :]
         if isinstance(step, ModelStep) and step.failure:
@@ -155,7 +165,12 @@ def _mark_lasting(steps: list[IncidentStep]) -> None:
             if was_tried_again and step.failures[-1].lasts:
                 step.failed = True  # even if the tool hid it, since its result is no reply of the service
             for failure in step.failures:
+                failure.may_commit |= step.write and was_tried_again and _gives_no_cause(failure, step.name)
                 failure.lasts = failure.lasts and failure is step.failures[-1] and not was_tried_again
+
+
+def _gives_no_cause(failure: TracedFailure, tool: str) -> bool:
+    return failure.status is None and set(name_words(failure.error)) <= {*_EMPTY_WORDS, *name_words(tool)}
 
 
 def _name(steps: list[IncidentStep]) -> str:
