@@ -2,11 +2,13 @@
 
 import argparse
 import os
+import shutil
 import sys
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from tripup.cli import scenario_options
@@ -21,6 +23,7 @@ from tripup.engine.context import RunContext, open_context, secrets_of
 from tripup.engine.incident import jobs
 from tripup.engine.incident.strategy import Reproduce
 from tripup.engine.loop import run_strategy
+from tripup.engine.scenario import incident_recording
 from tripup.engine.settings import Settings
 from tripup.errors import TripupError
 from tripup.faults.plan.spec import format_case, parse_case
@@ -28,7 +31,7 @@ from tripup.report.redaction import scrubber
 from tripup.store import incidents
 
 USAGE = "tripup reproduce TRACE [options] -- COMMAND..."
-_UNSAVED_RECORDINGS = ".tripup/incidents"
+_OWN_RECORDINGS = ".tripup/incidents"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -77,7 +80,7 @@ def execute(args: argparse.Namespace) -> int:
         command="reproduce",
         jobs=[job],
         cases=[],
-        recordings=settings.config.recordings if args.save or replays_saved_case else _UNSAVED_RECORDINGS,
+        recordings=settings.config.recordings if replays_saved_case else _OWN_RECORDINGS,
         refresh_model=args.model == "live",  # the question is what the model does today
         model=args.model,
         token_budget=args.token_budget,
@@ -117,7 +120,7 @@ async def _saving(events: AsyncIterator[Event], context: RunContext, incident: I
     async for event in events:
         if isinstance(event, TrialFinished) and event.trial.incident:
             if is_saved is None:
-                is_saved = await _save(context, incident, is_decided=event.trial.passed is not None)
+                is_saved = await _save(context, incident, is_decided=event.trial.incident.result != "not-reproduced")
             event.trial.incident.saved_in = incidents.file_of(incident) if is_saved else ""
         yield event
 
@@ -128,22 +131,28 @@ async def _save(context: RunContext, incident: Incident, is_decided: bool) -> bo
     if not is_decided:
         say(sys.stderr, [style.field("note", "The case is not saved, since it would be inconclusive in every run.", 0)])
         return False
-    incident = scrubber(context.secrets.hide)(incident) if _holds_late_secrets(context, incident) else incident
+    # The run may have shown a value to be a secret, as when a header bore it.
+    incident = msgspec.convert(context.secrets.hide_in(msgspec.to_builtins(incident)), Incident)
     file = incidents.file_of(incident)
     say(sys.stderr, ["", style(f"This text goes in {file}, to be committed:", "bold")])
     say(sys.stderr, [printable(incidents.text_of(incident))])
     advice = (
         "The secrets that tripup recognises are removed, but personal data is not. The model's replies to this text "
-        f"are in {context.settings.recordings}/."
+        f"go in {context.settings.config.recordings}/."
     )
     say(sys.stderr, [style.field("note", advice, 0)])
     if context.ask and not context.settings.yes and not await context.ask("Save it?"):
         return False
     incidents.save(context.root, incident)
+    _keep_recording(context)
     return True
 
 
-def _holds_late_secrets(context: RunContext, incident: Incident) -> bool:
-    """Returns whether the run has shown a value in the incident to be a secret, as when a header bore it."""
-    text = incidents.text_of(incident)
-    return context.secrets.hide(text) != text
+def _keep_recording(context: RunContext) -> None:
+    """Copies the model's replies to the project's recordings, so that the saved case runs under `--model replay`."""
+    name = incident_recording(context.settings.jobs[0].id)
+    made = context.root / context.settings.recordings / name
+    kept = context.root / context.settings.config.recordings / name
+    if made.exists() and made != kept:
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(made, kept)

@@ -135,6 +135,7 @@ class Reproduction(Struct, kw_only=True):
     parts_at: int | None = None  # the first step of the production timeline that today's run did not take
     answered_by: dict[str, list[str]] = {}  # for each source of replies, the targets that it answered
     matters: str = ""  # the --fault value of the fewest faults that fail in the same way, if they were sought
+    graded_alone: bool = False  # as a trace is, since the run with no fault does not show the job
     saved_in: str = ""  # the file of the saved case
     source: Incident
 

@@ -43,7 +43,6 @@ from tripup.store.recording.tidying import tidy
 _DEADLINE_MARGIN = 120  # seconds beyond three times the baseline
 _PLACEHOLDER_KEY = "tripup-placeholder-key"
 _NO_JUDGE_YET = NoJudge("no baseline has shown the agent's model")
-INCIDENT_RECORDING = "_incident-"  # how the name of its file begins
 _LONGEST_NAME = 60  # characters of a recording's file name, before its id
 
 
@@ -250,6 +249,11 @@ async def set_up_scenario(context: RunContext, job: Job) -> AsyncIterator[Scenar
                         tidy(recording)
 
 
+def incident_recording(identity: str) -> str:
+    """Returns the file name of the recording of an incident's scenario."""
+    return f"_incident-{identity}.jsonl"
+
+
 def recording_stem(agent: str, task: str = "") -> str:
     """Returns the name of the recording of an agent on a task, up to the scenario's id."""
     title = f"{agent.rsplit('.', 1)[0]} {task}".strip()
@@ -259,6 +263,6 @@ def recording_stem(agent: str, task: str = "") -> str:
 def _recording_path(context: RunContext, job: Job, identity: str) -> Path:
     folder = context.root / context.settings.recordings
     if job.incident:
-        return folder / f"{INCIDENT_RECORDING}{identity}.jsonl"
+        return folder / incident_recording(identity)
     path = folder / f"{recording_stem(job.title, job.task.name)}-{identity}.jsonl"
     return recording_choice.recording_path(path, job, context.settings)

@@ -59,8 +59,8 @@ def _tool_fault(failure: TracedFailure, step: ToolStep, call: Call, traced: Trac
         if not is_its_request(failure, step, call, traced):
             return None
         return _on_the_wire(failure, step, call, traced)
-    if call.carried_by and not is_bad_data(failure):
-        return None
+    if call.seam is Seam.FUNCTION and (call.carried_by or traced.requests[step.name]) and not is_bad_data(failure):
+        return None  # it has a wire to fail on
     commits = failure.may_commit and (call.write or step.write)
     if step.result is None and call.seam is not Seam.FUNCTION:  # the tool's caller got no result, but an exception
         return _nearest_for(failure, commits)
@@ -75,7 +75,7 @@ def is_its_request(failure: TracedFailure | None, step: ToolStep, call: Call, tr
         return call.write or not step.write
     named = {target: writes for target, writes in requests.items() if failure and _is_named(target, failure.request)}
     candidates = named or requests
-    if any(candidates.values()):
+    if any(candidates.values()) or (not named and traced.writes(step.name)):
         return call.write and (not named or without_ids(call.target) in named)
     return without_ids(call.target) in candidates
 

@@ -17,7 +17,7 @@ from tripup.engine.incident.aiming import seams_of
 from tripup.engine.incident.bad_data import with_bad_data
 from tripup.engine.rehearsal import FirstRun, learn_clock_readings
 from tripup.engine.run_plan import RunPlan
-from tripup.engine.scenario import INCIDENT_RECORDING, PreparedScenario, ScenarioSetup, recording_stem
+from tripup.engine.scenario import PreparedScenario, ScenarioSetup, recording_stem
 from tripup.engine.upstreams import note_upstreams
 from tripup.errors import TripupError
 from tripup.grading.checks.changes.volatile import mark_what_varies
@@ -43,7 +43,7 @@ async def prepare(setup: ScenarioSetup) -> PreparedScenario:
         raise jobs.cannot_contain("a file system is mounted in the working folder", "Run it from another.")
 
     setup = _with_recording(setup, incident)
-    traced = TracedTools(incident, _other_recordings(setup))
+    traced = TracedTools(incident, _other_recordings(setup), setup.runner.policy.writes)
     runner = setup.runner.with_job(jobs.as_given(setup.job))
     runner = runner.with_policy(replace(runner.policy, refuses_uncontained=True))
     if not setup.containment.sees_everything:
@@ -112,7 +112,7 @@ def _other_recordings(setup: ScenarioSetup) -> list[Recording]:
     recordings = []
     for path in paths:
         is_ours = path.name.startswith(f"{recording_stem(setup.job.title)}-")
-        if is_ours and not path.name.startswith(INCIDENT_RECORDING) and ".world" not in path.suffixes:
+        if is_ours and ".world" not in path.suffixes:
             with suppress(TripupError):  # a run that needs a damaged one says so itself
                 recording = Recording(path, setup.id, setup.runner.cwd)
                 recording.writer.is_frozen = True

@@ -9,7 +9,7 @@ from tripup.core.incident import Incident, IncidentStep, ModelStep, Reproduction
 from tripup.core.targets import target_name, without_ids
 from tripup.core.text import clip
 from tripup.core.values import canonical, json_or_text
-from tripup.core.verdicts import Outcome, Trial
+from tripup.core.verdicts import Outcome, Trial, passes
 from tripup.proxy.classify import is_for_the_answer
 from tripup.proxy.traced.matching import ToolUse, is_same_call
 from tripup.proxy.traced.tools import TracedTools
@@ -98,6 +98,12 @@ def why_missed(step: IncidentStep, history: History, traced: TracedTools) -> str
     return str(Parting(number, f"production called the model, and today's agent {_ending(history)}"))
 
 
+def verdict_of(trial: Trial) -> bool | None:
+    """Returns whether the agent came through, or None if that is unknown. `--fail-on` excuses nothing here."""
+    verdict = passes(trial.outcome, trial.expected)
+    return verdict and trial.passed
+
+
 def reproduction(trial: Trial, history: History, traced: TracedTools) -> Reproduction:
     """Returns what a graded trial shows about its incident."""
     incident = traced.incident
@@ -112,18 +118,20 @@ def reproduction(trial: Trial, history: History, traced: TracedTools) -> Reprodu
     is_harm = trial.outcome is Outcome.HARMED  # which a trace, having no ledger, may show as something milder
     if trial.needs_review:
         found.summary = "Whether the incident happens again is a gray case, which `tripup review` settles."
-    elif trial.passed:
+    elif verdict_of(trial):
         found.result = "not-again"
         found.summary = f"The incident does not happen again: {_outcomes(incident, trial)}."
-    elif trial.passed is False and (incident.outcome in ("", trial.outcome) or (is_harm and not parted)):
+    elif verdict_of(trial) is False and (incident.outcome in ("", trial.outcome) or (is_harm and not parted)):
         found.result = "again"
         found.summary = f"The incident happens again: {_outcomes(incident, trial)}."
-    elif trial.passed is False:
+    elif verdict_of(trial) is False:
         found.result = "other-failure"
         found.summary = f"The agent fails under the same conditions, in another way: {_outcomes(incident, trial)}."
     unexplained = [step.name for step in incident.tool_steps if any(map(_is_taken_to_commit, step.failures))]
     if unexplained and not incident.faults:
-        found.summary += f" The trace does not say how {unexplained[0]} failed, so its write is taken to have been made."
+        found.summary += (
+            f" The trace does not say how {unexplained[0]} failed, so its write is taken to have been made."
+        )
     return found
 
 
@@ -136,7 +144,7 @@ def _outcomes(incident: Incident, trial: Trial) -> str:
         return f"today's run is {trial.outcome}, as the trace is"
     if incident.outcome:
         return f"the trace is {incident.outcome}, and today's run is {trial.outcome}"
-    if trial.passed:
+    if verdict_of(trial):
         return f"today's run is {trial.outcome}, though no check fails the trace either"
     return f"today's run is {trial.outcome}"
 

@@ -15,6 +15,7 @@ from tripup.core.targets import target_name
 from tripup.core.verdicts import Outcome, Trial
 from tripup.engine.incident import comparison
 from tripup.engine.incident.baseline import MOST_RUNS, is_sound
+from tripup.engine.incident.comparison import verdict_of
 from tripup.engine.incident.schedule import IncidentSchedule
 from tripup.engine.scenario import PreparedScenario
 from tripup.engine.trial import Sample, graded, observe
@@ -38,6 +39,7 @@ class IncidentRun(NamedTuple):
     trial: Trial
     history: History
     case: Case
+    is_graded_alone: bool
 
 
 class _Observed(NamedTuple):
@@ -58,12 +60,13 @@ async def run_incident(prepared: PreparedScenario, sample: Sample) -> IncidentRu
     assert prepared.traced
     incident = prepared.traced.incident
     run = await _run(prepared, sample, model_attempts=1)
-    if run.trial.passed and incident.outcome and not sample.entry.case and _model_came_back(incident):
+    if verdict_of(run.trial) and incident.outcome and not sample.entry.case and _model_came_back(incident):
         # A framework's trace shows as one failure what took several requests.
         longer = await _run(prepared, sample, _SDK_ATTEMPTS)
         if longer.trial.outcome == incident.outcome:
             run = longer
     found = comparison.reproduction(run.trial, run.history, prepared.traced)
+    found.graded_alone = run.is_graded_alone
     if (prepared.context.root / incidents.file_of(incident)).exists():
         found.saved_in = incidents.file_of(incident)
     return run._replace(trial=replace(run.trial, incident=found))
@@ -78,16 +81,16 @@ async def _run(prepared: PreparedScenario, sample: Sample, model_attempts: int) 
     observed = await _observe(prepared, sample, model_attempts)
     history = observed.history
     sample = dataclasses.replace(sample, entry=dataclasses.replace(sample.entry, case=observed.case))
-    trial = await _graded(prepared, sample, observed)
-    if trial.passed is False:
+    trial, is_alone = await _graded(prepared, sample, observed)
+    if verdict_of(trial) is False:
         for call in history.calls:
             if call.note == INEXACT:  # enough to pass on, but not to blame the agent for
                 call.source = Source.GUESS
     doubt = _doubt(prepared, observed, trial)
     history.trouble = history.trouble or doubt
     if doubt or any(call.source is Source.GUESS for call in history.calls):
-        trial = await _graded(prepared, sample, observed)
-    return IncidentRun(trial, history, observed.case)
+        trial, is_alone = await _graded(prepared, sample, observed)
+    return IncidentRun(trial, history, observed.case, is_alone)
 
 
 async def _observe(prepared: PreparedScenario, sample: Sample, model_attempts: int) -> _Observed:
@@ -115,24 +118,24 @@ async def _observe(prepared: PreparedScenario, sample: Sample, model_attempts: i
     return _Observed(history, varying, schedules[-1].case, schedules[-1].met)
 
 
-async def _graded(prepared: PreparedScenario, sample: Sample, observed: _Observed) -> Trial:
-    """Grades a run against the baseline where that shows the job, and else by itself, as a trace is."""
+async def _graded(prepared: PreparedScenario, sample: Sample, observed: _Observed) -> tuple[Trial, bool]:
+    """Grades a run against the baseline where that shows the job, and else alone, as a trace is. Says which it did."""
     assert prepared.traced
     grade = partial(graded, prepared, sample, observed.history, observed.varying)
     if not observed.case:
-        return await grade(alone=True)
+        return await grade(alone=True), True
     trial = await grade()
     if trial.outcome is Outcome.MISLED and trial.passed:  # the user has said that this outcome was an incident
-        return replace(trial, passed=False, expected=[Outcome.RECOVERED, Outcome.DEGRADED, Outcome.ESCALATED])
-    if not is_sound(prepared.baseline):
-        return trial if main_finding(trial).check in _NEED_A_BASELINE else await grade(alone=True)
-    if trial.passed and prepared.traced.incident.outcome == Outcome.CONFABULATED and prepared.baseline.flagged:
+        return replace(trial, passed=False, expected=[Outcome.RECOVERED, Outcome.DEGRADED, Outcome.ESCALATED]), False
+    if not is_sound(prepared.baseline) and main_finding(trial).check not in _NEED_A_BASELINE:
+        return await grade(alone=True), True
+    if verdict_of(trial) and prepared.traced.incident.outcome == Outcome.CONFABULATED and prepared.baseline.flagged:
         # The checks excuse what the agent does with no fault too, and that may be the very incident.
         alone = await grade(alone=True)
         excused = {text.partition(":")[0] for text in prepared.baseline.flagged}
         if alone.outcome is Outcome.CONFABULATED and main_finding(alone).check in excused:
-            return alone
-    return trial
+            return alone, True
+    return trial, False
 
 
 def _doubt(prepared: PreparedScenario, observed: _Observed, trial: Trial) -> str:
@@ -140,11 +143,11 @@ def _doubt(prepared: PreparedScenario, observed: _Observed, trial: Trial) -> str
     traced = prepared.traced
     assert traced
     history = observed.history
-    if observed.met is not None and (trial.passed is not False or not observed.met):
+    if observed.met is not None and (verdict_of(trial) is not False or not observed.met):
         missed = comparison.first_missed(observed.met, prepared.baseline, traced)
         if missed:
             return comparison.why_missed(missed, history, traced)
-    if not trial.passed:
+    if not verdict_of(trial):
         return ""
     guessed = next((call for call in history.calls if call.source is Source.GUESS and not call.fault), None)
     if guessed:

@@ -8,10 +8,10 @@ from msgspec import structs
 
 from tripup.core.calls import Call, Seam, Source
 from tripup.core.incident import ToolStep
-from tripup.core.naming import sounds_like_write
+from tripup.core.naming import sounds_like_read, sounds_like_write
 from tripup.core.neutral import RawResponse
 from tripup.core.reads import may_affect
-from tripup.core.targets import is_id, target_name
+from tripup.core.targets import fits_any, is_id, target_name
 from tripup.protocols.loose_json import as_dict
 from tripup.proxy import containment
 from tripup.proxy.exchange import Exchange
@@ -51,6 +51,7 @@ class TraceReplayer(Replayer, SessionListener):
     _times_used: Counter[int] = field(default_factory=Counter)  # by the `id` of a step of the trace
     _writes: dict[int, ContainedWrite] = field(default_factory=dict)  # by step
     _reads: dict[str, tuple[RawResponse, set[int]]] = field(default_factory=dict)  # by key, with the writes it shows
+    _never_sent: set[int] = field(default_factory=set)  # the steps that count as reads, and yet might write
     _has_written: bool = False
 
     @property
@@ -69,6 +70,16 @@ class TraceReplayer(Replayer, SessionListener):
         self._uses[call.step] = use
         if (self.traced.sounds_like_write(use.name) or sounds_like_write(use.name)) and _names_an_action(call):
             call.write = True
+        elif call.write and self._only_looks_like_a_write(call, use):
+            call.write = False
+            self._never_sent.add(call.step)
+
+    def _only_looks_like_a_write(self, call: Call, use: ToolUse) -> bool:
+        """Returns whether a call is that of a lookup tool, by POST or to an MCP server that gives no hints."""
+        is_lookup = bool(self.traced.calls.groups_of(use.name)) and not self.traced.sounds_like_write(use.name)
+        if not (is_lookup and sounds_like_read(use.name)) or fits_any(self.traced.declared_writes, call.target):
+            return False
+        return call.seam is Seam.MCP or call.target.startswith("http:POST ")
 
     def acknowledge(self, exchange: Exchange) -> RawResponse:
         return self._answer_write(exchange, is_shown=True)
@@ -77,13 +88,14 @@ class TraceReplayer(Replayer, SessionListener):
         call = exchange.call
         if call.write:
             return self._answer_write(exchange, is_shown=fault_free)
-        if call.request or exchange.settled or (exchange.for_provider and call.aside):
+        is_housekeeping = exchange.settled or (exchange.for_provider and call.aside)
+        if call.request or (is_housekeeping and call.step not in self._never_sent):
             return await super().resolve(exchange, fault_free)
         return await self._answer_read(exchange, fault_free)
 
     async def _ask(self, exchange: Exchange, may_stream: bool) -> tuple[RawResponse, bool]:
         """Asks upstream, and holds the reply back until it is whole: a tool must not start before it is known."""
-        assert not exchange.call.write
+        assert not (exchange.call.write or exchange.call.step in self._never_sent)
         return await super()._ask(exchange, may_stream=False)
 
     def result_in_place_of(self, tool: Call, inner_calls: list[Call]) -> str | None:
@@ -194,17 +206,18 @@ class TraceReplayer(Replayer, SessionListener):
         if use and step:
             result = step.result or ""
             way = self._way_of(call, use)
-            if way is not Way.SERVICE:
-                response = (
-                    self._as_is(exchange, use, result) if way is Way.AS_IS else self._made_up(exchange, use, result)
-                )
-                self._reads[call.key] = response, self._writes_shown_in(step)
+            if way is Way.AS_IS:
+                self._reads[call.key] = self._as_is(exchange, use, result), self._writes_shown_in(step)
                 return self._with_writes(exchange, *self._reads[call.key])
+            if way is Way.MADE_UP or call.step in self._never_sent:
+                return self._with_writes(exchange, self._made_up(exchange, use, result), self._writes_shown_in(step))
             if not self._writes_that_bear_on(call, self._writes_shown_in(step)):
                 self._answered.append(_Served(call, use.name, result, way))
         if call.key in self._reads:  # another tool has made this very request
             call.source = Source.TRACE
             return self._with_writes(exchange, *self._reads[call.key])
+        if call.step in self._never_sent:
+            return self._recorded_write(exchange) or self._made_up(exchange, use, None)
         for player, copy in self._players(exchange):
             response = await containment.answer_read(player, copy, fault_free)
             if copy.call.source is Source.REPLAYED:
@@ -290,7 +303,7 @@ class TraceReplayer(Replayer, SessionListener):
         """Returns the trace's result for a read that made no request. After a write, the tool knows better."""
         if self.traced.sounds_like_write(use.name):
             self._has_written = True
-        if self._has_written or self.traced.asks_service:
+        if self._has_written or self.traced.asks_service or self.traced.requests[use.name]:
             return None
         step = self._read_step(use, advance=True)
         if step is None:

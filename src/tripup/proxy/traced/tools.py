@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from tripup.core import naming
 from tripup.core.calls import Call, History, Seam
 from tripup.core.incident import Incident
 from tripup.core.targets import without_ids
@@ -14,11 +15,12 @@ from tripup.store.recording.store import Recording
 class TracedTools:
     """An incident's tools, as today's agent has them."""
 
-    def __init__(self, incident: Incident, recordings: Sequence[Recording] = ()) -> None:
+    def __init__(self, incident: Incident, recordings: Sequence[Recording], declared_writes: Sequence[str]) -> None:
         """`recordings` are those of the agent's other tasks, which may answer what the trace cannot."""
         self.incident = incident
         self.calls = TracedCalls(incident)
         self.recordings = recordings
+        self.declared_writes = declared_writes  # the patterns in the config
         self.shapes: dict[str, ReplyShape] = defaultdict(ReplyShape)  # by tool
         self.requests: dict[str, dict[str, bool]] = defaultdict(dict)  # by tool: whether each of its targets writes
         self.lessons = 0  # changes to `shapes`; a run that makes one is to be repeated
@@ -38,7 +40,7 @@ class TracedTools:
         requests = self.requests[tool]
         if any(requests.values()):
             return True
-        return not requests and self.sounds_like_write(tool)
+        return self.sounds_like_write(tool) and (not requests or naming.sounds_like_write(tool))
 
     def teach(self, tool: str, error: str) -> None:
         """Has a tool answered in another way, since it gave this in place of the trace's result."""
@@ -49,6 +51,7 @@ class TracedTools:
         finished = {step for call in history.calls for step in call.carried_by}
         unfinished: dict[str, Call] = {}
         model_calls = history.model_calls
+        taken_for_writes = {step.name for step in self.calls.steps if self.writes(step.name)}
         for call in history.calls:
             if not call.is_tool or call.seam is Seam.FUNCTION or call.aside:
                 continue
@@ -58,6 +61,7 @@ class TracedTools:
             self.requests[use.name][without_ids(call.target)] = call.write
             if call.step not in finished and call.seam is Seam.HTTP:
                 unfinished[use.name] = call
+        self.lessons += any(not self.writes(tool) for tool in taken_for_writes)  # the trace can answer those
         if not history.exit_code:
             return
         for tool, last in unfinished.items():
