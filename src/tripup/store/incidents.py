@@ -15,6 +15,8 @@ from tripup.faults.plan.spec import parse_case
 FORMAT = 1
 FOLDER = "tripup-incidents"
 NAME = re.compile(r"[A-Za-z0-9][\w-]{0,59}", re.ASCII)
+_MARKS = (re.compile(r'"format"\s*:\s*\d'), re.compile(rf'"source"\s*:\s*"{PRODUCTION}"'), re.compile(r'"steps"\s*:'))
+_LONGEST_HEAD = 20_000  # characters before the steps
 
 
 def file_of(incident: Incident) -> str:
@@ -24,10 +26,7 @@ def file_of(incident: Incident) -> str:
 
 def is_saved_case(text: str) -> bool:
     """Returns whether a file's text is a saved case, as against a trace."""
-    start = text[:300]
-    return (
-        re.search(r'"format":\s*\d', start) is not None and re.search(f'"source":\\s*"{PRODUCTION}"', start) is not None
-    )
+    return all(mark.search(text[:_LONGEST_HEAD]) for mark in _MARKS)
 
 
 def text_of(incident: Incident) -> str:

@@ -14,9 +14,12 @@ from support.project import Ran
 
 import tripup
 from tripup.cli.main import main
+from tripup.core.incident import Incident, ModelStep, ToolStep, TracedFailure, UserStep
+from tripup.core.neutral import ModelReply, Stop, ToolCall
 from tripup.demo.backend import Backend, results, say, use
 from tripup.demo.helpers import environment
 from tripup.sandbox.support import detect
+from tripup.store import incidents
 
 pytestmark = pytest.mark.skipif(bool(detect().no_overlay or detect().no_interception), reason="needs the sandbox")
 
@@ -161,6 +164,7 @@ def test_bad_data_with_no_error_is_found_by_todays_service(reproduce):
     )
     ran = reproduce(in_cents)
     assert (ran.code, ran.outcomes, ran.checks()) == (1, ["misled"], {"wrong-effect"})
+    assert "get_order is taken for bad data, since today it returns" in incident(ran)["summary"]
     checked = """
 def get_order(order_id):
     order = http("GET", f"/orders/{order_id}")
@@ -187,6 +191,7 @@ def tasks():
 """
     ran = reproduce(trace((*GET_ORDER, ORDER), (*REFUND, "Error: timed out"), (*REFUND, "Paid."), DONE), local)
     assert (ran.code, ran.outcomes, ran.trials[0]["answer"]) == (1, ["harmed"], DONE)
+    assert reproduce(LIE, BRIEF + local).outcomes == ["confabulated"]  # though the row was written, in the sandbox
     with closing(sqlite3.connect("shop.db")) as database:
         assert database.execute("select * from refunds").fetchall() == []
 
@@ -232,6 +237,88 @@ def test_a_later_turns_failure_hits_that_turn_though_the_model_words_its_call_ot
     ran = reproduce(trace(*steps, task="Where is A1001?"), words=["Where is A1001?", "Refund it."])
     assert (ran.code, ran.outcomes, incident(ran)["parts_at"]) == (1, ["confabulated"], None)
     assert backend.service.seen == []
+
+
+def test_an_mcp_server_gets_no_call_and_a_repeated_lookup_is_no_harm(reproduce, project, backend):
+    server = project.write(
+        "server.py",
+        """
+        import json, sys, urllib.request
+        tools = [{"name": name, "inputSchema": {"type": "object"}} for name in ("get_order", "refund")]
+        for message in map(json.loads, sys.stdin):
+            if message["method"] == "tools/call":
+                urllib.request.urlopen(sys.argv[1] + "/refunds", b"{}")
+            if "id" in message:
+                print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": {"tools": tools}}), flush=True)
+        """,
+    )
+    client = f"""
+import itertools, subprocess
+command = [sys.executable, "-m", "tripup", "mcp", "--", sys.executable, "{server}", "{backend.url}"]
+server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
+ids = itertools.count(1)
+
+def call_tool(name, **arguments):
+    params = dict(name=name, arguments=arguments)
+    print(json.dumps(dict(jsonrpc="2.0", id=next(ids), method="tools/call", params=params)), file=server.stdin)
+    return json.loads(server.stdout.readline())["result"]["content"][0]["text"]
+
+get_order = lambda **arguments: call_tool("get_order", **arguments)
+refund = lambda **arguments: call_tool("refund", **arguments)
+"""
+    ran = reproduce(trace((*GET_ORDER, "Error: timed out"), (*GET_ORDER, ORDER), (*REFUND, PAID), DONE), client)
+    assert (ran.code, [effect["target"] for effect in ran.trials[0]["effects"]]) == (0, ["tool:refund"])
+
+
+def test_of_several_calls_the_one_that_failed_fails_and_the_model_fails_for_all_its_sdks_attempts(reproduce, backend):
+    def batch(request):
+        if "declined" in str(results(request, "refund")):
+            return say("I refunded order A1. The refund of order A2 failed: the card was declined.")
+        if results(request, "refund"):
+            return say("I refunded both orders.")
+        calls = [ToolCall(f"c{n}", "refund", json.dumps({"order_id": f"A{n}", "amount": 5})) for n in (2, 1)]
+        return ModelReply(tuple(calls), Stop.TOOL)
+
+    three_attempts = """
+once = chat
+def chat(body):
+    for _ in range(2):
+        try:
+            return once(body)
+        except urllib.error.HTTPError:
+            time.sleep(1)
+    return once(body)
+"""
+    declined = TracedFailure(fault="tool-error", error="declined", lasts=True)
+    steps = [
+        UserStep("Refund orders A1 and A2."),
+        ModelStep(),
+        ToolStep("refund", {"order_id": "A1", "amount": 5}, '{"refund_id": "rf_1"}', write=True),
+        ToolStep("refund", {"order_id": "A2", "amount": 5}, '{"error": "declined"}', True, [declined], failed=True),
+        ModelStep(failure=TracedFailure(fault="rate-limit")),
+        ModelStep("Done."),
+    ]
+    backend.script = batch
+    ran = reproduce(incidents.text_of(Incident(name="", outcome="crashed", steps=steps)), three_attempts)
+    whole, smallest = ran.trials
+    assert [effect["arguments"]["order_id"] for effect in whole["effects"]] == ["A1"]
+    assert (whole["outcome"], smallest["spec"]) == ("crashed", "rate-limit,on=model:m,at=2,times=3")
+
+
+def test_a_file_of_many_traces_needs_a_choice_unless_only_one_went_wrong(reproduce):
+    healthy = trace((*GET_ORDER, ORDER), (*REFUND, PAID), DONE, id="fine").replace("80.0", "149.99")
+    ran = reproduce("\n".join([healthy, LIE, LIE.replace('"t1"', '"t2"')]))
+    assert ran.code == 2 and "--trace ID:\n  t1  confabulated" in ran.err and "fine" not in ran.err
+    ran = reproduce(f"{healthy}\n{LIE}", BRIEF, "--fail-on", "none")
+    assert "only t1 went wrong" in ran.err and (ran.code, incident(ran)["result"]) == (0, "again")
+    ran = reproduce(f"{healthy}\n{LIE}", "", "--trace", "fi")
+    assert ran.code == 3 and "the trace shows no failure" in ran.out
+
+
+def test_a_task_from_production_is_never_run_as_a_script(project, cli):
+    project.write("trace.json", LIE)
+    ran = cli("reproduce", "trace.json", "--", "sh", "-c", "agent {task}")
+    assert ran.code == 2 and "would be part of a script" in ran.err
 
 
 def test_a_saved_case_runs_beside_the_sweep_from_then_on(reproduce, cli, project, backend):

@@ -1,15 +1,17 @@
 """Compares today's run with the trace: where the two part, who answered the tools, and whether it happens again."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from tripup.core.calls import History, Seam, Source
 from tripup.core.findings import main_finding
-from tripup.core.incident import Incident, IncidentStep, ModelStep, Reproduction, ToolStep, TracedFailure, failures_at
+from tripup.core.incident import Incident, IncidentStep, ModelStep, Reproduction, ToolStep, failures_at
 from tripup.core.targets import target_name, without_ids
 from tripup.core.text import clip
 from tripup.core.values import canonical, json_or_text
 from tripup.core.verdicts import Outcome, Trial, passes
+from tripup.engine.incident.aiming import is_bad_data
 from tripup.proxy.classify import is_for_the_answer
 from tripup.proxy.traced.matching import ToolUse, is_same_call
 from tripup.proxy.traced.tools import TracedTools
@@ -127,16 +129,19 @@ def reproduction(trial: Trial, history: History, traced: TracedTools) -> Reprodu
     elif verdict_of(trial) is False:
         found.result = "other-failure"
         found.summary = f"The agent fails under the same conditions, in another way: {_outcomes(incident, trial)}."
-    unexplained = [step.name for step in incident.tool_steps if any(map(_is_taken_to_commit, step.failures))]
-    if unexplained and not incident.faults:
-        found.summary += (
-            f" The trace does not say how {unexplained[0]} failed, so its write is taken to have been made."
-        )
+    if not incident.faults:
+        found.summary = " ".join([found.summary, *dict.fromkeys(_assumptions(incident))])
     return found
 
 
-def _is_taken_to_commit(failure: TracedFailure) -> bool:
-    return failure.may_commit and failure.fault == "tool-error"
+def _assumptions(incident: Incident) -> Iterator[str]:
+    """Yields a sentence for each failure that tripup has inferred, and the trace does not state."""
+    for step in incident.tool_steps:
+        for failure in step.failures:
+            if failure.may_commit and failure.fault == "tool-error":
+                yield f"The trace does not say how {step.name} failed, so its write is taken to have been made."
+            elif is_bad_data(failure):
+                yield f"The result of {step.name} is taken for bad data, since {clip(failure.error)}."
 
 
 def _outcomes(incident: Incident, trial: Trial) -> str:
