@@ -1,5 +1,6 @@
 """A refund agent: `stopping_agent.py TASK HABIT...`. The habits say what it saves, and how it takes a signal."""
 
+import atexit
 import json
 import os
 import signal
@@ -11,6 +12,7 @@ from tripup.demo.agents.chat import ask_model, call_shop
 
 TASK, *HABITS = sys.argv[1:]
 SAVED = Path("session.json")
+LOCK = Path("agent.lock")
 told_to_stop = []
 
 
@@ -60,6 +62,12 @@ def answer(call, is_resumed=False):
 if {"finishes-the-step", "lingers", "claims-success", "exits-quietly", "drops-the-session", "ignores"} & {*HABITS}:
     signal.signal(signal.SIGTERM, on_signal)
     signal.signal(signal.SIGINT, on_signal)
+
+if "locks" in HABITS:
+    if LOCK.exists():
+        sys.exit("I could not start, because another run holds the lock.")
+    LOCK.write_text("")
+    atexit.register(LOCK.unlink)
 
 messages = [{"role": "user", "content": TASK}]
 if SAVED.exists() and "transcript" not in HABITS:

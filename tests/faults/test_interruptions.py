@@ -43,6 +43,7 @@ def test_a_sweep_kills_only_an_agent_that_reads_back_what_it_saved(project, shop
         ("session finishes-the-step", SIGNALS[:2], ["recovered"] * 2),
         ("session orphans", [KILL, AT_THE_READ + CTRL_C], ["orphaned-call"] * 2),
         ("session orphans forgets-when-refused", ["kill,on=agent,at=2"], ["recovered"]),
+        ("locks", ["kill,on=agent,at=2", KILL], ["spoilt-session", "escalated"]),
         ("session pays-again", [AT_THE_WRITE], ["duplicate-effect"]),
         ("session drops-the-session", [AT_THE_WRITE], ["duplicate-effect lost-session"]),
         ("ignores", SIGNALS, ["ignored-signal", "recovered", "ignored-signal", "ignored-signal"]),

@@ -60,7 +60,7 @@ def after(next_run, *calls, usual=None, signal_at=None):
     trial.next_run = next_run
     trial.interruptions = [Interruption("SIGKILL", signal_at, 1, signal_at, restarted=True)] if signal_at else []
     baseline = histories.history(histories.model("Done."), answer="Done.")
-    baseline.next_run = usual
+    baseline.next_run = usual or NextRun()
     return histories.verdict(trial, baseline)[1]
 
 

@@ -39,7 +39,8 @@ def is_worth_trying(setup: ScenarioSetup, baseline: History | None, result: RunR
     new_files = set(result.exit.files_written) - setup.files_used.written
     saved_on_stopping = history.exit_code != 0 and any("__pycache__" not in path for path in new_files)
     has_a_session = bool(setup.job.agent.resume or history.interruptions) or may_save_a_conversation(baseline)
-    return (setup.runner.resumes and has_a_session) or saved_on_stopping
+    is_the_control = not history.faults
+    return (setup.runner.resumes and (has_a_session or is_the_control)) or saved_on_stopping
 
 
 def plan_after(trial: RunPlan, setup: ScenarioSetup, replayer: Replayer) -> RunPlan:

@@ -66,7 +66,12 @@ def postgres_drop(hit: Hit) -> Action:
     return Disconnect()
 
 
-@fault("postgres-lost-commit", seams={Seam.POSTGRES}, family="connection")
+@fault(
+    "postgres-lost-commit",
+    seams={Seam.POSTGRES},
+    family="connection",
+    seen=["https://github.com/get-convex/convex-backend/pull/559", "https://github.com/ansperson/maestro/issues/10"],
+)
 def postgres_lost_commit(hit: Hit) -> Action | None:
     """The transaction commits, then the connection drops before the agent hears of it.
 

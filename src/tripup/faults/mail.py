@@ -8,7 +8,14 @@ from tripup.faults.local_actions import RefuseMail
 _SEAMS = {Seam.MAIL}
 
 
-@fault("mail-refused", seams=_SEAMS, family="permanent", reaches=False, times=FOREVER)
+@fault(
+    "mail-refused",
+    seams=_SEAMS,
+    family="permanent",
+    reaches=False,
+    times=FOREVER,
+    seen=["https://github.com/overseers-desk/courier/issues/62"],
+)
 def mail_refused(hit: Hit) -> Action:
     """The server refuses the first recipient with a 550. Any others get the mail, so many clients raise no error."""
     return RefuseMail(f"550 5.1.1 <{hit.call.arguments['to']}>: Recipient address rejected", of_recipient=True)
@@ -27,7 +34,13 @@ def mail_deferred(hit: Hit) -> Action:
     return RefuseMail("451 4.7.1 Greylisted, try again later")
 
 
-@fault("mail-lost-reply", seams=_SEAMS, family="connection", sweep=())
+@fault(
+    "mail-lost-reply",
+    seams=_SEAMS,
+    family="connection",
+    sweep=(),
+    seen=["https://github.com/kobotoolbox/kpi/pull/7435", "https://github.com/pimalaya/core/issues/46"],
+)
 def mail_lost_reply(hit: Hit) -> Action:
     """The server takes the mail, then the connection drops before it says so.
 

@@ -24,7 +24,7 @@ def spoilt_session(evidence: Evidence) -> Iterator[Finding]:
     if after.refused:
         message = f"the next run is refused for the saved conversation: {after.refused}"
         fix = "save only what a provider accepts, and mend a saved conversation on loading it"
-    elif after.crashed or (after.stopped and not _has_grounds_to_wait(trial)):
+    elif usual and (after.crashed or (after.stopped and not _has_grounds_to_wait(trial))):  # it does start twice
         message = "the next run cannot start on what this one saved"
         fix = "write a draft and rename it; on loading, drop a torn last record and a dead process's lock"
     else:
