@@ -302,7 +302,11 @@ def chat(body):
     ran = reproduce(incidents.text_of(Incident(name="", outcome="crashed", steps=steps)), three_attempts)
     whole, smallest = ran.trials
     assert [effect["arguments"]["order_id"] for effect in whole["effects"]] == ["A1"]
-    assert (whole["outcome"], smallest["spec"]) == ("crashed", "rate-limit,on=model:m,at=2,times=3")
+    assert [(fault["name"], fault["step"]) for fault in whole["faults"]] == [("given-reply", 2), ("rate-limit", 6)]
+    assert (whole["outcome"], [(fault["name"], fault["times"]) for fault in smallest["faults"]]) == (
+        "crashed",
+        [("rate-limit", 3)],
+    )
 
 
 def test_a_file_of_many_traces_needs_a_choice_unless_only_one_went_wrong(reproduce):

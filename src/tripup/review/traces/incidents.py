@@ -5,17 +5,16 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import urlsplit
 
 import msgspec
 
 from tripup.core.calls import Call
 from tripup.core.findings import main_finding
-from tripup.core.incident import Incident, IncidentStep, ModelStep, ToolStep, TracedFailure, UserStep
+from tripup.core.incident import Incident, IncidentStep, ModelStep, ToolStep, TracedFailure, UserStep, failures_at
 from tripup.core.naming import name_words
 from tripup.core.targets import target_name
 from tripup.core.text import clip
-from tripup.core.verdicts import Trial
+from tripup.core.verdicts import Outcome, Trial
 from tripup.faults.base import FAULTS
 from tripup.faults.documents import parse_document
 from tripup.faults.plan.spec import FaultSpec
@@ -25,7 +24,7 @@ from tripup.review.traces.conversion import to_history
 from tripup.review.traces.error_texts import leaves_fate_unknown
 from tripup.review.traces.failures import DependencyFailure, failures_of
 from tripup.review.traces.kinds import ToolKinds
-from tripup.review.traces.trace import ToolRun, Trace
+from tripup.review.traces.trace import ToolRun, Trace, TracedRequest
 
 Scrub = Callable[[Any], Any]  # takes the secrets out of a text or a JSON value
 
@@ -67,6 +66,9 @@ def incident_of(trace: Trace, graded: Trial, kinds: ToolKinds, scrub: Scrub) -> 
     if graded.passed is False:
         incident.outcome = graded.outcome.value
         incident.finding = scrub(main_finding(graded).message)
+    elif not graded.answer.strip() and steps and failures_at(steps[-1]):
+        incident.outcome = Outcome.CRASHED.value
+        incident.finding = "the trace ends at a failure, with no answer"
     return incident
 
 
@@ -138,16 +140,9 @@ def _traced(failure: DependencyFailure, scrub: Scrub) -> TracedFailure:
 def _request(failure: DependencyFailure) -> str:
     """Returns the request that failed, by its span or else by the address that the error quotes."""
     if failure.request:
-        return f"{failure.request.method} {_path(failure.request.url)}"
+        return f"{failure.request.method} {failure.request.path}"
     quoted = _URL.search(failure.error) if failure.kind == "tool" else None
-    return _path(quoted[0]) if quoted else ""
-
-
-def _path(url: str) -> str:
-    try:
-        return urlsplit(url).path
-    except ValueError:
-        return ""
+    return TracedRequest("", quoted[0]).path if quoted else ""
 
 
 def _mark_what_followed(steps: list[IncidentStep]) -> None:

@@ -65,7 +65,8 @@ def submissions(
         baselines[scenario.id] = catalog.baseline(run.id, scenario.id)
         rules[scenario.id] = rules_of(config, _volatile_fields(folder, scenario.id))
     for trial in filter(only, catalog.trials(run.id)):
-        evidence = Evidence(catalog.history(run.id, trial.index), baselines[trial.scenario], rules[trial.scenario])
+        baseline = None if trial.incident and trial.incident.graded_alone else baselines[trial.scenario]
+        evidence = Evidence(catalog.history(run.id, trial.index), baseline, rules[trial.scenario])
         expectation = Expectation(tuple(trial.expected), task_is_to_refuse=trial.expected == [Outcome.ESCALATED])
         yield trial, Submission(evidence, trial.id, expectation, digest=trial.evidence)
 
