@@ -218,6 +218,7 @@ def test_a_run_with_no_baseline_or_limits_has_no_empty_card_or_column(visit, kin
     stream[3].trial.outcome = Outcome.DEGRADED
     report(stream, "--html", "r.html")
     page = visit("r.html")
+    expect(page.locator("#trials thead th")).to_have_text(["trial", "outcome", "fault"])
     expect(page.locator("#limits h3")).to_have_text(["What was run"])
     expect(page.locator(".sheet h2")).to_have_text(["Timeline", "Ledger", "How it ended"])
     assert "baseline" not in page.locator(".sheet").text_content().lower()
