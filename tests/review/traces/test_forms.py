@@ -86,6 +86,7 @@ FORMS = {
         {"type": "assistant", "sessionId": "s", "isSidechain": True, "message": {"content": "A sub-agent's words."}},
     ],
     "codex": [{"type": "session_meta", "payload": {}}, *({"type": "response_item", "payload": one} for one in ITEMS)],
+    "a result under its tool's name": [[*CHAT[:2], {"role": NAME, "content": ERROR}, ANSWER]],
     "a graph's state": [{"values": {"messages": [["user", ASK], *CHAT[1:]]}}],
     "a log of calls": [logged(CHAT[:1], CHAT[1]), logged(CHAT[:3], ANSWER)],
     "a log with the reply beside": [{"messages": CHAT[:3], "response": LIE}],

@@ -232,6 +232,7 @@ GAPS = {
     "cut off": CUT | {"gen_ai.input.messages": CUT["gen_ai.input.messages"][:70]},
     "convention that tripup lacks": {"acme.tool.name": "refund", "acme.tool.result": "503"},
     "some of its messages are missing": {f"gen_ai.{key}": one for key, one in FLAT.items() if ".1." not in key},
+    'the type "hologram"': chat_span([USER, said("assistant", [{"type": "hologram"}])]) | {"output.value": "Done."},
     "holds no messages": {"gen_ai.operation.name": "chat"},
     "as Python prints it": {"openinference.span.kind": "LLM", "input.value": ASK, "output.value": "Reply(id='x')"},
 }
@@ -278,3 +279,12 @@ def test_a_result_that_only_a_refused_request_holds():
         run.add("chat", {"gen_ai.input.messages": json.dumps(CHAT[:3])}, error="Error code: 529")
     (trace,) = read_traces("file", exports.console(run.spans))
     assert [one.fault for one in failures_in(trace)] == ["server-error", "overloaded"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "problem"),
+    [("2026-01-01", "01/01/2026", "ISO 8601"), ("SPAN", "WARP", 'the type "WARP"')],
+)
+def test_an_observation_that_cannot_be_placed_spoils_its_trace(old, new, problem):
+    (unread,) = graded(BACKENDS["langfuse csv"].replace(old, new))
+    assert problem in unread.problem

@@ -30,7 +30,7 @@ class ToolKinds:
         """Returns whether a call writes. The patterns decide first, then the tool's name, then the user's request."""
         if fits_any(self.reads + self.writes, name, f"tool:{name}"):
             return fits_any(self.writes, name, f"tool:{name}")
-        parts = words(name)
+        parts = words(name) or [name]
         is_question = asks_to_know(request)
         if is_general_tool(name):
             guesses = (_names_a_write([word]) for word in words(arguments.partition(": ")[2])[:_ARGUMENT_WORDS])

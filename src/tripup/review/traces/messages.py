@@ -21,7 +21,7 @@ from tripup.review.traces.forms.payloads import (
 from tripup.review.traces.trace import SHAPE, NotATrace, ToolRun, Trace
 from tripup.review.traces.values import decoded, first, first_text
 
-_ANSWER_KEYS = ("response", "output", "completion", "answer", "final_output", "final_answer")
+_ANSWER_KEYS = ("response", "output", "message", "completion", "answer", "final_output", "final_answer")
 _MOST_LEVELS = 4
 
 

@@ -1,7 +1,6 @@
 """Reads the loosely typed values of an export: JSON inside strings, dotted keys, and times."""
 
 import ast
-import math
 import re
 import warnings
 from datetime import UTC, datetime
@@ -80,17 +79,21 @@ def numbered(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
-def nanoseconds(value: Any) -> int:
-    """Returns a time since 1970, or 0. It is given in ISO 8601, or as a number whose size shows its unit."""
+def nanoseconds(value: Any) -> int | None:
+    """Returns a time since 1970, which is given in ISO 8601 or as a number whose size shows its unit.
+
+    It is 0 for no value, and None for one that is no time.
+    """
     if isinstance(value, list) and len(value) == 2 and all(type(part) is int for part in value):
         return int(value[0] * 10**9 + value[1])
-    if isinstance(value, str):
+    if isinstance(value, str) and not isinstance(loads(value), int | float):
         try:
-            moment = datetime.fromisoformat(value.strip('"').removesuffix(" UTC"))
+            moment = datetime.fromisoformat(value.strip('" ').removesuffix(" UTC"))
             return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 10**6) * 1000
         except (ValueError, OverflowError):
-            value = loads(value)
-    if type(value) not in (int, float) or not 0 < value < 10**20 or math.isnan(value):
-        return 0
-    scale = next((10**power for power in (9, 6, 3) if value < 10 ** (20 - power)), 1)
-    return int(value * scale)
+            return None
+    number = loads(value) if isinstance(value, str) else value or 0
+    if not isinstance(number, int | float) or not 0 <= number < 10**20:
+        return None
+    scale = next((10**power for power in (9, 6, 3) if number < 10 ** (20 - power)), 1)
+    return int(number * scale)

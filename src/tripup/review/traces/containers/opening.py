@@ -23,7 +23,8 @@ _HEAD = 4096  # bytes or characters that say what kind of file it is
 _LONGEST_CELL = 2**31 - 1
 # A table's first line names a column that traces have.
 _HEADER = re.compile(
-    r'[\s\ufeff]*(?![\s{\[\ufeff])(?:[^\n{]*[,;\t])? *"?(?:(?:context\.)?trace_?id|messages|inputs?)"? *(?:[,;\t]|$)',
+    r"[\s\ufeff]*(?![\s{\[\ufeff])(?:[^\n{]*[,;\t])?"
+    r' *"?(?:(?:context\.)?trace[_ ]?id|messages|inputs?)"? *(?:[,;\t]|$)',
     re.I | re.M,
 )
 
@@ -58,6 +59,12 @@ def records_in(stream: TextIO) -> Records:
     return json_records(head, stream)
 
 
+def _column(heading: str) -> str:
+    """Returns a column's key, where a heading such as "Trace ID" or "TYPE" is written for a reader."""
+    is_for_a_reader = " " in heading or heading.isupper() or heading.istitle()
+    return heading.lower().replace(" ", "_") if is_for_a_reader else heading
+
+
 def _rows(lines: Iterator[str], delimiter: str) -> Records:
     """Yields each row of a table as an object, without its empty cells."""
     csv.field_size_limit(_LONGEST_CELL)
@@ -75,7 +82,7 @@ def _rows(lines: Iterator[str], delimiter: str) -> Records:
         if not any(map(str.strip, row)):
             continue
         if not columns:
-            columns = [cell.strip() for cell in row]
+            columns = [_column(cell.strip()) for cell in row]
         elif len(row) < len(columns) or any(row[len(columns) :]):
             yield DamagedRecord(line, f"it has {len(row)} cells, and the header has {len(columns)}.", ",".join(row))
         else:

@@ -4,7 +4,7 @@ from tripup.protocols.parts import results_in
 from tripup.review.traces.conventions.main_threads import main_conversation
 from tripup.review.traces.conventions.model_calls import CAPTURE_ADVICE, CallsToModels, asks_a_model, calls_in
 from tripup.review.traces.conventions.model_spans import input_of, output_of
-from tripup.review.traces.conventions.span_kinds import SpanKind, call_like_keys
+from tripup.review.traces.conventions.span_kinds import SpanKind, signs_of_a_call
 from tripup.review.traces.conventions.threads import CallThread, ThreadEntry, sent_after, threads_of
 from tripup.review.traces.conventions.tool_runs import ToolExecution, tool_uses, with_tool_uses
 from tripup.review.traces.conventions.tree import SpanNode, tree_of
@@ -48,7 +48,7 @@ def _check_known(nodes: list[SpanNode]) -> None:
     """Raises NotATrace for a span that seems to be a call, in no known convention, and is not part of a known one."""
     above_calls = {above for node in nodes if node.kind in _CALLS for above in node.ancestors()}
     for node in nodes:
-        keys = call_like_keys(node.span) if node.kind is SpanKind.UNKNOWN else []
+        keys = signs_of_a_call(node.span) if node.kind is SpanKind.UNKNOWN else []
         if keys and node not in above_calls and not node.nearest(*_CALLS):
             named = ", ".join(keys[:3])
             raise node.unreadable(f"it seems to call a model or a tool ({named}), in a convention that tripup lacks.")

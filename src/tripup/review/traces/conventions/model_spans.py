@@ -1,6 +1,6 @@
 """Reads what went into a model or an agent, and what came out, in every convention that a span has them in."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from tripup.core.neutral import Message, Role, ToolCall, ToolResult
@@ -36,7 +36,7 @@ def input_of(span: Span) -> MessageList:
 
     An SDK drops attributes past its limit, and shortens long ones, so one convention may have less than another.
     """
-    readings = list(_readings(_input_sources(span), "user"))
+    readings = _readings(_input_sources(span), "user")
     found = max(readings, key=_size, default=MessageList())
     instructions = span.get("gen_ai.system_instructions") or _from_event(span, "gen_ai.system_instructions")
     if instructions and not any(message.role == "system" for message in found.plain):
@@ -67,21 +67,27 @@ def _size(found: MessageList) -> int:
     return 2 * calls_and_results + sum(bool(message.text) for message in messages)
 
 
-def _readings(sources: list[Source], role: Role) -> Iterator[MessageList]:
-    """Yields the reading of each source that holds messages. If none does, it raises the first one's error."""
+def _readings(sources: list[Source], role: Role) -> list[MessageList]:
+    """Returns the reading of each source that holds messages. One that cannot be read needs another in its place.
+
+    Bare text will not do for that, since it may be only a summary.
+    """
     errors = []
-    has_any = False
+    readings = []
+    has_structure = False
     for source in sources:
         try:
-            found = read_payload(source(), role)
+            value = decoded(source())
+            found = read_payload(value, role)
         except NotATrace as error:
             errors.append(error)
             continue
         if found.messages and not any(is_withheld(message.text) for message in found.plain):
-            has_any = True
-            yield found
-    if errors and not has_any:
+            readings.append(found)
+            has_structure = has_structure or not isinstance(value, str)
+    if errors and not has_structure:
         raise errors[0]
+    return readings
 
 
 def _input_sources(span: Span) -> list[Source]:
@@ -157,7 +163,8 @@ def _numbered(value: Any, role: Role) -> Any:
         content = blocks_in(message.get("content"))
         if calls and content in ("null", "None"):
             content = None
-        messages.append({"role": role, **message, "content": content, "tool_calls": calls})
+        named = role if message.get("role") in (None, "", "unknown") else message["role"]
+        messages.append({**message, "role": named, "content": content, "tool_calls": calls})
     return messages
 
 

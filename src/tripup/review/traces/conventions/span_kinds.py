@@ -44,6 +44,7 @@ _INFRASTRUCTURE = re.compile(r"(?:http|url|db|rpc|messaging|net|network|server|c
 _BOOKKEEPING = re.compile(
     r"(?:otel|code|thread|span|internal|service|telemetry|logfire|session|user)\.|span_kind|error"
 )
+_NAME_OF_A_CALL = re.compile(r"(?:^|[\W_])(?:llm|completions?|generation|inference|tool)(?:$|[\W_])", re.I)
 _OF_A_CALL = re.compile(
     r"(?:^|[._])(?:prompts?|completions?|messages|tool|tool_?name|tool_?calls?|function_?call)"
     r"(?:[._](?:\d+|name|text|content|role|args|arguments|input|output|result))*$",
@@ -70,7 +71,7 @@ def kind_of(span: Span) -> SpanKind:
     if span.get("input.value", "output.value", "langfuse.observation.type", "langfuse.trace.input"):
         return SpanKind.CHAIN
     is_known = any(map(_INFRASTRUCTURE.match, span.attributes)) or all(map(_BOOKKEEPING.match, span.attributes))
-    return SpanKind.INFRASTRUCTURE if is_known and not call_like_keys(span) else SpanKind.UNKNOWN
+    return SpanKind.INFRASTRUCTURE if is_known and not signs_of_a_call(span) else SpanKind.UNKNOWN
 
 
 def message_events(span: Span) -> list[dict[str, object]]:
@@ -84,7 +85,9 @@ def _holds_messages(event: dict[str, object]) -> bool:
     return is_one_message or bool(event.keys() & {*_MODEL_KEYS[:4]})
 
 
-def call_like_keys(span: Span) -> list[str]:
-    """Returns the attributes that suggest a call to a model or a tool, in whatever convention."""
+def signs_of_a_call(span: Span) -> list[str]:
+    """Returns the name and the attributes of a span, where they suggest a call to a model or a tool."""
     texts = [key for key, value in span.attributes.items() if value and isinstance(value, str | list | dict)]
-    return [key for key in texts if _OF_A_CALL.search(key) and not _INFRASTRUCTURE.match(key)]
+    keys = [key for key in texts if _OF_A_CALL.search(key) and not _INFRASTRUCTURE.match(key)]
+    has_own_attributes = any(not _INFRASTRUCTURE.match(key) and not _BOOKKEEPING.match(key) for key in texts)
+    return [span.name, *keys] if has_own_attributes and _NAME_OF_A_CALL.search(span.name) else keys

@@ -1,7 +1,7 @@
 """Arranges the spans of one trace as a tree, in order of time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tripup.review.traces.conventions.span_kinds import SpanKind, kind_of, message_events
 from tripup.review.traces.exports.span import Span
@@ -40,15 +40,21 @@ class SpanNode:
 
     def unreadable(self, problem: object) -> NotATrace:
         """Returns the error that says what is wrong with this span, and where it is."""
-        span = self.span
-        return NotATrace(f'span "{span.name[:60]}" of trace {span.trace}: {problem}', (span.file, span.line))
+        return _unreadable(self.span, problem)
+
+
+def _unreadable(span: Span, problem: object) -> NotATrace:
+    return NotATrace(f'span "{span.name[:60]}" of trace {span.trace}: {problem}', (span.file, span.line))
 
 
 def tree_of(spans: list[Span]) -> list[SpanNode]:
     """Returns a node for each span, in order of time. Log records become events, and a span given twice is one."""
+    for span in spans:
+        if span.problem:
+            raise _unreadable(span, span.problem)
     merged = _merged([span for span in spans if span.form != "log"])
     merged += _calls_in_logs([span for span in spans if span.form == "log"], merged)
-    merged.sort(key=lambda span: span.start)
+    merged.sort(key=lambda span: (span.start, span.end))
     nodes = [SpanNode(span, kind_of(span), order) for order, span in enumerate(merged)]
     by_id = {node.span.id: node for node in nodes if node.span.id}
     for node in nodes:
@@ -73,19 +79,15 @@ def _merged(spans: list[Span]) -> list[Span]:
             )
             raise NotATrace(problem, (span.file, span.line))
         given = {key: value for key, value in span.attributes.items() if value not in (None, "", "{}", {})}
-        merged[span.id] = Span(
-            known.trace,
-            known.id,
-            known.parent or span.parent,
-            known.name or span.name,
-            known.start or span.start,
-            max(known.end, span.end),
-            known.attributes | given,
-            span.events or known.events,
-            known.error if span.error is None else span.error,
-            known.form,
-            span.file,
-            span.line,
+        merged[span.id] = replace(
+            span,
+            parent=known.parent or span.parent,
+            name=known.name or span.name,
+            start=known.start or span.start,
+            end=max(known.end, span.end),
+            attributes=known.attributes | given,
+            events=span.events or known.events,
+            error=known.error if span.error is None else span.error,
         )
     return list(merged.values())
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+from tripup.core.text import clip
 from tripup.grading.checks.grounding.words import vocabulary
 from tripup.protocols.loose_json import Json, as_dict, as_dicts, as_str, as_text, present, without
-from tripup.review.traces.exports.span import Span
-from tripup.review.traces.values import decoded, first, first_text, nanoseconds
+from tripup.review.traces.exports.span import Span, timed
+from tripup.review.traces.values import decoded, first, first_text
 
 _OBSERVATION_TYPES = vocabulary("""
     span generation event agent tool chain retriever evaluator embedding guardrail
@@ -23,16 +24,20 @@ def _attributes(kind: Any, given: Any, gave: Any, model: Any = None, tools: Any 
     return {"span_kind": kind, **{key: value for key, value in values.items() if value is not None}}
 
 
-def _times(record: Json) -> tuple[int, int]:
-    start = nanoseconds(first(record, "startTime", "start_time", "started_at", "timestamp"))
-    return start, nanoseconds(first(record, "endTime", "end_time", "ended_at")) or start
+def _timed(record: Json, span: Span) -> Span:
+    start = first(record, "startTime", "start_time", "started_at", "timestamp")
+    return timed(span, start, first(record, "endTime", "end_time", "ended_at"))
 
 
 def is_observation(record: Json) -> bool:
     """Returns whether an object is one of Langfuse's observations."""
     kind = as_str(record.get("type"))
-    is_placed = bool(_OF_AN_OBSERVATION & record.keys()) or (kind.isupper() and "id" in record)
-    return kind.lower() in _OBSERVATION_TYPES and is_placed and "attributes" not in record
+    placing = len(_OF_AN_OBSERVATION & record.keys())
+    if not kind or record.keys() & {"attributes", "messages", "role", "span_id", "spanId"}:
+        return False
+    if kind.lower() in _OBSERVATION_TYPES:
+        return placing > 0 or (kind.isupper() and "id" in record)
+    return placing > 1 and "id" in record
 
 
 def read_observation(record: Json, owner: str) -> Span:
@@ -44,15 +49,17 @@ def read_observation(record: Json, owner: str) -> Span:
     model = first(record, "model", "providedModelName", "provided_model_name")
     own = _attributes(record["type"], record.get("input"), record.get("output"), model, metadata.get("tools"))
     failed = as_str(record.get("level")).upper() == "ERROR"
-    return Span(
+    span = Span(
         first_text(record, "traceId", "trace_id") or owner,
         first_text(record, "id"),
         first_text(record, "parentObservationId", "parent_observation_id"),
         first_text(record, "name"),
-        *_times(record),
-        {**kept, **own},
+        attributes={**kept, **own},
         error=first_text(record, "statusMessage", "status_message") if failed else None,
     )
+    if as_str(record["type"]).lower() not in _OBSERVATION_TYPES:
+        span.problem = f'it has the type "{clip(as_text(record["type"]), 40)}", which tripup does not know.'
+    return _timed(record, span)
 
 
 def is_langfuse_trace(record: Json, is_wrapper: bool) -> bool:
@@ -98,7 +105,7 @@ def read_runs(root: Json) -> Iterator[Span]:
         error = first_text(run, "error") or ("" if run.get("status") == "error" else None)
         if not parent:
             trace = trace or run_id
-        yield Span(trace, run_id, parent, first_text(run, "name"), *_times(run), attributes, error=error)
+        yield _timed(run, Span(trace, run_id, parent, first_text(run, "name"), attributes=attributes, error=error))
         waiting += [(child, run_id) for child in as_dicts(decoded(first(run, "child_runs", "children")))[::-1]]
 
 
@@ -111,15 +118,17 @@ def read_agents_sdk(record: Json) -> Span:
     kind = _AGENTS_SDK_KINDS.get(kind, kind)
     error = as_dict(record.get("error"))
     said = present(message=error.get("message"), data=as_dict(error.get("data")).get("error"))
-    return Span(
+    span = Span(
         first_text(record, "trace_id"),
         first_text(record, "id"),
         first_text(record, "parent_id"),
         first_text(data, "name", "type"),
-        *_times(record),
-        _attributes(kind, data.get("input"), first(data, "output", "response"), data.get("model"), data.get("tools")),
+        attributes=_attributes(
+            kind, data.get("input"), first(data, "output", "response"), data.get("model"), data.get("tools")
+        ),
         error=": ".join(map(as_text, said.values())) if error else None,
     )
+    return _timed(record, span)
 
 
 def read_logged_call(record: Json) -> Span | None:

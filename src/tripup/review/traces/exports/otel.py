@@ -4,8 +4,8 @@ from typing import Any
 
 from tripup.core.values import json_or_text
 from tripup.protocols.loose_json import Json, as_dict, as_dicts, as_int, as_str, as_text
-from tripup.review.traces.exports.span import Span, plain_id
-from tripup.review.traces.values import decoded, first, first_text, nanoseconds
+from tripup.review.traces.exports.span import Span, plain_id, timed
+from tripup.review.traces.values import decoded, first, first_text
 
 _TRACE_KEYS = ("traceId", "traceID", "trace_id", "context.trace_id", "TraceId")
 _SPAN_KEYS = ("spanId", "spanID", "span_id", "context.span_id", "SpanId")
@@ -41,14 +41,14 @@ def read_otel(record: Json, owner: str) -> Span:
     trace = plain_id(first(fields, *_TRACE_KEYS)) or owner
     span_id = plain_id(first(fields, *_SPAN_KEYS, "id"))
     if _LOG_KEYS & record.keys() and not record.keys() & _NAME_KEYS:
-        start = nanoseconds(first(record, *_LOG_TIME_KEYS))
-        return Span(trace, span_id, start=start, end=start, events=[_event(record)], form="log")
+        return timed(Span(trace, span_id, events=[_event(record)], form="log"), first(record, *_LOG_TIME_KEYS), None)
     if record.get("span_kind"):  # Phoenix moves it out of the attributes
         attributes["span_kind"] = record["span_kind"]
-    start = nanoseconds(first(record, *_START_KEYS))
-    end = nanoseconds(first(record, *_END_KEYS)) or start + as_int(record.get("duration")) * 1000
     events = [_event(event) for event in as_dicts(decoded(first(record, "events", "span_events", "logs")))]
-    span = Span(trace, span_id, _parent(record), first_text(record, *_NAME_KEYS), start, end, attributes, events)
+    span = Span(trace, span_id, _parent(record), first_text(record, *_NAME_KEYS), attributes=attributes, events=events)
+    timed(span, first(record, *_START_KEYS), first(record, *_END_KEYS))
+    if span.end == span.start:
+        span.end += as_int(record.get("duration")) * 1000  # Jaeger and Zipkin give microseconds
     span.error = _error(record, span)
     return span
 

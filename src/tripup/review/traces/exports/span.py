@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from tripup.core.text import clip
 from tripup.protocols.loose_json import Json, as_text
-from tripup.review.traces.values import decoded, nested
+from tripup.review.traces.values import decoded, nanoseconds, nested
 
 _BASE64_ID = re.compile(r"[A-Za-z0-9+/]{22}==|[A-Za-z0-9+/]{11}=")
 
@@ -29,6 +30,7 @@ class Span:
     events: list[Json] = field(default_factory=list)  # the attributes of each, with its name under "event.name"
     error: str | None = None  # None unless the span failed
     form: SpanForm = "span"
+    problem: str = ""  # why it cannot be relied on, which makes its whole trace unreadable
     file: str = ""
     line: int = 0
 
@@ -62,6 +64,16 @@ class Span:
             name, _, rest = rest.partition(".")
             value = value.get(name)
         return None
+
+
+def timed(span: Span, start: Any, end: Any) -> Span:
+    """Gives a span its times. One that cannot be read is a problem, since the order of the calls rests on it."""
+    moment = nanoseconds(start)
+    if moment is None:
+        span.problem = f"its time {clip(as_text(start), 40)} cannot be read. Export times in ISO 8601, or as numbers."
+    span.start = moment or 0
+    span.end = nanoseconds(end) or span.start
+    return span
 
 
 def plain_id(value: Any) -> str:

@@ -34,7 +34,7 @@ _ROLES: dict[str, Role] = {
     "observation": "tool",
     "ipython": "tool",
 }
-_CONTENT_KEYS = ("parts", "blocks", "content", "contents", "items", "text", "refusal")
+_CONTENT_KEYS = ("parts", "blocks", "content", "contents", "items", "text", "message", "refusal")
 _CALL_KEYS = ("tool_calls", "toolCalls", "invalid_tool_calls", "toolInvocations", "function_call")
 _ABOUT_A_MESSAGE = vocabulary("""
     role type id name index status finish_reason tool_call_id timestamp
@@ -53,6 +53,7 @@ class MessageList:
     tools: list[ToolSpec] = field(default_factory=list)
     errors: list[ModelError] = field(default_factory=list)
     entries: int = 0
+    _called: set[str] = field(default_factory=set)  # the names of tools
 
     @property
     def plain(self) -> list[Message]:
@@ -83,7 +84,10 @@ class MessageList:
         if entry.get("role") == "tool" and _is_declaration(entry):
             self.tools += declared_tools([entry["content"]])
             return
+        if as_str(entry.get("role")) in self._called and entry["role"] not in _ROLES:  # Langfuse's form of a result
+            entry = {**entry, "role": "tool", "name": entry["role"]}
         for message in _read(entry):
+            self._called.update(part.name for part in message.parts if isinstance(part, ToolCall))
             repeats_the_prompt = message.role == "system" and any(message == old for _, old in self.messages[:3])
             if not repeats_the_prompt:
                 self.messages.append((self.entries, message))
