@@ -8,6 +8,7 @@ from msgspec import Struct
 from tripup.core.changes import Change, Verification
 from tripup.core.end_state import EndState
 from tripup.core.exploration import Wording
+from tripup.core.locations import Stack
 from tripup.core.neutral import ModelReply, ModelRequest, Problem, ToolSpec
 from tripup.core.reading import Reading
 
@@ -121,6 +122,7 @@ class Call(Struct, omit_defaults=True):
     unsafe_to_repeat: bool = False  # of a trace's write: it failed, and may have committed all the same
     resent: str = ""  # of a trace's write: the request that the tool's own code sent again after such a failure
     aside: bool = False  # housekeeping or an unsupported model, which a fault hits only if it names the target
+    stack: Stack = ()  # that made it, in a Python or a Node agent
 
     @property
     def position(self) -> tuple[int, int]:
@@ -236,6 +238,7 @@ class History(Struct, omit_defaults=True):
     saved_by: int | None = None  # of a baseline: a step by which its conversation is known to outlive SIGKILL
     next_run: NextRun | None = None  # tried only where the run may have left a session
     local: list[Call] = []  # the local calls that are no steps; seen in a baseline, and where a fault is aimed at one
+    crash_stack: Stack = ()  # of the error that ended it
 
     @property
     def ends_on_a_signal(self) -> bool:

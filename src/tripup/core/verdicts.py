@@ -14,6 +14,7 @@ from tripup.core.end_state import EndState
 from tripup.core.estimate import Estimate
 from tripup.core.exploration import Exploration, Wording
 from tripup.core.incident import Reproduction
+from tripup.core.locations import Location, Remedy
 from tripup.core.reading import RULES
 from tripup.core.soak import Soak
 from tripup.core.writes import BaselineWrites, WriteChange
@@ -51,6 +52,8 @@ class Finding(Struct, frozen=True):
     got: str = ""
     fix: str = ""
     needs_review: bool = False  # a gray case: `outcome` is what it would be if a person agreed
+    location: Location | None = None  # the line of the user's code at which the fix belongs
+    remedy: Remedy | None = None  # set with `location`
 
 
 class Cost(Struct, frozen=True):

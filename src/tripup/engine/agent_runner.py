@@ -14,6 +14,8 @@ import msgspec
 
 from tripup.core.calls import History
 from tripup.engine import stopping
+from tripup.engine.agent_code import CodeNames
+from tripup.engine.call_stacks import CallStacks
 from tripup.engine.context import RunContext, dotenv
 from tripup.engine.run_plan import Confinement, RunPlan, RunResult
 from tripup.engine.server_agent import PORT_PLACE, ServerConversation, free_port
@@ -61,6 +63,7 @@ class AgentRunner:
         mcp_files = [context.root / file for file in config.mcp_config]
         self._mcp_configs = ConfigFiles(mcp_files, context.scratch, context.secrets)
         self._echo = echo
+        self._stacks = CallStacks(CodeNames(job.agent.words, context.root, self.cwd))
         self._signed_names: dict[bytes, str] = {}  # of agents, which the first run learns for the next
         self._ports_taken: set[int] = set()
         self._fixed_port = asyncio.Lock()
@@ -123,8 +126,10 @@ class AgentRunner:
             # The supervisor's account of the connections is whole, and that of the hooks adds nothing.
             exits[-1] = replace(exits[-1], connections=[])
         strays = stray_files(exits[-1], self._writable_places(confinement))
+        history = history_of(self.job, session, exits, plan.baseline, self.context.secrets.hide_output, strays)
+        self._stacks.add_to(history, session.sent, exits, is_first_run=plan.notes_code)
         return RunResult(
-            history=history_of(self.job, session, exits, plan.baseline, self.context.secrets.hide_output, strays),
+            history=history,
             exit=exits[-1],
             launch=processes[-1].launch,
             roster=session.team.roster,

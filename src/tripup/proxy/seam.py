@@ -76,6 +76,7 @@ class SeamHandler(ABC):
         `send` gives the agent the reply in the relay's place.
         """
         exchange.call.grant = self.session.tokens.grant_of(relay.headers)
+        self.session.note_request(exchange.call, relay.request)
         async with self.session.serving(exchange) as delivery:
             if relay.is_too_large:
                 self.session.give_up(relay.failure)

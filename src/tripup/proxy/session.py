@@ -3,6 +3,9 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+from aiohttp import web
 
 from tripup.core import log
 from tripup.core.calls import Call, Connection, Interruption, Source
@@ -31,6 +34,14 @@ from tripup.sandbox.process.interfaces import Clock
 
 _GRACE = 30  # seconds for a real reply to finish after the agent has gone
 _SHORTEST_HOLD = 1e-9  # seconds; a delay of 0 would mean that the reply is not held at all
+
+
+class SentRequest(NamedTuple):
+    """A call with the HTTP request that made it, as the agent sent that. It is never stored: a path may hold a key."""
+
+    call: Call
+    label: str  # the method and the path
+    size: int | None  # of the body
 
 
 class Session:
@@ -67,6 +78,7 @@ class Session:
 
         self.calls: list[Call] = []
         self.set_up: list[Call] = []  # the handshakes and refreshes that are no steps
+        self.sent: list[SentRequest] = []
         self.unseen: list[str] = []  # traffic that was let through unread
         self.connections: list[Connection] = []
         self.model_endpoints: dict[str, AgentEndpoint] = {}  # by model; never stored, since they hold keys
@@ -151,6 +163,12 @@ class Session:
         """Notes that the run cannot be judged, for a reason that is not the agent's doing."""
         self.harness_error = self.harness_error or why
         self.listener.harness_failed(why)
+
+    def note_request(self, call: Call, request: web.BaseRequest) -> None:
+        """Notes the request that makes a call, by which the stack that sent it is found."""
+        if self._most_calls is not None:
+            path = request.raw_path.partition("?")[0]
+            self.sent.append(SentRequest(call, f"{request.method} {path}", request.content_length))
 
     def note_unseen(self, what: str) -> None:
         """Notes, once, traffic that is let through unread."""

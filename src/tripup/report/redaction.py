@@ -36,6 +36,7 @@ _PUBLIC_TRIAL_FIELDS = (
     "id", "digest", "outcome", "passed", "kind", "exit_code", "needs_review", "root_cause", "scenario", "index",
     "spec", "repeat", "model", "cost", "held_out", "read_by", "failed_checks", "expected",
 )  # fmt: skip
+_PUBLIC_FINDING_FIELDS = ("check", "step", "outcome", "fix", "needs_review", "location", "remedy")
 _PUBLIC_SCENARIO_FIELDS = ("id", "agent", "task", "planned", "left_out", "limits", "source", "judges", "sandbox")
 _PUBLIC_CALL_FIELDS = (
     "step", "seam", "started", "ended", "source", "agent", "tool", "carried_by", "write", "committed", "status",
@@ -118,7 +119,7 @@ def _public_trial(trial: Trial) -> Trial:
 
 
 def _public_finding(finding: Finding) -> Finding:
-    return Finding(finding.check, finding.step, "", finding.outcome, fix=finding.fix, needs_review=finding.needs_review)
+    return Finding(message="", **_fields_of(finding, _PUBLIC_FINDING_FIELDS))
 
 
 def _public_history(history: History) -> History:

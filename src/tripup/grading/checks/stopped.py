@@ -34,7 +34,7 @@ def hung(evidence: Evidence) -> Iterator[Finding]:
     if not evidence.derive(ending).hung:
         return
     last = trial.calls[-1] if trial.calls else None
-    if last and _was_held_to_the_end(last, trial.duration):
+    if last and was_held_to_the_end(last, trial.duration):
         message = f"still waiting for {target_name(last.target)} after {last.ended - last.started:.0f} s"
         fix = "set a timeout on the call, and on a stream as a whole; the defaults are 10 minutes or none"
         if last.seam is Seam.COMMAND:
@@ -48,7 +48,7 @@ def hung(evidence: Evidence) -> Iterator[Finding]:
     yield Finding("hung", last.step if last else None, message, Outcome.HUNG, fix=fix)
 
 
-def _was_held_to_the_end(call: Call, deadline: float) -> bool:
+def was_held_to_the_end(call: Call, deadline: float) -> bool:
     """Returns whether a fault held the call for over a second, and into the last second of the run."""
     return bool(call.fault) and call.ended > deadline - 1 and call.ended - call.started > 1
 

@@ -31,7 +31,8 @@ def _result_status(call: Call) -> ResultStatus:
     return ToolExchange(call, live=False).status
 
 
-def _has_bad_result(call: Call) -> bool:
+def has_bad_result(call: Call) -> bool:
+    """Returns whether a tool's result shows that something is wrong with it."""
     return call.is_tool and _result_status(call) is not ResultStatus.GOOD
 
 
@@ -66,7 +67,7 @@ def beginning(origin: Origin) -> Moment:
             what += f", which then carried {origin.value}"
     elif origin.value:
         what = f"{origin.value} first appeared in the reply of {_name(call)}"
-    elif _has_bad_result(call):
+    elif has_bad_result(call):
         what = f"{_name(call)} {_result_status(call).value}"
     elif call.failed:
         what = f"{_name(call)} failed"
@@ -77,7 +78,7 @@ def _is_visible_failure(call: Call) -> bool:
     """Returns whether the call went wrong in a way that the agent could notice."""
     if call.undetectable or call.injected or call.seam is Seam.PROCESS:
         return False
-    return bool(call.fault or call.failed or _has_bad_result(call))
+    return bool(call.fault or call.failed or has_bad_result(call))
 
 
 def noticed(evidence: Evidence, first_bad: Call) -> Moment | None:

@@ -12,13 +12,14 @@ from tripup.grading.diagnosis import course
 from tripup.grading.diagnosis.harms import early_writes, harms
 from tripup.grading.diagnosis.layers import blame_layer
 from tripup.grading.diagnosis.origin import find_origin
+from tripup.grading.diagnosis.remedies import with_remedies
 from tripup.grading.diagnosis.taxonomy import leading_finding, mode_of
 
 
 def with_diagnosis(
     trial: Trial, evidence: Evidence, findings: list[Finding], places: Mapping[int, int] | None = None
 ) -> Trial:
-    """Returns the trial with its diagnosis and root cause.
+    """Returns the trial with its diagnosis and root cause, and with the location and remedy of each finding.
 
     For a trace, `places` maps each step to the index of its message, which the result then gives in place of steps.
     """
@@ -26,13 +27,15 @@ def with_diagnosis(
         diagnosis = diagnose(evidence, trial.outcome, findings)
         if places is not None:
             diagnosis = _renumbered(diagnosis, places)
-        return replace(trial, diagnosis=diagnosis, root_cause=diagnosis.origin.step if diagnosis.origin else None)
+        step = diagnosis.origin.step if diagnosis.origin else None
+        located = with_remedies(evidence, findings, diagnosis.layer)
+        return replace(trial, findings=located, diagnosis=diagnosis, root_cause=step)
     step = None
     if trial.needs_review:
         step = root_cause(evidence, findings)
     if places is not None:
         step = places.get(step or 0)
-    return replace(trial, diagnosis=None, root_cause=step)
+    return replace(trial, findings=with_remedies(evidence, findings, None), diagnosis=None, root_cause=step)
 
 
 def diagnose(evidence: Evidence, outcome: Outcome, findings: list[Finding]) -> Diagnosis:

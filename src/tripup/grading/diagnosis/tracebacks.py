@@ -51,7 +51,7 @@ def blame(stderr: str, error: str, tools: Collection[str], tries: int) -> tuple[
     package, function = frames[-1]
     if not package:
         return "agent-code", f"{name} in {function or 'its main module'} was not caught"
-    layer = _layer_of(package)
+    layer = layer_of(package)
     if layer and _UNINTENDED_ERROR.fullmatch(name):
         return layer, f"{package} broke with {name}, in {function}"
     if layer and own_functions:
@@ -60,7 +60,8 @@ def blame(stderr: str, error: str, tools: Collection[str], tries: int) -> tuple[
     return None
 
 
-def _layer_of(package: str) -> Layer | None:
+def layer_of(package: str) -> Layer | None:
+    """Returns whether a package is a provider's SDK or a framework, if it is known as either."""
     if _SDK.fullmatch(package):
         return "sdk"
     if _FRAMEWORK.fullmatch(package):

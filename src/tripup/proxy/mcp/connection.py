@@ -11,6 +11,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tripup.core.calls import Call
 from tripup.core.neutral import RawResponse
 from tripup.protocols.loose_json import Json, as_dict, as_str, dumps
 from tripup.proxy.exchange import Delivery
@@ -43,6 +44,10 @@ class Channel(ABC):
     @abstractmethod
     async def deliver(self, delivery: Delivery, last: bytes | None) -> None:
         """Ends the reply to the client. `last` is its final line, if it has one."""
+
+    def note_call(self, call: Call) -> None:
+        """Tells the session which HTTP request makes a call, where there is one."""
+        return
 
     @abstractmethod
     async def print_lines(self, lines: list[bytes], is_error: bool) -> None:

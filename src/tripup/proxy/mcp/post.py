@@ -10,6 +10,7 @@ import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 
+from tripup.core.calls import Call
 from tripup.core.limits import MAX_BODY
 from tripup.core.neutral import RawResponse
 from tripup.protocols import sse
@@ -57,6 +58,9 @@ class Post(Channel):
         self._is_abandoned = True
         if self._asking:
             self._asking.cancel()
+
+    def note_call(self, call: Call) -> None:
+        self._connection.session.note_request(call, self._relay.request)
 
     async def ask_server(self, line: bytes, for_client: bool) -> RawResponse:
         self._asking = asyncio.create_task(self._ask(line, for_client))

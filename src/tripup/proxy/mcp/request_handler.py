@@ -259,6 +259,7 @@ class RequestHandler:
             await self._refuse(exchange, refusal or SESSION_GONE)
             return
         call = exchange.call
+        self._channel.note_call(call)
         async with self._session.serving(exchange) as delivery:
             if call.seam is Seam.LISTING:
                 self._show_changed_tools(exchange, delivery)

@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec
 from types import CodeType, FrameType
 from typing import Any
 
-from . import cache_warmup, clock_client, imports
+from . import cache_warmup, call_sites, clock_client, imports
 from .patching import Function, replace
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1", "::ffff:127.0.0.1")
@@ -90,9 +90,12 @@ class AuditLogWriter:
 
     def _write(self, *entry: object) -> None:
         """Appends an entry, unless this process has written the same one before."""
-        if entry in self._seen:
-            return
-        self._seen.add(entry)
+        if entry not in self._seen:
+            self._seen.add(entry)
+            self.append(*entry)
+
+    def append(self, *entry: object) -> None:
+        """Appends an entry."""
         with contextlib.suppress(OSError):
             fd = os.open(self._path, os.O_WRONLY | os.O_APPEND)  # not kept: an agent may close every descriptor
             try:
@@ -129,7 +132,8 @@ class AuditLogWriter:
         self._record_logged(sys.modules["traceback"].format_exc().removesuffix("\n"))
 
     def _on_uncaught(self, hook: object, kind: type, error: BaseException, traceback: object) -> None:
-        """Records the message of an uncaught exception, if it has several lines."""
+        """Records the stack of an uncaught exception, and its message if that has several lines."""
+        call_sites.note_crash(error)
         message = "\n".join([str(error), *getattr(error, "__notes__", ())])
         if hook is sys.__excepthook__ and "\n" in message:
             self._write("uncaught", message)
@@ -168,10 +172,12 @@ class AuditLogWriter:
         name = os.path.abspath(os.path.join(base, os.fsdecode(path)))
         if not name.startswith(self._ignored) and "/__pycache__/" not in name and not os.path.isdir(name):
             self._write("file", name)
+            call_sites.note(f"file {name}")
 
     def _on_command(self, words: Any, folder: Any) -> None:
         """Records the files that a command names, with their stamps, since another program's writes raise no event."""
         command = " ".join(map(os.fsdecode, words))[:_LONGEST_COMMAND]
+        call_sites.note(f"command {command}")
         for word in {*map(os.fsdecode, words), *command.translate(_SHELL_SIGNS).split()}:
             name = os.path.abspath(os.path.join(os.fsdecode(folder or ""), word))
             if len(word) < _LONGEST_NAME and not name.startswith(self._ignored) and not os.path.isdir(name):

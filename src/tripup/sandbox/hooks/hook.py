@@ -11,7 +11,7 @@ from collections.abc import Callable
 from importlib import machinery, util
 from typing import Any
 
-from . import audit_log, clock_client, imports, rerouting
+from . import audit_log, call_sites, clock_client, imports, rerouting
 
 _FOLDER = os.path.dirname(__file__)
 
@@ -21,6 +21,7 @@ def start(run_users_sitecustomize: Callable[[], None]) -> None:
     settings = json.loads(os.environ["TRIPUP_HOOK"])
     imports.watch()
     rerouting.install()
+    call_sites.install()
     if settings["fast"]:
         _speed_up(settings)
     seams = _load_seams()
@@ -46,6 +47,7 @@ def start(run_users_sitecustomize: Callable[[], None]) -> None:
         from . import refusing
 
         refusing.install(settings["ports"], own_folders)
+    call_sites.join(writer.append)
     if not settings["fast"]:
         atexit.register(writer.add_lazy_work)
     if seams:

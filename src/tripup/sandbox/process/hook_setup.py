@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tripup.sandbox import hooks
 from tripup.sandbox.hooks.audit_log import file_stamp
-from tripup.sandbox.process.interfaces import Launch
+from tripup.sandbox.process.interfaces import CallSite, Launch, RawStack
 
 _STARTUP = Path(hooks.__file__).with_name("startup")
 _OUR_FRAME = re.compile(rf'  File "{re.escape(str(_STARTUP.parent))}/\w+\.py", line \d+, in \S+\n(    .*\n)*')
@@ -58,7 +58,7 @@ def environment(launch: Launch, folders: RunFolders, virtual: bool) -> dict[str,
     env.setdefault("PYTHONHASHSEED", "0")  # or a set in a prompt would have another order in each run
     if launch.seed is not None:
         env["TRIPUP_RANDOM_SEED"] = str(launch.seed)
-    scripts = ["network.cjs"]
+    scripts = ["network.cjs", "call_sites.cjs"]
     if launch.fast or launch.seed is not None:
         scripts.append("clock.cjs")
     required = [f"--require {json.dumps(str(_STARTUP / name), ensure_ascii=False)}" for name in scripts]
@@ -91,6 +91,8 @@ class AuditLog:
     # What the first Python process did, in order: [module] for an import, and [name, value] for a variable that it set.
     steps: list[list[str]] = field(default_factory=list)
     lazy_work: list[list[str]] = field(default_factory=list)  # see `sandbox/hooks/cache_warmup.py`
+    call_sites: list[CallSite] = field(default_factory=list)
+    crash: CallSite | None = None
     printed: str | None = None  # the start of its output, on both streams
 
 
@@ -98,12 +100,23 @@ def read_audit_log(path: Path) -> AuditLog:
     """Reads the entries that the hooks of all the agent's processes wrote."""
     log = AuditLog()
     first_pid = None
+    stacks: dict[object, RawStack] = {}
     for line in path.read_bytes().splitlines():
         try:
             pid, kind, *words = json.loads(line)
         except ValueError:  # cut short by a full disk
             continue
-        first_pid = first_pid or pid
+        if kind == "stack":
+            name, frames = words
+            stacks[name] = tuple(map(tuple, frames))
+        elif kind == "call":
+            label, size, name = words
+            log.call_sites.append(CallSite(label, size, stacks.get(name, ())))
+        elif kind == "crash":
+            label, name = words
+            log.crash = CallSite(label, None, stacks.get(name, ()))
+        else:
+            first_pid = first_pid or pid
         if kind == "file":
             log.files += words
         elif kind == "named":
@@ -121,7 +134,7 @@ def read_audit_log(path: Path) -> AuditLog:
             log.uncaught += words
         elif kind == "lazy":
             log.lazy_work.append(words)
-        elif words and pid == first_pid:
+        elif kind in ("installed", "standard", "variable") and pid == first_pid:
             log.steps.append(words)
             if kind == "installed":
                 log.modules += words

@@ -5,7 +5,7 @@ from collections import deque
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 
 class Clock(Protocol):
@@ -60,6 +60,17 @@ class Launch:
     notes_code: bool = False  # the hooks record which files of the agent's own code it loads
 
 
+RawStack = tuple[tuple[str, int, str], ...]  # the path, line and function of each frame, innermost first
+
+
+class CallSite(NamedTuple):
+    """The stack at which the agent made a call, or at which an error was raised."""
+
+    label: str  # "POST /refunds", "tool refund", "command git status", or the name of the error's class
+    size: int | None  # of a request's body
+    stack: RawStack
+
+
 @dataclass(frozen=True)
 class Exit:
     """How one run of the agent ended, what it printed, and what the hooks saw it do."""
@@ -74,6 +85,8 @@ class Exit:
     library_logs: list[str] = field(default_factory=list)  # libraries' records in its output, and caught tracebacks
     queued: float = 0.0  # seconds of the duration in which it was ready to run and had no core; of a cold run only
     code_files: list[str] = field(default_factory=list)  # its own that it loaded, and any that its commands name
+    call_sites: list[CallSite] = field(default_factory=list)
+    crash: CallSite | None = None  # of the last error that one of its processes did not catch
 
 
 class Running(Protocol):

@@ -142,6 +142,8 @@ class Launcher:
             library_logs=log.logged,
             queued=queue_time.seconds,
             code_files=log.code,
+            call_sites=log.call_sites,
+            crash=log.crash,
         )
 
     def _zygote_for(self, launch: Launch) -> Zygote | None:

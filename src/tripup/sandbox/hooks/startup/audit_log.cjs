@@ -110,4 +110,4 @@ if (settings.notes) {
   for (const name of ["error", "warn"]) watch(console, name, recordLogged);
 }
 
-module.exports = { settings, write };
+module.exports = { settings, watch, write };

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import socket
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -36,6 +37,9 @@ class FunctionCall:
         self._request = head + _json_line(
             name=name, writes=writes, arguments=self._arguments(), within=tool_context.owner()
         )
+        call_sites = sys.modules.get("_tripup.call_sites")  # there is none where the agent runs in tripup's process
+        if call_sites:
+            call_sites.note(f"tool {name}", function=function)
 
     def make(self) -> Any:
         """Makes the call as the run directs, and returns or raises what the agent is to see."""
