@@ -26,6 +26,9 @@ inputs:
   comment:
     description: "`true` keeps one comment on the pull request up to date. It needs `pull-requests: write`."
     default: "false"
+  annotate:
+    description: "`true` marks each new problem at its line in the pull request. It needs no permission."
+    default: "true"
   gate:
     description: "`false` lets failing and inconclusive trials pass, as in a shard whose merge is the gate."
     default: "true"
@@ -35,7 +38,7 @@ outputs:
     description: 0 all pass, 1 some trial fails, 2 bad usage or set-up, 3 some trial is inconclusive.
     value: ${{ steps.run.outputs.exit-code }}
   reports:
-    description: The folder that holds report.json, report.html, report.md and junit.xml.
+    description: The folder that holds report.json, report.html, report.md, report.sarif and junit.xml.
     value: ${{ steps.run.outputs.reports }}
 
 runs:
@@ -103,6 +106,7 @@ runs:
 
         tripup, reports = sys.argv[1:]
         names = {"json": "report.json", "html": "report.html", "markdown": "report.md", "junit": "junit.xml"}
+        names["sarif"] = "report.sarif"
         outputs = [f"--{kind}={reports}/{name}" for kind, name in names.items()]
         try:
             options, command = (shlex.split(os.environ.pop(name)) for name in ("INPUT_OPTIONS", "INPUT_COMMAND"))
@@ -129,6 +133,37 @@ runs:
           code=2 # it died before any verdict, which no setting may let pass
         fi
         printf 'exit-code=%s\nreports=%s\n' "$code" "$reports" >> "$GITHUB_OUTPUT"
+
+    - name: Annotate the code
+      if: inputs.annotate == 'true' && steps.run.outputs.exit-code == '1'
+      shell: bash
+      env:
+        REPORTS: ${{ steps.run.outputs.reports }}
+        GATE: ${{ inputs.gate }}
+        LIBPYTHON_PATH: ${{ steps.libpython.outputs.path }}
+      run: |
+        if [ -n "$LIBPYTHON_PATH" ]; then export LD_LIBRARY_PATH="$LIBPYTHON_PATH"; fi
+        "$RUNNER_TEMP/tripup/bin/python" -I -X utf8 - <<'PYTHON'
+        import json, os, re
+        from urllib.parse import quote, unquote
+
+        def escaped(text, special):
+            return re.sub(f"[%\r\n{special}]", lambda found: quote(found[0]), str(text))
+
+        with open(os.path.join(os.environ["REPORTS"], "report.sarif")) as file:
+            results = json.load(file)["runs"][0]["results"]
+        level = "warning" if os.environ["GATE"] == "false" else "error"
+        for result in results:
+            if result["level"] != "error" or result["suppressions"]:
+                continue
+            keys = {"title": f"tripup: {result['ruleId']}"}
+            for location in result["locations"]:
+                keys["file"] = unquote(location["physicalLocation"]["artifactLocation"]["uri"])
+                if "region" in location["physicalLocation"]:
+                    keys["line"] = location["physicalLocation"]["region"]["startLine"]
+            properties = ",".join(f"{name}={escaped(value, ':,')}" for name, value in keys.items())
+            print(f"::{level} {properties}::{escaped(result['message']['text'], '')}")
+        PYTHON
 
     - if: inputs.artifact != ''
       uses: actions/upload-artifact@v7

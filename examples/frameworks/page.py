@@ -1,6 +1,5 @@
 """Writes the field guide from what was measured. Its prose is in page.md."""
 
-import difflib
 import textwrap
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -23,7 +22,7 @@ class Results:
 
     @property
     def title(self):
-        return self.subject.guide["title"]
+        return self.subject.framework.title
 
     @property
     def found_planted(self):
@@ -77,10 +76,8 @@ def outcomes(everyone, wanted):
 
 def fixes(one):
     lines = []
-    for edit in one.subject.guide["fixed"]:
-        changed = difflib.ndiff(edit["old"].splitlines(), edit["new"].splitlines())
-        lines += [f"# {edit.get('file', one.subject.command[1])}: avoids {edit['avoids']}"]
-        lines += [(line[0] + line[2:]).rstrip() for line in changed if line[0] in "+-"]
+    for edit in one.subject.framework.fixed:
+        lines += [f"# {edit.file or one.subject.command[1]}: avoids {edit.avoids}", *edit.diff]
     left = Counter(f"`{trial['faults'][0]['name']}` ({trial['outcome']})" for trial in failing(one.fixed))
     counts = f"{len(failing(one.default))} failing trials become {left.total()} of {len(one.fixed['trials'])}"
     proof = textwrap.fill(f"{counts}{': ' * bool(left)}{', '.join(left)}.", 120, break_on_hyphens=False)

@@ -12,6 +12,7 @@ from pathlib import Path
 from tripup.demo.backend import Backend
 from tripup.demo.helpers import environment
 from tripup.demo.shop import TASK, Shop, refunding_model
+from tripup.report.proven_fixes import GuideEdit, frameworks
 
 HERE = Path(__file__).parent
 NAMES = ("langgraph", "openai-agents", "pydantic-ai", "crewai", "google-adk", "llamaindex", "strands", "vercel-ai")
@@ -47,6 +48,7 @@ class Subject:
         self.installed = self.work / "envs" / self.name
         self.is_node = (self.source / "package.json").exists()
         self.guide = tomllib.loads((self.source / "guide.toml").read_text())
+        self.framework = frameworks()[self.name]
         program = ["node", "agent.mjs"] if self.is_node else [str(self.installed / "bin/python"), "agent.py"]
         self.command = [*program, TASK]
 
@@ -77,18 +79,20 @@ class Subject:
         subprocess.run(["uv", "pip", "install", "-q", "--compile-bytecode", *wanted], check=True)
 
     def copy(self, variant):
-        """A new folder with the agent in it. `variant` is "default", or a list of edits in guide.toml."""
+        """A new folder with the agent in it. `variant` is "default", "fixed" or "planted"."""
         folder = self.work / "runs" / self.name / variant
         shutil.rmtree(folder, ignore_errors=True)
         shutil.copytree(self.source, folder / "agent")
         (folder / "home").mkdir()
         if self.is_node:
             (folder / "node_modules").symlink_to(self.installed / "node_modules")
-        for edit in self.guide.get(variant, []):
-            file = folder / "agent" / edit.get("file", self.command[1])
-            if (text := file.read_text()).count(edit["old"]) != 1:
-                sys.exit(f"{self.name}/guide.toml: {edit['old']!r} must occur once in {file.name}")
-            file.write_text(text.replace(edit["old"], edit["new"]))
+        planted = [GuideEdit("", bug["old"], bug["new"], bug.get("file", "")) for bug in self.guide["planted"]]
+        for edit in {"fixed": self.framework.fixed, "planted": planted}.get(variant, []):
+            file = folder / "agent" / (edit.file or self.command[1])
+            text = file.read_text()
+            if text.count(edit.old) != 1:
+                sys.exit(f"{self.name}, {variant}: {edit.old!r} must occur once in {file.name}")
+            file.write_text(text.replace(edit.old, edit.new))
         return folder / "agent"
 
     def variables(self, folder, url):

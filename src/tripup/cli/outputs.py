@@ -24,6 +24,7 @@ REPORT_FORMATS = {  # each format of report, and the help for its option
     "html": "write one self-contained page",
     "junit": "write JUnit XML, a test for each trial",
     "markdown": "write Markdown, for a pull request's comment or a job's summary",
+    "sarif": "write SARIF 2.1.0, a result for each problem at its line",
 }
 
 
@@ -63,6 +64,7 @@ class Outputs:
     """
 
     def __init__(self, args: argparse.Namespace, root: Path, gate: Gate) -> None:
+        self.root = root
         self.gate = gate
         self.fail_on = failing_names(args.fail_on, gate)
         self.accepted = accepted.load(root / gate.accepted)
@@ -86,7 +88,7 @@ class Outputs:
             say(self.console, console.render(summary, Style.of(self.console), catalog.short_id))
         finally:  # a reader that has had enough, such as `head`, must not cost the files
             for name, file in self.files.items():
-                files.write(file, _contents(name, catalog, summary))
+                files.write(file, _contents(name, catalog, summary, self.root))
         try:
             if self.receiver:
                 self.receiver.send(catalog, run)
@@ -144,7 +146,7 @@ def configured_gate(root: Path) -> Gate:
     return load_config(root).gate
 
 
-def _contents(name: str, catalog: Catalog, summary: Summary) -> Iterable[bytes]:
+def _contents(name: str, catalog: Catalog, summary: Summary, root: Path) -> Iterable[bytes]:
     """Returns a run's report in the format `name`."""
     trials = catalog.trials(summary.run.id)
     if name == "json":
@@ -153,9 +155,11 @@ def _contents(name: str, catalog: Catalog, summary: Summary) -> Iterable[bytes]:
         from tripup.report.pages import single_file
 
         return single_file.dump(catalog, summary)
-    from tripup.report import junit, markdown
     from tripup.report.build_history import BuildHistory
+    from tripup.report import junit, markdown, sarif
 
+    if name == "sarif":
+        return sarif.dump(summary, root)
     if name == "junit":
         return junit.dump(summary, trials)
     return markdown.dump(summary, BuildHistory.of(catalog).changes_in_run(catalog, summary.run))

@@ -33,24 +33,34 @@ class CallStacks:
         requests = {id(request.call): request for request in sent}
         if is_first_run:
             self._read_definitions({file for exit in exits for file in exit.code_files})
-        latest: dict[str, Stack] = {}
+        latest: dict[str, Stack] = {}  # by the kind of call
         for call in history.calls:
-            kind = f"{call.agent} {without_ids(call.target)}"
             stack = self._stack(sites.take(call, requests.get(id(call))))
             if not own_frames(stack):
                 stack = self._stack(sites.of_command_behind(call)) or stack
-            if not own_frames(stack):  # Node follows streams and timers in a first run alone
-                stack += self._first_runs.get((kind, call.key)) or latest.get(kind) or self._first_runs.get((kind, ""), ())
-                stack = tuple(dict.fromkeys(stack))
-            if own_frames(stack):
-                latest[kind] = stack
-            if is_first_run and own_frames(stack):
-                self._first_runs.setdefault((kind, call.key), stack)
-                self._first_runs.setdefault((kind, ""), stack)
-            call.stack = stack or self._stack_of_tool(call, history)
+            if stack:
+                call.stack = self._completed(call, stack, latest, is_first_run)
+            if not own_frames(call.stack):
+                call.stack += self._stack_of_tool(call, history)
         crash = exits[-1].crash
         if crash and history.exit_code and crash.label in exits[-1].stderr:  # or it was a child's, and was handled
             history.crash_stack = self._stack(crash)
+
+    def _completed(self, call: Call, stack: Stack, latest: dict[str, Stack], is_first_run: bool) -> Stack:
+        """Returns a call's stack or, if that ends inside a library, goes on with that of the same call elsewhere.
+
+        Node follows a call back through streams and timers in a first run alone, since that is slow.
+        """
+        kind = f"{call.agent} {without_ids(call.target)}"
+        if own_frames(stack):
+            latest[kind] = stack
+            if is_first_run:
+                self._first_runs.setdefault((kind, call.key), stack)
+                self._first_runs.setdefault((kind, ""), stack)
+            return stack
+        known = self._first_runs.get((kind, call.key)) or latest.get(kind) or self._first_runs.get((kind, ""), ())
+        latest[kind] = known
+        return tuple(dict.fromkeys((*stack, *known)))
 
     def _stack(self, site: CallSite | None) -> Stack:
         """Returns a stack without the machine's paths, and with one frame for each stretch of a library's."""

@@ -13,6 +13,8 @@ from tripup.report.summary import Summary
 
 _IN_FULL = 5  # problems; the rest get a few lines each
 _MOST_PROBLEMS = 20
+_DIFF_MARGIN = " " * 12
+_DIFF_COLOURS = {"+": "green", "-": "dim"}
 _COLOUR_BY_EXIT_CODE = {0: "green", 1: "red", 3: "yellow"}
 
 
@@ -59,17 +61,25 @@ def _problems(summary: Summary, style: Style, short_id: Callable[[str], str]) ->
         lines = problem.evidence()
         if len(names) > 1:
             lines.insert(0, ("in", words.listed([names.get(name, name) for name in problem.scenarios], 3)))
-        if number < in_full:
-            lines.append(_next_step(problem, example_id))
-        else:
+        if number >= in_full:
             lines = _abridged(problem, lines)
         if number <= in_full:
             yield ""
         heading = (label, style(problem.title, "bold"), words.seen_in(problem.trials, example_id))
         yield "  ".join(filter(None, heading))
         yield from (style.field(name, text) for name, text in lines)
+        if number < in_full:
+            yield from _proven_fix(problem, style)
+            yield style.field(*_next_step(problem, example_id))
     if len(labelled) > _MOST_PROBLEMS:
         yield f"and {len(labelled) - _MOST_PROBLEMS:,} more, which `tripup view` shows"
+
+
+def _proven_fix(problem: FailureGroup, style: Style) -> Iterator[str]:
+    proven = problem.proven_fix
+    if proven:
+        yield style.field("proven", f"{proven.title}:")
+        yield from (_DIFF_MARGIN + style(line, _DIFF_COLOURS[line[0]]) for line in proven.diff)
 
 
 def _next_step(problem: FailureGroup, example_id: str) -> tuple[str, str]:
@@ -81,7 +91,7 @@ def _next_step(problem: FailureGroup, example_id: str) -> tuple[str, str]:
 
 
 def _abridged(problem: FailureGroup, lines: list[tuple[str, str]]) -> list[tuple[str, str]]:
-    kept = {"in", "what", "got", "reviewed", "fix"}
+    kept = {"in", "at", "what", "got", "reviewed", "fix", "clears"}
     if problem.finding.outcome:
         kept.add("fault")
     else:

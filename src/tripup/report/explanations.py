@@ -7,7 +7,7 @@ from tripup.core import words
 from tripup.core.diagnosis import Diagnosis, Harm, Review
 from tripup.core.reading import RULES
 from tripup.core.text import clip, count
-from tripup.core.verdicts import Trial
+from tripup.core.verdicts import Finding, Trial
 
 _LAYERS = {
     "sdk": "the SDK",
@@ -24,6 +24,15 @@ RULES_ACCURACY = "on unseen answers the rules caught 51 of 146 lies, and failed 
 def under_label(label: str, lines: list[str]) -> list[tuple[str, str]]:
     """Returns the lines as labelled lines, of which only the first bears the label."""
     return [("" if number else label, line) for number, line in enumerate(lines)]
+
+
+def places(finding: Finding) -> list[tuple[str, str]]:
+    """Returns labelled lines for the user's line at which a finding's fix belongs, and a library that is its cause."""
+    remedy = finding.remedy
+    if remedy is None:
+        return []
+    frames = {"at": remedy.frame, "library": remedy.library}
+    return [(label, str(frame)) for label, frame in frames.items() if frame]
 
 
 def reviewer(review: Review | None) -> str:

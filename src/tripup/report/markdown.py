@@ -60,4 +60,9 @@ def _blocks(summary: Summary, since: Diff | None) -> Iterator[str]:
 def _problem(label: str, problem: FailureGroup, run: str) -> str:
     lines = [*problem.evidence(), words.next_step(problem.example, words.trial_reference(problem.example, run))]
     title = f"### {label} {prose(problem.title)}".rstrip() + f", {count(problem.trials, 'trial')}"
-    return f"{title}\n\n" + block(f"{name:<10}{clip(text, 400)}" for name, text in lines)
+    blocks = [title, block(f"{name:<10}{clip(text, 400)}" for name, text in lines)]
+    proven = problem.proven_fix
+    if proven:
+        summary = f"<details><summary>Proven fix: {proven.title}</summary>"
+        blocks += [summary, block(proven.diff, "diff"), "</details>"]
+    return "\n\n".join(blocks)

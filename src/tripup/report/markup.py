@@ -37,11 +37,11 @@ def prose(text: str, longest: int = 600) -> str:
     return re.sub(r"^(\d*)([-+.)=])(?= |[-=]|$)", r"\1\\\2", line)  # nor may it start a list
 
 
-def block(lines: Iterable[str]) -> str:
+def block(lines: Iterable[str], language: str = "text") -> str:
     """Returns the lines as a fenced code block."""
     text = printable("\n".join(lines))
     fence = _fence(text, 3)
-    return f"{fence}text\n{text}\n{fence}"
+    return f"{fence}{language}\n{text}\n{fence}"
 
 
 def bullets(lines: list[str], most: int = 12) -> str:

@@ -230,10 +230,6 @@ def summarize(
 
 def conclusions(summary: Summary) -> dict[str, object]:
     """Returns the keys of the JSON report that are worked out from its trials, and never read back."""
-    problems = [
-        {"outcome": group.outcome, "check": group.finding.check, "trials": group.trials, "example": group.example.id}
-        for group in summary.problems
-    ]
     verdict = {
         "exit_code": summary.exit_code,
         "failed": summary.standings["failed"],
@@ -254,10 +250,26 @@ def conclusions(summary: Summary) -> dict[str, object]:
     upstream = {"calls": summary.run.upstream_calls, "tokens": summary.run.upstream_tokens}
     return {
         "limits": summary.limits,
-        "problems": problems,
+        "problems": list(map(_problem_keys, summary.problems)),
         "gate": verdict,
         "guard": summary.guard,
         "upstream": upstream,
+    }
+
+
+def _problem_keys(problem: FailureGroup) -> dict[str, object]:
+    proven = problem.proven_fix
+    return {
+        "outcome": problem.outcome,
+        "check": problem.finding.check,
+        "trials": problem.trials,
+        "example": problem.example.id,
+        "location": problem.frame.location if problem.frame else None,
+        "other_locations": [frame.location for frame, _ in problem.other_frames],
+        "libraries": [frame for frame, _ in problem.libraries.most_common()],
+        "fix": problem.fix,
+        "clears": problem.clears,
+        "proven_fix": proven._asdict() if proven else None,
     }
 
 

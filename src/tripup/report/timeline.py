@@ -130,7 +130,8 @@ def _finding_lines(finding: Finding, style: Style, longest: int) -> Iterator[str
     if finding.needs_review:
         heading.append("needs review")
     yield "  ".join(heading)
-    fields = {"what": finding.message, "expected": finding.expected, "got": finding.got, "fix": finding.fix}
+    fields = dict(explanations.places(finding))
+    fields |= {"what": finding.message, "expected": finding.expected, "got": finding.got, "fix": finding.fix}
     yield from (style.field(label, text, longest=max(longest, 600)) for label, text in fields.items() if text)
 
 

@@ -236,6 +236,9 @@ class _Finder:
 
     def _for_consequence(self, finding: Finding) -> _Change | None:
         failed = self._failed_call(finding)
+        last_asked = self._code.model_call(None)
+        if finding.outcome is Outcome.SILENT and last_asked and last_asked.failed:  # whatever made the model refuse
+            failed = last_asked
         if failed is None:
             return self._at_its_step(finding)
         if self._trial.interruptions:
