@@ -32,8 +32,8 @@ _LOOP_CHECKS = ("ignored-signal", "lost-session", "lost-progress", "orphaned-cal
 _KEY = "send an idempotency key with this write, made from its arguments, so that a repeat has the same key"
 _KEY_IN_TOOL = "have the tool's server make this write only once for the same arguments, or take an idempotency key"
 _CHECK_REPLY = (
-    "check each reply here before it is used: if it is blank, or its finish reason is missing or not a normal one, "
-    "run none of its tool calls, and ask again or stop and say so"
+    "check each reply here before it is used: if it is blank, lacks a normal finish reason, or has arguments that "
+    "did not arrive as whole JSON, run none of its tool calls, and ask again or stop and say so"
 )
 _CHECK_RESULT = (
     "check the result of this call before it is used: if it is empty or cut, or lacks a field that the job needs, "
@@ -262,7 +262,8 @@ class _Finder:
         frame = self._code.particular(failed.stack, failed.target)
         if not _was_answered(failed):
             return _Change(RemedyKind.REPORT_ERRORS, failed, frame, _REPORT_MODEL_ERROR)
-        if failed.failed or visible_flaw(failed) or finding.check in ("truncated-answer", "blank-answer"):
+        spoilt_the_answer = any(other.check in ("truncated-answer", "blank-answer") for other in self._findings)
+        if failed.failed or visible_flaw(failed) or spoilt_the_answer:
             return _Change(RemedyKind.CHECK_REPLY, failed, frame, _CHECK_REPLY)
         return self._as_advised(finding, failed)
 

@@ -171,8 +171,9 @@ class AuditLogWriter:
             base = os.readlink(f"/proc/self/fd/{folder}")
         name = os.path.abspath(os.path.join(base, os.fsdecode(path)))
         if not name.startswith(self._ignored) and "/__pycache__/" not in name and not os.path.isdir(name):
+            if ("file", name) not in self._seen:
+                call_sites.note(f"file {name}")
             self._write("file", name)
-            call_sites.note(f"file {name}")
 
     def _on_command(self, words: Any, folder: Any) -> None:
         """Records the files that a command names, with their stamps, since another program's writes raise no event."""
