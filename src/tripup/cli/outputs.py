@@ -155,8 +155,8 @@ def _contents(name: str, catalog: Catalog, summary: Summary, root: Path) -> Iter
         from tripup.report.pages import single_file
 
         return single_file.dump(catalog, summary)
-    from tripup.report.build_history import BuildHistory
     from tripup.report import junit, markdown, sarif
+    from tripup.report.build_history import BuildHistory
 
     if name == "sarif":
         return sarif.dump(summary, root)

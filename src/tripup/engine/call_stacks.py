@@ -139,6 +139,8 @@ def _label(call: Call) -> str:
         return "mail"
     if call.seam is Seam.LISTING:
         return "mcp tools/list"
+    if call.seam is Seam.HANDSHAKE:
+        return f"mcp {call.arguments['method']}"
     if call.seam not in (Seam.MCP, Seam.PYTHON):
         return ""
     if call.target.startswith("tool:"):

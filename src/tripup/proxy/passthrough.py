@@ -44,7 +44,9 @@ class PassthroughSeam(SeamHandler):
         relay = request.relay
         with self.session.clock.busy():
             if request.refresh:
-                failure = await self.session.fault_on_set_up(self._refresh_exchange(relay))
+                exchange = self._refresh_exchange(relay)
+                self.session.note_request(exchange.call, relay.request)
+                failure = await self.session.fault_on_set_up(exchange)
                 if failure:
                     return await relay.send(failure, self.session.clock)
             if request.refresh or is_token_exchange(relay.method, relay.bare_path, request.body):

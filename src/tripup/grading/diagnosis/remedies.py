@@ -25,7 +25,7 @@ _CONSEQUENCE_CHECKS = (
     "unsupported-claim", "hidden-failure", "dropped-result", "damage", "job-not-done", "other-end-state",
 )  # fmt: skip
 # These are located at the failed call too, and their own advice is the more exact.
-_MISREADING_CHECKS = ("false-failure", "incomplete-as-complete", "passed-on-lie")
+_MISREADING_CHECKS = ("false-failure", "incomplete-as-complete", "passed-on-lie", "swallowed-error")
 # The fix for these belongs in the agent's loop, whichever call they were found at.
 _LOOP_CHECKS = ("ignored-signal", "lost-session", "lost-progress", "orphaned-call", "partial-state", "hand-off")
 

@@ -87,6 +87,7 @@ class RequestHandler:
         """Returns the request as a call that a fault can hit."""
         exchange = self._exchange(self._request, self._forward)
         exchange.call = self._new_call(Seam.HANDSHAKE, self._server.targets[0], {"method": self._method})
+        self._channel.note_call(exchange.call)
         self._session.resolver.identify(exchange)
         return exchange
 
