@@ -23,6 +23,7 @@ jobs:
           options: --model replay --exhaustive --shard ${{ matrix.shard }}/4
           artifact: tripup-shard-${{ matrix.shard }}
           gate: false
+          annotate: false # the merge does
 
   merge:
     needs: shard

@@ -1,7 +1,7 @@
 """Finds, for each finding, the change that would mend it and the line of the user's code at which that belongs."""
 
+import dataclasses
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -48,7 +48,7 @@ _CATCH_IN_TOOL = "catch the errors of this tool's call, and give them to the mod
 _CATCH_IN_WRITE = f"{_CATCH_IN_TOOL}; send an idempotency key too, since the model may then ask again"
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class _Change:
     """A change to the user's code, and the call that it concerns."""
 
@@ -142,6 +142,11 @@ class _Finder:
         frame = self._code.particular(call.stack, call.target)
         return _Change(finding.check, call, frame, scope=f"{frame.location} {finding.fix}")
 
+    def _as_for(self, other: Finding) -> _Change | None:
+        """Returns the change for another finding, with its advice."""
+        change = self._change(other)
+        return change and dataclasses.replace(change, advice=change.advice or other.fix)
+
     def _at_its_step(self, finding: Finding) -> _Change | None:
         return self._as_advised(finding, self._call_at(finding))
 
@@ -180,6 +185,9 @@ class _Finder:
         return _Change(RemedyKind.IDEMPOTENCY_KEY, call, frame, advice, scope=without_ids(write.target))
 
     def _for_crash(self, finding: Finding) -> _Change | None:
+        for other in self._findings:  # such a finding says why the error arose, and to catch it would not mend that
+            if other.outcome is Outcome.CRASHED and other.check != "crashed" and not other.needs_review:
+                return self._as_for(other)
         stack = self._trial.crash_stack
         families = {fault.family for fault in self._trial.faults if fault.fired}
         if families and families <= MUST_FINISH:
@@ -208,10 +216,8 @@ class _Finder:
 
     def _for_hang(self, finding: Finding) -> _Change | None:
         for other in self._findings:
-            if other.check in _ENDLESS_CHECKS and other.outcome is Outcome.HUNG:
-                return self._for_endless_tries(other)
-            if other.check == "ignored-signal":
-                return self._in_the_loop(other)
+            if other.outcome is Outcome.HUNG and other.check != "hung" and not other.needs_review:
+                return self._as_for(other)
         trial = self._trial
         held = next((call for call in reversed(trial.calls) if was_held_to_the_end(call, trial.duration)), None)
         call = self._code.seen(held or self._call_at(finding))

@@ -9,7 +9,7 @@ import os
 import sys
 import weakref
 from collections.abc import Iterable, Iterator
-from types import FrameType
+from types import CodeType, FrameType, TracebackType
 from typing import Any
 
 from . import imports
@@ -22,7 +22,7 @@ _MOST_CAUSES = 5  # exceptions that wrap one another
 _LEFT_OUT = ("<", os.path.dirname(__file__) + os.sep, os.path.join(sys.prefix, "bin", ""))
 # The stack that started each task, thread or job of a thread pool, or that handed a coroutine to another thread.
 _starters: weakref.WeakKeyDictionary[Any, Stack] = weakref.WeakKeyDictionary()
-_job_runners: set[object] = set()  # the code with which a thread pool runs one job
+_job_runner: CodeType | None = None  # the code with which a thread pool runs one job
 
 
 def install() -> None:
@@ -43,10 +43,11 @@ def current() -> Stack:
     frames = []
     frame: FrameType | None = sys._getframe(1)
     while frame:
-        if frame.f_code in _job_runners:
+        code = frame.f_code
+        if code is _job_runner:
             starter = frame.f_locals["self"]
             break
-        frames.append((frame, frame.f_lineno))
+        frames.append((code, frame))
         if frame is first_of_task:  # the rest is the event loop, and whatever runs it
             break
         frame = frame.f_back
@@ -60,7 +61,7 @@ def of_error(error: BaseException) -> Stack:
         frames = []
         entry = error.__traceback__
         while entry:
-            frames.append((entry.tb_frame, entry.tb_lineno))
+            frames.append((entry.tb_frame.f_code, entry))
             entry = entry.tb_next
         kept = tuple(_kept(reversed(frames)))
         stack = _joined(kept, stack)
@@ -77,11 +78,10 @@ def _joined(inner: Iterable[tuple[str, int, str]], outer: Stack) -> Stack:
     return tuple(dict.fromkeys((*inner, *outer)))[:_MOST_FRAMES]
 
 
-def _kept(frames: Iterable[tuple[FrameType, int]]) -> Iterator[tuple[str, int, str]]:
+def _kept(frames: Iterable[tuple[CodeType, FrameType | TracebackType]]) -> Iterator[tuple[str, int, str]]:
     """Yields the user's frames and, between those, the innermost frame of each library."""
     seen: set[str] = set()
-    for frame, line in frames:
-        code = frame.f_code
+    for code, place in frames:
         package = _package(code.co_filename)
         if package is None or package in seen:
             continue
@@ -89,6 +89,7 @@ def _kept(frames: Iterable[tuple[FrameType, int]]) -> Iterator[tuple[str, int, s
             seen.add(package)
         else:
             seen.clear()
+        line = place.f_lineno if isinstance(place, FrameType) else place.tb_lineno  # slow, so only of those kept
         yield code.co_filename, line or code.co_firstlineno, code.co_name
 
 
@@ -147,8 +148,9 @@ def _submit_coroutine(submit: Function, coro: Any, loop: Any) -> Any:
 
 
 def _patch_thread_pools(module: Any) -> None:
+    global _job_runner
+    _job_runner = module._WorkItem.run.__code__
     replace(module._WorkItem, "__init__", _hand_over)
-    _job_runners.add(module._WorkItem.run.__code__)
 
 
 def _patch_asyncio(asyncio: Any) -> None:
