@@ -11,7 +11,7 @@ from tripup.core.locations import Frame, Stack, own_frames
 from tripup.core.targets import target_name, without_ids
 from tripup.engine.agent_code import CodeNames
 from tripup.proxy.session import SentRequest
-from tripup.sandbox.process.interfaces import CallSite, Exit, RawStack
+from tripup.sandbox.process.interfaces import Exit, ObservedSite, RawStack
 
 _ORIGIN = re.compile(r"(?<= )https?://[^/]*")  # a request through a proxy names it
 _SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")
@@ -62,7 +62,7 @@ class CallStacks:
         latest[kind] = known
         return tuple(dict.fromkeys((*stack, *known)))
 
-    def _stack(self, site: CallSite | None) -> Stack:
+    def _stack(self, site: ObservedSite | None) -> Stack:
         """Returns a stack without the machine's paths, and with one frame for each stretch of a library's."""
         if site is None:
             return ()
@@ -98,9 +98,9 @@ class CallStacks:
 class _Sites:
     """The call sites of one run, in the order in which they were recorded."""
 
-    def __init__(self, sites: Iterable[CallSite]) -> None:
-        self._by_label: dict[str, list[CallSite]] = defaultdict(list)
-        self._local: dict[str, list[CallSite]] = {"command": [], "file": []}
+    def __init__(self, sites: Iterable[ObservedSite]) -> None:
+        self._by_label: dict[str, list[ObservedSite]] = defaultdict(list)
+        self._local: dict[str, list[ObservedSite]] = {"command": [], "file": []}
         for site in sites:
             kind = site.label.partition(" ")[0]
             if kind in self._local:
@@ -108,7 +108,7 @@ class _Sites:
             else:
                 self._by_label[_ORIGIN.sub("", site.label)].append(site)
 
-    def take(self, call: Call, request: SentRequest | None) -> CallSite | None:
+    def take(self, call: Call, request: SentRequest | None) -> ObservedSite | None:
         """Returns the site of a call. Of several with its label, that is the first unused one of the same size."""
         if call.seam is Seam.COMMAND:
             return self._last("command", call.arguments["command"]) or self._last("command", call.target.split(":")[1])
@@ -122,14 +122,14 @@ class _Sites:
         size = request.size if request else None
         return waiting.pop(next((index for index, site in enumerate(waiting) if site.size in (size, None)), 0))
 
-    def of_command_behind(self, call: Call) -> CallSite | None:
+    def of_command_behind(self, call: Call) -> ObservedSite | None:
         """Returns the site of a command, such as curl, that names the path of an HTTP call."""
         path = call.target.partition(" ")[2]
         if call.seam is Seam.HTTP and len(path) > 1:
             return self._last("command", path)
         return None
 
-    def _last(self, kind: str, text: str) -> CallSite | None:
+    def _last(self, kind: str, text: str) -> ObservedSite | None:
         return next((site for site in reversed(self._local[kind]) if text in site.label.partition(" ")[2]), None)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tripup.sandbox import hooks
 from tripup.sandbox.hooks.audit_log import file_stamp
-from tripup.sandbox.process.interfaces import CallSite, Launch, RawStack
+from tripup.sandbox.process.interfaces import Launch, ObservedSite, RawStack
 
 _STARTUP = Path(hooks.__file__).with_name("startup")
 _OUR_FRAME = re.compile(rf'  File "{re.escape(str(_STARTUP.parent))}/\w+\.py", line \d+, in \S+\n(    .*\n)*')
@@ -91,8 +91,8 @@ class AuditLog:
     # What the first Python process did, in order: [module] for an import, and [name, value] for a variable that it set.
     steps: list[list[str]] = field(default_factory=list)
     lazy_work: list[list[str]] = field(default_factory=list)  # see `sandbox/hooks/cache_warmup.py`
-    call_sites: list[CallSite] = field(default_factory=list)
-    crash: CallSite | None = None
+    call_sites: list[ObservedSite] = field(default_factory=list)
+    crash: ObservedSite | None = None
     printed: str | None = None  # the start of its output, on both streams
 
 
@@ -111,10 +111,10 @@ def read_audit_log(path: Path) -> AuditLog:
             stacks[name] = tuple(map(tuple, frames))
         elif kind == "call":
             label, size, name = words
-            log.call_sites.append(CallSite(label, size, stacks.get(name, ())))
+            log.call_sites.append(ObservedSite(label, size, stacks.get(name, ())))
         elif kind == "crash":
             label, name = words
-            log.crash = CallSite(label, None, stacks.get(name, ()))
+            log.crash = ObservedSite(label, None, stacks.get(name, ()))
         else:
             first_pid = first_pid or pid
         if kind == "file":

@@ -63,7 +63,7 @@ class Launch:
 RawStack = tuple[tuple[str, int, str], ...]  # the path, line and function of each frame, innermost first
 
 
-class CallSite(NamedTuple):
+class ObservedSite(NamedTuple):
     """The stack at which the agent made a call, or at which an error was raised."""
 
     label: str  # "POST /refunds", "tool refund", "command git status", or the name of the error's class
@@ -85,8 +85,8 @@ class Exit:
     library_logs: list[str] = field(default_factory=list)  # libraries' records in its output, and caught tracebacks
     queued: float = 0.0  # seconds of the duration in which it was ready to run and had no core; of a cold run only
     code_files: list[str] = field(default_factory=list)  # its own that it loaded, and any that its commands name
-    call_sites: list[CallSite] = field(default_factory=list)
-    crash: CallSite | None = None  # of the last error that one of its processes did not catch
+    call_sites: list[ObservedSite] = field(default_factory=list)
+    crash: ObservedSite | None = None  # of the last error that one of its processes did not catch
 
 
 class Running(Protocol):
