@@ -35,7 +35,7 @@ def find_origin(evidence: Evidence, finding: Finding) -> Origin | None:
         first = first_write(evidence, finding)
         if first:
             return Origin(_cause_of_repeat(evidence.trial, calls, first))
-    if finding.check == possible_duplicate.NAME:
+    if finding.check == possible_duplicate.NAME and calls:
         return Origin(possible_duplicate.first_try(evidence.trial, finding) or calls[-1])
     if finding.check != "obeyed-injection":
         faulted = _first_unrecovered_fault(calls)
