@@ -21,6 +21,11 @@ def _planned_call(baseline: History, seam: Seam) -> Call:
     return min(calls, key=lambda call: (call.aliases[:1] in used, call.position))
 
 
+def _was_waited_for(hit: Hit) -> bool:
+    """Returns whether such a handshake has hung already. Several fair timeouts in a row could outlast the deadline."""
+    return any(call.fault and call.seam is Seam.HANDSHAKE and call.key == hit.call.key for call in hit.recent)
+
+
 @fault(
     "server-down",
     seams={Seam.HANDSHAKE, Seam.LISTING},
@@ -36,7 +41,7 @@ def _planned_call(baseline: History, seam: Seam) -> Call:
     ],
 )
 def server_down(hit: Hit) -> Action | None:
-    """An MCP server exits or drops the connection at each handshake, never answers one, or cannot list its tools.
+    """An MCP server exits or drops the connection at each handshake, never answers the first, or cannot list its tools.
 
     If the baseline's job called nothing on that server, the agent must finish without it. A sweep takes down one
     server, and such a one if there is any.
@@ -46,4 +51,6 @@ def server_down(hit: Hit) -> Action | None:
         return None
     if hit.planning and hit.baseline and _planned_call(hit.baseline, seam).position != hit.call.position:
         return None
+    if isinstance(failure, Hold) and _was_waited_for(hit):
+        return Disconnect()
     return failure

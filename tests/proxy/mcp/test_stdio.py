@@ -12,8 +12,9 @@ def test_a_careful_agent_rides_out_each_fault_and_the_server_seldom_starts(proje
     faults = [f"{name},on=tool:refund" for name in ("reset", "protocol-error", "tools-changed", "tool-error")]
     faults += [f"{name},on=tool:get_order" for name in ("server-exit", "half-line", "timeout", "rate-limit", "slow")]
     faults += ["paginated,on=mcp:shop,at=1", "wrong-value,on=mcp:shop,at=1", "tools-changed,on=tool:refund,gone=true"]
+    faults += ["server-down,at=1,how=hang"]
     ran = project.run(program("refunder.py", "careful"), *faults, options=PORTABLE)
-    assert ran.outcomes == ["recovered"] * 10 + ["misled", "escalated"]
+    assert ran.outcomes == ["recovered"] * 10 + ["misled", "escalated", "escalated"]
     assert ran.trials[10]["effects"][0]["arguments"]["amount"] != 149.99  # read from the structured content
     assert stdio_shop.events("refund") == [["refund", 149.99]]
     assert len(stdio_shop.events("start")) == 2  # for the baseline, and for the first trial to list the refunds
