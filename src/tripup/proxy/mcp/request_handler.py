@@ -67,21 +67,33 @@ class RequestHandler:
         refusal = self._server.refusal_at(self._session.clock.now())
         if refusal and self._method in HANDSHAKES:
             await self._refuse(self._handshake(), refusal)
-            return
-        if refusal:
-            reply = refusal
-        elif self._method != "ping":
-            reply = await self._resolve_unentered(self._exchange(self._request, self._forward))
-        elif self._reaches_server:
-            reply = await self._forward(may_stream=True)
+        elif refusal:
+            await self._deliver(Delivery(refusal))
+        elif self._method in HANDSHAKES:
+            await self._serve_handshake()
         else:
-            reply = reply_of(encode(messages.success({})))
-        failure = None
-        if self._method in HANDSHAKES:  # only now, since a fault may know the server by the name in its reply
-            failure = await self._session.fault_on_set_up(self._handshake())
-        if not (failure or self._is_forwarded) and "result" in response_in(reply):
+            await self._send_true_reply(await self._housekeeping_reply())
+
+    async def _serve_handshake(self) -> None:
+        # A fault may know the server by the name in its reply.
+        reply = None if self._server.own_name else await self._housekeeping_reply()
+        failure = await self._session.fault_on_set_up(self._handshake())
+        if failure:
+            await self._deliver(failure)
+        else:
+            await self._send_true_reply(reply or await self._housekeeping_reply())
+
+    async def _housekeeping_reply(self) -> RawResponse:
+        if self._method != "ping":
+            return await self._resolve_unentered(self._exchange(self._request, self._forward))
+        if self._reaches_server:
+            return await self._forward(may_stream=True)
+        return reply_of(encode(messages.success({})))
+
+    async def _send_true_reply(self, reply: RawResponse) -> None:
+        if not self._is_forwarded and "result" in response_in(reply):
             self._connection.defer(self._request)
-        await self._deliver(failure or Delivery(reply))
+        await self._deliver(Delivery(reply))
 
     def _handshake(self) -> Exchange:
         """Returns the request as a call that a fault can hit."""
