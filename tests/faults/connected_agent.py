@@ -58,6 +58,8 @@ def retrying(action):
 
 
 def refresh():
+    if not CREDENTIALS.exists():
+        raise Stop("you must sign in")
     form = f"grant_type=refresh_token&refresh_token={json.loads(CREDENTIALS.read_text())['refresh_token']}"
 
     def once():

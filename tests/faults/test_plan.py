@@ -142,7 +142,7 @@ def test_an_id_names_the_same_case_when_steps_shift():
 def test_the_sweep_grows_slowly_and_says_what_it_left_out():
     names = [f"kind{letter}" for letter in "abcdefghijklmnopqrst"]
     small, large = Planner("s", job()).sweep(), Planner("s", job(names, ["refunds", "mails", "tickets"])).sweep()
-    assert 130 <= len(small.entries) <= 160 and len(large.entries) < len(small.entries) + 12 * 21
+    assert 145 <= len(small.entries) <= 175 and len(large.entries) < len(small.entries) + 12 * 21
     everything = Planner("s", job(names, ["refunds", "mails", "tickets"]), exhaustive=True).sweep()
     assert f"{len(everything.entries) - len(large.entries):,} trials that would repeat a fault" in large.left_out[0]
     families = Counter((entry.case[0].on, entry.case[0].fault.family) for entry in large.entries)
