@@ -54,3 +54,11 @@ def test_a_read_shows_a_contained_write_or_is_unknown(write, reply, read, before
     made = ContainedWrite(call, json.dumps(reply), is_known=True, key="key-1")
     edited = with_write(json.dumps(before), 200 if before else 404, Call(2, Seam.HTTP, f"http:GET {read}"), made)
     assert after in edited.text if after else edited is None
+
+
+@pytest.mark.parametrize(("read_by", "is_shown"), [("call_1", True), ("call_2", False)])
+def test_a_list_of_another_name_shows_a_write_only_to_the_tool_call_that_checks_on_it(read_by, is_shown):
+    call = Call(1, Seam.HTTP, "http:POST /staff/E7/purchase", arguments={}, call_id="call_1", fault="timeout")
+    read = Call(2, Seam.HTTP, "http:GET /orders", arguments={"staff": "E7"}, call_id=read_by)
+    edited = with_write('{"orders": []}', 200, read, ContainedWrite(call, '{"id": "o2"}', is_known=True))
+    assert edited == (('{"orders": [{"staff": "E7", "id": "o2"}]}', False) if is_shown else None)

@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tripup.cli import scenario_options
+from tripup.cli.arguments import positive_int
 from tripup.cli.incident_input import read_incident
 from tripup.cli.outputs import add_output_options, report_events
 from tripup.cli.terminal_loop import asker, run_async
@@ -50,6 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     scenario_options.add_agent_options(parser, with_tasks=False)
     group = parser.add_argument_group("the model")
     scenario_options.add_model_options(group)
+    group.add_argument("--repeat", metavar="K", type=positive_int, default=1, help="run it on K samples of the model")
     scenario_options.add_sandbox_options(parser)
     scenario_options.add_seed_and_clock_options(parser.add_argument_group("running the trials"))
     scenario_options.add_judge_option(parser)
@@ -84,6 +86,7 @@ def execute(args: argparse.Namespace) -> int:
         refresh_model=args.model == "live",  # the question is what the model does today
         model=args.model,
         token_budget=args.token_budget,
+        repeat=args.repeat,
         seed=args.seed,
         cold=args.cold,
         yes=args.yes,
@@ -94,6 +97,8 @@ def execute(args: argparse.Namespace) -> int:
 def _check_arguments(args: argparse.Namespace) -> None:
     if args.command and args.command[0].startswith("-"):
         raise TripupError(f"give the trace first, then the options, and the agent after --: {USAGE}")
+    if args.repeat > 1 and args.model != "live":
+        raise TripupError(f"--repeat draws fresh samples of the model, which --model {args.model} cannot.")
     if args.name is not None and not incidents.NAME.fullmatch(args.name):
         raise TripupError("--name takes up to 60 letters, digits, - and _, such as double-refund.")
     for option in ("json", "html", "junit", "markdown"):

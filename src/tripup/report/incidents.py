@@ -42,6 +42,9 @@ def console(trial: Trial, history: History | None, style: Style) -> Iterator[str
     if found is None:
         return
     yield ""
+    if trial.passed and history is None:
+        yield style.field("incident", f"{found.source.name}, from production, does not happen again", indent=0)
+        return
     yield f"{style('INCIDENT', 'bold')}  {style(found.source.name)}"
     yield from (style.field(label, text, longest=300) for label, text in facts(trial))
     if history:

@@ -186,7 +186,8 @@ def summarize(
         tally[trial.outcome] += 1
         standings[standing] += 1
         readers[explanations.reader_of(trial)] += 1
-        if trial.incident and (trial.scenario, trial.model) not in incidents:
+        shown, _ = incidents.get((trial.scenario, trial.model), (None, None))
+        if trial.incident and (shown is None or (shown.passed and not trial.passed)):
             history = catalog.find_history(run.id, trial.index) if shows_timelines else None
             incidents[trial.scenario, trial.model] = trial, history
         if trial.not_asked:

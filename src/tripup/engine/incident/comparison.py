@@ -131,6 +131,9 @@ def reproduction(trial: Trial, history: History, traced: TracedTools) -> Reprodu
         found.summary = f"The agent fails under the same conditions, in another way: {_outcomes(incident, trial)}."
     if not incident.faults:
         found.summary = " ".join([found.summary, *dict.fromkeys(_assumptions(incident))])
+    outlasted = max((fault.fired for fault in trial.faults if fault.times is None), default=0)
+    if outlasted > 1 and verdict_of(trial) is False and not incident.faults:
+        found.summary += f" The trace never shows the failure ending, so it lasted for all {outlasted:,} attempts."
     return found
 
 

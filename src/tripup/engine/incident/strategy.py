@@ -25,23 +25,30 @@ class Reproduce(Strategy):
         self._indexes = itertools.count()
 
     async def trials(self, prepared: PreparedScenario) -> AsyncGenerator[Event, None]:
-        scenario, [sample] = plan_of(prepared, self._indexes)
-        yield Planned(scenario, planned([sample]))
-        run = await run_incident(prepared, sample)
-        whole = TrialResult(run.case, None, run.trial, run.history)
-        smallest = whole
-        if whole.signature and len(whole.case) > 1:
-            shrinker = Shrinker(_Runs(prepared, whole), whole)
-            await shrinker.quick_pass()
-            smallest = shrinker.best
-        if whole.signature and run.trial.incident:
-            run.trial.incident.matters = format_case(smallest.case)
-        yield TrialFinished(run.trial, run.history)
-        if smallest is not whole:
-            smallest.trial.index = next(self._indexes)
-            if smallest.trial.incident:
-                smallest.trial.incident.matters = format_case(smallest.case)
-            yield TrialFinished(smallest.trial, smallest.history)
+        scenario, samples = plan_of(prepared, self._indexes)
+        yield Planned(scenario, planned(samples))
+        is_shrunk = False
+        for sample in samples:
+            run = await run_incident(prepared, sample)
+            whole = smallest = TrialResult(run.case, None, run.trial, run.history)
+            if whole.signature and not is_shrunk:
+                is_shrunk = True
+                smallest = await _shrunk(prepared, whole)
+            yield TrialFinished(whole.trial, whole.history)
+            if smallest is not whole:
+                smallest.trial.index = next(self._indexes)
+                yield TrialFinished(smallest.trial, smallest.history)
+
+
+async def _shrunk(prepared: PreparedScenario, whole: TrialResult) -> TrialResult:
+    """Returns the trial with the fewest faults that fails as this one does, and notes those faults in both."""
+    shrinker = Shrinker(_Runs(prepared, whole), whole)
+    if len(whole.case) > 1:
+        await shrinker.quick_pass()
+    for trial in (whole.trial, shrinker.best.trial):
+        assert trial.incident
+        trial.incident.matters = format_case(shrinker.best.case)
+    return shrinker.best
 
 
 class _Runs:

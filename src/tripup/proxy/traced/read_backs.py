@@ -27,6 +27,13 @@ class ContainedWrite:
         key = {"idempotency_key": self.key} if self.key else {}
         return key | as_dict(self.call.arguments) | as_dict(json_or_text(self.reply))
 
+    def is_checked_by(self, read: Call) -> bool:
+        """Returns whether a read comes from the very tool call in which this write failed, and so must be about it."""
+        return bool(self.call.fault and read.call_id) and (read.call_id, read.tool) == (
+            self.call.call_id,
+            self.call.tool,
+        )
+
     @cached_property
     def names(self) -> set[str]:
         """The ids and the key by which what it made can be asked for."""
@@ -73,14 +80,17 @@ def _with_new_state(text: str, write: ContainedWrite) -> EditedReply | None:
 
 
 def _with_new_member(text: str, read: Call, write: ContainedWrite) -> EditedReply | None:
-    """Adds what a write made to the one list that a read of the same collection gives."""
+    """Adds what a write made to the one list that a read gives, if that is the list which it went into."""
     data = json_or_text(text)
     lists = [value for place, value in nodes(data) if isinstance(value, list) and len(place) < 2]
     is_same_collection = read.target.partition(" ")[2].rstrip("/") == write.call.target.partition(" ")[2].rstrip("/")
-    if not (write.call.target.startswith("http:POST ") and is_same_collection and len(lists) == 1):
+    is_only_a_list = isinstance(data, list) or own_id(as_dict(data)) is None
+    is_its_list = is_same_collection or (write.is_checked_by(read) and is_only_a_list)
+    if not (write.call.target.startswith("http:POST ") and is_its_list and len(lists) == 1):
         return None
     filters = as_dict(read.arguments)
     if any(str(write.record[name]) != str(value) for name, value in filters.items() if name in write.record):
         return EditedReply(text, is_exact=True)
-    lists[0].append(write.record)
+    named = _named_by(write.call)
+    lists[0].append({name: value for name, value in filters.items() if str(value) in named} | write.record)
     return EditedReply(dump_like(text, data), is_exact=False)

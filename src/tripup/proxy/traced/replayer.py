@@ -26,7 +26,7 @@ from tripup.proxy.traced.shapes import Way
 from tripup.proxy.traced.tools import TracedTools
 from tripup.store.recording.carry import update_echoed_arguments
 
-INEXACT = "it shows this run's write, but may lack fields that the service would give"
+INEXACT = "the service never got this run's write, and might have shown more of it"
 _OPERATION_FIELDS = ("action", "op", "operation", "cmd", "command", "method")
 
 
@@ -223,7 +223,11 @@ class TraceReplayer(Replayer, SessionListener):
             if copy.call.source is Source.REPLAYED:
                 call.source = Source.REPLAYED
                 return response
-        return self._with_writes(exchange, await self._from_service(exchange), set())
+        response = self._with_writes(exchange, await self._from_service(exchange), set())
+        is_unrelated = not (step or call.note or self._writes_that_bear_on(call, set()))
+        if is_unrelated and any(write.fault for _, write in self.ledger.writes):  # it may be a check all the same
+            call.note = INEXACT
+        return response
 
     def _gives_result(self, call: Call, use: ToolUse) -> bool:
         """Returns whether a read is what its tool's result is made of, and not a check inside a tool that writes."""
@@ -271,7 +275,8 @@ class TraceReplayer(Replayer, SessionListener):
         return [
             write
             for write in writes
-            if write.names & named
+            if write.is_checked_by(read)
+            or write.names & named
             or may_affect((write.call.target, write.call.arguments), (read.target, read.arguments))
         ]
 

@@ -100,7 +100,7 @@ class RunView:
 
     @cached_property
     def incidents(self) -> list[Trial]:
-        """The first trial of each production incident."""
+        """The trial that stands for each production incident."""
         firsts = {trial.index for trial, _ in self.summary.incidents}
         return [trial for trial in self.trials if trial.incident and trial.index in firsts]
 
