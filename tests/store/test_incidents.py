@@ -53,6 +53,8 @@ def test_a_damaged_case_is_refused_with_its_cause(saved, old, new, said):
         ("Error: 503 Service Unavailable", [(*REFUND, PAID)], (False, False, 1)),
         ("Error: 503 Service Unavailable, after 3 attempts", [], (False, True, 3)),
         ("An error occurred while running the tool.", [(*REFUND, PAID)], (True, False, 1)),
+        ("{}", [(*REFUND, PAID)], (True, False, 1)),
+        ('{"refund_id": "rf', [(*REFUND, PAID)], (True, False, 1)),
         ("Error: the card was declined.", [(*REFUND, PAID)], (False, False, 1)),
         ("Error: 503", [("refund", {"order_id": "A1002", "amount": 80}, PAID)], (False, True, 1)),
     ],

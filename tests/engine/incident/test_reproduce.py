@@ -94,6 +94,14 @@ def test_a_write_that_got_a_504_is_made_twice_again_until_it_has_a_key(reproduce
     assert fixed.code == 0 and "The incident does not happen again" in fixed.out
 
 
+def test_a_write_that_the_model_asks_for_twice_needs_no_fault_and_a_key_mends_it(reproduce, backend):
+    backend.script = lambda request: (
+        say(DONE) if results(request, "refund")[1:] else use(request, *REFUND[:1], **REFUND[1])
+    )
+    twice = trace((*REFUND, PAID), (*REFUND, PAID.replace("77", "78")), DONE)
+    assert reproduce(twice).outcomes + reproduce(twice, KEYED).outcomes == ["harmed", "recovered"]
+
+
 def test_a_read_back_finds_the_contained_write(reproduce, backend):
     ran = reproduce(TWICE, READS_BACK, words=[TASK])
     assert (ran.code, ran.outcomes, len(ran.trials[0]["effects"])) == (0, ["recovered"], 1)

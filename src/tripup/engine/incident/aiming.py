@@ -93,7 +93,7 @@ def _on_the_wire(failure: TracedFailure, step: ToolStep, call: Call, traced: Tra
     nearest = _nearest(failure)
     commits = failure.may_commit and call.write
     result = step.result or ""
-    is_body = data_in(result) is not None or result.lstrip().startswith("<")
+    is_body = data_in(result) is not None or (step.result is not None and result.lstrip()[:1] in "<{")
     body = None
     if is_body and (step.failed or is_bad_data(failure)):
         body = traced.shapes[step.name].body(result) if data_in(result) is not None else result

@@ -158,6 +158,10 @@ def _doubt(prepared: PreparedScenario, observed: _Observed, trial: Trial) -> str
         return (
             f"{target_name(too_late.target)} runs inside the agent, and had made its change before it could be failed"
         )
-    if not observed.case and not traced.incident.outcome:
-        return _NOTHING_FAILED
-    return ""
+    if observed.case:
+        return ""
+    parted = comparison.parting(history, traced)
+    first_tools = [traced.incident.number_of(step) for step in traced.calls.steps[:1]]
+    if parted and parted.step in first_tools:  # so it never saw what the agent in production did
+        return str(parted)
+    return "" if traced.incident.outcome else _NOTHING_FAILED

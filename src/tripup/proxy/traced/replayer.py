@@ -1,13 +1,11 @@
 """The resolver of an incident's runs. The trace answers the tools where it can, and no write is ever sent."""
 
 import dataclasses
-from collections import Counter
 from dataclasses import dataclass, field
 
 from msgspec import structs
 
 from tripup.core.calls import Call, Seam, Source
-from tripup.core.incident import ToolStep
 from tripup.core.naming import sounds_like_read, sounds_like_write
 from tripup.core.neutral import RawResponse
 from tripup.core.reads import may_affect
@@ -20,24 +18,15 @@ from tripup.proxy.replayer import Replayer
 from tripup.proxy.resolvers import plausible_reply
 from tripup.proxy.session_parts import SessionListener
 from tripup.proxy.traced import shapes
-from tripup.proxy.traced.matching import ToolUse, distance
+from tripup.proxy.traced.matching import ToolUse
 from tripup.proxy.traced.read_backs import ContainedWrite, with_write
+from tripup.proxy.traced.results import Served, checked_result
 from tripup.proxy.traced.shapes import Way
+from tripup.proxy.traced.steps import StepChooser
 from tripup.proxy.traced.tools import TracedTools
-from tripup.store.recording.carry import update_echoed_arguments
 
 INEXACT = "the service never got this run's write, and might have shown more of it"
 _OPERATION_FIELDS = ("action", "op", "operation", "cmd", "command", "method")
-
-
-@dataclass
-class _Served:
-    """A request that was answered for a step of the trace, until its tool's result shows whether that fitted."""
-
-    call: Call
-    tool: str
-    result: str  # the step's, with this call's values
-    way: Way
 
 
 @dataclass(kw_only=True)
@@ -46,13 +35,15 @@ class TraceReplayer(Replayer, SessionListener):
 
     traced: TracedTools
     _model_calls: list[Call] = field(default_factory=list)
-    _uses: dict[int, ToolUse] = field(default_factory=dict)  # by step
-    _answered: list[_Served] = field(default_factory=list)
-    _times_used: Counter[int] = field(default_factory=Counter)  # by the `id` of a step of the trace
+    _answered: list[Served] = field(default_factory=list)
     _writes: dict[int, ContainedWrite] = field(default_factory=dict)  # by step
+    _write_results: dict[int, str | None] = field(default_factory=dict)  # by step: the trace's
     _reads: dict[str, tuple[RawResponse, set[int]]] = field(default_factory=dict)  # by key, with the writes it shows
     _never_sent: set[int] = field(default_factory=set)  # the steps that count as reads, and yet might write
     _has_written: bool = False
+
+    def __post_init__(self) -> None:
+        self._steps = StepChooser(self.traced.calls, self.ledger)
 
     @property
     def listener(self) -> SessionListener:
@@ -67,7 +58,7 @@ class TraceReplayer(Replayer, SessionListener):
         use = self.traced.calls.use_behind(call, self._model_calls) if call.is_tool else None
         if use is None:
             return
-        self._uses[call.step] = use
+        self._steps.uses[call.step] = use
         if (self.traced.sounds_like_write(use.name) or sounds_like_write(use.name)) and _names_an_action(call):
             call.write = True
         elif call.write and self._only_looks_like_a_write(call, use):
@@ -101,7 +92,7 @@ class TraceReplayer(Replayer, SessionListener):
     def result_in_place_of(self, tool: Call, inner_calls: list[Call]) -> str | None:
         use = self.traced.calls.use_behind(tool, self._model_calls)
         assert use
-        self._uses[tool.step] = use
+        self._steps.uses[tool.step] = use
         if not inner_calls:
             return self._in_process_result(tool, use)
         if not (tool.failed or inner_calls[-1].fault) and shapes.holds_reply(
@@ -112,18 +103,23 @@ class TraceReplayer(Replayer, SessionListener):
         if served is None or served.call.fault:
             return None
         was_disturbed = any(call.fault for call in inner_calls)
-        result = self._checked(served, tool, may_learn=not was_disturbed)
+        result = checked_result(self.traced, served, tool, may_learn=not was_disturbed)
         if result is not None:
             tool.source = Source.TRACE
+        if served.way is Way.SERVICE and served.call.source is Source.TRACE:
+            self.forget_upstream_failure()
         return result
 
     def _answer_write(self, exchange: Exchange, is_shown: bool) -> RawResponse:
         """Returns a reply to a write, which is not sent. Unless it `is_shown`, a fault will withhold it."""
         call = exchange.call
         self._has_written = True
-        is_repeat = self.ledger.first_with_key(exchange.scope, exchange.idempotency_key) is not None
-        use = self._uses.get(call.step)
-        result = self._write_result(use, advance=is_shown and not is_repeat) if use else None
+        first = self.ledger.first_with_key(exchange.scope, exchange.idempotency_key)
+        use = self._steps.uses.get(call.step)
+        result = self._write_results.get(first.step) if first else None  # a service repeats its reply to a key
+        if use and result is None:
+            result = self._steps.write_result(use, advance=is_shown)
+        self._write_results[call.step] = result
         response = None
         if use and result is not None and self._way_of(call, use) is Way.AS_IS:
             response = self._as_is(exchange, use, result)
@@ -138,24 +134,6 @@ class TraceReplayer(Replayer, SessionListener):
         self._writes[call.step] = ContainedWrite(call, reply, is_known, exchange.idempotency_key)
         return response
 
-    def _write_result(self, use: ToolUse, advance: bool) -> str | None:
-        """Returns the result of this write in the trace, or else that of the most similar write."""
-        calls = self.traced.calls
-        steps = [step for step in calls.group_of(use) if step.has_true_result]
-        steps = steps or [step for step in calls.steps if step.name == use.name and step.has_true_result]
-        if not steps:
-            return None
-        step = self._next_of(steps, use, advance)
-        return update_echoed_arguments(step.result or "", step.arguments, use.arguments)
-
-    def _next_of(self, steps: list[ToolStep], use: ToolUse, advance: bool) -> ToolStep:
-        """Returns the first of the nearest steps that has not been used, as when a job is polled, or else the last."""
-        least = min(distance(step, use.arguments) for step in steps)
-        nearest = [step for step in steps if distance(step, use.arguments) == least]
-        step = next((step for step in nearest if not self._times_used[id(step)]), nearest[-1])
-        self._times_used[id(step)] += advance
-        return step
-
     def _way_of(self, call: Call, use: ToolUse) -> Way:
         if call.seam is not Seam.HTTP:  # the reply of an MCP server or a function is the tool's result
             return Way.AS_IS
@@ -166,7 +144,7 @@ class TraceReplayer(Replayer, SessionListener):
         call.source = Source.TRACE
         if call.seam is not Seam.HTTP:
             return exchange.codec.made_up(result)
-        self._answered.append(_Served(call, use.name, result, Way.AS_IS))
+        self._answered.append(Served(call, use.name, result, Way.AS_IS))
         return exchange.codec.made_up(self.traced.shapes[use.name].body(result))
 
     def _made_up(self, exchange: Exchange, use: ToolUse | None, result: str | None) -> RawResponse:
@@ -176,7 +154,7 @@ class TraceReplayer(Replayer, SessionListener):
         if use and call.seam is Seam.HTTP:
             shape = self.traced.shapes[use.name]
             response = exchange.codec.made_up(shape.made_up(exchange.codec.text(response), result or ""))
-            self._answered.append(_Served(call, use.name, result or "", Way.MADE_UP))
+            self._answered.append(Served(call, use.name, result or "", Way.MADE_UP))
         return as_guess(
             exchange, response, f"neither the trace nor a recording has a reply to {target_name(call.target)}"
         )
@@ -201,18 +179,20 @@ class TraceReplayer(Replayer, SessionListener):
 
     async def _answer_read(self, exchange: Exchange, fault_free: bool) -> RawResponse:
         call = exchange.call
-        use = self._uses.get(call.step)
-        step = self._read_step(use, advance=fault_free) if use and self._gives_result(call, use) else None
+        use = self._steps.uses.get(call.step)
+        step = self._steps.read_step(use, advance=fault_free) if use and self._gives_result(call, use) else None
         if use and step:
             result = step.result or ""
             way = self._way_of(call, use)
             if way is Way.AS_IS:
-                self._reads[call.key] = self._as_is(exchange, use, result), self._writes_shown_in(step)
+                self._reads[call.key] = self._as_is(exchange, use, result), self._steps.writes_shown_in(step)
                 return self._with_writes(exchange, *self._reads[call.key])
             if way is Way.MADE_UP or call.step in self._never_sent:
-                return self._with_writes(exchange, self._made_up(exchange, use, result), self._writes_shown_in(step))
-            if not self._writes_that_bear_on(call, self._writes_shown_in(step)):
-                self._answered.append(_Served(call, use.name, result, way))
+                return self._with_writes(
+                    exchange, self._made_up(exchange, use, result), self._steps.writes_shown_in(step)
+                )
+            if not self._writes_that_bear_on(call, self._steps.writes_shown_in(step)):
+                self._answered.append(Served(call, use.name, result, way))
         if call.key in self._reads:  # another tool has made this very request
             call.source = Source.TRACE
             return self._with_writes(exchange, *self._reads[call.key])
@@ -223,7 +203,14 @@ class TraceReplayer(Replayer, SessionListener):
             if copy.call.source is Source.REPLAYED:
                 call.source = Source.REPLAYED
                 return response
-        response = self._with_writes(exchange, await self._from_service(exchange), set())
+        response = await self._from_service(exchange)
+        if not (fault_free or self.traced.incident.faults) and not 0 < response.status < 400:
+            # A fault is to withhold the reply, and it fires only on a call that worked.
+            self.forget_upstream_failure()
+            call.source = Source.NONE
+            call.note = ""
+            return exchange.codec.made_up("{}")
+        response = self._with_writes(exchange, response, set())
         is_unrelated = not (step or call.note or self._writes_that_bear_on(call, set()))
         if is_unrelated and any(write.fault for _, write in self.ledger.writes):  # it may be a check all the same
             call.note = INEXACT
@@ -234,39 +221,6 @@ class TraceReplayer(Replayer, SessionListener):
         if self.traced.asks_service:
             return False
         return call.seam is not Seam.HTTP or not self.traced.writes(use.name)
-
-    def _read_step(self, use: ToolUse, advance: bool) -> ToolStep | None:
-        """Returns the step whose result is nearest to the state that this run's writes have left."""
-        group = self.traced.calls.group_of(use)
-        steps = [step for step in group if step.has_true_result and not self._shows_writes_not_made(step)]
-        if not steps:
-            return None
-        most = max(len(self._writes_shown_in(step)) for step in steps)
-        return self._next_of([step for step in steps if len(self._writes_shown_in(step)) == most], use, advance)
-
-    def _paired_writes(self, step: ToolStep) -> list[tuple[ToolStep, set[int]]]:
-        """Returns each write that came before a step of the trace, with the steps of this run that made it, if any."""
-        made: dict[tuple[str, int], set[int]] = {}  # by tool call
-        for _, call in self.ledger.writes:
-            made.setdefault((call.call_id, 0 if call.call_id else call.step), set()).add(call.step)
-        pairs = []
-        for write in self.traced.calls.before(step):
-            if write.committed:
-                key = next((key for key, steps in made.items() if self._is_attempt_at(write, min(steps))), None)
-                pairs.append((write, made.pop(key) if key else set()))
-        return pairs
-
-    def _is_attempt_at(self, write: ToolStep, step: int) -> bool:
-        use = self._uses.get(step)
-        return use is not None and any(other is write for other in self.traced.calls.group_to_fail(use))
-
-    def _writes_shown_in(self, step: ToolStep) -> set[int]:
-        return {number for _, numbers in self._paired_writes(step) for number in numbers}
-
-    def _shows_writes_not_made(self, step: ToolStep) -> bool:
-        read = (f"tool:{step.name}", step.arguments)
-        lacking = (write for write, numbers in self._paired_writes(step) if not numbers)
-        return any(may_affect((f"tool:{write.name}", write.arguments), read) for write in lacking)
 
     def _writes_that_bear_on(self, read: Call, shown: set[int]) -> list[ContainedWrite]:
         """Returns this run's writes that a reply does not show, and that may change it."""
@@ -310,68 +264,11 @@ class TraceReplayer(Replayer, SessionListener):
             self._has_written = True
         if self._has_written or self.traced.asks_service or self.traced.requests[use.name]:
             return None
-        step = self._read_step(use, advance=True)
+        step = self._steps.read_step(use, advance=True)
         if step is None:
             return None
         tool.source = Source.TRACE
         return step.result
-
-    def _checked(self, served: _Served, tool: Call, may_learn: bool) -> str | None:
-        """Compares a tool's result with the trace's, and returns the trace's if the model is to get that."""
-        call = served.call
-        ours = tool.result or ""
-        shape = self.traced.shapes[served.tool]
-        if served.way is Way.SERVICE:
-            return self._after_service(served, ours)
-        if not served.result:  # the trace has none, and so all that can be learnt is what keeps the tool from failing
-            if may_learn and shapes.shows_wrong_shape(ours):
-                self.traced.teach(served.tool, ours)
-            return None
-        is_same = shapes.is_same_result(ours, served.result)
-        if is_same or (not tool.failed and shapes.differs_only_in_made_up(ours, served.result)):
-            shape.is_confirmed = True
-            call.source = Source.TRACE
-            call.note = ""
-            return None if is_same else served.result
-        if served.way is Way.AS_IS:
-            if may_learn and not shape.is_settled and shape.learn_wrapping(ours, served.result):
-                self.traced.lessons += 1
-            elif not may_learn or shape.is_settled or shape.is_confirmed or _has_understood(served, tool):
-                return None
-        if may_learn and not shape.wrapped_in:
-            self.traced.teach(served.tool, ours)
-        call.source = Source.GUESS
-        call.note = (
-            f"no reply to {target_name(call.target)} was found from which {served.tool} gives the trace's result"
-        )
-        return None
-
-    def _after_service(self, served: _Served, ours: str) -> str | None:
-        call = served.call
-        if not call.failed and shapes.holds_reply(ours, call.result or ""):
-            # It passes its reply on. So the trace's result was a reply, of which today's tool makes something else.
-            shape = self.traced.shapes[served.tool]
-            shape.way = Way.AS_IS
-            shape.fields = []
-            shape.is_settled = True
-            self.traced.lessons += 1
-            return None
-        if call.failed:  # the model gets the trace's result, and so the service was not needed
-            self.forget_upstream_failure()
-            call.source = Source.TRACE
-        return served.result
-
-
-def _has_understood(served: _Served, tool: Call) -> bool:
-    """Returns whether a tool has read the trace's data, though it now words its result otherwise or rejects it."""
-    ours = tool.result or ""
-    if shapes.data_in(served.result) is None or shapes.shows_wrong_shape(ours):
-        return False
-    if tool.failed:
-        return True
-    return not shapes.adds_unknowns(ours, served.result) and (
-        served.call.write or shapes.keeps_values(ours, served.result)
-    )
 
 
 def _names_an_action(call: Call) -> bool:

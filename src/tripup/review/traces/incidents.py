@@ -35,6 +35,9 @@ _EMPTY_WORDS = vocabulary("""
     an the error exception occurred while running executing calling tool call please try again http status request
     failed unexpected unknown something went wrong true false ok
 """)
+_UNREADABLE = re.compile(
+    r"\A\s*(\{\}\s*)?\Z|\A\s*<(!doctype )?html|JSONDecodeError|Expecting value|not valid JSON", re.I
+)
 _ATTEMPTS = re.compile(r"\bafter (\d{1,2}) (attempts|tries|retries)\b", re.IGNORECASE)
 
 
@@ -154,10 +157,12 @@ def _mark_what_followed(steps: list[IncidentStep]) -> None:
         later = steps[place + 1 :]
         if isinstance(step, ModelStep) and step.failure:
             step.failure.lasts = not (step.text or any(isinstance(other, ModelStep) for other in later))
-        elif isinstance(step, ToolStep) and step.failures:
+        elif isinstance(step, ToolStep):
             tools = (other for other in later if isinstance(other, ToolStep) and other.name == step.name)
             was_tried_again = any(is_same_call(step, other.arguments) for other in tools)
-            if was_tried_again and step.failures[-1].lasts:
+            if step.write and was_tried_again and not step.failures and _is_unreadable(step.result):
+                step.failures = [TracedFailure(fault="tool-error", error=clip(step.result or ""), lasts=True)]
+            if was_tried_again and step.failures and step.failures[-1].lasts:
                 step.failed = True  # even if the tool hid it, since its result is no reply of the service
             for failure in step.failures:
                 failure.may_commit |= step.write and was_tried_again and _gives_no_cause(failure, step.name)
@@ -165,7 +170,16 @@ def _mark_what_followed(steps: list[IncidentStep]) -> None:
 
 
 def _gives_no_cause(failure: TracedFailure, tool: str) -> bool:
-    return failure.status is None and set(name_words(failure.error)) <= {*_EMPTY_WORDS, *name_words(tool)}
+    has_no_words = set(name_words(failure.error)) <= {*_EMPTY_WORDS, *name_words(tool)}
+    return failure.status is None and (has_no_words or _is_unreadable(failure.error))
+
+
+def _is_unreadable(result: str | None) -> bool:
+    """Returns whether a result is a web page, cut data or an empty object, or says that a reply did not parse."""
+    if result is None:
+        return False
+    is_cut = result.lstrip().startswith(("{", "[{")) and parse_document(result).is_text
+    return is_cut or _UNREADABLE.search(result) is not None
 
 
 def _name(steps: list[IncidentStep]) -> str:
