@@ -125,6 +125,7 @@ class Config(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=Tru
     services: list[str] = []  # variables that hold a URL to reroute
     worlds: dict[str, str] = {}  # a variable or an origin, and the world that stands in for its service
     mcp_config: list[str] = []  # `mcpServers` files, of which the agent gets rewritten copies
+    find_mcp_servers: bool = True  # a child to which the agent speaks MCP is taken for its server
     reads: list[str] = []  # targets that only read, whatever they look like
     writes: list[str] = []  # targets that write, whatever they look like
     idempotent: list[str] = []  # targets for which a repeat with equal arguments is one effect

@@ -17,6 +17,7 @@ from tripup.errors import TripupError
 from tripup.proxy.connections import Access
 from tripup.proxy.ledger import Ledger
 from tripup.proxy.local.session_files import SessionFiles
+from tripup.proxy.local.stdio_servers import StdioServers
 from tripup.proxy.local.watch import LocalWatch
 from tripup.proxy.replayer import Replayer
 from tripup.proxy.traced.replayer import TraceReplayer
@@ -38,7 +39,8 @@ async def execute(setup: ScenarioSetup, plan: RunPlan, role: Role) -> RunResult:
     async with containment.run(role, setup.recording.facts) as contained:
         if role is not Role.RECORDING:
             await _reset_backend(setup)
-        with closing(_local_watch(setup, plan)) as local:
+        servers = _stdio_servers(setup, role, contained)
+        with closing(_local_watch(setup, plan, servers)) as local:
             confinement = _confinement(setup, role, contained, local)
             plan = _completed(setup, plan, role, contained)
             result = await setup.runner.run(plan, confinement)
@@ -46,6 +48,8 @@ async def execute(setup: ScenarioSetup, plan: RunPlan, role: Role) -> RunResult:
             raise TripupError(
                 f"the sandbox could not be entered: {contained.sandbox.failure}. Pass --sandbox off to do without."
             )
+        if role is Role.RECORDING:
+            setup.recording.facts.found_servers = sorted(servers.found)
         history = result.history
         _keep_server_tokens(setup, contained, history)
         if role in _FIRST_RUNS:
@@ -95,7 +99,8 @@ def _keep_server_tokens(setup: ScenarioSetup, contained: Contained, history: His
 async def _next_run(setup: ScenarioSetup, trial: RunPlan, contained: Contained) -> NextRun:
     """Starts the agent again in a trial's sandbox, and returns how that went."""
     plan = next_run.plan_after(trial, setup, new_replayer(setup, setup.new_ledger()))
-    with closing(_local_watch(setup, plan)) as local, log.labelled("next run"):
+    servers = _stdio_servers(setup, Role.TRIAL, contained)
+    with closing(_local_watch(setup, plan, servers)) as local, log.labelled("next run"):
         result = await setup.runner.run(plan, _confinement(setup, Role.TRIAL, contained, local))
     _keep_server_tokens(setup, contained, result.history)
     return next_run.summary(result.history, is_resume_command=bool(setup.job.agent.resume))
@@ -131,13 +136,27 @@ def _note_refreshes(history: History, setup: ScenarioSetup, contained: Contained
         call.aside = call.seam is Seam.REFRESH and not is_contained
 
 
-def _local_watch(setup: ScenarioSetup, plan: RunPlan) -> LocalWatch:
+def _stdio_servers(setup: ScenarioSetup, role: Role, contained: Contained) -> StdioServers:
+    """Returns what finds a run's MCP servers. Only a new recording looks for any, so an older one still replays."""
+    if role is Role.RECORDING:
+        return StdioServers(None if setup.context.settings.config.find_mcp_servers else ())
+    known = setup.recording.facts.found_servers
+    if known and not contained.sandbox.intercepts:
+        raise TripupError(
+            f"the recording has the MCP server {known[0]}, which only the Linux sandbox finds by itself. "
+            "Put `tripup mcp --` in front of the server's command, and run with --record."
+        )
+    return StdioServers(known)
+
+
+def _local_watch(setup: ScenarioSetup, plan: RunPlan, servers: StdioServers) -> LocalWatch:
     """Returns the watch on a run's local calls. A trial whose faults are aimed elsewhere does not stop for them."""
     return LocalWatch(
         seams=LOCAL_SEAMS if plan.watches_local else LOCAL_SEAMS & plan.schedule.seams,
         places=setup.containment.places,
         folders=setup.context.shared,
         may_extend_deadline=not setup.context.settings.timeout,
+        servers=servers,
     )
 
 

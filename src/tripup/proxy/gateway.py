@@ -88,7 +88,7 @@ class Gateway:
         assert self._connections
         self._connections.restrict_to(access)
         if access and access.local:
-            access.local.start(self.session, self.network.secrets, supervisor)
+            access.local.start(self.session, self.network.secrets, supervisor, self.variables["TRIPUP_URL"])
         supervisor.open_ports.update(self.ports)
         supervisor.decide = partial(self._connections.decide, proxy_port=self.ports[0])
 

@@ -71,6 +71,7 @@ class ScenarioFacts(Struct, omit_defaults=True, tag="facts"):
     key_variables: list[str] = []  # names only
     lasting_tokens: list[str] = []  # the token endpoints that answered a refresh with no new refresh token
     server_rotates_tokens: bool = False  # a stdio server refreshes by itself, so two runs must not start it together
+    found_servers: list[str] = []  # the stdio MCP servers that the sandbox found, by their labels
     recorded_trials: str = ""  # a short name for each trial whose model calls are here, for the estimate
     upstreams: list[str] = []  # a digest of each origin that the baseline called, but for those on loopback
     upstream_variables: list[str] = []  # the names of the variables that held those origins, loopback too
