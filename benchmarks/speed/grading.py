@@ -1,12 +1,18 @@
 """How the time and the memory of `tripup grade` grow with the number of traces, in each way to lay out a file."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+# A process starts with its parent's peak memory, so a small one stands between this and the command.
+MEASURES = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:])
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+"""
 RESULTS = ('{"id": "re_%d", "status": "succeeded"}', "Error %d: 503 Service Unavailable")
 
 
@@ -54,11 +60,10 @@ def graded(folder, layout, count):
         file.writelines(separator * bool(at) + record for at, record in enumerate(records(count)))
         file.write(ending)
     command = [Path(sys.executable).with_name("tripup"), "grade", "traces", "--json", "report.json"]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
-        tally = process.stdout.read().splitlines()[-1]
-        usage = os.wait4(process.pid, 0)[2]
+    done = subprocess.run([sys.executable, "-c", MEASURES, *command], cwd=folder, capture_output=True, text=True)
+    *_, tally, usage = done.stdout.splitlines()
     assert f"{count:,} traces: {count // 10:,} confabulated, {count - count // 10:,} recovered" in tally, tally
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return tuple(map(float, usage.split()))
 
 
 def with_traces(options):

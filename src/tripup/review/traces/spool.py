@@ -10,6 +10,7 @@ from typing import Any
 from tripup.errors import TripupError
 
 _SCHEMA = """
+    PRAGMA cache_size = -256;  -- KiB; the system caches the rest
     CREATE TABLE groups (number INTEGER PRIMARY KEY, key TEXT UNIQUE);
     CREATE TABLE items (number INTEGER, item BLOB);
     CREATE INDEX items_by_group ON items (number);
