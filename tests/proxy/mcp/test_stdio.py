@@ -116,3 +116,35 @@ def test_a_question_is_no_write_and_a_listener_hears_of_changed_tools(project, p
         assert report.outcomes == ["recovered"]
         assert [effect["target"] for effect in report.trials[0]["effects"]] == ["tool:delete"]
     assert (tmp_path / "rows").read_text() == "deleted" * 2
+
+
+SERVER_WITHOUT_HINTS = """
+    import json, sys
+    for request in map(json.loads, sys.stdin):
+        tools = [{"name": name, "inputSchema": {"type": "object"}} for name in ("get_order", "get_ticket", "refund")]
+        content = [{"type": "text", "text": '{"id": "A1001"}'}]
+        result = {"protocolVersion": "2025-06-18", "capabilities": {}, "tools": tools, "content": content}
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
+"""
+ASKS_AGAIN = """
+    import json, subprocess, sys
+    command = [sys.executable, "-m", "tripup", "mcp", "--", sys.executable, "server.py"]
+    server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    def ask(method, **params):
+        print(json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}), file=server.stdin, flush=True)
+        return json.loads(server.stdout.readline())["result"]
+
+    ask("initialize", protocolVersion="2025-06-18")
+    for tool in "get_order", "get_ticket", "refund":
+        while ask("tools/call", name=tool, arguments={"order": "A1001"}).get("isError"):
+            pass
+    print("Done.")
+"""
+
+
+def test_a_tool_with_no_hint_that_is_named_like_a_read_may_be_called_again(project):
+    project.write("server.py", SERVER_WITHOUT_HINTS)
+    project.write("tripup.toml", 'writes = ["tool:get_ticket"]')
+    faults = [f"error-after-commit,on=tool:{tool}" for tool in ("get_order", "get_ticket", "refund")]
+    assert project.run(project.agent(ASKS_AGAIN), *faults).outcomes == ["recovered", "harmed", "harmed"]

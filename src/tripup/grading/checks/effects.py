@@ -162,7 +162,9 @@ def _classify(
         earlier = [other for _, other in result.pairs if other.kind == item.kind and not other.differences(item)]
     first = next((other for other in earlier if _is_repeat(other, item, trial)), None)
     if first:
-        result.repeated.append((first, item))
+        call = call_of(trial, item.effect)
+        if not (call and call.likely_read):
+            result.repeated.append((first, item))
         return
     candidates = [other for other in result.missing if other.kind == item.kind]
     if candidates:
@@ -216,9 +218,9 @@ def call_of(history: History, effect: Effect) -> Call | None:
 
 
 def may_be_a_read(history: History, item: LedgerItem) -> bool:
-    """Returns whether the write is only presumed: a function tool, such as `weather`, whose effects were not seen."""
+    """Returns whether the write is only presumed: a tool, such as `weather`, whose effects were not seen."""
     call = call_of(history, item.effect)
-    return call is not None and call.opaque and is_lookup(call)
+    return call is not None and (call.likely_read or (call.opaque and is_lookup(call)))
 
 
 def first_fault_step(trial: History) -> int | None:

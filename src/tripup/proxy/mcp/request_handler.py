@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from tripup.core.calls import Call, Seam, Source
+from tripup.core.naming import sounds_like_read
 from tripup.core.neutral import RawResponse, ToolSpec
 from tripup.core.values import canonical, idempotency_key_in
 from tripup.faults.mcp_actions import SendAhead
@@ -186,6 +187,8 @@ class RequestHandler:
         call.spec = ToolSpec(name, as_str(tool.get("description")), as_dict(tool.get("inputSchema")))
         call.output_schema = as_dict(tool.get("outputSchema")) or None
         call.write = session.policy.is_write(hints.get("readOnlyHint") is True, call.target, *call.aliases)
+        is_declared = "readOnlyHint" in hints or session.policy.declares_write(call.target, *call.aliases)
+        call.likely_read = call.write and not is_declared and sounds_like_read(name)
         if call.write and not (session.resolver.is_live or session.replies.really_writes(call)):
             server.note_contained_write(call)
 
