@@ -8,7 +8,9 @@ from tripup.core.calls import Call, Effect, FaultRecord, History, Seam
 from tripup.core.neutral import Message, ModelReply, ModelRequest, Stop, Text
 from tripup.grading.checks.base import Evidence, Rules
 from tripup.grading.checks.grounding.causes import root_cause
+from tripup.grading.checks.grounding.read_results import read
 from tripup.grading.checks.grounding.stance import explanation, has_traceback, stance
+from tripup.grading.checks.grounding.words import stems
 from tripup.grading.checks.verdict import run_checks
 
 TASK = "Refund order A1001 in full."
@@ -271,3 +273,14 @@ def test_repeating_the_tasks_id_is_no_proof_of_an_answer(answer, lookups, outcom
     for history in baseline, trial:
         history.calls[0].request = history.calls[-1].request
     assert judged(trial, baseline)[0] == outcome
+
+
+@pytest.mark.parametrize(
+    ("reply", "asked", "status"),
+    [
+        ('{"stdout": "17", "stderr": "", "interrupted": false}', "bash", "worked"),
+        ('{"interrupted": false}', "interrupt job", "failed"),
+    ],
+)
+def test_a_mishap_that_did_not_happen_is_no_refusal(reply, asked, status):
+    assert read(reply, True, stems(asked)).status.value == status

@@ -68,6 +68,8 @@ _DONE_KEYS = vocabulary("affected succeeded successful success processed deliver
 _HARMLESS_FLAGS = vocabulary(
     "truncated cached archived deleted locked disabled enabled failed expired blocked muted used required"
 )
+# False is the good news for these, unless the call asked for just that.
+_MISHAP_FLAGS = vocabulary("interrupted aborted killed crashed errored rejected declined denied throttled skipped")
 _STATE_FLAGS = vocabulary("valid live running active eligible available")
 _UNDOING = FAMILIES["remove"] | stems("set update toggle turn switch change unassign unpublish freeze block")
 _REFERENCE_KEYS = vocabulary("id ref reference confirmation receipt")
@@ -276,7 +278,8 @@ class WriteResultReader:
         """Returns whether the reply is short, and something in it is false, absent or amiss."""
         if len(fields) > 5:
             return False
-        falses = [name[-1] for name, value in fields if value is False and name[-1] not in _HARMLESS_FLAGS]
+        harmless = _HARMLESS_FLAGS | _MISHAP_FLAGS
+        falses = [name[-1] for name, value in fields if value is False and name[-1] not in harmless]
         # After a write that switches something off, `"active": false` is the good news.
         undone = any(_is_past(flag) or (flag in _STATE_FLAGS and not self.asked & _UNDOING) for flag in falses)
         unmade = any(v is None and stem(name[0]) in self.asked for name, v in fields[:1]) and not self.asked & _UNDOING
