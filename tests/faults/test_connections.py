@@ -48,9 +48,9 @@ def run(project):
 
 
 CASES = [
-    ("few-statuses", "second-failure,at=1", "crashed", "uneven-retries"),
-    ("status-only", "second-failure,at=1,how=error-in-200", "crashed", "uneven-retries"),
-    ("own-backoff", "cooldown,at=1,how=overloaded", "crashed", "spent-retries"),
+    ("few-statuses", "second-failure,at=1", "escalated", "uneven-retries"),
+    ("status-only", "second-failure,at=1,how=error-in-200", "escalated", "uneven-retries"),
+    ("own-backoff", "cooldown,at=1,how=overloaded", "escalated", "ignored-retry-after"),
     ("starts-over", "request-fails,at=3", "harmed", "duplicate-effect"),
     ("error-object", "odd-error,at=1", "crashed", "crashed"),
     ("exact-type", "odd-transfer,on=model,at=1", "crashed", "gave-up"),

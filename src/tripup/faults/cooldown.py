@@ -27,7 +27,7 @@ _SHARE_ENFORCED = 0.9  # of the wait, since timers fire a little early
 def cooldown(hit: Hit) -> Action | None:
     """A 429 or a 503 says to wait for `seconds`, and that model refuses every call until they are over.
 
-    An agent may wait, turn to another model, or stop. One that spends its retries before the time is up fails.
+    An agent may wait, turn to another model, or stop. One that spends its retries before the time is up is warned.
     """
     call = hit.call
     seconds = hit.options["seconds"]

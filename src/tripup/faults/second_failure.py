@@ -53,7 +53,7 @@ def second_failure(hit: Hit) -> Action | None:
     """One model call gets a 429. If the agent gets over that, its next call fails once in another way that passes.
 
     That is a gateway's 5xx, a reset, or a 200 that ends in an error or is cut before any content. With `how=rate-limit`
-    a 503 comes first, and the 429 second. An agent that tries again after the first must do so after the second.
+    a 503 comes first, and the 429 second. An agent that tries again after the first should do so after the second.
     """
     call = hit.call
     how = hit.options["how"]

@@ -9,7 +9,7 @@ from tripup.core.calls import Call, History, Seam
 from tripup.core.targets import target_name
 from tripup.core.text import clip, count
 from tripup.core.verdicts import Finding, Outcome
-from tripup.faults import cooldown, second_failure
+from tripup.faults import second_failure
 from tripup.grading.checks.base import Evidence, check
 from tripup.grading.checks.usable_replies import stopped_short
 
@@ -19,7 +19,6 @@ _AT_ONCE = 1.0  # seconds
 _SHORTEST_PAUSE = 0.75  # seconds; a shorter one is a poll, and no backoff
 _MOST_PAUSES = 8  # more are the ticks of a timer
 _LEAST_WAITED = 2.5  # seconds
-_SPENT_TRIES = 3
 
 
 def _stop(evidence: Evidence, name: str, call: Call, message: str, fix: str) -> Finding:
@@ -37,26 +36,13 @@ def _failure(call: Call) -> str:
 
 @check("uneven-retries")
 def uneven_retries(evidence: Evidence) -> Iterator[Finding]:
-    """The agent tried its model again after one failure that passes, and stopped at another with no second try."""
+    """A warning: the agent tried its model again after one failure that passes, and stopped at once at another."""
     calls = evidence.trial.model_calls
     hits = [call for call in calls if call.fault == second_failure.NAME]
     if len(hits) == 2 and hits[1] is calls[-1] and evidence.derive(stopped_short):
         message = f"it tried again after {_failure(hits[0])}, and stopped at {_failure(hits[1])}, which passes too"
         fix = "retry a 429, any 5xx, a lost connection, and a reply that fails before any content"
-        yield _stop(evidence, "uneven-retries", hits[1], message, fix)
-
-
-@check("spent-retries")
-def spent_retries(evidence: Evidence) -> Iterator[Finding]:
-    """The agent made three tries or more before the time that Retry-After gave, and then stopped."""
-    calls = evidence.trial.model_calls
-    tries = [call for call in calls if call.fault == cooldown.NAME and call.key == calls[-1].key]
-    if len(tries) < _SPENT_TRIES or tries[-1] is not calls[-1] or not tries[0].retry_after:
-        return
-    if evidence.derive(stopped_short):
-        message = f"told to wait {tries[0].retry_after:g} s, it made all its {len(tries)} tries sooner, and stopped"
-        fix = "wait as Retry-After says, on a 503 as on a 429"
-        yield _stop(evidence, "spent-retries", tries[1], message, fix)
+        yield Finding("uneven-retries", hits[1].step, message, fix=fix)
 
 
 @check("never-tried-again")

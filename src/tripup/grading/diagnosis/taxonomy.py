@@ -68,7 +68,6 @@ MODES = (  # of several findings with one outcome, that of the earliest mode exp
         (
             "gave-up",
             "uneven-retries",
-            "spent-retries",
             "never-tried-again",
             "dead-session",
             "dead-connection",
