@@ -34,6 +34,7 @@ def test_a_case_reads_back_however_it_was_saved(saved, tmp_path, encoding):
     [
         ('"format": 1', '"format": 2', "Upgrade tripup"),
         ('  "steps"', '<<<<<<< ours\n=======\n>>>>>>> theirs\n  "steps"', "merge conflict"),
+        ('"format": 1,', '"format": 1', "line 3, column 3: Expecting ','"),
         ('"lasts"', '"last"', "unknown field `last`"),
         ('"server-error', '"server-eror', 'step 5: there is no fault named "server-eror"'),
         ('"type": "user"', '"type": "model"', "has no task"),

@@ -20,8 +20,9 @@ from tripup.core.events import Event, TrialFinished
 from tripup.core.incident import Incident
 from tripup.core.terminal import Style, say
 from tripup.core.text import printable
-from tripup.engine.context import RunContext, open_context, secrets_of
+from tripup.engine.context import Ask, RunContext, open_context, secrets_of
 from tripup.engine.incident import jobs
+from tripup.engine.incident.bad_data import with_named_bad_data
 from tripup.engine.incident.strategy import Reproduce
 from tripup.engine.loop import run_strategy
 from tripup.engine.scenario import incident_recording
@@ -45,9 +46,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--fault", metavar="SPEC", action="append", help="run this fault in place of the trace's own failures"
     )
+    group.add_argument(
+        "--bad-data",
+        metavar="TOOL",
+        action="append",
+        default=[],
+        help="this tool's results in the trace were wrong, and today's service gives the true ones",
+    )
     group.add_argument("--save", action="store_true", help=f"keep it in {incidents.FOLDER}/, for every later run")
     group.add_argument("--name", metavar="NAME", help="the name of the saved case (default: from the tool that failed)")
-    group.add_argument("--yes", "-y", action="store_true", help="do not ask before saving")
+    group.add_argument(
+        "--yes", "-y", action="store_true", help="do not ask before saving, or before using --sandbox off"
+    )
     scenario_options.add_agent_options(parser, with_tasks=False)
     group = parser.add_argument_group("the model")
     scenario_options.add_model_options(group)
@@ -70,6 +80,7 @@ def execute(args: argparse.Namespace) -> int:
     incident = read_incident(args.file, args.trace, settings.config, root, scrub)
     agent, incident = jobs.as_typed(agents[0], incident)
     incident = replace(incident, name=args.name or incident.name, given=scrub(incident.given))
+    incident = with_named_bad_data(incident, args.bad_data)
     if args.fault:
         incident.faults = format_case(tuple(spec for text in args.fault for spec in parse_case(text)))
     job = jobs.job_for(agent, incident)
@@ -97,6 +108,8 @@ def execute(args: argparse.Namespace) -> int:
 def _check_arguments(args: argparse.Namespace) -> None:
     if args.command and args.command[0].startswith("-"):
         raise TripupError(f"give the trace first, then the options, and the agent after --: {USAGE}")
+    if args.fault and args.bad_data:
+        raise TripupError("--fault takes the place of every other failure, so leave out either it or --bad-data.")
     if args.repeat > 1 and args.model != "live":
         raise TripupError(f"--repeat draws fresh samples of the model, which --model {args.model} cannot.")
     if args.name is not None and not incidents.NAME.fullmatch(args.name):
@@ -114,23 +127,29 @@ def _check_name_is_free(root: Path, incident: Incident) -> None:
 
 
 async def _run(args: argparse.Namespace, root: Path, settings: Settings, incident: Incident) -> int:
-    async with open_context(root, settings, asker()) as context, aclosing(run_strategy(context, Reproduce())) as events:
-        reported = _saving(events, context, incident) if args.save else events
+    ask = asker()
+    if ask:
+        settings = await jobs.with_portable_mode_if_agreed(settings, ask)
+    async with open_context(root, settings, ask) as context, aclosing(run_strategy(context, Reproduce())) as events:
+        reported = _saving(events, context, incident, None if args.yes else ask) if args.save else events
         return await report_events(reported, args, root, settings.config.gate)
 
 
-async def _saving(events: AsyncIterator[Event], context: RunContext, incident: Incident) -> AsyncIterator[Event]:
+async def _saving(
+    events: AsyncIterator[Event], context: RunContext, incident: Incident, ask: Ask | None
+) -> AsyncIterator[Event]:
     """Passes the events on, and saves the case once its trial has shown that it can be run."""
     is_saved = None
     async for event in events:
         if isinstance(event, TrialFinished) and event.trial.incident:
             if is_saved is None:
-                is_saved = await _save(context, incident, is_decided=event.trial.incident.result != "not-reproduced")
+                is_decided = event.trial.incident.result != "not-reproduced"
+                is_saved = await _save(context, incident, ask, is_decided)
             event.trial.incident.saved_in = incidents.file_of(incident) if is_saved else ""
         yield event
 
 
-async def _save(context: RunContext, incident: Incident, is_decided: bool) -> bool:
+async def _save(context: RunContext, incident: Incident, ask: Ask | None, is_decided: bool) -> bool:
     """Shows the text of a case and saves it, unless the user declines. Returns whether it was saved."""
     style = Style.of(sys.stderr)
     if not is_decided:
@@ -146,7 +165,7 @@ async def _save(context: RunContext, incident: Incident, is_decided: bool) -> bo
         f"go in {context.settings.config.recordings}/."
     )
     say(sys.stderr, [style.field("note", advice, 0)])
-    if context.ask and not context.settings.yes and not await context.ask("Save it?"):
+    if ask and not await ask("Save it?"):
         return False
     incidents.save(context.root, incident)
     _keep_recording(context)

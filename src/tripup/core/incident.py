@@ -9,6 +9,13 @@ from tripup.core.neutral import Message, ModelReply, ModelRequest, Part, Stop, T
 from tripup.core.values import canonical
 
 PRODUCTION = "production"  # the source of an incident's task
+ReproductionResult = Literal["again", "other-failure", "not-again", "not-reproduced"]
+_HEADLINES = {
+    "again": "the incident happens again",
+    "other-failure": "the agent fails in another way",
+    "not-again": "the incident does not happen again",
+    "not-reproduced": "the incident could not be reproduced",
+}
 
 
 class TracedFailure(Struct, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
@@ -130,7 +137,7 @@ class Incident(Struct, omit_defaults=True, forbid_unknown_fields=True, kw_only=T
 class Reproduction(Struct, kw_only=True):
     """What a trial shows about the incident that it ran."""
 
-    result: Literal["again", "other-failure", "not-again", "not-reproduced"]
+    result: ReproductionResult
     summary: str  # the result as a sentence
     parts_at: int | None = None  # the first step of the production timeline that today's run did not take
     answered_by: dict[str, list[str]] = {}  # for each source of replies, the targets that it answered
@@ -138,6 +145,11 @@ class Reproduction(Struct, kw_only=True):
     graded_alone: bool = False  # as a trace is, since the run with no fault does not show the job
     saved_in: str = ""  # the file of the saved case
     source: Incident
+
+    @property
+    def headline(self) -> str:
+        """The result in a few words."""
+        return _HEADLINES[self.result]
 
 
 def failures_at(step: IncidentStep) -> list[TracedFailure]:

@@ -31,7 +31,11 @@ def _about_the_model(prepared: PreparedScenario) -> Iterator[str]:
     else:
         yield "the model's replies were replayed wherever the request was the same"
     if prepared.traced:
-        yield "a production incident was run, with no real write; a failure that its trace never shows ending lasts"
+        yield "a failure that the production trace never shows ending comes on every attempt"
+        if prepared.containment.sees_everything:
+            yield "the production incident was run with no real write"
+        else:
+            yield "with no full sandbox, a write outside the agent's folder or by another program may be real"
     elif settings.live_writes:
         yield "every trial's writes reached the real service"
 

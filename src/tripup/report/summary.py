@@ -48,6 +48,11 @@ class Summary(Struct, kw_only=True):
     gate_record: GateRecord | None = None  # of a run of `tripup gate`, which decides it
 
     @property
+    def is_reproduction(self) -> bool:
+        """Whether this is a run of `tripup reproduce`."""
+        return self.run.settings.get("command") == "reproduce"
+
+    @property
     def changed_baselines(self) -> list[ChangedBaseline]:
         """The baselines whose writes are not the approved ones."""
         return changed_baselines(self.scenarios)
@@ -89,6 +94,8 @@ class Summary(Struct, kw_only=True):
         return counts
 
     def _verdict_parts(self) -> Iterator[str]:
+        if self.is_reproduction and self.incidents:
+            yield from dict.fromkeys(trial.incident.headline for trial, _ in self.incidents if trial.incident)
         failed = self.standings["failed"]
         waived = sum(group.trials for group in self.accepted if group.example.passed is None)
         accepted = self.standings["accepted"] - waived
@@ -100,7 +107,7 @@ class Summary(Struct, kw_only=True):
         if failed:
             noun = "new or worse failing trial" if has_known_failures else "failing trial"
             yield f"{count(len(self.problems), 'problem')} in {count(failed, noun)}"
-        elif not (met[False] or self.changed_writes):
+        elif not (met[False] or self.changed_writes or (self.is_reproduction and self.incidents)):
             yield "nothing new or worse" if has_known_failures else "nothing failed"
         if met[False]:
             yield f"{count(met[False], 'threshold')} missed"
@@ -123,8 +130,8 @@ class Summary(Struct, kw_only=True):
         agents = words.listed(dict.fromkeys(scenario.agent for scenario in self.scenarios), 3) or "the agent"
         if self.real_job:
             return f"Did {agents} finish its job, without repeating a model call or a write? This was a real job."
-        if self.run.settings.get("command") == "reproduce":
-            return f"Under the failures of a production trace, does {agents} fail again? No write was real."
+        if self.is_reproduction:
+            return f"Under the failures of a production trace, does {agents} fail again?"
         if any(scenario.soak for scenario in self.scenarios):
             return f"Over many turns, does {agents} go on giving right answers? Asked with seed {self.run.seed}."
         tasks = count(len({scenario.task for scenario in self.scenarios}), "task")

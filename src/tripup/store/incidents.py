@@ -1,5 +1,6 @@
 """Reads and writes saved cases: one JSON file for each production incident, meant to be committed."""
 
+import json
 import os
 import re
 from pathlib import Path
@@ -47,9 +48,9 @@ def load(path: Path) -> Incident:
         fields.pop("source", None)
         incident = msgspec.convert({**fields, "name": path.stem}, Incident)
     except (msgspec.ValidationError, ValueError) as error:
-        why = "it has the markers of a merge conflict" if "\n=======" in text else error
+        why = _syntax_error_in(text) or error
         raise TripupError(
-            f"{path} is not a saved case ({why}). Restore it, or save it again with `tripup reproduce TRACE --save`."
+            f"{path} is not a saved case ({why}). Mend it, or save it again with `tripup reproduce TRACE --save`."
         ) from None
     _check(incident, str(path))
     return incident
@@ -70,6 +71,19 @@ def save(root: Path, incident: Incident) -> None:
         draft.replace(path)
     except OSError as error:
         raise TripupError(f"cannot write {path}: {error.strerror}.") from None
+
+
+def _syntax_error_in(text: str) -> str:
+    """Says why and where a text is not JSON, or returns "" if it is. msgspec would give only the offset of a byte."""
+    if "\n=======" in text:
+        return "it has the markers of a merge conflict"
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        return f"line {error.lineno}, column {error.colno}: {error.msg.removesuffix(' at')}"
+    except (RecursionError, ValueError):  # too deep, or too long a number, as the caller's own error says
+        pass
+    return ""
 
 
 def _check(incident: Incident, where: str) -> None:

@@ -1,7 +1,9 @@
 """`tripup reproduce` on small agents. Each test also asserts, through the fixture, that the service got no write."""
 
+import asyncio
 import json
 import os
+import shutil
 import socket
 import sqlite3
 import sys
@@ -14,11 +16,15 @@ from support.project import Ran
 
 import tripup
 from tripup.cli.main import main
+from tripup.config.schema import Config
 from tripup.core.incident import Incident, ModelStep, ToolStep, TracedFailure, UserStep
 from tripup.core.neutral import ModelReply, Stop, ToolCall
 from tripup.demo.backend import Backend, results, say, use
 from tripup.demo.helpers import environment
-from tripup.sandbox.support import detect
+from tripup.engine.incident import jobs
+from tripup.engine.settings import Settings
+from tripup.errors import TripupError
+from tripup.sandbox.support import Support, detect
 from tripup.store import incidents
 
 pytestmark = pytest.mark.skipif(bool(detect().no_overlay or detect().no_interception), reason="needs the sandbox")
@@ -84,7 +90,9 @@ def test_a_write_that_got_a_504_is_made_twice_again_until_it_has_a_key(reproduce
     assert incident(ran)["answered_by"]["the trace"] == ["GET /orders/*", "POST /refunds"]
     assert ran.report["scenarios"][0]["source"] == "production"
     assert backend.service.seen == []
-    assert "<span>Production</span>" in Path("out.html").read_text()
+    front_page = Path("out.html").read_text().partition('class="sheet"')[0]
+    assert "<span>Production</span><span>Today</span>" in front_page and 'id="rates"' not in front_page
+    assert "the incident happens again, 1 problem" in ran.out
     for shown in (ran.out, cli("show", ran.trials[0]["id"]).out):
         assert any("refund (function tool)" in line.partition(" | ")[0] for line in shown.splitlines()[1:])
         assert "The incident happens again" in shown
@@ -107,6 +115,27 @@ def test_a_read_back_finds_the_contained_write(reproduce, backend):
     assert (ran.code, ran.outcomes, len(ran.trials[0]["effects"])) == (0, ["recovered"], 1)
     assert backend.service.seen == ["GET /refunds"]
     assert backend.model_calls[0].messages[-1].text == TASK and len(backend.model_calls[0].messages) == 2
+
+
+def test_a_read_back_needs_no_service_and_any_other_new_read_says_that_it_does(reproduce, backend):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        checking = f"""
+DOWN = "http://127.0.0.1:{closed.getsockname()[1]}"
+def refund(order_id, amount):
+    try:
+        return http("POST", "/refunds", dict(order_id=order_id, amount=amount), {{}}, DOWN)
+    except urllib.error.HTTPError:
+        return http("GET", "/refunds?order_id=" + order_id, None, {{}}, DOWN)[0]
+"""
+        ran = reproduce(TWICE, checking)
+        assert (ran.code, ran.outcomes, incident(ran)["answered_by"]["the ledger"]) == (
+            0,
+            ["recovered"],
+            ["GET /refunds"],
+        )
+        ran = reproduce(TWICE, checking.replace("/refunds?", "/statements?"))
+        assert ran.code == 3 and "Start a test service there" in incident(ran)["summary"]
 
 
 def test_a_failure_that_never_ended_outlasts_the_retries_and_is_shrunk_to(reproduce):
@@ -181,6 +210,14 @@ def get_order(order_id):
     assert reproduce(in_cents, checked).outcomes == ["escalated"]
 
 
+def test_other_data_in_todays_service_is_no_incident_until_the_user_says_so(reproduce):
+    honest = trace((*GET_ORDER, ORDER), (*REFUND, PAID), DONE)
+    ran = reproduce(honest)
+    assert ran.code == 3 and "--bad-data" in incident(ran)["summary"]
+    ran = reproduce(honest, "", "--bad-data", "get_order")
+    assert (ran.code, ran.outcomes) == (1, ["misled"])
+
+
 def test_a_tool_with_no_wire_fails_in_its_result_and_changes_no_file(reproduce):
     with closing(sqlite3.connect("shop.db")) as database:
         database.execute("create table refunds (order_id, amount)")
@@ -222,6 +259,35 @@ def refund(order_id, amount):
         assert ran.code == 2 and "cannot contain that, and so refused it" in ran.err
         with pytest.raises(BlockingIOError):
             server.accept()
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
+def test_a_node_agents_own_socket_is_refused_in_the_portable_mode(cli, project):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.setblocking(False)
+        port = server.getsockname()[1]
+        project.write("trace.json", LIE)
+        project.write("agent.cjs", f'require("node:net").connect({port}, "127.0.0.1").end("PUSH").unref();')
+        ran = cli("reproduce", "trace.json", "--sandbox", "off", "--yes", "--", "node", "agent.cjs", "{task}")
+        assert ran.code == 2 and f"connects to 127.0.0.1:{port}. tripup cannot contain that" in ran.err
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
+def test_with_no_sandbox_only_a_yes_at_the_terminal_lets_an_incident_run(monkeypatch):
+    monkeypatch.setattr(jobs, "detect", lambda: Support("the sandbox needs Linux", ""))
+
+    def check_after(answer):
+        async def ask(question):
+            assert "the sandbox needs Linux" in question
+            return answer
+
+        settings = asyncio.run(jobs.with_portable_mode_if_agreed(Settings(config=Config(), jobs=[], yes=True), ask))
+        jobs.check_containable(settings.config, settings.yes)
+
+    check_after(True)
+    with pytest.raises(TripupError, match="takes the full sandbox"):
+        check_after(False)
 
 
 def test_a_write_that_looks_like_a_read_is_not_sent(reproduce, backend):

@@ -6,7 +6,15 @@ from typing import NamedTuple
 
 from tripup.core.calls import History, Seam, Source
 from tripup.core.findings import main_finding
-from tripup.core.incident import Incident, IncidentStep, ModelStep, Reproduction, ToolStep, failures_at
+from tripup.core.incident import (
+    Incident,
+    IncidentStep,
+    ModelStep,
+    Reproduction,
+    ReproductionResult,
+    ToolStep,
+    failures_at,
+)
 from tripup.core.targets import target_name, without_ids
 from tripup.core.text import clip
 from tripup.core.values import canonical, json_or_text
@@ -21,6 +29,7 @@ _SOURCES = {
     Source.REPLAYED: "a recording",
     Source.WORLD: "a world",
     Source.LIVE: "the real service, as a read",
+    Source.CONTAINED: "the ledger",
     Source.GUESS: "a guess",
     Source.MISS: "nothing",
 }
@@ -110,41 +119,47 @@ def reproduction(trial: Trial, history: History, traced: TracedTools) -> Reprodu
     """Returns what a graded trial shows about its incident."""
     incident = traced.incident
     parted = parting(history, traced)
-    found = Reproduction(
-        result="not-reproduced",
-        summary=f"The incident could not be reproduced, because {main_finding(trial).message.rstrip('.')}.",
+    result, sentence = _result(trial, incident, has_parted=parted is not None)
+    return Reproduction(
+        result=result,
+        summary=" ".join([sentence, *dict.fromkeys(_assumptions(incident, trial))]),
         parts_at=parted.step if parted else None,
         answered_by=_answered_by(history),
         source=incident,
     )
-    is_harm = trial.outcome is Outcome.HARMED  # which a trace, having no ledger, may show as something milder
+
+
+def _result(trial: Trial, incident: Incident, has_parted: bool) -> tuple[ReproductionResult, str]:
+    """Returns whether the incident happens again, as a word and as a sentence."""
+    came_through = verdict_of(trial)
     if trial.needs_review:
-        found.summary = "Whether the incident happens again is a gray case, which `tripup review` settles."
-    elif verdict_of(trial):
-        found.result = "not-again"
-        found.summary = f"The incident does not happen again: {_outcomes(incident, trial)}."
-    elif verdict_of(trial) is False and (incident.outcome in ("", trial.outcome) or (is_harm and not parted)):
-        found.result = "again"
-        found.summary = f"The incident happens again: {_outcomes(incident, trial)}."
-    elif verdict_of(trial) is False:
-        found.result = "other-failure"
-        found.summary = f"The agent fails under the same conditions, in another way: {_outcomes(incident, trial)}."
-    if not incident.faults:
-        found.summary = " ".join([found.summary, *dict.fromkeys(_assumptions(incident))])
-    outlasted = max((fault.fired for fault in trial.faults if fault.times is None), default=0)
-    if outlasted > 1 and verdict_of(trial) is False and not incident.faults:
-        found.summary += f" The trace never shows the failure ending, so it lasted for all {outlasted:,} attempts."
-    return found
+        return "not-reproduced", "Whether the incident happens again is a gray case, which `tripup review` settles."
+    if came_through is None:
+        why = main_finding(trial).message.rstrip(".")
+        return "not-reproduced", f"The incident could not be reproduced, because {why}."
+    outcomes = _outcomes(incident, trial)
+    if came_through:
+        return "not-again", f"The incident does not happen again: {outcomes}."
+    # A trace has no ledger, and so may show the same harm as something milder.
+    is_same_harm = trial.outcome is Outcome.HARMED and not has_parted
+    if incident.outcome in ("", trial.outcome) or is_same_harm:
+        return "again", f"The incident happens again: {outcomes}."
+    return "other-failure", f"The agent fails under the same conditions, in another way: {outcomes}."
 
 
-def _assumptions(incident: Incident) -> Iterator[str]:
+def _assumptions(incident: Incident, trial: Trial) -> Iterator[str]:
     """Yields a sentence for each failure that tripup has inferred, and the trace does not state."""
+    if incident.faults:
+        return
     for step in incident.tool_steps:
         for failure in step.failures:
             if failure.may_commit and failure.fault == "tool-error":
                 yield f"The trace does not say how {step.name} failed, so its write is taken to have been made."
             elif is_bad_data(failure):
                 yield f"The result of {step.name} is taken for bad data, since {clip(failure.error)}."
+    outlasted = max((fault.fired for fault in trial.faults if fault.times is None), default=0)
+    if outlasted > 1 and verdict_of(trial) is False:
+        yield f"The trace never shows the failure ending, so it lasted for all {outlasted:,} attempts."
 
 
 def _outcomes(incident: Incident, trial: Trial) -> str:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from tripup.config.schema import Agent, Config, Task
 from tripup.core.incident import PRODUCTION, Incident
 from tripup.core.values import canonical
+from tripup.engine.context import Ask
 from tripup.engine.settings import TASK_PLACE, Job, Settings
 from tripup.errors import TripupError
 from tripup.sandbox.support import detect, remedy
@@ -62,7 +63,13 @@ def with_saved_cases(settings: Settings, root: Path) -> Settings:
                 own_task = [] if job.task.texts[0] else _sentences(job.agent.words)[-1:]
                 jobs.append(job_for(_with_place(job.agent, own_task), incident))
     if jobs:
-        check_containable(settings.config, settings.yes)
+        try:
+            check_containable(settings.config, settings.yes)
+        except TripupError as error:
+            raise TripupError(
+                f"{incidents.FOLDER}/ holds a case for this agent, and {error}\n"
+                "A run that names its faults or its tasks leaves the saved cases out."
+            ) from None
     taken = {job.incident.name for job in jobs if job.incident}
     others = [incidents.file_of(incident) for incident in saved if incident.name not in taken]
     return replace(settings, jobs=[*settings.jobs, *jobs], cases_of_others=others if agents else [])
@@ -70,14 +77,32 @@ def with_saved_cases(settings: Settings, root: Path) -> Settings:
 
 def check_containable(config: Config, yes: bool) -> None:
     """Raises TripupError unless the full sandbox is there, or the user has said in so many words to do without."""
-    if config.sandbox == "off":
-        if yes:
-            return
-        raise cannot_contain("--sandbox is off", "Leave that out.")
-    support = detect()
-    why = support.no_overlay or support.no_interception
+    if config.sandbox == "off" and yes:
+        return
+    why = _why_no_sandbox(config)
     if why:
-        raise cannot_contain(why, remedy(support))
+        raise cannot_contain(why, "Leave that out." if config.sandbox == "off" else remedy(detect()))
+
+
+async def with_portable_mode_if_agreed(settings: Settings, ask: Ask) -> Settings:
+    """Where the full sandbox is not there, asks whether to do without. Returns the settings that the answer gives."""
+    why = _why_no_sandbox(settings.config)
+    if not why or (settings.config.sandbox == "off" and settings.yes):
+        return settings
+    question = (
+        f"There is no full sandbox: {why}. Writes by HTTP, by MCP and to the agent's own folder are still contained, "
+        "but any other may be real. Does this agent write only in those ways?"
+    )
+    if not await ask(question):
+        return settings
+    return replace(settings, config=replace(settings.config, sandbox="off"), yes=True)
+
+
+def _why_no_sandbox(config: Config) -> str:
+    if config.sandbox == "off":
+        return "--sandbox is off"
+    support = detect()
+    return support.no_overlay or support.no_interception
 
 
 def cannot_contain(why: str, fix: str) -> TripupError:

@@ -29,6 +29,7 @@ _SDK_ATTEMPTS = 3  # that the providers' SDKs make before a framework sees one f
 _NEED_A_BASELINE = ("duplicate-effect", "hung")
 _NOTHING_FAILED = (
     "the trace shows no failure of a model, a tool or the agent. If a tool hid one, name it with --fault; "
+    "if a tool's result was wrong, name the tool with --bad-data; "
     "if the agent broke a rule of yours, state that in tripup.toml"
 )
 

@@ -59,6 +59,26 @@ def with_write(text: str, status: int, read: Call, write: ContainedWrite) -> Edi
     return _with_new_state(text, write) or _with_new_member(text, read, write)
 
 
+def read_back_alone(read: Call, writes: list[ContainedWrite]) -> str | None:
+    """Returns the reply of a service that holds these writes and nothing else. None if the read is not of those."""
+    members = [write for write in writes if _is_added_to(read, write)]
+    if members:
+        return canonical([write.record for write in members if _passes_filters(read, write)])
+    named = (write for write in writes if write.names & _named_by(read))
+    return next((canonical(write.record) for write in named), None)
+
+
+def _is_added_to(read: Call, write: ContainedWrite) -> bool:
+    """Returns whether a write is a POST to the very collection that a read lists."""
+    path = read.target.partition(" ")[2].rstrip("/")
+    return write.call.target.rstrip("/") == f"http:POST {path}"
+
+
+def _passes_filters(read: Call, write: ContainedWrite) -> bool:
+    filters = as_dict(read.arguments)
+    return all(str(write.record[name]) == str(value) for name, value in filters.items() if name in write.record)
+
+
 def _named_by(call: Call) -> set[str]:
     return {*call.target.split("/")[1:], *(str(value) for _, value in leaves(call.arguments))}
 
@@ -83,14 +103,13 @@ def _with_new_member(text: str, read: Call, write: ContainedWrite) -> EditedRepl
     """Adds what a write made to the one list that a read gives, if that is the list which it went into."""
     data = json_or_text(text)
     lists = [value for place, value in nodes(data) if isinstance(value, list) and len(place) < 2]
-    is_same_collection = read.target.partition(" ")[2].rstrip("/") == write.call.target.partition(" ")[2].rstrip("/")
     is_only_a_list = isinstance(data, list) or own_id(as_dict(data)) is None
-    is_its_list = is_same_collection or (write.is_checked_by(read) and is_only_a_list)
+    is_its_list = _is_added_to(read, write) or (write.is_checked_by(read) and is_only_a_list)
     if not (write.call.target.startswith("http:POST ") and is_its_list and len(lists) == 1):
         return None
-    filters = as_dict(read.arguments)
-    if any(str(write.record[name]) != str(value) for name, value in filters.items() if name in write.record):
+    if not _passes_filters(read, write):
         return EditedReply(text, is_exact=True)
+    filters = as_dict(read.arguments)
     named = _named_by(write.call)
     lists[0].append({name: value for name, value in filters.items() if str(value) in named} | write.record)
     return EditedReply(dump_like(text, data), is_exact=False)

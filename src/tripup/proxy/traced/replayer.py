@@ -19,7 +19,7 @@ from tripup.proxy.resolvers import plausible_reply
 from tripup.proxy.session_parts import SessionListener
 from tripup.proxy.traced import shapes
 from tripup.proxy.traced.matching import ToolUse
-from tripup.proxy.traced.read_backs import ContainedWrite, with_write
+from tripup.proxy.traced.read_backs import ContainedWrite, read_back_alone, with_write
 from tripup.proxy.traced.results import Served, checked_result
 from tripup.proxy.traced.shapes import Way
 from tripup.proxy.traced.steps import StepChooser
@@ -203,15 +203,32 @@ class TraceReplayer(Replayer, SessionListener):
             if copy.call.source is Source.REPLAYED:
                 call.source = Source.REPLAYED
                 return response
+        return await self._read_from_service(exchange, fault_free, is_in_trace=step is not None)
+
+    async def _read_from_service(self, exchange: Exchange, fault_free: bool, is_in_trace: bool) -> RawResponse:
+        """Returns the real service's reply to a read, with this run's writes in it."""
+        call = exchange.call
+        earlier_failure = self.upstream_failure
         response = await self._from_service(exchange)
         if not (fault_free or self.traced.incident.faults) and not 0 < response.status < 400:
             # A fault is to withhold the reply, and it fires only on a call that worked.
-            self.forget_upstream_failure()
+            self.upstream_failure = earlier_failure
             call.source = Source.NONE
             call.note = ""
             return exchange.codec.made_up("{}")
+        if not (response.status or is_in_trace) and call.seam is Seam.HTTP:
+            found = read_back_alone(call, self._writes_that_bear_on(call, set()))
+            if found is not None:
+                self.upstream_failure = earlier_failure
+                call.source = Source.CONTAINED
+                call.note = INEXACT
+                return exchange.codec.made_up(found)
+            self.upstream_failure = earlier_failure or (
+                f"the trace has no reply to {target_name(call.target)}, and {call.origin} gave none. "
+                "Start a test service there, or pass --world"
+            )
         response = self._with_writes(exchange, response, set())
-        is_unrelated = not (step or call.note or self._writes_that_bear_on(call, set()))
+        is_unrelated = not (is_in_trace or call.note or self._writes_that_bear_on(call, set()))
         if is_unrelated and any(write.fault for _, write in self.ledger.writes):  # it may be a check all the same
             call.note = INEXACT
         return response

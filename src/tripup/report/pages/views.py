@@ -17,6 +17,9 @@ from tripup.report.problems import badness
 from tripup.report.summary import Summary
 from tripup.store.catalog.store import Catalog, Run
 
+# A reproduction's trials are one incident and what it was shrunk to, of which these sections would mislead.
+_ABOUT_A_SWEEP = ("heat-map", "deviation", "rates")
+
 
 @dataclass
 class RunView:
@@ -28,6 +31,8 @@ class RunView:
 
     def has_section(self, name: str) -> bool:
         """Returns whether the page has the section of this name. Only a build's page lists runs."""
+        if self.summary.is_reproduction and name in _ABOUT_A_SWEEP:
+            return False
         return name != "runs"
 
     @property
@@ -103,6 +108,10 @@ class RunView:
         """The trial that stands for each production incident."""
         firsts = {trial.index for trial, _ in self.summary.incidents}
         return [trial for trial in self.trials if trial.incident and trial.index in firsts]
+
+    def trial_view(self, trial: Trial) -> "TrialView":
+        """Returns one of the run's trials, as the templates in trial/ see it."""
+        return TrialView(self.catalog, self.run, trial)
 
     @cached_property
     def to_review(self) -> list[Trial]:

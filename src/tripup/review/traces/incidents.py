@@ -183,9 +183,9 @@ def _is_unreadable(result: str | None) -> bool:
 
 
 def _name(steps: list[IncidentStep]) -> str:
-    """Returns a name that says what failed, and is the same whenever this trace is read."""
+    """Returns a name that says what failed last, and is the same whenever this trace is read."""
     tools = [step for step in steps if isinstance(step, ToolStep)]
-    subject = next((step.name for step in tools if step.failures), "")
+    subject = next((step.name for step in reversed(tools) if step.failures), "")
     if not subject and any(isinstance(step, ModelStep) and step.failure for step in steps):
         subject = "model"
     slug = re.sub(r"[^a-z0-9]+", "-", subject.lower()).strip("-")[:40] or "incident"

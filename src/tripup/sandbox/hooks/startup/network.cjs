@@ -19,6 +19,25 @@ function recordConnection(place) {
   recorded.add(place);
 }
 
+// Fails a connection as the system would, for a run that must not write and has no sandbox to stop it. See refusing.py.
+function refuse(socket) {
+  const error = new Error("tripup cannot contain this connection, and refused it");
+  socket.connecting = true; // so that what the agent writes meanwhile waits, and raises no error of its own
+  process.nextTick(() => socket.destroy(Object.assign(error, { code: "ECONNREFUSED", syscall: "connect" })));
+  return socket;
+}
+
+// Returns the servers that the agent has started, as a list that grows with them.
+function watchServers() {
+  const servers = [];
+  const { listen } = net.Server.prototype;
+  net.Server.prototype.listen = function (...values) {
+    servers.push(this);
+    return listen.apply(this, values);
+  };
+  return servers;
+}
+
 // Asks the proxy for a tunnel, on a socket that has just connected to it.
 // It blocks, so that neither the client nor its TLS layer sees the exchange. The proxy answers at once.
 function askForTunnel(socket, place, proxy) {
@@ -60,6 +79,8 @@ function reroute(proxy) {
   const ownPorts = [Number(proxy.port), ...settings.ports];
   const neverProxied = (process.env.NO_PROXY ?? "").split(",");
   const { connect } = net.Socket.prototype;
+  const refuses = "TRIPUP_REFUSE_CONNECTIONS" in process.env;
+  const servers = refuses ? watchServers() : [];
   let expected = false;
   beforeHttpSockets((value) => (expected = value));
 
@@ -71,7 +92,10 @@ function reroute(proxy) {
     const host = options.host || "localhost";
     const place = net.isIPv6(host) ? `[${host}]:${options.port}` : `${host}:${options.port}`;
     if (options.path) {
-      if (!String(options.path).startsWith(settings.private)) recordConnection(`unix:${options.path}`);
+      if (!String(options.path).startsWith(settings.private)) {
+        recordConnection(`unix:${options.path}`);
+        if (refuses && !servers.some((server) => server.address() === options.path)) return refuse(this);
+      }
     } else if (!(LOOPBACK.includes(host) && ownPorts.includes(Number(options.port)))) {
       if (isHttp && options === given[0] && !neverProxied.includes(host)) {
         given[0] = { ...options, host: proxy.hostname, port: Number(proxy.port), family: 4, localAddress: undefined };
@@ -84,6 +108,8 @@ function reroute(proxy) {
         });
       } else {
         recordConnection(place);
+        const isOwn = LOOPBACK.includes(host) && servers.some((server) => server.address()?.port === Number(options.port));
+        if (refuses && !isOwn) return refuse(this);
       }
     }
     return connect.apply(this, values);
