@@ -28,7 +28,7 @@ def facts(trial: Trial) -> list[tuple[str, str]]:
     lines = [("trace", f"{source.trace}, from production".removeprefix(", ")), ("showed", source.finding)]
     lines += [("faults" if not number else "", words.fault_line(fault)) for number, fault in enumerate(trial.faults)]
     if found.matters and found.matters != trial.spec:
-        lines.append(("matters", f"it fails alike under only {found.matters}"))
+        lines.append(("matters", f"this alone makes it fail: {found.matters}"))
     if found.parts_at:
         lines.append(("parts at", f"step {found.parts_at} of production"))
     answered = [f"{words.listed(targets, 4)} by {who}" for who, targets in found.answered_by.items()]

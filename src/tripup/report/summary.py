@@ -10,6 +10,7 @@ from tripup.core import words
 from tripup.core.calls import History
 from tripup.core.changes import SandboxMode
 from tripup.core.findings import main_finding
+from tripup.core.incident import PRODUCTION
 from tripup.core.text import count
 from tripup.core.verdicts import Baseline, Outcome, Report, Scenario, Trial
 from tripup.report import explanations, gate
@@ -49,8 +50,9 @@ class Summary(Struct, kw_only=True):
 
     @property
     def is_reproduction(self) -> bool:
-        """Whether this is a run of `tripup reproduce`."""
-        return self.run.settings.get("command") == "reproduce"
+        """Whether this is a run of `tripup reproduce`, and not one that is joined with a build's sweeps."""
+        has_only_incidents = all(scenario.source == PRODUCTION for scenario in self.scenarios)
+        return has_only_incidents and self.run.settings.get("command") == "reproduce"
 
     @property
     def changed_baselines(self) -> list[ChangedBaseline]:

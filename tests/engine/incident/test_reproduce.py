@@ -92,6 +92,7 @@ def test_a_write_that_got_a_504_is_made_twice_again_until_it_has_a_key(reproduce
     assert backend.service.seen == []
     front_page = Path("out.html").read_text().partition('class="sheet"')[0]
     assert "<span>Production</span><span>Today</span>" in front_page and 'id="rates"' not in front_page
+    assert "but not its requests" in front_page and "not in the trace" not in front_page
     assert "the incident happens again, 1 problem" in ran.out
     for shown in (ran.out, cli("show", ran.trials[0]["id"]).out):
         assert any("refund (function tool)" in line.partition(" | ")[0] for line in shown.splitlines()[1:])

@@ -15,6 +15,7 @@ from tripup.report.pages import heat_map, side_by_side
 from tripup.report.pages.search_words import SearchWords
 from tripup.report.problems import badness
 from tripup.report.summary import Summary
+from tripup.report.timeline import TimelineStep
 from tripup.store.catalog.store import Catalog, Run
 
 # A reproduction's trials are one incident and what it was shrunk to, of which these sections would mislead.
@@ -158,6 +159,14 @@ class TrialView:
         if not self.is_compared:
             return None
         return self.catalog.find_baseline(self.run.id, self.trial.scenario)
+
+    def why_unpaired(self, step: TimelineStep) -> str:
+        """Returns the words that stand beside a step which the other timeline lacks."""
+        if not (self.trial.incident and self.history):
+            return "not in the baseline"
+        if any(step.number in call.carried_by for call in self.history.calls):
+            return "a trace shows a tool, but not its requests"
+        return "not in the trace"
 
     @cached_property
     def pairs(self) -> list[side_by_side.Pair]:
