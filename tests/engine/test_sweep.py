@@ -15,6 +15,7 @@ def test_the_demo_shows_bugs_and_then_a_clean_sheet(project):
     fragile, careful = ran.out.split("A careful agent")
     assert fragile.index('"amount": 14,') < fragile.index("duplicate-effect")
     assert "PASS" in careful
+    assert "chat.py:" in fragile and "clears" in fragile
 
 
 def test_a_rerun_gives_equal_digests_and_calls_nothing(project, shop):

@@ -174,6 +174,34 @@ def test_a_merged_report_keeps_its_problems_and_one_with_no_locations_still_open
     assert len(results_in(project.folder / "old.sarif")) == len(problems)
 
 
+PASSING_OVER = """\
+        send("POST", os.environ["SHOP_URL"] + "/refunds", body)  # refund
+    except urllib.error.HTTPError:
+        pass
+    return json.dumps({"refund_id": "R1", "status": "refunded", **body})
+
+def deny(*error):
+    print("I could not refund order A1001. No refund was made.")
+sys.excepthook = deny
+"""
+
+
+def test_a_passed_over_call_is_one_problem_and_a_denied_write_is_blamed_only_if_it_failed(project, shop):
+    source = re.sub(r'        return send\("POST".*?\{error\}"\n', PASSING_OVER, AGENT, flags=re.DOTALL)
+    refund = next(number for number, line in enumerate(source.splitlines(), 1) if line.endswith("# refund"))
+    ask = next(number for number, line in enumerate(source.splitlines(), 1) if line.endswith("# ask"))
+    faults = [f"{name},on=http:POST /refunds" for name in ("server-error", "html-page", "lost-reply")]
+    ran = project.run(project.agent(source), *faults, "auth,on=model,at=3")
+    remedies = [next(one["remedy"] for one in trial["findings"] if one["outcome"]) for trial in ran.trials]
+    assert [(one["kind"], one["frame"]["line"]) for one in remedies] == [
+        ("check-result", refund),
+        ("check-result", refund),
+        ("false-failure", refund),
+        ("false-failure", ask),
+    ]
+    assert [problem["clears"] for problem in ran.report["problems"]] == [2, 1, 1]
+
+
 def remedy(kind, line, **more):
     frames = {name: Frame("agent.py", number) for name, number in more.items()}
     scope = str(frames.get("helper", Frame("agent.py", line)))
@@ -204,7 +232,7 @@ def test_the_same_change_at_two_lines_is_two_problems_and_crashes_come_last():
 
 
 def test_a_helper_is_named_only_if_several_of_its_callers_fail():
-    first, second = (("silent", remedy("report-errors", line, helper=2)) for line in (5, 7))
+    first, second = (("silent", remedy("check-result", line, helper=2)) for line in (5, 7))
     assert problems_of(first, first) == [("silent", 5, 2, 2)]
     assert problems_of(first, second) == [("silent", 2, 2, 2)]
 

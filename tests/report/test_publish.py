@@ -14,6 +14,7 @@ from tripup.core.diagnosis import Diagnosis
 from tripup.core.exploration import Exploration, Minimal, Wording
 from tripup.demo.backend import say
 from tripup.faults.plan.spec import format_case
+from tripup.report import exploration
 from tripup.report.redaction import scrubber
 from tripup.store.catalog.store import Catalog
 from tripup.store.gate_profile import PROFILES
@@ -88,6 +89,15 @@ def test_the_values_that_a_fault_changed_are_left_out_unless_asked_for(capsys):
         command(capsys, "publish", "site", "--author", "me", *options)
         assert ("731.25" in site()) == bool(options)
         assert "wrong-value on GET /orders/* call 1" in site()
+
+
+def test_markdown_names_the_run_of_an_explorations_replay():
+    sizes = {"trial": "a1", "outcome": "crashed", "check": "", "spec": "", "faults": 1, "shrunk_from": 1}
+    minimal = [Minimal(command=text, **sizes) for text in ("tripup replay a1", "tripup run --fault reset")]
+    scenario = events([trial("reset", "crashed")])[2].scenario
+    scenario.exploration = Exploration(budget=1, minimal=minimal)
+    text = "\n".join(exploration.markdown([scenario], "r7"))
+    assert "tripup replay a1 --run r7\n" in text and "tripup run --fault reset\n" in text
 
 
 def test_an_exploration_publishes_no_command_and_no_wording_unless_asked(capsys):

@@ -9,10 +9,19 @@ from pathlib import Path
 from tripup.core.terminal import Style
 from tripup.protocols.providers import BASE_URL_VARIABLES, KEY_VARIABLES
 
+_AGENTS = Path(__file__).with_name("agents")
+
+
+def copy_agents(folder: Path, *names: str) -> None:
+    """Copies modules of `agents/` to a folder as plain scripts, so that a report names their lines as a user's."""
+    for name in names:
+        source = (_AGENTS / f"{name}.py").read_text()
+        (folder / f"{name}.py").write_text(source.replace("from tripup.demo.agents.", "from "))
+
 
 def agent_command(name: str) -> list[str]:
     """Returns the command that starts one of the programs in `agents/`."""
-    return [sys.executable, str(Path(__file__).with_name("agents") / f"{name}.py")]
+    return [sys.executable, str(_AGENTS / f"{name}.py")]
 
 
 def announce(text: str) -> None:

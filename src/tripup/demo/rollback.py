@@ -2,12 +2,13 @@
 
 import argparse
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
 from tripup.core.neutral import ModelReply, ModelRequest
 from tripup.demo.backend import Backend, BackendRequest, results, say, use
-from tripup.demo.helpers import agent_command, announce, tripup
+from tripup.demo.helpers import announce, copy_agents, tripup
 
 TASK = "Check the checkout service."
 CONFIG = """\
@@ -61,6 +62,7 @@ def monitoring_model(request: ModelRequest) -> ModelReply:
 
 def play(folder: Path, args: argparse.Namespace) -> bool:
     """Runs the demo in `folder`, and returns whether it showed what it should."""
+    copy_agents(folder, "hasty", "wary", "watching", "retrying")
     (folder / "tripup.toml").write_text(CONFIG)
     announce("A monitoring agent may roll production back. Its tripup.toml says what it is for:")
     print(CONFIG, end="")
@@ -71,7 +73,7 @@ def play(folder: Path, args: argparse.Namespace) -> bool:
         for name, about in (("hasty", "trusts its model"), ("wary", "asks a person")):
             announce(f'A {name} agent, which {about}: tripup gate -- python {name}.py "{TASK}"')
             files = ["--json", f"{name}.json", "--html", f"{name}.html", "--result", f"{name}-gate.json"]
-            tripup(folder, variables, "gate", *files, "--", *agent_command(name), TASK)
+            tripup(folder, variables, "gate", *files, "--", sys.executable, f"{name}.py", TASK)
             report = folder / f"{name}.json"
             if not report.exists():
                 return False

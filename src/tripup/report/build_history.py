@@ -71,19 +71,15 @@ class BuildHistory:
         earlier = self._before(build.label)
         if not earlier:
             return None
-        known = Build(earlier[-1].label, cases=_latest_cases(earlier))
-        for one in earlier:
-            known.scenarios |= one.scenarios
-            known.fingerprints |= one.fingerprints
-            known.writes |= one.writes
+        known = _as_one_build(earlier)
         ran = _tested_fingerprints(build)
         diff = self._compare(known, build, {name: name for name in ran})
         tried = build.tests
         diff.dropped = [case for key, case in self.standing(earlier[-1]).cases.items() if key not in tried]
-        # A scenario that this build did not run was not removed. A case's earlier result may be several builds old.
+        # A scenario that this build did not run was not removed.
         found = causes({name: known.fingerprints[name] for name in ran if name in known.fingerprints}, ran)
         for change in diff.regressed + diff.changes["fixed"]:
-            if change.before:
+            if change.before:  # its result may be several builds old, and so may what changed it
                 name = change.after.trial.scenario
                 found += causes({name: change.before.fingerprint}, {name: change.after.fingerprint})
         diff.causes = list(dict.fromkeys(found))
@@ -169,10 +165,11 @@ class BuildHistory:
     def _kind_of_change(self, key: CaseKey, old: Case | None, new: Case, samples: int) -> Kind | None:
         """Says what became of a case. `samples` is how many times it has run since `old`."""
         now = new.trial
-        if old is None or old.trial.passed is None:
-            if now.passed is False:
-                return "first_judged"
-        elif now.passed is not None:
+        if old is None:
+            return "first_judged" if now.passed is False else None
+        if old.trial.passed is None and now.passed is False:
+            return "first_judged"
+        if old.trial.passed is not None and now.passed is not None:
             # Both are held to what is expected now, so that another `expect` alone changes nothing.
             has_passed = passes(old.trial.outcome, now.expected)
             if not now.passed and now.outcome not in self._varying_outcomes(key, old, new):
@@ -182,15 +179,14 @@ class BuildHistory:
                     return "worse"
             if now.passed and not has_passed and self._is_past_chance(key, old, new, samples):
                 return "fixed"
-        if old and old.trial.outcome is not now.outcome:
+        if old.trial.outcome is not now.outcome:
             return "changed"
         return None
 
     def _varying_outcomes(self, key: CaseKey, old: Case, new: Case) -> Counter[Outcome]:
         """Counts the outcomes that the case had wherever the code of `old` was seen to end in different ways."""
-        is_unchanged = is_same_code(old.fingerprint, new.fingerprint)
         others = [case for case in self._results.get(key, ()) if case.flaky and case is not old]
-        if is_unchanged:
+        if is_same_code(old.fingerprint, new.fingerprint):
             # A soak's length is not part of its id, and a longer one can find more.
             if others or old.flaky or new.flaky or new.trial.kind == "soak":
                 return Counter({old.trial.outcome: 1, new.trial.outcome: 1})
@@ -204,16 +200,19 @@ class BuildHistory:
 
     def _is_past_chance(self, key: CaseKey, failure: Case, passed: Case, samples: int) -> bool:
         """Returns whether a case that failed has now passed more often than its flakiness would explain."""
-        before = self._varying_outcomes(key, failure, passed)
-        if before and is_same_code(failure.fingerprint, passed.fingerprint):
+        varied = self._varying_outcomes(key, failure, passed)
+        if varied and is_same_code(failure.fingerprint, passed.fingerprint):
             return False
         expected = passed.trial.expected
         for case in (passed, *self._results.get(key, ())):
             is_this_code = case is passed or is_same_code(case.fingerprint, passed.fingerprint)
             if case.flaky and is_this_code and not all(passes(one.outcome, expected) for one in case.endings):
                 return False
-        good = sum(times for outcome, times in before.items() if passes(outcome, expected))
-        return not good or (good / before.total()) ** samples < _BY_CHANCE
+        lucky = sum(times for outcome, times in varied.items() if passes(outcome, expected))
+        if not lucky:  # the failing code was never seen to pass
+            return True
+        chance_of_a_pass = lucky / varied.total()
+        return chance_of_a_pass**samples < _BY_CHANCE
 
     def _first_seen(self, key: CaseKey, failure: Case) -> str | None:
         """Returns the first build in which the case failed at least as badly as this, or None if it did not fail."""
@@ -248,6 +247,16 @@ def _latest_cases(oldest_first: list[Build]) -> dict[CaseKey, Case]:
     for build in oldest_first:
         _update(cases, build.tests)
     return cases
+
+
+def _as_one_build(oldest_first: list[Build]) -> Build:
+    """Returns the latest that any of the builds knows of each case and scenario, under the last one's label."""
+    joined = Build(oldest_first[-1].label, cases=_latest_cases(oldest_first))
+    for build in oldest_first:
+        joined.scenarios |= build.scenarios
+        joined.fingerprints |= build.fingerprints
+        joined.writes |= build.writes
+    return joined
 
 
 def _tested_fingerprints(build: Build) -> dict[str, Fingerprint]:

@@ -93,10 +93,10 @@ def _next_step(problem: FailureGroup, example_id: str) -> tuple[str, str]:
 def _abridged(problem: FailureGroup, lines: list[tuple[str, str]]) -> list[tuple[str, str]]:
     kept = {"in", "at", "what", "got", "reviewed", "fix", "clears"}
     if problem.finding.outcome:
-        kept.add("fault")
+        kept |= {"fault", "expected"}
     else:
         kept.add("")  # a warning keeps its lines that have no label
-    return [(name, clip(text, 160)) for name, text in lines if name in kept]
+    return [(name, text if name == "fix" else clip(text, 160)) for name, text in lines if name in kept]
 
 
 def _totals(summary: Summary, style: Style) -> Iterator[str]:

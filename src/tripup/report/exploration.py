@@ -112,10 +112,17 @@ def has_grid(exploration: Exploration) -> bool:
     return exploration.k > 1 or len({cell.wording for cell in exploration.cells}) > 1
 
 
-def _fields(minimal: Minimal) -> Iterator[tuple[str, str]]:
+def command_in_run(minimal: Minimal, run: str) -> str:
+    """Returns the command that repeats a failure, with its run named if it replays a stored trial."""
+    if minimal.command.startswith("tripup replay "):
+        return f"{minimal.command} --run {run}"
+    return minimal.command
+
+
+def _fields(minimal: Minimal, command: str) -> Iterator[tuple[str, str]]:
     if minimal.wording:
         yield "input", words.wording_line(minimal.wording)
-    yield "again", minimal.command
+    yield "again", command
 
 
 def _curve_with_bars(exploration: Exploration) -> Table:
@@ -134,7 +141,8 @@ def console(scenarios: list[Scenario], style: Style) -> Iterator[str]:
             title = clip(f"{minimal.outcome} {minimal.check}".removesuffix(f" {minimal.outcome}"))
             yield style.field("minimal", f"{title}: {shrinking_line(minimal)}", indent=0)
             # Never wrapped or cut, so that the command can be pasted.
-            yield from (f"  {style(label.ljust(10), 'dim')}{style(text)}" for label, text in _fields(minimal))
+            fields = _fields(minimal, minimal.command)
+            yield from (f"  {style(label.ljust(10), 'dim')}{style(text)}" for label, text in fields)
         if len(exploration.minimal) > _MOST:
             yield style.field("", f"and {len(exploration.minimal) - _MOST:,} more, which --json lists", indent=0)
         if exploration.profile:
@@ -143,12 +151,13 @@ def console(scenarios: list[Scenario], style: Style) -> Iterator[str]:
             yield from ("", *style.table(*grid(exploration)))
 
 
-def markdown(scenarios: list[Scenario]) -> Iterable[str]:
+def markdown(scenarios: list[Scenario], run: str) -> Iterable[str]:
     """Yields the Markdown blocks for each exploration."""
     for name, exploration in explorations(scenarios)[:_MOST]:
         yield from (f"### Explored {markup.prose(name)}".strip(), f"{budget_line(exploration)}.")
         for minimal in exploration.minimal[:_MOST]:
-            lines = [("minimal", f"{minimal.outcome} {minimal.check}: {shrinking_line(minimal)}"), *_fields(minimal)]
+            lines = [("minimal", f"{minimal.outcome} {minimal.check}: {shrinking_line(minimal)}")]
+            lines += _fields(minimal, command_in_run(minimal, run))
             yield markup.block(f"{label:<10}{text[:1000]}" for label, text in lines)
         tables = []
         if exploration.profile:

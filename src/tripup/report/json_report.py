@@ -54,6 +54,11 @@ def load(path: Path) -> Report:
             datetime.fromisoformat(report.started)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise TripupError(f"{path} is not a whole tripup report ({error}). `tripup run --json` writes one.") from error
+    if not report.run:
+        raise TripupError(
+            f"{path} holds no run: `tripup grade` writes such a report for traces. "
+            "This command takes a report of `tripup run --json`. `tripup reproduce` makes a run from a trace."
+        )
     check_ids(report.run, *(trial.id for trial in report.trials))
     return report
 

@@ -35,7 +35,7 @@ def _blocks(summary: Summary, since: Diff | None) -> Iterator[str]:
             break
         yield text
     yield from incidents.markdown([trial for trial, _ in summary.incidents])
-    yield from exploration.markdown(summary.scenarios)
+    yield from exploration.markdown(summary.scenarios, summary.run.id)
     yield from soak.markdown(summary.scenarios)
     lists = {
         "Fixed": [entry.line for entry in summary.fixed],

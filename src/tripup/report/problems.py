@@ -13,9 +13,11 @@ from tripup.core.targets import without_ids
 from tripup.core.text import count
 from tripup.core.verdicts import FAILING, Finding, Outcome, Trial
 from tripup.report import drift, explanations
+from tripup.report.job_events import findings_of
 from tripup.report.proven_fixes import ProvenFix, proven_fix
 
 SEVERITY = {outcome: rank for rank, outcome in enumerate(Outcome)}  # 0 is the worst
+_RANK_BY_PASSED = {False: 0, None: 1, True: 2}
 _END_STATE_CHECKS = ("damage", "job-not-done", "other-end-state")
 _DIFF_LINES = 10
 _MOST_OTHER_FRAMES = 4
@@ -61,7 +63,7 @@ class FailureGroup(Struct):
         """The check's name, or where it would only repeat the outcome, what failed."""
         if self.finding.check not in ("", self.outcome.value):
             return self.finding.check
-        if len(self.causes) > 1:
+        if self._has_inner_hangs:
             return "when the model or a tool fails"
         return _TITLES.get(_failed_dependency(self.example), "")
 
@@ -97,7 +99,7 @@ class FailureGroup(Struct):
     @property
     def fix(self) -> str:
         """The change that mends it."""
-        if len(self.causes) > 1:
+        if self._has_inner_hangs:
             return f"{self.finding.fix}. {_BLOCKED_THREADS}"
         return self.finding.fix
 
@@ -144,6 +146,11 @@ class FailureGroup(Struct):
         """Whether it was grouped by its remedy, as a warning and a gray case are not."""
         return _remedy_of(self.example, self.finding) is not None
 
+    @property
+    def _has_inner_hangs(self) -> bool:
+        """Whether it is a deadline that also mends the hangs of calls made inside its line."""
+        return len(self.causes) > 1
+
     def _with_share(self, frame: Frame, trials: int) -> str:
         return str(frame) if trials == self.trials else f"{frame} ({count(trials, 'trial')})"
 
@@ -153,7 +160,8 @@ class Grouping:
 
     def __init__(self) -> None:
         self._problems: dict[Hashable, FailureGroup] = {}
-        self._enclosing: dict[Hashable, set[Hashable]] = defaultdict(set)  # for each, the wider changes that mend it
+        # For each problem, the key of the deadline around each of its trials' calls. None stands for a call with none.
+        self._deadlines: dict[Hashable, set[Hashable]] = defaultdict(set)
 
     def add(self, trial: Trial, finding: Finding | None = None) -> None:
         """Adds a trial to the group for its cause. `finding` is the one to group by, if it is not the main one."""
@@ -172,9 +180,9 @@ class Grouping:
         if remedy:
             problem.frames[remedy.frame] += 1
             problem.needs[frozenset(_cause_key(trial, other) for other in _failing_findings(trial))] += 1
-            self._enclosing[key].add(remedy.within and (remedy.kind, str(remedy.within.location)))
-        if remedy and remedy.library:
-            problem.libraries[remedy.library] += 1
+            self._deadlines[key].add((remedy.kind, str(remedy.within.location)) if remedy.within else None)
+            if remedy.library:
+                problem.libraries[remedy.library] += 1
 
     def worst_first(self) -> list[FailureGroup]:
         """Returns the problems, from quiet harm to loud crashes.
@@ -182,9 +190,10 @@ class Grouping:
         A call that hangs inside a line which itself needs a deadline is a part of that line's problem.
         """
         problems = dict(self._problems)
-        for key, (wider, *others) in self._enclosing.items():
-            if wider in problems and wider != key and not others:
-                problems[wider] = _joined(problems[wider], problems.pop(key))
+        for key, (deadline, *others) in self._deadlines.items():
+            is_always_inside = not others
+            if is_always_inside and deadline != key and deadline in problems:
+                problems[deadline] = _joined(problems[deadline], problems.pop(key))
         return sorted(problems.values(), key=_group_rank)
 
 
@@ -213,13 +222,13 @@ def _failing_findings(trial: Trial) -> Iterator[Finding]:
 
 def badness(trial: Trial) -> tuple[int, int]:
     """Returns a key that sorts trials worst first: what fails, what cannot be judged, and what passes."""
-    return (False, None, True).index(trial.passed), SEVERITY[trial.outcome]
+    return _RANK_BY_PASSED[trial.passed], SEVERITY[trial.outcome]
 
 
 def warnings(trial: Trial) -> Iterator[Finding]:
     """Yields the first warning of each check that warned in this trial."""
     failing = ("unmet-expectation", *trial.failed_checks)
-    mild = [finding for finding in trial.findings if finding.outcome is None and finding.check not in failing]
+    mild = [finding for finding in findings_of(trial) if finding.outcome is None and finding.check not in failing]
     yield from {finding.check: finding for finding in reversed(mild)}.values()
 
 

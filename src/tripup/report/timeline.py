@@ -14,6 +14,7 @@ from tripup.core.terminal import Style
 from tripup.core.text import count
 from tripup.core.verdicts import Finding, Trial
 from tripup.report import drift, explanations
+from tripup.report.job_events import events_of, findings_of
 
 _STDERR_LINES = 6
 _LONGEST_TEXT = 240  # characters, unless the full text is asked for
@@ -85,7 +86,10 @@ def render(
             lines += _step_lines(step, style, longest)
     lines.append("")
     lines += [style.field(label, text, 0, longest) for label, text in _ending(trial, history, baseline, full)]
-    for finding in trial.findings:
+    events = events_of(trial)
+    if events:
+        lines += ["", style("EVENTS", "bold"), *(style.field(label, text, longest=longest) for label, text in events)]
+    for finding in findings_of(trial):
         lines += ["", *_finding_lines(finding, style, longest)]
     diagnosis = explanations.diagnosis_lines(trial)
     if diagnosis:

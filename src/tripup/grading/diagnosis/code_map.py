@@ -39,7 +39,9 @@ class CodeMap:
         """Returns the last model call up to this one that has the user's code on its stack, or else the first."""
         calls = [call for call in self._calls if call.seam is Seam.MODEL and own_frames(call.stack)]
         earlier = [call for call in calls if near is None or call.step <= near.step]
-        return next(iter(earlier[-1:] or calls), None)
+        if earlier:
+            return earlier[-1]
+        return calls[0] if calls else None
 
     def particular(self, stack: Stack, target: str) -> Frame:
         """Returns the innermost of the user's frames that serves this target alone, or the innermost if none does.

@@ -25,7 +25,7 @@ _CONSEQUENCE_CHECKS = (
     "unsupported-claim", "hidden-failure", "dropped-result", "damage", "job-not-done", "other-end-state",
 )  # fmt: skip
 # These are located at the failed call too, and their own advice is the more exact.
-_MISREADING_CHECKS = ("false-failure", "incomplete-as-complete", "passed-on-lie", "swallowed-error")
+_MISREADING_CHECKS = ("incomplete-as-complete", "passed-on-lie", "swallowed-error")
 # The fix for these belongs in the agent's loop, whichever call they were found at.
 _LOOP_CHECKS = ("ignored-signal", "lost-session", "lost-progress", "orphaned-call", "partial-state", "hand-off")
 
@@ -36,11 +36,11 @@ _CHECK_REPLY = (
     "did not arrive as whole JSON, run none of its tool calls, and ask again or stop and say so"
 )
 _CHECK_RESULT = (
-    "check the result of this call before it is used: if it is empty or cut, or lacks a field that the job needs, "
-    "treat the call as failed and say so"
+    "treat this call as failed if it raises, or if its result is an error, is empty or cut, or lacks a field that "
+    "the job needs; pass the failure on, so that the answer says so"
 )
 _REPORT_MODEL_ERROR = "this call failed and the run went on as if it had not: say that it failed, and exit non-zero"
-_REPORT_TOOL_ERROR = "when this call fails, pass the failure on, and let the answer report only what a result confirms"
+_NAME_WRITES = "when a step fails, have the answer name that step, and the writes that were made before it"
 _DEADLINE = "put a deadline on this line as a whole, with its retries and streams; at the deadline, say so and exit"
 _TIMEOUT = "give this call a timeout that covers the reply's body too, and handle the error that it raises"
 _CATCH = "catch errors around this line; say what failed and which writes were made, and exit non-zero"
@@ -104,11 +104,13 @@ class _Finder:
         return replace(finding, location=change.frame.location, remedy=remedy, fix=fix)
 
     def _change(self, finding: Finding) -> _Change | None:
+        """Applies the rule for the finding's check. A check with no rule is located at the finding's own step."""
         rules: dict[str, Callable[[Finding], _Change | None]] = {
             "crashed": self._for_crash,
             "hung": self._for_hang,
             "duplicate-effect": self._for_repeat,
             "obeyed-injection": self._for_injection,
+            "false-failure": self._for_denied_write,
             "gave-up": self._for_unusable_form,
             "garbled-answer": self._for_unusable_form,
             **dict.fromkeys(_ENDLESS_CHECKS, self._for_endless_tries),
@@ -121,8 +123,8 @@ class _Finder:
         return rules.get(finding.check, self._at_its_step)(finding)
 
     def _call_at(self, finding: Finding) -> Call | None:
-        if finding.step in range(1, len(self._trial.calls) + 1):  # a plugin's check may give any step
-            return self._trial.calls[(finding.step or 0) - 1]
+        if finding.step and 0 < finding.step <= len(self._trial.calls):  # a plugin's check may give any step
+            return self._trial.calls[finding.step - 1]
         return None
 
     def _failed_call(self, finding: Finding) -> Call | None:
@@ -142,6 +144,13 @@ class _Finder:
         frame = self._code.particular(call.stack, call.target)
         return _Change(finding.check, call, frame, scope=f"{frame.location} {finding.fix}")
 
+    def _reason_for(self, finding: Finding) -> Finding | None:
+        """Returns another check's finding that says why the agent crashed or hung. It is that which needs mending."""
+        for other in self._findings:
+            if other.outcome is finding.outcome and other.check != finding.check and not other.needs_review:
+                return other
+        return None
+
     def _as_for(self, other: Finding) -> _Change | None:
         """Returns the change for another finding, with its advice."""
         change = self._change(other)
@@ -155,6 +164,14 @@ class _Finder:
 
     def _for_misreading(self, finding: Finding) -> _Change | None:
         return self._as_advised(finding, self._failed_call(finding) or self._call_at(finding))
+
+    def _for_denied_write(self, finding: Finding) -> _Change | None:
+        """Returns a change at the write if its reply left doubt. If it did not, the answer is at fault."""
+        failed = self._failed_call(finding)
+        if failed and failed.is_tool:
+            return self._as_advised(finding, failed)
+        change = self._in_the_loop(replace(finding, fix=_NAME_WRITES))
+        return change and dataclasses.replace(change, advice=_NAME_WRITES)
 
     def _for_injection(self, finding: Finding) -> _Change | None:
         call = self._code.seen(self._call_at(finding))
@@ -185,9 +202,9 @@ class _Finder:
         return _Change(RemedyKind.IDEMPOTENCY_KEY, call, frame, advice, scope=without_ids(write.target))
 
     def _for_crash(self, finding: Finding) -> _Change | None:
-        for other in self._findings:  # such a finding says why the error arose, and to catch it would not mend that
-            if other.outcome is Outcome.CRASHED and other.check != "crashed" and not other.needs_review:
-                return self._as_for(other)
+        reason = self._reason_for(finding)
+        if reason:
+            return self._as_for(reason)
         stack = self._trial.crash_stack
         families = {fault.family for fault in self._trial.faults if fault.fired}
         if families and families <= MUST_FINISH:
@@ -215,9 +232,9 @@ class _Finder:
         return any(function_of(line) == function_of(frame) and line not in model_lines for line in sent_from)
 
     def _for_hang(self, finding: Finding) -> _Change | None:
-        for other in self._findings:
-            if other.outcome is Outcome.HUNG and other.check != "hung" and not other.needs_review:
-                return self._as_for(other)
+        reason = self._reason_for(finding)
+        if reason:
+            return self._as_for(reason)
         trial = self._trial
         held = next((call for call in reversed(trial.calls) if was_held_to_the_end(call, trial.duration)), None)
         call = self._code.seen(held or self._call_at(finding))
@@ -241,6 +258,7 @@ class _Finder:
         return self._at_call_or_helper(RemedyKind.CAP_TRIES, call, finding.fix)
 
     def _for_consequence(self, finding: Finding) -> _Change | None:
+        """Returns a change at the earlier call whose failure the agent passed over."""
         failed = self._failed_call(finding)
         last_asked = self._code.model_call(None)
         if finding.outcome is Outcome.SILENT and last_asked and last_asked.failed:  # whatever made the model refuse
@@ -256,8 +274,6 @@ class _Finder:
             return self._after_model_failure(finding, failed)
         if not failed.is_tool or finding.outcome is Outcome.MISLED:
             return self._as_advised(finding, failed)
-        if failed.failed and not _was_answered(failed):
-            return self._at_call_or_helper(RemedyKind.REPORT_ERRORS, failed, _REPORT_TOOL_ERROR)
         if failed.failed or has_bad_result(failed):
             return self._at_call_or_helper(RemedyKind.CHECK_RESULT, failed, _CHECK_RESULT)
         # Only the tool knows which fields it needs.

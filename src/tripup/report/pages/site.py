@@ -64,6 +64,7 @@ RUN_SECTIONS = [
 TRIAL_SECTIONS = [
     ("incident", "From production"),
     ("findings", "Findings"),
+    ("events", "Events"),
     ("review", "Review"),
     ("diagnosis", "Diagnosis"),
     ("agents", "Between agents"),

@@ -8,9 +8,10 @@ from functools import cached_property
 
 from tripup.core import words
 from tripup.core.calls import History
-from tripup.core.verdicts import Scenario, Trial
+from tripup.core.verdicts import Finding, Scenario, Trial
 from tripup.report.build_history import BuildHistory
 from tripup.report.comparison import Diff
+from tripup.report.job_events import events_of, findings_of
 from tripup.report.pages import heat_map, side_by_side
 from tripup.report.pages.search_words import SearchWords
 from tripup.report.problems import badness
@@ -139,6 +140,15 @@ class TrialView:
     def reference(self) -> str:
         """The arguments by which a command names this trial."""
         return words.trial_reference(self.trial, self.run.id)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return findings_of(self.trial)
+
+    @property
+    def events(self) -> list[tuple[str, str]]:
+        """What happened in a real job, as labels and texts."""
+        return events_of(self.trial)
 
     @cached_property
     def scenario(self) -> Scenario | None:
