@@ -19,13 +19,14 @@ NO_TELEMETRY = {"LANGSMITH_TRACING": "false", "LANGSMITH_TRACING_V2": "false", "
 
 
 def sweep(folder: Path) -> Path:
-    """Runs a default sweep in `folder`, and returns its report."""
+    """Runs a sweep in `folder` with the script's arguments, and returns its report."""
     shutil.copy(AGENT, folder)
     report = folder / "report.html"
     with Backend(refunding_model, Shop()) as backend:
         services = {"OPENAI_BASE_URL": f"{backend.url}/v1", "OPENAI_API_KEY": "not-a-real-key", "SHOP_URL": backend.url}
         variables = NO_TELEMETRY | services | {"STREAM": "1"}
-        tripup(folder, variables, "run", "--build", "v1", "--html", report.name, "--", sys.executable, AGENT.name, TASK)
+        options = ["--build", "v1", "--html", report.name, *sys.argv[1:]]
+        tripup(folder, variables, "run", *options, "--", sys.executable, AGENT.name, TASK)
     if not report.exists():
         sys.exit("The sweep wrote no report, so the pictures are as they were.")
     return report

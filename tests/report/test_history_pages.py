@@ -64,7 +64,7 @@ def test_fail_on_none_fixes_nothing(label, catalog, visit):
     expect(page.locator("h1")).to_contain_text("FAIL")
     expect(page.locator("h1")).to_contain_text("5 failing trials")
     expect(page.locator("#trends .recovered.badge")).to_have_count(0)
-    expect(visit("catalog.html").locator(".hero")).to_contain_text("5 cases still failing, and 0 fixed")
+    expect(visit("catalog.html").locator(".hero")).to_contain_text("5 cases failing now, and 0 fixed")
 
 
 def test_a_run_of_one_fault_between_two_sweeps_breaks_nothing(catalog, visit):
