@@ -88,7 +88,8 @@ def render(
     lines += [style.field(label, text, 0, longest) for label, text in _ending(trial, history, baseline, full)]
     events = events_of(trial)
     if events:
-        lines += ["", style("EVENTS", "bold"), *(style.field(label, text, longest=longest) for label, text in events)]
+        lines += ["", style("EVENTS", "bold")]
+        lines += [style.field(label, text, longest=max(longest, 600)) for label, text in events]
     for finding in findings_of(trial):
         lines += ["", *_finding_lines(finding, style, longest)]
     diagnosis = explanations.diagnosis_lines(trial)
