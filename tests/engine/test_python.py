@@ -80,5 +80,6 @@ def test_a_sweep_is_collected_as_tests_under_xdist(project, shop):
 def test_the_quick_option_collects_the_quick_plan(project, shop):
     project.write("tripup.toml", f"[[agent]]\ncommand = {CAREFUL!r}\n")
     planned = json.loads(project.tripup("run", "--quick", "--plan", "--json", "-").out)
+    assert "stream-cut,on=model,at=2" in [trial["spec"] for trial in planned["plan"]]  # inside the refund's arguments
     out = pytest_in(project, "--tripup", "--tripup-quick", "--collect-only")
     assert f"{len(planned['plan'])} tests collected" in out, out

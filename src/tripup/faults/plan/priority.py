@@ -12,7 +12,7 @@ from typing import Any
 
 from tripup.core.calls import Call, History, Seam
 from tripup.core.values import canonical, json_or_text, leaves
-from tripup.faults.actions import Answer, Disconnect, GatewayError, Kill
+from tripup.faults.actions import Answer, Disconnect, Ending, GatewayError, Kill
 from tripup.faults.base import MUST_FINISH
 from tripup.faults.plan.estimate import Estimator
 from tripup.faults.plan.sampling import AimedFault, first_middle_last, kind_of
@@ -71,6 +71,13 @@ def _each_write(one: _Candidate) -> Hashable | None:
     return one.kind if one.writes else None
 
 
+def _a_stream_that_ends_inside_a_write(one: _Candidate) -> Hashable | None:
+    """No error shows, so a lenient parser completes the arguments and the wrong write is made."""
+    action = one.aimed.action
+    ends_quietly = isinstance(action, Answer) and action.ending is Ending.CLEAN and action.reply.stop is None
+    return True if ends_quietly and one.risks_a_write and one.family == "cut" else None
+
+
 def _each_family(one: _Candidate) -> Hashable | None:
     if not (one.on_model or one.runs):  # a delay that the agent waits out says little of its family
         return None
@@ -116,6 +123,15 @@ def _each_family_on_each_tool(one: _Candidate) -> Hashable | None:
     return one.family, one.kind
 
 
+_FIRST_GOALS = (
+    _each_write,
+    _a_read_and_a_write_that_stay_down,
+    _a_stream_that_ends_inside_a_write,
+    _each_family,
+    _each_broken_answer,
+)
+
+
 def _sharpest(one: _Candidate) -> Any:
     """Prefers a lost reply, then a planted value that the job depends on, and then the cheapest trial."""
     loses_a_reply = one.risks_a_write and isinstance(one.aimed.action, Disconnect)
@@ -137,7 +153,7 @@ class Ranking:
         is_short = sum(one.runs for one in self._candidates) <= _WHOLE_SWEEP_RUNS
         self._most_runs = _WHOLE_SWEEP_RUNS if is_short else _SWEEP_RUNS
 
-        for goal in (_each_write, _a_read_and_a_write_that_stay_down, _each_family, _each_broken_answer):
+        for goal in _FIRST_GOALS:
             self._meet(goal, _sharpest)
         for goal in (_each_fault, _each_fault_on_model_and_tools):
             self._meet(goal, _sharpest, most_runs=_QUICK_RUNS)
