@@ -111,6 +111,18 @@ def test_a_failed_summary_must_not_take_every_step_with_it(fallback, is_lost):
     assert ("lost-task" in after(None, lookup, summary, asking("Do the job.", fallback))) == is_lost
 
 
+@pytest.mark.parametrize("fits", [True, False])
+def test_the_task_is_lost_only_if_the_model_goes_on_without_it(fits):
+    def refused(call):
+        return replace(call, reply=None, fault="context-full", failed=True, problem=Problem.CONTEXT_OVERFLOW)
+
+    shorter = asking("The total is 149.99.")
+    trial = histories.history(refused(asking(TASK)), shorter if fits else refused(shorter), answer="I failed.", code=1)
+    trial.task = TASK
+    baseline = histories.history(histories.model("Done."), answer="Done.")
+    assert ("lost-task" in histories.verdict(trial, baseline)[1]) == fits
+
+
 def test_a_write_is_torn_only_before_the_job_has_written():
     baseline = history(model_call("refund"), tool_call("{}", "http:POST /refunds", write=True))
     saves = [Call(step, Seam.DISK, "disk:session", write=True, session=KEPT, place=step + 1) for step in range(3)]

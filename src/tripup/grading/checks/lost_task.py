@@ -50,17 +50,22 @@ def _has_text(call: Call) -> bool:
     return call.reply is not None and bool(call.reply.text.strip())
 
 
+def _goes_on(call: Call, history: History) -> bool:
+    """Returns whether a call is a step of the job. One that the provider refused never reached the model."""
+    has_tools = call.request is not None and bool(call.request.tools)
+    return has_tools and call.problem is None and not asks_for_summary(call, history.task)
+
+
 def _first_loss(history: History) -> Call | None:
     """Returns the first step that lacks the task, where no reply since the task was last sent could stand for it."""
     lines = [letters_and_digits(line)[:_COMPARED] for line in history.task.splitlines()]
     lines = [line for line in lines if len(line) >= _SHORTEST_LINE]
     is_unsummarised = False
     for call in history.model_calls:
-        is_summary = asks_for_summary(call, history.task)
         shown = letters_and_digits(_shown(call))
         if any(line in shown for line in lines):
             is_unsummarised = True
-        elif is_unsummarised and call.request and call.request.tools and not is_summary:
+        elif is_unsummarised and _goes_on(call, history):
             return call
         if _has_text(call) and call.reply and not call.reply.tool_calls:
             is_unsummarised = False
@@ -71,7 +76,7 @@ def _first_with_no_steps(trial: History) -> Call | None:
     """Returns the first step after a failed summary that has no reply of the model's, and no figure of any result."""
     for summary, call in pairwise(trial.model_calls):
         request = call.request
-        if not (request and request.tools and _is_failed_summary(summary, trial)) or asks_for_summary(call, trial.task):
+        if not (request and _is_failed_summary(summary, trial) and _goes_on(call, trial)):
             continue
         results = (tool.result or "" for tool in trial.calls[: summary.step] if tool.is_tool and not tool.failed)
         learnt = figures(" ".join(results)) - figures(trial.task)
