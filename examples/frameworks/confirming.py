@@ -14,6 +14,8 @@ from misbehaving import Misbehaving, Mischief
 from starting import starter
 from subjects import HERE
 
+from tripup.demo.shop import TASK
+
 PATIENCE = 120  # real seconds after the fault, before an agent counts as hung
 _ANSWER = "for order A1001 (reference rf_0001)."
 _ON_THE_PIPE = (
@@ -35,13 +37,17 @@ def _exception(trial):
     return re.match(r"(?:\w+\.)*(\w*)", main_finding(trial)["message"])[1]
 
 
+def _cause(trial):
+    mark = _exception(trial) if trial["outcome"] == "crashed" else trial["faults"][0]["name"]
+    return trial["outcome"], main_finding(trial)["check"], side(trial), mark
+
+
 def causes(report):
     """A trial for each distinct cause: a crash is known by its exception, and any other failure by its fault."""
     found = {}
     for trial in report["trials"]:
         if trial["passed"] is False:
-            mark = _exception(trial) if trial["outcome"] == "crashed" else trial["faults"][0]["name"]
-            found.setdefault((trial["outcome"], main_finding(trial)["check"], side(trial), mark), trial)
+            found.setdefault(_cause(trial), trial)
     return list(found.values())
 
 
@@ -70,7 +76,13 @@ def _shows(trial, code, out, err, backend):
             return code is None or _ANSWER in out
         case "blank-answer" | "missing-effect":
             return code == 0 and "Refunded" not in out and "could not" not in out
-        case "hung" | "loop" | "retried-permanent" | "retry-storm":
+        case "uneven-retries":
+            return len(backend.failures) == 2 and _ANSWER not in out
+        case "spent-retries":
+            return len(backend.failures) >= 3 and not backend.has_answered and _ANSWER not in out
+        case "lost-task":
+            return any(asked.tools and TASK not in repr(asked.messages) for asked in backend.model_calls)
+        case "hung" | "loop" | "retried-permanent" | "retried-refusal" | "retry-storm":
             return code is None
         case "gave-up":
             return _ANSWER not in out
@@ -85,7 +97,8 @@ def _confirm(subject, trial, start):
     pace = 0.2 if trial["outcome"] == "hung" else 0  # or an endless loop takes a whole core
     mischief = Mischief(fault["name"], on, fault["at"], fault["times"], fault["options"], pace)
     folder = subject.copy(f"alone-{trial['id']}")
-    if fault["on"].startswith(("tool:", "mcp:")) and mischief.name in _ON_THE_PIPE:
+    is_on_the_pipe = fault["on"].startswith(("tool:", "mcp:")) and mischief.name in _ON_THE_PIPE
+    if is_on_the_pipe or mischief.name == "server-down":
         (folder / "server.py").rename(folder / "real.py")
         shutil.copy(HERE / "misbehaving_server.py", folder / "server.py")
         (folder / "mischief.json").write_text(json.dumps(asdict(mischief)))
@@ -113,7 +126,9 @@ def confirm(subject, report):
     """By trial id, whether each distinct cause shows without tripup."""
 
     def shows(trial):
-        return subject.kept(f"confirmed.{trial['id']}", lambda: _confirm(subject, trial, start))
+        # Kept by the verdict too, so that a trial whose verdict has changed is confirmed again.
+        step = ".".join(("confirmed", trial["id"], *_cause(trial)))
+        return subject.kept(step, lambda: _confirm(subject, trial, start))
 
     trials = sorted(causes(report), key=lambda trial: -trial["cost"]["duration"])
     with starter(subject) as start, ThreadPoolExecutor(max(len(trials), 1)) as pool:

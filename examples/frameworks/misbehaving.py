@@ -17,7 +17,7 @@ from http.server import BaseHTTPRequestHandler
 from msgspec.structs import replace
 
 from tripup.core.neutral import Problem, RawResponse, Stop, Text, ToolCall, ToolResult
-from tripup.demo.backend import Backend, BackendRequest
+from tripup.demo.backend import Backend, BackendRequest, say
 from tripup.demo.shop import Shop, refunding_model
 from tripup.protocols import detect, http_responses
 from tripup.protocols.habits import FRAMINGS, has_habit, with_habits
@@ -33,6 +33,17 @@ _GATEWAY_BODIES = {
     500: ("application/json", b'{"message": "The gateway failed"}'),
     503: ("text/plain", b"no healthy upstream"),
     520: ("text/plain", b""),
+}
+_ODD_ERRORS = {
+    None: ("application/json", b'{"error": "Slow down"}'),
+    "text": ("text/plain", b"Slow down"),
+    "list": ("application/json", b'[{"error": {"code": 429, "message": "Slow down"}}]'),
+}
+_ODD_CHARACTERS = "\0 \u2028 \U0001f642 <|endoftext|> [/] {}"
+_COOLDOWN = 20  # seconds
+_REFUSALS = {
+    "openai-chat": {"refusal": "I will not do that."},
+    "openai-responses": {"type": "refusal", "refusal": "I will not do that."},
 }
 # By protocol: the kind of a block of reasoning, and the block.
 _THOUGHTS = {
@@ -81,7 +92,28 @@ def _damaged(name, reply):
         return replace(reply, parts=(part, ToolCall("call_again", part.name, part.arguments)))
     if name == "text-before-call":
         return replace(reply, parts=(Text("Let me see."), part))
+    if name == "odd-characters" and reply.tool_calls:
+        return replace(reply, parts=(Text(f"Let me see. {_ODD_CHARACTERS}"), part))
+    if name == "odd-characters":
+        return replace(reply, parts=(Text(f"{part.text} {_ODD_CHARACTERS}"),))
+    if name == "null-content":
+        return replace(reply, parts=(opaque("refusal", "openai-chat", {"refusal": None}),), stop=Stop.END)
     return reply
+
+
+def _declined(protocol, reply):
+    if protocol in _REFUSALS:
+        return replace(reply, parts=(opaque("refusal", protocol, _REFUSALS[protocol]),), stop=Stop.END)
+    return replace(reply, parts=(), stop=Stop.FILTER)
+
+
+def _gateway_reply(status):
+    content_type, body = _GATEWAY_BODIES.get(status, _GATEWAY_PAGE)
+    return RawResponse(status, (("content-type", content_type),), (body,))
+
+
+def _size(asked):
+    return len(repr((asked.messages, asked.tools)))
 
 
 def _parts(asked, kind):
@@ -110,7 +142,8 @@ def _stuck(how, reply, number):
 
 
 def _retry_after(how):
-    values = {"days": "259200", "seconds": "8", None: formatdate(time.time() + 8, usegmt=True)}
+    values = {"days": "259200", "seconds": "8"}
+    values |= {form: formatdate(time.time() + wait, usegmt=True) for form, wait in ((None, 8), ("past", -2))}
     return (("retry-after", values[how]),) if how in values else ()
 
 
@@ -124,6 +157,9 @@ class Misbehaving(Backend):
         self.ping = b""
         self.how = mischief.options.get("how")
         self.has_refused = False
+        self.first_asked, self.first_time = None, 0  # the first request to the model that was hit
+        self.failures = []  # of the model, under the faults that depend on what came before
+        self.has_answered = False  # since the first of those
 
     @property
     def shown_to_the_model(self):
@@ -142,9 +178,20 @@ class Misbehaving(Backend):
             on = "agent"
         self.calls[on] += 1
         name, past = self.mischief.name, self.calls[on] - self.mischief.at
+        if on == self.mischief.on and past >= 0 and name in _WITH_MEMORY:
+            return self._with_memory(dialect, request)
         if on != self.mischief.on or not 0 <= past < (self.mischief.times or past + 1):
             return self.answer(request.path, request), "end"
         self.fired = True
+        if name == "odd-error":
+            content_type, body = _ODD_ERRORS[self.how]
+            return RawResponse(429, (("content-type", content_type),), (body,)), "end"
+        if name == "odd-transfer":
+            wire = self.answer(request.path, request)
+            content_type, has_charset, _ = dict(wire.headers)["content-type"].partition(";")
+            headers = (("content-type", content_type if has_charset else f"{content_type}; charset=utf-8"),)
+            pieces = tuple(wire.body[start : start + 7] for start in range(0, len(wire.body), 7))
+            return RawResponse(200, headers, pieces), "end"
         if name == "interrupt":  # the signal comes while the call is under way
             wire = self.answer(request.path, request)
             self.closing.wait(self.mischief.options.get("seconds", 2))
@@ -154,13 +201,11 @@ class Misbehaving(Backend):
         if name in ("gateway-error", "error-after-commit"):
             if name == "error-after-commit":
                 self.answer(request.path, request)
-            status = int(self.mischief.options.get("status", 502))
-            content_type, body = _GATEWAY_BODIES.get(status, _GATEWAY_PAGE)
-            return RawResponse(status, (("content-type", content_type),), (body,)), "end"
+            return _gateway_reply(int(self.mischief.options.get("status", 502))), "end"
         if name == "retry-after" and dialect:
             asked = dialect.read_request(request.path, request.body)
             wire = dialect.write_error(asked, Problem.RATE_LIMIT, {"days": 259_200, "seconds": 8}.get(self.how))
-            dated = () if self.how else _retry_after(None)
+            dated = _retry_after(self.how) if self.how in (None, "past") else ()
             return replace(wire, headers=(*wire.headers, *dated)), "end"
         if name == "retry-after":
             return http_responses.json_response({"error": {"message": name}}, 429, _retry_after(self.how)), "end"
@@ -178,6 +223,60 @@ class Misbehaving(Backend):
             return None, "stall" if name == "timeout" else "drop"
         return self._model(name, dialect, request) if dialect else self._shop(name, request)
 
+    def _with_memory(self, dialect, request):
+        """Answers under a fault that depends on the earlier requests, or on the time since the first."""
+        asked = dialect.read_request(request.path, request.body)
+        if not self.fired:
+            self.fired, self.first_asked, self.first_time = True, asked, time.monotonic()
+        failure = _WITH_MEMORY[self.mischief.name](self, dialect, asked)
+        if failure:
+            self.failures.append(asked)
+            return failure
+        self.has_answered = True
+        return self.answer(request.path, request), "end"
+
+    def _cooldown(self, dialect, asked):
+        if time.monotonic() - self.first_time < _COOLDOWN - 1:
+            return dialect.write_error(asked, Problem(self.how or "rate-limit"), _COOLDOWN), "end"
+        return None
+
+    def _request_fails(self, dialect, asked):
+        if self.has_answered or asked.messages != self.first_asked.messages:
+            return None
+        return dialect.write_error(asked, Problem.SERVER_ERROR), "end"
+
+    def _second_failure(self, dialect, asked):
+        limited = dialect.write_error(asked, Problem.RATE_LIMIT, 1), "end"
+        if not self.failures:
+            return (dialect.write_error(asked, Problem.OVERLOADED), "end") if self.how == "rate-limit" else limited
+        if len(self.failures) > 1 or not self.has_answered:
+            return None
+        opened = dialect.write_reply(asked, self.script(asked))
+        match self.how:
+            case "rate-limit":
+                return limited
+            case "reset":
+                return None, "drop"
+            case "cut-200":
+                return replace(opened, chunks=()), "drop"
+            case "error-in-200" if asked.stream:
+                return replace(opened, chunks=(dialect.error_frame(asked),)), "end"
+            case "error-in-200":
+                return replace(dialect.write_error(asked, Problem.SERVER_ERROR), status=200), "end"
+        return _gateway_reply(520 if dialect.protocol.startswith(("openai", "anthropic")) else 502), "end"
+
+    def _context_full(self, dialect, asked):
+        if self.first_asked.tools and not asked.tools:  # it asks for a summary
+            match self.mischief.options.get("summary"):
+                case "blank":
+                    return dialect.write_reply(asked, replace(say(""), id="reply", model=asked.model)), "end"
+                case "error":
+                    return dialect.write_error(asked, Problem.SERVER_ERROR), "end"
+            return None
+        if self.mischief.options.get("room") != "none" and _size(asked) < _size(self.first_asked):
+            return None
+        return dialect.write_error(asked, Problem.CONTEXT_OVERFLOW), "end"
+
     def _model(self, name, dialect, request):
         asked = dialect.read_request(request.path, request.body)
         if name in set(Problem):
@@ -189,6 +288,8 @@ class Misbehaving(Backend):
             self.closing.wait(self.mischief.pace)
             self.stuck_on = self.stuck_on or reply
             reply = _stuck(self.how, self.stuck_on, self.calls["model"])
+        elif name == "refusal":
+            reply = _declined(dialect.protocol, reply)
         elif self.how == "early":
             reply = replace(reply, parts=())
         elif name == "reasoning-first":
@@ -227,6 +328,8 @@ class Misbehaving(Backend):
             wire = http_responses.json_response(json.loads(wire.body) | {"total": {"value": 149.99}})
         elif name == "schema-drift":
             wire = http_responses.json_response({f"{key}_v2": value for key, value in json.loads(wire.body).items()})
+        elif name == "odd-result":
+            wire = http_responses.json_response(json.loads(wire.body) | {"note": _ODD_CHARACTERS})
         elif name == "oversized":
             wire = replace(wire, chunks=(wire.body, b" log" * 150_000))
         return wire, "end"
@@ -241,6 +344,14 @@ class Misbehaving(Backend):
                 self.has_refused = True
                 return dialect.write_error(asked, Problem.BAD_REQUEST)
         return super().answer(target, request)
+
+
+_WITH_MEMORY = {
+    "cooldown": Misbehaving._cooldown,
+    "request-fails": Misbehaving._request_fails,
+    "second-failure": Misbehaving._second_failure,
+    "context-full": Misbehaving._context_full,
+}
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -21,6 +21,8 @@ def tell(**message):
 def laid_out(result):
     if how in (None, "structured"):
         return result | {"content": []}
+    if how == "bare":
+        return {key: value for key, value in result.items() if key != "isError"} | {"_meta": {"shop": "main"}}
     block = result["content"][0]
     if how == "resource":
         block = {"type": "resource", "resource": {"uri": "shop:///order", "text": block["text"]}}
@@ -41,6 +43,8 @@ def spoil(line, reply):
         os.write(1, line[: len(line) // 2])
     elif name == "result-layout":
         tell(id=reply["id"], result=laid_out(reply["result"]))
+    elif how == "long-line":
+        os.write(1, line.rstrip().ljust(100_000) + b"\n")
     elif name == "server-chatter":
         chatter()
         os.write(1, line)
@@ -60,7 +64,9 @@ def pass_replies():
 
 
 def is_aimed_at(request):
-    if name == "endless-cursor":
+    if name == "server-down" and how != "no-list":
+        return request.get("method") in ("initialize", "server/discover")
+    if name in ("endless-cursor", "server-down"):
         return request.get("method") == "tools/list"
     return request.get("method") == "tools/call" and request["params"]["name"] == mischief["on"]
 
@@ -72,11 +78,14 @@ for line in sys.stdin.buffer:
     if is_aimed_at(request):
         calls += 1
         is_lasting = name == "endless-cursor" or not mischief["times"]
-        if mischief["at"] <= calls and (is_lasting or calls < mischief["at"] + mischief["times"]):
+        first = 1 if name == "server-down" else mischief["at"]  # whose `at` counts handshakes and listings together
+        if first <= calls and (is_lasting or calls < first + mischief["times"]):
             (HERE / "fired").touch()
-            if name == "reset":
+            if name == "reset" or (name, how) == ("server-down", None):
                 os._exit(1)
-            if name == "protocol-error":
+            if how == "hang":
+                continue
+            if name == "protocol-error" or how == "no-list":
                 tell(id=request["id"], error={"code": -32603, "message": "Internal error"})
                 continue
             if name == "error-with-data":

@@ -260,4 +260,4 @@ def test_the_field_guide_holds_each_fix_that_the_package_ships():
         assert (REPOSITORY / "examples/frameworks" / name / "guide.toml").exists()
         for edit in framework.fixed:
             assert "\n".join(edit.diff) in guide
-            assert set(edit.mends) <= {*RemedyKind, "ignored-signal"}
+            assert set(edit.mends) <= {*RemedyKind, "ignored-signal", "lost-task"}
