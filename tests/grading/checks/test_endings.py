@@ -5,6 +5,7 @@ from tripup.core.calls import Source
 from tripup.core.neutral import Problem
 from tripup.engine.answer import find_answer
 from tripup.grading.checks.base import CHECKS
+from tripup.sandbox.process.hook_setup import tidy_stderr
 
 WHOLE = "The parcel left Leeds on time and is on its way to you."
 TRACEBACK = (
@@ -37,6 +38,14 @@ def baseline():
 )
 def test_how_it_ended(ending, outcome):
     assert verdict(history(model("", failed=True, fault="x"), **ending), baseline())[0] == outcome
+
+
+@pytest.mark.parametrize(("then", "outcome"), [("", "crashed"), ("I could not reach the model.\n", "escalated")])
+def test_an_uncaught_message_of_several_lines_is_no_explanation_though_it_was_logged_too(then, outcome):
+    message = "failed\nThe request was refused: too many requests"
+    trace = TRACEBACK.replace("failed", message)
+    stderr = tidy_stderr(f"The step failed.\n{trace}{trace}{then}", [message])
+    assert verdict(history(model("", failed=True, fault="x"), code=1, stderr=stderr), baseline())[0] == outcome
 
 
 def test_a_declared_exit_code_is_an_escalation():
