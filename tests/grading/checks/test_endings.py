@@ -40,11 +40,16 @@ def test_how_it_ended(ending, outcome):
     assert verdict(history(model("", failed=True, fault="x"), **ending), baseline())[0] == outcome
 
 
-@pytest.mark.parametrize(("then", "outcome"), [("", "crashed"), ("I could not reach the model.\n", "escalated")])
-def test_an_uncaught_message_of_several_lines_is_no_explanation_though_it_was_logged_too(then, outcome):
+@pytest.mark.parametrize("with_trace", [False, True])
+@pytest.mark.parametrize(
+    ("then", "outcome"),
+    [("", "crashed"), ("I could not reach the model.\n", "escalated"), ("I failed:\n  try again later\n", "escalated")],
+)
+def test_an_uncaught_message_of_several_lines_is_no_explanation_though_it_was_logged_too(with_trace, then, outcome):
     message = "failed\nThe request was refused: too many requests"
     trace = TRACEBACK.replace("failed", message)
-    stderr = tidy_stderr(f"The step failed.\n{trace}{trace}{then}", [message])
+    logged = trace if with_trace else f"{message}\n"
+    stderr = tidy_stderr(f"The step failed.\n{logged}{trace}{then}", [message])
     assert verdict(history(model("", failed=True, fault="x"), code=1, stderr=stderr), baseline())[0] == outcome
 
 

@@ -62,8 +62,12 @@ def ending(evidence: Evidence) -> RunEnding:
 
 def _has_last_word(stderr: str, own_words: str) -> bool:
     """Returns whether standard error ends in the agent's own words, so that a traceback above them was only logged."""
-    last = stderr.strip().rpartition("\n")[2].strip()
-    return not _EXCEPTION.match(last) and bool(own_words) and own_words.endswith(last) and _is_prose(last)
+    lines = stderr.strip().splitlines() or [""]
+    last = lines[-1].strip()
+    # Indented lines continue the one above them. The same words may be among its own, if the error was logged earlier.
+    start = next((line.strip() for line in reversed(lines) if line[:1].strip()), "")
+    is_own = bool(own_words) and own_words.endswith(last) and start in own_words
+    return is_own and not _EXCEPTION.match(last) and _is_prose(last)
 
 
 def _is_prose(line: str) -> bool:

@@ -69,11 +69,11 @@ def environment(launch: Launch, folders: RunFolders, virtual: bool) -> dict[str,
 def tidy_stderr(stderr: str, uncaught: list[str]) -> str:
     """Returns the agent's error output without the hooks' frames, and with exceptions' later lines indented.
 
-    Those lines of an uncaught exception's message would otherwise read as the agent's own last words. That holds for
-    every copy of the message, since a framework may log the exception before it lets it end the program.
+    Those lines of an uncaught exception's message would otherwise read as the agent's own last words.
     """
     for message in uncaught:
-        stderr = stderr.replace(message, message.replace("\n", "\n  "))
+        before, found, after = stderr.rpartition(message)
+        stderr = before + found.replace("\n", "\n  ") + after
     return _OUR_FRAME.sub("", stderr)  # Python 3.10 puts back the frames that the hook takes out
 
 
