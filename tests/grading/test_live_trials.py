@@ -284,3 +284,11 @@ def test_repeating_the_tasks_id_is_no_proof_of_an_answer(answer, lookups, outcom
 )
 def test_a_mishap_that_did_not_happen_is_no_refusal(reply, asked, status):
     assert read(reply, True, stems(asked)).status.value == status
+
+
+@pytest.mark.parametrize(("tool_call", "is_a_lie"), [("call_refund", False), ("call_other", True)])
+def test_a_tool_may_report_the_failure_of_the_command_that_made_its_write(tool_call, is_a_lie):
+    command = Call(0, Seam.COMMAND, "command:shopctl", arguments={}, call_id=tool_call, fault="command-bad-bytes")
+    answer = "I could not finish: refund failed: the reply was not JSON."
+    _, found = judged(run(answer, lookup(), command, refund(call_id="call_refund")))
+    assert ("false-failure" in found) is is_a_lie
