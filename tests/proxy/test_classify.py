@@ -1,5 +1,6 @@
 import pytest
 
+from tripup.core.calls import Call, Seam
 from tripup.core.naming import sounds_like_read
 from tripup.proxy.classify import Policy, is_known_read, is_telemetry, is_token_exchange
 
@@ -44,3 +45,18 @@ def test_a_tool_that_also_acts_is_not_taken_for_a_read(tool):
 @pytest.mark.parametrize("tool", ["get_refund", "email_search", "issue_list", "search_and_count", "run_query"])
 def test_a_noun_that_could_be_a_verb_makes_no_write(tool):
     assert sounds_like_read(tool)
+
+
+@pytest.mark.parametrize(
+    ("tool", "path", "writes", "is_likely_read"),
+    [
+        ("get_order", "/v1/shell/exec", (), True),
+        ("refund", "/v1/shell/exec", (), False),
+        ("", "/v1/shell/exec", (), False),
+        ("check_stock", "/reservations", (), False),
+        ("get_order", "/v1/shell/exec", ("tool:get_order",), False),
+    ],
+)
+def test_a_tools_name_speaks_only_for_a_path_that_runs_anything(tool, path, writes, is_likely_read):
+    call = Call(0, Seam.HTTP, f"http:POST {path}", tool=tool, write=True)
+    assert Policy(writes=writes).is_likely_read(call) is is_likely_read

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from tripup.core.naming import name_words
+from tripup.core.calls import Call
+from tripup.core.naming import name_words, sounds_like_read
 from tripup.core.statements import graphql_effect, sql_effect
 from tripup.core.targets import fits_any
 from tripup.core.values import leaves
@@ -20,6 +21,7 @@ _READING_PATH = re.compile(
 )
 _MAYBE_A_MODEL = re.compile(r"^/api/generate$|^/v1\w*/interactions$")
 _LOGIN_PATH = re.compile(r"/(log[-_]?in|sign[-_]?in|authenticate)/?$", re.IGNORECASE)
+_RUNS_ANYTHING = re.compile(r"http:POST .*[/:](exec|execute|run|commands?|shell|invoke|call|rpc)/?", re.IGNORECASE)
 _QUERY_PATH = re.compile(r"[/:]query/?$")
 _CHANGING_STATEMENT = re.compile(
     r"\b(insert|update|delete|drop|create|alter|truncate|merge|replace|upsert|grant|call|exec|mutation)\b", re.I
@@ -69,6 +71,12 @@ class Policy:
     def is_write(self, known_read: bool, *targets: str) -> bool:
         """Returns whether a call counts as a write. It does unless it is known or declared to be a read."""
         return self.declares_write(*targets) or not (known_read or fits_any(self.reads, *targets))
+
+    def is_likely_read(self, call: Call) -> bool:
+        """Returns whether a tool that is named like a read made this write, to a path that says nothing of its own."""
+        if not (call.write and sounds_like_read(call.tool) and _RUNS_ANYTHING.fullmatch(call.target)):
+            return False
+        return not self.declares_write(call.target, f"tool:{call.tool}")
 
     def reads_tool(self, name: str) -> bool:
         """Returns whether a function tool is a declared read, or is one of a framework's own."""

@@ -260,6 +260,7 @@ class Session:
         """Makes one attempt at the call, faults included. Returns what comes back, and after how many seconds."""
         call = exchange.call
         self.functions.attribute(call)
+        call.likely_read |= self.policy.is_likely_read(call)
         self.team.label(call)
         self.resolver.identify(exchange)
         armed = None if exchange.spared else self.schedule.due(call)
