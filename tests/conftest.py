@@ -9,6 +9,7 @@ from support.project import Project
 
 from tripup.demo.backend import Backend
 from tripup.demo.shop import Shop, refunding_model
+from tripup.sandbox.process.machine import cores
 
 ROOT = Path(__file__).parents[1]
 
@@ -43,3 +44,8 @@ def shop(project):
     with Backend(refunding_model, Shop()) as backend:
         project.use(backend)
         yield backend
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since tests also wait for their agents' timers and servers."""
+    return cores() + 1
