@@ -90,9 +90,7 @@ class Call(Struct, omit_defaults=True):
     tool: str = ""  # the function tool that made this call
     carried_by: tuple[int, ...] = ()  # of a function tool: the steps of the calls that it made
     opaque: bool = False  # a function tool that passed no seam and is not known to be a read
-    likely_read: bool = (
-        False  # contained as a write to be safe, though its tool is named like a read
-    )
+    likely_read: bool = False  # contained as a write to be safe, though its tool is named like a read
     write: bool = False
     committed: bool = False
     observed: bool = False  # a function tool whose effects are in the end state, and not in the ledger
