@@ -1,11 +1,13 @@
 """Problems name the line at which their fix belongs, and the fix clears the trials that they promise."""
 
+import io
 import json
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -13,9 +15,11 @@ import yaml
 from support.project import Project
 
 from tripup.core.locations import Frame, Remedy, RemedyKind
+from tripup.core.terminal import Style
 from tripup.core.verdicts import Trial
 from tripup.demo.backend import Backend
 from tripup.demo.shop import Shop, refunding_model
+from tripup.report import console
 from tripup.report.problems import Grouping
 from tripup.report.proven_fixes import frameworks, proven_fix
 
@@ -261,3 +265,13 @@ def test_the_field_guide_holds_each_fix_that_the_package_ships():
         for edit in framework.fixed:
             assert "\n".join(edit.diff) in guide
             assert set(edit.mends) <= {*RemedyKind, "ignored-signal", "lost-task"}
+
+
+@pytest.mark.parametrize(("kind", "is_printed"), [("idempotency-key", True), ("check-reply", False)])
+def test_the_console_prints_a_short_proven_fix_and_points_to_a_long_one(kind, is_printed):
+    dialect = "" if is_printed else "openai-chat"
+    needed = msgspec.structs.replace(remedy(kind, 1), packages=("langgraph", "langchain"), dialect=dialect)
+    problem = SimpleNamespace(proven_fix=proven_fix(needed))
+    lines = list(console._proven_fix(problem, Style.of(io.StringIO())))
+    assert len(lines) == 1 + is_printed * len(problem.proven_fix.diff)
+    assert ("tripup view" in lines[0]) is not is_printed

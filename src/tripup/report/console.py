@@ -13,6 +13,7 @@ from tripup.report.summary import Summary
 
 _IN_FULL = 5  # problems; the rest get a few lines each
 _MOST_PROBLEMS = 20
+_LONGEST_PROVEN_FIX = 8  # lines; a longer one would push the other problems off the screen
 _DIFF_MARGIN = " " * 12
 _DIFF_COLOURS = {"+": "green", "-": "dim"}
 _COLOUR_BY_EXIT_CODE = {0: "green", 1: "red", 3: "yellow"}
@@ -77,9 +78,13 @@ def _problems(summary: Summary, style: Style, short_id: Callable[[str], str]) ->
 
 def _proven_fix(problem: FailureGroup, style: Style) -> Iterator[str]:
     proven = problem.proven_fix
-    if proven:
-        yield style.field("proven", f"{proven.title}:")
-        yield from (_DIFF_MARGIN + style(line, _DIFF_COLOURS[line[0]]) for line in proven.diff)
+    if proven is None:
+        return
+    if len(proven.diff) > _LONGEST_PROVEN_FIX:
+        yield style.field("proven", f"{proven.title}; `tripup view` shows its {len(proven.diff)} lines")
+        return
+    yield style.field("proven", f"{proven.title}:")
+    yield from (_DIFF_MARGIN + style(line, _DIFF_COLOURS[line[0]]) for line in proven.diff)
 
 
 def _next_step(problem: FailureGroup, example_id: str) -> tuple[str, str]:
