@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from tripup.cli import scenario_options
 from tripup.cli.arguments import positive_int
 from tripup.cli.incident_input import read_incident
-from tripup.cli.outputs import add_output_options, report_events
+from tripup.cli.outputs import REPORT_FORMATS, add_output_options, report_events
 from tripup.cli.terminal_loop import asker, run_async
 from tripup.core.events import Event, TrialFinished
 from tripup.core.incident import Incident
@@ -114,7 +114,7 @@ def _check_arguments(args: argparse.Namespace) -> None:
         raise TripupError(f"--repeat draws fresh samples of the model, which --model {args.model} cannot.")
     if args.name is not None and not incidents.NAME.fullmatch(args.name):
         raise TripupError("--name takes up to 60 letters, digits, - and _, such as double-refund.")
-    for option in ("json", "html", "junit", "markdown"):
+    for option in REPORT_FORMATS:
         file = getattr(args, option)
         if file and Path(file).resolve() == Path(args.file).resolve():
             raise TripupError(f"--{option} {file} would overwrite the trace. Name another file.")

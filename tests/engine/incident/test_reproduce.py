@@ -435,3 +435,13 @@ def test_a_saved_case_runs_beside_the_sweep_from_then_on(reproduce, cli, project
     model_calls = len(backend.model_calls)
     tested = project.pytest("tripup.toml", "--tripup-model", "replay", "-k", "production")
     assert "FAILED tripup.toml::agent.py[from production: lie]" in tested and len(backend.model_calls) == model_calls
+
+
+@pytest.mark.parametrize("option", ["--json", "--html", "--junit", "--markdown", "--sarif"])
+def test_no_report_overwrites_the_trace(project, tmp_path, option):
+    trace = tmp_path / "trace.json"
+    trace.write_text("[]")
+    result = project.tripup("reproduce", str(trace), option, str(trace), "--", "true")
+    assert result.code == 2
+    assert f"{option} {trace} would overwrite the trace" in result.err
+    assert trace.read_text() == "[]"
