@@ -11,6 +11,7 @@ from tripup.core.terminal import Style
 from tripup.core.text import clip, count
 from tripup.core.verdicts import Outcome, Report, Trial
 from tripup.report import explanations, json_report
+from tripup.report.problems import SEVERITY
 from tripup.review.traces.spool import Spool
 from tripup.review.traces.summary import MetFailure, TraceCause, TraceSummary
 from tripup.review.traces.trace import UnreadablePart
@@ -71,9 +72,8 @@ def lines(graded: Graded, style: Style, report_file: str | None) -> Iterator[str
 
 
 def _stored_lines(graded: Graded, style: Style) -> Iterator[str]:
-    order = list(Outcome)
     not_passed = [trial for trial in graded.trials if not trial.passed]
-    not_passed.sort(key=lambda trial: order.index(trial.outcome))
+    not_passed.sort(key=lambda trial: SEVERITY[trial.outcome])
     for trial in not_passed[:MOST_SHOWN]:
         yield from _trial_lines(trial, style, "step {}")
         yield ""

@@ -6,13 +6,12 @@ from tripup.faults.base import FOREVER, MODEL, Hit, fault
 from tripup.faults.once import is_same_model, takes
 from tripup.protocols import DIALECTS
 
-NAME = "cooldown"
 _PROBLEMS = {"rate-limit": Problem.RATE_LIMIT, "overloaded": Problem.OVERLOADED}
 _SHARE_ENFORCED = 0.9  # of the wait, since timers fire a little early
 
 
 @fault(
-    NAME,
+    "cooldown",
     seams=MODEL,
     family="refusal",
     reaches=False,

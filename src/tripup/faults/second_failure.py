@@ -20,7 +20,7 @@ _FAILURES: dict[str, Action] = {
 
 
 def _second(call: Call, how: str, planning: bool) -> Action | None:
-    """Returns the second failure. A sweep plans none that would fail an agent for the retries of its provider's SDK."""
+    """Returns the second failure. A sweep plans none that would blame an agent for its provider SDK's retries."""
     failure = _FAILURES[how]
     dialect = DIALECTS[call.dialect]
     retries_everything = dialect.protocol.startswith(("openai", "anthropic")) and not dialect.name.startswith("bedrock")

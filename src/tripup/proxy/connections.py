@@ -205,7 +205,7 @@ class Connections:
         except OSError:
             return await self._open_spoken(client, destination, await sniffing.peek(client))
         with server:
-            speaker, first = await _first_to_speak(client, server)
+            speaker, first = await sniffing.first_to_speak(client, server)
             if speaker is server and sniffing.is_mail_greeting(first):
                 self._learn(destination, MAIL_WITH_STARTTLS if await _offers_starttls(server) else MAIL)
                 await self._receive_mail(client, destination)
@@ -283,19 +283,6 @@ async def _connect(destination: Destination) -> socket.socket:
     server = await asyncio.to_thread(socket.create_connection, (destination.host, destination.port), _CONNECT_SECONDS)
     server.setblocking(False)
     return server
-
-
-async def _first_to_speak(*ends: socket.socket) -> tuple[socket.socket, bytes]:
-    """Returns the socket on which bytes arrive first, and those bytes, still unread."""
-    waits = {asyncio.create_task(sniffing.peek(end)): end for end in ends}
-    try:
-        done, _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
-        first = done.pop()
-        return waits[first], first.result()
-    finally:
-        for wait in waits:
-            wait.cancel()
-        await asyncio.wait(waits)
 
 
 async def _offers_starttls(server: socket.socket) -> bool:

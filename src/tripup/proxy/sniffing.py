@@ -40,6 +40,19 @@ async def peek(connection: socket.socket, size: int = _MOST_BYTES) -> bytes:
             loop.remove_reader(descriptor)
 
 
+async def first_to_speak(*ends: socket.socket) -> tuple[socket.socket, bytes]:
+    """Returns the socket on which bytes arrive first, and those bytes, still unread."""
+    waits = {asyncio.create_task(peek(end)): end for end in ends}
+    try:
+        done, _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        first = done.pop()
+        return waits[first], first.result()
+    finally:
+        for wait in waits:
+            wait.cancel()
+        await asyncio.wait(waits)
+
+
 def is_http(first: bytes) -> bool:
     """Returns whether a client speaks HTTP/1. Its first line may be longer than what has arrived."""
     line, ended, _ = first.partition(b"\n")

@@ -76,7 +76,7 @@ def _passing_failure(trial: History) -> Call | None:
     if len(fired) != 1 or fired[0].times is None or fired[0].family not in _PLAIN_FAILURES:
         return None
     hit = next((call for call in trial.calls if call.fault), None)
-    if hit is None or hit.is_local or hit.seam not in (Seam.MODEL, Seam.HTTP, Seam.MCP, Seam.REFRESH):
+    if hit is None or hit.seam not in (Seam.MODEL, Seam.HTTP, Seam.MCP, Seam.REFRESH):
         return None
     last = [call for call in trial.calls if _is_same_service(call, hit)][-1]
     has_another_way = any(connection.refused for connection in trial.connections)

@@ -76,7 +76,7 @@ class PostgresRelays:
         with contextlib.suppress(OSError, asyncio.IncompleteReadError), contextlib.ExitStack() as stack:
             client, _ = await asyncio.get_running_loop().sock_accept(listener)
             stack.enter_context(client)
-            first = await _opening(client, server)
+            _, first = await sniffing.first_to_speak(client, server)
             near, far = [await asyncio.open_connection(sock=one.dup()) for one in (client, server)]
             stack.callback(near[1].close)
             stack.callback(far[1].close)
@@ -237,17 +237,6 @@ class _Relay:
     def _give_up(self) -> None:
         self._calls.session.give_up("PostgreSQL did not finish the commit whose reply was to be lost")
         self._to_client.close()
-
-
-async def _opening(client: socket.socket, server: socket.socket) -> bytes:
-    """Returns the first bytes that either end sends, and leaves them unread."""
-    waits = [asyncio.create_task(sniffing.peek(end)) for end in (client, server)]
-    try:
-        return await next(asyncio.as_completed(waits))
-    finally:
-        for wait in waits:
-            wait.cancel()
-        await asyncio.wait(waits)
 
 
 async def _read_message(reader: asyncio.StreamReader) -> bytes:

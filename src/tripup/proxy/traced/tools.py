@@ -17,8 +17,7 @@ class TracedTools:
 
     def __init__(self, incident: Incident, recordings: Sequence[Recording], declared_writes: Sequence[str]) -> None:
         """`recordings` are those of the agent's other tasks, which may answer what the trace cannot."""
-        self.incident = incident
-        self.calls = TracedCalls(incident)
+        self.use(incident)
         self.recordings = recordings
         self.declared_writes = declared_writes  # the patterns in the config
         self.shapes: dict[str, ReplyShape] = defaultdict(ReplyShape)  # by tool

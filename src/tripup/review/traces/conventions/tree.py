@@ -1,7 +1,7 @@
 """Arranges the spans of one trace as a tree, in order of time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from tripup.review.traces.conventions.span_kinds import SpanKind, kind_of, message_events
 from tripup.review.traces.exports.span import Span
@@ -19,7 +19,6 @@ class SpanNode:
     kind: SpanKind
     order: int  # by the time at which it began
     parent: "SpanNode | None" = None
-    children: list["SpanNode"] = field(default_factory=list)
 
     def ancestors(self) -> Iterator["SpanNode"]:
         """Yields the spans above it, nearest first."""
@@ -61,7 +60,6 @@ def tree_of(spans: list[Span]) -> list[SpanNode]:
         parent = by_id.get(node.span.parent)
         if parent and parent is not node and node not in parent.ancestors():
             node.parent = parent
-            parent.children.append(node)
     return nodes
 
 
